@@ -1,4 +1,4 @@
-"""The users' columns, and the buttons that play their scenario."""
+"""The users' columns."""
 
 from functools import partial
 
@@ -13,40 +13,13 @@ from . import visitor
 from .explanations import policy_text
 from .guard import guarded, repair, showing_faults
 from .language import _
-from .markup import draw, draw_notices, tag, text
+from .markup import draw, draw_notices, text
 from .seat_form import memory_names, seat_form
 from .shell import keep_refreshing
 from .stage import Stage
 from .thread_panel import thread_panel
 
 LIVE_SECONDS = 0.25
-
-
-def transport(stage: Stage, bench: Bench) -> None:
-    playing = stage.workspace.playing is not None
-    st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=guarded(stage.reset))
-    if visitor.session().projector:
-        turn_pages = guarded(stage.turn_pages)
-        st.button(_("Back"), key="back", icon=":material/west:", on_click=turn_pages, args=(-1,))
-        st.button(_("Step"), key="forward", icon=":material/east:", on_click=turn_pages, args=(1,))
-    else:
-        st.button(
-            _("Step"),
-            key="step",
-            type="primary",
-            icon=":material/skip_next:",
-            disabled=bench.is_finished or playing,
-            on_click=guarded(stage.step),
-        )
-        st.button(
-            _("Pause") if playing else _("Play"),
-            key="play",
-            icon=":material/pause:" if playing else ":material/play_arrow:",
-            disabled=bench.is_finished and not playing,
-            on_click=guarded(stage.play_or_pause),
-        )
-    progress = f"{bench.position}/{len(bench.beats)}"
-    st.html(tag("div", "tg progress", text("dim", progress)), width="content")
 
 
 def board(stage: Stage, bench: Bench, was_busy: bool) -> None:

@@ -12,6 +12,10 @@ from .language import LANGUAGES, _
 from .markup import draw, text
 
 _HERE = Path(__file__).parent
+_STYLE = "".join(
+    (_HERE / folder / "style.css").read_text(encoding="utf-8")
+    for folder in ("", "compare", "inspect")
+)
 _inside = ContextVar("inside", default=False)
 
 
@@ -61,7 +65,7 @@ def _run() -> None:
     page = st.navigation(pages, position="top")
     st.set_page_config(page_title=f"{page.title} · Threadglass")
     st.logo(_HERE / "logo.svg")
-    st.html(_HERE / "style.css")
+    st.html(f"<style>{_STYLE}</style>")
     with st.container(key="frame"):
         st.segmented_control(
             _("Language"),

@@ -73,18 +73,6 @@ class Stage:
         for seat in bench.seats if bench else ():
             visitor.session().spots.pop(seat.key, None)
 
-    def turn_pages(self, by: int) -> None:
-        """Move every column a turn back or forward. Past the newest turn, forward is Step."""
-        bench, moved = self.bench(), False
-        for seat in bench.seats if bench else ():
-            last = self.workspace.memory(seat.memory).ledger.last_turn(seat.thread)
-            newest = last.number if last else 1
-            shown = visitor.spot(seat.key).turn or newest
-            moved |= shown < newest
-            visitor.session().spots[seat.key] = Spot(min(max(shown + by, 1), newest))
-        if by > 0 and not moved:
-            self.step()
-
     def show_first_loss(self) -> None:
         bench, found = self.bench(), False
         for seat in bench.seats if bench else ():

@@ -6,13 +6,13 @@ from agent.scenarios.bench import Bench
 from agent.scenarios.files import MAX_USERS, built_in_names
 
 from . import visitor
-from .board import transport
 from .guard import guarded
 from .language import _
 from .lessons.path import lessons, title
 from .model_form import model_menu
 from .sharing import current_bench, leave_projector, projector_title, share_menu
 from .stage import HOME
+from .transport import transport
 
 FIRST_SCENARIO = "trim-or-summarize"
 

@@ -11,7 +11,6 @@ from agent.scenarios.outcome import outcomes
 from agent.scenarios.snippet import agent_source
 
 from .. import visitor
-from ..board import transport
 from ..guard import guarded
 from ..language import _
 from ..markup import draw, note, tag, text
@@ -19,6 +18,7 @@ from ..model_form import model_menu
 from ..sharing import current_bench, leave_projector, projector_title, share_menu
 from ..shell import page_file
 from ..stage import HOME, LESSONS, tell_kept
+from ..transport import transport
 from .lesson import Lesson
 from .path import lessons, title
 
