@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import re
-from pathlib import Path
 
 import psutil
 from playwright.async_api import async_playwright
@@ -13,19 +12,13 @@ from agent.history.reader import branch
 from agent.storage.foreign import open_database
 from tests.browser.harness import chromium_options
 
-from .pages import address, app_server, bare_server, column, report, take_turn
+from .pages import address, app_server, bare_server, column, megabytes, report, take_turn
 
 USERS = 3
 
 
 def line(visitor, user, turn):
     return f"My code is v{visitor}u{user}t{turn}."
-
-
-def megabytes(server, field):
-    """`VmHWM` is the kernel's own record of the peak."""
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
 def cpu_seconds(server):

@@ -1,0 +1,1 @@
+"""The heaviest inputs that public mode allows."""
