@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -43,7 +44,8 @@ def too_many(line: int) -> Problem:
 class Assembly:
     """Collects what a reader finds."""
 
-    def __init__(self) -> None:
+    def __init__(self, pause: Callable[[], None]) -> None:
+        self.pause = pause
         self.notes = Notes()
         self.formats: dict[str, None] = {}
         self._drafts: list[Draft] = []
@@ -57,6 +59,7 @@ class Assembly:
 
     def add(self, draft: Draft, entry: Entry, *, continues: bool = False) -> None:
         """With `continues`, the entry holds calls that belong to the assistant message before."""
+        self.pause()
         self._size += 1
         if self._size > MAX_MESSAGES:
             raise too_many(entry.line)
@@ -77,6 +80,7 @@ class Assembly:
         messages: list[Message] = []
         waiting = _Round([], 0, draft.line)
         for entry in draft.entries:
+            self.pause()
             line, number = entry.line, len(messages) + 1
             calls: tuple[ToolCall, ...] = ()
             call_id = None

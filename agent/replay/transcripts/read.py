@@ -1,5 +1,7 @@
 """Read recorded conversations, telling their format from the content alone."""
 
+from collections.abc import Callable
+
 from ...decoding import decode_text, normalize_text
 from ...problems import Problem
 from .assembly import Assembly
@@ -13,8 +15,11 @@ MAX_BYTES = MAX_MEGABYTES * 1024 * 1024
 MAX_LINES = 2_000_000
 
 
-def read_transcript(data: bytes | str) -> Transcript:
-    """Raises a `Problem` that gives the line and the cause."""
+def read_transcript(data: bytes | str, *, pause: Callable[[], None] | None = None) -> Transcript:
+    """Raises a `Problem` that gives the line and the cause.
+
+    `pause` is called often. It may wait, or raise to cancel the reading.
+    """
     size = len(data if isinstance(data, bytes) else data[: MAX_BYTES + 1].encode(errors="replace"))
     if size > MAX_BYTES:
         raise Problem("The transcript is over {limit} MB. Split it.", limit=MAX_MEGABYTES)
@@ -24,7 +29,7 @@ def read_transcript(data: bytes | str) -> Transcript:
     if text.count("\n") > MAX_LINES:
         raise Problem("The transcript has over {limit} lines. Split it.", limit=MAX_LINES)
 
-    assembly = Assembly()
+    assembly = Assembly(pause or (lambda: None))
     if looks_like_json(text):
         read_json(text, assembly)
         return assembly.finish("OpenAI chat")

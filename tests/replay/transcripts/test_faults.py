@@ -68,6 +68,18 @@ def test_the_number_of_messages_is_limited(monkeypatch):
         read_transcript("User: a\nAssistant: b\n" * 2)
 
 
+@pytest.mark.parametrize("part", [GOOD, "User: a\nAssistant: b\n", "user,a\nassistant,b\n"])
+def test_a_pause_can_cancel_the_reading(part):
+    allowed = iter(range(50))
+
+    def pause():
+        if next(allowed, None) is None:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        read_transcript(part * 100, pause=pause)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-be"])
 def test_marks_and_line_ends_are_normalised(encoding):
     assert decode_text("\ufeffЯ\r\n\ufeffb\rc\u2028".encode(encoding)) == "Я\nb\nc\u2028"
