@@ -1,6 +1,8 @@
 """What a visitor does."""
 
-from playwright.sync_api import expect
+from playwright.sync_api import Locator, expect
+
+from tests.browser.cloud import App
 
 
 def settled(page):
@@ -87,4 +89,4 @@ def download(page, name):
 
 
 def _page(scope):
-    return getattr(scope, "page", scope)
+    return App(scope.page) if isinstance(scope, Locator) else scope

@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser.cloud import App, serve_frame
 from tests.browser.harness import Server, chromium_options
 
 PATIENCE_MS = 45_000
@@ -37,16 +38,18 @@ def visit(browser):
         context = browser.new_context(**{"viewport": {"width": 1280, "height": 720}} | options)
         context.set_default_timeout(PATIENCE_MS)
         contexts.append(context)
-        allowed = (server.url, "data:", "blob:", *also)
+        allowed = (server.origin, "data:", "blob:", *also)
         context.on("request", lambda sent: sent.url.startswith(allowed) or strays.append(sent.url))
+        if server.cloud:
+            serve_frame(context, server.origin)
         page = context.new_page()
         page.on("pageerror", lambda error: strays.append(error))
-        page.goto(server.url + path)
-        return page
+        page.goto(server.origin + path)
+        return App(page)
 
     yield open_page
     for context in contexts:
-        for page in context.pages:
-            strays.extend(page.get_by_test_id("stException").all_inner_texts())
+        for frame in (frame for page in context.pages for frame in page.frames):
+            strays.extend(frame.get_by_test_id("stException").all_inner_texts())
         context.close()
     assert strays == []

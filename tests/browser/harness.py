@@ -12,6 +12,13 @@ from pathlib import Path
 from tests.postgres import free_port
 
 ROOT = Path(__file__).parents[2]
+# Community Cloud serves the app under this path, and shows it in a frame.
+CLOUD_PATH = "/~/+"
+# These win over `config.toml`, as Cloud's do. It also forces usage statistics, which stay off here.
+_CLOUD_SETTINGS = {
+    "STREAMLIT_RUNNER_FAST_RERUNS": "true",
+    "STREAMLIT_SERVER_BASE_URL_PATH": CLOUD_PATH,
+}
 
 
 def chromium_options():
@@ -30,11 +37,19 @@ def chromium_options():
 
 
 class Server:
-    def __init__(self, data, *, script=ROOT / "app.py", command=None, options=None, **environment):
-        """`command` is all but the port number. `options` go to `Popen`."""
+    def __init__(
+        self, data, *, script=ROOT / "app.py", command=None, cloud=None, options=None, **environment
+    ):
+        """`command` is all but the port number. `options` go to `Popen`.
+
+        `cloud` applies Community Cloud's settings, which is the default without a `command`.
+        `url` is the app itself, and `origin` is the address that a visitor is given.
+        """
+        self.cloud = command is None if cloud is None else cloud
         self.data = Path(data)
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.origin = f"http://127.0.0.1:{self.port}"
+        self.url = self.origin + (CLOUD_PATH if self.cloud else "")
         streamlit = [sys.executable, "-m", "streamlit", "run", script]
         self._command = command or [*streamlit, "--server.address=127.0.0.1", "--server.port"]
         self._options = {"cwd": ROOT} | (options or {})
@@ -42,9 +57,13 @@ class Server:
             "THREADGLASS_DATA_DIR": str(data),
             "THREADGLASS_VOCABULARY_DOWNLOAD": "0",
             "STREAMLIT_SERVER_HEADLESS": "true",
+            "STREAMLIT_BROWSER_GATHER_USAGE_STATS": "false",
+            **(_CLOUD_SETTINGS if self.cloud else {}),
             **environment,
         }
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        # A killed server's children can hold the log open for a moment, which Windows minds.
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self._log = Path(self._folder.name, "server.log")
 
     def __enter__(self):
         self.start()
@@ -53,21 +72,22 @@ class Server:
     def __exit__(self, *_):
         self.kill()
         log = self.log
-        self._log.close()
+        self._folder.cleanup()
         assert "Traceback" not in log, log
 
     @property
     def log(self):
-        return os.pread(self._log.fileno(), 1 << 20, 0).decode(errors="replace")
+        return self._log.read_text(encoding="utf-8", errors="replace")
 
     def start(self):
-        self.process = subprocess.Popen(
-            [*self._command, str(self.port)],
-            env=os.environ | self._environment,
-            stdout=self._log,
-            stderr=self._log,
-            **self._options,
-        )
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*self._command, str(self.port)],
+                env=os.environ | self._environment,
+                stdout=log,
+                stderr=log,
+                **self._options,
+            )
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         for _ in range(1200):
             assert self.process.poll() is None, self.log

@@ -162,4 +162,4 @@ def test_the_chosen_language_replays_the_scenario_and_follows_navigation(visit, 
     page.get_by_text("RU", exact=True).click()
     expect(column(page, "boris-1").locator(".reply")).to_contain_text("Вас зовут Борис.")
     go_to(page, "Уроки")
-    expect(page).to_have_url(f"{public.url}/lessons?lang=ru")
+    expect(page.tab).to_have_url(f"{public.origin}/lessons?lang=ru")

@@ -68,7 +68,12 @@ def test_community_clouds_conditions(visit, installs, tmp_path):
     run = [*humble, python, "-m", "streamlit", "run", "app.py", "--server.address=127.0.0.1"]
     unset = dict.fromkeys(["THREADGLASS_DATA_DIR", "TIKTOKEN_CACHE_DIR", "XDG_DATA_HOME"], "")
     with Server(
-        home, command=[*run, "--server.port"], options={"cwd": checkout}, HOME=str(home), **unset
+        home,
+        command=[*run, "--server.port"],
+        cloud=True,
+        options={"cwd": checkout},
+        HOME=str(home),
+        **unset,
     ) as server:
         page = visit(server)
         say(page, "anna-1", "My code word is periwinkle.")

@@ -67,13 +67,13 @@ def test_a_link_reproduces_the_bench_without_what_was_typed(visit, public):
     link = page.get_by_test_id("stCode").inner_text().strip()
     assert page.evaluate("localStorage['threadglass.visitor']") not in link
 
-    student = visit(public, link.removeprefix(public.url), locale="ru-RU")
+    student = visit(public, link.removeprefix(public.origin), locale="ru-RU")
     expect(column(student, "anna-1")).to_contain_text("trim, 4 messages")
     expect(column(student, "anna-1")).to_contain_text("Turn 2 of 3")
     expect(column(student, "boris-1")).to_contain_text("Turn 3 of 3")
     assert "share=" not in student.url
 
-    damaged = visit(public, link.removeprefix(public.url)[:-9])
+    damaged = visit(public, link.removeprefix(public.origin)[:-9])
     expect(damaged.get_by_role("alert")).to_contain_text("link is damaged")
     expect(column(damaged, "anna-1")).to_contain_text("Turn 4 of 4")
 
