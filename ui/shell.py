@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
+from streamlit import config
 
 from . import bridge, visitor
 from .guard import showing_faults
@@ -52,6 +53,9 @@ def _tick(runs: list[None]) -> None:
 
 
 def _run() -> None:
+    # Community Cloud turns this on over config.toml, and a fast rerun can stop a script before its
+    # callbacks have taken what was typed.
+    config.set_option("runner.fastReruns", False)
     st.set_page_config(layout="wide", page_icon=_HERE / "logo.svg")
     _read_address()
     titles = {
