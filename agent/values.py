@@ -20,6 +20,18 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Thinking:
+    """A reply's signed thinking, which Anthropic accepts only after what it first followed."""
+
+    signature: str
+    """Its last characters, which are enough to tell it from another."""
+    prefix: str | None = None
+    """A digest of the messages that the model had been sent. `None` if nobody noted it."""
+    previous: str = ""
+    """The signature of the last thinking among those messages."""
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """A chat message. The role `remove` is a removal marker, met only in what a node returned."""
 
@@ -34,6 +46,8 @@ class Message:
     reported_input: int | None = None
     reported_output: int | None = None
     """Token usage, as the provider reported it."""
+    thinking: Thinking | None = field(default=None, compare=False)
+    """Not compared: a message that lost only this still says the same."""
 
     @property
     def full_text(self) -> str:

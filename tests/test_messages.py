@@ -1,9 +1,12 @@
+import base64
+import random
+
 import pytest
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, ToolMessage
 
 from agent.history.decode import as_message
-from agent.messages import text_of, to_message, to_openai
-from agent.values import Message, ToolCall
+from agent.messages import read_blocks, text_of, to_content, to_message, to_openai
+from agent.values import Message, Thinking, ToolCall
 
 CALL = ToolCall("c1", "find", '{"name":"Анна"}')
 
@@ -39,7 +42,7 @@ def test_anthropic_blocks_are_calls():
 def test_content_blocks_read_as_text():
     picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     blocks = ["a", {"type": "text", "text": "b"}, picture, {"type": "thinking"}, {"n": 1}]
-    assert text_of(blocks) == 'a\nb\n[image_url]\n{"n":1}'
+    assert text_of(blocks) == 'a\nb\n[image]\n{"n":1}'
 
 
 def test_only_a_marked_message_is_a_summary():
@@ -60,3 +63,117 @@ def test_odd_fields_never_lose_the_text(odd):
     message = as_message({"role": "user", "content": "order 1042"} | odd)
     assert "order 1042" in message.text
     assert (message.name, message.reported_input) == (None, None)
+
+
+RAW = random.Random(1).randbytes(3_000)
+DATA = base64.b64encode(RAW).decode()
+ATTACHMENTS = {
+    "[image]": [
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{DATA}"}},
+        {"type": "image_url", "image_url": "https://example.com/a.png"},
+        {"type": "input_image", "image_url": f"data:image/png;base64,{DATA}"},
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": DATA}},
+        {"type": "image", "base64": DATA, "mime_type": "image/png"},
+        {"type": "image", "source": 7},
+        {"type": "image_file", "image_file": {"file_id": "f1"}},
+        {"type": "image_generation_call", "id": "ig_1", "result": DATA},
+        {"type": "media", "mime_type": "image/png", "data": RAW},
+        {"type": "non_standard", "value": {"type": "input_image", "file_id": "f1"}},
+        {"inline_data": {"mime_type": "image/png", "data": DATA}},
+        {"inlineData": {"mimeType": "image/png", "data": DATA}, "thoughtSignature": DATA},
+        {"image": {"format": "png", "source": {"bytes": RAW}}},
+    ],
+    "[audio]": [
+        {"type": "input_audio", "input_audio": {"data": DATA, "format": "wav"}},
+        {"type": "media", "mime_type": "audio/mp3", "data": DATA},
+        {"type": "audio", "source_type": "base64", "mime_type": "audio/wav", "data": DATA},
+    ],
+    "[video]": [
+        {"type": "video_url", "video_url": {"url": f"data:video/mp4;base64,{DATA}"}},
+        {"fileData": {"mimeType": "video/mp4", "fileUri": "gs://a/b"}},
+    ],
+    "[file]": [
+        {"type": "input_file", "filename": "a", "file_data": f"data:application/pdf;base64,{DATA}"},
+        {"type": "file", "file": {"file_id": "f1"}},
+        {"type": "document", "source": {"type": "base64", "media_type": "a/pdf", "data": DATA}},
+        {"type": "text-plain", "base64": DATA, "mime_type": "text/plain"},
+        {"document": {"format": "pdf", "source": {"bytes": RAW}}},
+    ],
+    "": [
+        {"type": "thinking", "thinking": "Hm.", "signature": DATA},
+        {"type": "redacted_thinking", "data": DATA},
+        {"type": "reasoning", "summary": [], "encrypted_content": DATA},
+        {"type": "reasoning", "text": "Hm."},
+        {"type": "reasoning_content", "reasoning_content": {"text": "Hm.", "signature": DATA}},
+        {"reasoningContent": {"reasoningText": {"text": "Hm."}}},
+        {"text": "Hm.", "thought": True},
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("word", "block"), [(word, block) for word, blocks in ATTACHMENTS.items() for block in blocks]
+)
+def test_binary_and_reasoning_are_not_text_in_any_spelling(word, block):
+    assert text_of([block]) == word
+    assert text_of([{"type": "tool_result", "tool_use_id": "c1", "content": [block]}]) == word
+
+
+def test_an_unknown_block_keeps_its_words_and_loses_its_payload():
+    page = {"type": "hit", "title": "Locker 7731", "encrypted_content": "abc"}
+    block = {"type": "scan", "pages": [page], "raw": DATA, "icon": "data:image/png;base64,AA"}
+    assert text_of([block]) == (
+        '{"type":"scan","pages":[{"type":"hit","title":"Locker 7731"}],'
+        '"raw":"[file]","icon":"[image]"}'
+    )
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "document", "source": {"type": "text", "data": "Locker 7731"}},
+        {"type": "document", "source": {"type": "content", "content": "Locker 7731"}},
+        {"type": "file", "source_type": "text", "text": "Locker 7731"},
+        {"type": "file", "name": "Locker 7731", "size": 3},
+        {"type": "refusal", "refusal": "Locker 7731"},
+        {"text": "Locker 7731", "thoughtSignature": DATA},
+        {"text": "A row", "place": "Locker 7731"},
+        {"type": ["odd"], "place": "Locker 7731"},
+    ],
+)
+def test_words_that_a_model_reads_stay(block):
+    assert "Locker 7731" in text_of([block])
+    assert len(text_of([block])) < 60
+
+
+@pytest.mark.parametrize(
+    ("call", "result"),
+    [
+        (
+            {"type": "function_call", "id": "fc", "call_id": "c1", "name": "find"}
+            | {"arguments": CALL.arguments},
+            {"type": "function_call_output", "call_id": "c1", "output": '{"n":1}'},
+        ),
+        (
+            {"functionCall": {"id": "c1", "name": "find", "args": {"name": "Анна"}}},
+            {"functionResponse": {"id": "c1", "name": "find", "response": {"n": 1}}},
+        ),
+        (
+            {"toolUse": {"toolUseId": "c1", "name": "find", "input": {"name": "Анна"}}},
+            {"toolResult": {"toolUseId": "c1", "content": [{"text": '{"n":1}'}]}},
+        ),
+    ],
+)
+def test_calls_and_results_in_each_spelling(call, result):
+    asked, answered = read_blocks([call, result])
+    assert (asked.kind, asked.call) == ("call", CALL)
+    assert (answered.kind, answered.call.id, answered.text) == ("result", "c1", '{"n":1}')
+
+
+def test_only_claudes_thinking_is_signed():
+    content = [{"type": "thinking", "thinking": "Hm.", "signature": "s1"}, "Yes."]
+    message = to_message(AIMessage(content))
+    assert (message.text, message.thinking) == ("Yes.", Thinking("s1"))
+    assert to_message(AIMessage(to_content(message))).thinking == Thinking("s1")
+    gemini = AIMessage(content, response_metadata={"model_provider": "google_genai"})
+    assert to_message(gemini).thinking is None

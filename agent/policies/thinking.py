@@ -1,0 +1,101 @@
+"""Keeping Claude's thinking blocks out of requests in which they no longer hold."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain_core.messages import AnyMessage, BaseMessage
+
+from ..messages import BINDING, signature_of, to_message
+from .binding import binding, stale_thinking
+
+AnyKind = TypeVar("AnyKind", bound=BaseMessage)
+
+
+class StaleThinkingMiddleware(AgentMiddleware[AgentState[Any], Any]):
+    """Goes last, where it sees each request as it is sent, whatever policy made it so."""
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        return call_with_valid_thinking(request, handler, trusted=0)
+
+
+def call_with_valid_thinking(
+    request: ModelRequest[Any],
+    handler: Callable[[ModelRequest[Any]], ModelResponse[Any]],
+    *,
+    trusted: int,
+) -> ModelResponse[Any]:
+    request = _without_stale(request, trusted)
+    return _bound_response(handler(request), request)
+
+
+async def acall_with_valid_thinking(
+    request: ModelRequest[Any],
+    handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    *,
+    trusted: int,
+) -> ModelResponse[Any]:
+    request = _without_stale(request, trusted)
+    return _bound_response(await handler(request), request)
+
+
+def bound(reply: AnyKind, sent: Sequence[BaseMessage]) -> AnyKind:
+    """The reply with a note of what its thinking follows. No model is sent the note."""
+    if BINDING in reply.response_metadata or not _has_thinking(reply):
+        return reply
+    metadata = reply.response_metadata | {BINDING: binding(map(to_message, sent))}
+    return reply.model_copy(update={"response_metadata": metadata})
+
+
+def after_rewrite(before: Sequence[AnyMessage], after: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """The rewritten history, without the thinking from its first change on."""
+    same = unchanged(before, after)
+    return [*after[:same], *map(_without_thinking, after[same:])]
+
+
+def unchanged(before: Sequence[AnyMessage], after: Sequence[AnyMessage]) -> int:
+    """How many leading messages the two lists share."""
+    pairs = enumerate(zip(before, after, strict=False))
+    differing = (at for at, (old, new) in pairs if old is not new and old != new)
+    return next(differing, min(len(before), len(after)))
+
+
+def _without_stale(request: ModelRequest[Any], trusted: int) -> ModelRequest[Any]:
+    if not any(map(_has_thinking, request.messages)):
+        return request
+    sent = _sent(request)
+    system = len(sent) - len(request.messages)
+    stale = set(stale_thinking([to_message(m) for m in sent], trusted=trusted + system))
+    numbered = enumerate(request.messages, system)
+    return request.override(
+        messages=[
+            _without_thinking(message) if at in stale else message for at, message in numbered
+        ]
+    )
+
+
+def _bound_response(response: ModelResponse[Any], request: ModelRequest[Any]) -> ModelResponse[Any]:
+    response.result = [bound(message, _sent(request)) for message in response.result]
+    return response
+
+
+def _sent(request: ModelRequest[Any]) -> list[AnyMessage]:
+    return (
+        [request.system_message, *request.messages] if request.system_message else request.messages
+    )
+
+
+def _has_thinking(message: BaseMessage) -> bool:
+    blocks = message.content if isinstance(message.content, list) else ()
+    return any(signature_of(block, message.response_metadata) for block in blocks)
+
+
+def _without_thinking(message: AnyKind) -> AnyKind:
+    if not _has_thinking(message):
+        return message
+    rest = [
+        block for block in message.content if not signature_of(block, message.response_metadata)
+    ]
+    return message.model_copy(update={"content": rest})
