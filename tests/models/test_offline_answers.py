@@ -4,6 +4,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from agent.models.offline.model import OfflineChatModel
+from agent.models.offline.wording import is_unanswered
 from agent.run.graph import SYSTEM_PROMPT
 from agent.run.tools import DEMO_TOOLS
 
@@ -150,3 +151,43 @@ def test_a_cleared_result_is_not_fetched_again(text):
 def test_without_tools_it_still_knows_which_order_is_meant():
     reply = OfflineChatModel().invoke(["Мой заказ 1042", "А когда он приедет?"])
     assert reply.text == "Я не знаю, что с заказом 1042."
+
+
+@pytest.mark.parametrize(
+    ("told", "asked", "answer"),
+    [
+        ("I live in St. Petersburg.", "Where do I live?", "You live in St. Petersburg."),
+        ("i live in st. louis. i like tea", "where do i live", "You live in st. louis."),
+        ("I live on Main St. My dog is Rex.", "Where do I live?", "You live on Main St."),
+        ("Я живу в г. Тверь, ул. Мира, кв. 7.", "Где я живу?", "в г. Тверь, ул. Мира, кв. 7."),
+        ("Мой любимый поэт — А. С. Пушкин.", "Кто мой любимый поэт?", "— А. С. Пушкин."),
+        ("My name is Dr. Jo F. Lee.", "What is my name?", "Your name is Dr. Jo F. Lee."),
+        ("Меня зовут Иванов И. И.", "Как меня зовут?", "Вас зовут Иванов И. И."),
+        ("My height is 1.85 m. I like tea.", "What is my height?", "Your height is 1.85 m."),
+        ("My flight is at 5 p.m. on Jan. 5.", "When is my flight?", "at 5 p.m. on Jan. 5."),
+        pytest.param(f"My motto is {'go on ' * 900}.", "My motto?", "go on " * 899 + "go on."),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_sentence_comes_back_whole(told, asked, answer):
+    assert converse(told, asked)[-1].text.endswith(answer)
+
+
+@pytest.mark.parametrize(
+    ("lines", "unanswered"),
+    [
+        (["What is my name?"], True),
+        (["Как меня зовут?"], True),
+        (["Что ты обо мне знаешь?"], True),
+        (["Where is my order?"], True),
+        (["Где мой заказ?"], True),
+        (["What did I just say?"], True),
+        (["Меня зовут Анна.", "Как меня зовут и где я живу?"], True),
+        (["My name is Anna.", "What is my name?"], False),
+        (["I don't know Rome.", "What did I just say?"], False),
+        (["Я не знаю Рим.", "Что я только что сказал?"], False),
+        (["Hello"], False),
+    ],
+)
+def test_a_reply_of_not_knowing_is_told_by_its_text(lines, unanswered):
+    assert is_unanswered(converse(*lines)[-1].text) is unanswered

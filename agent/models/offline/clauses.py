@@ -3,14 +3,20 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 from . import lexicon
 from .lexicon import plain, term_of, words_of
 from .meaning import Clause, Speaker, analyse
 from .names import find_name
 
-_SENTENCE_END = re.compile(
-    r"(?<=[.!?…])(?<!\bDr\.)(?<!\bMr\.)(?<!\bMrs\.)(?<!\b[гд]\.)(?<!\bул\.) "
+_SENTENCE_END = re.compile(r"(?<=[.!?…]) ")
+# An initial, a short word with no vowel ("St.", "кв."), or a usual abbreviation.
+_ABBREVIATED = re.compile(
+    r"(?<![\w'’-])(?:[^\W\d_]|[^\W\d_aeiouyаеёиоуыэюя]{2,4}|(?<=\w )no|ave|apt|inc|corp|co|prof"
+    r"|dept|univ|etc|approx|ext|gen|rev|capt|jan|feb|apr|aug|sept?|oct|nov|dec|ул|пер|просп|наб"
+    r"|обл|гор|пос|дер|им|корп|оф|эт|каб|тел|доб|руб|коп|тыс|проф|доц|акад|напр|ок)\.$",
+    re.IGNORECASE,
 )
 _JOINT = re.compile(r"([,;:]? (?:and|but|so|because|и|а|но) |[,;:] )", re.IGNORECASE)
 _GREETING = r"hi|hello|hey|good (?:morning|afternoon|evening)|привет|здравствуй(?:те)?|добрый \w+"
@@ -32,7 +38,6 @@ _SUBJECTS = (
     lexicon.FIRST_PERSON | lexicon.SECOND_PERSON | lexicon.THIRD_PERSON | lexicon.THE_USER
 ) | {"у", "call", "зови"}
 _OPENERS = lexicon.ASKING | lexicon.REQUESTS
-_LONGEST_SENTENCE = 600
 
 
 def clauses_of(text: str, speaker: Speaker = "user") -> tuple[Clause, ...]:
@@ -70,12 +75,19 @@ _long_text = lru_cache(maxsize=16)(_read)
 def _sentences(text: str) -> Iterator[str]:
     for line in text.splitlines():
         line = " ".join(line.replace("**", "").split()).lstrip("-*•# ")
-        for sentence in _SENTENCE_END.split(line):
-            if len(sentence) > 2 * _LONGEST_SENTENCE:
-                # In a wall of text, only the start and the end are likely to be meant for us.
-                yield sentence[:_LONGEST_SENTENCE]
-                sentence = sentence[-_LONGEST_SENTENCE:]
-            yield _RETRACTED.sub("", sentence)
+        parts: list[str] = []
+        for part, following in pairwise([*_SENTENCE_END.split(line), ""]):
+            parts.append(part)
+            if not _ABBREVIATED.search(part[-12:]) or _opens_sentence(following):
+                yield _RETRACTED.sub("", " ".join(parts))
+                parts.clear()
+
+
+def _opens_sentence(text: str) -> bool:
+    """After "St.", "Where" does, and neither "Petersburg" nor the initial "I." does."""
+    word = plain(text.partition(" ")[0].strip(",:!?"))
+    capital = text[:1].isupper() and word in lexicon.FUNCTION_WORDS
+    return not text or capital or word in _SUBJECTS or word in _OPENERS
 
 
 def _pieces(sentence: str) -> Iterator[tuple[str, bool]]:
@@ -84,7 +96,7 @@ def _pieces(sentence: str) -> Iterator[tuple[str, bool]]:
     pieces = [first]
     closed = sentence.endswith((".", "!"))
     for joint, piece in zip(rest[::2], rest[1::2], strict=True):
-        before = _without_lead_in(pieces[-1])
+        before = _without_lead_in(pieces[-1][:300])  # Or a long list would take quadratic time.
         if before and _starts_clause(piece, before, may_ask=not closed or _asks(before)):
             pieces.append(_with_subject(piece, before))
         else:

@@ -10,7 +10,7 @@ from .clauses import clauses_of
 from .lexicon import plain, term_of
 from .meaning import Clause
 from .records import read_note, read_result
-from .wording import is_stock_phrase
+from .wording import STOCK_PHRASE
 
 SUMMARY_HEADER = "Here is a summary of the conversation to date:"
 
@@ -57,9 +57,8 @@ def _clauses(message: Message) -> Iterator[Clause]:
                 last = _in_context(clause, last) if last else clause
                 yield last
     elif message.role == "assistant":
-        for clause in clauses_of(message.text, "assistant"):
-            if not is_stock_phrase(clause.text):
-                yield clause
+        said = clauses_of(message.text, "assistant")
+        yield from (clause for clause in said if not STOCK_PHRASE.search(clause.text))
     else:
         yield from clauses_of(message.text, "system" if message.role == "system" else "user")
 

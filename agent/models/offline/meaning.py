@@ -16,11 +16,11 @@ _IDIOMS = {
     for concept, pattern in {
         "name": r"^who am i$|who i am|\bcall (?:me|him|her|it|them)\b|^кто я(?: так\w+)?$"
         r"|ко мне обращаться",
-        "home": r"(?:\bam|['’]m|\bim|\bis|\bare|\bcomes?)(?: \w+)? from\b|\bwhere\b.* from$"
+        "home": r"(?:\bam|['’]m|\bim|\bis|\bare|\bcomes?)(?: \w+)? from\b|\bwhere\b.{,99} from$"
         r"|\b(?:я|вы|она?|родом) из\b|\bоткуда\b|^из какого|\b(?:my|your|мой|ваш) (?:city|город)",
         "age": r"(?:\bam|['’]m|\bim|\bis|\bare|['’]s) \d{1,3}$|turn(?:ed|s) \d"
         r"|\b(?:мне|вам|ему|ей) \d+$"
-        r"|(?<!через )\b\w+[еуй] (?:уже |исполнилось )?\d+ (?:лет|года?)$|сколько.* лет",
+        r"|(?<!через )\b\w+[еуй] (?:уже |исполнилось )?\d+ (?:лет|года?)$|сколько.{,99} лет",
         "job": r"for a living|^what do i do$",
         "surname": r"\b(?:last|family) name",
     }.items()

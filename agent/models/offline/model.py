@@ -1,6 +1,5 @@
 """A chat model that needs no key and no network. It is rules, not an LLM."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,9 +7,10 @@ from typing import Any
 from langchain_core.callbacks import CallbackManagerForLLMRun
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
-from langchain_core.messages.tool import tool_call, tool_call_chunk
-from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -51,22 +51,8 @@ class OfflineChatModel(BaseChatModel):
         ]
         return self.bind(tool_names=names)
 
-    def _generate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,  # noqa: ARG002
-        run_manager: CallbackManagerForLLMRun | None = None,  # noqa: ARG002
-        **options: Any,
-    ) -> ChatResult:
-        reply = self._reply(messages, options.get("tool_names", ()))
-        calls = [
-            tool_call(name=call.name, args=json.loads(call.arguments), id=call.id)
-            for call in reply.tool_calls
-        ]
-        message = AIMessage(
-            reply.text, tool_calls=calls, response_metadata={"finish_reason": "stop"}
-        )
-        return ChatResult(generations=[ChatGeneration(message=message)])
+    def _generate(self, *args: Any, **options: Any) -> ChatResult:
+        return generate_from_stream(self._stream(*args, **options))
 
     def _stream(
         self,

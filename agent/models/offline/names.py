@@ -4,7 +4,10 @@ import re
 
 from .lexicon import BEINGS, FUNCTION_WORDS, KIND_OF, TIME, plain, term_of
 
-_NAME = r"(?P<name>[^\W\d_]+(?:[-'’][^\W\d_]+)*(?-i:(?: [A-ZА-ЯЁ][^\W\d_]+(?:-\w+)?){0,2}))"
+_NAME = (  # A full stop that is still inside a clause ends a title or an initial.
+    r"(?P<name>(?:[^\W\d_]{1,4}\. ?){0,3}[^\W\d_]+(?:[-'’][^\W\d_]+)*"
+    r"(?-i:(?:(?: |\. ?)[A-ZА-ЯЁ](?:[^\W\d_]+(?:-\w+)?|(?=\.|$))){0,3}))"
+)
 _LINK = r"(?:\s+is|['’]s|\s*[:=—–-])?\s+(?:(?:now|actually|теперь|на самом деле)\s+)?"
 _CERTAIN = (
     r"(?:(?:my|your|(?:the )?user(?:['’]s)?) (?:first |full |real |new )?name|changed my name to"

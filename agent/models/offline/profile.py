@@ -12,7 +12,7 @@ _MOST_FACTS = 8
 _ABOUT_ME = re.compile(
     r"(?:about|remember|know|forg[eo]t) (?:me|myself)\b|(?:помни|знае|забыл)\w* меня"
     r"|меня (?:\w+ )?(?:помни|знае|забыл)|обо мне|про меня|о себе"
-    r"|what (?:did|have) i (?:tell|told) you$|(?:what|everything).* you (?:know|remember)"
+    r"|what (?:did|have) i (?:tell|told) you$|(?:what|everything).{,99} you (?:know|remember)"
     r"|remember anything|что(?: (?!я )\w+){0,2} (?:помни|запомни|знае)",
     re.IGNORECASE,
 )

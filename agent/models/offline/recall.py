@@ -56,7 +56,7 @@ def slot_of(fact: Clause) -> tuple[frozenset[str], frozenset[str]]:
     subject = (subject_of(fact) - _OPTIONAL).difference(lexicon.KIND_OF)
     if len(topics) == 1 and subject <= topics | fact.owners:
         return fact.owners, topics
-    return fact.owners, subject if subject and _has_verb(fact) else fact.terms
+    return fact.owners, subject if subject and _VERBS.intersection(fact.words) else fact.terms
 
 
 def subject_of(fact: Clause) -> frozenset[str]:
@@ -73,10 +73,6 @@ def subject_of(fact: Clause) -> frozenset[str]:
         if term in _ONE_VALUE:
             break
     return frozenset(terms) & fact.terms
-
-
-def _has_verb(fact: Clause) -> bool:
-    return not _VERBS.isdisjoint(fact.words)
 
 
 def _is_yes_or_no(question: Clause) -> bool:
@@ -140,7 +136,7 @@ def _closeness(question: Clause, fact: Clause) -> tuple[bool, ...]:
         # "My work laptop is slow" does not replace "I work at Acme".
         not topics
         or subject_of(fact) <= question.terms | fact.owners | _OPTIONAL
-        or not _has_verb(fact),
+        or _VERBS.isdisjoint(fact.words),
         # A denial replaces a home or a job, but "I don't like onions" leaves other likes alone.
         bool(topics)
         or _is_yes_or_no(question)

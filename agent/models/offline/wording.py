@@ -76,9 +76,10 @@ _NO_FACTS = _any_of(
 )
 _LONGEST_QUOTE = 200
 
-_STOCK = re.compile(
+STOCK_PHRASE = re.compile(
     r"don't know|не знаю|^(?:got it|понятно|you're welcome|you said|вы говорили)$", re.IGNORECASE
 )
+_NOT_KNOWING = re.compile(r"\bI don't know\b|\b[Яя] (?:пока ничего о вас )?не знаю\b")
 _PAIRS = """
     i_am>you_are i_was>you_were i'm>you're im>you're i've>you've i'll>you'll i'd>you'd i>you
     me>you my>your mine>yours myself>yourself we>you we're>you're our>your you_are>I_am you're>I'm
@@ -106,8 +107,9 @@ _ENDINGS = (
 )
 
 
-def is_stock_phrase(text: str) -> bool:
-    return _STOCK.search(text) is not None
+def is_unanswered(reply: str) -> bool:
+    """Whether a reply says in its own voice that the model does not know, if only in part."""
+    return _NOT_KNOWING.search(re.sub("“[^”]*”|«[^»]*»", "", reply)) is not None
 
 
 def split_quotes(reply: str) -> tuple[str, list[str]]:
@@ -154,7 +156,7 @@ def _turned(text: str) -> str | None:
 
 def _swap(match: re.Match[str]) -> str:
     word = match[0].lower().replace("’", "'").replace("ё", "е")
-    before = match.string[: match.start()].split()[-1:]
+    before = match.string[max(match.start() - 40, 0) : match.start()].split()[-1:]
     if match[0][0].isupper() and before and not word.startswith("i"):
         return match[0]  # A title, such as "Despicable Me".
     if word == "еду" and [plain(w) for w in before] != ["я"]:
