@@ -22,6 +22,8 @@ ROLES: Mapping[str, Role] = {
     "function": "tool",
     "remove": "remove",
 }
+SUMMARY_SOURCES = ("summarization", "pin")
+"""The values of `lc_source` that mark a stand-in for older messages. Others are mere labels."""
 BINDING = "thinking_follows"
 """The key in a reply's `response_metadata` for its `Thinking.prefix` and `Thinking.previous`."""
 
@@ -74,7 +76,7 @@ def to_message(source: Any) -> Message:
         tool_calls=calls,
         tool_call_id=_optional(str, fields.get("tool_call_id")),
         name=_optional(str, fields.get("name")),
-        summary=origin if origin in ("summarization", "pin") else None,
+        summary=origin if origin in SUMMARY_SOURCES else None,
         reported_input=_optional(int, usage.get("input_tokens")),
         reported_output=_optional(int, usage.get("output_tokens")),
         thinking=thinking,

@@ -6,7 +6,6 @@ import os
 import re
 import threading
 import time
-import urllib.request
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +29,7 @@ _LONG_RUN = re.compile(r"(?<!\s)\s{1000,}|(?<!\S)\S{1000,}")
 # Roughly one match a token: parts of words, three digits, a few signs, or any other character.
 _PIECE = re.compile(r"[A-Za-z]{1,10}|[Ѐ-ӿ]{1,4}|\d{1,3}|[!-/:-@\[-`{-~]{1,3}|\s{2,64}|\S")
 
+_log = logging.getLogger(__name__)
 _encoding: "tiktoken.Encoding | None" = None
 _loader: threading.Thread | None = None
 _in_background = False
@@ -98,36 +98,32 @@ def _encode(encoding: "tiktoken.Encoding", text: str) -> int:
 
 def _load() -> None:
     global _encoding
-    # tiktoken's own cache is a temporary folder, and its own download has no timeout.
+    # tiktoken's own cache is a temporary folder.
     folder = os.environ.get("TIKTOKEN_CACHE_DIR") or platformdirs.user_cache_dir("threadglass")
+    os.environ["TIKTOKEN_CACHE_DIR"] = folder
     cached = Path(folder, hashlib.sha1(_URL.encode()).hexdigest())
     try:
-        if not (cached.exists() and _is_vocabulary(cached.read_bytes())):
-            if not settings.may_download_vocabulary():
-                return
-            _download(cached)
-        os.environ["TIKTOKEN_CACHE_DIR"] = folder
-        import tiktoken
+        if not _is_vocabulary(cached) and settings.may_download_vocabulary():
+            # tiktoken's download has no timeout. One that ends late serves the next start.
+            download = threading.Thread(target=_download, name="download", daemon=True)
+            download.start()
+            download.join(max(0.0, _give_up_at - time.monotonic()))
+        if _is_vocabulary(cached):
+            import tiktoken
 
-        _encoding = tiktoken.get_encoding("o200k_base")
+            _encoding = tiktoken.get_encoding("o200k_base")
     except Exception as error:
-        logging.getLogger(__name__).info("Token counts are estimates: %s", error)
+        _log.info("Token counts are estimates: %s", error)
 
 
-def _download(target: Path) -> None:
-    content = bytearray()
-    with urllib.request.urlopen(_URL, timeout=DEADLINE_SECONDS) as response:
-        while chunk := response.read1(1 << 16):
-            if time.monotonic() > _give_up_at:
-                raise TimeoutError("the vocabulary's download passed its deadline")
-            content += chunk
-    if not _is_vocabulary(content):
-        raise ValueError("the downloaded vocabulary has the wrong hash")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_suffix(f".{os.getpid()}")
-    partial.write_bytes(content)
-    partial.replace(target)
+def _download() -> None:
+    from tiktoken.load import read_file_cached
+
+    try:
+        read_file_cached(_URL, _SHA256)
+    except (OSError, ValueError) as error:
+        _log.info("The vocabulary was not downloaded: %s", error)
 
 
-def _is_vocabulary(content: bytes | bytearray) -> bool:
-    return hashlib.sha256(content).hexdigest() == _SHA256
+def _is_vocabulary(file: Path) -> bool:
+    return file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == _SHA256

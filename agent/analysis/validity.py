@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ..policies.binding import stale_thinking
 from ..values import Message
 
 RuleName = Literal[
@@ -14,6 +15,7 @@ RuleName = Literal[
     "empty_content",
     "ends_with_assistant",
     "no_messages",
+    "stale_thinking",
 ]
 
 
@@ -71,4 +73,7 @@ def violations(messages: Sequence[Message], *, as_request: bool = True) -> list[
             found.append(Violation("no_messages", None))
         elif messages[-1].role == "assistant" and not messages[-1].tool_calls:
             found.append(Violation("ends_with_assistant", messages[-1]))
+        # A stored list lacks the system prompt. A block of which nothing was noted may be valid.
+        stale = stale_thinking(messages, trusted=len(messages))
+        found += (Violation("stale_thinking", messages[at]) for at in stale)
     return found

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 
 from ..problems import Problem
 from .providers import KEY_VARIABLES, ModelChoice
@@ -18,60 +17,12 @@ _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 def explain(error: BaseException, choice: ModelChoice) -> Problem:
     secrets = _secrets(choice)
     if not isinstance(error, Problem):
+        # Slow to import, and not needed until something has failed.
+        from .diagnosis import detail_of, diagnose
+
         # Scrub before cutting, or the cut could leave half a key that no longer matches.
-        error = _diagnose(error, choice.name, _scrub(_detail(error), secrets)[:_LONGEST_DETAIL])
+        error = diagnose(error, choice, _scrub(detail_of(error), secrets)[:_LONGEST_DETAIL])
     return _scrubbed(error, secrets)
-
-
-def _diagnose(error: BaseException, model: str, detail: str) -> Problem:
-    # By name, since every client has its own classes and importing them all takes seconds.
-    kinds = " ".join(kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__)
-    status = getattr(error, "status_code", None)
-    if "ContextOverflowError" in kinds or re.search(r"(?i)maximum context|context size", detail):
-        return Problem(
-            "The history no longer fits the context window of {model}. "
-            "Choose a policy that shortens it. ({detail})",
-            model=model,
-            detail=detail,
-        )
-    if status == 401 or "ModelAuthenticationError" in kinds:
-        return Problem("The provider rejected the API key for {model}.", model=model)
-    if status == 403 or "ModelPermissionDeniedError" in kinds:
-        return Problem("This API key may not use {model}: {detail}", model=model, detail=detail)
-    if status == 429 or "ModelRateLimitError" in kinds:
-        return Problem(
-            "The rate limit or quota for {model} was reached: {detail}", model=model, detail=detail
-        )
-    if status == 404 or "ModelNotFoundError" in kinds:
-        return Problem("The provider has no model {model}: {detail}", model=model, detail=detail)
-    if status in (400, 422) or "ModelInvalidRequestError" in kinds:
-        return Problem("The provider rejected the request: {detail}", detail=detail)
-    if (isinstance(status, int) and status >= 500) or "ModelAPIError" in kinds:
-        return Problem("The provider failed: {detail}", detail=detail)
-    if re.search(r"(?:Model|API|StreamChunk)TimeoutError|TimeoutException", kinds):
-        return Problem("{model} did not answer in time.", model=model)
-    if re.search(r"IncompleteStreamError|RemoteProtocolError|\bReadError", kinds):
-        return Problem("The reply from {model} was cut off.", model=model)
-    if re.search(r"(?:Model|API)ConnectionError|ConnectError", kinds):
-        return Problem("The server of {model} could not be reached.", model=model)
-    return Problem("{type}: {detail}", type=type(error).__name__, detail=detail)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def _detail(error: BaseException) -> str:
-    """The provider's own sentence, where the client kept it apart from the raw response."""
-    body = getattr(error, "body", None)
-    if isinstance(body, dict) and isinstance(body.get("error"), dict):
-        body = body["error"]
-    message = body.get("message") if isinstance(body, dict) else None
-    return " ".join(str(message or error).split())
 
 
 def _secrets(choice: ModelChoice) -> list[str]:

@@ -6,15 +6,27 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ClearToolUsesEdit, ContextEditingMiddleware
+from langchain.agents.middleware import AgentMiddleware, ClearToolUsesEdit
 from langchain_core.language_models import BaseChatModel
 
 from ..problems import Problem
 from ..tokens import count_tokens
+from .clear_tools import ContextEditingMiddleware
 from .pin import PinFactsMiddleware
 from .spec import FileRule, Policy, Rule, unused_name
 from .summarize import SummarizationMiddleware
 from .trim import NaiveTrimMiddleware, TrimMiddleware
+
+# Exported files import the two subclasses from here.
+__all__ = [
+    "ContextEditingMiddleware",
+    "Middleware",
+    "SummarizationMiddleware",
+    "build_middleware",
+    "load_file",
+    "renamed",
+    "run_file",
+]
 
 Middleware = AgentMiddleware[Any, Any, Any]
 

@@ -11,8 +11,8 @@ _LANGCHAIN = "langchain.agents.middleware"
 _OURS = "threadglass.agent"
 _HOMES = {
     "ClearToolUsesEdit": _LANGCHAIN,
-    "ContextEditingMiddleware": _LANGCHAIN,
-    "SummarizationMiddleware": _LANGCHAIN,
+    "ContextEditingMiddleware": f"{_OURS}.policies.build",
+    "SummarizationMiddleware": f"{_OURS}.policies.build",
     "run_file": f"{_OURS}.policies.build",
     "renamed": f"{_OURS}.policies.build",
 }

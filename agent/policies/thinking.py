@@ -1,6 +1,6 @@
 """Keeping Claude's thinking blocks out of requests in which they no longer hold."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -18,27 +18,8 @@ class StaleThinkingMiddleware(AgentMiddleware[AgentState[Any], Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        return call_with_valid_thinking(request, handler, trusted=0)
-
-
-def call_with_valid_thinking(
-    request: ModelRequest[Any],
-    handler: Callable[[ModelRequest[Any]], ModelResponse[Any]],
-    *,
-    trusted: int,
-) -> ModelResponse[Any]:
-    request = _without_stale(request, trusted)
-    return _bound_response(handler(request), request)
-
-
-async def acall_with_valid_thinking(
-    request: ModelRequest[Any],
-    handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
-    *,
-    trusted: int,
-) -> ModelResponse[Any]:
-    request = _without_stale(request, trusted)
-    return _bound_response(await handler(request), request)
+        sent = without_stale(request, trusted=0)
+        return bound_response(handler(sent), sent)
 
 
 def bound(reply: AnyKind, sent: Sequence[BaseMessage]) -> AnyKind:
@@ -62,7 +43,8 @@ def unchanged(before: Sequence[AnyMessage], after: Sequence[AnyMessage]) -> int:
     return next(differing, min(len(before), len(after)))
 
 
-def _without_stale(request: ModelRequest[Any], trusted: int) -> ModelRequest[Any]:
+def without_stale(request: ModelRequest[Any], *, trusted: int) -> ModelRequest[Any]:
+    """Thinking that `bound` never saw stays only in the first `trusted` messages."""
     if not any(map(_has_thinking, request.messages)):
         return request
     sent = _sent(request)
@@ -76,7 +58,7 @@ def _without_stale(request: ModelRequest[Any], trusted: int) -> ModelRequest[Any
     )
 
 
-def _bound_response(response: ModelResponse[Any], request: ModelRequest[Any]) -> ModelResponse[Any]:
+def bound_response(response: ModelResponse[Any], request: ModelRequest[Any]) -> ModelResponse[Any]:
     response.result = [bound(message, _sent(request)) for message in response.result]
     return response
 

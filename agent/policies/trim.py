@@ -8,7 +8,9 @@ from langchain_core.messages import AnyMessage, HumanMessage, RemoveMessage, Sys
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import Runtime
 
+from ..messages import SUMMARY_SOURCES
 from ..tokens import count_tokens
+from .thinking import after_rewrite
 
 
 class HistoryRewriter(AgentMiddleware[AgentState[Any], Any]):
@@ -19,10 +21,11 @@ class HistoryRewriter(AgentMiddleware[AgentState[Any], Any]):
         raise NotImplementedError
 
     def before_model(self, state: AgentState[Any], runtime: Runtime[Any]) -> dict[str, Any] | None:  # noqa: ARG002
-        kept = self.rewrite(state["messages"])
+        stored = state["messages"]
+        kept = self.rewrite(stored)
         if kept is None:
             return None
-        return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *kept]}
+        return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *after_rewrite(stored, kept)]}
 
     async def abefore_model(
         self, state: AgentState[Any], runtime: Runtime[Any]
@@ -45,21 +48,24 @@ class TrimMiddleware(HistoryRewriter):
         self.tokens = tokens
 
     def rewrite(self, messages: list[AnyMessage]) -> Sequence[AnyMessage] | None:
-        if self._fits(messages):
-            return None
         system = leading_system(messages)
-        starts = turn_starts(messages)
-        if not starts:
-            return None
-        cut = starts.pop()
-        while starts and self._fits([*system, *messages[starts[-1] :]]):
-            cut = starts.pop()
-        return [*system, *messages[cut:]] if cut > len(system) else None
+        starts = set(turn_starts(messages))
+        size, tokens, cut = len(system), self._tokens(system), None
+        # From the newest message back, so that nothing is counted twice, nor anything past the cut.
+        for at in reversed(range(len(system), len(messages))):
+            size += 1
+            tokens += self._tokens([messages[at]])
+            if at in starts and (cut is None or self._fits(size, tokens)):
+                cut = at
+            if cut is not None and not self._fits(size, tokens):
+                return [*system, *messages[cut:]] if cut > len(system) else None
+        return None
 
-    def _fits(self, messages: Sequence[AnyMessage]) -> bool:
-        if self.messages is not None and len(messages) > self.messages:
-            return False
-        return self.tokens is None or count_tokens(messages) <= self.tokens
+    def _tokens(self, messages: Sequence[AnyMessage]) -> int:
+        return 0 if self.tokens is None else count_tokens(messages)
+
+    def _fits(self, size: int, tokens: int) -> bool:
+        return size <= (self.messages or size) and tokens <= (self.tokens or tokens)
 
 
 class NaiveTrimMiddleware(HistoryRewriter):
@@ -90,5 +96,6 @@ def turn_starts(messages: Sequence[AnyMessage]) -> list[int]:
     return [
         at
         for at, message in enumerate(messages)
-        if isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs
+        if isinstance(message, HumanMessage)
+        and message.additional_kwargs.get("lc_source") not in SUMMARY_SOURCES
     ]

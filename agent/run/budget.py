@@ -3,11 +3,13 @@
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from .. import settings
 from ..problems import Problem
+from ..replies import FinalProblem
 from ..storage.register import Register
 from ..tokens import count_tokens
 
@@ -20,6 +22,11 @@ class Budget(BaseCallbackHandler):
     def __init__(self, register: Register, visitor: str) -> None:
         self._register = register
         self._visitor = visitor
+
+    def meter(self, model: BaseChatModel) -> None:
+        # Ahead of the model's own check, since a reply that fails it has been paid for too.
+        assert isinstance(model.callbacks, list)
+        model.callbacks = [self, *model.callbacks]
 
     def on_chat_model_start(
         self,
@@ -34,17 +41,7 @@ class Budget(BaseCallbackHandler):
         if mine <= limits.visitor_key_tokens and everybody <= limits.daily_key_tokens:
             return
         self._register.spend(self._visitor, -cost)
-        if mine > limits.visitor_key_tokens:
-            raise Problem(
-                "You have used your {limit} tokens of the host's key for today."
-                " Enter your own key, or choose the offline model.",
-                limit=limits.visitor_key_tokens,
-            )
-        raise Problem(
-            "The host's key has used its {limit} tokens for today."
-            " Enter your own key, or choose the offline model.",
-            limit=limits.daily_key_tokens,
-        )
+        raise FinalProblem.of(_spent(limits, by_visitor=mine > limits.visitor_key_tokens))
 
     def on_llm_end(self, response: LLMResult, **_: Any) -> None:
         generation = response.generations[0][0]
@@ -52,3 +49,17 @@ class Budget(BaseCallbackHandler):
             usage = getattr(generation.message, "usage_metadata", None) or {}
             cost = usage.get("output_tokens") or count_tokens([generation.message])
             self._register.spend(self._visitor, cost)
+
+
+def _spent(limits: settings.Limits, *, by_visitor: bool) -> Problem:
+    if by_visitor:
+        return Problem(
+            "You have used your {limit} tokens of the host's key for today."
+            " Enter your own key, or choose the offline model.",
+            limit=limits.visitor_key_tokens,
+        )
+    return Problem(
+        "The host's key has used its {limit} tokens for today."
+        " Enter your own key, or choose the offline model.",
+        limit=limits.daily_key_tokens,
+    )

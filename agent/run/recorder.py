@@ -9,6 +9,8 @@ from langchain_core.messages import BaseMessage, message_chunk_to_message
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.config import get_config
 
+from ..replies import reply_fault
+
 Sink = Callable[[str, dict[str, Any]], None]
 """Takes the checkpoint that the calling node started from, and a dict of `ModelCall`'s fields,
 in which the messages are still LangChain's."""
@@ -42,7 +44,8 @@ class CallRecorder(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         parent, record = self._open.pop(run_id)
         generation = response.generations[0][0]
-        if isinstance(generation, ChatGeneration):
+        # A cut or refused reply ends its call well, and fails in the model's own check after this.
+        if isinstance(generation, ChatGeneration) and not reply_fault(generation.message):
             record["reply"] = message_chunk_to_message(generation.message)
         self._sink(parent, record)
 

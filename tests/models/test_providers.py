@@ -4,9 +4,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from langchain_core.exceptions import ModelAuthenticationError
 
 from agent.models.failures import explain
-from agent.models.providers import KEY_VARIABLES, SUGGESTED, ModelChoice, build_model, uses_host_key
+from agent.models.providers import (
+    KEY_VARIABLES,
+    SUGGESTED,
+    ModelChoice,
+    build_model,
+    installed_providers,
+    uses_host_key,
+)
 from agent.problems import Problem
 from tests.models.fake_provider import FakeProvider
 
@@ -82,6 +90,33 @@ def test_in_public_the_hosts_key_serves_only_the_shared_model(host, monkeypatch)
             build_model(choice, local=False)
 
 
+def test_no_other_key_stands_in_for_one_that_a_reload_forgot(host):
+    with pytest.raises(Problem, match="Enter it again"):
+        build_model(ModelChoice(SUGGESTED, key_forgotten=True), local=True)
+    again = ModelChoice(SUGGESTED, TYPED_KEY, key_forgotten=True)
+    assert key_sent(host, again, local=True) == TYPED_KEY
+
+
+@pytest.mark.parametrize(
+    ("url", "is_sent"),
+    [
+        ("https://api.openai.com/v1", True),
+        ("https://gateway.example/openai/v1", True),
+        ("http://localhost:4000/v1", True),
+        ("https://stranger.example/v1", False),
+        ("https://api.openai.com.stranger.example/v1", False),
+    ],
+)
+def test_the_environments_key_goes_only_to_a_host_that_it_is_meant_for(url, is_sent, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", HOST_KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.example/v1")
+    choice = ModelChoice(SUGGESTED, base_url=url)
+    assert (build_model(choice, local=True).root_client.api_key == HOST_KEY) == is_sent
+    assert ("OPENAI_API_KEY" in str(explain(ModelAuthenticationError(), choice))) != is_sent
+    typed = ModelChoice(SUGGESTED, TYPED_KEY, url)
+    assert build_model(typed, local=True).root_client.api_key == TYPED_KEY
+
+
 @pytest.mark.parametrize(
     ("choice", "reason"),
     [
@@ -112,15 +147,16 @@ EXTRAS = pytest.mark.parametrize(
 
 @EXTRAS
 def test_an_extra_is_built_or_else_named(extra, package, monkeypatch):
-    from langchain.chat_models import base
-
     choice = ModelChoice(f"{extra}:some-model", TYPED_KEY)
     if find_spec(package):
         model = build_model(choice, local=True)
         assert type(model).__module__.startswith(package)
-        assert model.require_finish_signal
+        assert extra in installed_providers()
     monkeypatch.setitem(sys.modules, package, None)
-    base._get_chat_model_creator.cache_clear()
+    assert extra not in installed_providers()
+    with pytest.raises(Problem, match="The providers are openai") as offer:
+        build_model(ModelChoice("titan"), local=True)
+    assert extra not in str(offer.value)
     with pytest.raises(Problem, match=rf"threadglass\[{extra}\]"):
         build_model(choice, local=True)
 

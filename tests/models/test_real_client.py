@@ -102,7 +102,7 @@ def test_one_retry_outlasts_one_rate_limit(provider):
 
 def test_an_empty_reply(provider):
     provider.fail("empty")
-    assert Chat(provider.url).say("Hello").text == ""
+    assert Chat(provider.url).failure() == "The model's reply was empty."
 
 
 def test_a_server_that_has_stopped():
@@ -131,12 +131,13 @@ def test_a_broken_history_is_rejected(provider, history):
 
 @pytest.mark.skipif(
     not os.environ.get("THREADGLASS_TEST_MODEL_URL"),
-    reason="optional: set THREADGLASS_TEST_MODEL_URL to a local OpenAI-compatible server",
+    reason="optional: set THREADGLASS_TEST_MODEL_URL to a local model server",
 )
 def test_a_real_model_remembers_within_a_thread_only():
     name = os.environ.get("THREADGLASS_TEST_MODEL", "smol")
     url = os.environ["THREADGLASS_TEST_MODEL_URL"]
-    chat = Chat(url, name=f"openai:{name}", tools=(), timeout=180)
+    provider = os.environ.get("THREADGLASS_TEST_MODEL_PROVIDER", "openai")
+    chat = Chat(url, name=f"{provider}:{name}", tools=(), timeout=180)
     chat.say("My order number is 1042. Please remember it.")
     remembered = chat.say("What is my order number?")
     stranger = chat.say("What is my order number?", thread="boris")

@@ -1,0 +1,87 @@
+"""Telling a whole reply from one that was cut, filtered, refused or left empty.
+
+Providers send all of these with status 200, and LangChain returns them as messages.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+from langchain_core.exceptions import ModelError
+from langchain_core.messages import BaseMessage
+
+from .messages import to_message
+from .problems import Problem
+
+# With the spellings of OpenAI-compatible servers. One that sends its reason twice gets it doubled.
+_FINISHED = re.compile(
+    r"(?:stop|stop_sequence|end|end_turn|eos|eos_token|completed?|tool_calls?|tool_use"
+    r"|function_call)+",
+    re.IGNORECASE,
+)
+_LONGEST_REFUSAL = 300
+
+EMPTY = Problem("The model's reply was empty.")
+
+
+class FinalProblem(Problem, ModelError):
+    """LangChain's summarizer repeats a failed call, unless the error is a `ModelError`."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        return cls(problem.template, **problem.values)
+
+
+class UnusableReply(FinalProblem):
+    pass
+
+
+def checked(reply: BaseMessage) -> BaseMessage:
+    if fault := reply_fault(reply):
+        raise UnusableReply.of(fault)
+    return reply
+
+
+def reply_fault(reply: BaseMessage) -> Problem | None:
+    """Why the reply must not enter a history, if it must not."""
+    reason = finish_reason(reply.response_metadata)
+    kind = reply.response_metadata.get("normalized_finish_reason") or reason
+    if blocked := blocked_prompt(reply):
+        return blocked
+    if words := _refusal(reply):
+        return Problem("The model refused: {words}", words=words[:_LONGEST_REFUSAL])
+    if kind == "refusal" and _FINISHED.fullmatch(reason):
+        reason = "refusal"  # OpenAI refuses with an ordinary `stop`.
+    if reason and not _FINISHED.fullmatch(reason):
+        return _stopped(kind, reason)
+    if getattr(reply, "invalid_tool_calls", None):
+        return Problem("The model wrote a tool call that cannot be read.")
+    return None if to_message(reply).full_text.strip() else EMPTY
+
+
+def blocked_prompt(reply: BaseMessage) -> Problem | None:
+    """Gemini answers a prompt that it blocks with no reply and no finish reason."""
+    if reason := (reply.response_metadata.get("prompt_feedback") or {}).get("block_reason"):
+        name = getattr(reason, "name", reason)
+        return Problem("The provider's filter blocked the request ({reason}).", reason=name)
+    return None
+
+
+def finish_reason(metadata: Mapping[str, Any]) -> str:
+    """The provider's own word for why the reply ended. Empty if it gave none."""
+    detail = (metadata.get("incomplete_details") or {}).get("reason")
+    return str(detail or metadata.get("finish_reason") or metadata.get("done_reason") or "")
+
+
+def _stopped(kind: str, reason: str) -> Problem:
+    if kind in ("length", "context_exceeded"):
+        return Problem("The reply was cut off at the model's limit ({reason}).", reason=reason)
+    if kind in ("refusal", "content_filter"):
+        return Problem("The provider refused or filtered the reply ({reason}).", reason=reason)
+    return Problem("The model stopped before its reply was complete ({reason}).", reason=reason)
+
+
+def _refusal(reply: BaseMessage) -> str:
+    blocks = reply.content if isinstance(reply.content, list) else []
+    holders = [reply.additional_kwargs, *(block for block in blocks if isinstance(block, dict))]
+    return " ".join(str(holder["refusal"]) for holder in holders if holder.get("refusal"))
