@@ -31,6 +31,8 @@ class _Commands(click.Group):
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         kwargs["standalone_mode"] = False
+        # Or on Windows a message such as "Why?" or "$HOME" is read as a file pattern or a variable.
+        kwargs["windows_expand_args"] = False
         if isinstance(sys.stdout, io.TextIOWrapper):
             # A terminal that lacks some letter must not end the command.
             sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """`threadglass serve`."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -31,5 +32,7 @@ def serve(port: int | None, db: str | None) -> None:
     command += [f"--server.allowedHosts={host}" for host in ("127.0.0.1", "localhost")]
     command += [f"--server.port={port}"] if port else []
     if os.name == "nt":
+        # Windows cannot replace a process. Ctrl+C reaches both, and the server shuts itself down.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         sys.exit(subprocess.call(command))
     os.execv(sys.executable, command)

@@ -3,8 +3,14 @@
 import errno
 import re
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
+from .. import settings
 from ..problems import Problem
+
+LOCKS_SUFFIX = ".locks"
 
 _GARBLED = ("Could not decode to UTF-8", "unsupported file format")
 
@@ -30,6 +36,16 @@ def is_full(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorcode", None) in codes
 
 
+@contextmanager
+def if_there_is_room() -> Iterator[None]:
+    """For work that a full disk may put off."""
+    try:
+        yield
+    except (sqlite3.OperationalError, OSError) as error:
+        if not is_full(error):
+            raise
+
+
 def storage_problem(error: BaseException) -> Problem | None:
     """The cause, if this error came from storage."""
     code = _sqlite_code(error)
@@ -40,12 +56,32 @@ def storage_problem(error: BaseException) -> Problem | None:
     if is_damage(error):
         cause = str(error).partition(" with text ")[0]
         return Problem("The database file is damaged or cut short: {cause}.", cause=cause)
+    if code == sqlite3.SQLITE_READONLY:
+        return Problem("The database file or its folder is read-only.")
+    if code == sqlite3.SQLITE_CANTOPEN:
+        return Problem(
+            "The database file cannot be opened. Its folder may be read-only or missing."
+        )
+    if isinstance(error, OSError) and _is_about_our_files(error):
+        # The error's own text names the server's paths.
+        if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+            return Problem("The data folder is read-only, or Threadglass may not write to it.")
+        return Problem("The data folder cannot be used: {cause}.", cause=error.strerror)
     if isinstance(error, sqlite3.Error):
         return Problem("The database file cannot be used: {cause}.", cause=error)
     if type(error).__module__.startswith("psycopg"):
         cause = re.sub(r"://\S*@|password=\S+", "…", str(error).strip().partition("\n")[0])
         return Problem("Postgres failed: {cause}", cause=cause)
     return None
+
+
+def _is_about_our_files(error: OSError) -> bool:
+    """A socket and a user's own middleware raise the same errors."""
+    if not isinstance(error.filename, str | Path):
+        return False
+    path, folder = Path(error.filename), settings.data_dir()
+    is_lock = LOCKS_SUFFIX in (path.suffix, path.parent.suffix)
+    return is_lock or path.is_relative_to(folder) or folder.is_relative_to(path)
 
 
 def _sqlite_code(error: BaseException) -> int:

@@ -23,11 +23,12 @@ from .register import create_register
 
 WAIT_SECONDS = 10
 _OPTIONS: dict[str, Any] = {"autocommit": True, "row_factory": dict_row, "connect_timeout": 5}
+# Sizes before the server's compression, which are what reading or exporting the rows takes.
 _SIZES = (
-    ("checkpoints", "checkpoint", "thread_id"),
-    ("checkpoint_blobs", "blob", "thread_id"),
-    ("checkpoint_writes", "blob", "thread_id"),
-    ("threadglass_calls", "record", "thread"),
+    ("checkpoints", "pg_column_size(checkpoint)", "thread_id"),
+    ("checkpoint_blobs", "octet_length(blob)", "thread_id"),
+    ("checkpoint_writes", "octet_length(blob)", "thread_id"),
+    ("threadglass_calls", "octet_length(record)", "thread"),
 )
 _connecting = threading.Lock()
 
@@ -70,13 +71,10 @@ class PostgresStore:
         return not self.sql("SELECT pg_try_advisory_xact_lock(?)", (_lock_key(thread),))[0][0]
 
     def size(self, scope: str) -> int:
-        sums = " + ".join(
-            f"(SELECT coalesce(sum(pg_column_size({column})), 0) FROM {table}"
-            f" WHERE {key} IN (SELECT thread FROM mine))"
-            for table, column, key in _SIZES
-        )
-        mine = "SELECT DISTINCT thread FROM threadglass_turns WHERE scope = ?"
-        return int(self.sql(f"WITH mine AS ({mine}) SELECT {sums}", (scope,))[0][0])
+        return self._size("SELECT DISTINCT thread FROM threadglass_turns WHERE scope = ?", scope)
+
+    def thread_size(self, thread: str) -> int:
+        return self._size("SELECT CAST(? AS TEXT) AS thread", thread)
 
     def back_up(self, thread: str) -> None:
         """Backups are the server's job."""
@@ -84,6 +82,14 @@ class PostgresStore:
     def erasing(self, thread: str) -> AbstractContextManager[object]:  # noqa: ARG002
         """Autovacuum reclaims deleted rows."""
         return nullcontext()
+
+    def _size(self, threads: str, value: str) -> int:
+        sums = " + ".join(
+            f"(SELECT coalesce(sum({size}), 0) FROM {table}"
+            f" WHERE {key} IN (SELECT thread FROM chosen))"
+            for table, size, key in _SIZES
+        )
+        return int(self.sql(f"WITH chosen AS ({threads}) SELECT {sums}", (value,))[0][0])
 
     def _lock_connection(self) -> Any:
         while True:

@@ -73,14 +73,19 @@ class Register:
 
     def spend(self, visitor: str, tokens: int) -> tuple[int, int]:
         """Add to today's spending (UTC), and return this visitor's and everybody's."""
-        mine = self._sql(
+        day = _today()
+        # Two statements, since SQLite has RETURNING only from 3.35.
+        self._sql(
             "INSERT INTO threadglass_spending VALUES (?, ?, ?) ON CONFLICT (day, visitor)"
-            " DO UPDATE SET tokens = threadglass_spending.tokens + excluded.tokens"
-            " RETURNING tokens",
-            (_today(), visitor, tokens),
+            " DO UPDATE SET tokens = threadglass_spending.tokens + excluded.tokens",
+            (day, visitor, tokens),
         )
-        total = self._sql("SELECT sum(tokens) FROM threadglass_spending WHERE day = ?", (_today(),))
-        return int(mine[0][0]), int(total[0][0] or 0)
+        [(mine, total)] = self._sql(
+            "SELECT sum(CASE WHEN visitor = ? THEN tokens END), sum(tokens)"
+            " FROM threadglass_spending WHERE day = ?",
+            (visitor, day),
+        )
+        return int(mine or 0), int(total or 0)
 
 
 def _today() -> int:

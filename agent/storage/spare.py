@@ -21,9 +21,12 @@ _TABLES = (
     ("threadglass_documents", _OUR_ROWS, "thread", "''"),
 )
 COPY_NEW_ROWS = [
-    f"INSERT OR REPLACE INTO spare.{table} SELECT * FROM main.{table} {rows}"
-    f" AND {order} >= coalesce((SELECT max({order}) FROM spare.{table} {rows}), {least})"
-    for table, rows, order, least in _TABLES
+    f"DELETE FROM spare.threadglass_documents {_OUR_ROWS}",
+    *(
+        f"INSERT OR REPLACE INTO spare.{table} SELECT * FROM main.{table} {rows}"
+        f" AND {order} >= coalesce((SELECT max({order}) FROM spare.{table} {rows}), {least})"
+        for table, rows, order, least in _TABLES
+    ),
 ]
 DELETE_ROWS = [f"DELETE FROM spare.{table} {rows}" for table, rows, *_ in _TABLES]
 THREADS_BEHIND = """
@@ -41,9 +44,13 @@ def spare_of(path: Path) -> Path:
     return path.with_suffix(".spare")
 
 
-def attach(connection: sqlite3.Connection, spare: Path, *, afresh: bool = False) -> None:
+def is_attached(connection: sqlite3.Connection) -> bool:
+    return any(name == "spare" for _, name, _ in connection.execute("PRAGMA database_list"))
+
+
+def attach(connection: sqlite3.Connection, spare: Path) -> None:
     """Attach the spare copy, making it first if it is missing or unusable."""
-    if spare.exists() and not afresh:
+    if spare.exists():
         try:
             connection.execute("ATTACH ? AS spare", (str(spare),))
             connection.execute("SELECT * FROM spare.threadglass_format").fetchall()
@@ -51,16 +58,27 @@ def attach(connection: sqlite3.Connection, spare: Path, *, afresh: bool = False)
         except sqlite3.DatabaseError as error:
             if not _is_unusable(error):
                 raise
-    with suppress(sqlite3.OperationalError):
+    discard(connection, spare)
+    try:
+        with closing(sqlite3.connect(spare)) as target:
+            connection.backup(target)
+        connection.execute("ATTACH ? AS spare", (str(spare),))
+    except sqlite3.Error:
+        discard(connection, spare)
+        raise
+
+
+def discard(connection: sqlite3.Connection, spare: Path) -> None:
+    if is_attached(connection):
         connection.execute("DETACH spare")
     _remove(spare)
-    with closing(sqlite3.connect(spare)) as target:
-        connection.backup(target)
-    connection.execute("ATTACH ? AS spare", (str(spare),))
 
 
 def restore(path: Path) -> bool:
-    """Replace a damaged file with its spare. With no sound spare, move it aside and say so."""
+    """Replace a damaged file with its spare. With no sound spare, move it aside and say so.
+
+    Close both files first: Windows neither deletes nor moves an open one.
+    """
     spare = spare_of(path)
     sound = spare.exists() and _is_sound(spare)
     if not sound:

@@ -3,11 +3,12 @@
 import hashlib
 import logging
 import math
+import shutil
 import sqlite3
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,11 +16,11 @@ from filelock import FileLock, Timeout
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from ..history.sql import sql_of, sqlite_sql
+from ..history.sql import sql_of
 from ..problems import Problem
 from . import spare as spares
-from .faults import Damage, is_damage, is_full
-from .ledger import check_format, create_tables
+from .faults import LOCKS_SUFFIX, Damage, if_there_is_room, is_damage, is_full
+from .ledger import THREAD_TABLES, check_format, create_tables
 from .memory import strict_serializer
 
 Recovery = Literal["restored", "damaged"]
@@ -27,6 +28,12 @@ Recovery = Literal["restored", "damaged"]
 BUSY_SECONDS = 5.0
 _REPAIR_PAUSE_SECONDS = 10.0
 _OPENING = "\0opening"
+_THREAD_COLUMNS = {"checkpoints": "thread_id", "writes": "thread_id"} | dict.fromkeys(
+    THREAD_TABLES, "thread"
+)
+_PAYLOADS = {"checkpoints": "checkpoint", "writes": "value", "threadglass_calls": "record"}
+_ROW_BYTES = 500
+"""What a row takes beside its payload: its keys, its index entry and its share of slack."""
 
 
 class SqliteStore:
@@ -40,6 +47,7 @@ class SqliteStore:
         """What became of the file when it was last found damaged."""
         self._spare = spares.spare_of(path) if spare else None
         self._repaired = -math.inf
+        self._savers: weakref.WeakSet[SqliteSaver] = weakref.WeakSet()
         # Two processes that both switch a new file to WAL would fail rather than wait.
         with self.lock(_OPENING):
             try:
@@ -47,23 +55,30 @@ class SqliteStore:
                     raise Damage("0 B")
                 self._connect()
             except sqlite3.DatabaseError as error:
-                if not (self._spare and is_damage(error)):
+                if self._spare and is_damage(error):
+                    self._restore()
+                elif is_full(error) and self._make_room_to_open():
+                    self._connect()
+                else:
                     raise
-                self._restore()
 
     def reopen(self) -> None:
         with self.lock(_OPENING):
             self._connect()
 
+    def close(self) -> None:
+        """A turn that still runs then fails, rather than write to a file that is gone."""
+        self._inode: int | None = None
+        for saver in list(self._savers):
+            with saver.lock:
+                saver.conn.close()
+
     def repair(self) -> bool:
         """Go back to the spare copy, unless that has just been tried and did not help."""
         if not self._spare or time.monotonic() - self._repaired < _REPAIR_PAUSE_SECONDS:
             return False
-        old = self._saver
-        with self.lock(_OPENING), old.lock:
+        with self.lock(_OPENING):
             self._restore()
-            # A turn that still runs must fail, not go on writing to a file that is gone.
-            old.conn.close()
         self._repaired = time.monotonic()
         return True
 
@@ -75,7 +90,9 @@ class SqliteStore:
 
     def lock(self, thread: str) -> FileLock:
         name = hashlib.sha256(thread.encode()).hexdigest()[:16]
-        return FileLock(self.path.with_name(f"{self.path.name}.locks") / name, poll_interval=0.01)
+        return FileLock(
+            self.path.with_name(self.path.name + LOCKS_SUFFIX) / name, poll_interval=0.01
+        )
 
     def is_locked(self, thread: str) -> bool:
         with suppress(Timeout), self.lock(thread).acquire(timeout=0):
@@ -89,56 +106,125 @@ class SqliteStore:
         )
         return int(rows[0][0]) * (2 if self._spare else 1)
 
+    def thread_size(self, thread: str) -> int:
+        sums = " + ".join(
+            f"(SELECT total(length({payload})) + count(*) * {_ROW_BYTES} FROM {table}"
+            f" WHERE {_THREAD_COLUMNS[table]} = ?)"
+            for table, payload in _PAYLOADS.items()
+        )
+        [(size,)] = self.sql(f"SELECT {sums}", [thread] * len(_PAYLOADS))
+        return int(size) * (2 if self._spare else 1)
+
     def back_up(self, thread: str) -> None:
         self._on_spare(self._saver, spares.COPY_NEW_ROWS, thread)
+        self._attach_spare(self._saver)
 
     @contextmanager
     def erasing(self, thread: str) -> Iterator[None]:
-        self._on_spare(self._saver, spares.DELETE_ROWS, thread)
+        """Deletes the rows itself, since on a full disk that takes more than one try."""
+        if not self._delete(thread):
+            # A deletion is first written to the log, and the spare copy's room is enough for that.
+            with self._saver.lock:
+                self._give_up_spare(self._saver.conn)
+            if not self._delete(thread):
+                self._delete_in_place(thread)
         yield
         # Again, since a process that opened the file meanwhile has brought the spare up to date.
         self._on_spare(self._saver, spares.DELETE_ROWS, thread)
-        for schema in ("main", "spare") if self._spare else ("main",):
-            try:
+        for _, schema, _ in self.sql("PRAGMA database_list", ()):
+            # It takes room for a whole copy. Without it, `secure_delete` has zeroed the rows.
+            with if_there_is_room():
+                self.sql("PRAGMA wal_checkpoint(PASSIVE)", ())  # So that it reuses the log's room.
                 self.sql(f"VACUUM {schema}", ())
-            except sqlite3.OperationalError as error:
-                # It takes room for a whole copy. Without it, `secure_delete` has zeroed the rows.
-                if not is_full(error):
-                    raise
         # The pages' old images are still in the log.
-        if self.sql("PRAGMA wal_checkpoint(TRUNCATE)", ())[0][0]:
+        is_still_read = self.sql("PRAGMA wal_checkpoint(TRUNCATE)", ())[0][0]
+        with if_there_is_room():
+            self._attach_spare(self._saver)
+        if is_still_read:
             raise Problem(
                 "The thread is deleted, but another program is reading the file, so its text"
                 " stays in the -wal file until that program closes."
             )
 
+    def _delete(self, thread: str) -> bool:
+        """Whether there was room to."""
+        with if_there_is_room():
+            self._on_spare(self._saver, spares.DELETE_ROWS, thread)
+            with self._saver.lock:
+                _delete_rows(self._saver.conn, thread)
+            return True
+        return False
+
+    def _delete_in_place(self, thread: str) -> None:
+        """The last resort: it takes no room, but a kill in the middle would damage the file."""
+        connection = self._saver.conn
+        with self._saver.lock:
+            connection.execute("PRAGMA main.journal_mode=MEMORY")
+            try:
+                _delete_rows(connection, thread)
+                with if_there_is_room():
+                    connection.execute("VACUUM main")
+            finally:
+                connection.execute("PRAGMA main.journal_mode=WAL")
+
+    def _give_up_spare(self, connection: sqlite3.Connection) -> bool:
+        """Only while the file itself is sound. A later backup makes the copy again."""
+        if not (self._spare and self._spare.exists() and _is_sound(connection)):
+            return False
+        spares.discard(connection, self._spare)
+        return True
+
+    def _make_room_to_open(self) -> bool:
+        """Opening makes a -shm file, and nobody can delete a thread without opening."""
+        self.close()
+        with closing(sqlite3.connect(self.path)) as connection:
+            connection.execute("PRAGMA locking_mode=EXCLUSIVE")  # This mode needs no such file.
+            return self._give_up_spare(connection)
+
     def _restore(self) -> None:
+        self.close()
         self.recovery = "restored" if spares.restore(self.path) else "damaged"
         self._connect()
 
     def _connect(self) -> None:
-        saver = _open(self.path)
-        if self._spare:
-            spares.attach(saver.conn, self._spare)
-            _tune(saver.conn, "spare")
-            # SQLite drops a damaged -wal file without a word, and the latest turns with it. Asked
-            # twice, since another process's turn can land between the reads of the two files.
-            if all(self._on_spare(saver, [spares.LOST_TURNS]) for _ in range(2)):
-                raise Damage(f"{self.path.name}-wal")
-            # A process can die between an answer and its copy. A full disk puts this off.
-            with suppress(sqlite3.OperationalError):
-                for (thread,) in self._on_spare(saver, [spares.THREADS_BEHIND]):
-                    self._on_spare(saver, spares.COPY_NEW_ROWS, thread)
+        connection = sqlite3.connect(self.path, check_same_thread=False, timeout=BUSY_SECONDS)
+        saver = SqliteSaver(connection, serde=strict_serializer())
+        weakref.finalize(saver, connection.close)
+        self._savers.add(saver)
+        _prepare(saver)
+        with if_there_is_room():
+            self._attach_spare(saver)
+        # SQLite drops a damaged -wal file without a word, and the latest turns with it. Asked
+        # twice, since another process's turn can land between the reads of the two files.
+        if all(self._on_spare(saver, [spares.LOST_TURNS]) for _ in range(2)):
+            raise Damage(f"{self.path.name}-wal")
+        # A process can die between an answer and its copy. A full disk puts this off.
+        with suppress(sqlite3.OperationalError):
+            for (thread,) in self._on_spare(saver, [spares.THREADS_BEHIND]):
+                self._on_spare(saver, spares.COPY_NEW_ROWS, thread)
+            self._attach_spare(saver)
         self.saver = self._saver = saver
         self.sql = sql_of(saver)
         self._inode = self.path.stat().st_ino
 
+    def _attach_spare(self, saver: SqliteSaver) -> None:
+        with saver.lock:
+            if not self._spare or spares.is_attached(saver.conn) or not self.path.exists():
+                return
+            # A new copy must not take the room that a deletion has just freed.
+            needed = 3 * self.path.stat().st_size
+            if self._spare.exists() or shutil.disk_usage(self.path.parent).free > needed:
+                spares.attach(saver.conn, self._spare)
+                _tune(saver.conn, "spare")
+
     def _on_spare(self, saver: SqliteSaver, statements: list[str], thread: str = "") -> list[Any]:
         """Run statements as one transaction, and return the last one's rows."""
-        if self._spare is None:
-            return []
         connection, values = saver.conn, {"thread": thread}
+        if self._spare and self._spare.exists():
+            self._attach_spare(saver)  # A copy that missed a deletion would bring the thread back.
         with saver.lock:
+            if not (self._spare and spares.is_attached(connection)):
+                return []
             try:
                 if self._spare.exists():
                     with connection:
@@ -146,18 +232,13 @@ class SqliteStore:
             except sqlite3.DatabaseError as error:
                 if not is_damage(error) or not _is_sound(connection):
                     raise
-            if self.path.exists():
-                logging.getLogger(__name__).warning("A damaged spare copy is being made again.")
-                spares.attach(connection, self._spare, afresh=True)
-                _tune(connection, "spare")
+            logging.getLogger(__name__).warning("A damaged spare copy is being made again.")
+            spares.discard(connection, self._spare)
         return []
 
 
-def _open(path: Path) -> SqliteSaver:
-    connection = sqlite3.connect(path, check_same_thread=False, timeout=BUSY_SECONDS)
-    saver = SqliteSaver(connection, serde=strict_serializer())
-    weakref.finalize(saver, connection.close)
-    sql = sqlite_sql(connection, saver.lock)
+def _prepare(saver: SqliteSaver) -> None:
+    sql = sql_of(saver)
     tables = {row[0] for row in sql("SELECT name FROM sqlite_master WHERE type = 'table'", ())}
     # Both before the first write: such a file is not ours to change.
     if "threadglass_format" in tables:
@@ -167,10 +248,15 @@ def _open(path: Path) -> SqliteSaver:
             "This is another program's database: it has no LangGraph checkpoints, only: {tables}.",
             tables=", ".join(sorted(tables)[:8]),
         )
-    _tune(connection, "main")
+    _tune(saver.conn, "main")
     saver.setup()
     create_tables(sql)
-    return saver
+
+
+def _delete_rows(connection: sqlite3.Connection, thread: str) -> None:
+    with connection:
+        for table, column in _THREAD_COLUMNS.items():
+            connection.execute(f"DELETE FROM main.{table} WHERE {column} = ?", (thread,))
 
 
 def _tune(connection: sqlite3.Connection, schema: str) -> None:

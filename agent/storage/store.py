@@ -29,6 +29,9 @@ class Store(Protocol):
 
     def size(self, scope: str) -> int: ...
 
+    def thread_size(self, thread: str) -> int:
+        """About what a copy of the thread would add to `size`."""
+
     def back_up(self, thread: str) -> None: ...
 
     def erasing(self, thread: str) -> AbstractContextManager[object]:

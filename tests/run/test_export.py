@@ -6,6 +6,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from agent.models.offline.model import OfflineChatModel
 from agent.run.export import thread_json, workspace_file
 from agent.run.workspace import Workspace, open_store
+from agent.values import Message
 from tests.models.fake_provider import order_fault
 from tests.run.chat import (
     ANSWER,
@@ -45,7 +46,7 @@ def test_a_workspace_opens_in_the_stock_saver_and_holds_nobody_else(any_host, tm
 
 def test_a_thread_as_openai_json(sqlite_workspace):
     say(sqlite_workspace, "Где заказ 1042?")
-    text = thread_json(stored(sqlite_workspace))
+    text = thread_json(stored(sqlite_workspace)).decode()
     question, call, result, answer = messages = json.loads(text)["messages"]
 
     assert "Где заказ" in text
@@ -55,3 +56,8 @@ def test_a_thread_as_openai_json(sqlite_workspace):
         "arguments": '{"order_id":"1042"}',
     }
     assert (result["role"], answer["role"], order_fault(messages)) == ("tool", "assistant", None)
+
+
+def test_half_an_emoji_survives_the_export():
+    exported = thread_json([Message("1", "user", "cut \ud83d")]).decode()
+    assert json.loads(exported)["messages"][0]["content"] == "cut \ud83d"

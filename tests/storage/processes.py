@@ -14,9 +14,14 @@ from agent.storage.ledger import Ledger
 from agent.storage.sqlite import SqliteStore
 from tests.run.chat import NAME, PATIENCE, say
 
-# Forked from a server that has done the slow imports once, and that holds no connection.
-context = multiprocessing.get_context("forkserver")
-context.set_forkserver_preload([__name__, "agent.storage.postgres", "pytest"])
+if "forkserver" in multiprocessing.get_all_start_methods():
+    # Forked from a server that has done the slow imports once, and that holds no connection.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "agent.storage.postgres", "pytest"])
+else:
+    context = multiprocessing.get_context("spawn")
+# On Windows SIGTERM cannot be caught either.
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 tokens.wait_for_vocabulary()
 
 
@@ -28,7 +33,7 @@ def start(work, *arguments):
 
 def was_killed(process):
     process.join(PATIENCE)
-    assert process.exitcode in (0, -signal.SIGKILL)
+    assert process.exitcode in (0, KILL if os.name == "nt" else -KILL)
     return process.exitcode != 0
 
 
@@ -90,4 +95,4 @@ def die_after(location, texts):
 
 
 def _die(*_, **__):
-    os.kill(os.getpid(), signal.SIGKILL)
+    os.kill(os.getpid(), KILL)
