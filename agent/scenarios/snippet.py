@@ -3,9 +3,10 @@
 import json
 import textwrap
 
-from ..models.providers import ModelChoice
+from ..models.providers import ModelChoice, provider_id
 from ..policies.source import middleware_source
 from ..policies.spec import parse_policy
+from ..problems import Problem
 from ..run.graph import BLIND_CUT, SYSTEM_PROMPT
 from .files import User
 
@@ -64,7 +65,7 @@ def agent_source(user: User, model: ModelChoice, file: str) -> str:
         body = [f"model = OfflineChatModel({window})"]
     else:
         imports.append("from langchain.chat_models import init_chat_model")
-        body = [f"model = init_chat_model({_literal(model.name)})"]
+        body = [f"model = init_chat_model({_literal(_langchain_name(model))})"]
     if user.mistake == "blind-cut":
         imports += _BLIND_CUT_IMPORTS
         middleware.append("blind_cut")
@@ -81,6 +82,16 @@ def agent_source(user: User, model: ModelChoice, file: str) -> str:
     if first := next(filter(None, user.lines), None):
         body.append(f"\nprint(say({_literal(first)}))")
     return "\n".join([*_merged(imports), "", *body]).rstrip() + "\n"
+
+
+def _langchain_name(model: ModelChoice) -> str:
+    """LangChain calls Gemini `google_genai`, and takes no bare name for a compatible server."""
+    try:
+        provider = provider_id(model)
+    except Problem:
+        return model.name
+    prefix, _, rest = model.name.strip().partition(":")
+    return f"{provider}:{rest if prefix.lower() in (provider, 'gemini') else model.name.strip()}"
 
 
 def _literal(text: str) -> str:
