@@ -1,20 +1,33 @@
 """Small bar charts in plain HTML. A charting library would cost more than the turn it shows."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 from agent.storage.ledger import Turn
 
 from .language import _, number
-from .markup import link, tag, text
+from .markup import escape, link, tag, text
 from .messages import about, token_count
 from .visitor import Spot
 
 _LABELLED = 12
-_ROOMY = 6
 
 
 def bar(share: float, classes: str = "") -> str:
     return tag("i", classes, style=f"height:{max(100 * share, 3):.0f}%")
+
+
+def _label(parts: Sequence[str]) -> str:
+    """The style sheet shows as many of the parts as the bar is wide enough for."""
+    lengths = accumulate(map(len, parts))
+    return tag(
+        "span",
+        "label",
+        (
+            tag("span", "", escape(part), style=f"--characters:{length}")
+            for part, length in zip(parts, lengths, strict=True)
+        ),
+    )
 
 
 def tokens_per_turn(target: str, turns: Sequence[Turn], shown: int) -> str:
@@ -23,18 +36,18 @@ def tokens_per_turn(target: str, turns: Sequence[Turn], shown: int) -> str:
     for turn in turns:
         title = _("Turn {turn}", turn=turn.number)
         title += f": {token_count(turn.tokens_sent, turn.estimated)}"
-        label = number(turn.tokens_sent) if len(turns) <= _LABELLED else ""
+        label = [number(turn.tokens_sent)] if len(turns) <= _LABELLED else []
         if turn.summary_tokens:
             title += " " + _("+ {cost} for a summary", cost=number(turn.summary_tokens))
-            label += f"+Σ{number(turn.summary_tokens)}" if len(turns) <= _ROOMY else " Σ"
+            label += ["+Σ", number(turn.summary_tokens)] if label else ["Σ"]
         if turn.status == "failed":
-            label = "✕"
+            label = ["✕"]
         columns.append(
             link(
                 target,
                 Spot(turn.number),
                 "bar",
-                text("", label),
+                _label(label),
                 tag("span", "track", bar(turn.tokens_sent / top)),
                 title=title,
                 aria_label=title,

@@ -1,9 +1,11 @@
 const STORED_ID = "threadglass.visitor";
-// A presentation clicker sends Page Down and Page Up.
-const KEYS = {
-  ArrowRight: "forward", PageDown: "forward", " ": "forward",
-  ArrowLeft: "back", PageUp: "back", Home: "reset", Enter: "next", Escape: "leave",
-};
+const PHONE = matchMedia("(max-width: 640px)");
+const CONTROLS = "button, summary, a[href], input";
+// What a step changes, on a page of columns and on the State page.
+const RESULTS = ".exchange, .cards .changed";
+// Where Streamlit writes English of its own.
+const BUILT_IN = `[data-testid="stFileUploaderDropzone"], [data-testid="InputInstructions"],
+  [data-testid="stTooltipErrorContent"], [role="listbox"]`;
 
 export default function ({ data, setStateValue, setTriggerValue }) {
   let stored = "";
@@ -18,23 +20,27 @@ export default function ({ data, setStateValue, setTriggerValue }) {
   document.documentElement.classList.toggle("projector", data.projector);
 
   const onClick = (event) => {
+    const shown = event.target.closest("[data-show]")?.dataset.show;
+    if (shown) document.querySelector(shown).scrollIntoView({ block: "center" });
     const button = event.target.closest("[data-go]");
     if (!button) return;
-    if (event.detail === 0) keepFocus(button);
+    if (event.detail === 0 && button === document.activeElement) keepFocus(button);
     setTriggerValue("go", JSON.parse(decodeURIComponent(button.dataset.go)));
-  };
-  const onKey = (event) => {
-    if (!data.projector || !KEYS[event.key] || event.altKey || event.metaKey) return;
-    event.preventDefault();
-    document.activeElement.blur();
-    document.querySelector(`.st-key-${KEYS[event.key]} button`)?.click();
   };
 
   // This function runs again whenever its data changes.
   window.threadglassListeners?.abort();
   const { signal } = (window.threadglassListeners = new AbortController());
   document.addEventListener("click", onClick, { signal });
-  document.addEventListener("keydown", onKey, { signal });
+  followSteps(signal);
+  if (data.texts) translate(data.texts, signal);
+  if (data.projector) listenToKeys(signal);
+}
+
+function watchPage(onChange, signal) {
+  const observer = new MutationObserver(onChange);
+  observer.observe(document.body, { childList: true, characterData: true, subtree: true });
+  signal.addEventListener("abort", () => observer.disconnect());
 }
 
 // The answer to a click replaces the button, which would send a keyboard back to the top.
@@ -46,4 +52,76 @@ function keepFocus(button) {
     observer.disconnect();
   });
   observer.observe(panel, { childList: true, subtree: true });
+}
+
+function listenToKeys(signal) {
+  const onKey = (event) => {
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    const focused = event.target;
+    if (["Enter", " "].includes(event.key) && focused.matches(CONTROLS)) {
+      // A switch is a checkbox, which by itself acts on Space only.
+      if (event.key === "Enter" && focused.type === "checkbox") focused.click();
+      return;
+    }
+    // With Num Lock off, the keypad's arrows have codes of their own.
+    const key = [...document.querySelectorAll("kbd[data-codes]")].find(({ dataset }) =>
+      dataset.codes.split(" ").some((code) => code === event.code || code === event.key),
+    );
+    if (!key) return;
+    event.preventDefault();
+    focused.blur();
+    if (!event.repeat) [...document.querySelectorAll(key.dataset.control)].at(-1)?.click();
+  };
+  document.addEventListener("keydown", onKey, { signal });
+  // Community Cloud shows the app in a frame, which gets no keys until it has the focus.
+  window.focus();
+  window.frameElement?.ownerDocument.addEventListener("keydown", onKey, { signal });
+}
+
+// On a phone, Step and Play bring what they changed into view, until the visitor takes over.
+function followSteps(signal) {
+  const results = () => [...document.querySelectorAll(RESULTS)];
+  let before = null;
+  const onClick = ({ target }) => {
+    const steps = PHONE.matches && target.closest(".st-key-transport");
+    before = steps ? new Map(results().map((result, at) => [at, result.textContent])) : null;
+  };
+  document.addEventListener("click", onClick, { signal });
+  for (const gesture of ["wheel", "touchmove"]) {
+    document.addEventListener(gesture, () => (before = null), { signal, passive: true });
+  }
+  watchPage(() => {
+    if (!before) return;
+    const changed = results().find((result, at) => result.textContent !== before.get(at));
+    changed?.scrollIntoView({ block: "nearest" });
+  }, signal);
+}
+
+function translate(texts, signal) {
+  const originals = new Map();
+  const translated = (english) => {
+    for (const [source, target] of Object.entries(texts)) {
+      const [start, end] = source.split("{value}");
+      if (english === source) return target;
+      if (end !== undefined && english.startsWith(start) && english.endsWith(end)) {
+        return target.split("{value}").join(english.slice(start.length, english.length - end.length));
+      }
+    }
+    return english;
+  };
+  const swap = () => {
+    for (const node of originals.keys()) if (!node.isConnected) originals.delete(node);
+    for (const place of document.querySelectorAll(BUILT_IN)) {
+      const walker = document.createTreeWalker(place, NodeFilter.SHOW_TEXT);
+      for (let node; (node = walker.nextNode()); ) {
+        const text = translated(node.data);
+        if (text === node.data) continue;
+        originals.set(node, node.data);
+        node.data = text;
+      }
+    }
+  };
+  swap();
+  watchPage(swap, signal);
+  signal.addEventListener("abort", () => originals.forEach((text, node) => (node.data = text)));
 }

@@ -1,4 +1,4 @@
-"""The one piece of script in the browser: the visitor's id, clicks in our HTML, and keys."""
+"""The one piece of script in the browser: the visitor's id, clicks, keys and scrolling."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,6 +7,7 @@ import streamlit as st
 from streamlit.errors import StreamlitAPIException
 
 from . import visitor
+from .built_in_texts import built_in_texts
 from .visitor import Spot
 
 _SCRIPT = Path(__file__).with_name("bridge.js").read_text(encoding="utf-8")
@@ -31,6 +32,7 @@ def mount() -> None:
             "visitor": session.visitor if session.returning else None,
             "language": session.language,
             "projector": session.projector,
+            "texts": None if session.language == "en" else built_in_texts(),
         },
         on_visitor_change=lambda: None,
         on_go_change=_go,

@@ -1,22 +1,21 @@
 """The instructor's tools: links, scenario files and the projector."""
 
-from urllib.parse import urlencode
+import re
 
 import streamlit as st
 
 from agent.problems import Problem
-from agent.run.view import view_thread
 from agent.scenarios.bench import Bench, conversation_as_scenario
 from agent.scenarios.files import read_scenario, write_scenario
-from agent.scenarios.links import decode_link, encode_link
 
 from . import visitor
 from .guard import guarded, showing_faults
+from .keys import Key, key_bar
 from .language import _
-from .markup import draw, draw_notices, text
+from .markup import draw, draw_notices, note, text
 from .model_form import model_name
+from .share_link import open_link, share_link
 from .stage import HOME, Stage
-from .visitor import Spot
 
 
 def current_bench(stage: Stage, default: str, *, played: bool) -> Bench:
@@ -25,7 +24,7 @@ def current_bench(stage: Stage, default: str, *, played: bool) -> Bench:
     with stage.workspace.editing:
         token = st.query_params.get("share")
         if token is not None:
-            guarded(_open_link)(stage, token)
+            guarded(open_link)(stage, token)
             del st.query_params["share"]  # A reload must not start it over.
         bench = stage.bench()
         if bench is None:
@@ -44,11 +43,14 @@ def share_menu(stage: Stage, bench: Bench) -> None:
         return
     with menu, st.container(width=420):
         with showing_faults():
-            st.code(_link(stage, bench), language=None)
+            link, omissions = share_link(stage, bench)
+            st.code(link, language=None)
+            draw(note("warning", omission) for omission in omissions)
         st.caption(
             _(
                 "The link replays this scenario, with these users and policies, in the recipient's"
-                " own workspace. It holds no key and nothing that you said."
+                " own workspace, and opens this turn, step and tab. It holds no key, nothing that"
+                " you said or guessed, and no facts that you chose to watch."
             )
             if bench.source
             else _(
@@ -60,7 +62,7 @@ def share_menu(stage: Stage, bench: Bench) -> None:
                 st.download_button(
                     _("Save as a scenario"),
                     write_scenario(conversation_as_scenario(stage.workspace, bench)),
-                    "scenario.toml",
+                    _file_name(bench),
                     "application/toml",
                     icon=":material/download:",
                     on_click="ignore",
@@ -84,8 +86,10 @@ def projector_title(title: str) -> None:
     draw(text("name", title), text("dim", model_name()), classes="seat")
 
 
-def leave_projector() -> None:
+def leave_projector(*page_keys: Key, tabs: bool = True) -> None:
+    """The way out, and the bar that lists the keys."""
     st.button(_("Leave"), key="leave", icon=":material/close:", on_click=_project, args=(False,))
+    key_bar(*page_keys, tabs=tabs)
 
 
 def _project(on: bool) -> None:
@@ -95,23 +99,9 @@ def _project(on: bool) -> None:
         st.query_params.pop("projector", None)
 
 
-def _link(stage: Stage, bench: Bench) -> str:
-    spots = {}
-    for seat in bench.seats:
-        spot = visitor.spot(seat.key)
-        steps = view_thread(stage.workspace, seat.memory, seat.thread, spot.turn, []).steps
-        by_checkpoint = (at for at, step in enumerate(steps) if step.checkpoint == spot.choice)
-        spots[seat.key] = (spot.turn, next(by_checkpoint, spot.step))
-    query = urlencode({"lang": visitor.session().language, "share": encode_link(bench, spots)})
-    return f"{st.context.url or ''}?{query}"
-
-
-def _open_link(stage: Stage, token: str) -> None:
-    session = visitor.session()
-    bench, spots = decode_link(token, session.language if session.chose_language else None)
-    session.language, session.chose_language = bench.language, True
-    stage.open(bench, bench.position)
-    session.spots |= {key: Spot(*spot) for key, spot in spots.items()}
+def _file_name(bench: Bench) -> str:
+    words = re.findall(r"\w+", bench.source or bench.title.removesuffix(".toml").lower())
+    return "-".join([*words[:8], "scenario"]) + ".toml"
 
 
 def _load_file() -> None:

@@ -3,8 +3,10 @@
 from functools import partial
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from agent.scenarios.bench import Bench
+from agent.scenarios.progress import emptied_at, moments
 
 from . import visitor
 from .guard import guarded
@@ -16,20 +18,21 @@ from .visitor import Spot
 
 def transport(stage: Stage, bench: Bench) -> None:
     playing = stage.workspace.playing is not None
-    st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=guarded(stage.reset))
-    if visitor.session().projector:
-        turn_pages = partial(guarded(_turn_pages), stage)
-        st.button(_("Back"), key="back", icon=":material/west:", on_click=turn_pages, args=(-1,))
-        st.button(_("Step"), key="forward", icon=":material/east:", on_click=turn_pages, args=(1,))
-    else:
-        st.button(
-            _("Step"),
-            key="step",
-            type="primary",
-            icon=":material/skip_next:",
-            disabled=bench.is_finished or playing,
-            on_click=guarded(stage.step),
-        )
+    with transport_bar():
+        st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=guarded(stage.reset))
+        if visitor.session().projector:
+            move = partial(guarded(_move), stage)
+            st.button(_("Back"), key="back", icon=":material/west:", on_click=move, args=(-1,))
+            st.button(_("Step"), key="forward", icon=":material/east:", on_click=move, args=(1,))
+        else:
+            st.button(
+                _("Step"),
+                key="step",
+                type="primary",
+                icon=":material/skip_next:",
+                disabled=bench.is_finished or playing,
+                on_click=guarded(stage.step),
+            )
         st.button(
             _("Pause") if playing else _("Play"),
             key="play",
@@ -37,18 +40,40 @@ def transport(stage: Stage, bench: Bench) -> None:
             disabled=bench.is_finished and not playing,
             on_click=guarded(stage.play_or_pause),
         )
-    progress = f"{bench.position}/{len(bench.beats)}"
-    st.html(tag("div", "tg progress", text("dim", progress)), width="content")
+        progress = f"{bench.position}/{len(bench.beats)}"
+        st.html(tag("div", "tg progress", text("dim", progress)), width="content")
 
 
-def _turn_pages(stage: Stage, by: int) -> None:
-    """Move every column a turn back or forward. Past the newest turn, forward is Step."""
-    bench, moved = stage.bench(), False
-    for seat in bench.seats if bench else ():
-        last = stage.workspace.memory(seat.memory).ledger.last_turn(seat.thread)
-        newest = last.number if last else 1
-        shown = visitor.spot(seat.key).turn or newest
-        moved |= shown < newest
-        visitor.session().spots[seat.key] = Spot(min(max(shown + by, 1), newest))
-    if by > 0 and not moved:
+def transport_bar() -> DeltaGenerator:
+    """On a phone it stays at the bottom of the screen."""
+    return st.container(
+        key="transport",
+        horizontal=True,
+        vertical_alignment="center",
+        gap="xsmall",
+        width="content",
+        wrap=False,
+    )
+
+
+def _move(stage: Stage, by: int) -> None:
+    """Show every column at the previous or the next moment. Past the newest, forward is Step."""
+    bench = stage.bench()
+    if bench is None:
+        return
+    timeline = moments(stage.workspace, bench)
+    shown = [visitor.spot(seat.key).turn for seat in bench.seats]
+    reached = sum(
+        all(turn is None or then <= turn for then, turn in zip(moment, shown, strict=True))
+        for moment in timeline
+    )
+    wanted = reached - 1 + by
+    if wanted >= len(timeline):
         stage.step()
+    elif wanted >= 0:
+        for seat, turn in zip(bench.seats, timeline[wanted], strict=True):
+            visitor.session().spots[seat.key] = Spot(None if wanted == len(timeline) - 1 else turn)
+    elif emptied_at(bench) is not None:
+        visitor.tell(
+            "info", _("What was in memory before the restart is gone. Reset plays it again.")
+        )

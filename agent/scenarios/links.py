@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, ValidationError
 
@@ -15,8 +15,10 @@ from .files import MAX_USERS, Language, Scenario, Strict, User, built_in
 _MAX_BYTES = 20_000
 _Position = Annotated[int, Field(ge=0, le=1_000_000)]
 
-Spot = tuple[int | None, int | None]
-"""The turn and the step that a column shows. `None` follows the newest."""
+Tab = Literal["stored", "sent", "returned"]
+TABS: tuple[Tab, ...] = get_args(Tab)
+Spot = tuple[_Position | None, _Position | None] | tuple[_Position, _Position | None, Tab]
+"""The turn, the step and perhaps the tab that a column shows. `None` follows the newest."""
 
 
 class _Column(Strict):
@@ -26,7 +28,7 @@ class _Column(Strict):
     memory: MemoryKind = "sqlite"
     mistake: Mistake | None = None
     origin: int | None = Field(default=None, ge=0)
-    spot: tuple[_Position | None, _Position | None] = (None, None)
+    spot: Spot = (None, None)
 
 
 class _Link(Strict):

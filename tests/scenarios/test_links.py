@@ -107,3 +107,9 @@ def test_a_python_file_is_not_put_in_a_link():
     bench.seats[0].policy = "pin+own.py:trim"
     with pytest.raises(Problem, match="cannot name a Python file"):
         encode_link(bench, {})
+
+
+def test_a_link_carries_the_open_tab():
+    bench = Bench.named("trim", "en")
+    _, spots = decode_link(encode_link(bench, {bench.seats[0].key: (4, 1, "returned")}))
+    assert list(spots.values()) == [(4, 1, "returned")]
