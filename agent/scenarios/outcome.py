@@ -12,17 +12,22 @@ from ..storage.ledger import Turn
 from ..values import ModelCall, Step
 from .bench import Bench
 from .files import built_in
+from .progress import progress
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    name: str
+    thread: str
     facts: list[str]
     """What the scenario watches for this user."""
     turns: list[Turn]
     steps: list[list[Step]]
     """Of each turn."""
-    went_off_script: bool = False
-    """Whether the thread also holds typed lines, which are not among `turns`."""
+    thread_steps: list[Step]
+    """Up to the last of those turns, whoever spoke."""
+    was_interrupted: bool
+    """Whether a line from outside the scenario came before that last turn."""
 
     @property
     def replies(self) -> list[str]:
@@ -38,14 +43,26 @@ class Outcome:
         return [call for step in self._all_steps for call in step.calls or ()]
 
     @property
+    def unanswered(self) -> list[tuple[int, Problem | None]]:
+        """Each such turn, and why it failed. One that was cut off has no cause."""
+        return [
+            (turn.number, Problem.from_data(turn.problem) if turn.problem else None)
+            for turn in self.turns
+            if turn.status != "answered"
+        ]
+
+    @property
     def failure(self) -> tuple[int, Problem] | None:
         """The first, with its turn."""
-        failed = ((t.number, Problem.from_data(t.problem)) for t in self.turns if t.problem)
-        return next(failed, None)
+        return next(((turn, problem) for turn, problem in self.unanswered if problem), None)
 
     @property
     def violations(self) -> list[Violation]:
-        return [v for call in self.calls if call.purpose == "reply" for v in violations(call.sent)]
+        requests = [call.sent for call in self.calls if call.purpose == "reply"]
+        # No checkpoint follows a rejected call, but the one before it holds what was sent.
+        for steps in self.steps:
+            requests += [step.after for step in steps[-1:] if "model" in step.next_nodes]
+        return [violation for sent in requests for violation in violations(sent)]
 
     @property
     def totals(self) -> list[int]:
@@ -58,8 +75,12 @@ class Outcome:
     def answered_with(self, fact: str, turn: int = -1) -> bool:
         return any(mentions(reply, fact) for reply in self.replies[turn:][:1])
 
+    def last_sent(self, fact: str) -> bool:
+        """Whether the last call was sent it, whatever the model made of that."""
+        return any(mentions(m.full_text, fact) for call in self.calls[-1:] for m in call.sent)
+
     def trace(self, fact: str) -> Trace:
-        return follow(fact, self._all_steps)
+        return follow(fact, self.thread_steps)
 
     def holding(self, fact: str) -> tuple[int, int]:
         """How many steps' checkpoints hold it, of how many."""
@@ -72,24 +93,31 @@ class Outcome:
 
 
 def outcomes(workspace: Workspace, bench: Bench) -> list[Outcome] | None:
-    """One for each of the built-in scenario's users, unless one is gone or never spoke."""
+    """One for each of the built-in scenario's users, unless a user or a line is missing."""
     found = []
     for origin, user in enumerate(built_in(bench.source or "", bench.language).users):
         seat = next((seat for seat in bench.seats if seat.origin == origin), None)
         if seat is None:
             return None
+        thread = progress(workspace, bench, seat)
+        own = [number for number, line in thread.played.items() if line.seat is seat]
+        if not own or not thread.is_whole:
+            return None
         memory = workspace.memory(seat.memory)
         history = memory.history()
-        every_turn = memory.ledger.turns(seat.thread)
-        scripted = [turn for turn in every_turn if turn.scripted]
-        turns = [turn for turn in scripted if turn.text in user.lines]
-        # A column that was moved onto another's thread after it played has said nothing there.
-        sharing = [other for other in bench.seats if other.thread == seat.thread]
-        due = sum(bool(line) for other in sharing for line in other.lines)
-        if not turns or (len(sharing) > 1 and len(scripted) < due):
-            return None
-        steps = [memory.steps(seat.thread, turn, history) for turn in turns]
-        found.append(Outcome(user.watch, turns, steps, len(scripted) < len(every_turn)))
+        turns = [turn for turn in thread.turns if turn.number <= own[-1]]
+        steps = {turn.number: memory.steps(seat.thread, turn, history) for turn in turns}
+        found.append(
+            Outcome(
+                name=seat.name,
+                thread=seat.thread,
+                facts=user.watch,
+                turns=[turn for turn in turns if turn.number in own],
+                steps=[steps[number] for number in own],
+                thread_steps=[step for of_turn in steps.values() for step in of_turn],
+                was_interrupted=not steps.keys() <= thread.played.keys(),
+            )
+        )
     return found
 
 

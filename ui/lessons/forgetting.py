@@ -7,13 +7,13 @@ from ..explanations import status_text
 from ..language import _, number
 from ..messages import token_count
 from .lesson import (
+    YES,
     Lesson,
     Reveal,
+    about_user,
     answer,
     failure,
     is_yes,
-    left,
-    right,
     stored_counts,
     total,
     yes_or_no,
@@ -25,14 +25,16 @@ def forgetting_lessons() -> list[Lesson]:
         Lesson(
             "cost",
             _(
-                "Every stored message is sent, and paid for, at every call. The left thread keeps"
-                " everything and the right one keeps six messages. The offline model's context"
-                " window is set to 150 tokens here."
+                "Every stored message is sent, and paid for, at every call. Thread anna-1 keeps"
+                " everything, and anna-2 keeps six messages. The offline model's context window is"
+                " set to 150 tokens here."
             ),
-            _("The left conversation gets twice as long. What happens to its total cost?"),
+            _("The conversation in anna-1 gets twice as long. What happens to its total cost?"),
             (_("It doubles"), _("It more than triples")),
             _cost,
             _("Each turn costs more than the last, so the total grows quadratically."),
+            expected=1,
+            intends=lambda _who, problem: "context window" in str(problem),
         ),
         Lesson(
             "trim",
@@ -48,6 +50,8 @@ def forgetting_lessons() -> list[Lesson]:
                 "Trimming needs no model call, and cannot tell a name from small talk. Open"
                 " “Returned”: a remove-all marker, then the messages to keep."
             ),
+            expected=1,
+            holds_despite=("policy", "lines"),
         ),
         Lesson(
             "summarize",
@@ -59,6 +63,7 @@ def forgetting_lessons() -> list[Lesson]:
             yes_or_no(),
             _summarize,
             _("A summary keeps what its writer found important, and costs a call of its own."),
+            expected=YES,
         ),
         Lesson(
             "payback",
@@ -70,10 +75,11 @@ def forgetting_lessons() -> list[Lesson]:
             (_("At once"), _("A few turns later"), _("It never does")),
             _payback,
             _("A summary is an investment: it is worth it only if the conversation goes on."),
+            expected=1,
         ),
         Lesson(
             "choice",
-            _("The same short conversation twice: trimmed on the left, summarized on the right."),
+            _("The same short conversation twice: trimmed in anna-1, summarized in anna-2."),
             _("Which one costs fewer tokens in all?"),
             (_("Trimming"), _("Summarizing")),
             _choice,
@@ -81,6 +87,7 @@ def forgetting_lessons() -> list[Lesson]:
                 "Trim when only the last few turns matter. Summarize when early facts do. To decide"
                 " on your own conversations, open Compare."
             ),
+            expected=0,
         ),
     ]
 
@@ -91,10 +98,10 @@ def fates(who: Outcome) -> str:
 
 def _cost(whole: Outcome, trimmed: Outcome) -> Reveal:
     totals = [turn.tokens_so_far for turn in whole.turns if turn.tokens_sent]
-    findings, verdict = [left(_ending(whole)), right(_ending(trimmed))], None
+    findings, verdict = [about_user(who, _ending(who)) for who in (whole, trimmed)], None
     if half := len(totals) // 2:
         growth = totals[2 * half - 1] / totals[half - 1]
-        verdict = int(growth > 3)
+        verdict = 1 if growth > 3 else 0 if round(growth) == 2 else None
         grown = _(
             "By turn {half}: {first}. By turn {whole}: {second}, or {growth} times as much.",
             half=half,
@@ -126,7 +133,10 @@ def _summarize(anna: Outcome) -> Reveal:
 
 def _payback(whole: Outcome, summarized: Outcome) -> Reveal:
     turn, cut = payback_turn(whole, summarized), summarized.first_cut
-    verdict = 2 if turn is None or cut is None else int(turn > cut.turn)
+    if cut is None:
+        return Reveal(None, [_summary(summarized)])
+    # A conversation that ends too soon does not show that a summary never pays.
+    verdict = None if turn is None else int(turn > cut.turn)
     paid = (
         _("It had paid for itself by turn {turn}.", turn=turn)
         if turn
@@ -139,8 +149,8 @@ def _payback(whole: Outcome, summarized: Outcome) -> Reveal:
 
 def _choice(trimmed: Outcome, summarized: Outcome) -> Reveal:
     findings = [
-        side(_("Tokens in all: {total}.", total=total(who)) + " " + fates(who))
-        for side, who in ((left, trimmed), (right, summarized))
+        about_user(who, _("Tokens in all: {total}.", total=total(who)) + " " + fates(who))
+        for who in (trimmed, summarized)
     ]
     return Reveal(is_yes(trimmed.totals[-1] <= summarized.totals[-1]), findings)
 

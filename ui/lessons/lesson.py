@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from agent.problems import Problem
+from agent.scenarios.bench import Bench
 from agent.scenarios.outcome import Outcome
 
 from ..language import _, number, worded
@@ -28,8 +30,22 @@ class Lesson:
     reveal: Callable[..., Reveal]
     """Takes one `Outcome` for each of the scenario's users."""
     moral: str
+    expected: int
+    """The option that the moral explains."""
     fix: Mapping[str, object] = field(default_factory=dict)
     """The change to the last user that cures a mistake."""
+    expected_mended: int | None = None
+    intends: Callable[[Outcome, Problem], bool] | None = None
+    """Whether a failed turn is the one that the lesson sets out to show."""
+    holds_despite: tuple[str, ...] = ()
+    """The kinds of `evidence.changes` that leave its question meaningful."""
+
+    def is_mended(self, bench: Bench) -> bool:
+        last = bench.seats[-1]
+        return bool(self.fix) and all(getattr(last, k) == value for k, value in self.fix.items())
+
+
+YES, NO = 0, 1
 
 
 def yes_or_no() -> tuple[str, str]:
@@ -37,7 +53,7 @@ def yes_or_no() -> tuple[str, str]:
 
 
 def is_yes(outcome: bool) -> int:
-    return 0 if outcome else 1
+    return YES if outcome else NO
 
 
 def answer(who: Outcome, turn: int = -1) -> str:
@@ -65,9 +81,5 @@ def total(who: Outcome) -> str:
     return about(who.turns[-1].estimated) + number(who.totals[-1])
 
 
-def left(sentence: str) -> str:
-    return _("On the left. {sentence}", sentence=sentence)
-
-
-def right(sentence: str) -> str:
-    return _("On the right. {sentence}", sentence=sentence)
+def about_user(who: Outcome, sentence: str) -> str:
+    return f"{who.name}, {who.thread}. {sentence}"

@@ -3,7 +3,7 @@
 from agent.scenarios.outcome import Outcome
 
 from ..language import _, ngettext
-from .lesson import Lesson, Reveal, answer, is_yes, left, right, stored_counts, yes_or_no
+from .lesson import NO, Lesson, Reveal, about_user, answer, is_yes, stored_counts, yes_or_no
 
 
 def memory_lessons() -> list[Lesson]:
@@ -18,6 +18,7 @@ def memory_lessons() -> list[Lesson]:
             yes_or_no(),
             _no_memory,
             _("Memory is a list of messages that somebody has to store and send again."),
+            expected=NO,
         ),
         Lesson(
             "checkpointer",
@@ -29,6 +30,7 @@ def memory_lessons() -> list[Lesson]:
             ("1", "2", "4"),
             _checkpointer,
             _("You send one new message. The checkpointer supplies the rest."),
+            expected=2,
         ),
         Lesson(
             "isolation",
@@ -40,6 +42,7 @@ def memory_lessons() -> list[Lesson]:
             yes_or_no(),
             _isolation,
             _("The thread_id is all that keeps conversations apart."),
+            expected=NO,
         ),
         Lesson(
             "new-thread",
@@ -51,6 +54,7 @@ def memory_lessons() -> list[Lesson]:
                 "A checkpointer remembers a thread, not a person. Memory across threads is another"
                 " mechanism: LangGraph's Store."
             ),
+            expected=NO,
         ),
         Lesson(
             "restart",
@@ -65,6 +69,7 @@ def memory_lessons() -> list[Lesson]:
                 "The two agents differ by one argument, checkpointer. For Postgres, pass a"
                 " PostgresSaver there and change nothing else."
             ),
+            expected=2,
         ),
     ]
 
@@ -81,6 +86,7 @@ def own_history_lesson() -> Lesson:
         (_("The thread_id and the question"), _("The whole history")),
         _own_history,
         _("Here the history is yours to read, cut, summarize and take to another provider."),
+        expected=1,
     )
 
 
@@ -98,23 +104,27 @@ def _checkpointer(anna: Outcome) -> Reveal:
 
 def _isolation(anna: Outcome, boris: Outcome) -> Reveal:
     leaked = boris.answered_with(anna.facts[0])
-    return Reveal(is_yes(leaked), [right(answer(boris)), left(answer(anna))])
+    return Reveal(is_yes(leaked), _answers(boris, anna))
 
 
 def _new_thread(first: Outcome, second: Outcome) -> Reveal:
     known = second.answered_with(second.facts[0])
-    return Reveal(is_yes(known), [left(answer(first)), right(answer(second))])
+    return Reveal(is_yes(known), _answers(first, second))
 
 
 def _restart(anna: Outcome, boris: Outcome) -> Reveal:
-    lost = [not user.answered_with(user.facts[0]) for user in (anna, boris)]
-    return Reveal(2 * lost[0] + lost[1], [left(answer(anna)), right(answer(boris))])
+    lost = [not user.last_sent(user.facts[0]) for user in (anna, boris)]
+    return Reveal(2 * lost[0] + lost[1], _answers(anna, boris))
 
 
 def _own_history(anna: Outcome) -> Reveal:
     sent = anna.calls[-1].sent if anna.calls else ()
     is_whole = any(message.text == anna.turns[0].text for message in sent)
     return Reveal(1 if is_whole else None, [_last_request(anna)])
+
+
+def _answers(*users: Outcome) -> list[str]:
+    return [about_user(who, answer(who)) for who in users]
 
 
 def _last_request(who: Outcome) -> str:

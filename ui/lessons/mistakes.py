@@ -1,11 +1,23 @@
 """Four mistakes to make and mend, and three pitfalls."""
 
+from agent.problems import Problem
 from agent.scenarios.outcome import Outcome
 
 from ..explanations import reason_text, violation_text
 from ..language import _
 from .forgetting import fates
-from .lesson import Lesson, Reveal, answer, failure, is_yes, left, right, stored_counts, yes_or_no
+from .lesson import (
+    NO,
+    YES,
+    Lesson,
+    Reveal,
+    about_user,
+    answer,
+    failure,
+    is_yes,
+    stored_counts,
+    yes_or_no,
+)
 
 
 def mistake_lessons() -> list[Lesson]:
@@ -17,7 +29,10 @@ def mistake_lessons() -> list[Lesson]:
             (_("It answers, and remembers"), _("It answers, and forgets"), _("An error")),
             _no_thread_id,
             _("The fix: pass a config with a thread_id to every call."),
+            expected=2,
             fix={"mistake": None},
+            expected_mended=0,
+            intends=lambda _who, problem: "thread_id" in str(problem),
         ),
         Lesson(
             "one-thread",
@@ -26,7 +41,9 @@ def mistake_lessons() -> list[Lesson]:
             yes_or_no(),
             _one_thread,
             _("The fix: give every conversation its own thread_id."),
+            expected=YES,
             fix={"thread": "boris-1"},
+            expected_mended=NO,
         ),
         Lesson(
             "resend",
@@ -41,7 +58,9 @@ def mistake_lessons() -> list[Lesson]:
                 "Plain dicts have no ids, so each is stored as new; messages that keep their ids"
                 " would be merged. The fix: send only the new message."
             ),
+            expected=2,
             fix={"mistake": None},
+            expected_mended=0,
         ),
         Lesson(
             "blind-cut",
@@ -53,7 +72,10 @@ def mistake_lessons() -> list[Lesson]:
             yes_or_no(),
             _blind_cut,
             _("The fix: cut only before a user message, so a call and its results go together."),
+            expected=NO,
             fix={"mistake": None, "policy": "trim:messages=4"},
+            expected_mended=YES,
+            intends=_is_rejected_history,
         ),
     ]
 
@@ -70,44 +92,52 @@ def pitfall_lessons() -> list[Lesson]:
                 "Trimming changes only the newest checkpoint: page back to turn 1 and see. To erase"
                 " the text, delete the thread and vacuum the file, as Reset does."
             ),
+            expected=YES,
         ),
         Lesson(
             "long-tool-turn",
             _(
-                "A popular trimmer takes the last six messages, then skips to a user message. It"
-                " is on the left. Anna's request takes three rounds of tool calls: seven messages"
-                " in one turn."
+                "A popular trimmer takes the last six messages, then skips to a user message."
+                " Thread anna-1 has it. Anna's request takes three rounds of tool calls: seven"
+                " messages in one turn."
             ),
             _("What will that trimmer do?"),
             (_("Let the turn finish"), _("Crash")),
             _long_tool_turn,
             _("A trimmer must keep the current turn whole, even over its limit."),
+            expected=1,
+            intends=lambda _who, problem: "IndexError" in str(problem),
         ),
         Lesson(
             "summarizer-input",
             _(
                 "By default, SummarizationMiddleware shows the summarizer only the last 4,000"
-                " tokens of what it replaces. The left thread has that default, the right one has"
-                " no limit, and both fire at 6,000."
+                " tokens of what it replaces. Thread anna-1 has that default, anna-2 has no limit,"
+                " and both fire at 6,000."
             ),
-            _("Anna gives her name first. Will it reach the summary on the left?"),
+            _("Anna gives her name first. Will it reach the summary in anna-1?"),
             yes_or_no(),
             _summarizer_input,
             _("Set trim_tokens_to_summarize=None, or keep the trigger below that limit."),
+            expected=NO,
         ),
     ]
 
 
 def _no_thread_id(anna: Outcome) -> Reveal:
-    return Reveal(2 if anna.failure else is_yes(anna.answered_with(anna.facts[0])), [answer(anna)])
+    return Reveal(2 if anna.failure else is_yes(anna.last_sent(anna.facts[0])), [answer(anna)])
 
 
 def _one_thread(anna: Outcome, boris: Outcome) -> Reveal:
-    return Reveal(is_yes(boris.answered_with(anna.facts[0])), [right(answer(boris))])
+    return Reveal(is_yes(boris.answered_with(anna.facts[0])), [about_user(boris, answer(boris))])
 
 
 def _resend(anna: Outcome) -> Reveal:
     return Reveal({6: 0, 9: 1, 12: 2}.get(anna.stored[-1]), [stored_counts(anna)])
+
+
+def _is_rejected_history(who: Outcome, problem: Problem) -> bool:
+    return bool(who.violations) and "rejected the request" in str(problem)
 
 
 def _blind_cut(anna: Outcome) -> Reveal:
@@ -126,11 +156,20 @@ def _old_checkpoints(anna: Outcome) -> Reveal:
 
 
 def _long_tool_turn(naive: Outcome, careful: Outcome) -> Reveal:
-    findings = [left(failure(naive)), right(f"{failure(careful)} {stored_counts(careful)}")]
+    findings = [
+        about_user(naive, failure(naive)),
+        about_user(careful, f"{failure(careful)} {stored_counts(careful)}"),
+    ]
     return Reveal(int(naive.failure is not None), findings)
 
 
 def _summarizer_input(limited: Outcome, unlimited: Outcome) -> Reveal:
+    if limited.first_cut is None:
+        return Reveal(None, [_("No summary was written.")])
     reason = limited.trace(limited.facts[0]).reason
     cause = " " + _("The cause: {reason}.", reason=reason_text(reason)) if reason else ""
-    return Reveal(is_yes(not reason), [left(fates(limited) + cause), right(answer(unlimited))])
+    findings = [
+        about_user(limited, fates(limited) + cause),
+        about_user(unlimited, answer(unlimited)),
+    ]
+    return Reveal(is_yes(not reason), findings)

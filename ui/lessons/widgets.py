@@ -1,5 +1,6 @@
 """The parts of the lessons page."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -7,20 +8,24 @@ import streamlit as st
 
 from agent.scenarios import player
 from agent.scenarios.bench import Bench
-from agent.scenarios.outcome import outcomes
 from agent.scenarios.snippet import agent_source
 
 from .. import visitor
 from ..guard import guarded
+from ..keys import Key, letter, widget
 from ..language import _
-from ..markup import draw, note, tag, text
+from ..markup import draw, note, text
 from ..model_form import model_menu
 from ..sharing import current_bench, leave_projector, projector_title, share_menu
 from ..shell import page_file
 from ..stage import HOME, LESSONS, tell_kept
 from ..transport import transport
+from .evidence import as_taught
 from .lesson import Lesson
 from .path import lessons, title
+from .reveal import draw_reveal
+
+_GUESS_KEYS = "ABCD"
 
 
 @dataclass
@@ -41,7 +46,7 @@ def current_lesson() -> tuple[Lesson, Bench]:
 
 def toolbar(lesson: Lesson, bench: Bench) -> None:
     language, names = visitor.session().language, list(lessons())
-    following = names[names.index(lesson.scenario) + 1 :]
+    at = names.index(lesson.scenario)
     projector = visitor.session().projector
     with st.container(
         key="toolbar",
@@ -51,7 +56,7 @@ def toolbar(lesson: Lesson, bench: Bench) -> None:
         wrap=not projector,
     ):
         if projector:
-            projector_title(f"{names.index(lesson.scenario) + 1}. {bench.title}")
+            projector_title(f"{at + 1}. {bench.title}")
         else:
             st.selectbox(
                 _("Lesson"),
@@ -61,14 +66,21 @@ def toolbar(lesson: Lesson, bench: Bench) -> None:
                 **visitor.bound_menu(f"lesson-{language}", names, lesson.scenario, guarded(_open)),
             )
         transport(LESSONS, bench)
+        if projector:
+            st.button(
+                _("Previous lesson"),
+                key="previous",
+                disabled=at == 0,
+                on_click=guarded(lambda: _open(names[at - 1])),
+            )
         st.button(
             _("Next lesson"),
             key="next",
-            disabled=not following,
-            on_click=guarded(lambda: _open(following[0])),
+            disabled=at == len(names) - 1,
+            on_click=guarded(lambda: _open(names[at + 1])),
         )
         if projector:
-            leave_projector()
+            leave_projector(*_keys(lesson, bench))
         else:
             st.space("stretch")
             model_menu(LESSONS, bench)
@@ -78,37 +90,28 @@ def toolbar(lesson: Lesson, bench: Bench) -> None:
 def guide(lesson: Lesson, bench: Bench, is_busy: bool) -> None:
     """The lesson's text, the guess, and once its lines are played, the reveal."""
     projector, is_over = visitor.session().projector, bench.is_finished and not is_busy
-    guesses = visitor.page_state(_Guesses).by_lesson
-    guess = guesses.get(lesson.scenario)
-    draw(text("", lesson.text, "p"), classes="lesson")
-    is_fixed = bool(lesson.fix) and all(
-        getattr(bench.seats[-1], name) == value for name, value in lesson.fix.items()
-    )
+    # The projector has room for the text or for the reveal.
+    draw("" if projector and is_over else text("", lesson.text, "p"), classes="lesson")
     if lesson.fix:
         switch = guarded(partial(_switch_mistake, lesson))
-        st.toggle(_("Make the mistake"), **visitor.bound("mistake", not is_fixed, switch))
-    if bench.restart_after and not projector:
+        is_made = not lesson.is_mended(bench)
+        st.toggle(_("Make the mistake"), **visitor.bound("mistake", is_made, switch))
+    if bench.restart_after:
         st.button(
-            _("Restart"), icon=":material/power_settings_new:", on_click=guarded(LESSONS.restart)
+            _("Restart"),
+            key="restart",
+            icon=":material/power_settings_new:",
+            on_click=guarded(LESSONS.restart),
         )
     if bench.position and bench.beats[bench.position - 1] is None:
         draw(note("info", _("Restarted: the savers were dropped and opened again.")))
     draw(text("", lesson.question, "b"), classes="lesson")
+    guesses = visitor.page_state(_Guesses).by_lesson
+    guess = guesses.get(lesson.scenario)
     if not is_over:
-        st.pills(
-            _("Your guess"),
-            range(len(lesson.options)),
-            format_func=lesson.options.__getitem__,
-            label_visibility="collapsed",
-            **visitor.bound_choice(
-                f"guess-{lesson.scenario}-{visitor.session().language}",
-                guess,
-                partial(guesses.__setitem__, lesson.scenario),
-            ),
-        )
-        st.caption(_("Guess, then press Step or Play."))
-    else:
-        _reveal(lesson, bench, None if is_fixed else guess)
+        _ask_for_guess(lesson, guess, partial(guesses.__setitem__, lesson.scenario))
+    elif not draw_reveal(lesson, bench, guess):
+        st.button(_("Start it again"), on_click=guarded(partial(_open, lesson.scenario)))
     if not projector and st.button(
         _("Open in Threads"), type="tertiary", icon=":material/open_in_new:"
     ):
@@ -125,32 +128,39 @@ def code(bench: Bench) -> None:
         tab.code(agent_source(seat, model, bench.source or "memory"))
 
 
-def _reveal(lesson: Lesson, bench: Bench, guess: int | None) -> None:
-    played = outcomes(LESSONS.workspace, bench)
-    if played is None:
-        draw(note("info", _("The lesson's threads have changed, so there is nothing to reveal.")))
-        st.button(_("Start it again"), on_click=guarded(partial(_open, lesson.scenario)))
-        return
-    reveal = lesson.reveal(*played)
-    findings = list(reveal.findings)
-    if any(user.went_off_script for user in played):
-        findings.append(
-            _("Your own lines are not listed here, but they may have changed the result.")
+def _ask_for_guess(lesson: Lesson, guess: int | None, choose: visitor.OnChange) -> None:
+    if visitor.session().projector:
+        # Pills are walked with the arrow keys, which step here.
+        for at, (sign, option) in enumerate(zip(_GUESS_KEYS, lesson.options, strict=False)):
+            st.button(
+                f"`{sign}` {option}",
+                key=f"guess-{sign}",
+                type="primary" if at == guess else "secondary",
+                on_click=partial(choose, at),
+            )
+    else:
+        key = f"guess-{lesson.scenario}-{visitor.session().language}"
+        st.pills(
+            _("Your guess"),
+            range(len(lesson.options)),
+            format_func=lesson.options.__getitem__,
+            label_visibility="collapsed",
+            **visitor.bound_choice(key, guess, choose),
         )
-    verdict = _("None of the options came true.")
-    if reveal.right is not None:
-        verdict = lesson.options[reveal.right]
-    if guess is not None and guess == reveal.right:
-        verdict += " — " + _("you guessed it")
-    elif guess is not None:
-        verdict += " — " + _("your guess was “{guess}”", guess=lesson.options[guess])
-    draw(
-        text("verdict", verdict, "div"),
-        reveal.chart,
-        tag("ul", "", (text("", finding, "li") for finding in findings)),
-        text("moral", lesson.moral, "p"),
-        classes="reveal",
-    )
+    st.caption(_("Guess, then press Step or Play."))
+
+
+def _keys(lesson: Lesson, bench: Bench) -> Iterator[Key]:
+    if not bench.is_finished:
+        *others, last = _GUESS_KEYS[: len(lesson.options)]
+        yield from (letter(sign, f"guess-{sign}") for sign in others)
+        yield letter(last, f"guess-{last}", _("guess"))
+    if lesson.fix:
+        yield letter("M", "mistake", _("mistake"))
+    if bench.restart_after:
+        yield letter("R", "restart", _("restart"))
+    yield Key("Backspace", "Backspace", widget("previous"), _("previous lesson"))
+    yield Key("Enter", "Enter", widget("next"), _("next lesson"))
 
 
 def _open(scenario: str) -> None:
@@ -158,7 +168,5 @@ def _open(scenario: str) -> None:
 
 
 def _switch_mistake(lesson: Lesson, on: bool) -> None:
-    bench = Bench.named(lesson.scenario, visitor.session().language)
-    if not on:
-        bench.change(bench.seats[-1].key, **lesson.fix)
+    bench = as_taught(lesson, visitor.session().language, mended=not on)
     LESSONS.open(bench, len(bench.beats))

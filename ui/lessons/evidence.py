@@ -1,0 +1,59 @@
+"""Whether a run can answer its lesson's question."""
+
+from collections.abc import Iterator
+
+from agent.policies.spec import parse_policy
+from agent.scenarios.bench import Bench
+from agent.scenarios.files import Language
+from agent.scenarios.outcome import Outcome
+
+from ..language import _, worded
+from .lesson import Lesson, about_user
+
+
+def as_taught(lesson: Lesson, language: Language, *, mended: bool) -> Bench:
+    taught = Bench.named(lesson.scenario, language)
+    if mended:
+        taught.change(taught.seats[-1].key, **lesson.fix)
+    return taught
+
+
+def changes(bench: Bench, taught: Bench, played: list[Outcome] | None) -> dict[str, str]:
+    """How the run departs from the lesson: a sentence for each kind of departure."""
+    seats = [next((s for s in bench.seats if s.origin == t.origin), None) for t in taught.seats]
+    found = {}
+    for at, (seat, original) in enumerate(zip(seats, taught.seats, strict=True)):
+        if seat is None:
+            return {"users": _("{name} has been deleted.", name=original.name)}
+        sharing = [other is not None and other.thread == seat.thread for other in seats]
+        if sharing != [other.thread == original.thread for other in taught.seats]:
+            found["thread"] = _("A changed thread_id has joined or parted the lesson's threads.")
+        if seat.memory != original.memory:
+            found["memory"] = _("The memory of {thread} was changed.", thread=seat.thread)
+        used = {seat.policy, *(turn.policy for turn in (played[at].turns if played else ()))}
+        policies = {str(parse_policy(spec, allow_files=True)) for spec in used}
+        if policies != {str(parse_policy(original.policy))} or seat.mistake != original.mistake:
+            found["policy"] = _("The policy of {thread} was changed.", thread=seat.thread)
+        if played and played[at].was_interrupted:
+            found["lines"] = _(
+                "Lines of your own came among the lesson's in {thread}.", thread=seat.thread
+            )
+    if bench.context_window != taught.context_window:
+        found["window"] = _("The context window was changed.")
+    calls = (call for who in played or () for call in who.calls)
+    if len({call.model for call in calls}) > 1:
+        found["model"] = _("The model was changed on the way.")
+    return found
+
+
+def failures(lesson: Lesson, played: list[Outcome]) -> Iterator[str]:
+    """Each user's first turn that went unanswered, unless the lesson is about that failure."""
+    for who in played:
+        for number, problem in who.unanswered:
+            if problem is None:
+                yield about_user(who, _("Turn {turn} is unfinished.", turn=number))
+                break
+            if not (lesson.intends and lesson.intends(who, problem)):
+                failed = _("Turn {turn} failed. {cause}", turn=number, cause=worded(problem))
+                yield about_user(who, failed)
+                break

@@ -1,0 +1,59 @@
+"""The answer to a lesson's question, or why this run gives none."""
+
+from agent.scenarios.bench import Bench
+from agent.scenarios.outcome import outcomes
+
+from ..language import _
+from ..markup import draw, tag, text
+from ..stage import LESSONS
+from .evidence import as_taught, changes, failures
+from .lesson import Lesson
+
+
+def draw_reveal(lesson: Lesson, bench: Bench, guess: int | None) -> bool:
+    """Says whether the run could be judged."""
+    is_mended = lesson.is_mended(bench)
+    played = outcomes(LESSONS.workspace, bench)
+    changed = changes(bench, as_taught(lesson, bench.language, mended=is_mended), played)
+    obstacles = [sentence for kind, sentence in changed.items() if kind not in lesson.holds_despite]
+    if played:
+        obstacles += failures(lesson, played)
+    elif not obstacles:
+        obstacles.append(_("The threads do not hold all of the lesson's lines."))
+    if obstacles or not played:
+        _draw(text("no-verdict", _("No verdict for this run"), "div"), _listed(obstacles))
+        return False
+
+    reveal = lesson.reveal(*played)
+    findings = [*reveal.findings, *changed.values()]
+    if reveal.right is None:
+        headline = text("no-verdict", _("This run bears out none of the options"), "div")
+    else:
+        headline = text("verdict", _verdict(lesson, reveal.right, guess, is_mended), "div")
+    is_expected = reveal.right == (lesson.expected_mended if is_mended else lesson.expected)
+    if not is_expected and not changed:
+        findings.append(_("This is not the result that the lesson was written for."))
+    # The moral explains the lesson's own result, and may be untrue of any other.
+    has_moral = is_expected and "policy" not in changed
+    moral = text("moral", lesson.moral, "p") if has_moral else ""
+    _draw(headline, moral, reveal.chart, _listed(findings))
+    return True
+
+
+def _verdict(lesson: Lesson, right: int, guess: int | None, is_mended: bool) -> str:
+    verdict = lesson.options[right]
+    if guess is None or is_mended:
+        return verdict
+    if guess == right:
+        return f"{verdict} — " + _("you guessed it")
+    return f"{verdict} — " + _("your guess was “{guess}”", guess=lesson.options[guess])
+
+
+def _listed(sentences: list[str]) -> str:
+    return tag("ul", "", (text("", sentence, "li") for sentence in sentences))
+
+
+def _draw(*content: str) -> None:
+    # On a phone the columns push the reveal off the screen, and this leads back to it.
+    shortcut = tag("button", "to-reveal", text("", "↑ " + _("Answer")), data_show=".reveal")
+    draw(*content, shortcut, classes="reveal")
