@@ -1,125 +1,130 @@
 """The State page: a support ticket's card, as it passes through a real graph."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import streamlit as st
-from langgraph.checkpoint.memory import InMemorySaver
 
 from agent import settings
-from agent.history.reader import History
-from agent.models.failures import explain
+from agent.problems import Problem
 from agent.run.request import check_text
-from agent.tickets.card import card_schema, state_source
-from agent.tickets.graph import EDGES, build_ticket_graph
+from agent.tickets.card import state_source
 from agent.tickets.nodes import MAX_DRAFTS
-from agent.values import INPUT_NODE, Step
+from agent.tickets.run import TicketRun
+from agent.tickets.ticket import Ticket, load_ticket, save_ticket
+from agent.values import Step
 
 from . import visitor
 from .guard import guarded
+from .keys import letter
 from .language import _
-from .markup import draw, escape, tag, text
-from .messages import prose
-from .model_form import model_menu
+from .markup import draw, draw_notices, note, text
+from .model_form import model_menu, model_name
 from .sharing import enter_projector, leave_projector
 from .shell import keep_refreshing
-from .steps import strip, value_text
+from .steps import strip
+from .ticket_card import cards, graph_picture
+from .transport import transport_bar
 from .visitor import Spot, bound
 
 PLAY_SECONDS = 1.5
+_REFRESH_SECONDS = 0.5
 _TARGET = "ticket"
 
 
 @dataclass
-class Ticket:
-    request: str | None = None
-    reducer: bool = True
-    raw_documents: bool = True
-    saver: InMemorySaver | None = None
+class _Page:
+    run: TicketRun | None = None
     ran_with: object = None
+    refused: tuple[str, Problem] | None = None
+    """A request that cannot run, and why. It stays in its box until it is mended."""
     next_step_at: float | None = None
     """While it plays."""
 
 
-def request_form(ticket: Ticket) -> None:
-    def choose(name: str) -> Any:
-        return lambda value: setattr(ticket, name, value)
-
-    def ask(request: str) -> None:
-        ticket.request = check_text(request, settings.limits().message_chars)
-        _show(0)
-
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.text_input(
-            _("Request"),
-            icon=":material/support_agent:",
-            label_visibility="collapsed",
-            **bound("request", _request(ticket), guarded(ask)),
-        )
-        st.toggle(_("Reducer on zametki"), **bound("reducer", ticket.reducer, choose("reducer")))
-        raw = bound("raw", ticket.raw_documents, choose("raw_documents"))
-        st.toggle(_("Raw data in dokumenty"), **raw)
-        model_menu()
-
-
-def ticket_steps(ticket: Ticket) -> list[Step]:
-    """Run the graph if its settings have changed, and read its checkpoints."""
-    session = visitor.session()
-    wanted = (
-        _request(ticket),
-        ticket.reducer,
-        ticket.raw_documents,
-        session.language,
-        session.model,
-    )
-    if ticket.saver is None or ticket.ran_with != wanted:
-        ticket.saver, ticket.ran_with = InMemorySaver(), wanted
-        with st.spinner(_("The graph is running…")):
-            guarded(_run)(ticket)
-    return History(ticket.saver).steps("ticket")
+def state_page() -> None:
+    page, ticket = visitor.page_state(_Page), load_ticket(visitor.guest().lessons)
+    if not visitor.session().projector:
+        _request_form(page, ticket)
+    run = _current_run(page, ticket)
+    # The offline run is waited for, so that it is painted once.
+    has_ended = run.wait(10 if visitor.session().model.is_offline else 0)
+    steps = run.steps
+    at = _shown_step(page, ticket, len(steps) - 1)
+    _toolbar(page, steps, at)
+    draw_notices("page")
+    with st.container(key="ticket-status", horizontal=True, vertical_alignment="center"):
+        if not has_ended:
+            draw(note("info", _("Waiting for {model}…", model=model_name())))
+            st.button(_("Stop"), key="stop", icon=":material/stop:", on_click=run.stop)
+        elif run.problem:
+            draw(note("error", run.problem))
+            st.button(_("Retry"), key="retry", on_click=partial(setattr, page, "ran_with", None))
+    if steps:
+        _walk_through(ticket, steps[at])
+    keep_refreshing(_REFRESH_SECONDS if page.next_step_at or not has_ended else None)
 
 
-def walk_through(ticket: Ticket, steps: list[Step]) -> None:
-    if not steps:
-        st.button(_("Retry"), on_click=lambda: setattr(ticket, "ran_with", None))
-        return
-    last = len(steps) - 1
-    at = max(0, min(visitor.spot(_TARGET).step or 0, last))
-    if ticket.next_step_at and time.monotonic() >= ticket.next_step_at:
-        at = _show(min(at + 1, last))
-        ticket.next_step_at = time.monotonic() + PLAY_SECONDS if at < last else None
-    _transport(ticket, steps, at)
-    side, main = st.columns([2, 5])
-    with side:
-        draw(_graph(steps[at]), classes="graph")
-        draw((text("", point, "p") for point in _points(ticket)), classes="lesson")
-    with main:
-        draw(_cards(steps[at], list(card_schema(True, True).__annotations__)), classes="cards")
-        st.caption(_("MessagesState is a ready-made card: its messages field has a reducer."))
-        st.code(state_source(ticket.reducer, ticket.raw_documents))
-    keep_refreshing(PLAY_SECONDS / 3 if ticket.next_step_at else None)
+def _change(**fields: Any) -> None:
+    workspace = visitor.guest().lessons
+    with workspace.editing:
+        save_ticket(workspace, load_ticket(workspace).model_copy(update=fields))
 
 
 def _request(ticket: Ticket) -> str:
     return ticket.request or _("I was charged twice for my order. Please return the money.")
 
 
-def _run(ticket: Ticket) -> None:
+def _request_form(page: _Page, ticket: Ticket) -> None:
+    def ask(request: str) -> None:
+        try:
+            _change(request=check_text(request, settings.limits().message_chars))
+        except Problem as problem:
+            page.refused = (request, problem)
+        else:
+            page.refused = None
+            _show(0)
+
+    with st.container(key="ticket-form", horizontal=True, vertical_alignment="center"):
+        st.text_input(
+            _("Request"),
+            icon=":material/support_agent:",
+            label_visibility="collapsed",
+            **bound("request", page.refused[0] if page.refused else _request(ticket), guarded(ask)),
+        )
+        model_menu()
+    kept = _("Below is the last request that was accepted. A reload returns to it.")
+    draw((note("error", page.refused[1]), note("info", kept)) if page.refused else "")
+
+
+def _current_run(page: _Page, ticket: Ticket) -> TicketRun:
+    """A new one, if anything that it depends on has changed."""
     session = visitor.session()
-    model = None if session.model.is_offline else visitor.guest().home.model_for(session.model)
-    graph = build_ticket_graph(
-        model,
-        language=session.language,
-        reducer=ticket.reducer,
-        raw_documents=ticket.raw_documents,
-        checkpointer=ticket.saver,
+    wanted = (
+        ticket.model_copy(update={"request": _request(ticket), "step": 0}),
+        session.language,
+        session.model,
     )
-    try:
-        graph.invoke({"zayavka": _request(ticket)}, {"configurable": {"thread_id": "ticket"}})
-    except Exception as error:
-        raise explain(error, session.model) from None
+    if page.run is None or page.ran_with != wanted:
+        if page.run:
+            page.run.stop()
+        elif ticket != Ticket() and not session.model.is_offline:
+            visitor.tell("info", _("The ticket was kept. Its run was not, so it runs again."))
+        page.run, page.ran_with = TicketRun(*wanted, visitor.guest().home.model_for), wanted
+    return page.run
+
+
+def _shown_step(page: _Page, ticket: Ticket, last: int) -> int:
+    chosen = visitor.spot(_TARGET).step
+    chosen = ticket.step if chosen is None else chosen
+    if page.next_step_at and time.monotonic() >= page.next_step_at:
+        chosen = _show(max(0, min(chosen + 1, last)))
+        page.next_step_at = time.monotonic() + PLAY_SECONDS if chosen < last else None
+    if chosen != ticket.step:
+        guarded(_change)(step=chosen)
+    return max(0, min(chosen, last))
 
 
 def _show(step: int) -> int:
@@ -127,101 +132,78 @@ def _show(step: int) -> int:
     return step
 
 
-def _transport(ticket: Ticket, steps: list[Step], at: int) -> None:
+def _toolbar(page: _Page, steps: list[Step], at: int) -> None:
     def go(step: int, *, play: bool = False) -> None:
         _show(step)
-        ticket.next_step_at = time.monotonic() if play else None
+        page.next_step_at = time.monotonic() if play else None
 
-    is_last, playing = at == len(steps) - 1, ticket.next_step_at is not None
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=go, args=(0,))
-        st.button(_("Back"), key="back", disabled=at == 0, on_click=go, args=(at - 1,))
-        st.button(
-            _("Step"),
-            key="forward",
-            type="primary",
-            icon=":material/skip_next:",
-            disabled=is_last,
-            on_click=go,
-            args=(at + 1,),
-        )
-        st.button(
-            _("Pause") if playing else _("Play"),
-            key="play",
-            icon=":material/pause:" if playing else ":material/play_arrow:",
-            disabled=is_last,
-            on_click=lambda: go(at, play=not playing),
-        )
+    is_last, playing = at >= len(steps) - 1, page.next_step_at is not None
+    with st.container(key="toolbar", horizontal=True, vertical_alignment="center", gap="xsmall"):
+        with transport_bar():
+            st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=go, args=(0,))
+            st.button(_("Back"), key="back", disabled=at == 0, on_click=go, args=(at - 1,))
+            st.button(
+                _("Step"),
+                key="forward",
+                type="primary",
+                icon=":material/skip_next:",
+                disabled=is_last,
+                on_click=go,
+                args=(at + 1,),
+            )
+            st.button(
+                _("Pause") if playing else _("Play"),
+                key="play",
+                icon=":material/pause:" if playing else ":material/play_arrow:",
+                disabled=is_last,
+                on_click=lambda: go(at, play=not playing),
+            )
         draw(strip(_TARGET, steps, [Spot(step=n) for n in range(len(steps))], at))
-        if steps[-1].next_nodes:
-            st.button(_("Retry"), on_click=lambda: setattr(ticket, "ran_with", None))
         if visitor.session().projector:
-            leave_projector()
+            switches = letter("R", "reducer", _("reducer")), letter("D", "raw", _("raw data"))
+            leave_projector(*switches, tabs=False)
         else:
             enter_projector()
 
 
-def _graph(step: Step) -> str:
-    order = list(dict.fromkeys(node for edge in EDGES for node in edge[:2]))
-    labels = {INPUT_NODE: "START", "__end__": "END"}
-    parts = []
-    for row, node in enumerate(order):
-        current = "step" if node in step.nodes else None
-        place = f"grid-row:{2 * row + 1}"
-        parts.append(
-            tag("div", "vertex", labels.get(node, node), style=place, aria_current=current)
-        )
-    for source, target, verdict in EDGES:
-        start, end = order.index(source), order.index(target)
-        is_next = source in step.nodes and target in (step.next_nodes or ("__end__",))
-        classes = ("edge" if end > start else "loop") + " next" * is_next
-        rows = f"{2 * start + 2}" if end > start else f"{2 * end + 1} / {2 * start + 2}"
-        if is_next and verdict and verdict != step.fields_after.get("verdict"):
-            verdict = _("no tries left")
-        label = f"↓ {verdict or ''}" if end > start else f"↑ {verdict}"
-        parts.append(tag("div", classes, escape(label), style=f"grid-row:{rows}"))
-    return "".join(parts)
-
-
-def _cards(step: Step, names: list[str]) -> list[str]:
-    update = {write.field: write.value for write in step.returned}
-    titles = (
-        _("Card before"),
-        _("The input") if INPUT_NODE in step.nodes else _("{node} returned", node=step.nodes[0]),
-        _("Card after"),
-    )
-    cells = [tag("div", "", "")] + [text("head", title, "b") for title in titles]
-    for name in names:
-        changed = "changed" if name in step.changed_fields else ""
-        short = 110 if name in update else 30
-        cells += [
-            text("field-name", name, "div"),
-            _value(step.fields_before, name, "", short),
-            _value(update, name, "returned" if name in update else "blank", short),
-            _value(step.fields_after, name, changed, short),
-        ]
-    return cells
-
-
-def _value(card: Mapping[str, Any], name: str, classes: str, short: int) -> str:
-    value = card.get(name)
-    items = value if isinstance(value, list) else [] if value is None else [value]
-    bullet = "• " if isinstance(value, list) else ""
-    lines = (tag("div", "", prose(bullet + value_text(item), short=short)) for item in items)
-    return tag("div", f"value {classes}", lines, data_field=name)
-
-
-def _points(ticket: Ticket) -> list[str]:
-    return [
-        _(
+def _walk_through(ticket: Ticket, step: Step) -> None:
+    side, main = st.columns([2, 5])
+    with side:
+        draw(graph_picture(step), classes="graph")
+        point = _(
             "State is one card that all nodes share. A node returns only what it changed. The"
             " verdict dorabotat sends the draft back, up to {n} drafts in all.",
             n=MAX_DRAFTS,
-        ),
-        _("zametki has a reducer, so each node's note is added to the list.")
-        if ticket.reducer
-        else _("zametki has no reducer, so each node's note overwrites the list."),
-        _("dokumenty is raw data: the drafter quotes it, and the checker checks against it.")
-        if ticket.raw_documents
-        else _("dokumenty is a finished sentence: there is nothing to quote or to check against."),
-    ]
+        )
+        draw(text("", point, "p"), classes="lesson")
+    with main, st.container(gap="xsmall"):
+        _switches(ticket)
+        draw(cards(step), classes="cards")
+        st.caption(_("MessagesState is a ready-made card: its messages field has a reducer."))
+        if not visitor.session().projector:
+            st.code(state_source(ticket.reducer, ticket.raw_documents))
+
+
+def _switches(ticket: Ticket) -> None:
+    """Each with what its present position means."""
+    notes, documents = st.columns(2)
+    with notes, st.container(gap=None):
+        switch = guarded(lambda on: _change(reducer=on))
+        st.toggle(_("Reducer on zametki"), **bound("reducer", ticket.reducer, switch))
+        point = (
+            _("zametki has a reducer, so each node's note is added to the list.")
+            if ticket.reducer
+            else _("zametki has no reducer, so each node's note overwrites the list.")
+        )
+        draw(text("", point, "p"), classes="point")
+    with documents, st.container(gap=None):
+        switch = guarded(lambda on: _change(raw_documents=on))
+        st.toggle(_("Raw data in dokumenty"), **bound("raw", ticket.raw_documents, switch))
+        point = (
+            _("dokumenty is raw data: the drafter quotes it, and the checker checks against it.")
+            if ticket.raw_documents
+            else _(
+                "dokumenty is a finished sentence: there is nothing to quote or to check against."
+            )
+        )
+        draw(text("", point, "p"), classes="point")
