@@ -1,76 +1,93 @@
 """From messages as a file gives them to conversations that can be replayed."""
 
 import re
+import sys
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from itertools import pairwise
+from typing import TypeVar
 
 from ...problems import Problem
-from ...values import Message, Role, ToolCall
+from ...values import Message, ToolCall
 from .conversation import Conversation, Transcript
 from .notes import Notes, at_line, excerpt
 
-MAX_MESSAGES = 200_000
+T = TypeVar("T")
+
+MAX_MESSAGES, PUBLIC_MESSAGES = 200_000, 100_000
+# A record of tiny values, such as `[],[],`, takes thirty times its size to hold.
+MAX_MARKS, PUBLIC_MARKS = 3_000_000, 500_000
+PUBLIC_MESSAGE_MB = 4
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-@dataclass(slots=True)
-class Entry:
-    """A message whose ids may still be absent or reused."""
-
-    line: int
-    role: Role
-    text: str = ""
-    calls: list[ToolCall] = field(default_factory=list)
-    call_id: str = ""
-    name: str = ""
-    summary: Literal["summarization", "pin"] | None = None
 
 
 @dataclass(slots=True)
 class Draft:
     line: int
     name: str
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[tuple[int, list[Message]]] = field(default_factory=list)
+    """Each message's line and parts. The ids of calls may still be absent or reused."""
+    reply: list[Message] | None = None
+    """The parts of the assistant's message, while only tool results have followed it."""
+
+    @property
+    def last_role(self) -> str | None:
+        return self.entries[-1][1][0].role if self.entries else None
 
 
-def too_many(line: int) -> Problem:
-    cause = Problem("There are over {limit} messages. Split the file.", limit=MAX_MESSAGES)
-    return at_line(line, cause)
+def drained(items: list[T]) -> Iterator[T]:
+    """Empties the list on the way, so that what is made of it can take its room."""
+    items.reverse()
+    while items:
+        yield items.pop()
 
 
 class Assembly:
-    """Collects what a reader finds."""
+    """Collects what a reader finds, within the limits."""
 
-    def __init__(self, pause: Callable[[], None]) -> None:
+    def __init__(self, pause: Callable[[], None], *, public: bool) -> None:
         self.pause = pause
         self.notes = Notes()
         self.formats: dict[str, None] = {}
+        self.max_marks = PUBLIC_MARKS if public else MAX_MARKS
+        self._max_messages = PUBLIC_MESSAGES if public else MAX_MESSAGES
+        self._max_length = PUBLIC_MESSAGE_MB * 1_000_000 if public else sys.maxsize
         self._drafts: list[Draft] = []
         self._size = 0
 
+    def check_count(self, line: int, count: int) -> None:
+        self.pause()
+        if count > (limit := self._max_messages):
+            cause = Problem("There are over {limit} messages. Split the file.", limit=limit)
+            raise at_line(line, cause)
+
+    def check_length(self, line: int, length: int) -> None:
+        if length > self._max_length:
+            raise at_line(line, Problem("A message is over {limit} MB.", limit=PUBLIC_MESSAGE_MB))
+
     def start(self, line: int, name: str = "") -> Draft:
-        if len(self._drafts) == MAX_MESSAGES:
-            raise too_many(line)
+        self.check_count(line, len(self._drafts) + 1)
         self._drafts.append(Draft(line, name or str(len(self._drafts) + 1)))
         return self._drafts[-1]
 
-    def add(self, draft: Draft, entry: Entry, *, continues: bool = False) -> None:
-        """With `continues`, the entry holds calls that belong to the assistant message before."""
-        self.pause()
-        self._size += 1
-        if self._size > MAX_MESSAGES:
-            raise too_many(entry.line)
-        if continues and draft.entries and draft.entries[-1].role == "assistant":
-            draft.entries[-1].calls += entry.calls
-        else:
-            draft.entries.append(entry)
+    def add(self, draft: Draft, line: int, message: Message, *, joins: bool = False) -> None:
+        """With `joins`, or with the same id, it is one more part of the assistant's message."""
+        self._size += max(1, len(message.tool_calls))
+        self.check_count(line, self._size)
+        self.check_length(line, len(message.text))
+        joins |= bool(draft.reply and message.id and message.id == draft.reply[0].id)
+        if joins and draft.reply and message.role == "assistant":
+            draft.reply.append(message)
+            return
+        draft.entries.append((line, parts := [message]))
+        if message.role != "tool":
+            draft.reply = parts if message.role == "assistant" else None
 
     def finish(self, default_format: str) -> Transcript:
         # A conversation with nothing to replay stays, so that the others keep their positions.
-        conversations = tuple(map(self._conversation, self._drafts))
+        conversations = tuple(map(self._conversation, drained(self._drafts)))
         if not any(conversation.messages for conversation in conversations):
             raise Problem("No messages were found.")
         found = ", ".join(self.formats) or default_format
@@ -78,18 +95,17 @@ class Assembly:
 
     def _conversation(self, draft: Draft) -> Conversation:
         messages: list[Message] = []
-        waiting = _Round([], 0, draft.line)
-        for entry in draft.entries:
+        waiting = _Round((), 0, draft.line)
+        for line, parts in drained(draft.entries):
             self.pause()
-            line, number = entry.line, len(messages) + 1
+            entry, number, call_id = _joined(parts), len(messages) + 1, None
             calls: tuple[ToolCall, ...] = ()
-            call_id = None
-            if entry.calls:
+            if entry.tool_calls:
                 self._note_unanswered(waiting)
-                waiting = _Round(entry.calls, number, line)
+                waiting = _Round(entry.tool_calls, number, line)
                 calls = tuple(
                     ToolCall(*(self._clean(part, line) for part in (c.id, c.name, c.arguments)))
-                    for c in waiting.calls
+                    for c in waiting.unanswered.values()
                 )
             elif entry.role == "tool":
                 if not (call := waiting.answer(entry)):
@@ -97,17 +113,22 @@ class Assembly:
                     continue
                 call_id = self._clean(call.id, line)
             elif not entry.text.strip():
+                if entry.thinking:
+                    continue  # Reasoning that no other part of its reply joined.
                 self.notes.add(line, Problem("A message is empty."))
-            message = Message(
-                id=f"m{number}",
-                role=entry.role,
-                text=self._clean(entry.text, line),
-                tool_calls=calls,
-                tool_call_id=call_id,
-                name=self._clean(entry.name, line) or None,
-                summary=entry.summary,
+            text, name = self._clean(entry.text, line), self._clean(entry.name or "", line) or None
+            messages.append(
+                Message(
+                    f"m{number}",
+                    entry.role,
+                    text,
+                    calls,
+                    call_id,
+                    name,
+                    entry.summary,
+                    thinking=entry.thinking,
+                )
             )
-            messages.append(message)
         if messages and not messages[-1].tool_calls:
             self._note_unanswered(waiting)
         if all(message.role != "assistant" for message in messages):
@@ -126,10 +147,21 @@ class Assembly:
         return text
 
 
+def _joined(parts: list[Message]) -> Message:
+    if len(parts) == 1:
+        return parts[0]
+    # A log of a streamed reply may repeat on each line what came before.
+    texts = [*filter(None, (part.text for part in parts)), ""]
+    text = "\n".join(this for this, later in pairwise(texts) if not later.startswith(this))
+    calls = {call if call.id else id(call): call for part in parts for call in part.tool_calls}
+    thinking = next((part.thinking for part in reversed(parts) if part.thinking), None)
+    return replace(parts[0], text=text, tool_calls=tuple(calls.values()), thinking=thinking)
+
+
 class _Round:
     """The calls of one assistant message, waiting for their results."""
 
-    def __init__(self, recorded: list[ToolCall], number: int, line: int) -> None:
+    def __init__(self, recorded: tuple[ToolCall, ...], number: int, line: int) -> None:
         self.line = line
         self.unanswered: dict[str, ToolCall] = {}
         self._queues: defaultdict[tuple[str, str], deque[str]] = defaultdict(deque)
@@ -140,12 +172,11 @@ class _Round:
             self.unanswered[call_id] = replace(call, id=call_id)
             for key in (("id", call.id), ("name", call.name), ("any", "")):
                 self._queues[key].append(call_id)
-        self.calls = tuple(self.unanswered.values())
 
-    def answer(self, result: Entry) -> ToolCall | None:
+    def answer(self, result: Message) -> ToolCall | None:
         """The first waiting call that the result can belong to."""
-        by_id = [("id", result.call_id), ("id", "")]
-        for key in by_id if result.call_id else [("name", result.name), ("any", "")]:
+        by_id = [("id", result.tool_call_id or ""), ("id", "")]
+        for key in by_id if result.tool_call_id else [("name", result.name or ""), ("any", "")]:
             queue = self._queues[key]
             while queue:
                 if call := self.unanswered.pop(queue.popleft(), None):

@@ -1,40 +1,41 @@
-"""One JSON message, in any provider's dialect.
+"""One record that holds a message: its envelope, and the names that people give its fields.
 
-LangChain's converters lose Anthropic's tool blocks, and its loader builds whatever class a file
-names, so the fields are read here, as data.
+What its content says is read by `agent.messages`.
 """
 
 import re
+from dataclasses import replace
 from typing import Any
 
-from ...messages import compact_json
+from ...messages import compact_json, read_blocks, text_of, to_message, to_tool_call
 from ...problems import Problem
-from ...values import ToolCall
-from .assembly import Assembly, Draft, Entry
-from .json_values import Fields, JsonObject, embedded
+from ...values import Message, ToolCall
+from .assembly import Assembly, Draft
+from .fields import Fields, JsonObject
+from .json_values import embedded
 from .names import ROLE_KEYS, ROLES, TEXT_KEYS, fold, role_named
 from .notes import at_line, excerpt
 
-_CALLS = ("function_call", "custom_tool_call", "tool_call", "tool_use")
-_RESULTS = ("function_call_output", "custom_tool_call_output")
-_TEXTS = ("text", "input_text", "output_text", "refusal")
-_MEDIA = re.compile(r"(?:input_|output_)?(image|audio|video|file|document)(?:_url|_file)?")
+_CONTENT_KEYS = (*TEXT_KEYS, "parts", "refusal")
+_ITEM = re.compile(r"(?:function|customtool)call(?:output)?|toolcall|tooluse")
+_PLACEHOLDER = re.compile(r"^\[(image|audio|video|file)\]$", re.MULTILINE)
 
 
 def is_message(value: Any) -> bool:
     if isinstance(value, list):
         return len(value) == 2 and isinstance(value[0], str) and fold(value[0]) in ROLES
-    if not isinstance(value, JsonObject):
+    if not isinstance(value, JsonObject) or (fields := Fields(value)).has(
+        "messages", "conversations"
+    ):
         return False
-    fields = Fields(value)
-    if fields.has("messages", "conversations"):
-        return False
-    kind = _kind(value)
+    kind, inner = _kind(value), fields.peek("message") or fields.peek("payload")
     return (
         fields.has("role", "lc")
-        or (fields.has(*ROLE_KEYS) and fields.has(*TEXT_KEYS))
-        or kind in (*_CALLS, *_RESULTS)
-        or (fold(kind) in ROLES and fields.has("data", *TEXT_KEYS))
+        or (fields.has(*ROLE_KEYS) and fields.has(*_CONTENT_KEYS))
+        or bool(_ITEM.fullmatch(kind))
+        # A log's own remarks are of type `system`, and have a subtype.
+        or (kind in ROLES and fields.has("data", *TEXT_KEYS) and not fields.has("subtype"))
+        or (isinstance(inner, JsonObject) and is_message(inner))
     )
 
 
@@ -42,185 +43,174 @@ class MessageReader:
     """Adds messages to one conversation."""
 
     def __init__(self, assembly: Assembly, draft: Draft) -> None:
-        self._assembly = assembly
-        self._notes = assembly.notes
-        self._draft = draft
+        self._assembly, self.draft = assembly, draft
 
     def read(self, value: Any, line: int) -> None:
-        if isinstance(value, Fields):
-            self._read_fields(value)
-        elif isinstance(value, JsonObject):
-            self._read_fields(Fields(value))
+        if isinstance(value, Fields | JsonObject):
+            self._read_fields(value if isinstance(value, Fields) else Fields(value))
         elif is_message(value):
             self.say(value[0], value[1], line)
         else:
-            cause = Problem(
-                "A message needs a role and a text, but this is “{text}”.",
-                text=excerpt(compact_json(value)),
-            )
+            shown = excerpt(compact_json(value))
+            cause = Problem("A message needs a role and a text, but this is “{text}”.", text=shown)
             raise at_line(line, cause)
 
     def say(self, role: str, content: Any, line: int) -> None:
-        self._add(Entry(line, role_named(role, line)), content)
+        self._add(line, Message("", role_named(role, line), ""), content)
 
-    def _read_fields(self, fields: Fields) -> None:
-        fields, kind = self._unwrap(fields)
-        if fields.has("from"):
+    def _read_fields(self, outer: Fields) -> None:
+        fields, kind = self._unwrap(outer)
+        line, role = fields.line, fields.take(*ROLE_KEYS)
+        if "from" in fields.source:
             self._assembly.formats["ShareGPT"] = None
-        role = fields.take(*ROLE_KEYS)
-        if role is None and kind in (*_CALLS, *_RESULTS):
-            self._assembly.formats["OpenAI Responses"] = None
-            self._item(fields, kind)
-        elif role is None and _holds_no_message(fields, kind):
-            self._leave_out(kind, fields.line)
+        is_item = role is None and _ITEM.fullmatch(kind)
+        if is_item or (isinstance(role, str) and _ITEM.fullmatch(fold(role))):
+            joins = self.draft.last_role == "assistant"
+            if is_item:
+                self._assembly.formats["OpenAI Responses"] = None
+                self._add(line, Message("", "assistant", ""), fields.source, joins=joins)
+                return
+            calls = self._calls(fields.take(*TEXT_KEYS) or "", line)
+            self._add(line, Message("", "assistant", "", calls), None, joins=joins)
+        elif role is None and kind not in ("", "message") and kind not in ROLES:
+            if fields.has(*TEXT_KEYS) and kind not in ("reasoning", "remove"):
+                role_named(kind, line)
+            leave_out(outer.source.get("type", kind), line, self._assembly)
             return
-        elif isinstance(role, str) and fold(role) in ("functioncall", "toolcall"):
-            calls = self._calls(fields.take(*TEXT_KEYS) or "", fields.line)
-            entry = Entry(fields.line, "assistant", calls=calls)
-            self._assembly.add(self._draft, entry, continues=True)
         else:
-            self._message(fields, kind if role is None else role)
-        fields.report_rest(self._notes)
+            # A log gives each block of a reply a line, with the reply's id inside the envelope.
+            reply = fields.take_label("id") if outer is not fields else ""
+            self._message(fields, kind if role is None else role, reply)
+        fields.report_rest(self._assembly.notes)
 
-    def _unwrap(self, fields: Fields) -> tuple[Fields, str]:
+    def _unwrap(self, outer: Fields) -> tuple[Fields, str]:
         """The message inside LangChain's or a log's envelope, and its type."""
-        kind = fields.take_label("type").casefold()
-        for key in ("kwargs", "data", "message"):
-            if isinstance(fields.peek(key), JsonObject) and not fields.has("role", "content"):
-                if key != "message":
-                    self._assembly.formats["LangChain"] = None
-                if isinstance(path := fields.take("id"), list):
-                    kind = str(path[-1]).casefold()
-                inner = Fields(fields.take(key) or fields.peek(key))
-                fields.report_rest(self._notes)
-                fields = inner
-                break
-        return fields, re.sub("(?<=.)message(chunk)?$", "", kind)
+        kind, inner = _kind(outer.source), None
+        if not outer.has("role", "content"):
+            if inner := outer.take_object("kwargs", "data"):
+                self._assembly.formats["LangChain"] = None
+                kind = fold(str((outer.take("id", of=list) or [kind])[-1]))
+            elif inner := outer.take_object("message", "payload"):
+                kind = kind if kind in ROLES else _kind(inner.source)
+        if inner:
+            outer.report_rest(self._assembly.notes)
+        return inner or outer, re.sub("(?<=.)message(chunk)?$", "", kind)
 
-    def _item(self, fields: Fields, kind: str) -> None:
-        if kind in _CALLS:
-            entry = Entry(fields.line, "assistant", calls=[self._call(fields)])
-            self._assembly.add(self._draft, entry, continues=True)
-        else:
-            call_id, name = fields.take_label("callid"), fields.take_label("name")
-            self._add(Entry(fields.line, "tool", call_id=call_id, name=name), fields.take("output"))
-
-    def _message(self, fields: Fields, role: Any) -> None:
-        line = fields.line
-        entry = Entry(line, role_named(role, line), name=fields.take_label("name", "toolname"))
-        calls = fields.take("toolcalls", "functioncall")
-        if isinstance(fields.peek("additionalkwargs"), JsonObject):
-            extras = Fields(fields.take("additionalkwargs") or fields.peek("additionalkwargs"))
-            raw_calls = extras.take("toolcalls", "functioncall")
-            calls = calls or (None if fields.peek("invalidtoolcalls") else raw_calls)
-            if (origin := extras.take("lcsource")) in ("summarization", "pin"):
-                entry.summary = origin
-            extras.report_rest(self._notes)
-        entry.calls = self._calls(calls, line) + self._calls(fields.take("invalidtoolcalls"), line)
-        if not entry.calls and not fields.has(*TEXT_KEYS, "refusal"):
+    def _message(self, fields: Fields, role_name: Any, reply: str) -> None:
+        line, role, origin = fields.line, role_named(role_name, fields.line), None
+        listed, invalid = fields.take("toolcalls", "functioncall"), fields.take("invalidtoolcalls")
+        if extras := fields.take_object("additionalkwargs"):
+            raw = extras.take("toolcalls", "functioncall")
+            listed = listed or (None if invalid else raw)
+            origin = extras.take("lcsource")
+            extras.report_rest(self._assembly.notes)
+        calls = self._calls(listed, line) + self._calls(invalid, line)
+        if not calls and not fields.has(*_CONTENT_KEYS):
             raise at_line(line, Problem("The message has no “content” field."))
-        if entry.role == "tool":
-            entry.call_id = fields.take_label("toolcallid", "callid", "tooluseid")
-        content = fields.take(*TEXT_KEYS, "refusal")
-        self._add(entry, fields.peek("content") if content is None else content)
+        call_id = fields.take_label("toolcallid", "callid", "tooluseid") if role == "tool" else None
+        content = fields.take(*_CONTENT_KEYS)
+        name = fields.take_label("name", "toolname")
+        summary = origin if origin in ("summarization", "pin") else None
+        metadata = fields.peek("responsemetadata")
+        signed = role == "assistant" and isinstance(content, list)
+        thinking = (
+            to_message({"content": content, "response_metadata": metadata}).thinking
+            if signed
+            else None
+        )
+        message = Message(reply, role, "", calls, call_id, name, summary, thinking=thinking)
+        self._add(line, message, fields.peek("content") if content is None else content)
 
-    def _add(self, entry: Entry, content: Any) -> None:
-        blocks = content if isinstance(content, list) else [content]
-        if entry.role == "tool" and not (blocks and all(map(_is_readable_block, blocks))):
-            blocks = [content if content is None else _as_text(content)]
+    def _add(self, line: int, message: Message, content: Any, *, joins: bool = False) -> None:
+        """Results among the content become messages of their own."""
+        assembly, parts = self._assembly, content if isinstance(content, list) else [content]
+        if message.role == "tool" and not (parts and all(map(_is_result_block, parts))):
+            parts = [content]
+        texts, calls = [], list(message.tool_calls)
         # LangChain keeps a provider's call blocks beside the calls that it parsed from them.
-        parsed = {call.id for call in entry.calls}
-        texts = []
-        for block in blocks:
-            kind = _kind(block)
-            if kind in ("tool_use", "tool_result"):
-                self._assembly.formats["Anthropic"] = None
-            if kind in _CALLS:
-                call = self._call(Fields(block))
-                entry.calls += [call] * (call.id not in parsed)
-            elif kind == "tool_result":
-                fields = Fields(block)
-                result = Entry(block.line, "tool", call_id=fields.take_label("tooluseid"))
-                self._add(result, fields.take("content"))
-                fields.report_rest(self._notes)
+        parsed = {call.id for call in calls}
+        for part in parts:
+            kind = _kind(part)
+            is_data = message.role == "tool" and not _is_result_block(part)
+            if is_data or not isinstance(part, JsonObject):
+                texts.append(part if part is None or isinstance(part, str) else compact_json(part))
+                continue
+            [block] = read_blocks(_either_case(part))
+            if kind in ("tooluse", "toolresult"):
+                assembly.formats["Anthropic"] = None
+            for word in _PLACEHOLDER.findall(block.text):
+                cause = Problem("An attachment was replaced by the word [{kind}].", kind=word)
+                assembly.notes.add(part.line, cause)
+            if block.call and block.kind == "call":
+                calls += [self._checked(block.call, part.line)] * (block.call.id not in parsed)
+            elif block.call:
+                if calls:  # An export keeps a whole turn, with its results, in one message.
+                    self._emit(line, message, texts, calls, joins)
+                    texts, calls, message = [], [], Message("", message.role, "")
+                result = Message("", "tool", block.text, (), block.call.id, block.call.name)
+                assembly.add(self.draft, part.line, result)
+            elif block.kind == "data" and kind.endswith("text"):
+                texts.append(text_of(part.get("text") or part.get("content")))
+            elif block.kind == "reasoning" or (block.kind == "data" and kind):
+                leave_out(part.get("type", block.kind), part.line, assembly)
             else:
-                texts.append(self._text(block, kind))
-        entry.text = "\n".join(filter(None, texts))
-        if entry.calls and entry.role != "assistant":
-            raise at_line(entry.line, Problem("Only the assistant can call tools."))
+                texts.append(block.text)
         # Blocks that were all results, or all reasoning, leave no message of their own.
-        emptied = blocks and all(_kind(block) not in ("", *_TEXTS) for block in blocks)
-        if entry.text or entry.calls or not emptied:
-            self._assembly.add(self._draft, entry)
+        if texts or calls or message.thinking or not parts:
+            self._emit(line, message, texts, calls, joins)
 
-    def _text(self, block: Any, kind: str) -> str:
-        if not isinstance(block, JsonObject):
-            return "" if block is None else _as_text(block)
-        if kind in _TEXTS or list(block) == ["text"]:
-            fields = Fields(block)
-            text = fields.take("text", "refusal", "content")
-            fields.report_rest(self._notes)
-            return "" if text is None else _as_text(text)
-        if media := _MEDIA.fullmatch(kind):
-            cause = Problem("An attachment was replaced by the word [{kind}].", kind=media[1])
-            self._notes.add(block.line, cause)
-            return f"[{media[1]}]"
-        if kind:
-            self._leave_out(kind, block.line)
-            return ""
-        return compact_json(block)
+    def _emit(
+        self, line: int, message: Message, texts: list[Any], calls: list[ToolCall], joins: bool
+    ) -> None:
+        if calls and message.role != "assistant":
+            raise at_line(line, Problem("Only the assistant can call tools."))
+        message = replace(message, text="\n".join(filter(None, texts)), tool_calls=tuple(calls))
+        self._assembly.add(self.draft, line, message, joins=joins)
 
-    def _calls(self, value: Any, line: int) -> list[ToolCall]:
+    def _calls(self, value: Any, line: int) -> tuple[ToolCall, ...]:
         if value is None:
-            return []
-        if isinstance(value, str):
-            value = embedded(value, self._notes, line)
-        calls = value if isinstance(value, list) else [value]
-        if not all(isinstance(call, JsonObject) for call in calls):
-            raise at_line(line, Problem("A tool call must be a JSON object with a name."))
-        return [self._call(Fields(call)) for call in calls]
+            return ()
+        value = embedded(value, self._assembly, line) if isinstance(value, str) else value
+        return tuple(
+            self._checked(to_tool_call(_either_case(call)), getattr(call, "line", line))
+            for call in (value if isinstance(value, list) else [value])
+        )
 
-    def _call(self, fields: Fields) -> ToolCall:
-        call_id = fields.take_label("callid", "id")
-        if isinstance(inner := fields.take("function", "custom"), JsonObject):
-            fields.report_rest(self._notes)
-            fields = Fields(inner)
-        if not (name := fields.take_label("name")):
-            raise at_line(fields.line, Problem("A tool call must be a JSON object with a name."))
-        given = fields.take("arguments", "args", "input", "parameters")
-        arguments = {} if given is None else given
-        if isinstance(given, str):
-            arguments = embedded(given, self._notes, fields.line)
+    def _checked(self, call: ToolCall, line: int) -> ToolCall:
+        if not call.name:
+            raise at_line(line, Problem("A tool call must be a JSON object with a name."))
+        arguments = embedded(call.arguments or "{}", self._assembly, line)
         if not isinstance(arguments, dict):
             cause = Problem("Tool arguments that are not a JSON object were put under “input”.")
-            self._notes.add(fields.line, cause)
-            arguments = {"input": given}
-        fields.report_rest(self._notes)
-        return ToolCall(call_id, name, compact_json(arguments))
-
-    def _leave_out(self, kind: str, line: int) -> None:
-        self._notes.add(line, Problem("An item of type “{kind}” was left out.", kind=excerpt(kind)))
+            self._assembly.notes.add(line, cause)
+            arguments = {"input": call.arguments}
+        return replace(call, arguments=compact_json(arguments))
 
 
-def _holds_no_message(fields: Fields, kind: str) -> bool:
-    """Reasoning, a removal marker, or a record of a tool that the provider ran itself."""
-    unknown = kind not in ("", "message") and fold(kind) not in ROLES
-    return kind in ("reasoning", "remove") or (unknown and not fields.has(*TEXT_KEYS))
+def leave_out(kind: object, line: int, assembly: Assembly) -> None:
+    assembly.notes.add(line, Problem("An item of type “{kind}” was left out.", kind=excerpt(kind)))
 
 
-def _is_readable_block(block: Any) -> bool:
-    """Whether this is a content block, rather than a tool's own data with a `type` field."""
-    kind = _kind(block)
-    if kind in _TEXTS:
-        return isinstance(block.get("text"), str)
-    carriers = ("source", "image_url", "base64", "data", "file_id", "file_data", "file_url", kind)
-    return bool(_MEDIA.fullmatch(kind)) and any(key in block for key in carriers)
+def _either_case(value: Any) -> dict[str, Any]:
+    """A block or a call with the keys that `agent.messages` knows."""
+    if not isinstance(value, dict):
+        return {}
+    keys = (key[:1].lower() + key[1:] for key in value)
+    if not value.keys().isdisjoint(("Type", "Text", "Name", "Function")):
+        value = dict(zip(keys, value.values(), strict=True))
+    nested = {key: _either_case(value[key]) for key in ("function", "custom") if key in value}
+    return ({"input": value["parameters"]} if "parameters" in value else {}) | value | nested
+
+
+def _is_result_block(part: Any) -> bool:
+    """Rather than a tool's own data, which may have a `type` field too."""
+    return isinstance(part, JsonObject) and read_blocks(part)[0].kind in (
+        "text",
+        "attachment",
+        "result",
+    )
 
 
 def _kind(value: Any) -> str:
     kind = value.get("type", value.get("Type")) if isinstance(value, JsonObject) else None
-    return kind.casefold() if isinstance(kind, str) else ""
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else compact_json(value)
+    return fold(kind) if isinstance(kind, str) else ""

@@ -1,150 +1,161 @@
-"""Finding the conversations in JSON: lists of messages, requests, responses and their wrappers."""
+"""Finding the conversations in JSON: lists of messages, logs, requests and their wrappers."""
 
-import re
-from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 from ...messages import compact_json
 from ...problems import Problem
-from .assembly import MAX_MESSAGES, Assembly, too_many
-from .json_messages import MessageReader, is_message
-from .json_values import Fields, JsonObject, read_values
+from .assembly import Assembly, drained
+from .exports import exported_messages, note_branch
+from .fields import Fields, JsonObject
+from .json_messages import MessageReader, is_message, leave_out
 from .names import CONVERSATION_KEYS, spellings
 from .notes import at_line, excerpt
 
-Placed = Sequence[tuple[int, Any]]
-
-_START = re.compile(r"""\s*(?:\{|//|/\*|\[\s*(?:[]\[{"']|\Z))""")
-_NAME_KEYS = (*CONVERSATION_KEYS, *spellings("custom_id id name title"))
-_WRAPPER_KEYS = spellings("body request params values channel_values data conversation")
+_NAME_KEYS = spellings("custom_id id name title")
+_WRAPPER_KEYS = spellings("body request params values channel_values data conversation chat")
 _LIST_KEYS = spellings(
-    "messages conversations conversation dialog dialogue chat chat_history history turns "
-    "input items data threads"
+    "messages conversations conversation dialog dialogue chat chat_history chat_messages history "
+    "turns contents input items data threads"
 )
 
 
-def looks_like_json(text: str) -> bool:
-    return _START.match(text) is not None
+class Collection:
+    """Either loose messages, among which a log has other lines, or several conversations."""
 
+    def __init__(self, assembly: Assembly, name: str = "") -> None:
+        self._assembly = assembly
+        self._name = name
+        self._readers: dict[str, MessageReader] = {}
+        self._prompts: dict[str, int] = {}
+        self._fault: Problem | None = None
 
-def read_json(text: str, assembly: Assembly) -> None:
-    values = list(islice(read_values(text, assembly.notes), MAX_MESSAGES + 1))
-    if len(values) > MAX_MESSAGES:
-        raise too_many(values[-1][0])
-    _collection(values, assembly, "")
-
-
-def _collection(values: Placed, assembly: Assembly, name: str) -> None:
-    """Either the messages of a conversation, or several conversations."""
-    if any(is_message(value) for _, value in values):
-        _loose_messages(values, assembly, name)
-        return
-    for line, value in values:
-        if value == []:
+    def add(self, line: int, value: Any) -> None:
+        assembly = self._assembly
+        if is_message(value):
+            self._loose_message(line, value)
+        elif value == []:
             assembly.start(line)
         elif isinstance(value, list):
-            _collection(_placed(value, line), assembly, "")
-        elif isinstance(value, JsonObject):
-            _record(value, assembly, name)
-        else:
+            _read_all(value, line, assembly, "")
+        elif not isinstance(value, JsonObject):
             cause = Problem(
                 "A conversation or a message was expected, but this is “{text}”.",
                 text=excerpt(compact_json(value)),
             )
             raise at_line(line, cause)
+        elif "content" in value and "type" not in value:
+            self._loose_message(line, value)  # To be refused for its lack of a role.
+        elif (self._readers and "messages" not in value) or not _record(
+            value, assembly, self._name
+        ):
+            fields = excerpt(", ".join(value)) or "—"
+            leave_out(value.get("type") or fields, line, assembly)
+            cause = Problem(
+                "The object has no “messages” list and is not a message. Its fields: {names}.",
+                names=fields,
+            )
+            self._fault = self._fault or at_line(line, cause)
+
+    def close(self) -> None:
+        if self._fault and not self._readers:
+            raise self._fault
+
+    def _loose_message(self, line: int, value: Any) -> None:
+        """It may say which conversation it belongs to."""
+        fields = Fields(value if isinstance(value, JsonObject) else JsonObject(line))
+        name = self._name = fields.take_label(*CONVERSATION_KEYS) or self._name
+        if fields.peek("issidechain") is True:  # A subagent has a history of its own.
+            name = f"{name} {fields.take_label('agentid') or 'subagent'}".strip()
+        if name not in self._readers:
+            self._readers[name] = MessageReader(self._assembly, self._assembly.start(line, name))
+        reader = self._readers[name]
+        entries, start = reader.draft.entries, len(reader.draft.entries)
+        reader.read(fields if fields.source else value, line)
+        if [parts[0].role for _, parts in entries[start:]] == ["user"] and fields.peek(
+            "parentuuid"
+        ):
+            # Two prompts after one message: the user went back, and the first was undone.
+            undone = self._prompts.setdefault(f"{name} {fields.peek('parentuuid')}", start)
+            for undone_line, _ in entries[undone:start]:
+                note_branch(undone_line, self._assembly)
+            del entries[undone:start]
 
 
-def _loose_messages(values: Placed, assembly: Assembly, name: str) -> None:
-    """Messages with no record around them. Each may say which conversation it belongs to."""
-    readers: dict[str, MessageReader] = {}
-    for line, value in values:
-        fields = Fields(value) if isinstance(value, JsonObject) else None
-        name = (fields and fields.take_label(*CONVERSATION_KEYS)) or name
-        if name not in readers:
-            readers[name] = MessageReader(assembly, assembly.start(line, name))
-        readers[name].read(fields or value, line)
+def _read_all(values: list[Any], line: int, assembly: Assembly, name: str) -> None:
+    collection = Collection(assembly, name)
+    for value in drained(values):
+        collection.add(getattr(value, "line", line), value)
+    collection.close()
 
 
-def _record(source: JsonObject, assembly: Assembly, name: str) -> None:
+def _record(source: JsonObject, assembly: Assembly, name: str) -> bool:
+    """Whether the object held any conversation."""
     layers = [Fields(source)]
-    while not _list_key(layers[-1]) and (inner := _take_object(layers[-1], *_WRAPPER_KEYS)):
+    while not _list_key(layers[-1]) and (inner := layers[-1].take_object(*_WRAPPER_KEYS)):
         layers.append(inner)
     outer, fields, line = layers[0], layers[-1], layers[-1].line
-    name = outer.take_label(*_NAME_KEYS) or name
-    key = _list_key(fields)
-    items = _placed(fields.take(key) or [], line) if key else []
+    if (exported := exported_messages(fields, assembly)) is not None:
+        key, items, name = "messages", exported, outer.take_label("title", "name")
+    else:
+        key = _list_key(fields)
+        items = fields.take(key) or [] if key else []
+        name = outer.take_label(*CONVERSATION_KEYS, *_NAME_KEYS) or name
     question = fields.take_label("input") if key is None else ""
     replies = [reply for layer in layers for reply in _replies(layer, assembly)]
 
     if key is None and not (question or replies):
-        _keyed_by_name(source, assembly)
-        return
+        # Such as `{"anna-1": [...], "boris-1": [...]}`.
+        if not _are_conversations(list(source.values())):
+            return False
+        for thread, value in source.items():
+            _read_all(value if isinstance(value, list) else [value], source.line, assembly, thread)
+        return True
     if key != "messages" and _are_conversations(items):
-        _collection(items, assembly, "")
+        _read_all(items, line, assembly, "")
     else:
-        if key in (None, "input") and (question or items):
-            assembly.formats["OpenAI Responses"] = None
+        if key == "contents" or (key in (None, "input") and (question or items)):
+            assembly.formats["Gemini" if key == "contents" else "OpenAI Responses"] = None
         reader = MessageReader(assembly, assembly.start(source.line, name))
-        if system := fields.take("system", "instructions", "systemprompt"):
-            reader.say("system", system, line)
+        if system := fields.take("system", "instructions", "systemprompt", "systeminstruction"):
+            reader.say(
+                "system", system.get("parts", system) if isinstance(system, dict) else system, line
+            )
         if question:
             reader.say("user", question, line)
-        for item_line, item in (*items, *replies):
-            reader.read(item, item_line)
+        items += replies
+        for item in drained(items):
+            reader.read(item, getattr(item, "line", line))
     for layer in layers:
         layer.report_rest(assembly.notes)
+    return True
 
 
-def _replies(fields: Fields, assembly: Assembly) -> Placed:
+def _replies(fields: Fields, assembly: Assembly) -> list[Any]:
     """The model's answer, where it is stored beside the request."""
-    if response := _take_object(fields, "response"):
+    if response := fields.take_object("response"):
         if response.has("role"):
-            return [(response.line, response)]
-        body = _take_object(response, "body") or response
+            return [response]
+        body = response.take_object("body") or response
         found = _replies(body, assembly)
         response.report_rest(assembly.notes)
         body.report_rest(assembly.notes)
         return found
-    if isinstance(fields.peek("choices"), list):
-        choices = _placed(fields.take("choices") or [], fields.line)
-        for line, _ in choices[1:]:
-            assembly.notes.add(line, Problem("An alternative answer was left out."))
-        return choices[:1]
-    if isinstance(fields.peek("output"), list):
-        return _placed(fields.take("output") or [], fields.line)
-    if isinstance(fields.peek("output"), str) and (answer := fields.take("output")):
-        return [(fields.line, ["assistant", answer])]
-    return []
-
-
-def _keyed_by_name(source: JsonObject, assembly: Assembly) -> None:
-    """An object such as `{"anna-1": [...], "boris-1": [...]}`; anything else is a fault."""
-    if not source or not _are_conversations(_placed(list(source.values()), source.line)):
-        cause = Problem(
-            "The object has no “messages” list and is not a message. Its fields: {names}.",
-            names=excerpt(", ".join(source)) or "—",
-        )
-        raise at_line(source.line, cause)
-    for name, value in source.items():
-        values = value if isinstance(value, list) else [value]
-        _collection(_placed(values, source.line), assembly, name)
+    if choices := fields.take("choices", "candidates", of=list):
+        for _ in choices[1:]:
+            assembly.notes.add(fields.line, Problem("An alternative answer was left out."))
+        match choices[0]:
+            case {"content": {"parts": _} as answer}:
+                return [answer]
+        return [choices[0]]
+    output = fields.take("output", of=(list, str)) or []
+    return [["assistant", output]] if isinstance(output, str) else output
 
 
 def _list_key(fields: Fields) -> str | None:
     return next((key for key in _LIST_KEYS if isinstance(fields.peek(key), list)), None)
 
 
-def _are_conversations(values: Placed) -> bool:
+def _are_conversations(values: list[Any]) -> bool:
     return bool(values) and all(
-        isinstance(value, list | JsonObject) and not is_message(value) for _, value in values
+        isinstance(value, list | JsonObject) and not is_message(value) for value in values
     )
-
-
-def _take_object(fields: Fields, *keys: str) -> Fields | None:
-    value = fields.take(*(key for key in keys if isinstance(fields.peek(key), JsonObject)))
-    return None if value is None else Fields(value)
-
-
-def _placed(values: list[Any], line: int) -> Placed:
-    return [(getattr(value, "line", line), value) for value in values]

@@ -1,171 +1,176 @@
 """JSON values, one or many, whose objects know the line on which they start."""
 
 import json
+import json.scanner
 import math
 import re
-from collections.abc import Iterator
-from typing import Any
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol
 
 from ...problems import Problem
-from .names import fold
-from .notes import Notes, at_line, excerpt
+from .assembly import MAX_MARKS, Assembly
+from .fields import JsonObject
+from .notes import at_line, excerpt
 
 MAX_DEPTH = 100
-MAX_PUNCTUATION = 3_000_000
 
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
-_TOKEN = re.compile(r'"[^"]*"|[][{}\n]')
+_LIST_OF_RECORDS = re.compile(r"\[[\s\[]*+\{")
+_BATCH_MARKS = 1_000
 
 
-class JsonObject(dict[str, Any]):
-    __slots__ = ("line",)
-    line: int
+class Receiver(Protocol):
+    def add(self, line: int, value: Any) -> None: ...
+    def close(self) -> None: ...
 
 
-class Fields:
-    """An object's fields, however their names are spelled. What is never taken gets reported."""
+class JsonReader:
+    """Runs `json`'s parser in Python, which, unlike the one in C, says where each value starts."""
 
-    def __init__(self, source: JsonObject) -> None:
-        self.line = source.line
-        self._left: dict[str, tuple[str, Any]] = {}
-        for name, value in source.items():
-            key = fold(name)
-            self._left[f"{key} {name}" if key in self._left else key] = name, value
-
-    def has(self, *keys: str) -> bool:
-        return any(key in self._left for key in keys)
-
-    def peek(self, key: str) -> Any:
-        return self._left.get(key, ("", None))[1]
-
-    def take(self, *keys: str) -> Any:
-        """The value of the first of these fields that holds something."""
-        return next((self._left.pop(key)[1] for key in keys if _filled(self.peek(key))), None)
-
-    def take_label(self, *keys: str) -> str:
-        """An id or a name."""
-        value = self.take(*(key for key in keys if isinstance(self.peek(key), str | int | float)))
-        return "" if value is None else str(value).strip()
-
-    def report_rest(self, notes: Notes) -> None:
-        for key, (name, value) in self._left.items():
-            if _filled(value) and key not in ("id", "type", "object", "lc"):
-                notes.unread(name)
-
-
-def check_punctuation(text: str, marks: str) -> None:
-    """A file of tiny values, such as `[],[],`, takes thirty times its size to hold."""
-    if sum(map(text.count, marks)) > MAX_PUNCTUATION:
-        raise Problem(
-            "There are over {limit} brackets and separators. Split the file.", limit=MAX_PUNCTUATION
+    def __init__(self, source: bytes, assembly: Assembly, line: int = 1) -> None:
+        self._text = source.decode("latin-1")  # A character a byte. Each string is decoded apart.
+        self._assembly, self._line = assembly, line
+        self._counted_to = self._depth = self._marks = 0
+        self._records: Receiver | None = None
+        self._batch: list[tuple[int, Any]] = []
+        parser: Any = json.JSONDecoder(
+            object_pairs_hook=tuple, parse_float=_float, parse_constant=_constant
         )
+        array, members = parser.parse_array, parser.parse_object
+        parser.parse_array = lambda at, _, *rest: array(at, self._value, *rest)
+        parser.parse_object = lambda at, strict, _, *rest: members(at, strict, self._value, *rest)
+        self._scan = json.scanner.py_make_scanner(parser)  # type: ignore[attr-defined]
 
+    def read(self, receiver: Callable[[Assembly], Receiver]) -> None:
+        """A document, JSONL, or documents one after another. Few records are held at once."""
+        text, end, outer = self._text, 0, receiver(self._assembly)
+        self._text = ""  # The parser refers back to the reader, which so outlives the reading.
+        if sum(map(text.count, "[{,")) > MAX_MARKS:
+            raise _too_many_marks(MAX_MARKS)
+        while (gap := _BETWEEN_VALUES.match(text, end)) and (start := gap.end()) < len(text):
+            line, self._marks = self._line_at(text, start), 0
+            self._records = (
+                receiver(self._assembly) if _LIST_OF_RECORDS.match(text, start) else None
+            )
+            try:
+                value, end = self._value(text, start)
+            except (StopIteration, json.JSONDecodeError) as error:
+                raise _syntax_fault(text, start, error) from None
+            except ValueError:
+                raise at_line(self._line, Problem("A number has too many digits.")) from None
+            if self._records:
+                self._hand_on(self._records)
+                self._records.close()
+            else:
+                outer.add(line, value)
+        outer.close()
 
-def read_values(text: str, notes: Notes, line: int = 1) -> Iterator[tuple[int, Any]]:
-    """Each top-level value with its line: a document, JSONL, or documents one after another."""
-    check_punctuation(text, "[{,")
-    objects: list[JsonObject] = []
-    repeated: list[tuple[JsonObject, str]] = []
+    def only_value(self) -> Any:
+        with suppress(Problem, StopIteration, ValueError):
+            value, end = self._value(self._text, 0)
+            return value if end == len(self._text) else None
+        return None
 
-    def build(pairs: list[tuple[str, Any]]) -> JsonObject:
-        objects.append(built := JsonObject(pairs))
-        if len(built) < len(pairs):
-            repeated.extend((built, key) for key, value in pairs if built[key] is not value)
+    def _value(self, text: str, start: int) -> tuple[Any, int]:
+        line, nests = self._line, text.startswith(("{", "["), start)
+        self._marks += 1 + nests
+        if self._marks > self._assembly.max_marks:
+            raise at_line(line, _too_many_marks(self._assembly.max_marks))
+        if nests:
+            self._assembly.pause()
+            line = self._line_at(text, start)
+            if self._depth == MAX_DEPTH:
+                cause = Problem("The JSON is nested over {limit} levels deep.", limit=MAX_DEPTH)
+                raise at_line(line, cause)
+        self._depth += 1
+        value, end = self._scan(text, start)
+        self._depth -= 1
+        if isinstance(value, tuple):
+            value = self._object(value, line)
+        elif isinstance(value, str) and not value.isascii():
+            self._assembly.check_length(line, end - start)
+            value = json.loads(text[start:end].encode("latin-1").decode(errors="surrogatepass"))
+        if self._depth == 1 and self._records:
+            self._batch.append((line, value))
+            if self._marks > _BATCH_MARKS:
+                self._hand_on(self._records)
+            return None, end
+        return value, end
+
+    def _object(self, pairs: tuple[tuple[str, Any], ...], line: int) -> JsonObject:
+        built = JsonObject(line)
+        for key, value in pairs:
+            if (name := sys.intern(key if key.isascii() else _decoded(key))) in built:
+                cause = Problem(
+                    "“{name}” is given twice; the last one was read.", name=excerpt(name)
+                )
+                self._assembly.notes.add(line, cause)
+            built[name] = value
         return built
 
-    decoder = json.JSONDecoder(
-        object_pairs_hook=build, parse_float=_float, parse_constant=_constant
-    )
-    first_line, end = line, 0
-    while (gap := _BETWEEN_VALUES.match(text, end)) and (start := gap.end()) < len(text):
-        line += gap[0].count("\n")
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise _syntax_fault(error, start, first_line) from None
-        except RecursionError:
-            raise _too_deep(line) from None
-        except ValueError:
-            raise at_line(line, Problem("A number has too many digits.")) from None
-        last_line = _place(objects, text[start:end], line)
-        for owner, key in repeated:
-            cause = Problem("“{name}” is given twice; the last one was read.", name=excerpt(key))
-            notes.add(owner.line, cause)
-        objects.clear()
-        repeated.clear()
-        yield line, value
-        line = last_line
+    def _hand_on(self, receiver: Receiver) -> None:
+        batch, self._batch, self._marks = self._batch, [], 0
+        for line, value in batch:
+            receiver.add(line, value)
+
+    def _line_at(self, text: str, position: int) -> int:
+        self._line += text.count("\n", self._counted_to, position)
+        self._counted_to = position
+        return self._line
 
 
-def embedded(text: str, notes: Notes, line: int) -> Any:
+def embedded(text: str, assembly: Assembly, line: int) -> Any:
     """The one JSON value inside a string or a cell, or `None` if there is no such thing."""
-    try:
-        # Read as one line, which is the line of the string itself.
-        [(_, value)] = read_values(text.replace("\n", "\r"), notes, line)
-    except (Problem, ValueError):
-        return None
-    return value
+    # Read as one line, which is the line of the string itself.
+    source = text.strip().replace("\n", "\r").encode(errors="surrogatepass")
+    return JsonReader(source, assembly, line).only_value()
 
 
-def _place(objects: list[JsonObject], source: str, line: int) -> int:
-    """Give lines to the objects, listed in the order in which they close. Return the last line."""
-    unplaced = iter(objects)
-    opened: list[int] = []
-    for match in _TOKEN.finditer(source.replace("\\\\", "").replace('\\"', "")):
-        token = match[0]
-        if token == "\n":
-            line += 1
-        elif token in ("{", "["):
-            opened.append(line)
-            if len(opened) > MAX_DEPTH:
-                raise _too_deep(line)
-        elif token == "}":
-            next(unplaced).line = opened.pop()
-        elif token == "]":
-            opened.pop()
-    return line
-
-
-def _syntax_fault(error: json.JSONDecodeError, start: int, first_line: int) -> Problem:
-    text, position = error.doc, error.pos
-    before, rest = text[start:position].rstrip(), text[position:]
-    last_good = start + len(before)
+def _syntax_fault(text: str, start: int, error: StopIteration | json.JSONDecodeError) -> Problem:
+    position = error.value if isinstance(error, StopIteration) else error.pos
+    before, rest, said = text[start:position].rstrip(), text[position : position + 240], str(error)
+    last_good, line_start = start + len(before), text.rfind("\n", 0, position) + 1
     # A JSONL record that was cut short shows as a fault on the next line.
-    cut_record = error.colno == 1 and rest[:1] in "{[" and "\n" not in before
-    if not rest.strip() or cut_record or error.msg.startswith("Unterminated"):
+    cut_record = position == line_start and rest[:1] in "{[" and "\n" not in before
+    if not rest.strip() or cut_record or said.startswith("Unterminated"):
         position, cause = last_good, Problem("The JSON is cut short: a bracket or quote is open.")
     # Python 3.13 points at the comma, and older ones at the bracket.
-    elif "trailing comma" in error.msg or (before.endswith(",") and rest[0] in "]}"):
+    elif "trailing comma" in said or (before.endswith(",") and rest[0] in "]}"):
         position = position if rest[0] == "," else last_good
         cause = Problem("JSON allows no comma before a closing bracket.")
-    elif error.msg.startswith("Invalid control"):
+    elif said.startswith("Invalid control"):
         cause = Problem("A JSON string is not closed, or holds a raw line break or tab.")
-    elif rest.startswith(("//", "/*", "#")):
+    elif (rest := rest.encode("latin-1").decode(errors="replace")).startswith(("//", "/*", "#")):
         cause = Problem("JSON allows no comments.")
     elif rest[0] in "'“”«":
         cause = Problem("JSON needs straight double quotes around names and texts.")
     else:
+        letters = (
+            text[line_start:position].encode("latin-1").translate(None, bytes(range(128, 192)))
+        )
         cause = Problem(
             "The JSON is not valid at column {column}, near “{text}”.",
-            column=error.colno,
+            column=len(letters) + 1,
             text=excerpt(rest.partition("\n")[0]),
         )
-    return at_line(first_line + text.count("\n", 0, position), cause)
+    return at_line(text.count("\n", 0, position) + 1, cause)
 
 
-def _too_deep(line: int) -> Problem:
-    return at_line(line, Problem("The JSON is nested over {limit} levels deep.", limit=MAX_DEPTH))
+def _too_many_marks(limit: int) -> Problem:
+    return Problem("There are over {limit} brackets and separators. Split the file.", limit=limit)
+
+
+def _decoded(key: str) -> str:
+    with suppress(UnicodeError):  # It was written in escapes, which the parser has decoded.
+        return key.encode("latin-1").decode()
+    return key
 
 
 def _float(text: str) -> float | str:
-    number = float(text)
-    return number if math.isfinite(number) else text
+    return number if math.isfinite(number := float(text)) else text
 
 
 def _constant(name: str) -> str | None:
-    # pandas writes NaN for an empty cell.
-    return None if name == "NaN" else name
-
-
-def _filled(value: Any) -> bool:
-    return value not in (None, "", [], {})
+    return None if name == "NaN" else name  # pandas writes NaN for an empty cell.

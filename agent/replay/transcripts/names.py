@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 
 from ...problems import Problem
 from ...values import Role
@@ -13,7 +14,12 @@ _NOT_LETTERS = re.compile(r"[\W_]+")
 
 def fold(name: str) -> str:
     """One spelling for `Tool Call ID`, `tool_call_id` and `toolCallId`."""
-    name = unicodedata.normalize("NFKC", name[:200]).casefold().replace("ё", "е")
+    return _fold(name[:200])
+
+
+@lru_cache(maxsize=1_024)
+def _fold(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name).casefold().replace("ё", "е")
     return _NOT_LETTERS.sub("", name)
 
 

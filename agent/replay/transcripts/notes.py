@@ -6,6 +6,7 @@ from ...problems import Problem
 
 MAX_NOTES = 30
 MAX_NAMES = 20
+_MOST_KEPT = 1_000
 
 
 def at_line(line: int, cause: Problem) -> Problem:
@@ -26,15 +27,20 @@ class Notes:
         self._first: dict[str, tuple[int, Problem]] = {}
         self._counts: Counter[str] = Counter()
         self._unread: dict[str, None] = {}
+        self._further = 0
 
     def add(self, line: int, cause: Problem) -> None:
         key = str(cause)
-        self._first.setdefault(key, (line, cause))
-        self._counts[key] += 1
+        if key in self._first or len(self._first) < _MOST_KEPT:
+            self._first.setdefault(key, (line, cause))
+            self._counts[key] += 1
+        else:
+            self._further += 1
 
     def unread(self, name: str) -> None:
         """A field or column that holds something, and that no message needs."""
-        self._unread[name] = None
+        if len(self._unread) <= MAX_NAMES:
+            self._unread[name] = None
 
     def problems(self) -> tuple[Problem, ...]:
         found = []
@@ -43,8 +49,8 @@ class Notes:
             if count > 1:
                 note = Problem("{note} Times in all: {count}.", note=note, count=count)
             found.append(note)
-        if len(self._first) > MAX_NOTES:
-            found.append(Problem("Further notes: {count}.", count=len(self._first) - MAX_NOTES))
+        if (further := len(self._first) + self._further - MAX_NOTES) > 0:
+            found.append(Problem("Further notes: {count}.", count=further))
         if names := list(self._unread):
             shown = ", ".join(map(excerpt, names[:MAX_NAMES])) + ", …" * (len(names) > MAX_NAMES)
             found.append(Problem("These fields or columns were not read: {names}.", names=shown))

@@ -1,12 +1,14 @@
 """Read recorded conversations, telling their format from the content alone."""
 
+import re
 from collections.abc import Callable
 
-from ...decoding import decode_text, normalize_text
+from ...decoding import encoding_of, text_pieces
 from ...problems import Problem
 from .assembly import Assembly
 from .conversation import Transcript
-from .json_records import looks_like_json, read_json
+from .json_records import Collection
+from .json_values import JsonReader
 from .plain import opens_as_dialogue, read_plain
 from .table import find_header, read_table
 
@@ -14,39 +16,55 @@ MAX_MEGABYTES = 50
 MAX_BYTES = MAX_MEGABYTES * 1024 * 1024
 MAX_LINES = 2_000_000
 
+_DATABASE_STARTS = (b"SQLite format 3\0", b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"PGDMP")
+_JSON_START = re.compile(rb"""\s*(?:\{|//|/\*|\[\s*(?:[]\[{"']|\Z))""")
+# Text pasted with its Markdown code fence.
+_FENCED = re.compile(rb"(\s*+)``` *+\S*+ *+(\n.*\n)```\s*+", re.DOTALL)
 
-def read_transcript(data: bytes | str, *, pause: Callable[[], None] | None = None) -> Transcript:
+
+def read_transcript(
+    data: bytes | str, *, pause: Callable[[], None] | None = None, public: bool = False
+) -> Transcript:
     """Raises a `Problem` that gives the line and the cause.
 
-    `pause` is called often. It may wait, or raise to cancel the reading.
+    `pause` is called often, and may wait, or raise to cancel. `public` lowers the limits.
     """
-    size = len(data if isinstance(data, bytes) else data[: MAX_BYTES + 1].encode(errors="replace"))
-    if size > MAX_BYTES:
-        raise Problem("The transcript is over {limit} MB. Split it.", limit=MAX_MEGABYTES)
-    text = _unfenced(decode_text(data) if isinstance(data, bytes) else normalize_text(data))
-    if not text.strip():
+    assembly = Assembly(pause or (lambda: None), public=public)
+    source = _as_utf8(data, assembly)
+    if fenced := _FENCED.fullmatch(source):
+        source, fenced = fenced[1] + fenced[2], None
+    if not source or source.isspace():
         raise Problem("The transcript is empty.")
-    if text.count("\n") > MAX_LINES:
+    if source.count(b"\n") > MAX_LINES:
         raise Problem("The transcript has over {limit} lines. Split it.", limit=MAX_LINES)
 
-    assembly = Assembly(pause or (lambda: None))
-    if looks_like_json(text):
-        read_json(text, assembly)
+    if _JSON_START.match(source):
+        reader, source = JsonReader(source, assembly), b""  # It has a copy of its own.
+        reader.read(Collection)
         return assembly.finish("OpenAI chat")
-    header = find_header(text)
+    header = find_header(source)
     # A table may be quoted inside a plain-text message.
-    if header and not opens_as_dialogue(text, header.line or 3):
-        read_table(text, header, assembly)
+    if header and not opens_as_dialogue(source, header.line or 3):
+        read_table(source, header, assembly)
         return assembly.finish("TSV" if header.delimiter == "\t" else "CSV")
-    read_plain(text, assembly)
+    read_plain(source, assembly)
     return assembly.finish("User/Assistant")
 
 
-def _unfenced(text: str) -> str:
-    """Text pasted with its Markdown code fence. The lines keep their numbers."""
-    before, fence, rest = text.partition("```")
-    if fence and not before.strip() and rest.rstrip().endswith("\n```"):
-        language, _, body = rest.rstrip().removesuffix("```").partition("\n")
-        if len(language.split()) <= 1:
-            return f"{before}\n{body}"
-    return text
+def _as_utf8(data: bytes | str, assembly: Assembly) -> bytes:
+    """The readers work on bytes, since one emoji makes a whole string take four bytes a letter."""
+    given = data if isinstance(data, bytes) else data.encode(errors="surrogatepass")
+    if given.startswith(_DATABASE_STARTS):
+        raise Problem(
+            "This is a database, not a transcript. Open it in Inspect, then choose “From Inspect”"
+            " in Compare."
+        )
+    if len(given) > MAX_BYTES:
+        raise Problem("The transcript is over {limit} MB. Split it.", limit=MAX_MEGABYTES)
+    encoding = encoding_of(data) if isinstance(data, bytes) else "utf-8"
+    if encoding.startswith("cp"):
+        cause = Problem("The file is not UTF-8, and was read as Windows-{page}.", page=encoding[2:])
+        assembly.notes.add(1, cause)
+    pieces = text_pieces(given, encoding, "surrogatepass")
+    source = b"".join(piece.encode(errors="surrogatepass") for piece in pieces)
+    return given if source == given else source  # So that most files are held only once.

@@ -1,15 +1,15 @@
 """CSV and TSV: a message a row, or a question and its answer a row."""
 
 import csv
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import islice, pairwise
 
 from ...problems import Problem
-from .assembly import MAX_MESSAGES, Assembly, too_many
+from .assembly import Assembly
+from .fields import JsonObject
 from .json_messages import MessageReader
-from .json_values import Fields, JsonObject, check_punctuation
 from .names import CONVERSATION_KEYS, ROLE_KEYS, ROLES, TEXT_KEYS, fold, spellings
 from .notes import at_line, excerpt
 
@@ -57,10 +57,8 @@ class Header:
     columns: dict[str, int]
 
 
-def find_header(text: str) -> Header | None:
-    lines = [
-        line[:20_000] for line in text.split("\n", _HEADER_SEARCH_LINES)[:_HEADER_SEARCH_LINES]
-    ]
+def find_header(source: bytes) -> Header | None:
+    lines = _first_lines(source, _HEADER_SEARCH_LINES)
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
@@ -82,32 +80,28 @@ def find_header(text: str) -> Header | None:
     return None
 
 
-def read_table(text: str, header: Header, assembly: Assembly) -> None:
-    *above, body = text.split("\n", header.line) if header.line else [text]
-    if len(above) < header.line:
-        return
-    for line, title in enumerate(above[:-1], 1):
+def read_table(source: bytes, header: Header, assembly: Assembly) -> None:
+    for line, title in enumerate(_first_lines(source, header.line)[:-1], 1):
         if fold(title) not in ("", "sep"):
             cause = Problem("“{text}” above the header was left out.", text=excerpt(title))
             assembly.notes.add(line, cause)
-    check_punctuation(body, header.delimiter)
-    rows = list(islice(_rows(body, header), MAX_MESSAGES + 1))
-    if len(rows) > MAX_MESSAGES:
-        raise too_many(rows[-1][0])
     columns = dict(header.columns)
-    if "conversation" not in columns and (place := _grouping_id(header, rows)) is not None:
-        columns["conversation"] = place
-        cause = Problem("The “id” column was read as the id of the conversation.")
-        assembly.notes.add(header.line, cause)
-    for place in sorted({place for _, cells in rows for place in cells} - {*columns.values()}):
-        assembly.notes.unread(header.cells[place].strip() or f"#{place + 1}")
+    place = _match(list(map(fold, header.cells)), {"id": ("id",)}).get("id")
+    if "conversation" not in columns and place is not None:
+        # A bare `id` names conversations if neighbours share it; otherwise it numbers the rows.
+        ids = (cells.get(place) for _, cells in _rows(source, header, assembly))
+        if any(first and first == second for first, second in pairwise(ids)):
+            columns["conversation"] = place
+            cause = Problem("The “id” column was read as the id of the conversation.")
+            assembly.notes.add(header.line, cause)
 
     readers: dict[str, MessageReader] = {}
     prompts: dict[str, str] = {}
     name = ""
-    for line, cells in rows:
-        row = JsonObject({key: cells.get(place, "") for key, place in columns.items()})
-        row.line = line
+    for line, cells in _rows(source, header, assembly):
+        row = JsonObject(line, **{key: cells.pop(place, "") for key, place in columns.items()})
+        for place in cells:
+            assembly.notes.unread(header.cells[place].strip() or f"#{place + 1}")
         # A spreadsheet often names a conversation on its first row only.
         name = row.pop("conversation", "") or name
         if name not in readers:
@@ -115,7 +109,7 @@ def read_table(text: str, header: Header, assembly: Assembly) -> None:
         if not any(row.values()):
             assembly.notes.add(line, Problem("A row with no message was left out."))
         elif "role" in row:
-            readers[name].read(Fields(row), line)
+            readers[name].read(row, line)
         else:
             for role, content in row.items():
                 if content and not (role == "system" and prompts.get(name) == content):
@@ -128,19 +122,29 @@ def _match(names: list[str], layout: dict[str, tuple[str, ...]]) -> dict[str, in
     return {key: names.index(name) for key, name in found.items() if name}
 
 
-def _rows(body: str, header: Header) -> Iterator[Row]:
+def _first_lines(source: bytes, count: int) -> list[str]:
+    lines = islice(BytesIO(source), count)
+    return [line[:40_000].decode(errors="replace").rstrip("\n") for line in lines]
+
+
+def _rows(source: bytes, header: Header, assembly: Assembly) -> Iterator[Row]:
     width = len(header.cells)
     # Trailing empty cells may be left off, but not the cells of the message itself.
     last_needed = max(
         header.columns.get(key, 0) for key in ("role", "content", "user", "assistant")
     )
     # The limit is process-wide, and 128 KB by default: less than one pasted document.
-    csv.field_size_limit(max(csv.field_size_limit(), len(body)))
-    reader = csv.reader(
-        io.StringIO(body), delimiter=header.delimiter, skipinitialspace=True, strict=True
-    )
+    csv.field_size_limit(max(csv.field_size_limit(), len(source)))
     titles = [cell.strip().casefold() for cell in header.cells]
-    line = header.line + 1
+    file, line, row_start, count = BytesIO(source), header.line + 1, 0, 0
+
+    def lines() -> Iterator[str]:
+        for raw in islice(file, header.line, None):
+            assembly.check_count(line, count)
+            assembly.check_length(line, file.tell() - row_start)
+            yield raw.decode(errors="surrogatepass")
+
+    reader = csv.reader(lines(), delimiter=header.delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             filled = {place: text for place, cell in enumerate(cells) if (text := cell.strip())}
@@ -148,8 +152,9 @@ def _rows(body: str, header: Header) -> Iterator[Row]:
                 raise at_line(line, _ragged(len(cells), width))
             # Joined exports repeat the header.
             if filled and [cell.strip().casefold() for cell in cells] != titles:
+                count += 1
                 yield line, filled
-            line = header.line + reader.line_num + 1
+            line, row_start = header.line + reader.line_num + 1, file.tell()
     except csv.Error:
         cause = Problem("A quoted cell is not closed, or a quote inside it is not doubled.")
         raise at_line(line, cause) from None
@@ -162,12 +167,3 @@ def _ragged(found: int, expected: int) -> Problem:
         found=found,
         expected=expected,
     )
-
-
-def _grouping_id(header: Header, rows: list[Row]) -> int | None:
-    """A bare `id` names conversations if neighbours share it; otherwise it numbers the rows."""
-    place = _match(list(map(fold, header.cells)), {"id": ("id",)}).get("id")
-    if place is None:
-        return None
-    ids = (cells.get(place) for _, cells in rows)
-    return place if any(first and first == second for first, second in pairwise(ids)) else None

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -34,16 +35,20 @@ GOOD = '{"messages": [{"role": "user", "content": "a \\" } \\\\"}]}\n'
             f'[\n{GOOD},\n[\n{{"role": "cat",\n"content": "x"}}]]',
             "Line 5: “cat” is not a known role",
         ),
-        ('[{"role": "user", "parts": ["x"]}]', "Line 1: The message has no “content”"),
+        ('[{"role": "user", "said": ["x"]}]', "Line 1: The message has no “content”"),
         ('[{"role": "assistant", "tool_calls": [{}]}]', "Line 1: A tool call must"),
         ('role,content\nuser,"a\nb"\nuser,c,d', "Line 4: Cells in the row: 3"),
         ('role,content\nuser,"open\nassistant,b', "Line 2: A quoted cell is not closed"),
         ("Title\nrole;content\n\n;text", "Line 4: The message has no role"),
         ("User: a\nAssistant: \0", "Line 2 holds a NUL"),
-        ("User: a".encode("utf-16-le"), "UTF-16 without a byte-order mark"),
+        (b"SQLite format 3\0\x10", "This is a database, not a transcript. Open it in Inspect"),
+        (b"\x37\x7f\x06\x82\0", "This is a database"),
+        (bytes(range(255, 0, -1)), "is not valid UTF-8"),
+        ('{"role": "user", "content": "Я"} “x”', "Line 1: JSON needs straight double quotes"),
+        ('{"role": "user", "content": "Яя" Я}', "at column 34, near “Я}”"),
+        ('{"role": "user", "content": "a"}\n{"content": "b"}', "Line 2: The message has no role"),
         (b"PK\x03\x04\x14", "XLSX"),
         ("User: Привет\nAssistant: Да".encode()[:-1], "Line 2 is not valid UTF-8"),
-        ("User: un café\nAssistant: voilà".encode("cp1252"), "Line 1 is not valid UTF-8"),
         pytest.param("[" * 101 + "]" * 101, "Line 1: The JSON is nested", id="deep"),
         pytest.param(GOOD + "[" * 100_000, "Line 2: The JSON is nested", id="very deep"),
         pytest.param('{"a": ' + "1" * 5000 + "}", "too many digits", id="long number"),
@@ -68,6 +73,48 @@ def test_the_number_of_messages_is_limited(monkeypatch):
         read_transcript("User: a\nAssistant: b\n" * 2)
 
 
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("User: a\nAssistant: b\n" * 3, "over 5 messages"),
+        ("user,a\nassistant,b\n" * 3, "over 5 messages"),
+        (GOOD * 6, "over 5 messages"),
+        ('{"messages": [' + "0," * 50 + "0]}", "over 50 brackets"),
+        ("User: a\nAssistant: " + "b" * 1_000_000, "Line 2: A message is over 1 MB"),
+        ('user,a\nassistant,"' + "bbbbbbbbb\n" * 100_000 + '"', "Line 2: A message is over 1 MB"),
+        (json.dumps(["user", "b" * 1_000_001]), "A message is over 1 MB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_public_mode_has_lower_limits(monkeypatch, data, message):
+    for name, limit in {"MESSAGES": 5, "MARKS": 50, "MESSAGE_MB": 1}.items():
+        monkeypatch.setattr(assembly, f"PUBLIC_{name}", limit)
+    with pytest.raises(Problem, match=message):
+        read_transcript(data, public=True)
+
+
+@pytest.mark.parametrize(
+    ("start", "message", "end"),
+    [
+        ("User: 🙂\n", "Assistant: {}\n", ""),
+        ("role,content\nuser,🙂\n", "assistant,{}\n", ""),
+        ('["user", "🙂"]\n', '{"role": "assistant", "content": "{}"}\n', ""),
+        ('{"messages": [["user", "🙂"]', ',{"role": "assistant", "content": "{}"}', "]}"),
+    ],
+)
+def test_reading_takes_memory_in_proportion_despite_an_emoji(start, message, end):
+    data = (start + message.replace("{}", "word " * 400) * 500 + end).encode()
+    read_transcript(data)
+    tracemalloc.start()
+    try:
+        [conversation] = read_transcript(data).conversations
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert len(conversation.messages) == 501
+    assert peak < 3.5 * len(data)
+
+
 @pytest.mark.parametrize("part", [GOOD, "User: a\nAssistant: b\n", "user,a\nassistant,b\n"])
 def test_a_pause_can_cancel_the_reading(part):
     allowed = iter(range(50))
@@ -87,6 +134,7 @@ def test_marks_and_line_ends_are_normalised(encoding):
 
 VOCABULARY = (
     "role content type text messages input output body response choices message data "
+    "mapping current_node parent author parts uuid chat_messages attachments contents payload "
     "kwargs lc id name from value tool_calls function arguments additional_kwargs system user "
     "assistant tool tool_use tool_result function_call function_call_output image \ud800"
 )

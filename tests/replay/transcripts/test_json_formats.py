@@ -86,6 +86,39 @@ SHAPES = {
             }
         ],
     },
+    "Gemini": {
+        "systemInstruction": {"parts": [{"text": "Be brief."}]},
+        "contents": [
+            {"role": "user", "parts": [{"text": "Где заказ?"}]},
+            {
+                "role": "model",
+                "parts": [
+                    {"text": "Hm", "thought": True},
+                    {"functionCall": {"name": "find", "args": ARGS}, "thoughtSignature": "c2ln"},
+                ],
+            },
+            {
+                "role": "user",
+                "parts": [{"functionResponse": {"name": "find", "response": "shipped"}}],
+            },
+        ],
+        "candidates": [{"content": {"role": "model", "parts": [{"text": "В пути."}]}}],
+    },
+    "Bedrock": {
+        "system": [{"text": "Be brief."}],
+        "messages": [
+            {"role": "user", "content": [{"text": "Где заказ?"}]},
+            {
+                "role": "assistant",
+                "content": [{"toolUse": {"toolUseId": "c", "name": "find", "input": ARGS}}],
+            },
+            {
+                "role": "user",
+                "content": [{"toolResult": {"toolUseId": "c", "content": [{"text": "shipped"}]}}],
+            },
+            OPENAI[4],
+        ],
+    },
     "ShareGPT": {
         "system": "Be brief.",
         "conversations": [
@@ -134,6 +167,7 @@ def test_every_shape_gives_the_same_conversation(shape, layout):
         ("Anthropic", "Anthropic"),
         ("Responses", "OpenAI Responses"),
         ("ShareGPT", "ShareGPT"),
+        ("Gemini", "Gemini"),
     ],
 )
 def test_the_format_is_named(shape, name):

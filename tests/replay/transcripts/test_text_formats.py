@@ -118,3 +118,25 @@ def test_a_rule_separates_conversations():
 def test_a_misspelled_speaker_is_noted():
     [note] = notes("User: a\nAsistant: b\nUser: c\nAssistant: d")
     assert note.startswith("Line 3: One side speaks twice")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "noted"),
+    [
+        (
+            "un café, voilà",
+            "cp1252",
+            ["Line 1: The file is not UTF-8, and was read as Windows-1252."],
+        ),
+        (
+            "Привет, Анна",
+            "cp1251",
+            ["Line 1: The file is not UTF-8, and was read as Windows-1251."],
+        ),
+        ("Привет, Anna", "utf-16-le", []),
+        pytest.param("word " * 60_000 + "Привет", "utf-8", [], id="late letters"),
+    ],
+)
+def test_an_encoding_that_had_to_be_guessed_is_noted(text, encoding, noted):
+    data = f"User: Hi\nAssistant: {text}".encode(encoding)
+    assert (said(data), notes(data)) == ([[("user", "Hi"), ("assistant", text)]], noted)
