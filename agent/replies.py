@@ -36,15 +36,15 @@ class UnusableReply(FinalProblem):
     pass
 
 
-def checked(reply: BaseMessage) -> BaseMessage:
-    if fault := reply_fault(reply):
+def checked(reply: BaseMessage, provider: str = "") -> BaseMessage:
+    if fault := reply_fault(reply, provider):
         raise UnusableReply.of(fault)
     return reply
 
 
-def reply_fault(reply: BaseMessage) -> Problem | None:
+def reply_fault(reply: BaseMessage, provider: str) -> Problem | None:
     """Why the reply must not enter a history, if it must not."""
-    reason = finish_reason(reply.response_metadata)
+    reason = _finish_reason(reply.response_metadata)
     kind = reply.response_metadata.get("normalized_finish_reason") or reason
     if blocked := blocked_prompt(reply):
         return blocked
@@ -54,6 +54,9 @@ def reply_fault(reply: BaseMessage) -> Problem | None:
         reason = "refusal"  # OpenAI refuses with an ordinary `stop`.
     if reason and not _FINISHED.fullmatch(reason):
         return _stopped(kind, reason)
+    # LangChain checks this for the others, but does not know Ollama's `done_reason`.
+    if not reason and provider == "ollama":
+        return Problem("The reply was cut off.")
     if getattr(reply, "invalid_tool_calls", None):
         return Problem("The model wrote a tool call that cannot be read.")
     return None if to_message(reply).full_text.strip() else EMPTY
@@ -67,7 +70,7 @@ def blocked_prompt(reply: BaseMessage) -> Problem | None:
     return None
 
 
-def finish_reason(metadata: Mapping[str, Any]) -> str:
+def _finish_reason(metadata: Mapping[str, Any]) -> str:
     """The provider's own word for why the reply ended. Empty if it gave none."""
     detail = (metadata.get("incomplete_details") or {}).get("reason")
     return str(detail or metadata.get("finish_reason") or metadata.get("done_reason") or "")

@@ -19,20 +19,18 @@ class UnreadableAnswerError(ModelError):
 class ReplyCheck(BaseCallbackHandler):
     raise_error = True
 
+    def __init__(self, provider: str) -> None:
+        self._provider = provider
+
     def on_llm_end(self, response: LLMResult, **_: Any) -> None:
-        checked(reply_in(response).message)
+        if isinstance(generation := response.generations[0][0], ChatGeneration):
+            checked(generation.message, self._provider)
 
     def on_llm_error(self, error: BaseException, **_: Any) -> None:
         # No client has a class for this: each fails wherever its parser happens to.
         stumbled = isinstance(error, ValueError | TypeError | LookupError | AttributeError)
         if stumbled and not isinstance(error, ModelError):
             raise UnreadableAnswerError(str(error)) from error
-
-
-def reply_in(response: LLMResult) -> ChatGeneration:
-    generation = response.generations[0][0]
-    assert isinstance(generation, ChatGeneration)
-    return generation
 
 
 def _is_unintended(_: logging.LogRecord) -> bool:

@@ -6,14 +6,11 @@ from typing import Any
 
 import httpx
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.exceptions import ContextOverflowError, IncompleteStreamError
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import BaseMessage
-from langchain_core.outputs import LLMResult
 
 from ..problems import Problem
-from ..replies import finish_reason
 from ..tokens import count_tokens
-from .checks import reply_in
 
 CONTEXT_TOKENS = 16_384
 _CONTEXT_VARIABLE = "OLLAMA_CONTEXT_LENGTH"
@@ -27,11 +24,11 @@ def ollama_options(url: str, key: str, timeout: float) -> dict[str, Any]:
         "num_ctx": size,
         # `auth` is the one place where its Python client lets a request be changed.
         "client_kwargs": {"timeout": timeout, "headers": headers, "auth": _without_truncation},
-        "callbacks": [_OllamaCheck(size)],
+        "callbacks": [_SizeCheck(size)],
     }
 
 
-class _OllamaCheck(BaseCallbackHandler):
+class _SizeCheck(BaseCallbackHandler):
     raise_error = True
 
     def __init__(self, context_size: int) -> None:
@@ -46,11 +43,6 @@ class _OllamaCheck(BaseCallbackHandler):
         # For servers too old to know `truncate`.
         if (size := count_tokens(messages[0])) > self._context_size:
             raise ContextOverflowError(f"{size} > {_CONTEXT_VARIABLE}={self._context_size}")
-
-    def on_llm_end(self, response: LLMResult, **_: Any) -> None:
-        # LangChain's `require_finish_signal` does not know Ollama's `done_reason`.
-        if not finish_reason(reply_in(response).message.response_metadata):
-            raise IncompleteStreamError("The stream ended without a done_reason.")
 
 
 def _without_truncation(request: httpx.Request) -> httpx.Request:

@@ -104,7 +104,7 @@ def build_model(
     if not local:
         _check_public(choice, provider)
     options = _options(choice, timeout, max_retries)
-    options["callbacks"] = [*options.get("callbacks", ()), ReplyCheck()]
+    options["callbacks"] = [*options.get("callbacks", ()), ReplyCheck(provider.id)]
     built: BaseChatModel = init_chat_model(model, model_provider=provider.id, **options)
     return built
 

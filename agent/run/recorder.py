@@ -21,7 +21,7 @@ class CallRecorder(BaseCallbackHandler):
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
-        self._open: dict[UUID, tuple[str, dict[str, Any]]] = {}
+        self._open: dict[UUID, tuple[str, dict[str, Any], str]] = {}
 
     def on_chat_model_start(
         self,
@@ -39,16 +39,17 @@ class CallRecorder(BaseCallbackHandler):
             "sent": messages[0],
             "reply": None,
         }
-        self._open[run_id] = (get_config()["configurable"]["checkpoint_map"][""], record)
+        parent = get_config()["configurable"]["checkpoint_map"][""]
+        self._open[run_id] = (parent, record, metadata.get("ls_provider", ""))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        parent, record = self._open.pop(run_id)
+        parent, record, provider = self._open.pop(run_id)
         generation = response.generations[0][0]
         # A cut or refused reply ends its call well, and fails in the model's own check after this.
-        if isinstance(generation, ChatGeneration) and not reply_fault(generation.message):
+        if isinstance(generation, ChatGeneration) and not reply_fault(generation.message, provider):
             record["reply"] = message_chunk_to_message(generation.message)
         self._sink(parent, record)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:  # noqa: ARG002
         if run_id in self._open:
-            self._sink(*self._open.pop(run_id))
+            self._sink(*self._open.pop(run_id)[:2])

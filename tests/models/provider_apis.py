@@ -30,7 +30,7 @@ class Reply:
 
 
 def events(payloads, named=False):
-    lines = (f"event: {p['type']}\n" * named + f"data: {json.dumps(p)}\n\n" for p in payloads)
+    lines = (f"event: {p.get('type')}\n" * named + f"data: {json.dumps(p)}\n\n" for p in payloads)
     return "text/event-stream", "".join(lines)
 
 

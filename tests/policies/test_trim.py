@@ -1,8 +1,10 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.messages import AIMessage, HumanMessage
 
 from agent.analysis.validity import violations
+from agent.policies.pin import PinFactsMiddleware
 from agent.policies.trim import TrimMiddleware
 from agent.tokens import count_tokens
 from tests.policies.chats import assistant, calls, chats, lookup, prompts, small_talk, texts, user
@@ -53,3 +55,27 @@ def test_any_chat_stays_valid_and_passes_a_limit_only_for_its_current_turn(chat,
         assert sent == whole[-len(sent) :]
         turns = sum(message.role == "user" for message in sent)
         assert turns == 1 or (turns and len(sent) <= size and count_tokens(sent) <= tokens)
+
+
+@pytest.mark.parametrize("middleware", [TrimMiddleware(), PinFactsMiddleware()])
+def test_a_user_message_with_some_other_source_starts_a_turn(middleware):
+    labelled = {"additional_kwargs": {"lc_source": "web"}}
+    chat = [m for n in range(50) for m in (HumanMessage(f"Line {n}.", **labelled), AIMessage("Ok"))]
+    kept = middleware.rewrite(chat[:-1])
+    assert len(kept) <= 5
+    assert kept[-1].text == "Line 49."
+
+
+def test_no_message_is_counted_twice(monkeypatch):
+    counted = []
+    monkeypatch.setattr("agent.tokens.message_tokens", lambda m: counted.append(m.text) or 10)
+    chat = [m for n in range(2_000) for m in (HumanMessage(f"Q{n}"), AIMessage(f"A{n}"))]
+    assert TrimMiddleware(tokens=20_000).rewrite(chat) == chat[-2_000:]
+    assert len(counted) == len(set(counted))
+
+
+@pytest.mark.parametrize("middleware", [TrimMiddleware(tokens=2_000), PinFactsMiddleware()])
+def test_an_attachment_pushes_nothing_out(middleware):
+    sound = {"type": "media", "mime_type": "audio/mp3", "data": "aB3+" * 20_000}
+    chat = [HumanMessage("My locker is 7731."), HumanMessage([sound]), HumanMessage("Which?")]
+    assert middleware.rewrite(chat) is None
