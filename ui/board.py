@@ -1,22 +1,24 @@
 """The users' columns."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import streamlit as st
 
 from agent.policies.spec import parse_policy
 from agent.run.request import MAX_THREAD_CHARS
-from agent.run.view import view_thread
+from agent.run.view import ThreadView, view_thread
 from agent.scenarios.bench import Bench, Seat
 
 from . import visitor
 from .explanations import policy_text
-from .guard import guarded, repair, showing_faults
+from .guard import guarded, showing_faults
 from .language import _
 from .markup import draw, draw_notices, text
-from .seat_form import memory_names, seat_form
+from .seat_form import form_places, seat_form
 from .shell import keep_refreshing
-from .stage import Stage
+from .stage import Stage, memory_names
 from .thread_panel import thread_panel
 
 LIVE_SECONDS = 0.25
@@ -41,12 +43,12 @@ def board(stage: Stage, bench: Bench, was_busy: bool) -> None:
 
 def say_to_all(stage: Stage) -> None:
     def submit() -> None:
-        stage.say(visitor.widget_value("to-all"))
-        stage.wait()
+        _say(stage, "to-all", None)
+        guarded(stage.wait)()
 
     with st.container(key="everyone"):
         placeholder = _("Write as everyone…")
-        st.chat_input(placeholder, key="to-all", submit_mode="disable", on_submit=guarded(submit))
+        st.chat_input(placeholder, key="to-all", submit_mode="disable", on_submit=submit)
 
 
 class _Drawing:
@@ -97,31 +99,23 @@ def _column(stage: Stage, seat: Seat, sharing: list[str], drawing: _Drawing) -> 
         finished = drawing.is_whole_page or drawing.live or stage.wait(seat.thread)
         spot = visitor.spot(seat.key)
         view = view_thread(stage.workspace, seat.memory, seat.thread, spot.turn, seat.watch)
-        if view.refusal and view.refusal.is_damage and repair():
-            stage.workspace.queue.refused[seat.thread] = view.refusal.after_repair()
-            st.rerun()
-        needs_page = not drawing.is_whole_page and bool(visitor.guest().event or not finished)
+        has_news = visitor.guest().event or visitor.has_new_notices("page")
+        needs_page = not drawing.is_whole_page and bool(has_news or not finished)
         drawing.live |= view.running
         draw(thread_panel(seat, view, spot), classes="column")
         with st.container(key=f"aside-{seat.key}"):
-            if seat.key in visitor.session().notices:
-                draw_notices(seat.key)
-            if view.can_retry:
-                is_cut_off = view.turn and view.turn.status == "open"
-                st.button(
-                    _("Resume") if is_cut_off else _("Retry"),
-                    key=f"retry-{seat.key}",
-                    icon=":material/refresh:",
-                    on_click=partial(_say, stage, seat, sharing),
-                    args=(view.refusal.text if view.refusal else None,),
-                )
+            is_form_open = visitor.widget_value(f"settings-{seat.key}")
+            for place in (seat.key, *(() if is_form_open else form_places(seat))):
+                if visitor.take_notices(place):
+                    draw_notices(place)
+            _actions(stage, seat, view, sharing)
     if not visitor.session().projector:
         key = f"say-{seat.key}"
         st.chat_input(
             _("Write as {name}…", name=seat.name),
             key=key,
             submit_mode="disable",
-            on_submit=lambda: _say(stage, seat, sharing, visitor.widget_value(key)),
+            on_submit=partial(_for_column, partial(_say, stage, key, seat.key), sharing),
         )
     # Only the whole page can tell of lost data, or keep itself refreshing. This comes last, since
     # Streamlit forgets an input that was not drawn, along with a message that is waiting in it.
@@ -129,7 +123,37 @@ def _column(stage: Stage, seat: Seat, sharing: list[str], drawing: _Drawing) -> 
         st.rerun()
 
 
-def _say(stage: Stage, seat: Seat, sharing: list[str], said: str | None) -> None:
-    guarded(stage.say, seat.key)(said, seat.key)
+def _actions(stage: Stage, seat: Seat, view: ThreadView, sharing: list[str]) -> None:
+    def button(name: str, label: str, icon: str, action: Callable[[], None]) -> None:
+        click = partial(_for_column, guarded(action, seat.key), sharing)
+        st.button(label, key=f"{name}-{seat.key}", icon=f":material/{icon}:", on_click=click)
+
+    if view.jobs:
+        button("stop", _("Stop"), "stop", partial(stage.stop, seat))
+    elif view.can_retry:
+        with st.container(key=f"actions-{seat.key}", horizontal=True, gap="xsmall"):
+            label = _("Resume") if view.turn and view.turn.status == "open" else _("Retry")
+            button("retry", label, "refresh", partial(stage.retry, seat.key))
+            if any(message.text for message in view.unsent):
+                button("discard", _("Discard unsent"), "close", partial(stage.discard, seat))
+
+
+def _for_column(action: Callable[[], object], sharing: list[str]) -> None:
+    action()
     if len(sharing) > 1:
         st.rerun(sharing)
+
+
+def _say(stage: Stage, box: str, seat: str | None) -> None:
+    """Send what was typed into that box. If it is refused, the visitor gets it back."""
+    said = visitor.widget_value(box)
+    if guarded(stage.say, seat or "page")(said, seat):
+        return
+    visitor.put_back(box, said)
+    with suppress(Exception):
+        bench = stage.bench()
+        if not bench or (seat and all(other.key != seat for other in bench.seats)):
+            # The box goes with its column.
+            visitor.tell(
+                "warning", _("Its column is gone, so this was not sent: {text}", text=said)
+            )

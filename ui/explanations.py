@@ -10,7 +10,14 @@ from .language import _, ngettext, number
 from .messages import token_count
 from .visitor import Tone
 
-STATUS_SIGNS = {"present": "✓", "summarized": "Σ", "hidden": "◐", "lost": "✕", "never_seen": "·"}
+STATUS_SIGNS = {
+    "present": "✓",
+    "summarized": "Σ",
+    "hidden": "◐",
+    "lost": "✕",
+    "never_seen": "·",
+    "unknown": "?",
+}
 
 
 def violation_text(violation: Violation) -> str:
@@ -21,6 +28,9 @@ def violation_text(violation: Violation) -> str:
         "duplicate_result": _("a tool call has two results"),
         "empty_content": _("a message is empty (Anthropic, Gemini)"),
         "ends_with_assistant": _("it ends with the agent's message (Anthropic, Gemini)"),
+        "stale_thinking": _(
+            "a thinking block follows messages that have changed since it was written (Anthropic)"
+        ),
         "no_messages": _("it has no messages"),
     }
     said = _("A provider would reject this history: {rule}.", rule=rules[violation.rule])
@@ -31,6 +41,15 @@ def violation_text(violation: Violation) -> str:
 
 def remark_text(remark: Remark) -> tuple[Tone, str]:
     values = {"value": number(remark.value), "limit": number(remark.limit)}
+    idle = {
+        "idle_on_messages": _("messages: {value}, and its limit is {limit}"),
+        "idle_on_tokens": _("tokens: {value}, and its limit is {limit}"),
+        "idle_on_finished_turns": _(
+            "tokens in finished turns: {value}, and it waits for over {limit}"
+        ),
+        "idle_on_kept_messages": _("messages: {value}, and it keeps the last {limit}"),
+        "idle_on_kept_results": _("tool results: {value}, and it keeps the last {limit}"),
+    }
     match remark.kind:
         case "over_messages":
             said = _(
@@ -52,6 +71,11 @@ def remark_text(remark: Remark) -> tuple[Tone, str]:
                 " This summary cost {cost}.",
                 cost=token_count(remark.value),
             )
+        case kind:
+            reason = idle[kind].format(**values)
+            return "info", _(
+                "{policy} did not fire ({reason}).", policy=remark.policy, reason=reason
+            )
     return "warning", said.format(**values)
 
 
@@ -68,6 +92,8 @@ def status_text(trace: Trace) -> str:
             return _("lost in turn {turn}", turn=turn)
         case "never_seen":
             return _("never said")
+        case _:
+            return _("cannot tell")
 
 
 def standing(trace: Trace) -> tuple[str, str]:
@@ -92,6 +118,10 @@ def reason_text(reason: Reason) -> str:
 
 def trace_story(trace: Trace) -> list[str]:
     """Where it entered, what befell it, and what cannot be told."""
+    if not trace.entered and trace.status == "unknown":
+        return [
+            _("It is in nothing that could be read, but some steps are unreadable or not stored.")
+        ]
     if not trace.entered:
         return [_("No message or state field of this thread ever held it.")]
     entered, loss = trace.entered, trace.loss
@@ -105,6 +135,8 @@ def trace_story(trace: Trace) -> list[str]:
         story.append(_loss(loss, trace.reason))
         if trace.status in ("present", "summarized"):
             story.append(_("It came back later."))
+    if trace.status == "unknown":
+        story.append(_("Whether it is there now is unknown: part of the state is unreadable."))
     if place := trace.inner_loss:
         story.append(
             _(
@@ -144,7 +176,7 @@ def _loss(place: Place, reason: Reason) -> str:
             turn=place.turn,
         )
     if not place.node:
-        return _("Lost in turn {turn}, at an unknown node.", turn=place.turn)
+        return _("Lost by turn {turn}, at an unknown node.", turn=place.turn)
     return _(
         "Lost in turn {turn} at {node}: {reason}.",
         turn=place.turn,
@@ -160,8 +192,9 @@ def policy_text(policy: Policy) -> str:
 def _rule_text(rule: Rule | FileRule) -> str:
     if isinstance(rule, FileRule):
         return rule.name
-    if rule.kind in ("clear-tools", "pin"):
-        return rule.kind
-    if "tokens" in rule.options:
-        return f"{rule.kind}, {token_count(rule.options['tokens'], estimated=False)}"
-    return f"{rule.kind}, " + ngettext("{n} message", "{n} messages", rule.options["messages"])
+    options, sizes = rule.options, []
+    if "messages" in options:
+        sizes.append(ngettext("{n} message", "{n} messages", options["messages"]))
+    if options.get("tokens"):
+        sizes.append(token_count(options["tokens"], estimated=False))
+    return ", ".join(filter(None, (rule.kind, _(" or ").join(sizes))))

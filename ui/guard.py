@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import streamlit as st
 
@@ -16,16 +16,19 @@ from .markup import draw, note
 P = ParamSpec("P")
 
 
-def guarded(action: Callable[P, object], place: str = "page") -> Callable[P, None]:
-    """A callback whose fault is shown at `place`."""
+def guarded(action: Callable[P, object], place: str = "page") -> Callable[P, Any]:
+    """A callback whose fault is shown at `place`. It returns whether it went well."""
 
     @wraps(action)
-    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+    def run(*args: P.args, **kwargs: P.kwargs) -> bool:
+        visitor.dismiss_notices("page", place)
         try:
             action(*args, **kwargs)
         except Exception as error:
             if not (is_damage(error) and repair()):
                 visitor.tell("error", _cause(error), place)
+            return False
+        return True
 
     return run
 

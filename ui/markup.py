@@ -12,7 +12,7 @@ import streamlit as st
 from agent.problems import Problem
 
 from .language import worded
-from .visitor import Spot, Tone, session
+from .visitor import Spot, Tone, take_notices
 
 _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _SIGNS = {"info": "i", "warning": "!", "error": "✕", "success": "✓"}
@@ -58,6 +58,6 @@ def draw(*content: str | Iterable[str], classes: str = "") -> None:
 def draw_notices(place: str) -> None:
     # Always an element, so that a notice does not move the widgets that follow it.
     slot = st.empty()
-    if notices := session().notices.pop(place, None):
+    if notices := take_notices(place):
         with slot:
-            draw(note(tone, message) for tone, message in notices)
+            draw(note(notice.tone, notice.message) for notice in notices)

@@ -7,7 +7,8 @@ from functools import partial
 import streamlit as st
 
 from agent import settings
-from agent.models.providers import OFFLINE, SUGGESTED
+from agent.models.providers import OFFLINE, SUGGESTED, installed_providers
+from agent.run.chosen_model import save_model
 from agent.scenarios.bench import Bench, editing
 
 from . import visitor
@@ -28,17 +29,23 @@ def model_menu(stage: Stage | None = None, bench: Bench | None = None) -> None:
     label = (
         model_name() if model.is_offline else "`" + re.sub(r"[^\w.:/-]", "", model.name)[:32] + " `"
     )
-    menu = st.popover(label, key="model", icon=":material/smart_toy:", on_change="rerun")
+    needs_key = model.key_forgotten and not model.is_offline
+    icon = ":material/key_off:" if needs_key else ":material/smart_toy:"
+    if needs_key:
+        label += " " + _("needs its key")
+    menu = st.popover(label, key="model", icon=icon, on_change="rerun")
     if not menu.open:
         return
     shared = None if settings.is_local() else settings.shared_model()
     names = dict.fromkeys([OFFLINE, shared or SUGGESTED, SUGGESTED, model.name])
+    # On a public server, Ollama would be the server's own.
+    providers = [name for name in installed_providers() if settings.is_local() or name != "ollama"]
     with menu, st.container(width=380):
         st.selectbox(
             _("Model"),
             accept_new_options=True,
-            help=_("Type any provider:model. Providers: openai, anthropic, gemini, ollama."),
-            **bound_menu("model-name", names, model.name, partial(_set, "name")),
+            help=_("Type any provider:model. Providers: {names}.", names=", ".join(providers)),
+            **bound_menu("model-name", names, model.name, partial(guarded(_set), "name")),
         )
         if model.is_offline:
             st.caption(
@@ -50,8 +57,6 @@ def model_menu(stage: Stage | None = None, bench: Bench | None = None) -> None:
             if stage and bench:
                 st.number_input(
                     _("Context window, tokens"),
-                    min_value=1,
-                    max_value=10_000_000,
                     step=100,
                     **bound("window", bench.context_window, partial(guarded(_set_window), stage)),
                 )
@@ -60,27 +65,28 @@ def model_menu(stage: Stage | None = None, bench: Bench | None = None) -> None:
             _("API key"),
             type="password",
             autocomplete="off",
-            **bound("model-key", model.api_key, partial(_set, "api_key")),
+            **bound("model-key", model.api_key, partial(guarded(_set), "api_key")),
         )
         if settings.is_local():
             st.caption(_("Leave it empty to use the key from secrets or the environment."))
             st.text_input(
                 _("Base URL of an OpenAI-compatible server"),
                 placeholder="http://localhost:11434/v1",
-                **bound("model-url", model.base_url, partial(_set, "base_url")),
+                **bound("model-url", model.base_url, partial(guarded(_set), "base_url")),
             )
         elif model.name == shared:
             st.caption(_("Leave it empty to use the host's key, which has a daily budget."))
-        st.caption(_("The key is never stored. A reload forgets it."))
+        st.caption(_("A reload keeps the model, but asks for the key again: it is never stored."))
 
 
 def _set(name: str, value: str | None) -> None:
     session = visitor.session()
-    session.model = replace(session.model, **{name: value or ""})  # type: ignore[arg-type]
-    if not session.model.name:
-        session.model = replace(session.model, name=OFFLINE)
-    if name == "name":
+    model = replace(session.model, **{name: value or ""})  # type: ignore[arg-type]
+    is_still_missing = model.key_forgotten and name == "base_url"
+    session.model = replace(model, name=model.name or OFFLINE, key_forgotten=is_still_missing)
+    if name == "name" or model.key_forgotten != is_still_missing:
         visitor.reopen("model")
+    save_model(visitor.guest().home, session.model)
 
 
 def _set_window(stage: Stage, tokens: int) -> None:

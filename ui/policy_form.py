@@ -74,13 +74,8 @@ def _options(key: str, rule: Rule, replace: Callable[[Rule], None]) -> None:
     for column, option in zip(st.columns(len(kind.options)), kind.options, strict=True):
         edit = bound(f"{key}-{option}", rule.options.get(option), partial(change, option))
         edit["value"] = None  # Only a field without a default can be emptied.
-        column.number_input(
-            labels[option],
-            min_value=0 if kind.may_be_zero else 1,
-            max_value=999_999_999,
-            placeholder="—",
-            **edit,
-        )
+        # With bounds, the browser would drop a value outside them and tell nobody.
+        column.number_input(labels[option], step=1, placeholder="—", **edit)
 
 
 def _descriptions() -> dict[str, str]:

@@ -7,8 +7,8 @@ import streamlit as st
 
 from agent import settings
 from agent.policies.spec import parse_policy
-from agent.run.request import MemoryKind
-from agent.scenarios import player
+from agent.problems import Problem
+from agent.scenarios import layout, player
 from agent.scenarios.bench import Seat
 from agent.scenarios.files import MAX_FACTS, MAX_NAME_CHARS
 
@@ -17,23 +17,24 @@ from .guard import guarded
 from .language import _
 from .markup import draw_notices
 from .policy_form import policy_form
-from .stage import Stage
+from .stage import Stage, memory_names
 from .visitor import bound, bound_choice
 
 
 @dataclass
 class _WhatIf:
     policies: dict[str, str] = field(default_factory=dict)
+    refusal: Problem | None = None
+    """Of the last edit. A click on Fork can arrive together with that edit."""
 
 
-def memory_names() -> dict[MemoryKind, str]:
-    database = settings.database_url() or settings.opened_database() or ""
-    lasting = "Postgres" if database.startswith("postgres") else "SQLite"
-    return {"none": _("no memory"), "memory": "InMemorySaver", "sqlite": lasting}
+def form_places(seat: Seat) -> tuple[str, str]:
+    """Where the form shows its faults. The column takes them over when it closes."""
+    return f"seat-{seat.key}", f"seat-{seat.key}-fork"
 
 
 def seat_form(stage: Stage, seat: Seat) -> None:
-    key = f"seat-{seat.key}"
+    key, fork_key = form_places(seat)
 
     def setter(name: str) -> partial[None]:
         return partial(guarded(_set, key), stage, seat.key, name)
@@ -63,7 +64,7 @@ def seat_form(stage: Stage, seat: Seat) -> None:
             **bound_choice(f"{key}-watch", seat.watch, setter("watch")),
         )
     with what_if:
-        what_if_form(stage, seat, f"{key}-fork")
+        what_if_form(stage, seat, fork_key)
     with st.container(horizontal=True):
         st.button(
             _("Reset thread"),
@@ -75,8 +76,10 @@ def seat_form(stage: Stage, seat: Seat) -> None:
             _("Delete user"),
             key=f"{key}-delete",
             icon=":material/delete:",
-            on_click=guarded(lambda: player.remove(stage.workspace, seat.key), key),
+            on_click=guarded(lambda: layout.remove(stage.workspace, seat.key), key),
         )
+    if not layout.is_scripted(stage.workspace, seat.memory, seat.thread):
+        st.caption(_("These two erase what you typed in this thread, for good."))
 
 
 def what_if_form(stage: Stage, seat: Seat, key: str) -> bool:
@@ -85,27 +88,38 @@ def what_if_form(stage: Stage, seat: Seat, key: str) -> bool:
     if last is None:
         st.caption(_("Say something first."))
         return False
-    policies = visitor.page_state(_WhatIf).policies
+    what_if = visitor.page_state(_WhatIf)
+    what_if.policies.setdefault(key, str(parse_policy("pin")))
 
     def choose(spec: str) -> None:
-        policies[key] = str(parse_policy(spec, allow_files=settings.is_local()))
+        try:
+            what_if.policies[key] = str(parse_policy(spec, allow_files=settings.is_local()))
+            what_if.refusal = None
+        except Problem as problem:
+            what_if.refusal = problem
+            raise
 
     def fork() -> None:
-        turn = visitor.widget_value(f"{key}-turn") or 1
-        player.fork(stage.workspace, seat, turn, spec, visitor.session().model)
+        cause, what_if.refusal = what_if.refusal, None
+        turn = visitor.widget_value(f"{key}-turn")
+        if not 1 <= turn <= last.number:
+            cause = Problem(
+                "The turn must be from 1 to {last}, not {turn}.", last=last.number, turn=turn
+            )
+        if cause:
+            raise Problem("Nothing was forked. {cause}", cause=cause)
+        player.fork(stage.workspace, seat, turn, what_if.policies[key], visitor.session().model)
         visitor.close(f"settings-{seat.key}")
         stage.wait()
 
     st.caption(_("A new column replays this thread under another policy. This one is untouched."))
-    spec = policies.get(key) or str(parse_policy("pin"))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.number_input(_("Fork before turn"), 1, last.number, key=f"{key}-turn")
+        st.number_input(_("Fork before turn"), value=1, key=f"{key}-turn")
         label = _("Fork and replay")
         pressed = st.button(label, key=f"{key}-go", type="primary", on_click=guarded(fork, key))
-    failed = key in visitor.session().notices
     draw_notices(key)
-    policy_form(key, spec, guarded(choose, key))
-    return pressed and not failed
+    policy_form(key, what_if.policies[key], guarded(choose, key))
+    return pressed and not visitor.take_notices(key)
 
 
 def _set(stage: Stage, key: str, name: str, value: object) -> None:

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agent.run.turns import send
+from agent import settings
+from agent.run.request import MemoryKind, Request
+from agent.run.sending import discard, retry, send
 from agent.run.view import view_thread
 from agent.run.workspace import Workspace
-from agent.scenarios import player
+from agent.scenarios import layout, player
 from agent.scenarios.bench import Bench, Seat, editing, load_bench
 
 from . import visitor
@@ -29,7 +31,7 @@ class Stage:
         return load_bench(self.workspace)
 
     def open(self, bench: Bench, position: int = 0) -> None:
-        tell_kept(player.lay_out(self.workspace, bench))
+        tell_kept(layout.lay_out(self.workspace, bench))
         model = visitor.session().model
         if model.is_offline:
             player.play_to(self.workspace, position, model)
@@ -40,12 +42,26 @@ class Stage:
         """Let an offline turn finish, so that it is painted once. Says whether it did."""
         return self.workspace.queue.wait(10 if visitor.session().model.is_offline else 0, thread)
 
-    def say(self, text: str | None, key: str | None = None) -> None:
-        """As that user, or as everybody. `None` for the text retries."""
-        if bench := self.bench():
-            for seat in [bench.seat(key)] if key else bench.seats:
-                visitor.session().spots.pop(seat.key, None)
-                send(self.workspace, bench.request(seat, text, visitor.session().model))
+    def say(self, text: str, key: str | None = None) -> None:
+        """As that user, or as everybody."""
+        send(self.workspace, *self._requests(text, key))
+
+    def retry(self, key: str) -> None:
+        retry(self.workspace, *self._requests(None, key))
+
+    def discard(self, seat: Seat) -> None:
+        discard(self.workspace, seat.memory, seat.thread)
+
+    def stop(self, seat: Seat) -> None:
+        self.workspace.pause()
+        self.workspace.stop(seat.memory, seat.thread)
+
+    def _requests(self, text: str | None, key: str | None) -> list[Request]:
+        bench = self.bench() or Bench(seats=[])
+        seats = bench.seats if bench.seats and key is None else [bench.seat(key or "")]
+        for seat in seats:
+            visitor.session().spots.pop(seat.key, None)
+        return [bench.request(seat, text, visitor.session().model) for seat in seats]
 
     def step(self) -> None:
         self.follow()
@@ -55,13 +71,13 @@ class Stage:
     def play_or_pause(self) -> None:
         self.follow()
         if self.workspace.playing:
-            player.stop(self.workspace)
+            self.workspace.pause()
         else:
             player.play(self.workspace, visitor.session().model)
 
     def reset(self) -> None:
         self.follow()
-        player.reset(self.workspace)
+        tell_kept(layout.reset(self.workspace))
 
     def restart(self) -> None:
         self.workspace.restart()
@@ -86,7 +102,16 @@ class Stage:
 
     def change(self, key: str, **fields: Any) -> None:
         with editing(self.workspace) as bench:
+            before = {seat.key: seat.memory for seat in bench.seats}
             bench.change(key, **fields)
+        for seat in bench.seats:
+            if seat.memory != before[seat.key] and seat.key in bench.own_memories:
+                said = _(
+                    "Columns on one thread share its memory, so this one now uses {memory}."
+                    " On another thread it gets its own back.",
+                    memory=memory_names()[seat.memory],
+                )
+                visitor.tell("info", said, seat.key)
         if fields.keys() & {"thread", "memory"}:
             visitor.session().spots.pop(key, None)
 
@@ -101,6 +126,12 @@ class Stage:
             )
             thread = self.workspace.unused_thread(stem, (seat.thread for seat in bench.seats))
             bench.add(Seat(name=name, thread=thread))
+
+
+def memory_names() -> dict[MemoryKind, str]:
+    database = settings.database_url() or settings.opened_database() or ""
+    lasting = "Postgres" if database.startswith("postgres") else "SQLite"
+    return {"none": _("no memory"), "memory": "InMemorySaver", "sqlite": lasting}
 
 
 def tell_kept(threads: list[str]) -> None:

@@ -3,32 +3,44 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from agent.analysis.remarks import remarks
+from agent.analysis.remarks import idle_remarks, remarks
 from agent.analysis.trace import Trace
 from agent.policies.spec import parse_policy
-from agent.run.turns import reply_of
 from agent.run.view import ThreadView
 from agent.scenarios.bench import Seat
 from agent.storage.ledger import Turn
 
 from .bars import tokens_per_turn
-from .explanations import STATUS_SIGNS, remark_text, status_text, trace_story
+from .exchange import exchange
+from .explanations import STATUS_SIGNS, policy_text, remark_text, status_text, trace_story
 from .language import _
 from .markup import escape, link, note, tag, text
-from .messages import Style, prose
+from .messages import Style
 from .steps import call_panel, node_name, pager, step_panel, strip, telling_step
-from .visitor import Spot
+from .visitor import Spot, session
 
 
 def thread_panel(seat: Seat, view: ThreadView, spot: Spot) -> Iterator[str]:
     yield tag("div", "facts", (_chip(seat.key, *watched) for watched in view.traces.items()))
     if view.turn:
         yield from _turn(seat, view, view.turn, spot)
+    elif view.last_number:
+        yield tag("div", "route", pager(seat.key, 0, view.last_number, None, Spot(1)))
+        yield text("empty", _("Nothing was stored at this moment."), "div")
     else:
-        yield text("empty", _("Nothing is stored. Write a message, or press Step."), "div")
-    yield tag("div", "exchange", _exchange(seat, view), aria_live="polite")
+        yield text("empty", _emptiness(seat), "div")
+    yield tag("div", "exchange", exchange(view, seat.watch), aria_live="polite")
     if view.turn:
         yield tokens_per_turn(seat.key, view.recent, view.turn.number)
+
+
+def _emptiness(seat: Seat) -> str:
+    said = _("Nothing is stored. Write a message, or press Step.")
+    if session().projector:
+        said = _("Nothing is stored. Press Step.")
+    if seat.memory == "memory":
+        said += " " + _("InMemorySaver forgets its threads at a restart.")
+    return said
 
 
 def _chip(target: str, fact: str, trace: Trace) -> str:
@@ -61,8 +73,11 @@ def _turn(seat: Seat, view: ThreadView, turn: Turn, spot: Spot) -> Iterator[str]
     yield tag("div", "route", paging, strip(seat.key, steps, spots, at))
     if steps:
         yield step_panel(seat.key, replace(spot, turn=number, step=at), steps[at], seat.watch)
-        for remark in remarks(steps[at], parse_policy(turn.policy, allow_files=True)):
+        policy = parse_policy(turn.policy, allow_files=True)
+        for remark in (*remarks(steps[at], policy), *idle_remarks(steps, policy)):
             yield note(*remark_text(remark))
+        if turn.policy != seat.policy:
+            yield note("info", _("This turn ran under: {policy}.", policy=policy_text(policy)))
     if seat.memory == "none":
         yield note("info", _("No checkpointer: nothing is stored, and each call starts blank."))
     for call in view.failed_calls[-1:]:
@@ -70,30 +85,3 @@ def _turn(seat: Seat, view: ThreadView, turn: Turn, spot: Spot) -> Iterator[str]
         yield tag(
             "details", "failed-call", text("", _("What the failed call was sent"), "summary"), sent
         )
-
-
-def _exchange(seat: Seat, view: ThreadView) -> Iterator[str]:
-    turn = view.turn
-    if turn:
-        yield _line("question", turn.speaker or _("user"), turn.text, seat)
-        streaming = next((job for job in view.jobs if job.turn == turn.number), None)
-        if turn.status == "answered" and (reply := reply_of(view.steps)):
-            yield _line("reply", _("Agent"), reply.text, seat)
-        elif view.running and view.is_latest:
-            yield _line("reply live", _("Agent"), streaming.reply if streaming else "", seat)
-        elif view.problem:
-            yield note("error", view.problem)
-            yield note("info", _("The turn failed. The history is intact."))
-        elif turn.status == "open":
-            yield note("warning", _("This turn is unfinished: it was cut off before its answer."))
-    for job in view.jobs:
-        if job.turn is None and job.request.text:
-            yield _line("question waiting", _("Waiting"), job.request.text, seat)
-    if refusal := view.refusal:
-        if refusal.text:
-            yield _line("question", _("Not sent"), refusal.text, seat)
-        yield note("error", refusal.problem)
-
-
-def _line(classes: str, who: str, content: str, seat: Seat) -> str:
-    return tag("div", classes, text("who", who), prose(content, seat.watch, 400))

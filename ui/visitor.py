@@ -28,6 +28,14 @@ class Spot:
 
 
 @dataclass
+class Notice:
+    tone: Tone
+    message: str | Problem
+    shown_on: str | None = None
+    """The page that has drawn it."""
+
+
+@dataclass
 class Session:
     visitor: str | None = None
     returning: bool = False
@@ -35,9 +43,11 @@ class Session:
     chose_language: bool = False
     projector: bool = False
     model: ModelChoice = field(default_factory=ModelChoice)
+    has_model: bool = False
+    """Whether the workspace's choice has been read."""
     spots: dict[str, Spot] = field(default_factory=dict)
-    notices: dict[str, list[tuple[Tone, str | Problem]]] = field(default_factory=dict)
-    """By the place that will show them, once."""
+    notices: dict[str, list[Notice]] = field(default_factory=dict)
+    """By the place that shows them. They outlast refreshes, and go with the next action there."""
     pages: dict[object, Any] = field(default_factory=dict)
 
 
@@ -50,10 +60,14 @@ def session() -> Session:
 
 def guest() -> "Guest":
     from agent.run import host
+    from agent.run.chosen_model import load_model
 
     current = session()
     assert current.visitor is not None
-    return host.guest(current.visitor, returning=current.returning)
+    found = host.guest(current.visitor, returning=current.returning)
+    if not current.has_model:
+        current.model, current.has_model = load_model(found.home), True
+    return found
 
 
 def page_state(kind: type[T]) -> T:
@@ -67,7 +81,27 @@ def spot(target: str) -> Spot:
 
 
 def tell(tone: Tone, message: str | Problem, place: str = "page") -> None:
-    session().notices.setdefault(place, []).append((tone, message))
+    session().notices.setdefault(place, []).append(Notice(tone, message))
+
+
+def take_notices(place: str) -> list[Notice]:
+    """Those to draw there now."""
+    page = st.context.url or ""
+    notices = session().notices
+    notices[place] = [n for n in notices.get(place, ()) if n.shown_on in (None, page)]
+    for notice in notices[place]:
+        notice.shown_on = page
+    return notices[place]
+
+
+def has_new_notices(place: str) -> bool:
+    return any(notice.shown_on is None for notice in session().notices.get(place, ()))
+
+
+def dismiss_notices(*places: str) -> None:
+    notices = session().notices
+    for place in places:
+        notices[place] = [n for n in notices.get(place, ()) if n.shown_on is None]
 
 
 def reopen(popover: str) -> None:
@@ -77,6 +111,11 @@ def reopen(popover: str) -> None:
 
 def close(popover: str) -> None:
     st.session_state[popover] = False
+
+
+def put_back(box: str, text: str) -> None:
+    """Into a chat input, from its callback."""
+    st.session_state[box] = text
 
 
 def widget_value(key: str) -> Any:
@@ -105,4 +144,9 @@ def _binding(key: str, value: Any, on_change: OnChange) -> dict[str, Any]:
     # default and reports that as an edit, so the callers make the default the same.
     if key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
-    return {"key": key, "on_change": lambda: on_change(widget_value(key))}
+
+    def report() -> None:
+        dismiss_notices("page")
+        on_change(widget_value(key))
+
+    return {"key": key, "on_change": report}

@@ -2,19 +2,22 @@
 
 import streamlit as st
 
-from agent.scenarios.bench import Bench
+from agent.scenarios import layout
+from agent.scenarios.bench import LOADED_FILE, Bench, editing, load_bench
 from agent.scenarios.files import MAX_USERS, built_in_names
 
 from . import visitor
 from .guard import guarded
 from .language import _
 from .lessons.path import lessons, title
+from .markup import draw, note
 from .model_form import model_menu
 from .sharing import current_bench, leave_projector, projector_title, share_menu
 from .stage import HOME
 from .transport import transport
 
 FIRST_SCENARIO = "trim-or-summarize"
+_FILE = "/file"
 
 
 def home_bench() -> Bench:
@@ -46,21 +49,53 @@ def toolbar(bench: Bench) -> None:
         share_menu(HOME, bench)
 
 
+def set_aside_columns(bench: Bench) -> None:
+    """The visitor's own columns that this scenario displaced, and the way back."""
+    slot = st.empty()  # Always there, so that the columns do not move and lose their drafts.
+    if not bench.set_aside or visitor.session().projector:
+        return
+    names = ", ".join(f"{seat.name} ({seat.thread})" for seat in bench.set_aside)
+    with slot.container(
+        key="set-aside", horizontal=True, vertical_alignment="center", gap="xsmall"
+    ):
+        draw(note("info", _("Set aside, with what you typed: {columns}.", columns=names)))
+        bring_back = guarded(lambda: layout.bring_back(HOME.workspace))
+        st.button(_("Bring back"), type="tertiary", icon=":material/undo:", on_click=bring_back)
+        st.button(_("Hide"), type="tertiary", icon=":material/close:", on_click=guarded(_hide))
+
+
+def _hide() -> None:
+    with editing(HOME.workspace) as bench:
+        bench.set_aside = []
+
+
 def _scenario_menu(bench: Bench) -> None:
     language = visitor.session().language
     names = dict.fromkeys([FIRST_SCENARIO, *lessons(), *built_in_names()])
     titles = {name: title(name, language) for name in names}
-    if not bench.source:
-        titles[""] = bench.title or _("Your scenario")
+    file = bench if bench.is_from_file else load_bench(HOME.workspace, LOADED_FILE)
+    if file:
+        # The browser knows an option by its label, so a file's must differ from all others.
+        titles[_FILE] = _("File: {title}", title=file.title)
+    if not (bench.source or bench.is_from_file):
+        titles[""] = _("Your scenario")
+
+    def choose(name: str) -> None:
+        if name != _FILE:
+            HOME.open(Bench.named(name, language))
+        elif loaded := load_bench(HOME.workspace, LOADED_FILE):
+            HOME.open(loaded)
+
     st.selectbox(
         _("Scenario"),
         format_func=titles.__getitem__,
         label_visibility="collapsed",
         width=235,
         **visitor.bound_menu(
-            f"scenario-{language}",
+            # With other labels it is another widget, or the browser would report an old one.
+            f"scenario-{hash(tuple(titles.values()))}",
             titles,
-            bench.source or "",
-            guarded(lambda name: HOME.open(Bench.named(name, language))),
+            _FILE if bench.is_from_file else bench.source or "",
+            guarded(choose),
         ),
     )

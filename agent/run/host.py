@@ -83,8 +83,6 @@ def repair(visitor: str) -> bool:
         if not (isinstance(store, SqliteStore) and store.repair()):
             return False
         found.event = store.recovery
-        for refused in (found.home.queue.refused, found.lessons.queue.refused):
-            refused.update({thread: held.after_repair() for thread, held in refused.items()})
     return True
 
 
@@ -135,7 +133,9 @@ def _open(visitor: str, returning: bool) -> Guest:
 
 def _guest(visitor: str, store: Store, scope: str, event: Event | None) -> Guest:
     model_for = partial(_model, visitor)
-    home, lessons = (Workspace(store, name, model_for) for name in _scopes(scope))
+    home, lessons = (
+        Workspace(store, name, model_for, partial(repair, visitor)) for name in _scopes(scope)
+    )
     return Guest(visitor, home, lessons, event)
 
 
@@ -159,7 +159,7 @@ def _model(visitor: str, choice: ModelChoice) -> BaseChatModel:
     local = settings.is_local()
     model = build_model(choice, local=local)
     if not local and uses_host_key(choice, local=local):
-        model.callbacks = [Budget(_register(), visitor)]
+        Budget(_register(), visitor).meter(model)
     return model
 
 
@@ -190,11 +190,13 @@ def _expire_some() -> bool:
 
 
 def _remove(visitor: str) -> None:
-    _guests.pop(_key(visitor), None)
+    found = _guests.pop(_key(visitor), None)
+    if found and isinstance(found.home.store, SqliteStore):
+        found.home.store.close()  # Windows cannot remove an open file.
     if url := settings.database_url():
         for scope in _scopes(visitor + SCOPE_END):
             memory = Workspace(open_store(url), scope).memory()
-            for thread in ("", *memory.ledger.threads()):
+            for thread in {"", *memory.ledger.threads(), *memory.ledger.unsent_threads()}:
                 memory.erase(thread)
     elif is_visitor_id(visitor):
         shutil.rmtree(_file(visitor).parent, ignore_errors=True)

@@ -1,14 +1,17 @@
 """Turns wait here, and run in the background, one at a time per thread."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count
 
-from ..problems import Problem
 from .request import Request
+from .stopping import Stop
 
 _workers: set[object] = set()
+_count = count()
 
 
 def running_turns() -> int:
@@ -16,68 +19,73 @@ def running_turns() -> int:
     return len(_workers)
 
 
+def ordered_id() -> str:
+    # The count orders those of one clock tick, which on Windows is long.
+    return f"{time.time_ns():x}-{next(_count):08x}"
+
+
 @dataclass(eq=False)
 class Job:
     request: Request
-    work: Callable[["Job"], None] = field(repr=False)
+    id: str = field(default_factory=ordered_id)
     turn: int | None = None
     """Its number, once it has started."""
     reply: str = ""
     """As much as has streamed."""
-
-
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    """A message that could not be stored, held so that it can be sent again."""
-
-    text: str | None
-    problem: Problem
-    is_damage: bool = False
-
-    def after_repair(self) -> "Refusal":
-        return Refusal(self.text, self.problem)
+    stop: Stop = field(default_factory=Stop)
 
 
 class TurnQueue:
     def __init__(self) -> None:
-        self.refused: dict[str, Refusal] = {}
+        self.changed = threading.Condition()
         self._jobs: dict[str, deque[Job]] = {}
-        self._changed = threading.Condition()
 
-    def put(self, job: Job) -> None:
-        thread = job.request.thread
-        with self._changed:
-            waiting = self._jobs.setdefault(thread, deque())
+    @property
+    def is_idle(self) -> bool:
+        return not self._jobs
+
+    def put(self, job: Job, work: Callable[[Job], None]) -> None:
+        """`work` runs each of the thread's jobs in its turn, and must not raise."""
+        with self.changed:
+            waiting = self._jobs.setdefault(job.request.thread, deque())
             waiting.append(job)
             if len(waiting) == 1:
                 _workers.add(job)
-                threading.Thread(target=self._work, args=(job,), name="turn", daemon=True).start()
+                threading.Thread(
+                    target=self._work, args=(job, work), name="turn", daemon=True
+                ).start()
 
     def jobs(self, thread: str) -> list[Job]:
         """The running one first."""
-        with self._changed:
+        with self.changed:
             return list(self._jobs.get(thread, ()))
+
+    def take_waiting(self, thread: str) -> list[Job]:
+        """Remove the jobs behind the running one."""
+        with self.changed:
+            waiting = self._jobs[thread]
+            return [waiting.pop() for _ in range(len(waiting) - 1)][::-1]
+
+    def stop(self, thread: str) -> None:
+        for job in self.jobs(thread):
+            job.stop.request()
 
     def wait(self, seconds: float | None, thread: str | None = None) -> bool:
         """Whether the thread, or every thread, fell idle in time."""
-        with self._changed:
-            return self._changed.wait_for(
-                lambda: thread not in self._jobs if thread else not self._jobs, seconds
+        with self.changed:
+            return self.changed.wait_for(
+                lambda: thread not in self._jobs if thread else self.is_idle, seconds
             )
 
-    def _work(self, first: Job) -> None:
+    def _work(self, first: Job, work: Callable[[Job], None]) -> None:
         thread = first.request.thread
         waiting = self._jobs[thread]
         while True:
-            try:
-                waiting[0].work(waiting[0])
-            except BaseException as error:  # Even `sys.exit` must not leave the thread busy.
-                cause = Problem("{kind}: {cause}", kind=type(error).__name__, cause=error)
-                self.refused[thread] = Refusal(waiting[0].request.text, cause)
-            with self._changed:
+            work(waiting[0])
+            with self.changed:
                 waiting.popleft()
                 if not waiting:
                     del self._jobs[thread]
                     _workers.discard(first)
-                    self._changed.notify_all()
+                    self.changed.notify_all()
                     return

@@ -12,11 +12,11 @@ from ..analysis.remarks import summary_cost
 from ..models.failures import explain
 from ..problems import Problem
 from ..storage.faults import is_damage, storage_problem
-from ..storage.ledger import Turn
+from ..storage.ledger import Turn, Unsent
 from ..storage.memory import Memory
 from ..values import INPUT_NODE, Message, Step
 from .graph import Graph, agent_for
-from .queue import Job, Refusal, running_turns
+from .queue import Job, ordered_id
 from .recorder import CallRecorder
 from .request import Request, check_text, check_thread_id
 from .workspace import Workspace
@@ -26,20 +26,9 @@ MAX_STEPS = 200
 NOT_RUN = "This call was not run: its turn failed."
 
 
-def send(workspace: Workspace, request: Request) -> None:
-    """Queue a turn. If it cannot be stored, `workspace.queue.refused` will say why."""
-    workspace.queue.refused.pop(request.thread, None)
-    limit = settings.limits().running_turns
-    # A turn that waits behind its own thread's adds nothing to what runs.
-    if running_turns() >= limit and not workspace.queue.jobs(request.thread):
-        busy = Problem("The server is running its limit of {limit} turns. Try again.", limit=limit)
-        workspace.queue.refused[request.thread] = Refusal(request.text, busy)
-    else:
-        workspace.queue.put(Job(request, partial(_run_job, workspace)))
-
-
 def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> Turn | None:
     """Run a turn now. If the agent fails, the returned turn says so and the history stays."""
+    job = job or Job(request)
     thread = check_thread_id(request.thread)
     if request.text is not None:
         check_text(request.text, settings.limits().message_chars)
@@ -48,17 +37,24 @@ def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> 
     with workspace.lock(request.memory, thread):
         memory = workspace.memory(request.memory)
         if memory.checkpoints:
-            graph = graph.copy({"checkpointer": memory.saver})
+            graph = graph.copy({"checkpointer": job.stop.guard_saver(memory.saver)})
         turn = memory.ledger.last_turn(thread)
         # A new message finishes a turn that was cut off, and leaves one that failed behind.
         if turn and (turn.status == "open" or (turn.status == "failed" and request.text is None)):
-            turn = _run(memory, graph, request, turn, job if request.text is None else None)
+            turn = _run(memory, graph, request, turn, job)
         if request.text is not None:
+            job.stop.check()
             new = _next_turn(memory, request, turn)
+            if turn and turn.number == new.number and not turn.scripted:
+                # It left no checkpoint, so the new turn takes its number and its record.
+                displaced = Unsent(ordered_id(), turn.text, turn.speaker, False, turn.problem)
+                memory.ledger.save_unsent(thread, displaced)
             is_tidy = turn is not None and turn.status == "answered" and turn.head == new.base
+            memory.ledger.save_turn(thread, new)
+            job.turn = new.number
+            memory.ledger.remove_unsent(thread, job.id)
             turn = _run(memory, graph, request, new, job, is_tidy=is_tidy or not new.base)
-        if request.memory == "sqlite":
-            workspace.store.back_up(workspace.scope + thread)
+        workspace.back_up(request.memory, thread)
     return turn
 
 
@@ -69,19 +65,6 @@ def reply_of(steps: Sequence[Step]) -> Message | None:
         if last and last.role == "assistant" and not last.tool_calls:
             return last
     return None
-
-
-def _run_job(workspace: Workspace, job: Job) -> None:
-    request, saver = job.request, workspace.store.saver
-    try:
-        run_turn(workspace, request, job)
-    except Exception as error:
-        problem = storage_problem(error) or explain(error, request.model)
-        # Once the turn is on record, a retry must finish it rather than say it again. But the
-        # spare copy that replaces a damaged file has no record of it.
-        is_undone = is_damage(error) or workspace.store.saver is not saver
-        text = request.text if job.turn is None or is_undone else None
-        workspace.queue.refused[request.thread] = Refusal(text, problem, is_damage(error))
 
 
 def _next_turn(memory: Memory, request: Request, last: Turn | None) -> Turn:
@@ -109,7 +92,7 @@ def _run(
     graph: Graph,
     request: Request,
     turn: Turn,
-    job: Job | None,
+    job: Job,
     *,
     is_tidy: bool = False,
 ) -> Turn:
@@ -118,16 +101,18 @@ def _run(
     history = memory.history()
     has_started = history.head(thread) != turn.base
     policy_changed = turn.policy != str(request.policy)
-    turn = replace(turn, policy=str(request.policy), head=None, status="open", problem=None)
-    memory.ledger.save_turn(thread, turn)
-    if job:
+    if policy_changed or turn.status != "open":
+        turn = replace(turn, policy=str(request.policy), head=None, status="open", problem=None)
+        memory.ledger.save_turn(thread, turn)
+    if request.text is None:
         job.turn = turn.number
 
     def record(parent: str, call: dict[str, Any]) -> None:
         key = parent if memory.checkpoints else str(turn.number)
         memory.ledger.save_call(thread, key, memory.saver.serde.dumps_typed(call))
 
-    config: RunnableConfig = {"callbacks": [CallRecorder(record)], "recursion_limit": MAX_STEPS}
+    callbacks = [job.stop, CallRecorder(job.stop.guard(record))]
+    config: RunnableConfig = {"callbacks": callbacks, "recursion_limit": MAX_STEPS}
     if request.mistake != "no-thread-id":
         config |= memory.address(thread)
     problem = None
@@ -138,7 +123,7 @@ def _run(
         else:
             results = [] if is_tidy else _missing_results(memory.messages(thread))
             entry = {"messages": [*results, *_input(memory, request, turn)]}
-        _stream(graph, entry, config, job)
+        job.stop.run(partial(_stream, graph, entry, config, job))
     except (Exception, SystemExit) as error:
         if is_damage(error):
             raise
@@ -162,13 +147,13 @@ def _run(
     return turn
 
 
-def _stream(graph: Graph, entry: Any, config: RunnableConfig, job: Job | None) -> None:
+def _stream(graph: Graph, entry: Any, config: RunnableConfig, job: Job) -> None:
     durability: Any = "sync" if graph.checkpointer else None
     message_id = None
     events: Any = graph.stream(entry, config, stream_mode="messages", durability=durability)
     for chunk, metadata in events:
         # The stream also carries removals, tool results and the summarizer's words.
-        if job and metadata["langgraph_node"] == "model":
+        if metadata["langgraph_node"] == "model":
             job.reply = (job.reply if chunk.id == message_id else "") + chunk.text
             message_id = chunk.id
 

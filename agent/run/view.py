@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 from ..analysis.trace import Trace
 from ..problems import Problem
-from ..storage.ledger import Turn
+from ..storage.ledger import Turn, Unsent
 from ..values import ModelCall, Step
-from .queue import Job, Refusal
+from .activity import note_activity
+from .queue import Job
 from .request import MemoryKind
+from .sending import unsent
 from .watch import watched
+from .withheld import Withheld, withheld
 from .workspace import Workspace
 
 CHART_TURNS = 40
@@ -26,7 +29,9 @@ class ThreadView:
     traces: dict[str, Trace]
     running: bool
     jobs: Sequence[Job]
-    refusal: Refusal | None
+    unsent: Sequence[Unsent]
+    withheld: Withheld | None
+    """Only beside an offline reply that could pass for forgetting."""
 
     @property
     def problem(self) -> Problem | None:
@@ -34,40 +39,47 @@ class ThreadView:
 
     @property
     def is_latest(self) -> bool:
-        return self.turn is None or self.turn.number == self.last_number
+        return (self.turn.number if self.turn else 0) == self.last_number
 
     @property
     def can_retry(self) -> bool:
         unfinished = self.turn is not None and self.turn.status != "answered" and self.is_latest
-        return not self.running and (unfinished or self.refusal is not None)
+        return not self.running and (unfinished or bool(self.unsent))
 
 
 def view_thread(
     workspace: Workspace, kind: MemoryKind, thread: str, number: int | None, facts: list[str]
 ) -> ThreadView:
-    """`number` is the turn to show, or `None` for the latest."""
+    """`number` is the turn to show, `None` for the latest, or 0 for the moment before the first."""
+    note_activity()
     memory = workspace.memory(kind)
     history = memory.history()
     # Read before the turns, so that a turn that ends meanwhile is not taken for a cut-off one.
-    jobs = workspace.queue.jobs(thread)
+    with workspace.queue.changed:
+        jobs, messages = workspace.queue.jobs(thread), unsent(workspace, kind, thread)
     recent = latest = memory.ledger.turns(thread, last=CHART_TURNS)
     running = bool(jobs)
-    if latest and latest[-1].status == "open" and not running:
+    is_unfinished = latest and latest[-1].status == "open"
+    if not running and (is_unfinished or any(not message.problem for message in messages)):
         running = workspace.is_running(kind, thread)
         recent = latest = memory.ledger.turns(thread, last=CHART_TURNS)
+    if number == 0 and latest:
+        return ThreadView((), None, latest[-1].number, (), (), {}, running, (), (), None)
     if number and latest and number <= latest[0].number:
         recent = memory.ledger.turns(thread, up_to=number + CHART_TURNS // 2, last=CHART_TURNS)
     turn = next((t for t in recent if t.number == number), latest[-1] if latest else None)
     finished = next((t for t in reversed(latest) if t.status != "open"), None)
     failed = turn is not None and turn.status == "failed" and memory.checkpoints
+    steps = memory.steps(thread, turn, history) if turn else ()
     return ThreadView(
         recent=recent,
         turn=turn,
         last_number=latest[-1].number if latest else 0,
-        steps=memory.steps(thread, turn, history) if turn else (),
+        steps=steps,
         failed_calls=memory.unattached_calls(thread, turn, history) if turn and failed else (),
         traces=watched(memory, thread, facts, finished, history) if memory.checkpoints else {},
         running=running,
         jobs=jobs,
-        refusal=workspace.queue.refused.get(thread),
+        unsent=messages,
+        withheld=withheld(memory.ledger, thread, steps),
     )

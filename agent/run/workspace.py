@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from .. import settings
 from ..models.providers import ModelChoice, build_model
 from ..problems import Problem
 from ..storage.foreign import is_postgres
-from ..storage.ledger import Ledger
+from ..storage.ledger import Ledger, Unsent
 from ..storage.memory import Memory
 from ..storage.sqlite import SqliteStore
 from ..storage.store import Store
@@ -20,6 +20,7 @@ from .queue import TurnQueue
 from .request import MemoryKind
 
 ModelFactory = Callable[[ModelChoice], BaseChatModel]
+STOP_SECONDS = 15
 
 
 def open_store(location: str) -> Store:
@@ -36,12 +37,19 @@ def open_store(location: str) -> Store:
 
 class Workspace:
     def __init__(
-        self, store: Store, scope: str = "", model_for: ModelFactory | None = None
+        self,
+        store: Store,
+        scope: str = "",
+        model_for: ModelFactory | None = None,
+        repair: Callable[[], object] = lambda: None,
     ) -> None:
         self.store = store
         self.scope = scope
         self.model_for: ModelFactory = model_for or (lambda choice: build_model(choice, local=True))
+        self.repair = repair
         self.queue = TurnQueue()
+        self.unstored: dict[tuple[MemoryKind, str], dict[str, Unsent]] = {}
+        """Unsent messages that the database could not take, by memory, thread and id."""
         self.editing = threading.RLock()
         self.playing: threading.Event | None = None
         """Set it to stop the scenario that is playing."""
@@ -49,11 +57,12 @@ class Workspace:
 
     @property
     def is_busy(self) -> bool:
-        return self.playing is not None or not self.queue.wait(0)
+        return self.playing is not None or not self.queue.is_idle
 
     @property
     def has_in_process_threads(self) -> bool:
-        return any(memory.ledger.threads() for memory in list(self._in_process.values()))
+        in_savers = (memory.ledger.threads() for memory in list(self._in_process.values()))
+        return any(in_savers) or any(list(self.unstored.values()))
 
     def memory(self, kind: MemoryKind = "sqlite") -> Memory:
         if kind == "sqlite":
@@ -74,6 +83,17 @@ class Workspace:
             return True
         return kind == "sqlite" and self.store.is_locked(self.scope + thread)
 
+    def pause(self) -> None:
+        """Stop the scenario that is playing, after its current line."""
+        with self.editing:
+            if self.playing:
+                self.playing.set()
+                self.playing = None
+
+    def back_up(self, kind: MemoryKind, thread: str) -> None:
+        if kind == "sqlite":
+            self.store.back_up(self.scope + thread)
+
     def restart(self) -> None:
         """Drop the savers and open them again, as a new process would."""
         self.settle()
@@ -81,11 +101,12 @@ class Workspace:
         self.store.reopen()
 
     def erase(self, kind: MemoryKind, thread: str) -> None:
-        self.settle(thread)
-        self.queue.refused.pop(thread, None)
+        self.stop(kind, thread)
+        self.unstored.pop((kind, thread), None)
         memory = self.memory(kind)
         with self.lock(kind, thread):
-            if memory.ledger.last_turn(thread) or memory.history().head(thread):
+            ledger = memory.ledger
+            if ledger.last_turn(thread) or ledger.unsent(thread) or memory.history().head(thread):
                 with self.store.erasing(self.scope + thread) if kind == "sqlite" else nullcontext():
                     memory.erase(thread)
 
@@ -97,14 +118,20 @@ class Workspace:
         name = self.unused_thread(thread, taken)
         memory = self.memory(kind)
         with self.lock(kind, thread):
-            memory.copy(thread, memory, name, before_turn)
-        if kind == "sqlite":
-            self.store.back_up(self.scope + name)
+            try:
+                memory.copy(thread, memory, name, before_turn)
+            except Exception:
+                with suppress(Exception):
+                    memory.erase(name)
+                raise
+        self.back_up(kind, name)
         return name
 
     def unused_thread(self, like: str, taken: Iterable[str] = ()) -> str:
         """`anna-1` for `anna`, `anna-2` for `anna-1`, or the next that is free."""
-        used = {like, *taken, *(t for m in self.memories().values() for t in m.ledger.threads())}
+        used = {like, *taken}
+        for memory in self.memories().values():
+            used.update(memory.ledger.threads(), memory.ledger.unsent_threads())
         stem, _, number = like.rpartition("-")
         stem = (stem if stem and number.isdigit() else like)[:90]
         history = self.memory().history()  # It also knows what other programs have written.
@@ -113,9 +140,21 @@ class Workspace:
 
     def settle(self, thread: str | None = None) -> None:
         if not self.queue.wait(3, thread):
-            raise Problem("A turn is still running. Try again when it has finished.")
+            raise Problem("A turn is still running. Stop it, or wait until it has finished.")
 
-    def check_room(self, kind: MemoryKind, thread: str, more: int = 1) -> None:
+    def stop(self, kind: MemoryKind, thread: str) -> None:
+        """Stop the thread's running turn. The messages behind it stay unsent."""
+        self.queue.stop(thread)
+        if not self.queue.wait(STOP_SECONDS, thread) or self.is_running(kind, thread):
+            raise Problem("Another process is running a turn of {thread}.", thread=thread)
+
+    def size(self, kind: MemoryKind, thread: str) -> int:
+        """Roughly the bytes that a copy of the thread would add."""
+        if kind == "sqlite":
+            return self.store.thread_size(self.scope + thread)
+        return self.memory(kind).process_bytes(thread)
+
+    def check_room(self, kind: MemoryKind, thread: str, more: int = 1, more_bytes: int = 0) -> None:
         """Refuse that many more turns on this thread if they would pass a limit of public mode."""
         if settings.is_local():
             return
@@ -124,7 +163,7 @@ class Workspace:
         turns = {(k, t): n for k, m in memories.items() for t, n in m.ledger.threads().items()}
         if sum(turns.values()) + more > limits.turns:
             raise Problem(
-                "Your workspace holds its limit of {limit} turns. Reset or delete a thread.",
+                "Your workspace holds its limit of {limit} turns. Delete a thread in Inspect.",
                 limit=limits.turns,
             )
         if (kind, thread) not in turns and len(turns) >= limits.threads:
@@ -138,5 +177,9 @@ class Workspace:
             size, limit = self.memory(kind).process_bytes(), limits.memory_mb
         if size >= limit * settings.MB:
             raise Problem(
-                "Your workspace has filled its {limit} MB. Reset or delete a thread.", limit=limit
+                "Your workspace has filled its {limit} MB. Delete a thread in Inspect.", limit=limit
+            )
+        if size + more_bytes >= limit * settings.MB:
+            raise Problem(
+                "A copy of this thread would take your workspace past its {limit} MB.", limit=limit
             )

@@ -12,10 +12,13 @@ from .. import settings
 from ..models.providers import ModelChoice
 from ..policies.spec import parse_policy
 from ..problems import Problem
-from ..run.request import Request
+from ..run.request import MemoryKind, Request
 from ..run.workspace import Workspace
 from ..storage.faults import Damage
-from .files import MAX_USERS, Language, Scenario, Strict, User, built_in, field_problem
+from .files import MAX_USERS, Change, Language, Scenario, Strict, User, built_in, field_problem
+
+LOADED_FILE = "loaded-file"
+"""The document that keeps the last scenario file, so that the menu can open it again."""
 
 
 class Seat(User):
@@ -33,13 +36,21 @@ class Bench(Strict):
     restart_after: int | None = None
     seats: list[Seat]
     position: int = 0
+    set_aside: list[Seat] = Field(default=[])
+    """The visitor's own columns that another scenario displaced."""
+    own_memories: dict[str, MemoryKind] = Field(default={})
+    """By seat, the memory that it had before it joined another column's thread."""
 
     @classmethod
     def of(cls, scenario: Scenario, language: Language, source: str | None = None) -> "Bench":
+        seats = [Seat(**user.model_dump(), origin=at) for at, user in enumerate(scenario.users)]
+        for seat in seats:
+            if seat.changes:  # So that a reset can go back to it.
+                seat.changes = [Change(round=1, policy=seat.policy), *seat.changes]
         return cls(
             source=source,
             language=language,
-            seats=[Seat(**u.model_dump(), origin=at) for at, u in enumerate(scenario.users)],
+            seats=seats,
             **scenario.model_dump(include={"title", "context_window", "restart_after"}),
         )
 
@@ -59,11 +70,29 @@ class Bench(Strict):
     def is_finished(self) -> bool:
         return self.position >= len(self.beats)
 
+    @property
+    def has_restarted(self) -> bool:
+        return None in self.beats[: self.position]
+
+    @property
+    def is_from_file(self) -> bool:
+        return not self.source and bool(self.title)
+
+    def speakers(self, beat: int) -> list[Seat]:
+        return [seat for seat in self.seats if beat < len(seat.lines) and seat.lines[beat].strip()]
+
+    def follow_changes(self, beat: int) -> None:
+        """Give each seat the policy that its scenario sets from that round on."""
+        for seat in self.seats:
+            for change in seat.changes:
+                if change.round == beat + 1:
+                    seat.policy = change.policy
+
     def seat(self, key: str) -> Seat:
         for seat in self.seats:
             if seat.key == key:
                 return seat
-        raise Problem("That user is no longer on the bench.")
+        raise Problem("That user no longer has a column.")
 
     def request(self, seat: Seat, text: str | None, model: ModelChoice) -> Request:
         return Request(
@@ -82,30 +111,39 @@ class Bench(Strict):
 
     def check_free_seat(self) -> None:
         if len(self.seats) >= MAX_USERS:
-            raise Problem("The bench holds at most {limit} users.", limit=MAX_USERS)
+            raise Problem("There can be at most {limit} columns.", limit=MAX_USERS)
 
     def change(self, key: str, **fields: Any) -> None:
         """Columns on one thread share its saver, so they keep one memory between them."""
         seat = self.seat(key)
         if "policy" in fields:
             fields["policy"] = str(parse_policy(fields["policy"], allow_files=settings.is_local()))
+            seat.changes = []  # The scenario must not overrule a typed policy.
+        if "name" in fields and not fields["name"].strip():
+            raise Problem("A name cannot be empty.")
+        if "memory" in fields:
+            self.own_memories.pop(key, None)
+        elif "thread" in fields:
+            seat.memory = self.own_memories.pop(key, seat.memory)
         for name, value in fields.items():
             setattr(seat, name, value)
         for other in self.seats:
-            if other is not seat and other.thread == seat.thread:
-                seat.memory = other.memory = seat.memory if "memory" in fields else other.memory
+            if other.thread == seat.thread and other.memory != seat.memory:
+                leader, follower = (seat, other) if "memory" in fields else (other, seat)
+                self.own_memories.setdefault(follower.key, follower.memory)
+                follower.memory = leader.memory
 
 
-def load_bench(workspace: Workspace) -> Bench | None:
-    stored = workspace.memory().ledger.document("bench")
+def load_bench(workspace: Workspace, document: str = "bench") -> Bench | None:
+    stored = workspace.memory().ledger.document(document)
     try:
         return Bench.model_validate_json(stored) if stored else None
     except ValidationError as error:
         raise Damage("threadglass_documents") from error
 
 
-def save_bench(workspace: Workspace, bench: Bench) -> None:
-    workspace.memory().ledger.save_document("bench", bench.model_dump_json())
+def save_bench(workspace: Workspace, bench: Bench, document: str = "bench") -> None:
+    workspace.memory().ledger.save_document(document, bench.model_dump_json())
     workspace.store.back_up(workspace.scope)
 
 
@@ -115,7 +153,7 @@ def editing(workspace: Workspace) -> Iterator[Bench]:
     with workspace.editing:
         bench = load_bench(workspace)
         if bench is None:
-            raise Problem("That user is no longer on the bench.")
+            raise Problem("That user no longer has a column.")
         try:
             yield bench
         except ValidationError as error:
@@ -124,19 +162,6 @@ def editing(workspace: Workspace) -> Iterator[Bench]:
 
 
 def conversation_as_scenario(workspace: Workspace, bench: Bench) -> Scenario:
-    """What was said so far, scripted or typed, as lines to play again."""
-    users = []
-    for seat in bench.seats:
-        sharing = {
-            other.name: other for other in reversed(bench.seats) if other.thread == seat.thread
-        }
-        first = next(other for other in bench.seats if other.thread == seat.thread)
-        turns = workspace.memory(seat.memory).ledger.turns(seat.thread)
-        lines = [turn.text if sharing.get(turn.speaker, first) is seat else "" for turn in turns]
-        users.append(seat.model_dump(exclude={"key", "origin"}) | {"lines": lines})
-    has_restarted = None in bench.beats[: bench.position]
-    fields = {"title", "context_window"} | ({"restart_after"} if has_restarted else set())
-    try:
-        return Scenario.model_validate(bench.model_dump(include=fields) | {"users": users})
-    except ValidationError as error:
-        raise field_problem(error) from None
+    from . import saving
+
+    return saving.conversation_as_scenario(workspace, bench)

@@ -37,6 +37,11 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, validate_assignment=True)
 
 
+class Change(Strict):
+    round: int = Field(ge=1)
+    policy: str
+
+
 class User(Strict):
     name: str = Field(min_length=1, max_length=MAX_NAME_CHARS)
     thread: Annotated[str, _checked(check_thread_id)]
@@ -46,6 +51,8 @@ class User(Strict):
     watch: list[Annotated[str, _checked(check_fact)]] = Field(default=[], max_length=MAX_FACTS)
     lines: list[str] = Field(default=[], max_length=2_000)
     """One a round. An empty line sits the round out."""
+    changes: list[Change] = Field(default=[], max_length=2_001)
+    """Other policies, each from its round on."""
 
 
 class Scenario(Strict):
@@ -93,18 +100,24 @@ def read_scenario(content: bytes, language: Language = "en") -> Scenario:
     except ValidationError as error:
         raise field_problem(error) from None
     for number, user in enumerate(scenario.users, 1):
-        try:
-            # Never a Python file, in any mode: scenario files are passed around.
-            user.policy = str(parse_policy(user.policy))
-        except Problem as cause:
-            field = f"users[{number}].policy"
-            raise Problem("Field {field}: {cause}", field=field, cause=cause) from None
+        holders: dict[str, User | Change] = {f"users[{number}]": user}
+        holders |= {f"users[{number}].changes[{at}]": c for at, c in enumerate(user.changes, 1)}
+        for place, holder in holders.items():
+            try:
+                # Never a Python file, in any mode: scenario files are passed around.
+                holder.policy = str(parse_policy(holder.policy))
+            except Problem as cause:
+                field = f"{place}.policy"
+                raise Problem("Field {field}: {cause}", field=field, cause=cause) from None
     return scenario
 
 
 def write_scenario(scenario: Scenario) -> str:
     data = {"format": scenario.format} | scenario.model_dump(exclude_defaults=True)
-    return tomli_w.dumps(data)
+    content = tomli_w.dumps(data)
+    if len(content.encode()) > MAX_BYTES:
+        raise Problem("A scenario file can have at most {limit} bytes.", limit=MAX_BYTES)
+    return content
 
 
 def field_problem(error: ValidationError) -> Problem:

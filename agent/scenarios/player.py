@@ -1,72 +1,28 @@
-"""What can be done to a bench: lay it out, step, play, reset, fork."""
+"""Saying a scenario's lines: step, play, and what if."""
 
 import logging
 import threading
 from dataclasses import replace
 
 from ..models.providers import ModelChoice
-from ..problems import Problem
-from ..run.turns import send
+from ..run.sending import retry, send, unsent
 from ..run.workspace import Workspace
-from ..storage.memory import Memory
-from .bench import Bench, Seat, editing, load_bench, save_bench
+from .bench import Bench, Seat, editing, load_bench
+from .layout import lay_out as lay_out
+from .layout import transplant as transplant
 
 PLAY_SECONDS = 6.0
 MAX_PAUSE_SECONDS = 1.2
 
 
-def lay_out(workspace: Workspace, bench: Bench) -> list[str]:
-    """Replace the bench, with its threads empty.
-
-    A thread in the way that holds typed messages is moved, not lost. Returns those new ids.
-    """
-    stop(workspace)
-    with workspace.editing:
-        old = load_bench(workspace)
-        kept = []
-        seats = [*bench.seats, *(old.seats if old else ())]
-        for kind, thread in dict.fromkeys((seat.memory, seat.thread) for seat in seats):
-            workspace.settle(thread)
-            if not _is_scripted(workspace.memory(kind), thread):
-                if (kind, thread) not in {(seat.memory, seat.thread) for seat in bench.seats}:
-                    continue
-                kept.append(workspace.copy(kind, thread, (seat.thread for seat in seats)))
-            workspace.erase(kind, thread)
-        save_bench(workspace, bench.model_copy(update={"position": 0}))
-    return kept
-
-
-def _is_scripted(memory: Memory, thread: str) -> bool:
-    """Whether all of it can be played again: nothing typed, and nothing from another program."""
-    end = None
-    for turn in memory.ledger.turns(thread):
-        if not turn.scripted or turn.base != end:
-            return False
-        end = turn.head or memory.history().head(thread)
-    return end == memory.history().head(thread)
-
-
-def transplant(source: Workspace, target: Workspace) -> list[str]:
-    """Lay out one workspace's bench in another, with all that has been said on it."""
-    stop(source)
-    source.settle()
-    with source.editing:
-        bench = load_bench(source)
-        assert bench is not None
-        for seat in bench.seats:
-            target.check_room(seat.memory, target.unused_thread(seat.thread))
-        kept = lay_out(target, bench)
-        for kind, thread in dict.fromkeys((seat.memory, seat.thread) for seat in bench.seats):
-            source.memory(kind).copy(thread, target.memory(kind), thread)
-            target.store.back_up(target.scope + thread)
-        save_bench(target, bench)
-    return kept
-
-
 def step(workspace: Workspace, model: ModelChoice) -> bool:
-    """Play the next beat, if there is one."""
+    """Play the next beat, if there is one. Lines that are still unsent go in its place."""
     with workspace.editing:
         with editing(workspace) as bench:
+            if behind := _behind(workspace, bench):
+                for seat in behind:
+                    retry(workspace, bench.request(seat, None, model), finish=False)
+                return True
             if bench.is_finished:
                 return False
             beat = bench.beats[bench.position]
@@ -74,25 +30,17 @@ def step(workspace: Workspace, model: ModelChoice) -> bool:
             if beat is None:
                 workspace.restart()
                 return True
-            lines = [(s, s.lines[beat]) for s in bench.seats if beat < len(s.lines)]
-            requests = [bench.request(seat, line, model) for seat, line in lines if line.strip()]
-        for request in requests:
-            send(workspace, replace(request, scripted=True))
+            bench.follow_changes(beat)
+            requests = [bench.request(s, s.lines[beat], model) for s in bench.speakers(beat)]
+        send(workspace, *(replace(request, scripted=True) for request in requests))
     return True
 
 
 def play_to(workspace: Workspace, position: int, model: ModelChoice) -> None:
     """Play that many beats now."""
     for _ in range(position):
-        if not step(workspace, model) or not _lands(workspace):
+        if not step(workspace, model) or not _landed(workspace, model):
             return
-
-
-def _lands(workspace: Workspace) -> bool:
-    """Wait for a beat. Going on after a refused line would bury it, as it waits for a retry."""
-    workspace.queue.wait(None)
-    bench = load_bench(workspace) if workspace.queue.refused else None
-    return not (bench and any(seat.thread in workspace.queue.refused for seat in bench.seats))
 
 
 def play(workspace: Workspace, model: ModelChoice, position: int | None = None) -> None:
@@ -102,17 +50,19 @@ def play(workspace: Workspace, model: ModelChoice, position: int | None = None) 
         if bench is None or workspace.playing:
             return
         stopped = workspace.playing = threading.Event()
+    end = min(position or len(bench.beats), len(bench.beats))
     pause = min(MAX_PAUSE_SECONDS, PLAY_SECONDS / max(len(bench.beats), 1))
 
     def run() -> None:
         try:
-            for remaining in reversed(range((position or len(bench.beats)) - bench.position)):
+            while True:
                 with workspace.editing:
                     if stopped.is_set() or not step(workspace, model):
                         return
-                if not _lands(workspace):
+                now = _landed(workspace, model)
+                if now is None or now.position >= end:
                     return
-                stopped.wait(pause if remaining else 0)
+                stopped.wait(pause)
         except Exception as error:
             logging.getLogger(__name__).warning("Play stopped: %s", type(error).__name__)
         finally:
@@ -120,33 +70,6 @@ def play(workspace: Workspace, model: ModelChoice, position: int | None = None) 
                 workspace.playing = None
 
     threading.Thread(target=run, name="play", daemon=True).start()
-
-
-def stop(workspace: Workspace) -> None:
-    with workspace.editing:
-        if workspace.playing:
-            workspace.playing.set()
-            workspace.playing = None
-
-
-def reset(workspace: Workspace) -> None:
-    """Erase every column's thread and rewind. The users and their policies stay."""
-    stop(workspace)
-    with editing(workspace) as bench:
-        for seat in bench.seats:
-            workspace.erase(seat.memory, seat.thread)
-        bench.position = 0
-
-
-def remove(workspace: Workspace, key: str) -> None:
-    """Remove a user, and erase the thread unless another column is on it."""
-    with editing(workspace) as bench:
-        seat = bench.seat(key)
-        if len(bench.seats) == 1:
-            raise Problem("The last user cannot be deleted. Reset the thread instead.")
-        bench.seats.remove(seat)
-        if all(other.thread != seat.thread for other in bench.seats):
-            workspace.erase(seat.memory, seat.thread)
 
 
 def fork(workspace: Workspace, seat: Seat, turn: int, policy: str, model: ModelChoice) -> Seat:
@@ -160,10 +83,35 @@ def fork(workspace: Workspace, seat: Seat, turn: int, policy: str, model: ModelC
         bench.add(twin, after=original)
         bench.change(twin.key, policy=policy)
         later = workspace.memory(seat.memory).ledger.turns(seat.thread)
-        workspace.check_room(seat.memory, twin.thread, len(later))
+        size = workspace.size(seat.memory, seat.thread)
+        workspace.check_room(seat.memory, twin.thread, len(later), size)
         twin.thread = workspace.copy(seat.memory, seat.thread, taken, before_turn=turn)
-    for said in later:
-        if said.number >= turn:
-            request = bench.request(twin, said.text, model)
-            send(workspace, replace(request, scripted=said.scripted, speaker=said.speaker))
+    requests = (
+        replace(bench.request(twin, said.text, model), scripted=said.scripted, speaker=said.speaker)
+        for said in later
+        if said.number >= turn
+    )
+    send(workspace, *requests)
     return twin
+
+
+def _behind(workspace: Workspace, bench: Bench) -> list[Seat]:
+    """A seat for each thread with an unsent line, which the next one would overtake."""
+    return [
+        seat
+        for seat in {seat.thread: seat for seat in bench.seats}.values()
+        if any(line.text and line.scripted for line in unsent(workspace, seat.memory, seat.thread))
+    ]
+
+
+def _landed(workspace: Workspace, model: ModelChoice) -> Bench | None:
+    """Wait for a beat, and return the bench unless a failure should stop the play."""
+    workspace.queue.wait(None)
+    bench = load_bench(workspace)
+    if bench is None or _behind(workspace, bench):
+        return None
+    # Offline, a failure costs nothing and is what some scenarios are there to show.
+    beat = bench.beats[bench.position - 1] if bench.position else None
+    speakers = [] if beat is None or model.is_offline else bench.speakers(beat)
+    turns = (workspace.memory(seat.memory).ledger.last_turn(seat.thread) for seat in speakers)
+    return bench if all(turn and turn.status == "answered" for turn in turns) else None

@@ -1,6 +1,7 @@
 """Our own tables, beside LangGraph's: turns, model calls and small documents."""
 
 import json
+from collections.abc import Container
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -9,10 +10,12 @@ from ..history.sql import Sql
 from ..problems import Problem
 from ..values import ModelCall
 from .faults import Damage
+from .store import SCOPE_END
 
 FORMAT = 1
 THREAD_TABLES = ("threadglass_turns", "threadglass_calls", "threadglass_documents")
 
+_UNSENT = "unsent/"
 _SCHEMA = (
     "threadglass_format (version INTEGER PRIMARY KEY)",
     "threadglass_turns (thread TEXT, turn INTEGER, scope TEXT, data TEXT,"
@@ -46,6 +49,20 @@ class Turn:
     @property
     def tokens_so_far(self) -> int:
         return self.tokens_before + self.tokens_sent + self.summary_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Unsent:
+    """A message that has not become a turn."""
+
+    id: str
+    text: str | None
+    """`None` for a retry, which has only its `problem` to show."""
+    speaker: str
+    scripted: bool
+    problem: dict[str, Any] | None
+    """`None` while it waits, and if the process ended meanwhile."""
+    format: int = 1
 
 
 def create_tables(sql: Sql) -> None:
@@ -145,6 +162,35 @@ class Ledger:
             "INSERT INTO threadglass_documents VALUES (?, ?, ?)"
             " ON CONFLICT (thread, name) DO UPDATE SET data = excluded.data",
             (self.scope + thread, name, data),
+        )
+
+    def unsent(self, thread: str, but: Container[str] = ()) -> dict[str, Unsent]:
+        rows = self.sql(
+            "SELECT name, data FROM threadglass_documents WHERE thread = ? AND name LIKE ?",
+            (self.scope + thread, f"{_UNSENT}%"),
+        )
+        stored = ((name.removeprefix(_UNSENT), data) for name, data in rows)
+        try:
+            return {id_: Unsent(**json.loads(data)) for id_, data in stored if id_ not in but}
+        except (ValueError, TypeError) as error:
+            raise Damage("threadglass_documents") from error
+
+    def unsent_threads(self) -> list[str]:
+        """The thread of each unsent message."""
+        rows = self.sql(
+            "SELECT thread FROM threadglass_documents WHERE name LIKE ? AND thread LIKE ?",
+            (f"{_UNSENT}%", f"{self.scope}%"),
+        )
+        threads = (thread.removeprefix(self.scope) for (thread,) in rows)
+        return [thread for thread in threads if SCOPE_END not in thread]
+
+    def save_unsent(self, thread: str, message: Unsent) -> None:
+        self.save_document(_UNSENT + message.id, json.dumps(asdict(message)), thread)
+
+    def remove_unsent(self, thread: str, message_id: str) -> None:
+        self.sql(
+            "DELETE FROM threadglass_documents WHERE thread = ? AND name = ?",
+            (self.scope + thread, _UNSENT + message_id),
         )
 
     def erase(self, thread: str) -> None:

@@ -99,12 +99,16 @@ class Memory:
         self.saver.delete_thread(self.ledger.scope + thread)
         self.ledger.erase(thread)
 
-    def process_bytes(self) -> int:
-        """Roughly what an in-process memory occupies."""
+    def process_bytes(self, thread: str | None = None) -> int:
+        """Roughly what an in-process memory occupies, or one thread of it."""
         assert isinstance(self.saver, InMemorySaver)
-        pages = self.ledger.sql("SELECT * FROM pragma_page_count, pragma_page_size", ())[0]
-        blobs = sum(len(blob) + 600 for _, blob in list(self.saver.blobs.values()))
-        return int(pages[0] * pages[1] + blobs)
+        blobs = list(self.saver.blobs.items())
+        size = sum(len(blob) + 600 for key, (_, blob) in blobs if thread in (None, key[0]))
+        if thread is None:
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            return size + int(self.ledger.sql(query, ())[0][0])
+        query = "SELECT total(length(record)) FROM threadglass_calls WHERE thread = ?"
+        return size + int(self.ledger.sql(query, (thread,))[0][0])
 
     def copy(self, thread: str, target: "Memory", name: str, before: int | None = None) -> None:
         """Copy a thread to `name` in `target`: all of it, or what came before that turn."""

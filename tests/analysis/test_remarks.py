@@ -1,6 +1,6 @@
 import pytest
 
-from agent.analysis.remarks import Remark, remarks
+from agent.analysis.remarks import Remark, idle_remarks, remarks
 from agent.policies.spec import parse_policy
 from agent.tokens import count_tokens
 from tests.run.chat import NAME, say, served_by, view
@@ -83,3 +83,28 @@ def test_the_every_turn_warning_comes_true_and_gives_the_cost(last_turn, policy,
     assert turn.summary_tokens > 0
     assert warnings == [turn.summary_tokens] * every_turn
     assert (last_turn(policy, "word " * 100)[0].summary_tokens > 0) == every_turn
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        ("trim:messages=3", [("idle_on_messages", 3)]),
+        ("trim:messages=2", []),
+        ("summarize:messages=4,keep=1", [("idle_on_messages", 4)]),
+        ("summarize:messages=3,keep=1", []),
+        ("summarize:messages=3,keep=5", [("idle_on_kept_messages", 5)]),
+        ("summarize:tokens=25,messages=50", [("idle_on_tokens", 25)]),
+        ("pin+clear-tools", [("idle_on_finished_turns", 100), ("idle_on_kept_results", 3)]),
+        ("pin:tokens=1", []),
+    ],
+)
+def test_a_middleware_that_did_not_fire_says_why(last_turn, policy, expected):
+    _, steps, _ = last_turn(policy, NAME, "Hello.")
+    found = idle_remarks(steps, parse_policy(policy))
+    assert [(remark.kind, remark.limit) for remark in found] == expected
+    assert all(remark.value <= remark.limit for remark in found)
+
+
+def test_clear_tools_is_not_called_idle_when_it_cleared(last_turn):
+    _, steps, _ = last_turn("clear-tools:keep=0", "Where is order 1042?")
+    assert idle_remarks(steps, parse_policy("clear-tools:keep=0")) == []

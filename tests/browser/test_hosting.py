@@ -29,6 +29,7 @@ def test_a_wipe_in_mid_visit_is_told_too(visit, public):
     shutil.rmtree(workspace_file(page, public).parent)
     enter(column(page, "anna-1").locator("textarea"), "I like tea.")
     expect(page.get_by_text("no longer on this server")).to_be_visible()
+    expect(page.get_by_text("this was not sent: I like tea.")).to_be_visible()
     assert "Boris" in say(page, "boris-1", "Tell me my name.")
 
 
@@ -64,6 +65,7 @@ def test_limits_refuse_clearly(visit, tmp_path):
         page = visit(server)
         enter(column(page, "anna-1").locator("textarea"), "x" * 51)
         expect(page.get_by_role("alert")).to_contain_text("51 characters, and the limit is 50")
+        expect(column(page, "anna-1").locator("textarea")).to_have_value("x" * 51)
         expect(visit(server).get_by_role("alert")).to_contain_text("limit of 1 workspaces")
 
 

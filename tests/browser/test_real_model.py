@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import column, enter, go_to, press, say, use_provider
+from tests.browser.actions import choose, close_menu, column, enter, go_to, press, say, use_provider
 from tests.browser.harness import Server
 from tests.models.fake_provider import FakeProvider
 
@@ -87,11 +87,19 @@ def test_a_turn_cut_off_by_a_kill_is_shown_unfinished_and_resumes(visit, tmp_pat
         boris = column(page, "boris-1")
         enter(boris.locator("textarea"), "What is my order number?")
         expect(boris.locator(".reply.live")).to_contain_text("word1")
+        enter(boris.locator("textarea"), "And my name?")
+        expect(boris.locator(".waiting")).to_be_visible()
         server.kill()
         server.start()
         page.reload()
         expect(boris).to_contain_text("This turn is unfinished")
+        expect(boris.locator(".unsent")).to_contain_text("And my name?")
+        page.locator(".st-key-model button").click()
+        choose(page, "Model", "offline")
+        close_menu(page)
         press(boris, "Resume")
+        expect(boris.locator(".reply")).to_contain_text("Boris")
+        boris.get_by_role("button", name="Earlier turn").click()
         expect(boris.locator(".reply")).to_contain_text("2087")
 
 

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 
 from agent.models.providers import ModelChoice
 from agent.policies.spec import parse_policy
-from agent.run import host
+from agent.problems import Problem
+from agent.run import host, sending
 from agent.run.request import Request
-from agent.run.turns import reply_of, run_turn, send
+from agent.run.turns import reply_of, run_turn
 from agent.run.view import view_thread
 
 THREAD = "anna-1"
@@ -28,8 +29,9 @@ def say(workspace, *texts, **options):
 
 
 def submit(workspace, text, *, thread=THREAD, memory="sqlite", **options):
-    """Send as a page does, and return what the page would then show."""
-    send(workspace, request_for(text, thread=thread, memory=memory, **options))
+    """Send as a page does, or press Retry for `None`, and return what the page would then show."""
+    press = sending.retry if text is None else sending.send
+    press(workspace, request_for(text, thread=thread, memory=memory, **options))
     assert workspace.queue.wait(PATIENCE)
     return view(workspace, thread, memory)
 
@@ -40,6 +42,12 @@ def view(workspace, thread=THREAD, memory="sqlite", *, turn=None, facts=()):
 
 def reply(workspace, thread=THREAD, memory="sqlite", *, turn=None):
     return reply_of(view(workspace, thread, memory, turn=turn).steps).text
+
+
+def unsent(shown):
+    """The text and the cause of each message that a view lists as not sent."""
+    causes = (m.problem and str(Problem.from_data(m.problem)) for m in shown.unsent)
+    return list(zip((m.text for m in shown.unsent), causes, strict=True))
 
 
 def stored(workspace, thread=THREAD, memory="sqlite"):

@@ -22,6 +22,7 @@ from tests.run.chat import (
     statuses,
     stored,
     submit,
+    unsent,
     view,
 )
 
@@ -166,9 +167,10 @@ def test_a_bad_summarizer_leaves_the_history_intact(workspace, provider, faults,
 
 def test_a_message_that_could_not_start_is_held_for_a_retry(sqlite_workspace):
     shown = submit(sqlite_workspace, NAME, model=ModelChoice("openai:gpt-6-luna"))
-    assert (shown.turn, shown.can_retry, shown.refusal.text) == (None, True, NAME)
-    assert "needs an API key" in str(shown.refusal.problem)
-    assert submit(sqlite_workspace, shown.refusal.text).refusal is None
+    ((text, cause),) = unsent(shown)
+    assert (shown.turn, shown.can_retry, text) == (None, True, NAME)
+    assert "needs an API key" in cause
+    assert (submit(sqlite_workspace, None).unsent, said(sqlite_workspace)) == ([], [NAME])
 
 
 def test_no_part_of_a_key_is_stored_or_exported(workspace, provider, tmp_path):
@@ -178,7 +180,7 @@ def test_no_part_of_a_key_is_stored_or_exported(workspace, provider, tmp_path):
     provider.fail("401")
     assert say(workspace, ASK_NAME, model=served_by(provider)).status == "failed"
     (tmp_path / "export.db").write_bytes(workspace_file(workspace))
-    (tmp_path / "thread.json").write_text(thread_json(stored(workspace)))
+    (tmp_path / "thread.json").write_bytes(thread_json(stored(workspace)))
 
     assert {received.key for received in provider.requests} == {KEY}
     assert {"export.db", "thread.json"} <= set(files_holding(ASK_NAME, tmp_path))

@@ -7,7 +7,7 @@ from agent import settings
 from agent.models.providers import ModelChoice
 from agent.problems import Problem
 from agent.run import host
-from agent.run.turns import send
+from agent.run.sending import send
 from agent.storage import register
 from agent.tokens import count_tokens
 from tests.history.graphs import write_file
@@ -28,6 +28,7 @@ from tests.run.chat import (
     say,
     served_by,
     submit,
+    unsent,
     view,
 )
 
@@ -58,9 +59,9 @@ def host_key(provider, monkeypatch):
 
 
 def refusal(workspace, text, **options):
-    held = submit(workspace, text, **options).refusal
-    assert held.text == text
-    return str(held.problem)
+    ((held, cause),) = unsent(submit(workspace, text, **options))
+    assert held == text
+    return cause
 
 
 @pytest.mark.parametrize("memory", ["memory", "sqlite"])
@@ -95,7 +96,8 @@ def test_a_visitor_id_is_never_a_path(sqlite_host, visitor):
 def test_the_limit_on_a_message(sqlite_host, limit):
     limit("message_chars", 10)
     home = new_guest().home
-    assert refusal(home, "x" * 11) == "The message has 11 characters, and the limit is 10."
+    with pytest.raises(Problem, match="The message has 11 characters, and the limit is 10"):
+        submit(home, "x" * 11)
     assert submit(home, "x" * 10).turn.status == "answered"
 
 
@@ -106,7 +108,7 @@ def test_turns_and_threads_are_limited_over_all_memories_of_one_visitor(any_host
     say(home, NAME)
     say(home, NAME, thread="b", memory="memory")
     assert f"limit of 2 {name}" in refusal(home, NAME, thread="c")
-    assert (submit(home, NAME).refusal is None) == (name == "threads")
+    assert (not submit(home, NAME).unsent) == (name == "threads")
     assert say(new_guest().home, NAME).status == "answered"
     home.erase("sqlite", THREAD)
     assert say(home, NAME, thread="c").status == "answered"
@@ -119,10 +121,10 @@ def test_the_limits_on_size(any_host, limit, name, memory):
     for turn in range(20):
         # Varied, since Postgres compresses what it stores.
         text = " ".join(str(hash((turn, n))) for n in range(1_500))
-        if held := submit(home, text, memory=memory, policy="trim").refusal:
+        if held := unsent(submit(home, text, memory=memory, policy="trim")):
             break
     assert turn > 1
-    assert "has filled its 1 MB" in str(held.problem)
+    assert "has filled its 1 MB" in held[0][1]
     assert say(new_guest().home, NAME, memory=memory).status == "answered"
     home.erase(memory, THREAD)
     assert say(home, NAME, memory=memory).status == "answered"

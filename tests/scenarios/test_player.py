@@ -4,10 +4,11 @@ import pytest
 
 from agent.models.providers import ModelChoice
 from agent.problems import Problem
-from agent.scenarios import player
-from agent.scenarios.bench import Bench, Seat, conversation_as_scenario, editing, load_bench
+from agent.scenarios import layout, player
+from agent.scenarios.bench import Bench, Seat, editing, load_bench
 from agent.scenarios.files import read_scenario, write_scenario
 from agent.scenarios.outcome import outcomes
+from agent.scenarios.saving import conversation_as_scenario
 from tests.run.chat import (
     ANSWER,
     ASK_NAME,
@@ -31,7 +32,7 @@ DEFAULT = "trim-or-summarize"
 
 def played(workspace, name=DEFAULT, position=99):
     bench = Bench.named(name, "en")
-    player.lay_out(workspace, bench)
+    layout.lay_out(workspace, bench)
     player.play_to(workspace, position, OFFLINE)
     return bench
 
@@ -77,7 +78,7 @@ def test_play_can_be_paused_and_says_each_line_once(sqlite_workspace, provider, 
     with holding(provider) as asked:
         player.play(sqlite_workspace, served_by(provider))
         assert asked.wait(PATIENCE)
-        player.stop(sqlite_workspace)
+        sqlite_workspace.pause()
     finish_playing()
     assert turn_texts(sqlite_workspace) == [NAME]
 
@@ -91,19 +92,19 @@ def test_play_can_be_paused_and_says_each_line_once(sqlite_workspace, provider, 
 def test_playing_stops_at_a_refused_line(sqlite_workspace, monkeypatch):
     monkeypatch.setenv("THREADGLASS_MAX_TURNS", "2")
     bench = played(sqlite_workspace, "own-history")
-    assert view(sqlite_workspace).refusal.text == bench.seats[0].lines[2]
+    assert [line.text for line in view(sqlite_workspace).unsent] == [bench.seats[0].lines[2]]
 
 
 def test_reset_empties_the_threads_and_keeps_the_users(workspace):
     bench = played(workspace, position=2)
-    player.reset(workspace)
+    layout.reset(workspace)
     assert (load_bench(workspace), workspace.memory().ledger.threads()) == (bench, {})
 
 
 def test_another_scenario_moves_typed_turns_aside_and_drops_scripted_ones(workspace):
     played(workspace, position=1)
     say(workspace, "I typed this.")
-    assert player.lay_out(workspace, Bench.named("trim", "en")) == ["anna-2"]
+    assert layout.lay_out(workspace, Bench.named("trim", "en")) == ["anna-2"]
     assert workspace.memory().ledger.threads() == {"anna-2": 2}
     assert said(workspace, "anna-2") == [NAME, "I typed this."]
 
@@ -112,12 +113,12 @@ def test_a_thread_is_erased_with_its_last_user(sqlite_workspace):
     anna, boris = played(sqlite_workspace, "one-thread").seats
     with editing(sqlite_workspace) as bench:
         bench.add(vera := Seat(name="Vera", thread="vera-1"))
-    player.remove(sqlite_workspace, anna.key)
+    layout.remove(sqlite_workspace, anna.key)
     assert len(said(sqlite_workspace)) == 2
-    player.remove(sqlite_workspace, boris.key)
+    layout.remove(sqlite_workspace, boris.key)
     assert said(sqlite_workspace) == []
     with pytest.raises(Problem, match="last user"):
-        player.remove(sqlite_workspace, vera.key)
+        layout.remove(sqlite_workspace, vera.key)
 
 
 def test_columns_on_one_thread_share_a_memory_and_a_bad_edit_is_dropped(sqlite_workspace):
@@ -173,7 +174,7 @@ def test_a_lesson_opens_in_the_workbench_with_all_that_was_said(any_host):
     guest = new_guest()
     played(guest.lessons, position=2)
     say(guest.home, "Mine.")
-    assert player.transplant(guest.lessons, guest.home) == ["anna-2"]
+    assert layout.transplant(guest.lessons, guest.home) == ["anna-2"]
     assert view(guest.home).steps == view(guest.lessons).steps
     player.play_to(guest.home, 1, OFFLINE)
     assert [len(statuses(workspace)) for workspace in (guest.home, guest.lessons)] == [3, 2]
@@ -184,7 +185,7 @@ def test_a_saved_conversation_plays_again_with_who_said_what(sqlite_host):
     played(first, "one-thread")
     say(first, 'Typed, with "quotes".', speaker="Boris")
     content = write_scenario(conversation_as_scenario(first, load_bench(first))).encode()
-    player.lay_out(second, Bench.of(read_scenario(content), "en"))
+    layout.lay_out(second, Bench.of(read_scenario(content), "en"))
     player.play_to(second, 99, OFFLINE)
     assert said(second) == said(first)
     assert [turn.speaker for turn in view(second).recent] == ["Anna", "Boris", "Boris"]

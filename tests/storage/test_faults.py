@@ -8,7 +8,7 @@ from psycopg_pool.base import AttemptWithBackoff
 
 from agent import settings
 from agent.run import host
-from agent.run.turns import send
+from agent.run.sending import send
 from agent.run.workspace import Workspace, open_store
 from agent.storage import postgres as postgres_store
 from agent.storage import sqlite
@@ -31,6 +31,7 @@ from tests.run.chat import (
     served_by,
     statuses,
     submit,
+    unsent,
     view,
 )
 from tests.storage import processes
@@ -42,7 +43,7 @@ LINES = [NAME, ASK_ORDER, "I live in Kazan."]
 def retry(workspace, shown, **options):
     """What the Retry button sends."""
     assert shown.can_retry
-    return submit(workspace, shown.refusal.text if shown.refusal else None, **options)
+    return submit(workspace, None, **options)
 
 
 def assert_whole(workspace):
@@ -68,7 +69,7 @@ def test_a_disk_that_fills_at_any_point_of_a_turn(schema):
         shown = submit(home, text)
         if not shown.can_retry:
             break
-        cause = shown.refusal.problem if shown.refusal else shown.problem
+        cause = unsent(shown)[0][1] if shown.unsent else shown.problem
         assert str(cause) == "The disk is full. Earlier turns are safe."
         assert reply(home, turn=1) == "Got it."
 
@@ -87,7 +88,7 @@ def test_a_locked_file_can_be_read_and_holds_the_message_back(monkeypatch):
         guest = after_server_restart(guest)
         shown = submit(guest.home, LINES[2])
         assert "1042 is packed" in reply(guest.home)
-    assert "has locked the database" in str(shown.refusal.problem)
+    assert "has locked the database" in unsent(shown)[0][1]
     assert guest.event is None
     retry(guest.home, shown)
     assert_whole(guest.home)
@@ -159,7 +160,6 @@ def test_damage_met_while_the_file_is_open_is_repaired(garbling):
     send(guest.home, request_for(LINES[2]))
     assert guest.home.queue.wait(PATIENCE)
 
-    assert host.repair(guest.id)
     assert guest.event == "restored"
     assert not host.repair(guest.id)
     retry(guest.home, view(guest.home))
@@ -213,6 +213,6 @@ def test_while_postgres_is_down_a_message_is_held_back(postgres, postgres_url, m
     finally:
         postgres.start()
     shown = view(workspace)
-    assert str(shown.refusal.problem).startswith("Postgres failed")
+    assert unsent(shown)[0][1].startswith("Postgres failed")
     retry(workspace, shown)
     assert_whole(workspace)

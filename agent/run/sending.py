@@ -1,0 +1,146 @@
+"""A message on its way to becoming a turn.
+
+It is stored when it is sent, and stays stored until its turn is. So a refusal, a failure ahead of
+it or a crash leaves it unsent, to be retried or discarded, and never loses it.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from .. import settings
+from ..models.failures import explain
+from ..problems import Problem
+from ..storage.faults import is_damage, storage_problem
+from ..storage.ledger import Unsent
+from .queue import Job, running_turns
+from .request import MemoryKind, Request, check_text
+from .turns import run_turn
+from .workspace import Workspace
+
+MAX_UNSENT = 200
+_NO_MESSAGE = ""
+"""The id under which a failed retry leaves its cause."""
+
+
+def send(workspace: Workspace, *requests: Request) -> None:
+    """Queue a turn for each. A `Problem` means that none was taken: the caller has the text."""
+    for request in requests:
+        check_text(request.text or "", settings.limits().message_chars)
+    if _count_unsent(workspace) >= MAX_UNSENT:
+        raise Problem("{limit} messages are still unsent. Discard some.", limit=MAX_UNSENT)
+    for request in requests:
+        _queue(workspace, [Job(request)])
+
+
+def retry(workspace: Workspace, request: Request, *, finish: bool = True) -> None:
+    """Send the thread's unsent messages. With `finish`, its unfinished last turn goes first."""
+    with workspace.queue.changed:
+        jobs = [Job(replace(request, text=None))] if finish else []
+        for message in unsent(workspace, request.memory, request.thread):
+            said = replace(request, speaker=message.speaker, scripted=message.scripted)
+            if message.text is not None:
+                jobs.append(Job(replace(said, text=message.text), message.id))
+        _queue(workspace, jobs)
+
+
+def unsent(workspace: Workspace, kind: MemoryKind, thread: str) -> list[Unsent]:
+    """The thread's messages that are not in this process's queue, oldest first."""
+    with workspace.queue.changed:
+        queued = {job.id for job in workspace.queue.jobs(thread)}
+        messages = workspace.memory(kind).ledger.unsent(thread, but=queued)
+        messages |= workspace.unstored.get((kind, thread), {})
+    return [messages[name] for name in sorted(messages)]
+
+
+def discard(
+    workspace: Workspace,
+    kind: MemoryKind,
+    thread: str,
+    chosen: Callable[[Unsent], bool] = lambda _: True,
+) -> None:
+    with workspace.queue.changed:
+        for message in filter(chosen, unsent(workspace, kind, thread)):
+            workspace.memory(kind).ledger.remove_unsent(thread, message.id)
+            workspace.unstored.get((kind, thread), {}).pop(message.id, None)
+    workspace.back_up(kind, thread)
+
+
+def _count_unsent(workspace: Workspace) -> int:
+    count = sum(map(len, list(workspace.unstored.values())))
+    # A database that cannot be read is no reason to refuse: the message is then held in memory.
+    with suppress(Exception):
+        count += sum(
+            len(memory.ledger.unsent_threads()) for memory in workspace.memories().values()
+        )
+    return count
+
+
+def _queue(workspace: Workspace, jobs: Sequence[Job]) -> None:
+    """The jobs are of one thread."""
+    limit = settings.limits().running_turns
+    with workspace.queue.changed:
+        for at, job in enumerate(jobs):
+            held = workspace.unstored.get((job.request.memory, job.request.thread), {})
+            held.pop(_NO_MESSAGE, None)
+            try:
+                # A turn that waits behind its own thread's adds nothing to what runs.
+                if running_turns() >= limit and not workspace.queue.jobs(job.request.thread):
+                    raise Problem(
+                        "The server is running its limit of {limit} turns. Try again.", limit=limit
+                    )
+                _store(workspace, job.request, _unsent(job, None))
+            except Exception as error:
+                _hold(workspace, jobs[at:], error)
+                return
+            workspace.queue.put(job, partial(_run, workspace))
+
+
+def _run(workspace: Workspace, job: Job) -> None:
+    thread, saver = job.request.thread, workspace.store.saver
+    try:
+        turn = run_turn(workspace, job.request, job)
+    except BaseException as error:  # Even `sys.exit` must not leave the thread busy.
+        # Once the turn is on record, a retry must finish it rather than say it again. But the
+        # backup that replaces a damaged file has no record of it.
+        if job.turn is not None and not is_damage(error) and workspace.store.saver is saver:
+            job.request = replace(job.request, text=None)
+        if is_damage(error):
+            with suppress(Exception):
+                workspace.repair()
+        with workspace.queue.changed:
+            _hold(workspace, [job, *workspace.queue.take_waiting(thread)], error)
+    else:
+        with workspace.queue.changed:
+            if turn and turn.problem and (behind := workspace.queue.take_waiting(thread)):
+                _hold(workspace, behind, Problem("The turn before it did not finish."))
+
+
+def _hold(workspace: Workspace, jobs: Sequence[Job], error: BaseException) -> None:
+    problem = storage_problem(error) or explain(error, jobs[0].request.model)
+    held = [(job.request, _unsent(job, problem)) for job in jobs]
+    for request, message in held:
+        workspace.unstored.setdefault((request.memory, request.thread), {})[message.id] = message
+    if not storage_problem(error):
+        with suppress(Exception):
+            for request, message in held:
+                _store(workspace, request, message)
+            workspace.back_up(request.memory, request.thread)
+
+
+def _store(workspace: Workspace, request: Request, message: Unsent) -> None:
+    if message.text is not None:
+        workspace.memory(request.memory).ledger.save_unsent(request.thread, message)
+        workspace.unstored.get((request.memory, request.thread), {}).pop(message.id, None)
+
+
+def _unsent(job: Job, problem: Problem | None) -> Unsent:
+    request = job.request
+    return Unsent(
+        id=_NO_MESSAGE if request.text is None else job.id,
+        text=request.text,
+        speaker=request.speaker,
+        scripted=request.scripted,
+        problem=problem.to_data() if problem else None,
+    )

@@ -1,0 +1,190 @@
+import pytest
+
+from agent.models.providers import ModelChoice
+from agent.problems import Problem
+from agent.run.sending import send
+from agent.scenarios import layout, player
+from agent.scenarios.bench import LOADED_FILE, Bench, Seat, editing, load_bench
+from agent.scenarios.files import read_scenario, write_scenario
+from agent.scenarios.saving import conversation_as_scenario
+from agent.storage.memory import Memory
+from tests.run.chat import (
+    ASK_NAME,
+    NAME,
+    PATIENCE,
+    THREAD,
+    holding,
+    new_guest,
+    reply,
+    request_for,
+    said,
+    say,
+    served_by,
+    submit,
+    view,
+)
+from tests.scenarios.test_player import OFFLINE, finish_playing, played
+
+
+def columns(workspace):
+    return [(seat.name, seat.thread) for seat in load_bench(workspace).seats]
+
+
+def test_reset_keeps_typed_threads_and_unsent_messages(workspace):
+    played(workspace, position=1)
+    say(workspace, "I typed this.")
+    submit(workspace, "And this.", thread="boris-1", model=ModelChoice("nonsense"))
+
+    assert layout.reset(workspace) == ["anna-2", "boris-2"]
+    assert said(workspace, "anna-2") == [NAME, "I typed this."]
+    assert [message.text for message in view(workspace, "boris-2").unsent] == ["And this."]
+    for thread in (THREAD, "boris-1"):
+        assert (view(workspace, thread).turn, view(workspace, thread).unsent) == (None, [])
+
+
+def test_reset_stops_a_hanging_turn(sqlite_workspace, provider):
+    played(sqlite_workspace)
+    with holding(provider) as asked:
+        send(sqlite_workspace, request_for("Hang.", thread="boris-1", model=served_by(provider)))
+        assert asked.wait(PATIENCE)
+        assert layout.reset(sqlite_workspace) == ["boris-2"]
+        assert sqlite_workspace.memory().ledger.threads() == {"boris-2": 5}
+    assert load_bench(sqlite_workspace).position == 0
+
+
+def test_a_reset_that_cannot_finish_changes_nothing(sqlite_workspace, monkeypatch):
+    played(sqlite_workspace)
+    for thread in (THREAD, "boris-1"):
+        say(sqlite_workspace, "Typed.", thread=thread)
+    before = load_bench(sqlite_workspace), sqlite_workspace.memory().ledger.threads()
+
+    with (
+        sqlite_workspace.lock("sqlite", "boris-1"),
+        pytest.raises(Problem, match="Another process"),
+    ):
+        layout.reset(sqlite_workspace)
+
+    copy = Memory.copy
+
+    def copy_then_fail(self, thread, *rest):
+        copy(self, thread, *rest)
+        if thread == "boris-1":
+            raise Problem("The disk is full.")
+
+    monkeypatch.setattr(Memory, "copy", copy_then_fail)
+    with pytest.raises(Problem, match="full"):
+        layout.reset(sqlite_workspace)
+    assert (load_bench(sqlite_workspace), sqlite_workspace.memory().ledger.threads()) == before
+
+
+def test_the_visitors_own_columns_are_set_aside_and_come_back(sqlite_workspace):
+    played(sqlite_workspace)
+    with editing(sqlite_workspace) as bench:
+        bench.add(Seat(name="Vera", thread="vera-1", policy="trim:messages=2", watch=["tea"]))
+    say(sqlite_workspace, "Typed by Anna.")
+    played(sqlite_workspace, "trim")
+    played(sqlite_workspace, "own-history")
+    assert [seat.name for seat in load_bench(sqlite_workspace).set_aside] == ["Anna", "Vera"]
+
+    layout.bring_back(sqlite_workspace)
+    assert columns(sqlite_workspace) == [("Anna", THREAD), ("Anna", "anna-2"), ("Vera", "vera-1")]
+    assert said(sqlite_workspace, "anna-2")[-1] == "Typed by Anna."
+    bench = load_bench(sqlite_workspace)
+    vera = bench.seats[-1]
+    assert (vera.policy, vera.watch, bench.set_aside) == ("trim:messages=2", ["tea"], [])
+
+
+def test_a_loaded_file_can_be_opened_again_after_another_scenario(sqlite_workspace):
+    file = b'title = "Mine"\n[[users]]\nname = "Zoe"\nthread = "z"\nlines = ["Hi."]'
+    layout.lay_out(sqlite_workspace, Bench.of(read_scenario(file), "en"))
+    played(sqlite_workspace)
+    assert load_bench(sqlite_workspace).set_aside == []
+    assert load_bench(sqlite_workspace, LOADED_FILE).seats[0].lines == ["Hi."]
+
+
+def test_a_column_gets_its_own_memory_back_when_it_leaves_a_shared_thread(sqlite_workspace):
+    anna, boris = played(sqlite_workspace, "restart", 0).seats
+    memories = []
+    for thread in (boris.thread, anna.thread):
+        with editing(sqlite_workspace) as bench:
+            bench.change(anna.key, thread=thread)
+        memories.append([seat.memory for seat in bench.seats])
+    assert memories == [["sqlite", "sqlite"], ["memory", "sqlite"]]
+
+
+def test_a_name_of_spaces_is_refused(sqlite_workspace):
+    bench = played(sqlite_workspace, position=0)
+    with pytest.raises(Problem, match="name cannot be empty"):
+        bench.change(bench.seats[0].key, name=" \u00a0")
+
+
+def test_play_stops_at_a_real_models_first_failure(sqlite_workspace, provider, monkeypatch):
+    monkeypatch.setattr(player, "MAX_PAUSE_SECONDS", 0)
+    played(sqlite_workspace, position=0)
+    provider.fail(*["401"] * 8)
+    player.play(sqlite_workspace, served_by(provider))
+    finish_playing()
+    assert (load_bench(sqlite_workspace).position, len(provider.requests)) == (1, 2)
+
+
+def test_step_sends_an_unsent_line_before_the_next(sqlite_workspace):
+    bench = played(sqlite_workspace, position=0)
+    player.play_to(sqlite_workspace, 3, ModelChoice("nonsense"))
+    player.play_to(sqlite_workspace, 2, OFFLINE)
+    assert said(sqlite_workspace) == bench.seats[0].lines[:2]
+
+
+@pytest.mark.parametrize("memory", ["sqlite", "memory"])
+def test_what_if_is_refused_when_the_copy_would_pass_the_size_limit(any_host, monkeypatch, memory):
+    home = new_guest().home
+    played(home, position=0)
+    for turn in range(4):
+        say(home, " ".join(str(hash((turn, n))) for n in range(1_500)), memory=memory)
+    size = home.size(memory, THREAD)
+    monkeypatch.setattr("agent.settings.MB", size)
+    for name in ("DISK", "MEMORY"):
+        monkeypatch.setenv(f"THREADGLASS_MAX_{name}_MB", "3")
+    seat = Seat(name="Anna", thread=THREAD, memory=memory)
+    player.fork(home, seat, 4, "none", OFFLINE)
+    assert home.queue.wait(PATIENCE)
+    with pytest.raises(Problem, match="past its 3 MB"):
+        player.fork(home, seat, 4, "none", OFFLINE)
+    assert len(home.memory(memory).ledger.threads()) == 2
+
+
+def replayed(workspace):
+    content = write_scenario(conversation_as_scenario(workspace, load_bench(workspace)))
+    other = new_guest().home
+    layout.lay_out(other, Bench.of(read_scenario(content.encode()), "en"))
+    player.play_to(other, 99, OFFLINE)
+    return other
+
+
+@pytest.mark.parametrize("name", ["restart", "no-thread-id", "no-memory", "new-thread"])
+def test_a_saved_lesson_has_every_line_and_plays_the_same(sqlite_host, name):
+    home = new_guest().home
+    bench = played(home, name)
+    other = replayed(home)
+    for seat, saved in zip(bench.seats, load_bench(other).seats, strict=True):
+        assert list(filter(None, saved.lines)) == list(filter(None, seat.lines))
+        first, second = (view(w, seat.thread, seat.memory) for w in (home, other))
+        assert [(t.text, t.status, t.tokens_sent) for t in first.recent] == [
+            (t.text, t.status, t.tokens_sent) for t in second.recent
+        ]
+
+
+@pytest.mark.parametrize("policies", [("none", "trim:messages=1"), ("trim:messages=1", "none")])
+def test_a_policy_that_changed_midway_is_saved_and_reset(sqlite_host, policies):
+    home = new_guest().home
+    anna = played(home, "trim", 0).seats[0]
+    say(home, NAME, "Hello.", policy=policies[0])
+    say(home, ASK_NAME, policy=policies[1])
+    with editing(home) as bench:
+        bench.change(anna.key, policy="pin")
+
+    other = replayed(home)
+    assert [turn.policy for turn in view(other).recent] == [policies[0], *policies]
+    assert reply(other) == reply(home)
+    assert load_bench(other).seats[0].policy == policies[1]
+    layout.reset(other)
+    assert load_bench(other).seats[0].policy == policies[0]
