@@ -29,11 +29,7 @@ def model_menu(stage: Stage | None = None, bench: Bench | None = None) -> None:
     label = (
         model_name() if model.is_offline else "`" + re.sub(r"[^\w.:/-]", "", model.name)[:32] + " `"
     )
-    needs_key = model.key_forgotten and not model.is_offline
-    icon = ":material/key_off:" if needs_key else ":material/smart_toy:"
-    if needs_key:
-        label += " " + _("needs its key")
-    menu = st.popover(label, key="model", icon=icon, on_change="rerun")
+    menu = st.popover(label, key="model", icon=":material/smart_toy:", on_change="rerun")
     if not menu.open:
         return
     shared = None if settings.is_local() else settings.shared_model()
@@ -84,7 +80,7 @@ def _set(name: str, value: str | None) -> None:
     model = replace(session.model, **{name: value or ""})  # type: ignore[arg-type]
     is_still_missing = model.key_forgotten and name == "base_url"
     session.model = replace(model, name=model.name or OFFLINE, key_forgotten=is_still_missing)
-    if name == "name" or model.key_forgotten != is_still_missing:
+    if name == "name":
         visitor.reopen("model")
     save_model(visitor.guest().home, session.model)
 

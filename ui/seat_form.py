@@ -107,6 +107,7 @@ def what_if_form(stage: Stage, seat: Seat, key: str) -> bool:
                 "The turn must be from 1 to {last}, not {turn}.", last=last.number, turn=turn
             )
         if cause:
+            visitor.session().notices.pop(key, None)  # The edit's own, which this repeats.
             raise Problem("Nothing was forked. {cause}", cause=cause)
         player.fork(stage.workspace, seat, turn, what_if.policies[key], visitor.session().model)
         visitor.close(f"settings-{seat.key}")

@@ -67,6 +67,12 @@ def guest() -> "Guest":
     found = host.guest(current.visitor, returning=current.returning)
     if not current.has_model:
         current.model, current.has_model = load_model(found.home), True
+        if current.model.key_forgotten and not current.model.is_offline:
+            said = Problem(
+                "The API key for {model} is never stored. Enter it again in the model menu.",
+                model=current.model.name,
+            )
+            tell("warning", said)
     return found
 
 

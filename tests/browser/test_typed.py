@@ -141,7 +141,7 @@ def test_a_hanging_turn_is_stopped_and_the_model_outlives_a_reload(visit, local)
         expect(anna.locator(".unsent")).to_contain_text("What is my cat called?")
 
         page.reload()
-        expect(page.locator(".st-key-model")).to_contain_text("needs its key")
+        expect(page.get_by_text("Enter it again in the model menu")).to_be_visible()
         press(anna, "Retry")
         expect(anna).to_contain_text("Enter it again")
         expect(anna.locator(".reply")).to_have_count(0)
