@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,8 @@ _URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken
 _SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 # tiktoken is quadratic in the length of an unbroken run, and panics on a very long one.
 _LONG_RUN = re.compile(r"(?<!\s)\s{1000,}|(?<!\S)\S{1000,}")
+# Counting makes a list with an item a token. A cut before a space falls between two tokens.
+_SLICE = re.compile(r".{100000}.{0,1000}?(?= \S)|.{1,101000}", re.DOTALL)
 # Roughly one match a token: parts of words, three digits, a few signs, or any other character.
 _PIECE = re.compile(r"[A-Za-z]{1,10}|[Ѐ-ӿ]{1,4}|\d{1,3}|[!-/:-@\[-`{-~]{1,3}|\s{2,64}|\S")
 
@@ -60,7 +62,7 @@ def text_tokens(text: str) -> int:
     if (count := _counts.get(key)) is None:
         if len(_counts) > 50_000:
             _counts.clear()
-        count = _counts[key] = _encode(encoding, text) if encoding else len(_PIECE.findall(text))
+        count = _counts[key] = sum(_count(encoding, piece) for piece in _pieces(text))
     return count
 
 
@@ -89,11 +91,16 @@ def _start_loading() -> threading.Thread:
         return _loader
 
 
-def _encode(encoding: "tiktoken.Encoding", text: str) -> int:
-    runs = _LONG_RUN.finditer(text)
-    cuts = [0, *(at for run in runs for at in range(run.start() + 1000, run.end(), 1000))]
-    pieces = (text[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True))
-    return sum(len(encoding.encode_ordinary(piece)) for piece in pieces)
+def _count(encoding: "tiktoken.Encoding | None", text: str) -> int:
+    return len(encoding.encode_ordinary(text) if encoding else _PIECE.findall(text))
+
+
+def _pieces(text: str) -> Iterator[str]:
+    for found in _SLICE.finditer(text):
+        part = found[0]
+        runs = _LONG_RUN.finditer(part)
+        cuts = [0, *(at for run in runs for at in range(run.start() + 1000, run.end(), 1000))]
+        yield from (part[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True))
 
 
 def _load() -> None:

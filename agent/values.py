@@ -115,6 +115,10 @@ class Step:
     errors: tuple[Any, ...] = ()
     """What the nodes that ran next raised."""
     unreadable: bool = False
+    follows_gap: bool = False
+    """Whether steps just before it were never stored, or have been pruned."""
+    uncertain: bool = False
+    """Whether `after` may be wrong: it is unreadable, or was rebuilt across a step that is."""
 
     @property
     def changed_fields(self) -> list[str]:

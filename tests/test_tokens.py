@@ -132,3 +132,9 @@ def test_a_download_that_never_ends_is_given_up(source, monkeypatch):
     loader = tokens.load_vocabulary()
     loader.join(60)
     assert (loader.is_alive(), tokens.is_estimated()) == (False, True)
+
+
+def test_a_long_text_is_counted_in_slices_to_the_same_total(vocabulary):
+    text = " ".join(SAMPLES) * 200
+    assert max(map(len, tokens._pieces(text))) < 102_000 < len(text)
+    assert text_tokens(text) == len(tiktoken.get_encoding("o200k_base").encode(text))

@@ -1,7 +1,7 @@
 """Message lists: one alone, or two aligned."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from agent import tokens
@@ -21,6 +21,31 @@ _LONGEST_RUN = 8
 _PEEK_CHARS = 30
 
 
+@dataclass(slots=True)
+class Allowance:
+    """What one panel may still draw. A stranger's step can hold any amount."""
+
+    rows: int = 5_000
+    chars: int = 1_000_000
+    rows_left_out: int = 0
+
+    def take_rows(self, run: Sequence[Change]) -> Sequence[Change]:
+        taken = run[: self.rows]
+        self.rows -= len(taken)
+        self.rows_left_out += len(run) - len(taken)
+        return taken
+
+    def take_chars(self, content: str) -> int:
+        """How much of the text to draw. Its start is always drawn."""
+        taken = min(len(content), MAX_CHARS, self.chars)
+        self.chars -= taken
+        return taken
+
+    def close_list(self) -> str:
+        count, self.rows_left_out = self.rows_left_out, 0
+        return left_out(count)
+
+
 @dataclass(frozen=True, slots=True)
 class Style:
     facts: Sequence[str] = ()
@@ -29,6 +54,14 @@ class Style:
     """The ids of messages that a provider would reject."""
     unfold: tuple[str, Spot] | None = None
     """Where a fold leads when it is clicked. With none, nothing folds."""
+    allowance: Allowance = field(default_factory=Allowance)
+
+    def prose(self, content: str, short: int = SHORT_CHARS) -> str:
+        return prose(content, self.facts, short, self.allowance.take_chars(content))
+
+
+def left_out(count: int) -> str:
+    return text("empty", _("… and {n} more, not shown", n=number(count)), "div") if count else ""
 
 
 def size(messages: Sequence[Message]) -> str:
@@ -67,27 +100,32 @@ def comparison(
     rows = []
     for is_gap, group in groupby(align(before, after), lambda c: c.kind in ("removed", "added")):
         run = list(group)
-        if is_gap:
+        if is_gap and style.allowance.rows:
             sides = ([c for c in run if c.kind == kind] for kind in ("removed", "added"))
             rows.append(tag("div", "pair", (tag("div", "", _rows(side, style)) for side in sides)))
         else:
             rows.extend(_rows(run, style))
+    rows.append(style.allowance.close_list())
     # What a step only appended is at the bottom, so the list opens scrolled there.
     classes = "list from-end" if after[: len(before)] == before else "list"
     return tag("div", "pair heads", heads) + tag("div", classes, tag("div", "", rows))
 
 
 def listing(messages: Sequence[Message], style: Style) -> str:
-    return "".join(_rows([Change("kept", None, message) for message in messages], style))
+    rows = "".join(_rows([Change("kept", None, message) for message in messages], style))
+    return rows + style.allowance.close_list()
 
 
-def prose(content: str, facts: Sequence[str] = (), short: int = SHORT_CHARS) -> str:
+def prose(
+    content: str, facts: Sequence[str] = (), short: int = SHORT_CHARS, longest: int = MAX_CHARS
+) -> str:
     """Text as it was typed. The rest of a long one opens on a click."""
     if len(content) <= short + 40:
         return tag("span", "text", _marked(content, facts))
-    rest = _marked(content[short:MAX_CHARS], facts)
-    if len(content) > MAX_CHARS:
-        rest += text("dim", _("… and {n} more characters", n=number(len(content) - MAX_CHARS)))
+    longest = max(longest, short)
+    rest = _marked(content[short:longest], facts)
+    if len(content) > longest:
+        rest += text("dim", _("… and {n} more characters", n=number(len(content) - longest)))
     more = tag("span", "peek", _peek(content, facts, short)) + text("more", _("… show all"))
     start = tag("summary", "", _marked(content[:short], facts), more)
     return tag("details", "text", start, rest)
@@ -104,7 +142,7 @@ def _peek(content: str, facts: Sequence[str], shown: int) -> str:
 
 def _rows(run: Sequence[Change], style: Style) -> Iterator[str]:
     if not style.unfold or len(run) <= _LONGEST_RUN:
-        yield from (_row(change, style) for change in run)
+        yield from (_row(change, style) for change in style.allowance.take_rows(run))
         return
     shown = {0, len(run) - 3, len(run) - 2, len(run) - 1}
     for fact in style.facts:
@@ -113,8 +151,8 @@ def _rows(run: Sequence[Change], style: Style) -> Iterator[str]:
     shown |= {at for at, c in enumerate(run) if c.kind == "edited" or c.message.id in style.flagged}
     for is_shown, group in groupby(range(len(run)), shown.__contains__):
         part = [run[at] for at in group]
-        if is_shown or len(part) == 1:
-            yield from (_row(change, style) for change in part)
+        if is_shown or len(part) == 1 or not style.allowance.rows:
+            yield from (_row(change, style) for change in style.allowance.take_rows(part))
         else:
             kind = part[0].kind
             label = ngettext("{n} more message", "{n} more messages", len(part))
@@ -139,7 +177,7 @@ def _cell(message: Message, kind: ChangeKind, style: Style) -> str:
         " ".join(classes),
         text("sign", "!" if is_flagged else SIGNS[kind]),
         text("who", speaker(message)),
-        prose(_content(message), style.facts),
+        style.prose(_content(message)),
         text("word", word),
         text("size", about() + number(tokens.message_tokens(message))),
     )

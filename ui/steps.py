@@ -10,19 +10,23 @@ from agent import tokens
 from agent.analysis.validity import Violation, violations
 from agent.history.decode import Unreadable
 from agent.history.diff import changes
+from agent.history.packed import unpacked
 from agent.values import INPUT_NODE, Message, ModelCall, Step
 
 from .explanations import violation_text
 from .language import _, number
 from .markup import escape, link, note, tag, text
-from .messages import SIGNS, Style, comparison, listing, prose, token_count
+from .messages import SIGNS, Style, comparison, left_out, listing, prose, token_count
 from .visitor import Spot
+
+_MOST_FIELDS = 50
+_LONGEST_NAME = 200
 
 
 def step_name(step: Step) -> str:
     if not step.nodes:
         return _("unreadable") if step.unreadable else _("fork") if step.parent else "?"
-    return " ∥ ".join(map(node_name, step.nodes))
+    return _name(" ∥ ".join(map(node_name, step.nodes)))
 
 
 def node_name(node: str) -> str:
@@ -78,7 +82,7 @@ def strip(target: str, steps: Sequence[Step], spots: Sequence[Spot], shown: int)
                 "chip",
                 escape(step_name(step)),
                 *marks,
-                title=", ".join(step.nodes),
+                title=_name(", ".join(step.nodes)),
                 aria_pressed=str(at == shown).lower(),
             )
         )
@@ -118,34 +122,41 @@ def step_panel(target: str, spot: Spot, step: Step, facts: Sequence[str] = ()) -
             body = tag("div", "list", returned(step, style))
         case _:
             body = comparison(step.before, step.after, (_("Before"), _("After")), style)
-            body += "".join(_field_changes(step, facts))
+            body += "".join(_field_changes(step, style))
     notes = [note("error", violation_text(found)) for found in broken[:3]]
     if step.unreadable:
         notes.append(note("error", _("This checkpoint cannot be read. The others are unaffected.")))
-    head = tag("div", "tabs", buttons, text("node", ", ".join(step.nodes)))
+    head = tag("div", "tabs", buttons, text("node", _name(", ".join(step.nodes))))
     return tag("div", "step", head, body, notes)
 
 
 def returned(step: Step, style: Style) -> Iterator[str]:
     if not step.returned:
         yield text("empty", _("None: the node returned no update."), "div")
-    for write in step.returned:
+    for write in step.returned[:_MOST_FIELDS]:
         owner = f"{write.node} → " if write.node and len(step.nodes) > 1 else ""
-        yield text("field-name", f"{owner}{write.field}", "div")
-        items = write.value if isinstance(write.value, list) else [write.value]
+        yield text("field-name", _name(f"{owner}{write.field}"), "div")
+        value = unpacked(write.value)
+        items = value if isinstance(value, list) else [value]
         if items and all(isinstance(item, Message) for item in items):
             yield listing(items, style)
         else:
-            yield tag("div", "cell data", prose(value_text(write.value), style.facts, 600))
+            yield tag("div", "cell data", style.prose(value_text(value), 600))
+    yield left_out(len(step.returned[_MOST_FIELDS:]))
 
 
 def value_text(value: Any) -> str:
+    value = unpacked(value)
     if isinstance(value, str):
         return value
     try:
         return json.dumps(value, ensure_ascii=False, default=_plain)
     except TypeError:
         return repr(value)
+
+
+def _name(name: str) -> str:
+    return name[:_LONGEST_NAME] + "…" * (len(name) > _LONGEST_NAME)
 
 
 def _plain(value: Any) -> Any:
@@ -156,17 +167,17 @@ def _plain(value: Any) -> Any:
     )
 
 
-def _field_changes(step: Step, facts: Sequence[str]) -> Iterator[str]:
-    for name in step.changed_fields:
+def _field_changes(step: Step, style: Style) -> Iterator[str]:
+    changed = step.changed_fields
+    for name in changed[:_MOST_FIELDS]:
         sides = (
             tag(
-                "div",
-                "cell data",
-                prose(value_text(fields[name]) if name in fields else "—", facts),
+                "div", "cell data", style.prose(value_text(fields[name]) if name in fields else "—")
             )
             for fields in (step.fields_before, step.fields_after)
         )
-        yield text("field-name", f"~ {name}", "div") + tag("div", "pair field", sides)
+        yield text("field-name", _name(f"~ {name}"), "div") + tag("div", "pair field", sides)
+    yield left_out(len(changed[_MOST_FIELDS:]))
 
 
 def _sent(step: Step, style: Style) -> str:

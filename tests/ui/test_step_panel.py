@@ -1,0 +1,35 @@
+import pytest
+
+from agent.values import Message, Step, Write
+from ui.steps import step_panel
+from ui.visitor import Spot
+
+
+def panel(before=(), after=(), choice=None, nodes=("node",), **more):
+    step = Step("t", "c", None, 1, nodes, tuple(before), tuple(after), **more)
+    return step_panel("t", Spot(choice=choice, unfolded=True), step)
+
+
+def messages(count, text):
+    return [Message(str(at), "user", text) for at in range(count)]
+
+
+def test_rows_past_the_limit_are_counted():
+    drawn = panel(messages(6_000, "a"), messages(6_000, "b"))
+    assert drawn.count("data-change") == 5_000
+    assert "… and 1,000 more, not shown" in drawn
+
+
+def test_long_texts_keep_their_starts_once_the_panel_is_full():
+    drawn = panel(after=messages(200, "Start " + "word " * 10_000))
+    assert drawn.count("Start") == 200
+    assert len(drawn) < 1_300_000
+
+
+@pytest.mark.parametrize("choice", ["stored", "returned"])
+def test_fields_and_names_are_limited(choice):
+    fields = {f"{at}{'x' * 5_000}": at for at in range(80)}
+    writes = tuple(Write(None, *field) for field in fields.items())
+    drawn = panel(choice=choice, nodes=("n" * 50_000,), fields_after=fields, returned=writes)
+    assert "… and 30 more, not shown" in drawn
+    assert len(drawn) < 40_000
