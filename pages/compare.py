@@ -1,46 +1,48 @@
 """Replay conversations under several policies."""
 
-import time
-
 import streamlit as st
 
 from ui import shell
 
 shell.enter()
 
+from agent.replay.choice import verdict
 from ui import visitor
-from ui.compare.form import Choices, compare_form
-from ui.compare.losses import losses, policy_actions
-from ui.compare.results import caveats, frontier_chart, table, verdict
-from ui.language import _
-from ui.markup import draw, draw_notices, note
+from ui.compare.actions import policy_actions
+from ui.compare.chart import frontier_chart
+from ui.compare.choices import current_choices
+from ui.compare.form import compare_form
+from ui.compare.losses import close_loss, losses
+from ui.compare.progress import await_replay, tell_end
+from ui.compare.results import caveats, finding, table
+from ui.markup import draw, draw_notices
 
-choices = visitor.page_state(Choices)
-is_running = bool(choices.comparison and choices.comparison.is_running)
+choices = current_choices()
+if choices.is_asked:
+    close_loss()
 compare_form(choices)
 draw_notices("page")
-comparison = choices.shown
-comparison.looked_at = time.monotonic()
-draw(note("warning", problem) for problem in choices.notes)
 
-if is_running:
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.progress(comparison.progress, _("Replaying…"))
-        st.button(_("Cancel"), key="cancel", on_click=setattr, args=(comparison, "cancelled", True))
-    shell.keep_refreshing(0.5)
-elif comparison.problem:
-    draw(note("error", comparison.problem))
-elif not (scores := comparison.scores):
-    draw(note("info", _("The comparison was cancelled.")))
-else:
-    at = visitor.spot("scores").step
-    if at is None or at not in range(len(scores)):
-        at = next((n for n, score in enumerate(scores) if score.losses), 0)
-    draw(caveats(choices, comparison), verdict(choices, comparison, scores))
+if choices.latest and choices.is_running:
+    await_replay(choices.latest.comparison, "cancel")
+elif scores := choices.shown.scores:
+    if choices.latest:
+        tell_end(choices.latest.comparison)
+    found = verdict(scores, choices.prices, choices.cached)
+    at = lossy = visitor.spot("scores").step
+    if at is None or lossy is None or at not in range(len(scores)):
+        # Until a row is clicked, the actions are the best one's, and some loss is the example.
+        lossy = next((n for n, score in enumerate(scores) if score.losses), None)
+        at = next((n for n, score in enumerate(scores) if score is found.best), lossy or 0)
+        lossy = at if lossy is None or scores[at].losses else lossy
+    comparison = choices.shown
+    draw(caveats(choices, comparison, scores), finding(choices, comparison, found, scores[0]))
     left, right = st.columns([2, 1])
     with left:
-        draw(table(choices, scores, at))
+        draw(table(choices, scores, at, found.best))
     with right:
-        frontier_chart(choices, scores)
-    policy_actions(choices, comparison, scores[at])
-    losses(comparison, scores[at])
+        draw(frontier_chart(choices, scores, at))
+    policy_actions(choices, scores, at, found.best)
+    losses(choices, scores[lossy], lossy)
+else:
+    tell_end(choices.shown)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..problems import Problem
-from ..tokens import message_tokens
 from ..values import Message
 
 MIN_CACHED_TOKENS = 1024
@@ -33,14 +32,17 @@ DEFAULT_PRICES_MODEL = "gpt-6-luna"
 DEFAULT_PRICES = Prices(input=0.10, cached_input=0.01, output=0.50, date="2026-09-22")
 
 
-def cached_tokens(sent: Sequence[Message], previous: Sequence[Message]) -> int:
-    """The tokens of the leading messages that equal the previous call's, if they are enough."""
-    shared = 0
-    for message, earlier in zip(sent, previous, strict=False):
+def shared_start(sent: Sequence[Message], previous: Sequence[Message]) -> int:
+    """How many leading messages a provider would find the same in both."""
+    for at, (message, earlier) in enumerate(zip(sent, previous, strict=False)):
         if message is not earlier and _on_the_wire(message) != _on_the_wire(earlier):
-            break
-        shared += message_tokens(message)
-    return shared if shared >= MIN_CACHED_TOKENS else 0
+            return at
+    return min(len(sent), len(previous))
+
+
+def cacheable(shared_tokens: int) -> int:
+    """How much a prefix cache serves of a start that the previous call also had."""
+    return shared_tokens if shared_tokens >= MIN_CACHED_TOKENS else 0
 
 
 def _on_the_wire(message: Message) -> tuple[object, ...]:

@@ -13,7 +13,7 @@ import click
 
 from ..messages import to_openai
 from ..models.providers import OFFLINE, ModelChoice, build_model
-from ..policies.spec import Rule, parse_policy
+from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..values import Message
 from .printing import print_json, print_table, printable
@@ -32,6 +32,8 @@ _HEADERS = (
     "invalid",
     "failed",
 )
+# Less work than this is done before a new process has imported LangChain.
+_MESSAGES_PER_WORKER = 500
 
 
 @click.command()
@@ -67,7 +69,7 @@ _HEADERS = (
     "--min-kept",
     metavar="FRACTION",
     type=click.FloatRange(0, 1),
-    help="Fail if a policy crashes, or keeps less of the needed values or watched facts.",
+    help="Fail unless every policy fires, is sound and keeps this share of values and facts.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a policy.")
 def compare(
@@ -83,7 +85,6 @@ def compare(
     # `--help` lists this command, and should not wait for LangChain.
     from ..replay.compare import compare as run
     from ..replay.export import FIELDS
-    from ..replay.scores import unstated
     from ..replay.transcripts.read import read_transcript
 
     policies = [parse_policy(spec, allow_files=True) for spec in specs]
@@ -94,6 +95,7 @@ def compare(
         raise Problem("--prompts would overwrite the transcript {path}.", path=str(prompts))
 
     choice = ModelChoice(model)
+    messages = sum(len(conversation.messages) for conversation in transcript.conversations)
     with ExitStack() as stack:
         out = stack.enter_context(prompts.open("w", encoding="utf-8")) if prompts else None
         progress = stack.enter_context(_progress())
@@ -105,7 +107,7 @@ def compare(
             summarizer=partial(build_model, choice, local=True),
             choice=choice,
             watch=watch,
-            workers=_cores(),
+            workers=min(_cores(), 1 + messages * len(policies) // _MESSAGES_PER_WORKER),
             progress=progress,
             on_prompt=partial(_write_prompt, out, specs) if out else None,
         )
@@ -117,7 +119,7 @@ def compare(
     else:
         print_table(_HEADERS, (_row(spec, score) for spec, score in named))
     _explain(named, choice)
-    if missing := unstated(transcript.conversations, watch):
+    if missing := scores[0].unstated:
         problem = Problem("No conversation states --watch {facts}.", facts=", ".join(missing))
         if min_kept:
             raise problem
@@ -146,14 +148,24 @@ def _share(part: int, whole: int) -> str:
 
 
 def _explain(named: Sequence[tuple[str, "Score"]], choice: ModelChoice) -> None:
+    from ..replay.export import summarizes
+
+    first = named[0][1]
+    if not any(score.calls or score.failed for _, score in named):
+        _note("No conversation has an assistant message, so no model call was replayed.")
+    elif not (first.needed or first.watched):
+        _note("Nothing was needed or watched, so the scores cannot show what a policy loses.")
     for spec, score in named:
+        if score.is_idle:
+            _note(f"{spec} never changed a prompt, so these conversations do not test it.")
+        if score.broken:
+            _note(f"{spec} made {score.broken} valid calls invalid.")
         if score.failure:
             _note(
                 f"{spec} failed on {score.failed} of {score.conversations} conversations, "
                 f"first on number {score.failure_at} (from 0): {score.failure}"
             )
-    rules = (rule for _, score in named if score.summary_calls for rule in score.policy.rules)
-    if choice.is_offline and any(isinstance(r, Rule) and r.kind == "summarize" for r in rules):
+    if choice.is_offline and any(s.summary_calls and summarizes(s.policy) for _, s in named):
         _note("The summaries are the offline model's, not an LLM's. --model chooses another.")
     if any(score.estimated for _, score in named):
         _note("Token counts are estimates: tiktoken's vocabulary is unavailable.")
@@ -162,12 +174,16 @@ def _explain(named: Sequence[tuple[str, "Score"]], choice: ModelChoice) -> None:
 def _check(spec: str, score: "Score", least: float) -> None:
     if score.failed:
         raise Problem("{policy} crashed, so it fails --min-kept.", policy=spec)
+    if score.broken:
+        raise Problem("{policy} broke a history, so it fails --min-kept.", policy=spec)
     shares = [share for share in (score.kept_share, score.watched_share) if share is not None]
     if not shares and least:
         raise Problem(
             "--min-kept has nothing to check: no tool call needs an earlier value, "
             "and no --watch fact is stated."
         )
+    if score.is_idle and least:
+        raise Problem("--min-kept has nothing to check: {policy} never fired.", policy=spec)
     if not all(share >= least for share in shares):
         raise Problem(
             "{policy} kept {share}, below --min-kept {least}.",

@@ -8,51 +8,68 @@ from ..analysis.cost import DEFAULT_PRICES, Prices
 from ..policies.spec import Policy, Rule
 from .scores import Score, bill
 
-ENOUGH_KEPT = 0.99
+ENOUGH_PERCENT = 99
 
 _SWEPT = {"clear-tools": ("keep",), "pin": ("budget",)}
 _FACTORS = (0.25, 0.5, 1, 2, 4)
 _LARGEST_OPTION = 999_999_999
 
 
+Reason = Literal[
+    "cheapest_that_keeps",
+    "keeps_most",
+    "no_calls",
+    "all_unsound",
+    "nothing_to_keep",
+    "nothing_fired",
+    "nothing_kept",
+    "only_idle_keeps",
+]
+
+
 @dataclass(frozen=True, slots=True)
-class Best:
-    score: Score
-    reason: Literal["cheapest_that_keeps", "keeps_most", "nothing_to_keep"]
-    """`cheapest_that_keeps`: of those with `ENOUGH_KEPT` needed values and all watched facts.
-    `keeps_most`: none has that. `nothing_to_keep`: nothing was needed, so only the bill counted."""
-    bill: float
-    baseline_bill: float | None
-    """The bill of `none`."""
+class Verdict:
+    reason: Reason
+    best: Score | None = None
+    """`None` where the scores are no evidence for any policy."""
 
 
-def best(
+def least_kept(needed: int) -> int:
+    """How many needed values are enough: `ENOUGH_PERCENT` of them, rounded up."""
+    return -(-needed * ENOUGH_PERCENT // 100)
+
+
+def verdict(
     scores: Sequence[Score], prices: Prices = DEFAULT_PRICES, cached: bool = True
-) -> Best | None:
-    """`None` if every policy crashed or broke a history."""
-    sound = [score for score in scores if is_sound(score)]
-    if not sound:
-        return None
-    enough = [s for s in sound if s.kept >= ENOUGH_KEPT * s.needed and s.watched_kept == s.watched]
-    most = max(map(retention, sound))
+) -> Verdict:
+    """The cheapest that keeps enough needed values and every watched fact, or else most."""
+    first = scores[0]
+    if not any(score.calls or score.failed for score in scores):
+        return Verdict("no_calls")
+    sound = [score for score in scores if score.is_sound]
+    is_tested = any(score.changed for score in sound)
+    if not is_tested and len(sound) < len(scores):
+        return Verdict("all_unsound")
+    if not (first.needed or first.watched):
+        return Verdict("nothing_to_keep")
+    if not is_tested:
+        return Verdict("nothing_fired")
+    enough = [s for s in sound if s.kept >= least_kept(s.needed) and s.watched_kept == s.watched]
+    if not (most := max(map(retention, sound))):
+        return Verdict("nothing_kept")
     candidates = enough or [score for score in sound if retention(score) == most]
-    score = min(candidates, key=lambda score: bill(score, prices, cached))
-    has_stakes = score.needed or score.watched
-    return Best(
-        score,
-        "keeps_most" if not enough else "cheapest_that_keeps" if has_stakes else "nothing_to_keep",
-        bill(score, prices, cached),
-        bill(score.baseline, prices, cached) if score.baseline else None,
-    )
+    if not (tried := [score for score in candidates if not score.is_idle]):
+        return Verdict("only_idle_keeps")
+    best = min(tried, key=lambda s: (bill(s, prices, cached), -retention(s), s.cached_cost))
+    return Verdict("cheapest_that_keeps" if enough else "keeps_most", best)
 
 
 def frontier(
     scores: Sequence[Score], prices: Prices = DEFAULT_PRICES, cached: bool = True
 ) -> list[Score]:
     """The sound scores that no other beats on both the bill and `retention`, cheapest first."""
-    ordered = sorted(
-        filter(is_sound, scores), key=lambda s: (bill(s, prices, cached), -retention(s))
-    )
+    sound = (score for score in scores if score.is_sound)
+    ordered = sorted(sound, key=lambda s: (bill(s, prices, cached), -retention(s)))
     found: list[Score] = []
     for score in ordered:
         if not found or retention(score) > retention(found[-1]):
@@ -64,11 +81,6 @@ def retention(score: Score) -> float:
     """The share kept of needed values and watched facts together."""
     total = score.needed + score.watched
     return (score.kept + score.watched_kept) / total if total else 1.0
-
-
-def is_sound(score: Score) -> bool:
-    """No crash, and no more invalid histories than the recording itself has."""
-    return not score.failed and score.invalid <= (score.baseline.invalid if score.baseline else 0)
 
 
 def sweep(policy: Policy) -> list[Policy]:

@@ -2,24 +2,24 @@
 
 import csv
 import io
-import pprint
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from string import Template
 from typing import Any
+from urllib.parse import urlsplit
 
 from ..analysis.cost import Prices
-from ..analysis.matching import check_fact
 from ..messages import to_openai
+from ..models.providers import ModelChoice
 from ..policies.source import middleware_source
-from ..policies.spec import Policy
+from ..policies.spec import Policy, Rule
 from ..values import Message
-from .scores import Case, Score, bill
-from .script import script_of
+from .choice import least_kept
+from .scores import Score, bill
 from .transcripts.conversation import Conversation
 
-FIELDS = (
+_COUNTS = (
     "conversations",
     "calls",
     "history_tokens",
@@ -33,47 +33,66 @@ FIELDS = (
     "watched_kept",
     "summary_calls",
 )
-_CSV_FIELDS = (*FIELDS, "summary_input_tokens", "summary_output_tokens", "saving")
-_EXAMPLES = 3
+_EVIDENCE = ("changed", "broken")
+FIELDS = (*_COUNTS, *_EVIDENCE)
+_CSV_FIELDS = (*_COUNTS, "summary_input_tokens", "summary_output_tokens", "saving")
 
 
 def results_csv(scores: Sequence[Score], prices: Prices) -> str:
     out = io.StringIO()
     writer = csv.writer(out)
-    writer.writerow(
-        ["policy", *_CSV_FIELDS, "usd_uncached", "usd_cached", "prices_date", "failure"]
-    )
+    last = ("usd_uncached", "usd_cached", "prices_date", "failure", *_EVIDENCE)
+    writer.writerow(["policy", *_CSV_FIELDS, *last])
     for score in scores:
         figures = [getattr(score, name) for name in _CSV_FIELDS]
         # A crash leaves calls unmade, so the bill would flatter the policy.
         bills = ["" if score.failed else f"{bill(score, prices, c):.6f}" for c in (False, True)]
         texts = [_as_text(prices.date), _as_text(score.failure or "")]
         rounded = [round(figure, 4) if isinstance(figure, float) else figure for figure in figures]
-        writer.writerow([_as_text(score.policy), *rounded, *bills, *texts])
+        evidence = [getattr(score, name) for name in _EVIDENCE]
+        writer.writerow([_as_text(score.policy), *rounded, *bills, *texts, *evidence])
     return out.getvalue()
 
 
 def export_policy(
-    policy: Policy, conversations: Sequence[Conversation], watch: Sequence[str]
-) -> str:
-    """A Python file with the policy, the conversations that state a watched fact, and tests."""
-    facts = list(dict.fromkeys(map(check_fact, watch)))
-    stating = [c for c in conversations if Case.of(0, script_of(c.messages), facts).watched]
-    recorded = [
-        {"name": conversation.name, "messages": [_as_data(m) for m in conversation.messages]}
-        for conversation in stating or conversations[:_EXAMPLES]
-    ]
-    source = middleware_source(policy)
+    score: Score, conversations: Iterable[Conversation], watch: Sequence[str], choice: ModelChoice
+) -> bytes:
+    """A Python file with the policy, and tests that replay what gave it this score."""
+    source = middleware_source(score.policy)
     listed = "".join(f"\n{textwrap.indent(e, ' ' * 8)}," for e in source.expressions)
+    choice = choice if summarizes(score.policy) else ModelChoice()
     template = Path(__file__).with_name("export.py.tmpl").read_text(encoding="utf-8")
+    head, tail = template.split("$conversations")
     # Whatever a user wrote goes in as a `repr`, and so stays a string.
-    return Template(template).substitute(
+    head = Template(head).substitute(
         imports="".join(f"{line}\n" for line in source.imports),
-        policy=repr(str(policy)),
+        policy=repr(str(score.policy)),
         middleware=f"[{listed}\n    ]" if listed else "[]",
-        watch=repr(facts),
-        conversations=pprint.pformat(recorded, width=100, sort_dicts=False),
+        watch=repr([fact for fact in watch if fact not in score.unstated]),
+        needed=score.needed,
+        kept=score.kept,
+        least_kept=max(score.kept, least_kept(score.needed)),
+        summarizer=repr(choice.name),
+        base_url=repr(_without_secrets(choice.base_url)),
     )
+    out = io.BytesIO()
+    out.write(head.encode())
+    for conversation in conversations:
+        out.write(f'    {{"name": {conversation.name!r}, "messages": [\n'.encode())
+        out.writelines(f"        {_as_data(m)!r},\n".encode() for m in conversation.messages)
+        out.write(b"    ]},\n")
+    out.write(tail.encode())
+    return out.getvalue()
+
+
+def summarizes(policy: Policy) -> bool:
+    """Whether it calls the model that the comparison was given."""
+    return any(isinstance(rule, Rule) and rule.kind == "summarize" for rule in policy.rules)
+
+
+def _without_secrets(url: str) -> str:
+    parts = urlsplit(url.strip())
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
 
 def _as_data(message: Message) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any
 
 from langchain.agents import create_agent
@@ -15,7 +16,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from ..messages import to_message
-from ..policies.build import Middleware
+from ..policies.build import Middleware, build_middleware
+from ..policies.spec import FileRule, Policy
+from ..policies.thinking import bound
 from ..problems import Problem
 from ..values import Message
 from .script import Script, script_of, to_langchain
@@ -24,6 +27,8 @@ THREAD = "replay"
 MODEL_TYPE = "recorded"
 
 OnCall = Callable[[list[Message]], None]
+OnEvent = Callable[[str, Any], None]
+"""Takes the graph's `values` and `tasks` streams, and before each turn its `input` messages."""
 
 
 class _Finished(BaseException):
@@ -49,7 +54,9 @@ class _Tape:
         if not self.reply_is_due:
             raise Problem("The policy made a model call that the recording has no answer for.")
         self.on_call([to_message(message) for message in sent])
-        reply = to_langchain(self.script.messages[self.script.replies[self.calls_made]])
+        reply = bound(
+            to_langchain(self.script.messages[self.script.replies[self.calls_made]]), sent
+        )
         assert isinstance(reply, AIMessage)
         self.calls_made += 1
         self.reply_is_due = False
@@ -70,11 +77,14 @@ class _Tape:
             return self._unserved.pop(likeness.index(max(likeness)))[1]
 
 
+_BLANK_TAPE = _Tape(script_of(()), lambda _: None)
+
+
 class RecordedTools(AgentMiddleware[AgentState[Any], Any]):
     """Answers every tool call from the tape, so no tool has to be declared."""
 
     def __init__(self) -> None:
-        self.tape = _Tape(script_of(()), lambda _: None)
+        self.tape = _BLANK_TAPE
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> ToolMessage | Command[Any]:  # noqa: ARG002
         results = self.tape.results(request.tool_call)
@@ -84,7 +94,7 @@ class RecordedTools(AgentMiddleware[AgentState[Any], Any]):
 
 
 class RecordedModel(BaseChatModel):
-    answer: Callable[[Sequence[BaseMessage]], AnyMessage]
+    answer: Callable[[Sequence[BaseMessage]], BaseMessage]
 
     @property
     def _llm_type(self) -> str:
@@ -97,23 +107,45 @@ class RecordedModel(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=self.answer(messages))])
 
 
+class _NewestValues(InMemorySaver):
+    """It forgets a field's older values, or every turn would store the history once more."""
+
+    def put(self, config: RunnableConfig, checkpoint: Any, *rest: Any, **named: Any) -> Any:
+        saved = super().put(config, checkpoint, *rest, **named)
+        newest = {key[:3]: key for key, (kind, _) in self.blobs.items() if kind != "empty"}
+        current = checkpoint["channel_versions"]
+        for key in list(self.blobs):
+            if newest.get(key[:3]) != key and current.get(key[2]) != key[3]:
+                del self.blobs[key]
+        return saved
+
+
 class Player:
     """Plays one script at a time under one list of middleware.
 
-    With `checkpoints`, a turn finds the whole state that the last one left, and `saver` holds the
-    last replay. Without, only the messages carry over, which is all that built-in policies use.
+    With `checkpoints`, a turn finds the whole state that the last one left. Without, only the
+    messages carry over, which is all that built-in policies use.
     """
 
     def __init__(self, middleware: Sequence[Middleware], *, checkpoints: bool) -> None:
-        self.saver = InMemorySaver() if checkpoints else None
+        self._saver = _NewestValues() if checkpoints else None
         self._tools = RecordedTools()
         self._middleware = [*middleware, self._tools]
         self._model = RecordedModel(answer=lambda sent: self._tools.tape.reply(sent), cache=False)
         self._graph: Any = None
         self._system_prompt = ""
 
+    @classmethod
+    def of(cls, policy: Policy, summarizer: BaseChatModel) -> "Player":
+        has_own_state = any(isinstance(rule, FileRule) for rule in policy.rules)
+        return cls(build_middleware(policy, summarizer), checkpoints=has_own_state)
+
     def play(
-        self, script: Script, on_call: OnCall, callbacks: Sequence[BaseCallbackHandler] = ()
+        self,
+        script: Script,
+        on_call: OnCall,
+        callbacks: Sequence[BaseCallbackHandler] = (),
+        on_event: OnEvent | None = None,
     ) -> None:
         """Call `on_call` with what the model is sent, once for each recorded reply."""
         if self._graph is None or script.system_prompt != self._system_prompt:
@@ -122,22 +154,42 @@ class Player:
                 self._model,
                 system_prompt=script.system_prompt or None,
                 middleware=self._middleware,
-                checkpointer=self.saver,
+                checkpointer=self._saver,
             )
-        if self.saver:
-            self.saver.delete_thread(THREAD)
-        tape = self._tools.tape = _Tape(script, on_call)
+        self._tools.tape = _Tape(script, on_call)
         config: RunnableConfig = {
             "configurable": {"thread_id": THREAD},
             "callbacks": list(callbacks),
             "recursion_limit": (2 * len(self._middleware) + 4) * (len(script.replies) + 2),
         }
+        try:
+            self._play_turns(config, on_event)
+        except _Finished:
+            pass
+        finally:
+            # A graph is freed only by a full collection, and must not hold a conversation so long.
+            self._tools.tape = _BLANK_TAPE
+            if self._saver:
+                self._saver.delete_thread(THREAD)
+
+    def _play_turns(self, config: RunnableConfig, on_event: OnEvent | None) -> None:
+        tape = self._tools.tape
+        options = {
+            "stream_mode": ["values", "tasks"] if on_event else ["values"],
+            "durability": "exit" if self._saver else None,
+        }
         carried: list[AnyMessage] = []
-        while tape.calls_made < len(script.replies):
-            try:
-                state = self._graph.invoke({"messages": carried + tape.next_input()}, config)
-            except _Finished:
-                return
+        while tape.calls_made < len(tape.script.replies):
+            said = tape.next_input()
+            if on_event:
+                on_event("input", said)
+            with closing(
+                self._graph.stream({"messages": carried + said}, config, **options)
+            ) as run:
+                for mode, event in run:
+                    if mode == "values" and not self._saver:
+                        carried = event["messages"]
+                    if on_event:
+                        on_event(mode, event)
             if tape.reply_is_due:
                 raise Problem("The policy ended a turn before the recorded reply.")
-            carried = [] if self.saver else state["messages"]

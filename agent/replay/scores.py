@@ -1,21 +1,13 @@
-"""What a policy scored, and the counting of it call by call."""
+"""What a policy scored."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from ..analysis.cost import CACHE_DISCOUNT, Prices, cached_tokens
-from ..analysis.matching import mentions
-from ..analysis.validity import violations
+from ..analysis.cost import CACHE_DISCOUNT, Prices
 from ..policies.spec import Policy
 from ..problems import Problem
-from ..tokens import count_tokens
-from ..values import Message
-from .needed import needed_values, occurs, searchable
-from .script import Script, script_of
-from .transcripts.conversation import Conversation
-
-MAX_LOSSES = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +18,31 @@ class Loss:
     call: int
     value: str
     watched: bool = False
+
+
+class Losses(Sequence[Loss]):
+    """A list in columns, which take a quarter of the memory: each policy may have 100,000."""
+
+    def __init__(self) -> None:
+        self._columns: tuple[Any, ...] = (array("I"), array("I"), [], array("B"))
+
+    def extend(self, losses: Iterable[Loss]) -> None:
+        conversations, calls, values, kinds = self._columns
+        for loss in losses:
+            conversations.append(loss.conversation)
+            calls.append(loss.call)
+            values.append(loss.value)
+            kinds.append(loss.watched)
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def __getitem__(self, at: Any) -> Any:
+        conversation, call, value, is_watched = (column[at] for column in self._columns)
+        return Loss(conversation, call, value, bool(is_watched))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,15 +63,30 @@ class Score:
     summary_input_tokens: int = 0
     summary_output_tokens: int = 0
     invalid: int = 0
+    broken: int = 0
+    """The invalid calls that are valid in the recording."""
+    changed: int = 0
+    """The conversations in which some call was sent other than what was recorded."""
     failed: int = 0
     estimated: bool = False
     failure: Problem | None = None
     """The first, in conversation number `failure_at`."""
     failure_at: int | None = None
-    losses: tuple[Loss, ...] = ()
-    """The first `MAX_LOSSES` of each kind. What a crash prevented is not among them."""
+    losses: Losses = field(default_factory=Losses)
+    """Watched facts first. What a crash prevented is not among them."""
+    unstated: tuple[str, ...] = ()
+    """The watched facts that no conversation states, and so no score counts."""
     baseline: "Score | None" = None
     """The score of `none` on the same conversations."""
+
+    @property
+    def is_sound(self) -> bool:
+        return not self.failed and not self.broken
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it never fired, so that the score is the recording's and not the policy's."""
+        return bool(self.policy.rules and self.calls) and not self.changed and not self.failed
 
     @property
     def cached_cost(self) -> float:
@@ -91,79 +123,3 @@ def bill(score: Score, prices: Prices, cached: bool) -> float:
     return prices.dollars(
         uncached=sent - from_cache, cached=from_cache, output=score.summary_output_tokens
     )
-
-
-@dataclass(frozen=True, slots=True)
-class Case:
-    """A conversation, and what any policy should keep of it."""
-
-    position: int
-    script: Script
-    needed: list[list[str]]
-    watched: list[str]
-
-    @classmethod
-    def of(cls, position: int, script: Script, watch: Sequence[str]) -> "Case":
-        return cls(position, script, needed_values(script), _stated(script, watch))
-
-
-def unstated(conversations: Sequence[Conversation], watch: Sequence[str]) -> list[str]:
-    """The watched facts that no conversation states, and so no score counts."""
-    missing = list(dict.fromkeys(watch))
-    for conversation in conversations:
-        stated = _stated(script_of(conversation.messages), missing) if missing else []
-        missing = [fact for fact in missing if fact not in stated]
-    return missing
-
-
-def _stated(script: Script, watch: Sequence[str]) -> list[str]:
-    # The last reply is sent to no call, so nothing can keep what it states.
-    said = searchable(script.messages[:-1]) if watch else ""
-    return [fact for fact in watch if mentions(said, fact)]
-
-
-class Tally:
-    """The counts of one conversation under one policy, by the names of `Score`'s fields."""
-
-    def __init__(self, case: Case) -> None:
-        self.case = case
-        self.counts = Counter(
-            conversations=1, needed=sum(map(len, case.needed)), watched=len(case.watched)
-        )
-        self.losses: list[Loss] = []
-        self._previous: Sequence[Message] = ()
-
-    def add_call(self, sent: Sequence[Message]) -> None:
-        case, counts, call = self.case, self.counts, self.counts["calls"]
-        history = _without_prompt(sent, case.script.system_prompt)
-        history_tokens = count_tokens(history)
-        total = count_tokens(sent)
-        cached = cached_tokens(sent, self._previous)
-        self._previous = sent
-        counts["calls"] += 1
-        counts["history_tokens"] += history_tokens
-        counts["cached_tokens"] += cached
-        counts["uncached_tokens"] += total - cached
-        counts["invalid"] += bool(violations(sent))
-
-        watched = case.watched if call == len(case.needed) - 1 else []
-        text = searchable(history) if case.needed[call] or watched else ""
-        lost = [value for value in case.needed[call] if not occurs(value, text)]
-        forgotten = [fact for fact in watched if not mentions(text, fact)]
-        counts["kept"] += len(case.needed[call]) - len(lost)
-        counts["watched_kept"] += len(watched) - len(forgotten)
-        self.losses += [Loss(case.position, call, value) for value in lost]
-        self.losses += [Loss(case.position, call, fact, watched=True) for fact in forgotten]
-
-    def add_summary(self, input_tokens: int, output_tokens: int) -> None:
-        self.counts.update(
-            summary_calls=1, summary_input_tokens=input_tokens, summary_output_tokens=output_tokens
-        )
-
-
-def _without_prompt(sent: Sequence[Message], prompt: str) -> Sequence[Message]:
-    if not (prompt and sent and sent[0].role == "system"):
-        return sent
-    # What a middleware adds to the system prompt is memory like any other.
-    added = sent[0].text.replace(prompt, "", 1)
-    return [replace(sent[0], text=added), *sent[1:]] if added else sent[1:]

@@ -8,6 +8,7 @@ from itertools import takewhile
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
+from ..messages import to_content
 from ..values import Message
 
 
@@ -26,8 +27,10 @@ class Script:
 
 def script_of(recorded: Sequence[Message]) -> Script:
     system = [m.text for m in takewhile(lambda message: message.role == "system", recorded)]
-    # The graph merges messages by id, and a file's ids may repeat.
-    messages = [replace(m, id=f"m{at}") for at, m in enumerate(recorded[len(system) :], 1)]
+    messages = recorded[len(system) :]
+    # The graph merges messages by id.
+    if len({message.id for message in messages if message.id}) < len(messages):
+        messages = [replace(message, id=f"m{at}") for at, message in enumerate(messages, 1)]
     replies = tuple(at for at, message in enumerate(messages) if message.role == "assistant")
     return Script(
         "\n\n".join(system), tuple(messages[: replies[-1] + 1 if replies else 0]), replies
@@ -60,5 +63,9 @@ def _reply(message: Message) -> AIMessage:
         else:
             invalid.append(invalid_tool_call(name=call.name, args=call.arguments, id=call.id))
     return AIMessage(
-        message.text, id=message.id, name=message.name, tool_calls=valid, invalid_tool_calls=invalid
+        to_content(message),
+        id=message.id,
+        name=message.name,
+        tool_calls=valid,
+        invalid_tool_calls=invalid,
     )

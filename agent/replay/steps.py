@@ -1,52 +1,174 @@
-"""One replay as steps, so that a loss can be opened where it happened."""
+"""A loss, opened where it happened: the step that caused it, among its neighbours."""
 
-from collections import defaultdict
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
 
 from ..analysis.matching import mentions
-from ..history.reader import History
 from ..messages import to_message
-from ..policies.build import build_middleware
 from ..policies.spec import Policy
+from ..problems import Problem
 from ..run.recorder import CallRecorder
-from ..values import Message, ModelCall, Step
-from .needed import occurs, searchable
+from ..values import INPUT_NODE, Message, ModelCall, Step, Write
+from .needed import occurs, texts
+from .pausing import Pause, go_on
 from .player import THREAD, Player
 from .scores import Loss
 from .script import script_of
 from .transcripts.conversation import Conversation
 
-
-def replay_steps(
-    conversation: Conversation, policy: Policy, summarizer: BaseChatModel
-) -> list[Step]:
-    """The steps up to the last recorded reply, or up to the crash that its `Score` reports."""
-    calls: dict[str, list[ModelCall]] = defaultdict(list)
-
-    def record(checkpoint: str, call: dict[str, Any]) -> None:
-        reply = call["reply"] and to_message(call["reply"])
-        sent = tuple(map(to_message, call["sent"]))
-        calls[checkpoint].append(ModelCall(call["purpose"], call["model"], sent, reply))
-
-    player = Player(build_middleware(policy, summarizer), checkpoints=True)
-    with suppress(Exception, SystemExit):
-        player.play(script_of(conversation.messages), lambda _: None, [CallRecorder(record)])
-    return History(player.saver, calls=lambda _, parent: tuple(calls[parent])).steps(THREAD)
+# Every step lists the whole history, so all of them would take the square of its length.
+REACH = 20
 
 
-def step_of_loss(steps: Sequence[Step], loss: Loss) -> Step | None:
+@dataclass(frozen=True, slots=True)
+class Scene:
+    steps: list[Step]
+    cause: int
     """The step that last removed the value, or the call itself if only its request lacked it."""
+    turns: int
+    """In the whole conversation."""
 
-    def holds(messages: Sequence[Message]) -> bool:
-        text = searchable(messages)
-        return mentions(text, loss.value) if loss.watched else occurs(loss.value, text)
 
-    replies = [at for at, step in enumerate(steps) if "model" in step.nodes]
-    if loss.call >= len(replies):
-        return None
-    at = replies[loss.call]
-    return next((step for step in reversed(steps[: at + 1]) if holds(step.before)), steps[at])
+class _Enough(BaseException):
+    """The rest of the conversation is out of reach."""
+
+
+def scene_of(
+    loss: Loss,
+    conversation: Conversation,
+    policy: Policy,
+    summarizer: BaseChatModel,
+    pause: Pause = go_on,
+) -> Scene:
+    script = script_of(conversation.messages)
+    search = _Search(loss, pause)
+    builder = _StepBuilder(search)
+    player = Player.of(policy, summarizer)
+    # A crash is its `Score`'s to report.
+    with suppress(_Enough):
+        with suppress(Exception, SystemExit):
+            player.play(script, lambda _: None, [CallRecorder(builder.add_call)], builder.add_event)
+        builder.close_step()
+    if not search.is_confirmed:
+        raise Problem("Replayed again, the policy did not lose this value at that call.")
+    turns = 1 + sum(not script.messages[at].tool_calls for at in script.replies[:-1])
+    return Scene(search.steps, search.cause, max(turns, search.steps[-1].turn))
+
+
+class _Search:
+    """Takes steps in order, and keeps those within reach of the likeliest cause so far."""
+
+    def __init__(self, loss: Loss, pause: Pause) -> None:
+        self.steps: list[Step] = []
+        self.cause = 0
+        self.is_confirmed = False
+        self._loss = loss
+        self._pause = pause
+        self._recent: deque[Step] = deque(maxlen=REACH + 1)
+        self._calls = 0
+        self._held_by_text: dict[int, bool] = {}
+
+    def add(self, step: Step) -> None:
+        self._pause()
+        self._recent.append(step)
+        is_cause = False
+        if not self.is_confirmed:
+            reply = next((call for call in step.calls or () if call.purpose == "reply"), None)
+            was_stored = self._holds(step.before)
+            if reply and self._calls == self._loss.call:
+                # The system prompt is not searched.
+                has_prompt = reply.sent[:1] != step.before[:1]
+                sent = [m for m in reply.sent if not (has_prompt and m.role == "system")]
+                if self._holds(sent):
+                    raise _Enough
+                self.is_confirmed, is_cause = True, was_stored or not self.steps
+            else:
+                is_cause = was_stored and not self._holds(step.after)
+            self._calls += bool(reply)
+        if is_cause:
+            self.steps, self.cause = list(self._recent), len(self._recent) - 1
+        elif self.steps and len(self.steps) <= self.cause + REACH:
+            self.steps.append(step)
+        elif self.is_confirmed:
+            raise _Enough
+
+    def _holds(self, messages: Sequence[Message]) -> bool:
+        value, known = self._loss.value, self._held_by_text
+        for text in texts(messages):
+            if hash(text) not in known:
+                is_watched = self._loss.watched
+                known[hash(text)] = mentions(text, value) if is_watched else occurs(value, text)
+            if known[hash(text)]:
+                return True
+        return False
+
+
+class _StepBuilder:
+    """Steps from a graph's stream. Checkpoints would store the history again at every step."""
+
+    def __init__(self, search: _Search) -> None:
+        self._search = search
+        self._last = Step(THREAD, "", None, 0, (), (), ())
+        self._state: dict[str, Any] = {}
+        self._results: list[dict[str, Any]] = []
+        self._calls: list[ModelCall] = []
+        self._read: dict[int, tuple[BaseMessage, object, Message]] = {}
+
+    def add_call(self, _: str, call: dict[str, Any]) -> None:
+        reply = call["reply"] and to_message(call["reply"])
+        sent = tuple(map(self._message, call["sent"]))
+        self._calls.append(ModelCall(call["purpose"], call["model"], sent, reply))
+
+    def add_event(self, mode: str, event: Any) -> None:
+        if mode == "values":
+            self._state = event
+        elif mode == "tasks" and "result" in event:
+            self._results += [event] * (event["error"] is None)
+        else:
+            # A node or a turn starts, so the nodes before it have made their step.
+            self.close_step()
+            if mode == "input":
+                self._results = [{"name": INPUT_NODE, "result": {"messages": event}}]
+
+    def close_step(self) -> None:
+        if not self._results:
+            return
+        last, stored = self._last, self._state.get("messages", ())
+        after = tuple(map(self._message, stored))
+        self._read = {id(m): (m, m.content, read) for m, read in zip(stored, after, strict=True)}
+        nodes = tuple(dict.fromkeys(task["name"] for task in self._results))
+        self._last = Step(
+            thread=THREAD,
+            checkpoint=str(int(last.checkpoint or 0) + 1),
+            parent=last.checkpoint or None,
+            turn=last.turn + (INPUT_NODE in nodes),
+            nodes=nodes,
+            before=last.after,
+            after=after,
+            fields_before=last.fields_after,
+            fields_after={name: v for name, v in self._state.items() if name != "messages"},
+            returned=tuple(
+                Write(task["name"], name, self._written(value))
+                for task in self._results
+                for name, value in task["result"].items()
+            ),
+            calls=tuple(self._calls),
+        )
+        self._results, self._calls = [], []
+        self._search.add(self._last)
+
+    def _written(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(self._written, value))
+        return self._message(value) if isinstance(value, BaseMessage) else value
+
+    def _message(self, message: BaseMessage) -> Message:
+        """The same object for as long as it stays, so that the steps share it."""
+        known = self._read.get(id(message))
+        return known[2] if known and known[1] is message.content else to_message(message)

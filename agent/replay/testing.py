@@ -1,15 +1,22 @@
 """What an exported policy's tests call. Messages are dicts in OpenAI's chat format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..analysis.matching import mentions
+from langchain_core.language_models import BaseChatModel
+
 from ..messages import to_message, to_openai
+from ..models.providers import ModelChoice, build_model
 from ..policies.build import Middleware
+from ..policies.spec import Policy
 from ..values import Message
-from .needed import searchable
+from .bench import Bench, Job
+from .compare import add_up
 from .player import Player
+from .scores import Score
 from .script import script_of
+from .tally import mentioned
+from .transcripts.conversation import Conversation
 
 Messages = Sequence[dict[str, Any]]
 
@@ -24,5 +31,21 @@ def replay(messages: Messages, middleware: Sequence[Middleware]) -> list[Message
 
 def facts_in(messages: Messages, facts: Sequence[str]) -> set[str]:
     """Those of `facts` that the messages mention."""
-    text = searchable(map(to_message, messages))
-    return {fact for fact in facts if mentions(text, fact)}
+    return set(mentioned(map(to_message, messages), facts))
+
+
+def score(
+    conversations: Sequence[Mapping[str, Any]],
+    middleware: Sequence[Middleware],
+    watch: Sequence[str],
+) -> Score:
+    """Counted as a comparison counts. Each conversation has a `name` and `messages`."""
+    job = Job((Policy(),), summarizer(), ModelChoice(), tuple(watch), keeps_prompts=False)
+    bench = Bench(job, players=[Player(middleware, checkpoints=True)])
+    read = (Conversation(c["name"], tuple(map(to_message, c["messages"]))) for c in conversations)
+    return add_up(job, bench.run_all(read))[0]
+
+
+def summarizer(name: str = "offline", base_url: str = "") -> BaseChatModel:
+    """The key comes from the provider's environment variable."""
+    return build_model(ModelChoice(name, base_url=base_url), local=True)

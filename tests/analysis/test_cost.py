@@ -2,25 +2,21 @@ from dataclasses import replace
 
 import pytest
 
-from agent.analysis.cost import Prices, cached_tokens
+from agent.analysis.cost import Prices, cacheable, shared_start
 from agent.problems import Problem
 from tests.policies.chats import assistant, user
 
 
-def sized(tokens):
-    return user(" ".join(["a"] * (tokens - 4)))
-
-
 def test_a_shared_prefix_counts_from_1024_tokens():
-    for size, cached in [(1023, 0), (1024, 1024)]:
-        assert cached_tokens([sized(size), user("b")], [sized(size), user("c")]) == cached
+    assert [cacheable(1023), cacheable(1024)] == [0, 1024]
 
 
 def test_the_prefix_ends_at_the_first_change_and_ignores_ids():
-    previous = [sized(1100), assistant("old"), sized(50)]
-    sent = [replace(previous[0], id="other"), assistant("new"), sized(50)]
-    assert cached_tokens(sent, previous) == 1100
-    assert cached_tokens(sent, []) == 0
+    previous = [user("a"), assistant("old"), user("b")]
+    sent = [replace(previous[0], id="other"), assistant("new"), user("b")]
+    assert shared_start(sent, previous) == 1
+    assert shared_start(sent, []) == 0
+    assert shared_start([*previous, assistant()], previous) == 3
 
 
 def test_prices_are_for_a_million_tokens():

@@ -1,11 +1,33 @@
 import csv
+import json
+import re
+from pathlib import Path
 
 from playwright.sync_api import expect
 
+from agent.messages import to_openai
 from agent.replay.sample import SAMPLE_FILE
-from tests.browser.actions import download, enter, go_to, press, say, settled
+from tests.browser.actions import (
+    close_menu,
+    download,
+    enter,
+    go_to,
+    press,
+    say,
+    settled,
+    use_provider,
+)
+from tests.policies.chats import assistant, lookup, user
+from tests.storage.backends import provider  # noqa: F401
 
 PASTED = "User: My locker is 4471.\nAssistant: Noted.\n" + "User: Go on.\nAssistant: Yes.\n" * 5
+
+
+def upload(page, file):
+    page.get_by_text("Upload", exact=True).click()
+    page.locator("input[type=file]").set_input_files(file)
+    expect(page.locator(".kept-file")).to_contain_text(file.name)
+    settled(page)
 
 
 def row(page, policy):
@@ -14,9 +36,16 @@ def row(page, policy):
 
 def test_the_sample_is_compared_swept_and_taken_away(visit, public):
     page = visit(public, "/compare")
-    expect(page.locator(".finding")).to_contain_text("Best choice")
     expect(page.locator(".finding")).to_contain_text("not an LLM")
-    expect(page.get_by_test_id("stVegaLiteChart")).to_be_visible()
+    expect(page.locator(".finding")).to_contain_text("Best choice: keep everything")
+    page.get_by_text("Prefix caching").click()
+    expect(page.locator(".finding")).to_contain_text("Best choice: pin")
+    expect(row(page, "pin").locator(".badge")).to_have_text("Best")
+    expect(page.locator(".frontier-chart .point", has_text="clear-tools")).to_be_visible()
+    with page.expect_download() as started:
+        press(page, "Policy as Python")
+    assert started.value.suggested_filename == "test_pin_tokens_100_budget_1000.py"
+    assert "PinFactsMiddleware(" in started.value.path().read_text("utf-8")
     row(page, "clear-tools").click()
     expect(page.locator('[data-change="edited"]').first).to_contain_text("[cleared]")
     row(page, "trim").click()
@@ -29,6 +58,8 @@ def test_the_sample_is_compared_swept_and_taken_away(visit, public):
     results = list(csv.DictReader(download(page, "Results as CSV").read_text().splitlines()))
     assert len(results) == 9
     assert results[0]["kept"] == results[0]["needed"]
+    if (mapped := Path(f"/proc/{public.process.pid}/maps")).exists():
+        assert not re.search("/(pandas|pyarrow)/", mapped.read_text())
 
 
 def test_pasted_text_is_replayed_and_a_fault_names_its_line(visit, public):
@@ -50,6 +81,73 @@ def test_pasted_text_is_replayed_and_a_fault_names_its_line(visit, public):
     expect(row(page, "pin")).to_contain_text("1/1")
 
 
+def test_what_is_typed_just_before_the_click_counts_and_a_fault_stays(visit, public):
+    page = visit(public, "/compare")
+    page.get_by_text("Paste", exact=True).click()
+    page.locator("textarea").fill(PASTED)
+    page.locator(".st-key-compare button").click()
+    expect(page.locator(".finding")).to_contain_text("No recommendation")
+    expect(page.get_by_text("It lost nothing")).to_have_count(0)
+    expect(row(page, "summarize")).to_contain_text("never fired")
+    page.get_by_role("combobox", name="Watched facts").press_sequentially("4471")
+    page.locator(".st-key-compare button").click(force=True)
+    expect(row(page, "trim")).to_contain_text("0/1")
+    press(page, "Prices")
+    page.get_by_label("Input", exact=True).fill("1000000")
+    close_menu(page)
+    expect(row(page, "none")).to_contain_text(re.compile(r"\$\d{3}\.00"))
+    page.locator("textarea").fill("x" * 1_000_001)
+    expect(page.get_by_role("alert")).to_contain_text("Upload it as a file")
+    enter(page.get_by_role("combobox", name="Policies"), "forget:all")
+    expect(page.get_by_text("Unknown policy “forget”")).to_be_visible()
+    expect(page.locator(".st-key-policies")).to_contain_text("forget:all")
+
+
+def test_a_file_and_all_its_losses_outlast_leaving_and_a_reload(visit, public, tmp_path):
+    codes = [f"code{n}" for n in range(296)]
+    chat = [
+        user(" ".join(codes)),
+        assistant(),
+        *lookup("f", {}, ""),
+        *lookup("f", {"a": codes}, ""),
+    ]
+    file = tmp_path / "codes.json"
+    file.write_text(json.dumps(list(map(to_openai, chat))))
+    page = visit(public, "/compare")
+    upload(page, file)
+    press(page, "Compare policies")
+    row(page, "trim").click()
+    for first in ("code100", "code200"):
+        page.get_by_label("Later losses", exact=True).click()
+        expect(page.locator(".entry b").first).to_have_text(first)
+    page.locator(".entry", has_text="code295").click()
+    expect(page.locator('[data-change="removed"] mark').first).to_have_text("code295")
+    for leave in (lambda: (go_to(page, "State"), go_to(page, "Compare")), page.reload):
+        leave()
+        expect(row(page, "trim")).to_contain_text("0/296")
+        expect(page.locator(".kept-file")).to_contain_text("codes.json")
+        expect(page.get_by_text("for the earlier choice")).to_have_count(0)
+    page.evaluate("localStorage.clear()")
+    page.reload()
+    expect(page.get_by_text("results are no longer on this server")).to_be_visible()
+
+
+def test_a_rejected_key_is_named_on_top(visit, local, provider):  # noqa: F811
+    provider.fail(*["401"] * 50)
+    page = visit(local, "/compare")
+    use_provider(page, provider.url)
+    press(page, "Compare policies")
+    expect(page.get_by_role("alert").first).to_contain_text("rejected the API key")
+
+
+def test_a_phone_shows_every_figure_without_scrolling_sideways(visit, public):
+    page = visit(public, "/compare", viewport={"width": 390, "height": 800})
+    expect(page.locator(".frontier-chart")).to_be_visible()
+    for shown in page.locator(".scores td, .frontier-chart .point").all():
+        box = shown.bounding_box()
+        assert 0 <= box["x"] <= box["x"] + box["width"] <= 390
+
+
 def test_the_threads_in_inspect_are_replayed_whole(visit, public):
     page = visit(public, "/inspect")
     enter(page.get_by_label("Fact to trace"), "Anna")
@@ -67,13 +165,10 @@ def test_a_big_replay_shows_progress_lets_others_chat_and_is_cancelled(visit, pu
     big = tmp_path / "big.jsonl"
     big.write_bytes(SAMPLE_FILE.read_bytes() * 150)
     page = visit(public, "/compare")
-    page.get_by_text("Upload", exact=True).click()
-    page.locator("input[type=file]").set_input_files(big)
-    expect(page.get_by_text("big.jsonl")).to_be_visible()
-    page.wait_for_timeout(1_000)
-    settled(page)
+    upload(page, big)
     page.locator(".st-key-compare button").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
     assert "Boris" in say(visit(public), "boris-1", "Tell me my name.")
     page.locator(".st-key-cancel button").click()
     expect(page.get_by_text("was cancelled")).to_be_visible()
+    expect(page.locator(".finding")).to_contain_text("An invented sample")

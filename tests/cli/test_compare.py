@@ -58,6 +58,8 @@ def test_the_table_says_whose_summaries_they_are(run):
         ("--policy pin --min-kept 1", 0, ""),
         ("--policy pin --policy trim --min-kept 0.5", 1, "trim kept 0.0000, below"),
         ("--policy naive-trim:messages=1 --min-kept 0", 1, "crashed"),
+        ("--policy summarize --min-kept 0.9", 1, "summarize never fired"),
+        ("--policy summarize", 0, "summarize never changed a prompt"),
         ("--policy pin --min-kept 99", 2, "not in the range"),
         ("--policy forget", 1, "Unknown policy"),
         ("--policy absent.py:x", 1, "There is no file"),
@@ -75,6 +77,27 @@ def test_min_kept_does_not_pass_when_there_is_nothing_to_check(run, tmp_path):
     (tmp_path / "chats.jsonl").write_text("User: Hello\nAssistant: Hi\n")
     result = run("--policy pin --min-kept 0.9")
     assert (result.exit_code, "nothing to check" in result.stderr) == (1, True)
+
+
+def test_scores_without_evidence_say_so(run, tmp_path):
+    for text, cause in [
+        ("User: Hi\nAssistant: Hi\n", "Nothing was"),
+        ('{"role": "user", "content": "Hi"}', "no model call"),
+    ]:
+        (tmp_path / "chats.jsonl").write_text(text)
+        assert cause in run("--policy trim").stderr
+
+
+def test_min_kept_fails_a_policy_that_breaks_a_history(run, tmp_path):
+    (tmp_path / "own.py").write_text("""
+from langchain.agents.middleware import wrap_model_call
+@wrap_model_call
+def hide(request, handler):
+    return handler(request.override(messages=[m for m in request.messages if m.type != "tool"]))
+""")
+    result = run("--policy own.py:hide --min-kept 0.5 --json")
+    assert json.loads(result.stdout).items() >= {"kept": 3, "broken": 3, "changed": 3}.items()
+    assert (result.exit_code, "broke a history" in result.stderr) == (1, True)
 
 
 def test_a_file_policy_may_print_and_crash(run, tmp_path):

@@ -6,20 +6,24 @@ from agent.models.offline.model import OfflineChatModel
 from agent.models.providers import ModelChoice, build_model
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
-from agent.replay import background
-from agent.replay.background import Comparison
+from agent.replay import background, size
+from agent.replay.background import Comparison, Opening
 from agent.replay.compare import compare
 from agent.replay.sample import sample_conversations
-from tests.run.chat import NAME, PATIENCE, holding, served_by, submit
+from agent.replay.shelf import Shelf
+from agent.run import activity
+from agent.run.turns import send
+from tests.policies.chats import assistant, calls, conversation, small_talk, user
+from tests.run.chat import NAME, PATIENCE, holding, request_for, served_by, submit
 from tests.storage.backends import provider, sqlite_location, sqlite_workspace  # noqa: F401
 
 CONVERSATIONS = sample_conversations()[:1]
 
 
-def comparison(spec="trim", choice=None):
+def comparison(spec="trim", choice=None, read=lambda _: (CONVERSATIONS, ()), watch=()):
     choice = choice or ModelChoice()
     policies = [parse_policy(spec, allow_files=True)]
-    return Comparison(CONVERSATIONS, policies, [], build_model(choice, local=True), choice)
+    return Comparison(read, policies, watch, build_model(choice, local=True), choice=choice)
 
 
 def finish():
@@ -50,12 +54,83 @@ def test_a_running_one_takes_a_place_lets_turns_run_and_is_cancelled(
             second.start()
         assert submit(sqlite_workspace, NAME).turn.status == "answered"
         assert slow.is_running
-        slow.cancelled = True
+        slow.cancel()
+        assert not slow.is_running
+        second.start()
+        assert second.finished.wait(PATIENCE)
+        assert second.scores
     finish()
     assert (slow.scores, slow.problem, len(provider.requests)) == (None, None, 1)
-    second.start()
-    finish()
-    assert second.scores
+
+
+def test_reading_takes_a_place_and_is_cancelled(monkeypatch):
+    monkeypatch.setenv("THREADGLASS_MAX_RUNNING_REPLAYS", "1")
+
+    def endless(pause):
+        while True:
+            pause()
+
+    reading = comparison(read=endless)
+    reading.start()
+    with pytest.raises(Problem, match="limit of 1"):
+        Opening(reading, 0, None, choice=ModelChoice()).start()
+    reading.cancel()
+    assert reading.finished.wait(PATIENCE)
+    assert (reading.ended_by, reading.read, reading.conversations) == ("cancel", None, None)
+
+
+def test_a_turn_that_waits_for_its_model_does_not_hold_it_up(
+    provider,  # noqa: F811
+    sqlite_workspace,  # noqa: F811
+    monkeypatch,
+):
+    naps, sleep = [], activity.time.sleep
+    with holding(provider) as asked:
+        send(sqlite_workspace, request_for(NAME, model=served_by(provider)))
+        assert asked.wait(PATIENCE)
+        sleep(0.1)
+        monkeypatch.setattr(activity.time, "sleep", naps.append)
+        (beside := comparison()).run()
+        monkeypatch.undo()
+    assert sqlite_workspace.queue.wait(PATIENCE)
+    assert (bool(beside.scores), naps) == (True, [])
+
+
+def test_a_loss_shows_the_summaries_that_were_paid_for_and_the_key_is_dropped(provider):  # noqa: F811
+    provider.answer = lambda _: f"Summary number {len(provider.requests)}."
+    chats = [conversation(user("The code word is zebra."), assistant(), *small_talk(4))]
+    done = comparison(
+        "summarize:messages=4,keep=1", served_by(provider), lambda _: (chats, ()), ["zebra"]
+    )
+    done.run()
+    paid = len(provider.requests)
+    opening = Opening(done, 0, done.scores[0].losses[0], choice=done.choice)
+    opening.run()
+    (call,) = opening.scene.steps[opening.scene.cause].calls
+    assert (call.purpose, call.model, len(provider.requests)) == ("summary", done.choice.name, paid)
+    assert call.reply.text in opening.scene.steps[opening.scene.cause].after[0].text
+    assert (done.summarizer, done.choice.api_key) == (None, "")
+
+
+@pytest.mark.parametrize(
+    ("messages", "cause"),
+    [
+        ([user("x" * (size.MAX_MESSAGE_CHARS + 1))], "characters"),
+        (calls(*[("f", {}, "")] * (size.MAX_PARALLEL_CALLS + 1)), "tool calls."),
+        (calls(("f", {"a": [0] * size.MAX_ARGUMENT_VALUES}, "")), "values"),
+    ],
+)
+def test_a_public_server_refuses_what_takes_many_times_its_size(messages, cause):
+    refused = comparison(read=lambda _: ([conversation(*messages, name="big")], ()))
+    refused.run()
+    assert "“big” is too large" in str(refused.problem)
+    assert cause in str(refused.problem)
+
+
+def test_a_shelf_gives_back_what_it_was_given():
+    chats = [*CONVERSATIONS, conversation(name="empty"), conversation(*small_talk(600))]
+    shelf = Shelf(iter(chats))
+    assert (list(shelf), shelf.name(1)) == (chats, "empty")
 
 
 @pytest.mark.parametrize("local", [False, True])
@@ -64,7 +139,7 @@ def test_one_that_nobody_looks_at_ends_only_on_a_public_server(monkeypatch, loca
     left = comparison()
     left.looked_at -= background.ABANDONED_SECONDS + 1
     left.run()
-    assert (left.cancelled, left.scores is None) == (not local, not local)
+    assert (left.ended_by, bool(left.scores)) == (None if local else "absence", local)
 
 
 def test_a_failure_is_explained_and_frees_its_place():

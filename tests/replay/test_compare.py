@@ -1,23 +1,26 @@
 import re
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.language_models import FakeListChatModel
 
 from agent.analysis.cost import Prices
 from agent.models.offline.model import OfflineChatModel
+from agent.models.providers import ModelChoice, build_model
 from agent.policies.spec import parse_policy
-from agent.replay.choice import best, frontier, sweep
-from agent.replay.compare import Cancelled, compare
-from agent.replay.needed import needed_values, occurs
+from agent.replay import compare as replaying
+from agent.replay.choice import frontier, sweep, verdict
+from agent.replay.compare import compare
+from agent.replay.needed import ValueFinder, needed_values, occurs
+from agent.replay.pausing import Cancelled
 from agent.replay.sample import SAMPLE_POLICIES, SAMPLE_WATCH, sample_conversations
-from agent.replay.scores import MAX_LOSSES, Loss, Score, bill
+from agent.replay.scores import Loss, Score, bill
 from agent.replay.script import script_of
-from agent.replay.steps import replay_steps, step_of_loss
 from agent.tokens import count_tokens
+from tests.policies import chats as made_up
 from tests.policies.chats import assistant, calls, conversation, lookup, small_talk, system, user
 
 ORDER = conversation(
@@ -54,12 +57,18 @@ def test_needed_values_follow_their_definition():
         *calls(("f", {"a": "earlier"}, "")),
         *calls(("f", arguments, "")),
     ]
-    assert needed_values(script_of(chat)) == [[], ["1042", "X-77", "7.5", "earlier"]]
+    assert needed_values(script_of(chat))[0] == [[], ["1042", "X-77", "7.5", "earlier"]]
 
 
 @given(st.text("aя_-. 1", min_size=1, max_size=3), st.text("aя_-. 1", max_size=12))
 def test_occurs_is_the_documented_pattern(value, text):
     assert occurs(value, text) == bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text))
+
+
+@given(st.lists(st.text("aя_-. 1", min_size=1, max_size=4)), st.text("aя_-. 1", max_size=16))
+def test_many_values_are_found_as_each_would_be(values, text):
+    values += [text[2:6], text[:3]] * (len(text) > 2)
+    assert ValueFinder(values).held([user(text)]) == {v for v in values if occurs(v, text)}
 
 
 def test_tokens_and_cost_add_up_by_hand():
@@ -78,6 +87,15 @@ def test_tokens_and_cost_add_up_by_hand():
 def test_the_baseline_is_the_same_whether_or_not_none_is_asked_for():
     (alone,) = run(sample_conversations(), "trim", watch=SAMPLE_WATCH)
     assert alone.baseline == replace(sample_scores()[0], baseline=None)
+
+
+@settings(max_examples=15)
+@given(made_up.chats, st.sets(st.integers(0, 12), max_size=2))
+def test_the_baseline_equals_a_replay_also_of_a_faulty_recording(chat, dropped):
+    messages = [message for at, message in enumerate(chat) if at not in dropped]
+    (none,) = run([conversation(system("a " * 1010), *messages)], "none")
+    assert none.baseline == replace(none, baseline=None)
+    assert (none.changed, none.broken) == (0, 0)
 
 
 def test_summary_calls_are_counted_in_full():
@@ -101,7 +119,28 @@ def test_a_crash_is_counted_keeps_nothing_and_claims_no_saving():
 def test_a_broken_history_is_invalid():
     call, _ = calls(("find", {}, ""))
     (score,) = run([conversation(user("Go."), call, assistant())], "none")
-    assert (score.calls, score.invalid, score.failed) == (2, 1, 0)
+    assert (score.calls, score.invalid, score.broken, score.failed) == (2, 1, 0, 0)
+
+
+def test_mending_one_call_does_not_excuse_breaking_another(tmp_path):
+    (tmp_path / "own.py").write_text("""
+from langchain.agents.middleware import wrap_model_call
+@wrap_model_call
+def last(request, handler):
+    return handler(request.override(messages=request.messages[-1:]))
+""")
+    unanswered, _ = calls(("find", {}, ""))
+    chat = conversation(*lookup("f", {}, "x"), user("Go."), unanswered, user("Well?"), assistant())
+    (score,) = run([chat], f"{tmp_path}/own.py:last")
+    assert (score.invalid, score.baseline.invalid, score.is_sound) == (1, 1, False)
+
+
+def test_a_policy_that_changes_no_prompt_is_idle():
+    spaced = replace(ORDER.messages[-3].tool_calls[0], arguments='{ "id": 1042 }')
+    *start, call, result, reply = ORDER.messages
+    chat = conversation(*start, replace(call, tool_calls=(spaced,)), result, reply)
+    scores = run([chat], "none", "summarize", "clear-tools", "clear-tools:keep=0", "trim")
+    assert [score.is_idle for score in scores] == [False, True, True, False, False]
 
 
 def test_own_state_lasts_for_a_conversation_and_memory_in_the_prompt_counts(tmp_path):
@@ -125,13 +164,17 @@ both = [remember, remind]
     assert own.history_tokens > trim.history_tokens
 
 
-def test_workers_change_nothing():
+@pytest.mark.parametrize("method", {replaying.START_METHOD: 0, "spawn": 0})
+def test_workers_change_nothing(monkeypatch, method):
+    monkeypatch.setattr(replaying, "START_METHOD", method)
+
     def both(workers):
         seen = []
         scores = run(
             [ORDER, FAN_OUT, ORDER],
             "pin",
             "naive-trim",
+            summarizer=partial(build_model, ModelChoice(), local=True),
             workers=workers,
             on_prompt=lambda *at: seen.append((*at[:3], [m.text for m in at[3]])),
         )
@@ -141,49 +184,38 @@ def test_workers_change_nothing():
 
 
 def test_progress_counts_replays_and_pause_cancels():
-    progress, pauses = [], []
+    progress = []
 
     def pause():
-        pauses.append(None)
-        if len(pauses) == 14:
+        if len(progress) == 2:
             raise Cancelled
 
     with pytest.raises(Cancelled):
         run([ORDER, ORDER], "none", "trim", progress=lambda *at: progress.append(at), pause=pause)
-    assert (progress, len(pauses)) == ([(1, 4), (2, 4)], 14)
+    assert progress == [(1, 4), (2, 4)]
 
 
-def test_losses_are_bounded_but_all_counted():
-    codes = [f"code{n}" for n in range(MAX_LOSSES + 5)]
+def test_the_work_before_the_first_call_pauses_for_every_message():
+    pauses, before_a_call = [], []
+    run(
+        [conversation(*small_talk(20))],
+        "trim",
+        watch=["unsaid"],
+        pause=lambda: pauses.append(None),
+        progress=lambda *_: before_a_call.append(len(pauses) - 20),
+    )
+    # The needed values, the watched facts, the validity and the baseline.
+    assert before_a_call[0] >= 4 * 39
+
+
+def test_every_loss_is_listed_with_watched_facts_first():
+    codes = [f"code{n}" for n in range(20_000)]
     chat = conversation(
         user(" ".join(["Anna", *codes])), assistant(), *lookup("f", {"all": codes}, "")
     )
-    (score,) = run([chat], "trim:messages=1", watch=["Anna"])
-    assert (score.needed, score.kept, len(score.losses)) == (len(codes), 0, MAX_LOSSES + 1)
-
-
-def test_a_loss_opens_at_the_step_that_caused_it():
-    (score,) = run([ORDER], "trim", watch=["anna", "unsaid"])
-    assert score.losses == (Loss(0, 5, "anna", watched=True), Loss(0, 4, "1042"))
-    steps = replay_steps(ORDER, score.policy, OfflineChatModel())
-    for loss in score.losses:
-        step = step_of_loss(steps, loss)
-        assert (step.nodes, step.turn) == (("TrimMiddleware.before_model",), 4)
-
-
-def test_a_loss_in_the_request_opens_at_the_call():
-    chat = conversation(
-        *lookup("find", {}, "X-77"), user("Use it."), *calls(("use", {"id": "X-77"}, ""))
-    )
-    (score,) = run([chat], "clear-tools:keep=0")
-    steps = replay_steps(chat, score.policy, OfflineChatModel())
-    step = step_of_loss(steps, score.losses[0])
-    assert (step.nodes, step.turn, step.calls[0].sent[2].text) == (("model",), 2, "[cleared]")
-
-
-def test_the_steps_of_a_crashed_replay_end_at_the_crash():
-    steps = replay_steps(FAN_OUT, parse_policy("naive-trim"), OfflineChatModel())
-    assert steps[-1].nodes == ("tools",)
+    (score,) = run([chat], "trim:messages=1", watch=["unsaid", "Anna"])
+    assert (score.needed, score.kept, score.unstated) == (len(codes), 0, ("unsaid",))
+    assert score.losses == [Loss(0, 2, "Anna", True), *(Loss(0, 1, code) for code in codes)]
 
 
 def test_the_sample_tells_the_policies_apart():
@@ -193,23 +225,41 @@ def test_the_sample_tells_the_policies_apart():
     assert trim.kept < summarize.kept < pin.kept == pin.needed
     assert clear.saving > 0
     assert clear.cost_ratio > 1
-    assert best(scores, cached=False).score is pin
+    assert verdict(scores, cached=False).best is pin
 
 
 def scored(kept, tokens, **more):
-    return Score(parse_policy("none"), needed=100, kept=kept, uncached_tokens=tokens, **more)
+    figures = {"calls": 1, "changed": 1, "needed": 100, "kept": kept, "uncached_tokens": tokens}
+    return Score(parse_policy("trim"), **figures | more)
+
+
+@pytest.mark.parametrize(
+    ("chat", "specs", "watch", "reason"),
+    [
+        ([user("I am Anna.")], ["trim"], ["Anna"], "no_calls"),
+        (small_talk(5), ["none", "trim"], [], "nothing_to_keep"),
+        (small_talk(5), ["none", "trim"], ["Anna"], "nothing_to_keep"),
+        (ORDER.messages, ["none", "summarize"], [], "nothing_fired"),
+        (ORDER.messages, ["none"], [], "nothing_fired"),
+        (ORDER.messages, ["trim"], [], "nothing_kept"),
+        (ORDER.messages, ["trim", "summarize"], [], "only_idle_keeps"),
+        (FAN_OUT.messages, ["none", "naive-trim"], [], "all_unsound"),
+    ],
+)
+def test_there_is_no_best_without_evidence(chat, specs, watch, reason):
+    found = verdict(run([conversation(*chat)], *specs, watch=watch))
+    assert (found.best, found.reason) == (None, reason)
 
 
 def test_the_best_is_the_cheapest_that_keeps_enough():
     dear, good, forgetful = scored(100, 900), scored(99, 500), scored(60, 200)
-    unsound = [scored(100, 1, failed=1), scored(100, 1, invalid=1)]
-    careless = scored(100, 400, watched=1)
-    choice = best([dear, good, forgetful, careless, *unsound])
-    assert (choice.score, choice.reason) == (good, "cheapest_that_keeps")
-    choice = best([scored(50, 100), forgetful])
-    assert (choice.score, choice.reason) == (forgetful, "keeps_most")
-    assert best([Score(parse_policy("none"))]).reason == "nothing_to_keep"
-    assert best(unsound) is None
+    unsound = [scored(100, 1, failed=1), scored(100, 1, invalid=1, broken=1)]
+    careless, idle = scored(100, 400, watched=1), scored(100, 300, changed=0)
+    choice = verdict([dear, good, forgetful, careless, idle, *unsound])
+    assert (choice.best, choice.reason) == (good, "cheapest_that_keeps")
+    choice = verdict([scored(50, 100), forgetful])
+    assert (choice.best, choice.reason) == (forgetful, "keeps_most")
+    assert verdict(unsound).best is None
     assert frontier([dear, scored(55, 300), good, forgetful, *unsound]) == [forgetful, good, dear]
 
 

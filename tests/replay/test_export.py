@@ -1,16 +1,24 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
+from dataclasses import replace
 
 from agent.analysis.cost import Prices
 from agent.messages import to_openai
+from agent.models.offline.model import OfflineChatModel
+from agent.models.providers import ModelChoice, build_model
 from agent.policies.spec import FileRule, Policy, parse_policy
+from agent.replay.compare import compare
 from agent.replay.export import export_policy, results_csv
 from agent.replay.sample import sample_conversations
 from agent.replay.scores import Score
-from tests.policies.chats import assistant, conversation, prompts, small_talk, user
+from agent.replay.testing import facts_in, replay
+from tests.policies.chats import assistant, conversation, prompts, small_talk, system, user
+from tests.run.chat import KEY, served_by
+from tests.storage.backends import provider  # noqa: F401
 
 AWKWARD = "'''\"\"\" \\ $watch\nraise SystemExit(3) \0"
 FACT = 'Anna "the $best"'
@@ -27,9 +35,15 @@ def python(folder, *arguments):
     return subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
 
 
+def exported(spec, chats, watch, choice=None):
+    model = build_model(choice, local=True) if choice else OfflineChatModel()
+    (score,) = compare(chats, [parse_policy(spec)], summarizer=model, watch=watch)
+    return export_policy(score, chats, watch, choice or ModelChoice())
+
+
 def test_exported_code_sends_the_same_histories(tmp_path):
     spec = "pin:tokens=400+summarize:messages=9,keep=4+trim:tokens=700+trim+clear-tools:keep=1"
-    (tmp_path / "policy.py").write_text(export_policy(parse_policy(spec), CHATS, WATCH), "utf-8")
+    (tmp_path / "policy.py").write_bytes(exported(spec, CHATS, WATCH))
     done = python(tmp_path, "policy.py")
     assert done.returncode == 0, done.stderr
     assert [json.loads(line) for line in done.stdout.splitlines()] == [
@@ -39,18 +53,49 @@ def test_exported_code_sends_the_same_histories(tmp_path):
     ]
 
 
-def test_exported_tests_fail_when_a_fact_is_lost_or_never_stated(tmp_path):
-    for name, spec, watch in [
-        ("kept", "pin", WATCH),
-        ("lost", "trim", WATCH),
-        ("typo", "none", ["Ann"]),
-    ]:
-        code = export_policy(parse_policy(spec), CHATS, watch)
-        (tmp_path / f"test_{name}.py").write_text(code, "utf-8")
+def test_exported_tests_agree_with_the_comparison(tmp_path, provider, monkeypatch):  # noqa: F811
+    choice = served_by(provider)
+    prompted = [conversation(system("The shop is Acme."), *CHATS[0].messages)]
+    files = {
+        "kept": exported("pin", CHATS, WATCH),
+        "lost_fact": exported("trim", CHATS[:1], [FACT]),
+        "lost_values": exported("trim", CHATS, []),
+        "uncounted": exported("pin", prompted, [FACT, "Ann", "Acme"]),
+        "worsened": exported("pin", CHATS, []).replace(b"budget=1000", b"budget=10"),
+        "added_typo": exported("pin", CHATS, []).replace(b"WATCH = []", b"WATCH = ['Ann']"),
+        "crashed": exported("naive-trim:messages=1", CHATS[1:], []),
+        "real": exported("summarize:messages=9,keep=1", CHATS[:1], [], choice),
+    }
+    assert KEY.encode() not in files["real"]
+    for name, code in files.items():
+        (tmp_path / f"test_{name}.py").write_bytes(code)
+    paid = len(provider.requests)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
     report = python(tmp_path, "-m", "pytest", "-q", "--tb=no").stdout
-    failed = [line.split()[1] for line in report.splitlines() if line.startswith("FAILED")]
-    assert failed == [f"test_{name}.py::test_watched_facts_survive" for name in ("lost", "typo")]
-    assert "4 passed" in report
+    assert set(re.findall(r"FAILED test_(\w+).py::test_(\w+)", report)) == {
+        ("lost_fact", "watched_facts_survive"),
+        ("lost_values", "needed_values_survive"),
+        ("worsened", "needed_values_survive"),
+        ("added_typo", "watched_facts_survive"),
+        ("crashed", "every_recorded_call_is_made"),
+        ("crashed", "needed_values_survive"),
+    }
+    assert len(provider.requests) == 2 * paid > 0
+
+
+def test_a_base_url_is_exported_without_its_secrets():
+    choice = ModelChoice("openai:x", KEY, "http://me:hunter2@localhost:1/v1?key=hunter2")
+    score = Score(parse_policy("summarize"))
+    code = export_policy(score, [], [], choice).decode()
+    assert ("'http://localhost:1/v1'" in code, "hunter2" in code) == (True, False)
+    other = export_policy(replace(score, policy=parse_policy("trim")), [], [], choice).decode()
+    assert "SUMMARIZER = 'offline'" in other
+
+
+def test_what_earlier_exports_call_still_works():
+    messages = list(map(to_openai, CHATS[0].messages))
+    everything = replay(messages, [])[-1]
+    assert (everything, facts_in(everything, [FACT, "Ann"])) == (messages[:-1], {FACT})
 
 
 def test_csv_cells_stay_text_and_a_crash_has_no_bill():

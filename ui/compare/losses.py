@@ -1,133 +1,148 @@
-"""One policy up close: what it lost and where, its sweep, and its export."""
+"""What one policy lost, and the step that lost it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import streamlit as st
 
-from agent.replay.background import Comparison
-from agent.replay.choice import sweep
-from agent.replay.export import export_policy, results_csv
+from agent.policies.spec import FileRule
+from agent.problems import Problem
+from agent.replay.background import Comparison, Opening
 from agent.replay.scores import Loss, Score
-from agent.replay.steps import replay_steps, step_of_loss
-from agent.values import Step
+from agent.replay.steps import Scene
 
-from .. import visitor
-from ..guard import guarded
-from ..language import _, worded
+from .. import shell, visitor
+from ..language import _, number
 from ..markup import draw, link, note, tag, text
-from ..steps import step_browser
+from ..steps import pager, step_panel, strip
 from ..visitor import Spot
-from .form import MAX_POLICIES, Choices
+from .choices import Choices
+from .progress import await_replay, tell_end
+from .results import conversation_name
+
+PAGE = 100
+_NEAR = 6
+# A short replay is painted once, with no bar before it.
+_PATIENCE_SECONDS = 0.4
 
 
 @dataclass
 class _Opened:
-    """The replay last opened. With a real summarizer, running it again costs money."""
-
-    of: tuple[Comparison, str, int] | None = None
-    steps: list[Step] = field(default_factory=list)
-    loss: Loss | None = None
+    last: Opening | None = None
 
 
-def policy_actions(choices: Choices, comparison: Comparison, score: Score) -> None:
-    swept = [policy for policy in sweep(score.policy) if policy not in comparison.policies]
-    fits = len(comparison.policies) + len(swept) <= MAX_POLICIES
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        draw(text("name", score.policy), classes="seat")
-        st.button(
-            _("Sweep its threshold"),
-            icon=":material/timeline:",
-            disabled=not swept or not fits,
-            help=None
-            if fits
-            else _("Remove some policies first: {n} is the most.", n=MAX_POLICIES),
-            on_click=guarded(choices.add),
-            args=(swept, score.policy),
-        )
-        st.download_button(
-            _("Policy as Python"),
-            partial(export_policy, score.policy, comparison.conversations, comparison.watch),
-            "test_memory_policy.py",
-            "text/x-python",
-            icon=":material/code:",
-            on_click="ignore",  # A rerun can drop the file before the browser has asked for it.
-        )
-        st.download_button(
-            _("Results as CSV"),
-            partial(results_csv, comparison.scores or [], choices.prices),
-            "results.csv",
-            "text/csv",
-            icon=":material/download:",
-            on_click="ignore",
-        )
-
-
-def losses(comparison: Comparison, score: Score) -> None:
-    if score.failure and score.failure_at is not None:
-        name = comparison.conversations[score.failure_at].name
-        crash = _("It first crashed in “{name}”. {cause}", name=name, cause=worded(score.failure))
-        draw(note("error", crash))
+def losses(choices: Choices, score: Score, slot: int) -> None:
     if not score.losses:
-        if not score.failed:
+        close_loss()
+        if score.is_sound and (score.needed or score.watched) and not score.is_idle:
             draw(note("success", _("It lost nothing that was needed or watched.")))
         return
     spot = visitor.spot("losses")
-    # Unasked, a loss is opened only where replaying it is free.
-    at = 0 if comparison.choice.is_offline else None
+    # A file's middleware may call a model of its own, so only a click runs it again.
+    at = None if any(isinstance(rule, FileRule) for rule in score.policy.rules) else 0
     if spot.choice == str(score.policy) and spot.step in range(len(score.losses)):
         at = spot.step
     side, main = st.columns([1, 4])
     with side:
-        draw(
-            text("dim", _("Losses"), "div"), tag("div", "entries", _entries(comparison, score, at))
-        )
+        draw(_list(choices.shown, score, at), classes="losses")
     if at is not None:
         with main:
-            _open(comparison, score, score.losses[at])
+            _open(choices, slot, score.losses[at])
 
 
-def _entries(comparison: Comparison, score: Score, shown: int | None) -> Sequence[str]:
-    return [
-        link(
-            "losses",
-            Spot(step=at, choice=str(score.policy)),
-            "entry",
-            text("", loss.value, "b"),
-            text(
-                "dim",
-                _(
-                    "{name}, call {n}",
-                    name=_name(comparison.conversations[loss.conversation].name),
-                    n=loss.call + 1,
-                ),
-                "small",
-            ),
-            aria_pressed=str(at == shown).lower(),
+def _list(comparison: Comparison, score: Score, shown: int | None) -> Iterator[str]:
+    count, first = len(score.losses), (shown or 0) // PAGE * PAGE
+    end = min(first + PAGE, count)
+
+    def spot(at: int) -> Spot:
+        return Spot(step=at, choice=str(score.policy))
+
+    def turn(sign: str, pages: int, label: str) -> str:
+        start = min(max(first + pages * PAGE, 0), (count - 1) // PAGE * PAGE)
+        return link("losses", None if start == first else spot(start), "", sign, aria_label=label)
+
+    yield text("dim", _("Lost by {policy}: {n}", policy=score.policy, n=number(count)), "div")
+    if count > PAGE:
+        # Jumps of a tenth of the list keep any page of 100,000 losses within reach.
+        jump = max(count // PAGE // 10, 10)
+        yield tag(
+            "div",
+            "pager",
+            turn("«", -jump, _("Much earlier losses")),
+            turn("‹", -1, _("Earlier losses")),
+            text("", f"{number(first + 1)}–{number(end)}", "b"),
+            turn("›", 1, _("Later losses")),
+            turn("»", jump, _("Much later losses")),
         )
-        for at, loss in enumerate(score.losses)
-    ]
+    entries = []
+    for at in range(first, end):
+        loss = score.losses[at]
+        name = conversation_name(comparison, loss.conversation)
+        place = text("dim", _("{name}, call {n}", name=name, n=loss.call + 1), "small")
+        pressed = str(at == shown).lower()
+        value = text("", loss.value, "b")
+        entries.append(link("losses", spot(at), "entry", value, place, aria_pressed=pressed))
+    yield tag("div", "entries", entries)
 
 
-def _name(conversation: str) -> str:
-    return _("Conversation {n}", n=conversation) if conversation.isdigit() else conversation[:40]
-
-
-def _open(comparison: Comparison, score: Score, loss: Loss) -> None:
-    opened = visitor.page_state(_Opened)
-    wanted = (comparison, str(score.policy), loss.conversation)
-    if (opened.of, opened.loss) != (wanted, loss):
+def _open(choices: Choices, slot: int, loss: Loss) -> None:
+    opened, comparison = visitor.page_state(_Opened), choices.shown
+    opening = opened.last
+    if not opening or (opening.comparison, opening.slot, opening.loss) != (comparison, slot, loss):
         visitor.session().spots.pop("loss-step", None)
-    if opened.of != wanted:
-        conversation = comparison.conversations[loss.conversation]
-        opened.steps = replay_steps(conversation, score.policy, comparison.summarizer)
-    opened.of, opened.loss = wanted, loss
-    step = step_of_loss(opened.steps, loss)
-    if step is None:
-        draw(note("warning", _("Replayed again, the conversation did not get that far.")))
-        return
-    spot = visitor.spot("loss-step")
-    if spot.step not in range(len(opened.steps)):
-        spot = replace(spot, step=opened.steps.index(step))
-    draw(step_browser("loss-step", opened.steps, spot, [loss.value]))
+        close_loss()
+        try:
+            opening = (_start if choices.own else _sample_opening)(comparison, slot, loss)
+        except Problem:
+            draw(note("info", _("Waiting for another comparison to finish…")))
+            shell.keep_refreshing(2)
+            return
+        opened.last = opening
+    opening.looked_at = time.monotonic()
+    if opening.is_running:
+        await_replay(opening, "cancel-loss")
+    elif opening.scene:
+        draw(_browser(opening.scene, loss))
+    else:
+        tell_end(opening)
+        st.button(_("Retry"), on_click=partial(setattr, opened, "last", None))
+
+
+def close_loss() -> None:
+    """Give back its memory, and its place among the replays."""
+    opened = visitor.page_state(_Opened)
+    if opened.last and opened.last.is_running:
+        opened.last.cancel()
+        opened.last.finished.wait(_PATIENCE_SECONDS)
+    opened.last = None
+
+
+def _start(comparison: Comparison, slot: int, loss: Loss) -> Opening:
+    opening = Opening(comparison, slot, loss, choice=comparison.choice)
+    opening.start()
+    opening.finished.wait(_PATIENCE_SECONDS)
+    return opening
+
+
+@cache
+def _sample_opening(comparison: Comparison, slot: int, loss: Loss) -> Opening:
+    """Once for all visitors, so that a whole room can look while the replays are taken."""
+    opening = Opening(comparison, slot, loss, choice=comparison.choice)
+    opening.run()
+    return opening
+
+
+def _browser(scene: Scene, loss: Loss) -> Iterator[str]:
+    steps, spot = scene.steps, visitor.spot("loss-step")
+    at = spot.step if spot.step in range(len(steps)) else scene.cause
+    assert at is not None
+    turn = steps[at].turn
+    near = [n for n, step in enumerate(steps) if step.turn == turn and abs(n - at) <= _NEAR]
+    earlier = Spot(step=near[0] - 1) if near[0] else None
+    later = Spot(step=near[-1] + 1) if near[-1] + 1 < len(steps) else None
+    spots = [Spot(step=n) for n in near]
+    chips = strip("loss-step", [steps[n] for n in near], spots, near.index(at))
+    yield tag("div", "route", pager("loss-step", turn, scene.turns, earlier, later), chips)
+    yield step_panel("loss-step", replace(spot, step=at), steps[at], [loss.value])

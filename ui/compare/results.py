@@ -1,68 +1,85 @@
-"""The scores: the best choice, the table and the frontier."""
+"""The scores: what went wrong, the best choice, and the table."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import streamlit as st
-
+from agent.policies.spec import Policy
+from agent.problems import Problem
 from agent.replay.background import Comparison
-from agent.replay.choice import best, frontier, is_sound, retention
+from agent.replay.choice import Verdict, retention
 from agent.replay.scores import Score, bill
 
-from ..language import _, ngettext, number
+from ..language import _, ngettext, number, worded
 from ..markup import link, note, tag, text
 from ..messages import about
 from ..visitor import Spot
-from .form import Choices
+from .choices import Choices
 
 
-def caveats(choices: Choices, comparison: Comparison) -> Iterator[str]:
+def caveats(choices: Choices, comparison: Comparison, scores: Sequence[Score]) -> Iterator[str]:
     if choices.is_stale:
         yield note(
             "warning", _("These results are for the earlier choice. Press Compare policies.")
         )
-    if facts := ", ".join(comparison.unstated):
+    yield from (note("warning", problem) for problem in comparison.notes)
+    # One cause, such as a rejected key, often fails several policies.
+    crashed: dict[tuple[int, str], list[Score]] = {}
+    for score in scores:
+        if score.failure and score.failure_at is not None:
+            crashed.setdefault((score.failure_at, worded(score.failure)), []).append(score)
+    for (position, cause), alike in crashed.items():
+        name = conversation_name(comparison, position)
+        said = _("{policies} failed, first in “{name}”.", policies=_listed(alike), name=name)
+        yield note("error", f"{said} {cause}")
+    if broken := _listed([score for score in scores if score.broken]):
+        yield note(
+            "error", _("A provider would reject histories from: {policies}", policies=broken)
+        )
+    if (baseline := scores[0].baseline) and baseline.invalid:
+        faulty = Problem(
+            "Calls that are invalid in the recording itself: {count}.", count=baseline.invalid
+        )
+        yield note("warning", faulty)
+    if facts := ", ".join(scores[0].unstated):
         yield note("warning", _("Not counted, as no conversation states it: {facts}", facts=facts))
+    if idle := _listed([score for score in scores if score.is_idle]):
+        untested = _(
+            "Not tested, as it never changed a prompt: {policies}."
+            " Try a lower threshold or longer conversations.",
+            policies=idle,
+        )
+        yield note("warning", untested)
 
 
-def verdict(choices: Choices, comparison: Comparison, scores: Sequence[Score]) -> str:
-    chosen = best(scores, choices.prices, choices.cached)
+def finding(choices: Choices, comparison: Comparison, verdict: Verdict, first: Score) -> str:
     scope = [
-        ngettext("{n} conversation", "{n} conversations", scores[0].conversations),
+        ngettext("{n} conversation", "{n} conversations", first.conversations),
         _("prices as of {date}", date=choices.prices.date),
     ]
-    if choices.comparison is None:
+    if choices.attempt.mark == ("sample",):
         scope.insert(0, _("An invented sample"))
-    if comparison.choice.is_offline and any(score.summary_calls for score in scores):
-        scope.append(_("summaries by the offline model, which is not an LLM"))
-    if chosen is None:
-        headline, reason = _("No policy is safe"), _("Each one crashed or broke a history.")
-    else:
-        headline = _(
-            "Best choice: {policy}",
-            policy=chosen.score.policy if chosen.score.policy.rules else _("keep everything"),
-        )
-        reason = {
-            "cheapest_that_keeps": _(
-                "The cheapest that keeps 99% of the needed values and every watched fact."
-            ),
-            "keeps_most": _("None keeps nearly everything, and this one keeps the most."),
-            "nothing_to_keep": _(
-                "It is only the cheapest: no tool call needs an earlier value. Add facts to watch."
-            ),
-        }[chosen.reason]
-        if chosen.baseline_bill and chosen.score.policy.rules:
-            share = _percent(chosen.bill / chosen.baseline_bill)
-            reason += " " + _("Its bill is {share} of keeping everything.", share=share)
+    if any(score.summary_calls for score in comparison.scores or ()):
+        offline = _("summaries by the offline model, which is not an LLM")
+        real = _("summaries by {model}", model=comparison.choice.name)
+        scope.append(offline if comparison.choice.is_offline else real)
+    headline, reasons = _("No recommendation"), [_reason(verdict)]
+    if best := verdict.best:
+        name = best.policy if best.policy.rules else _("keep everything")
+        headline = _("Best choice: {policy}", policy=name)
+        whole = best.baseline and bill(best.baseline, choices.prices, choices.cached)
+        if whole and best.policy.rules:
+            share = percent(bill(best, choices.prices, choices.cached) / whole)
+            reasons.append(_("Its bill is {share} of keeping everything.", share=share))
+        if any(score.is_idle or not score.is_sound for score in comparison.scores or ()):
+            reasons.append(_("Failed, invalid and untested policies are left out."))
     return tag(
         "div",
-        "finding present" if chosen else "finding lost",
+        "finding present" if verdict.reason == "cheapest_that_keeps" else "finding hidden",
         tag("div", "route", text("headline", headline, "b"), text("dim", " · ".join(scope))),
-        text("", reason, "div"),
+        text("", " ".join(reasons), "div"),
     )
 
 
-def table(choices: Choices, scores: Sequence[Score], shown: int) -> str:
+def table(choices: Choices, scores: Sequence[Score], shown: int, best: Score | None) -> str:
     heads = (
         _("Policy"),
         _("Needed values"),
@@ -75,91 +92,102 @@ def table(choices: Choices, scores: Sequence[Score], shown: int) -> str:
         _("Bill, cached"),
     )
     rows = (
-        tag("tr", "chosen" if at == shown else "", _cells(choices, score, at))
+        tag(
+            "tr",
+            "chosen" if at == shown else "",
+            _name_cell(score, at, is_shown=at == shown, is_best=score is best),
+            (
+                tag("td", "lost" if is_bad else "", cell, data_head=head)
+                for head, (cell, is_bad) in zip(heads[1:], _cells(choices, score), strict=True)
+            ),
+        )
         for at, score in enumerate(scores)
     )
     head = tag("tr", "", (text("", name, "th") for name in heads))
     return tag("div", "scores", tag("table", "", head, rows))
 
 
-def frontier_chart(choices: Choices, scores: Sequence[Score]) -> None:
-    import altair as alt
-
-    on_frontier = frontier(scores, choices.prices, choices.cached)
-    # Policies that tie share a point, or their numbers would cover one another.
-    ties: dict[tuple[float, float], list[int]] = {}
-    for at, score in enumerate(scores):
-        if is_sound(score):
-            place = (bill(score, choices.prices, choices.cached), retention(score))
-            ties.setdefault(place, []).append(at)
-    points: list[Any] = [
-        {
-            "policy": "; ".join(str(scores[at].policy) for at in tied),
-            "number": ",".join(str(at + 1) for at in tied),
-            "bill": dollars,
-            "kept": kept,
-            "frontier": any(scores[at] in on_frontier for at in tied),
-        }
-        for (dollars, kept), tied in ties.items()
-    ]
-    cost = _("Bill, cached") if choices.cached else _("Bill, no cache")
-    scale = alt.Scale(zero=False, padding=18)
-    base = alt.Chart(alt.InlineData(values=points)).encode(
-        x=alt.X("bill:Q", title=f"{cost}, $", scale=scale, axis=alt.Axis(tickCount=4)),
-        y=alt.Y(
-            "kept:Q",
-            title=_("Values and facts kept"),
-            scale=alt.Scale(zero=False, padding=14, nice=False),
-            axis=alt.Axis(format="%", values=[n / 10 for n in range(11)]),
-        ),
-        tooltip=[
-            "policy:N",
-            alt.Tooltip("kept:Q", format=".1%"),
-            alt.Tooltip("bill:Q", format=".3r"),
-        ],
-    )
-    line = base.transform_filter(alt.datum.frontier).mark_line(color="#6366f1", strokeDash=[4, 3])
-    colour = alt.when(alt.datum.frontier).then(alt.value("#6366f1")).otherwise(alt.value("#8b8fa3"))
-    dots = base.mark_circle(size=110, opacity=1).encode(color=colour)
-    # Points on the frontier are numbered on the left and the others on the right, to keep apart.
-    side = alt.expr("datum.frontier ? -8 : 8")
-    align = alt.expr("datum.frontier ? 'right' : 'left'")
-    numbers = base.mark_text(dx=side, align=align, fontSize=13, fontWeight="bold").encode(
-        text="number:N", color=colour
-    )
-    st.altair_chart(
-        (line + dots + numbers).properties(height=270, padding={"top": 6, "right": 6}),
-        alt=_("What each policy keeps, against its bill. The line joins those that none beats."),
-    )
+def conversation_name(comparison: Comparison, position: int) -> str:
+    assert comparison.conversations
+    name = comparison.conversations.name(position)
+    return _("Conversation {n}", n=name) if name.isdigit() else name[:40]
 
 
-def _cells(choices: Choices, score: Score, at: int) -> Iterator[str]:
-    def cell(main: str, detail: str = "", is_bad: bool = False) -> str:
-        return tag(
-            "td", "lost" if is_bad else "", text("", main, "div"), text("dim", detail, "small")
+def policy_name(policy: Policy) -> str:
+    """HTML that can wrap between a spec's parts."""
+    return text("", policy).replace(":", ":<wbr>").replace("+", "<wbr>+").replace(",", ",<wbr>")
+
+
+def percent(share: float) -> str:
+    """Only all and nothing read as 100% and 0%."""
+    if share in (0, 1):
+        return f"{number(100 * share)}%"
+    shown = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
+    return f"{number(100 * shown, 1)}%"
+
+
+def dollars(amount: float) -> str:
+    return "$" + number(amount, 2 if amount >= 10 else 4 if amount >= 0.01 else 5)
+
+
+def _reason(verdict: Verdict) -> str:
+    if (best := verdict.best) and verdict.reason == "keeps_most":
+        return _(
+            "None keeps nearly everything, and this one keeps the most: {share}.",
+            share=percent(retention(best)),
         )
+    if best and not best.watched:
+        return _("The cheapest that keeps 99% of the needed values.")
+    if best and not best.needed:
+        return _("The cheapest that keeps every watched fact that was said.")
+    return {
+        "cheapest_that_keeps": _(
+            "The cheapest that keeps 99% of the needed values and every watched fact."
+        ),
+        "no_calls": _("No conversation has an assistant message, so no model call was replayed."),
+        "all_unsound": _("Each policy that did anything failed or broke a history."),
+        "nothing_to_keep": _(
+            "No tool call needs an earlier value and no watched fact was said, so a loss could"
+            " not show. Add facts to watch."
+        ),
+        "nothing_fired": _("No policy changed what the model was sent."),
+        "nothing_kept": _("Each policy lost all that was needed or watched."),
+        "only_idle_keeps": _("The policies that kept the most did so by never firing."),
+    }[verdict.reason]
 
-    name = text(
-        "", f"{at + 1}. {score.policy}".replace(":", ":\u200b").replace("+", "\u200b+"), "b"
+
+def _listed(scores: Sequence[Score]) -> str:
+    return "; ".join(str(score.policy) for score in scores)
+
+
+def _name_cell(score: Score, at: int, *, is_shown: bool, is_best: bool) -> str:
+    button = link(
+        "scores",
+        Spot(step=at),
+        "",
+        tag("b", "", policy_name(score.policy)),
+        data_policy=score.policy,
+        aria_pressed=str(is_shown).lower(),
     )
-    yield tag("td", "", link("scores", Spot(step=at), "", name, data_policy=score.policy))
+    badge = text("badge present", _("Best")) if is_best else ""
+    return tag(
+        "td", "", button, text("badge warning", _("never fired")) if score.is_idle else badge
+    )
+
+
+def _cells(choices: Choices, score: Score) -> Iterator[tuple[str, bool]]:
+    def cell(main: str, detail: str = "", is_bad: bool = False) -> tuple[str, bool]:
+        return text("", main, "div") + text("dim", detail, "small"), is_bad
+
     for kept, total in ((score.kept, score.needed), (score.watched_kept, score.watched)):
-        yield cell(_percent(kept / total), f"{kept}/{total}", kept < total) if total else cell("—")
-    saving = "" if score.saving is None else _("{share} saved", share=_percent(score.saving))
+        yield cell(percent(kept / total), f"{kept}/{total}", kept < total) if total else cell("—")
+    saving = "" if score.saving is None else _("{share} saved", share=percent(score.saving))
     yield cell(about(score.estimated) + number(score.history_tokens), saving)
     summaries = choices.prices.dollars(
         uncached=score.summary_input_tokens, cached=0, output=score.summary_output_tokens
     )
-    yield cell(number(score.summary_calls), _dollars(summaries) if score.summary_calls else "")
+    yield cell(number(score.summary_calls), dollars(summaries) if score.summary_calls else "")
     yield cell(number(score.invalid), is_bad=score.invalid > 0)
     yield cell(number(score.failed), is_bad=score.failed > 0)
     for cached in (False, True):
-        yield cell("—" if score.failed else _dollars(bill(score, choices.prices, cached)))
-
-
-def _percent(share: float) -> str:
-    return f"{number(100 * share, 0 if share in (0, 1) else 1)}%"
-
-
-def _dollars(amount: float) -> str:
-    return "$" + number(amount, 2 if amount >= 10 else 4 if amount >= 0.01 else 5)
+        yield cell("—" if score.failed else dollars(bill(score, choices.prices, cached)))

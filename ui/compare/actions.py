@@ -1,0 +1,72 @@
+"""What can be done with a result: take it away, or sweep a policy's threshold."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import PurePath
+
+import streamlit as st
+
+from agent.policies.spec import Policy, Rule
+from agent.replay.choice import sweep
+from agent.replay.export import export_policy, results_csv
+from agent.replay.scores import Score
+
+from ..guard import guarded
+from ..language import _
+from ..markup import draw, tag, text
+from .choices import MAX_POLICIES, Choices
+from .losses import close_loss
+from .results import policy_name
+
+
+def policy_actions(choices: Choices, scores: Sequence[Score], at: int, best: Score | None) -> None:
+    comparison, score = choices.shown, scores[at]
+    swept = [policy for policy in sweep(score.policy) if policy not in comparison.policies]
+    fits = len(comparison.policies) + len(swept) <= MAX_POLICIES
+
+    def add_sweep() -> None:
+        close_loss()
+        choices.add(swept, at)
+
+    export = (score, comparison.conversations or (), comparison.watch, comparison.choice)
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        badge = text("badge present", _("Best")) if score is best else ""
+        draw(tag("span", "name", policy_name(score.policy)), badge, classes="seat picked")
+        st.button(
+            _("Sweep its threshold"),
+            icon=":material/timeline:",
+            disabled=not swept or not fits,
+            help=None
+            if fits
+            else _("Remove some policies first: {n} is the most.", n=MAX_POLICIES),
+            on_click=guarded(add_sweep),
+        )
+        st.download_button(
+            _("Policy as Python"),
+            partial(export_policy, *export),
+            f"test_{_slug(_spec(score.policy), '_')}.py",
+            "text/x-python",
+            icon=":material/code:",
+            on_click="ignore",  # A rerun can drop the file before the browser has asked for it.
+        )
+        st.download_button(
+            _("Results as CSV"),
+            partial(results_csv, scores, choices.prices),
+            f"compare-{_slug(choices.attempt.name, '-')}.csv",
+            "text/csv",
+            icon=":material/download:",
+            on_click="ignore",
+        )
+
+
+def _spec(policy: Policy) -> str:
+    rules = (
+        rule if isinstance(rule, Rule) else f"{PurePath(rule.path).stem} {rule.name}"
+        for rule in policy.rules
+    )
+    return " ".join(map(str, rules)) or "none"
+
+
+def _slug(name: str, joiner: str) -> str:
+    return joiner.join(re.findall(r"[^\W_]+", name))[:80]

@@ -1,0 +1,190 @@
+"""What a visitor has chosen to compare, and the comparison of it."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import PurePath
+from typing import Literal
+
+from agent import settings, tokens
+from agent.analysis.cost import DEFAULT_PRICES, Prices
+from agent.analysis.matching import check_fact
+from agent.models.providers import ModelChoice, build_model
+from agent.policies.spec import Policy, parse_policy
+from agent.problems import Problem
+from agent.replay.background import Comparison, Reader
+from agent.replay.export import summarizes
+from agent.replay.sample import SAMPLE_POLICIES, SAMPLE_WATCH
+
+from .. import visitor
+from ..inspect.source import Source
+from ..stage import HOME
+from ..visitor import Spot
+from .inputs import KeptFile, inspect_reader, read_sample, read_text
+
+MAX_POLICIES = 16
+MAX_FACTS = 20
+KEPT_SECONDS = 30 * 60
+KEPT_VISITORS = 40
+
+Input = Literal["sample", "upload", "paste", "inspect"]
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    comparison: Comparison
+    mark: tuple[object, ...] = ("sample",)
+    """What tells its input from another."""
+    name: str = "sample"
+
+
+@dataclass
+class Choices:
+    """Policies and facts are as typed, so that a faulty one stays in view with its fault."""
+
+    source: Input = "sample"
+    pasted: str = ""
+    file: KeptFile | None = None
+    uploads: int = 0
+    policies: list[str] = field(default_factory=lambda: list(map(str, SAMPLE_POLICIES)))
+    watch: list[str] = field(default_factory=lambda: list(SAMPLE_WATCH))
+    prices: Prices = DEFAULT_PRICES
+    cached: bool = True
+    is_asked: bool = False
+    """Whether Compare was clicked, and its comparison is still to start."""
+    latest: Attempt | None = None
+    earlier: Attempt | None = None
+    """The last results before it, which a fault or Cancel must not take away."""
+    is_edited: bool = False
+
+    @property
+    def own(self) -> Attempt | None:
+        return self.latest if self.latest and self.latest.comparison.scores else self.earlier
+
+    @property
+    def attempt(self) -> Attempt:
+        """The one whose results are shown."""
+        return self.own or Attempt(_sample_comparison(tokens.is_estimated()))
+
+    @property
+    def shown(self) -> Comparison:
+        return self.attempt.comparison
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self.latest and self.latest.comparison.is_running)
+
+    @property
+    def is_stale(self) -> bool:
+        shown, model = self.shown, visitor.session().model
+        has_other_model = (shown.choice.name, shown.choice.base_url) != (model.name, model.base_url)
+        return (
+            self.attempt.mark != self._input_mark()
+            or set(map(str, shown.policies)) != set(self.policies)
+            or set(shown.watch) != set(self.watch)
+            or bool(self.own and has_other_model and any(map(summarizes, shown.policies)))
+        )
+
+    def faults(self) -> Iterator[Problem]:
+        if len(self.policies) > MAX_POLICIES:
+            yield Problem("At most {limit} policies can be compared at once.", limit=MAX_POLICIES)
+        if len(self.watch) > MAX_FACTS:
+            yield Problem("At most {limit} facts can be watched at once.", limit=MAX_FACTS)
+        for check, typed in ((parsed, self.policies), (check_fact, self.watch)):
+            for text in typed:
+                try:
+                    check(text)
+                except Problem as problem:
+                    yield problem
+
+    def start(self) -> None:
+        if not self.policies:
+            raise Problem("Choose at least one policy.")
+        if any(self.faults()):
+            raise Problem("Nothing was compared. Mend the policies or the watched facts first.")
+        comparison = _comparison(self._reader(), list(map(parsed, self.policies)), self.watch)
+        file = self.file if self.source == "upload" else None
+        name = PurePath(file.name).stem if file else self.source
+        self._run(Attempt(comparison, self._input_mark(), name))
+
+    def add(self, policies: list[Policy], staying_on: int) -> None:
+        """Compare these too, on the conversations that are shown."""
+        shown = self.shown
+        comparison = _comparison(None, [*shown.policies, *policies], shown.watch)
+        comparison.conversations, comparison.notes = shown.conversations, shown.notes
+        self._run(replace(self.attempt, comparison=comparison))
+        self.policies = list(dict.fromkeys([*self.policies, *map(str, policies)]))
+        visitor.session().spots["scores"] = Spot(step=staying_on)
+
+    def _run(self, attempt: Attempt) -> None:
+        if self.latest:
+            self.latest.comparison.cancel()
+        attempt.comparison.start()
+        self.earlier, self.latest = self.own, attempt
+        for target in ("scores", "losses", "loss-step"):
+            visitor.session().spots.pop(target, None)
+
+    def _reader(self) -> Reader:
+        match self.source:
+            case "sample":
+                return read_sample
+            case "paste":
+                return partial(read_text, self.pasted)
+            case "inspect":
+                return inspect_reader(visitor.page_state(Source))
+        if not self.file:
+            raise Problem("Choose a file first.")
+        return self.file.read
+
+    def _input_mark(self) -> tuple[object, ...]:
+        match self.source:
+            case "upload":
+                return self.source, self.file and self.file.digest
+            case "paste":
+                return self.source, hash(self.pasted)
+            case "inspect":
+                inspected = visitor.page_state(Source)
+                return self.source, inspected.identity, inspected.search
+        return (self.source,)
+
+
+_kept: dict[str | None, tuple[float, Choices]] = {}
+"""By visitor, the one who came last at the end."""
+_keeping = threading.Lock()
+
+
+def current_choices() -> Choices:
+    """This tab's. After a reload they start as a copy of the visitor's latest."""
+    session, now = visitor.session(), time.monotonic()
+    with _keeping:
+        for at, (name, (seen, _)) in enumerate(reversed(list(_kept.items()))):
+            if at >= KEPT_VISITORS or now - seen > KEPT_SECONDS:
+                del _kept[name]
+        if Choices not in session.pages and session.visitor in _kept:
+            session.pages[Choices] = replace(_kept[session.visitor][1])
+        choices = visitor.page_state(Choices)
+        if choices != Choices():
+            choices.is_edited = True
+            _kept.pop(session.visitor, None)
+            _kept[session.visitor] = (now, choices)
+    return choices
+
+
+def parsed(spec: str) -> Policy:
+    return parse_policy(spec, allow_files=settings.is_local())
+
+
+def _comparison(read: Reader | None, policies: list[Policy], watch: Sequence[str]) -> Comparison:
+    choice = visitor.session().model if any(map(summarizes, policies)) else ModelChoice()
+    return Comparison(read, policies, tuple(watch), HOME.workspace.model_for(choice), choice=choice)
+
+
+@cache
+def _sample_comparison(estimated: bool) -> Comparison:  # noqa: ARG001
+    """Run once for all visitors, and once more if exact counts become available."""
+    model = build_model(ModelChoice(), local=False)
+    comparison = Comparison(read_sample, SAMPLE_POLICIES, SAMPLE_WATCH, model, choice=ModelChoice())
+    comparison.run()
+    return comparison

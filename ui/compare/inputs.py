@@ -1,0 +1,109 @@
+"""Where conversations come from. Each reader runs in the background, away from the session."""
+
+import hashlib
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+
+from streamlit.runtime.memory_uploaded_file_manager import MemoryUploadedFileManager
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from agent.analysis.timeline import ever_said
+from agent.history.reader import History, branch
+from agent.problems import Problem
+from agent.replay.background import Reader
+from agent.replay.pausing import Pause
+from agent.replay.sample import sample_conversations
+from agent.replay.transcripts.conversation import Conversation
+from agent.replay.transcripts.read import read_transcript
+from agent.storage.foreign import open_database
+
+from ..inspect.source import Source
+
+MAX_THREADS = 200
+
+Read = tuple[Sequence[Conversation], Sequence[Problem]]
+
+
+class KeptFile:
+    """An upload, moved to the disk. Streamlit would hold it in memory until the session ends."""
+
+    def __init__(self, upload: UploadedFile) -> None:
+        content = upload.getvalue()
+        self.name, self.size = upload.name, len(content)
+        self.digest = hashlib.sha256(content).hexdigest()
+        self._lock = threading.Lock()
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._file.write(content)
+        upload.close()
+        context = get_script_run_ctx()
+        if context and isinstance(context.uploaded_file_mgr, MemoryUploadedFileManager):
+            context.uploaded_file_mgr.remove_file(context.session_id, upload.file_id)
+
+    def read(self, pause: Pause) -> Read:
+        return read_text(self._content(), pause)
+
+    def _content(self) -> bytes:
+        with self._lock:
+            self._file.seek(0)
+            return self._file.read()
+
+
+def read_sample(_: Pause) -> Read:
+    return sample_conversations(), ()
+
+
+def read_text(content: bytes | str, pause: Pause) -> Read:
+    transcript = read_transcript(content, pause=pause)
+    return transcript.conversations, transcript.notes
+
+
+def inspect_reader(source: Source) -> Reader:
+    threads: list[str] = []
+    if source.is_chosen:
+        with source.open() as history:
+            threads = list(source.threads(history))
+    if not threads:
+        raise Problem("Inspect lists no thread with messages.")
+    notes = []
+    if len(threads) > MAX_THREADS:
+        cut = Problem(
+            "Only the newest {limit} of {count} threads are compared.",
+            limit=MAX_THREADS,
+            count=len(threads),
+        )
+        notes.append(cut)
+    opened = nullcontext(history) if source.memory else open_database(source.address)
+    read = partial(_said_in, opened, threads[:MAX_THREADS], notes)
+    return lambda pause: (read(pause), notes)
+
+
+def _said_in(
+    opened: AbstractContextManager[History],
+    threads: Sequence[str],
+    notes: list[Problem],
+    pause: Pause,
+) -> Iterator[Conversation]:
+    found, damaged = 0, []
+    with opened as history:
+        for thread in threads:
+            pause()
+            steps = branch(history.steps(thread))
+            damaged += [thread] * any(step.unreadable for step in steps)
+            if said := ever_said(steps):
+                found += 1
+                yield Conversation(thread, tuple(said))
+    if not found:
+        raise Problem("Inspect lists no thread with messages.")
+    if damaged:
+        notes.append(
+            Problem(
+                "These threads have unreadable steps, and may lack messages: {names}.",
+                names=", ".join(damaged[:20]) + ", …" * (len(damaged) > 20),
+            )
+        )
