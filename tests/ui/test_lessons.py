@@ -245,3 +245,10 @@ def test_a_column_moved_onto_another_thread_does_not_borrow_its_answers():
     app, workspace = play("new-thread", "en")
     app.text_input(key=f"id-{load_bench(workspace).seats[1].key}").set_value("anna-1").run()
     assert verdict(app) is None
+
+
+def test_no_text_places_a_column_on_the_left_or_right():
+    # A phone stacks them.
+    sides = re.compile(r"\b(?:the (?:left|right)|слева|справа|лев(?:ый|ой|ом|ая))\b", re.IGNORECASE)
+    texts = (text for english, forms in russian().items() for text in (english, *forms))
+    assert [text for text in texts if sides.search(text)] == []
