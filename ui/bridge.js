@@ -32,9 +32,17 @@ export default function ({ data, setStateValue, setTriggerValue }) {
   window.threadglassListeners?.abort();
   const { signal } = (window.threadglassListeners = new AbortController());
   document.addEventListener("click", onClick, { signal });
+  document.addEventListener("keydown", commitOnEscape, { signal, capture: true });
   followSteps(signal);
   if (data.texts) translate(data.texts, signal);
   if (data.projector) listenToKeys(signal);
+}
+
+// Escape closes a menu, and a field reports what was typed only when it loses the focus.
+function commitOnEscape({ key, target }) {
+  const isTyping = target.matches('[data-testid="stPopoverBody"] :is(input, textarea)');
+  // In an open list of options, Escape closes only that list.
+  if (key === "Escape" && isTyping && target.ariaExpanded !== "true") target.blur();
 }
 
 function watchPage(onChange, signal) {

@@ -5,8 +5,10 @@ import re
 import streamlit as st
 
 from agent.problems import Problem
-from agent.scenarios.bench import Bench, conversation_as_scenario
+from agent.scenarios.bench import LOADED_FILE, Bench, load_bench
 from agent.scenarios.files import read_scenario, write_scenario
+from agent.scenarios.layout import is_scripted
+from agent.scenarios.saving import conversation_as_scenario
 
 from . import visitor
 from .guard import guarded, showing_faults
@@ -112,17 +114,22 @@ def _load_file() -> None:
         except Problem as cause:
             raise Problem("{name}: {cause}", name=upload.name, cause=cause) from None
         scenario.title = scenario.title or upload.name[:100]
+        earlier = load_bench(HOME.workspace, LOADED_FILE)
         HOME.open(Bench.of(scenario, language))
         visitor.tell("success", _("Loaded. Press Step or Play."), "share")
+        if earlier:
+            replaced = _(
+                "It replaces the file that you loaded before, “{title}”.", title=earlier.title
+            )
+            visitor.tell("info", replaced, "share")
 
 
 def _is_untouched(stage: Stage, bench: Bench) -> bool:
     """Whether it can be played again in another language with nothing of the visitor's lost."""
     if not bench.source or stage.workspace.is_busy or not visitor.session().model.is_offline:
         return False
-    ignored = {"position": True, "seats": {"__all__": {"key"}}}
+    ignored = {"position": True, "set_aside": True, "seats": {"__all__": {"key"}}}
     original = Bench.named(bench.source, bench.language)
     if original.model_dump(exclude=ignored) != bench.model_dump(exclude=ignored):  # type: ignore[arg-type]
         return False
-    ledgers = ((stage.workspace.memory(seat.memory).ledger, seat) for seat in bench.seats)
-    return all(turn.scripted for ledger, seat in ledgers for turn in ledger.turns(seat.thread))
+    return all(is_scripted(stage.workspace, seat.memory, seat.thread) for seat in bench.seats)

@@ -39,9 +39,8 @@ def progress(workspace: Workspace, bench: Bench, seat: Seat) -> Progress:
         if round_ is None:
             due = due if seat.memory == "sqlite" else []
             continue
-        for other in bench.seats:
-            if other.thread == seat.thread and "".join(other.lines[round_ : round_ + 1]).strip():
-                due.append(Line(beat, other, other.lines[round_]))
+        speakers = (other for other in bench.speakers(round_) if other.thread == seat.thread)
+        due += (Line(beat, other, other.lines[round_]) for other in speakers)
     turns = workspace.memory(seat.memory).ledger.turns(seat.thread)
     played, start = {}, 0
     for turn in turns:
@@ -84,6 +83,5 @@ def moments(workspace: Workspace, bench: Bench) -> list[tuple[int, ...]]:
 
 def emptied_at(bench: Bench) -> int | None:
     """The beat of a restart that has been played and has emptied a column's memory."""
-    played = bench.beats[: bench.position]
-    is_emptied = None in played and any(seat.memory != "sqlite" for seat in bench.seats)
-    return played.index(None) if is_emptied else None
+    is_emptied = bench.has_restarted and any(seat.memory != "sqlite" for seat in bench.seats)
+    return bench.beats.index(None) if is_emptied else None

@@ -12,7 +12,8 @@ _OUT_OF_VIEW = """(selector) => {
   const isHidden = (element) => {
     const box = element.getBoundingClientRect();
     const frame = element.closest('[class*="st-key-thread-"]')?.getBoundingClientRect();
-    return box.top < 0 || box.right > innerWidth || box.bottom > Math.min(bottom, frame?.bottom ?? bottom);
+    const limit = Math.min(bottom, frame?.bottom ?? bottom);
+    return box.top < 0 || box.right > innerWidth || box.bottom > limit;
   };
   return [...document.querySelectorAll(selector)].filter(isHidden).map((found) => found.innerText);
 }"""

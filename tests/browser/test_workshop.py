@@ -150,6 +150,10 @@ def test_a_conversation_is_saved_and_loaded_as_a_scenario(visit, public, tmp_pat
     expect(other.get_by_role("alert")).to_contain_text("users[1].policy")
     other.locator("input[type=file]").set_input_files(saved)
     expect(other.get_by_text("Loaded.")).to_be_visible()
+    again = tmp_path / "again.toml"
+    again.write_bytes(saved.read_bytes())
+    other.locator("input[type=file]").set_input_files(again)
+    expect(other.get_by_text("It replaces the file that you loaded before")).to_be_visible()
     close_menu(other)
     press(other, "Play")
     expect(column(other, "anna-1").locator(".question")).to_contain_text('She said "hi" to me.')

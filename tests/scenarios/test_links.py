@@ -6,10 +6,11 @@ import pytest
 
 from agent.models.providers import ModelChoice
 from agent.problems import Problem
-from agent.scenarios import player
-from agent.scenarios.bench import Bench, conversation_as_scenario, load_bench
+from agent.scenarios import layout, player
+from agent.scenarios.bench import Bench, load_bench
 from agent.scenarios.files import built_in_names
 from agent.scenarios.links import decode_link, encode_link
+from agent.scenarios.saving import conversation_as_scenario
 from tests.run.chat import KEY, new_guest, said, say
 
 # People keep links in their slides. Never replace this one.
@@ -40,7 +41,7 @@ def test_a_link_of_format_1_still_opens(sqlite_workspace):
         ("Вера", "boris-1", "pin:tokens=100,budget=1000+trim:messages=8", "memory"),
     ]
     assert (bench.language, list(spots.values())) == ("ru", [(2, 1), (None, None)])
-    player.lay_out(sqlite_workspace, bench)
+    layout.lay_out(sqlite_workspace, bench)
     player.play_to(sqlite_workspace, bench.position, ModelChoice())
     assert said(sqlite_workspace) == ["Меня зовут Анна.", "Мой заказ 1042.", "Я живу в Казани."]
 
@@ -59,7 +60,7 @@ def test_every_scenario_can_be_shared():
 
 def test_a_link_holds_no_key_workspace_id_or_typed_text(sqlite_host):
     guest = new_guest()
-    player.lay_out(guest.home, Bench.named("trim", "en"))
+    layout.lay_out(guest.home, Bench.named("trim", "en"))
     say(guest.home, "I live in Zanzibar.", model=ModelChoice(api_key=KEY))
     bench = load_bench(guest.home)
     bench.seats[0].watch = ["Zanzibar"]

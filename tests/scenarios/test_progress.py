@@ -1,14 +1,14 @@
 import pytest
 
 from agent.models.providers import ModelChoice
-from agent.scenarios import player
+from agent.scenarios import layout, player
 from agent.scenarios.bench import Bench, load_bench
 from agent.scenarios.progress import moments
 from tests.run.chat import say
 
 
 def played(workspace, name, position):
-    player.lay_out(workspace, Bench.named(name, "en"))
+    layout.lay_out(workspace, Bench.named(name, "en"))
     player.play_to(workspace, position, ModelChoice())
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import streamlit as st
 
-from agent.scenarios import player
+from agent.scenarios import layout
 from agent.scenarios.bench import Bench
 from agent.scenarios.snippet import agent_source
 
@@ -115,7 +115,7 @@ def guide(lesson: Lesson, bench: Bench, is_busy: bool) -> None:
     if not projector and st.button(
         _("Open in Threads"), type="tertiary", icon=":material/open_in_new:"
     ):
-        tell_kept(player.transplant(LESSONS.workspace, HOME.workspace))
+        tell_kept(layout.transplant(LESSONS.workspace, HOME.workspace))
         st.switch_page(page_file("threads"))
 
 
