@@ -62,11 +62,8 @@ def storage_problem(error: BaseException) -> Problem | None:
         return Problem(
             "The database file cannot be opened. Its folder may be read-only or missing."
         )
-    if isinstance(error, OSError) and _is_about_our_files(error):
-        # The error's own text names the server's paths.
-        if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
-            return Problem("The data folder is read-only, or Threadglass may not write to it.")
-        return Problem("The data folder cannot be used: {cause}.", cause=error.strerror)
+    if isinstance(error, OSError) and (problem := _folder_problem(error)):
+        return problem
     if isinstance(error, sqlite3.Error):
         return Problem("The database file cannot be used: {cause}.", cause=error)
     if type(error).__module__.startswith("psycopg"):
@@ -75,13 +72,19 @@ def storage_problem(error: BaseException) -> Problem | None:
     return None
 
 
-def _is_about_our_files(error: OSError) -> bool:
-    """A socket and a user's own middleware raise the same errors."""
+def _folder_problem(error: OSError) -> Problem | None:
+    """Without the error's own text, which names the server's paths."""
+    # A socket and a user's own middleware raise the same errors.
     if not isinstance(error.filename, str | Path):
-        return False
+        return None
     path, folder = Path(error.filename), settings.data_dir()
+    is_data = path.is_relative_to(folder) or folder.is_relative_to(path)
     is_lock = LOCKS_SUFFIX in (path.suffix, path.parent.suffix)
-    return is_lock or path.is_relative_to(folder) or folder.is_relative_to(path)
+    if (is_data or is_lock) and error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+        return Problem("The data folder is read-only, or Threadglass may not write to it.")
+    if is_data:
+        return Problem("The data folder cannot be used: {cause}.", cause=error.strerror)
+    return None
 
 
 def _sqlite_code(error: BaseException) -> int:

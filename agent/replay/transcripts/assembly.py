@@ -141,10 +141,10 @@ class Assembly:
 
     def _clean(self, text: str, line: int) -> str:
         # Half of an emoji, as left by cutting a text short, cannot be stored or printed.
-        text, replaced = _SURROGATE.subn("\ufffd", text)
-        if replaced:
-            self.notes.add(line, Problem("A broken character (a lone surrogate) was replaced."))
-        return text
+        if text.isascii() or not _SURROGATE.search(text):
+            return text
+        self.notes.add(line, Problem("A broken character (a lone surrogate) was replaced."))
+        return _SURROGATE.sub("\ufffd", text)
 
 
 def _joined(parts: list[Message]) -> Message:

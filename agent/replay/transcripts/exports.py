@@ -42,25 +42,22 @@ def _branch(given: dict[str, Any], leaf: str, link: str, assembly: Assembly) -> 
 
 
 def _from_chatgpt(path: list[JsonObject], assembly: Assembly) -> Iterator[JsonObject]:
-    turn = 0
     for node in path:
-        match message := node.get("message"):
+        match node.get("message"):
             case None | {"content": {"parts": [""]}, "author": {"role": "system" | "assistant"}}:
                 pass
             case {"metadata": {"is_visually_hidden_from_conversation": True}}:
                 leave_out("hidden", node.line, assembly)
-            case {"author": {"role": role}} if role == "tool" or message.get("recipient") not in (
-                "all",
-                None,
-            ):
+            case {"author": {"role": "tool"}}:
                 leave_out("tool", node.line, assembly)
+            case {"recipient": str(tool)} if tool != "all":
+                leave_out(tool, node.line, assembly)
             case {"author": {"role": role}, "content": {"parts": list(parts)}}:
                 for part in parts:
                     if isinstance(part, dict):
                         part["type"] = "text" if "text" in part else part.get("content_type")
                 # What the assistant says around the tools that it runs is one reply.
-                turn += role != "assistant"
-                inner = JsonObject(node.line, id=turn, role=role, content=parts)
+                inner = JsonObject(node.line, id="turn", role=role, content=parts)
                 yield JsonObject(node.line, message=inner)
             case {"author": {"role": role}, "content": {"content_type": "code", "text": text}}:
                 yield JsonObject(node.line, role=role, content=text)

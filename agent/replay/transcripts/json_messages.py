@@ -13,10 +13,11 @@ from ...values import Message, ToolCall
 from .assembly import Assembly, Draft
 from .fields import Fields, JsonObject
 from .json_values import embedded
-from .names import ROLE_KEYS, ROLES, TEXT_KEYS, fold, role_named
+from .names import ROLE_KEYS, ROLES, TEXT_KEYS, fold, role_named, spellings
 from .notes import at_line, excerpt
 
 _CONTENT_KEYS = (*TEXT_KEYS, "parts", "refusal")
+_CALL_KEYS = spellings("id call_id type index function custom name args arguments input parameters")
 _ITEM = re.compile(r"(?:function|customtool)call(?:output)?|toolcall|tooluse")
 _PLACEHOLDER = re.compile(r"^\[(image|audio|video|file)\]$", re.MULTILINE)
 
@@ -24,9 +25,8 @@ _PLACEHOLDER = re.compile(r"^\[(image|audio|video|file)\]$", re.MULTILINE)
 def is_message(value: Any) -> bool:
     if isinstance(value, list):
         return len(value) == 2 and isinstance(value[0], str) and fold(value[0]) in ROLES
-    if not isinstance(value, JsonObject) or (fields := Fields(value)).has(
-        "messages", "conversations"
-    ):
+    fields = Fields(value) if isinstance(value, JsonObject) else None
+    if not fields or fields.has("messages", "conversations"):
         return False
     kind, inner = _kind(value), fields.peek("message") or fields.peek("payload")
     return (
@@ -111,13 +111,10 @@ class MessageReader:
         content = fields.take(*_CONTENT_KEYS)
         name = fields.take_label("name", "toolname")
         summary = origin if origin in ("summarization", "pin") else None
-        metadata = fields.peek("responsemetadata")
-        signed = role == "assistant" and isinstance(content, list)
-        thinking = (
-            to_message({"content": content, "response_metadata": metadata}).thinking
-            if signed
-            else None
-        )
+        thinking = None
+        if role == "assistant" and isinstance(content, list):
+            metadata = fields.peek("responsemetadata")
+            thinking = to_message({"content": content, "response_metadata": metadata}).thinking
         message = Message(reply, role, "", calls, call_id, name, summary, thinking=thinking)
         self._add(line, message, fields.peek("content") if content is None else content)
 
@@ -138,7 +135,7 @@ class MessageReader:
             [block] = read_blocks(_either_case(part))
             if kind in ("tooluse", "toolresult"):
                 assembly.formats["Anthropic"] = None
-            for word in _PLACEHOLDER.findall(block.text):
+            for word in _PLACEHOLDER.findall(block.text) if block.kind != "text" else ():
                 cause = Problem("An attachment was replaced by the word [{kind}].", kind=word)
                 assembly.notes.add(part.line, cause)
             if block.call and block.kind == "call":
@@ -149,7 +146,7 @@ class MessageReader:
                     texts, calls, message = [], [], Message("", message.role, "")
                 result = Message("", "tool", block.text, (), block.call.id, block.call.name)
                 assembly.add(self.draft, part.line, result)
-            elif block.kind == "data" and kind.endswith("text"):
+            elif block.kind == "data" and kind in ("text", "inputtext", "outputtext"):
                 texts.append(text_of(part.get("text") or part.get("content")))
             elif block.kind == "reasoning" or (block.kind == "data" and kind):
                 leave_out(part.get("type", block.kind), part.line, assembly)
@@ -171,10 +168,10 @@ class MessageReader:
         if value is None:
             return ()
         value = embedded(value, self._assembly, line) if isinstance(value, str) else value
-        return tuple(
-            self._checked(to_tool_call(_either_case(call)), getattr(call, "line", line))
-            for call in (value if isinstance(value, list) else [value])
-        )
+        calls = list(map(_either_case, value if isinstance(value, list) else [value]))
+        for name in (name for call in calls for name in call if fold(name) not in _CALL_KEYS):
+            self._assembly.notes.unread(name)
+        return tuple(self._checked(to_tool_call(call), line) for call in calls)
 
     def _checked(self, call: ToolCall, line: int) -> ToolCall:
         if not call.name:
@@ -195,20 +192,16 @@ def _either_case(value: Any) -> dict[str, Any]:
     """A block or a call with the keys that `agent.messages` knows."""
     if not isinstance(value, dict):
         return {}
-    keys = (key[:1].lower() + key[1:] for key in value)
     if not value.keys().isdisjoint(("Type", "Text", "Name", "Function")):
-        value = dict(zip(keys, value.values(), strict=True))
+        value = {key[:1].lower() + key[1:]: inner for key, inner in value.items()}
     nested = {key: _either_case(value[key]) for key in ("function", "custom") if key in value}
     return ({"input": value["parameters"]} if "parameters" in value else {}) | value | nested
 
 
 def _is_result_block(part: Any) -> bool:
     """Rather than a tool's own data, which may have a `type` field too."""
-    return isinstance(part, JsonObject) and read_blocks(part)[0].kind in (
-        "text",
-        "attachment",
-        "result",
-    )
+    kind = read_blocks(part)[0].kind if isinstance(part, JsonObject) else "data"
+    return kind in ("text", "attachment", "result")
 
 
 def _kind(value: Any) -> str:

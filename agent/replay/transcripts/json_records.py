@@ -31,6 +31,7 @@ class Collection:
 
     def add(self, line: int, value: Any) -> None:
         assembly = self._assembly
+        is_in_log = self._readers and isinstance(value, dict) and "messages" not in value
         if is_message(value):
             self._loose_message(line, value)
         elif value == []:
@@ -45,9 +46,7 @@ class Collection:
             raise at_line(line, cause)
         elif "content" in value and "type" not in value:
             self._loose_message(line, value)  # To be refused for its lack of a role.
-        elif (self._readers and "messages" not in value) or not _record(
-            value, assembly, self._name
-        ):
+        elif is_in_log or not _record(value, assembly, self._name):
             fields = excerpt(", ".join(value)) or "—"
             leave_out(value.get("type") or fields, line, assembly)
             cause = Problem(
@@ -71,11 +70,10 @@ class Collection:
         reader = self._readers[name]
         entries, start = reader.draft.entries, len(reader.draft.entries)
         reader.read(fields if fields.source else value, line)
-        if [parts[0].role for _, parts in entries[start:]] == ["user"] and fields.peek(
-            "parentuuid"
-        ):
+        parent = fields.peek("parentuuid")
+        if parent and [parts[0].role for _, parts in entries[start:]] == ["user"]:
             # Two prompts after one message: the user went back, and the first was undone.
-            undone = self._prompts.setdefault(f"{name} {fields.peek('parentuuid')}", start)
+            undone = self._prompts.setdefault(f"{name} {parent}", start)
             for undone_line, _ in entries[undone:start]:
                 note_branch(undone_line, self._assembly)
             del entries[undone:start]
@@ -117,9 +115,8 @@ def _record(source: JsonObject, assembly: Assembly, name: str) -> bool:
             assembly.formats["Gemini" if key == "contents" else "OpenAI Responses"] = None
         reader = MessageReader(assembly, assembly.start(source.line, name))
         if system := fields.take("system", "instructions", "systemprompt", "systeminstruction"):
-            reader.say(
-                "system", system.get("parts", system) if isinstance(system, dict) else system, line
-            )
+            parts = system.get("parts") if isinstance(system, dict) else None
+            reader.say("system", parts or system, line)
         if question:
             reader.say("user", question, line)
         items += replies

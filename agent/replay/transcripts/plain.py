@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...problems import Problem
 from ...values import Message
-from .assembly import Assembly
+from .assembly import Assembly, drained
 from .names import ROLES, fold, spellings
 from .notes import at_line, excerpt
 
@@ -23,7 +23,6 @@ _LABEL = re.compile(
 _HEADING = re.compile(r"(?:#{1,4} |\*\*)(?P<name>\w{1,15})(?:\*\*)?\s*$")
 # Text copied from a terminal or a web page.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]{0,20}m|^[\u200b\u200e\u200f]+", re.MULTILINE)
-_TRAILING_SPACE = re.compile(r"(?<![^\S\n])[^\S\n]++$", re.MULTILINE)
 _RULE = re.compile(r"\s*(?:-{3,}|={3,})\s*")
 # Others, such as `Model:`, `Customer:` and `A:`, also open ordinary lines inside a message.
 _SURE_NAMES = spellings(
@@ -64,10 +63,11 @@ def read_plain(source: bytes, assembly: Assembly) -> None:
             assembly.notes.add(line, cause)
 
     draft = None
-    for (line, start, name), following in pairwise([*labels, _Label(0, len(source), "")]):
+    labels.append(_Label(0, len(source), ""))
+    for (line, start, name), following in pairwise(drained(labels)):
         assembly.check_length(line, following.start - start)
         text = source[start : following.start].decode(errors="surrogatepass")
-        text = _TRAILING_SPACE.sub("", _INVISIBLE.sub("", text)).lstrip()
+        text = "\n".join(map(str.rstrip, _INVISIBLE.sub("", text).split("\n"))).lstrip()
         role, label = ROLES[name], _label(text.partition("\n")[0][:_LABEL_BYTES])
         body = text[label.end() if label else 0 :].strip()
         above, _, last = body.rpartition("\n")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from io import BytesIO
 
 from ...decoding import encoding_of, text_pieces
 from ...problems import Problem
@@ -65,6 +66,9 @@ def _as_utf8(data: bytes | str, assembly: Assembly) -> bytes:
     if encoding.startswith("cp"):
         cause = Problem("The file is not UTF-8, and was read as Windows-{page}.", page=encoding[2:])
         assembly.notes.add(1, cause)
-    pieces = text_pieces(given, encoding, "surrogatepass")
-    source = b"".join(piece.encode(errors="surrogatepass") for piece in pieces)
+    file = BytesIO()
+    for piece in text_pieces(given, encoding, "surrogatepass"):
+        assembly.pause()
+        file.write(piece.encode(errors="surrogatepass"))
+    source = file.getvalue()
     return given if source == given else source  # So that most files are held only once.
