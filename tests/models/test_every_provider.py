@@ -74,6 +74,7 @@ def test_a_tool_call_and_a_summary(providers, home, api):
 
 @every_api
 @pytest.mark.parametrize("streamed", [True, False], ids=["streamed", "whole"])
+@pytest.mark.filterwarnings("ignore:Received unexpected tool content block")
 def test_each_bad_ending_is_a_failure_with_its_reason(providers, api, streamed):
     choice = providers.choice(api)
     for finish, expected in ENDINGS[api].items():

@@ -1,14 +1,17 @@
 """Reasoning under every policy: Claude's blocks, Gemini's signatures and OpenAI's items."""
 
 import asyncio
+import json
 
 import pytest
+from click.testing import CliRunner
 from langchain.agents import create_agent
 from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddleware
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.analysis.validity import violations
+from agent.cli.main import main
 from agent.messages import to_message
 from agent.models.providers import build_model
 from agent.policies.build import build_middleware
@@ -112,3 +115,22 @@ def test_the_validity_check_agrees_with_the_server(providers):
         else:
             with pytest.raises(Exception, match="bound to a different conversation"):
                 model.invoke(sent)
+
+
+def test_compare_counts_stale_thinking_as_invalid(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from langchain.agents.middleware import wrap_model_call\n"
+        "@wrap_model_call\n"
+        "def window(request, handler):\n"
+        "    return handler(request.override(messages=request.messages[-3:]))\n"
+    )
+    chat = []
+    for number in range(4):
+        thought = {"type": "thinking", "thinking": "Hm.", "signature": f"s{number}"}
+        chat.append({"role": "user", "content": f"Line {number}."})
+        chat.append({"role": "assistant", "content": [thought, {"type": "text", "text": "Ok."}]})
+    (file := tmp_path / "chat.json").write_text(json.dumps({"messages": chat}))
+    policies = ["none", "trim:messages=3", f"{tmp_path}/mine.py:window"]
+    flags = [part for policy in policies for part in ("--policy", policy)]
+    result = CliRunner().invoke(main, ["compare", str(file), *flags, "--json"])
+    assert [json.loads(line)["invalid"] for line in result.stdout.splitlines()] == [0, 0, 2]
