@@ -2,11 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 
 from ..problems import Problem
 
 MAX_FACT_CHARS = 200
+_WINDOW = 100_000
+_MARGIN = 2_000
+_MOST_SPANS = 2_000
 
 # A stemmer will not do: Snowball cuts «Иван» and «Ивану» differently, and «Анна» like «Аня».
 _ENDINGS = (
@@ -23,13 +28,30 @@ _JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
 
 
 def mentions(text: str, fact: str) -> bool:
-    return _pattern(fact).search(fold(text)) is not None
+    if len(text) <= _WINDOW:
+        return _pattern(fact).search(fold(text)) is not None
+    return next(_matches(text, fact), None) is not None
 
 
 def spans(text: str, fact: str) -> list[tuple[int, int]]:
-    """Where it is mentioned, unless folding has moved the text's characters."""
-    folded = fold(text)
-    return [found.span() for found in _pattern(fact).finditer(folded) if len(folded) == len(text)]
+    """The first places where it is mentioned, unless folding has moved the text's characters."""
+    found = islice(_matches(text, fact), _MOST_SPANS)
+    return [(start, end) for start, end, is_exact in found if is_exact]
+
+
+def _matches(text: str, fact: str) -> Iterator[tuple[int, int, bool]]:
+    """A window at a time, since folding takes over ten times the memory of its text."""
+    for at in range(0, len(text), _WINDOW):
+        # The margins give a match its whole length, and the characters on both sides of it.
+        before, rest = text[max(at - _MARGIN, 0) : at], text[at : at + _WINDOW + _MARGIN]
+        folded, start = fold(before + rest), len(fold(before))
+        end = len(fold(before + rest[:_WINDOW])) if len(rest) > _WINDOW else len(folded)
+        is_exact = len(folded) == len(before) + len(rest)
+        shift = at - len(before)
+        # A cut through an escape makes its two halves longer than the whole.
+        for found in _pattern(fact).finditer(folded, start if is_exact else max(start - 6, 0)):
+            if found.start() < end:
+                yield found.start() + shift, found.end() + shift, is_exact
 
 
 def check_fact(fact: str) -> str:

@@ -1,12 +1,16 @@
 """A whole branch at a glance: the life of each message, and the tokens stored at each step."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from ..history.diff import changes
 from ..tokens import message_tokens
-from ..values import Message, Step
+from ..values import INPUT_NODE, Message, Step
 from .trace import may_have_summarized
+
+# What `ClearToolUsesEdit` leaves of a result, and of a call's arguments.
+_CLEARED_RESULT = "[cleared]"
+_CLEARED_ARGUMENTS = "{}"
 
 
 @dataclass(slots=True)
@@ -14,10 +18,13 @@ class Life:
     """Positions are indexes into the branch's steps."""
 
     message: Message
+    """As it was after its last edit."""
     arrived: int
     edited: list[int] = field(default_factory=list)
     left: int | None = None
     summarized: bool = False
+    earlier: list[Message] = field(default_factory=list)
+    """What it was before each edit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +33,7 @@ class Timeline:
     tokens: list[int]
 
 
-def timeline(steps: Sequence[Step]) -> Timeline:
+def timeline(steps: Iterable[Step]) -> Timeline:
     lives: list[Life] = []
     living: dict[str, Life] = {}
     tokens: list[int] = []
@@ -42,7 +49,10 @@ def timeline(steps: Sequence[Step]) -> Timeline:
                 lives.append(Life(change.message, at))
                 living[change.message.id] = lives[-1]
             elif change.kind == "edited":
-                living[change.message.id].edited.append(at)
+                life = living[change.message.id]
+                life.edited.append(at)
+                life.earlier.append(life.message)
+                life.message = change.message
             else:
                 life = living.pop(change.message.id)
                 life.left, life.summarized = at, summarized
@@ -51,6 +61,47 @@ def timeline(steps: Sequence[Step]) -> Timeline:
     return Timeline(lives, tokens)
 
 
-def ever_said(steps: Sequence[Step]) -> list[Message]:
-    """The conversation as it happened: also what was dropped since, and no summaries."""
-    return [life.message for life in timeline(steps).lives if not life.message.summary]
+def ever_said(steps: Iterable[Step]) -> list[Message]:
+    """The conversation with what was dropped since, and without summaries.
+
+    An edited message has its last text, since an edit may be a redaction.
+    """
+    said: list[Message] = []
+    places: dict[str, int] = {}
+    previous: Sequence[Message] = ()
+    for step in steps:
+        replaced = {} if INPUT_NODE in step.nodes else _replacements(previous, step.after)
+        for change in changes(previous, step.after):
+            if not (message := change.after) or message.summary:
+                continue
+            at = places.get(replaced.get(message.id, message.id))
+            # An id that returns with the same text is a repeat: missing ids are made from text.
+            if at is None or (change.kind == "added" and message == said[at]):
+                places[message.id] = len(said)
+                said.append(message)
+            else:
+                places[message.id] = at
+                said[at] = _edited(said[at], message)
+        previous = step.after
+    return said
+
+
+def _replacements(before: Sequence[Message], after: Sequence[Message]) -> dict[str, str]:
+    """By new id, the id that held its place. That is how an edit looks without lasting ids."""
+    if len(before) != len(after) or before is after:
+        return {}
+    common = {message.id for message in before} & {message.id for message in after}
+    return {
+        new.id: old.id
+        for old, new in zip(before, after, strict=True)
+        if old.role == new.role and common.isdisjoint((old.id, new.id))
+    }
+
+
+def _edited(old: Message, new: Message) -> Message:
+    """Clearing a tool's result or a call's arguments only drops them, as trimming does."""
+    if new.role == "tool" and new.text == _CLEARED_RESULT:
+        return old
+    calls = {call.id: call for call in old.tool_calls}
+    whole = (calls.get(c.id, c) if c.arguments == _CLEARED_ARGUMENTS else c for c in new.tool_calls)
+    return replace(new, tool_calls=tuple(whole))

@@ -1,20 +1,21 @@
 """Where a fact entered a thread, where it is now, and which step lost it."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from typing import Any, Literal
 
 from ..history.decode import CLASS, Unreadable
 from ..history.diff import changes
 from ..history.lists import REMOVE_ALL, as_list, overwrites
+from ..history.packed import unpacked
 from ..history.reader import History, branch
-from ..messages import compact_json
 from ..values import INPUT_NODE, Message, ModelCall, Step, Write
 from .matching import mentions
 
-Status = Literal["hidden", "present", "summarized", "lost", "never_seen"]
+Status = Literal["hidden", "present", "summarized", "lost", "never_seen", "unknown"]
 Reason = Literal[
     "trimmed",
     "not_shown_to_summarizer",
@@ -65,13 +66,17 @@ class Trace:
     """Where the latest subgraph run that held it lost it. The thread may keep a copy."""
     inner_run: str = ""
     """That run's namespace."""
+    has_gaps: bool = False
+    """Whether it could have come and gone in a step that is unreadable or was not stored."""
 
 
 def trace_thread(history: History, thread: str, fact: str) -> Trace:
     """Follow the newest branch, and the latest subgraph run that held the fact."""
-    trace = follow(fact, branch(history.steps(thread)))
+    trace = follow(fact, history.paced(branch(history.steps(thread))))
     for namespace in reversed(history.subgraphs(thread)):
-        inner = follow(fact, branch(history.steps(thread, namespace)))
+        inner = follow(fact, history.paced(branch(history.steps(thread, namespace))))
+        if inner.has_gaps and trace.status == "never_seen":
+            trace = replace(trace, status="unknown", has_gaps=True)
         if inner.entered and not trace.entered:
             return replace(inner, subgraph=namespace)
         if inner.status == "lost":
@@ -83,14 +88,22 @@ def trace_thread(history: History, thread: str, fact: str) -> Trace:
 
 def follow(fact: str, steps: Iterable[Step], start: Trace | None = None) -> Trace:
     """Trace a fact along one branch. `start` is its trace up to the first of these steps."""
-    in_text = cache(lambda text: mentions(text, fact))
+    in_message = cache(lambda message: mentions(message.full_text, fact))
 
     def holds(messages: Iterable[Message]) -> bool:
-        return any(in_text(message.full_text) for message in messages)
+        return any(map(in_message, messages))
 
     trace = start or Trace()
+    step: Step | None = None
+    # Each field's last value and whether that holds the fact: most steps leave it as it is.
+    searched: dict[str, tuple[Any, bool]] = {}
     after_gap = False
     for step in steps:
+        if trace.status == "unknown":
+            stored = _stored_as(step.before, trace.fields, holds)
+            trace = replace(trace, status=stored if trace.entered else "never_seen")
+        if not trace.has_gaps and (step.follows_gap or _is_in_doubt(step)):
+            trace = replace(trace, has_gaps=True)
         if step.parent is None and not trace.entered and holds(step.before):
             # It came in a checkpoint that has been pruned.
             entered = Place(step.turn, None, step.checkpoint)
@@ -98,19 +111,29 @@ def follow(fact: str, steps: Iterable[Step], start: Trace | None = None) -> Trac
         for call in step.calls or ():
             if call.purpose == "reply":
                 trace = _after_call(trace, step, call, fact, holds)
-        fields = tuple(
-            name
-            for name, value in step.fields_after.items()
-            if name != _REQUEST_FIELD and in_text(_text(value))
-        )
+        for name, value in step.fields_after.items():
+            if name != _REQUEST_FIELD and (name not in searched or searched[name][0] is not value):
+                searched[name] = (value, _mentioned_in(value, fact))
+        fields = tuple(name for name in step.fields_after if searched.get(name, (None, False))[1])
         if step.after is not step.before or fields != trace.fields:
-            trace = _after_change(trace, step, fields, holds, after_gap)
+            trace = _after_change(trace, step, fields, fact, holds, after_gap)
         if step.calls is None and any(write.field == _REQUEST_FIELD for write in step.returned):
-            sent = Message("", "user", _text(step.fields_after.get(_REQUEST_FIELD)))
+            sent = Message("", "user", "\n".join(_texts(step.fields_after.get(_REQUEST_FIELD))))
             if sent.text:
                 trace = _after_call(trace, step, ModelCall("reply", "", (sent,), None), fact, holds)
         after_gap = step.unreadable
-    return trace
+    return replace(trace, status="unknown") if step and _cannot_tell(trace, step) else trace
+
+
+def _cannot_tell(trace: Trace, last: Step) -> bool:
+    if trace.status == "never_seen":
+        return trace.has_gaps
+    # An unreadable field cannot take a fact out of the messages, but it may hold a lost one.
+    return _is_in_doubt(last) if trace.status == "lost" else last.uncertain
+
+
+def _is_in_doubt(step: Step) -> bool:
+    return step.uncertain or any(isinstance(v, Unreadable) for v in step.fields_after.values())
 
 
 def _after_call(trace: Trace, step: Step, call: ModelCall, fact: str, holds: Holds) -> Trace:
@@ -128,7 +151,7 @@ def _after_call(trace: Trace, step: Step, call: ModelCall, fact: str, holds: Hol
 
 
 def _after_change(
-    trace: Trace, step: Step, fields: tuple[str, ...], holds: Holds, after_gap: bool
+    trace: Trace, step: Step, fields: tuple[str, ...], fact: str, holds: Holds, after_gap: bool
 ) -> Trace:
     status, had = _stored_as(step.after, fields, holds), trace.fields
     if fields != trace.fields:
@@ -144,7 +167,9 @@ def _after_change(
         return _lose(trace, "lost", place, _reason(step, holds))
     if trace.status in (status, "hidden"):
         return trace
-    place = _place(step, lambda write: holds([Message("", "user", _text(write.value))]))
+    place = _place(step, lambda write: _mentioned_in(write.value, fact))
+    if after_gap:
+        place = replace(place, node=None)
     if status == "summarized":
         trace = replace(trace, summarized=place, into_field=not holds(step.after))
     return replace(trace, status=status, entered=trace.entered or place)
@@ -187,7 +212,7 @@ def may_have_summarized(step: Step) -> bool:
         if message.summary and message not in step.before:
             return True
     written = (name for name in step.changed_fields if name != _REQUEST_FIELD)
-    return any(_PROSE.search(_text(step.fields_after.get(name))) for name in written)
+    return any(_PROSE.search(t) for name in written for t in _texts(step.fields_after.get(name)))
 
 
 def _continues_the_chat(step: Step, at: int) -> bool:
@@ -223,19 +248,40 @@ def _place(step: Step, did_it: Callable[[Write], bool] | None = None) -> Place:
 
 
 def _rewrites(value: Any, ids: set[str]) -> bool:
+    value = unpacked(value)
     written = {item.id for item in as_list(value) if isinstance(item, Message)}
     return overwrites(value) or REMOVE_ALL in written or bool(written & ids)
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, Message):
-        return value.full_text
-    if isinstance(value, Mapping):
-        # A dict's keys are data, but an object's class and attribute names are not.
-        is_object = CLASS in value
-        return _text([v if is_object else [k, v] for k, v in value.items() if k != CLASS])
-    if isinstance(value, list):
-        return "\n".join(map(_text, value))
-    return "" if value is None or isinstance(value, Unreadable) else compact_json(value)
+def _mentioned_in(value: Any, fact: str) -> bool:
+    return any(mentions(text, fact) for text in _texts(value))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """A value's text, a line for each string or number, in pieces of many lines."""
+    lines = _lines(unpacked(value))
+    while some := list(islice(lines, 5_000)):
+        yield "\n".join(some)
+
+
+def _lines(value: Any) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict):
+            # A dict's keys are data, but an object's class and attribute names are not.
+            if CLASS in item:
+                waiting += [inner for name, inner in reversed(item.items()) if name != CLASS]
+            else:
+                for name, inner in reversed(item.items()):
+                    waiting += (inner, name)
+        elif isinstance(item, (list, tuple)):
+            waiting += reversed(item)
+        elif isinstance(item, Message):
+            yield item.full_text
+        elif isinstance(item, bytes):
+            yield item.decode(errors="ignore")
+        elif item is not None and not isinstance(item, Unreadable):
+            yield str(item)

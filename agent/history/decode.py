@@ -1,18 +1,27 @@
 """Stored values as plain data. Nothing that a value names is imported or called."""
 
 import json
+import sys
 from dataclasses import dataclass
-from functools import cache
+from hashlib import blake2b
 from typing import Any
 
 import ormsgpack
 
 from ..messages import ROLES, to_message
 from ..values import Message
+from .keeper import Keeper
 
 CLASS = "<class>"
 _DELTA_SNAPSHOT = 7
 _LAST_CONSTRUCTOR = 5
+_LONGEST_KEY = 600
+# LangChain.js stores a message's class and no `type`.
+_MESSAGE_CLASSES = {
+    f"{name}Message{chunk}": name.lower()
+    for name in ("Human", "AI", "System", "Tool", "Function", "Chat", "Remove")
+    for chunk in ("", "Chunk")
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,17 +35,21 @@ class DataOnlySerializer:
     Each checkpoint repeats the whole list, so equal bytes are decoded once and share one value.
     """
 
-    def __init__(self) -> None:
-        self._extension = cache(self._decode_extension)
+    def __init__(self, keeper: Keeper | None = None) -> None:
+        self.keeper = keeper or Keeper()
+        self._messages: dict[bytes, Message] = {}
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        encoding, content = data
+        self.keeper.admit(*data)
+        return self.loads_admitted(*data)
+
+    def loads_admitted(self, encoding: str, content: bytes) -> Any:
         try:
             match encoding:
                 case "msgpack":
                     return self._unpack(content)
                 case "json" | None:
-                    return json.loads(content, object_hook=_from_json)
+                    return json.loads(content, object_hook=self._from_json)
                 case "null":
                     return None
                 case "bytes" | "bytearray":
@@ -46,7 +59,8 @@ class DataOnlySerializer:
         return Unreadable(encoding)
 
     def forget(self) -> None:
-        self._extension.cache_clear()
+        self._messages.clear()
+        self.keeper.clear()
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         raise TypeError(f"a reader cannot store a {type(obj).__name__}")
@@ -56,13 +70,37 @@ class DataOnlySerializer:
             content, ext_hook=self._extension, option=ormsgpack.OPT_NON_STR_KEYS
         )
 
-    def _decode_extension(self, code: int, content: bytes) -> Any:
+    def _extension(self, code: int, content: bytes) -> Any:
         if code == _DELTA_SNAPSHOT:
             return self._unpack(content)
         if code > _LAST_CONSTRUCTOR:
             return {CLASS: f"extension {code}", "bytes": len(content)}
+        key = content if len(content) <= _LONGEST_KEY else blake2b(content).digest()
+        if message := self._messages.get(key):
+            return message
         module, name, payload, *_ = self._unpack(content)
-        return _as_data(f"{module}.{name}", payload)
+        value = self._as_data(f"{module}.{name}", payload)
+        if isinstance(value, Message):
+            self._messages[key] = value
+            self.keeper.count(sys.getsizeof(key))
+        return value
+
+    def _from_json(self, value: dict[str, Any]) -> Any:
+        if "lc" not in value:
+            return value
+        if value.get("type") != "constructor":
+            return None if value.get("type") == "undefined" else value
+        path, payload = value["id"], value.get("kwargs") or value.get("args")
+        if isinstance(payload, dict) and (kind := _MESSAGE_CLASSES.get(path[-1])):
+            payload = {"content": "", **payload, "type": kind}
+        return self._as_data(".".join(path), payload)
+
+    def _as_data(self, name: str, payload: Any) -> Any:
+        if not isinstance(payload, dict):
+            return {CLASS: name, "value": payload}
+        if is_message(payload):
+            return self.keeper.message(as_message(payload))
+        return {CLASS: name, **payload}
 
 
 def as_message(item: Any) -> Message:
@@ -90,15 +128,3 @@ def is_pair(item: Any) -> bool:
     """Whether it is a message written as `(role, text)`."""
     is_two = isinstance(item, list) and len(item) == 2
     return is_two and isinstance(item[0], str) and item[0] in ROLES
-
-
-def _as_data(name: str, payload: Any) -> Any:
-    if not isinstance(payload, dict):
-        return {CLASS: name, "value": payload}
-    return as_message(payload) if is_message(payload) else {CLASS: name, **payload}
-
-
-def _from_json(value: dict[str, Any]) -> Any:
-    if value.get("type") != "constructor" or "lc" not in value:
-        return value
-    return _as_data(".".join(value["id"]), value.get("kwargs") or value.get("args"))

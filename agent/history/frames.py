@@ -1,12 +1,16 @@
 """One checkpoint, reduced to the state that it holds."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from ..values import INPUT_NODE
 from .decode import Unreadable, is_message, is_pair
+from .keeper import Keeper
 from .lists import Messages, as_list, extended, replayed, rewritten
+from .packed import unpacked
 from .rows import Row
 
 _PLUMBING = ("__", "branch:", "start:", "join:")
@@ -16,6 +20,7 @@ _PLUMBING = ("__", "branch:", "start:", "join:")
 class Frame:
     id: str = ""
     source: str | None = None
+    number: int | None = None
     key: str | None = None
     """The field that holds the message list."""
     messages: Messages = ()
@@ -32,12 +37,14 @@ class Frame:
     triggered: tuple[str, ...] = ()
     writes: Sequence[tuple[str, str, Any]] = ()
     unreadable: bool = False
+    uncertain: bool = False
+    """Unreadable, or rebuilt from writes on top of a frame that is uncertain."""
 
 
-def read_frame(checkpoint_id: str, row: Row, parent: Frame) -> Frame:
+def read_frame(checkpoint_id: str, row: Row, parent: Frame, keeper: Keeper) -> Frame:
     """An unreadable checkpoint carries its parent's state forward."""
     try:
-        return _read(checkpoint_id, row, parent)
+        return _read(checkpoint_id, row, parent, keeper)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         # No later checkpoint of a `DeltaChannel` repeats these writes.
         written = _written(parent, parent.key) if parent.stored is None else []
@@ -46,12 +53,14 @@ def read_frame(checkpoint_id: str, row: Row, parent: Frame) -> Frame:
             parent,
             id=checkpoint_id,
             source=row.source,
-            messages=replayed(parent.messages, readable),
+            number=row.number,
+            messages=_kept(replayed(parent.messages, readable), parent.messages, keeper),
             input_version=None if row.source == "input" else parent.input_version,
             sends=(),
             triggered=(),
             writes=row.writes,
             unreadable=True,
+            uncertain=True,
         )
 
 
@@ -61,30 +70,51 @@ def is_state_field(name: str, value: Any, nodes: Mapping[str, Any]) -> bool:
     return not is_plumbing and not (name in nodes and value == name)
 
 
-def _read(checkpoint_id: str, row: Row, parent: Frame) -> Frame:
+def _read(checkpoint_id: str, row: Row, parent: Frame, keeper: Keeper) -> Frame:
     checkpoint = row.checkpoint
     values, versions = checkpoint["channel_values"], checkpoint["channel_versions"]
-    seen = {str(node): read for node, read in checkpoint["versions_seen"].items()}
+    seen = {sys.intern(str(node)): read for node, read in checkpoint["versions_seen"].items()}
     key = _message_key(values, versions, parent)
     messages, stored = _message_list(key, values, parent)
     sends = values.get("__pregel_tasks") or checkpoint.get("pending_sends") or ()
     inputs = versions if row.source == "input" else seen.get(INPUT_NODE, {})
     if row.source in ("fork", "update"):
         inputs = {}
+    fields: Mapping[str, Any] = {
+        sys.intern(str(name)): keeper.value(value)
+        for name, value in values.items()
+        if name != key and is_state_field(name, value, seen)
+    }
+    if fields.keys() != parent.fields.keys() or any(
+        value is not parent.fields[name] for name, value in fields.items()
+    ):
+        keeper.count(sys.getsizeof(fields))
+    else:
+        fields = parent.fields
     return Frame(
         id=checkpoint_id,
         source=row.source,
+        number=row.number,
         key=key,
-        messages=messages,
+        messages=_kept(messages, parent.messages, keeper),
         stored=stored,
         ids=parent.ids,
-        fields={k: v for k, v in values.items() if k != key and is_state_field(k, v, seen)},
+        fields=fields,
         seen=seen,
         input_version=inputs.get(INPUT_NODE, parent.input_version),
         sends=tuple(str(send.get("node") or send["value"][0]) for send in _readable(sends)),
         triggered=tuple(k.removeprefix("branch:to:") for k in values if k.startswith("branch:to:")),
         writes=row.writes,
+        uncertain=parent.uncertain and stored is None,
     )
+
+
+def _kept(messages: Messages, earlier: Messages, keeper: Keeper) -> Messages:
+    if messages == earlier:
+        return earlier
+    keeper.count(sys.getsizeof(messages))
+    known = earlier if messages[: len(earlier)] == earlier else ()
+    return known + tuple(map(keeper.message, messages[len(known) :]))
 
 
 def _message_key(values: Any, versions: Any, parent: Frame) -> str | None:
@@ -93,7 +123,8 @@ def _message_key(values: Any, versions: Any, parent: Frame) -> str | None:
     if parent.key:
         return parent.key
     # A `DeltaChannel` shows only in what was written to it.
-    for name, value in (*values.items(), *((name, value) for _, name, value in parent.writes)):
+    written = ((name, unpacked(value)) for _, name, value in parent.writes)
+    for name, value in chain(values.items(), written):
         items = as_list(value) if isinstance(value, list) or name not in values else []
         is_channel = name in versions and is_state_field(name, value, {})
         if is_channel and items and all(is_message(item) or is_pair(item) for item in items):
@@ -117,7 +148,7 @@ def _message_list(
 
 
 def _written(parent: Frame, key: str | None) -> list[Any]:
-    return [value for _, name, value in parent.writes if name == key]
+    return [unpacked(value) for _, name, value in parent.writes if name == key]
 
 
 def _readable(value: Any) -> Any:

@@ -36,7 +36,7 @@ def rewritten(earlier: Messages, items: Sequence[Any]) -> Messages:
     new = [message.id or _fingerprint(message) for message in reversed(messages)]
     inherited = {
         len(new) - 1 - (new_at + offset): earlier[-1 - (old_at + offset)].id
-        for old_at, new_at, size in SequenceMatcher(None, old, new, False).get_matching_blocks()
+        for old_at, new_at, size in SequenceMatcher(None, old, new).get_matching_blocks()
         for offset in range(size)
     }
     taken = set(inherited.values())

@@ -1,17 +1,21 @@
 """Checkpoints as steps. It takes any saver and needs no graph."""
 
 import sqlite3
+import sys
 from bisect import bisect
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..values import INPUT_NODE, UPDATE_NODE, ModelCall, Step, Write
 from .decode import CLASS, DataOnlySerializer
 from .frames import Frame, is_state_field, read_frame
 from .index import MemoryIndex, SqlIndex
+from .keeper import Keeper
 from .lists import as_list
+from .packed import unpacked
 from .rows import Row, rows_of
 
 Calls = Callable[[str, str], tuple[ModelCall, ...] | None]
@@ -20,25 +24,39 @@ Calls = Callable[[str, str], tuple[ModelCall, ...] | None]
 _NOT_NODES = ("__input__", "__interrupt__", "__snapshot_bumps__")
 # Stores what `Command(update=...)` changed when a run was resumed.
 _NO_TASK = "00000000-0000-0000-0000-000000000000"
+# In memory, apart from their messages and values.
+_STEP_BYTES = 550
+_FORK_BYTES = 5_000
+
+
+class _Moment(NamedTuple):
+    """As much of a step as it takes to place a subgraph's steps in its thread's turns."""
+
+    checkpoint: str
+    turn: int
+    is_midway: bool
 
 
 class History:
-    """A reader for one look at a saver: it keeps what it has decoded.
+    """A reader for one look at a saver.
 
     `prefix` is put before thread ids in the saver, and left off in the steps.
     """
 
     def __init__(self, saver: Any, calls: Calls | None = None, prefix: str = "") -> None:
-        self.serde = DataOnlySerializer()
+        self.keeper = Keeper()
+        self.serde = DataOnlySerializer(self.keeper)
         self.index = SqlIndex(saver) if hasattr(saver, "conn") else MemoryIndex(saver)
         self.calls = calls
         self.skips_damage = True
         """Whether a damaged page of the file makes an unreadable step, or an error."""
+        self.without_wal = False
+        """Whether it is a WAL-mode file with no -wal beside it, which may hold newer steps."""
         self._original = saver  # Its connection closes when nobody holds it.
         self._stored = rows_of(saver, self.serde)
         self._prefix = prefix
         self._rows: dict[tuple[str, str], Row] = {}
-        self._last_read: dict[str, list[Step]] = {}
+        self._last_read: dict[str, list[_Moment]] = {}
 
     def head(self, thread: str) -> str | None:
         return self.index.head(self._prefix + thread)
@@ -51,14 +69,27 @@ class History:
 
     def steps(self, thread: str, namespace: str = "") -> list[Step]:
         """Every step of every branch, oldest first. A subgraph's are in its thread's turns."""
+        if namespace and thread not in self._last_read:
+            self.steps(thread)
+        self._rows.clear()
         parents = self._parents(thread, namespace)
         rows = ((c, parents[c], self._fetch(thread, namespace, c)) for c in _parents_first(parents))
-        steps = list(self._build(thread, namespace, rows, first_turn=0))
+        try:
+            steps = list(self._build(thread, namespace, rows, Counter(parents.values()), 0))
+        finally:
+            self.serde.forget()
         if not namespace:
-            self._last_read = {thread: steps}
+            moments = [_Moment(step.checkpoint, step.turn, bool(step.next_nodes)) for step in steps]
+            self._last_read = {thread: moments}
             return steps
-        main = self._last_read.get(thread) or self.steps(thread)
+        main = self._last_read[thread]
         return [replace(step, turn=_turn_during(main, step.checkpoint)) for step in steps]
+
+    def paced(self, steps: Iterable[Step]) -> Iterator[Step]:
+        """For long work on steps, which should pause as their reading does."""
+        for step in steps:
+            self.keeper.pause()
+            yield step
 
     def steps_between(
         self, thread: str, base: str | None, head: str | None, *, turn: int
@@ -73,7 +104,8 @@ class History:
             row = self._rows[thread, head]
             chain[head] = (head, row.parent, row)
             head = None if head == base else row.parent
-        steps = self._build(thread, "", reversed(chain.values()), first_turn=turn, base=base)
+        children = Counter(parent for _, parent, _ in chain.values())
+        steps = self._build(thread, "", reversed(chain.values()), children, turn, base)
         return [step for step in steps if step.checkpoint != base]
 
     def newest_step(self, thread: str) -> Step | None:
@@ -121,21 +153,34 @@ class History:
         thread: str,
         namespace: str,
         rows: Iterable[tuple[str, str | None, Row]],
+        children: Counter[str | None],
         first_turn: int,
         base: str | None = None,
     ) -> Iterator[Step]:
         # By checkpoint: its frame, its turn, and the latest step at or before it.
         known: dict[str | None, tuple[Frame, int, str | None]] = {base: (Frame(), first_turn, base)}
+        gaps: set[str] = set()
         for checkpoint, parent_id, row in rows:
             parent, turn, previous = known.get(parent_id) or (Frame(), first_turn, None)
-            frame = read_frame(checkpoint, row, parent)
+            children[parent_id] -= 1
+            if children[parent_id] <= 0:
+                known.pop(parent_id, None)
+            elif parent.id:
+                # It waits for another branch, without the raw items that its messages came from.
+                slim = replace(parent, stored=parent.stored and parent.messages)
+                known[parent_id] = (slim, turn, previous)
+                self.keeper.count(_FORK_BYTES)
+            frame = read_frame(checkpoint, row, parent, self.keeper)
             turn = _turn(turn, parent, frame)
-            if frame.source == "input" and not frame.unreadable:
-                known[checkpoint] = (frame, turn, previous)
+            if _skips_steps(parent, frame, is_first=not parent.id and not base):
+                gaps.add(checkpoint)
+            is_step = frame.source != "input" or frame.unreadable
+            if children[checkpoint]:
+                known[checkpoint] = (frame, turn, checkpoint if is_step else previous)
+            if not is_step:
                 continue
-            known[checkpoint] = (frame, turn, checkpoint)
             nodes, returned = self._work(thread, namespace, parent, frame)
-            yield Step(
+            step = Step(
                 thread=thread,
                 checkpoint=checkpoint,
                 parent=previous,
@@ -148,10 +193,15 @@ class History:
                 returned=returned,
                 calls=self.calls(thread, parent.id) if self.calls and not namespace else None,
                 next_nodes=tuple(dict.fromkeys(frame.triggered + frame.sends)),
-                interrupts=tuple(_interrupts(frame)),
+                interrupts=tuple(map(self.keeper.value, _interrupts(frame))),
                 errors=tuple(value for _, name, value in frame.writes if name == "__error__"),
                 unreadable=frame.unreadable,
+                follows_gap=checkpoint in gaps or (parent.source == "input" and parent_id in gaps),
+                uncertain=frame.uncertain,
             )
+            self.keeper.count(_size(step))
+            self.keeper.check()
+            yield step
 
     def _work(
         self, thread: str, namespace: str, parent: Frame, frame: Frame
@@ -207,6 +257,20 @@ def _nodes(parent: Frame, frame: Frame) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*pulled, *parent.sends)))
 
 
+def _skips_steps(parent: Frame, frame: Frame, *, is_first: bool) -> bool:
+    """Whether steps are missing between the two, as after pruning or with `durability="exit"`."""
+    before = -2 if is_first else parent.number
+    if frame.source not in ("input", "loop") or frame.number is None or before is None:
+        return False
+    return frame.number > before + 1
+
+
+def _size(step: Step) -> int:
+    names = (*step.nodes, *step.next_nodes)
+    sent = sum(len(call.sent) + 30 for call in step.calls or ())
+    return _STEP_BYTES + sum(map(sys.getsizeof, names)) + 64 * len(step.returned) + 8 * sent
+
+
 def _turn(turn: int, parent: Frame, frame: Frame) -> int:
     if frame.source == "input" or parent.input_version not in (None, frame.input_version):
         return turn + 1
@@ -214,10 +278,10 @@ def _turn(turn: int, parent: Frame, frame: Frame) -> int:
     return turn if frame.input_version is None else max(turn, 1)
 
 
-def _turn_during(steps: Sequence[Step], checkpoint: str) -> int:
+def _turn_during(steps: Sequence[_Moment], checkpoint: str) -> int:
     """Checkpoint ids are in the order of time, also across namespaces."""
     at = bisect(steps, checkpoint, key=lambda step: step.checkpoint)
-    if at and (steps[at - 1].next_nodes or at == len(steps)):
+    if at and (steps[at - 1].is_midway or at == len(steps)):
         return steps[at - 1].turn
     # Nothing was due, so the turn's start was not stored.
     return steps[at].turn if steps else 1
@@ -225,8 +289,12 @@ def _turn_during(steps: Sequence[Step], checkpoint: str) -> int:
 
 def _interrupts(frame: Frame) -> Iterator[Any]:
     for _, name, written in frame.writes:
-        for item in as_list(written) if name == "__interrupt__" else ():
-            yield item.get("value") if isinstance(item, dict) and CLASS in item else item
+        for item in as_list(unpacked(written)) if name == "__interrupt__" else ():
+            # LangGraph.js stores a plain object.
+            is_wrapped = isinstance(item, dict) and (
+                CLASS in item or item.keys() == {"id", "value"}
+            )
+            yield item.get("value") if is_wrapped else item
 
 
 def _parents_first(parents: Mapping[str, str | None]) -> Iterator[str]:

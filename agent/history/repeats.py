@@ -10,7 +10,7 @@ from typing import Any
 
 import ormsgpack
 
-from .decode import DataOnlySerializer
+from .decode import DataOnlySerializer, is_message
 
 _ARRAY_16 = b"\xdc"
 """In MessagePack, starts a list of 16 to 65,535 items. Two bytes of length follow."""
@@ -26,12 +26,13 @@ class RepeatSkipper:
         self._bytes = b""
 
     def loads(self, encoding: str, content: Any) -> Any:
+        self._serde.keeper.admit(encoding, content)
         if encoding == "msgpack" and self._items and (checkpoint := self._skipping(content)):
             decoded = len(checkpoint["channel_values"][self._key]) - len(self._items)
             if decoded < _WORTH_LEARNING:
                 return checkpoint
         else:
-            checkpoint = self._serde.loads_typed((encoding, content))
+            checkpoint = self._serde.loads_admitted(encoding, content)
         self._items = []
         if encoding == "msgpack":
             self._learn(checkpoint, content)
@@ -47,7 +48,7 @@ class RepeatSkipper:
             length = int.from_bytes(content[length_at : length_at + 2]) - len(self._items) + 1
             head = content[:length_at] + length.to_bytes(2) + ormsgpack.packb(self._marker)
             tail = content[length_at + 2 + len(self._bytes) :]
-            checkpoint = self._serde.loads_typed(("msgpack", head + tail))
+            checkpoint = self._serde.loads_admitted("msgpack", head + tail)
             items = checkpoint["channel_values"][self._key]
             # The same bytes may have been found in some other value.
             if items[0] != self._marker:
@@ -60,7 +61,11 @@ class RepeatSkipper:
     def _learn(self, checkpoint: Any, content: bytes) -> None:
         try:
             values = checkpoint["channel_values"]
-            lengths = {key: len(value) for key, value in values.items() if isinstance(value, list)}
+            lengths = {
+                key: len(value)
+                for key, value in values.items()
+                if isinstance(value, list) and value and is_message(value[0])
+            }
             key = max(lengths, key=lengths.__getitem__)
             if lengths[key] < _WORTH_LEARNING:
                 return

@@ -1,8 +1,8 @@
 """One stored checkpoint with its pending writes, from any saver."""
 
 import copy
-import json
 import sqlite3
+import sys
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,6 +19,8 @@ class Row(NamedTuple):
     checkpoint: Any = None
     writes: tuple[tuple[str, str, Any], ...] = ()
     """What the next step's tasks returned: task, field, value."""
+    number: int | None = None
+    """LangGraph counts a thread's steps from -1, also those that it does not store."""
 
 
 class SqliteRows:
@@ -39,16 +41,16 @@ class SqliteRows:
             f"SELECT task_id, channel, type, value FROM writes {where} ORDER BY {self._order}",
             address,
         )
-        loads = self._serde.loads_typed
-        writes = tuple((task, str(name), loads((kind, data))) for task, name, kind, data in written)
+        loads, keep = self._serde.loads_typed, self._serde.keeper.value
+        writes = tuple(
+            (task, sys.intern(str(name)), keep(loads((kind, data))))
+            for task, name, kind, data in written
+        )
         if not found:
             return Row(writes=writes)
         parent, metadata, encoding, content = found[0]
-        try:
-            source = json.loads(metadata)["source"]
-        except (ValueError, TypeError, LookupError, RecursionError):
-            source = None
-        return Row(parent, source, self._checkpoints.loads(encoding, content), writes)
+        source, number = _position(loads(("json", metadata)))
+        return Row(parent, source, self._checkpoints.loads(encoding, content), writes, number)
 
     @cached_property
     def _order(self) -> str:
@@ -61,17 +63,25 @@ class SaverRows:
     def __init__(self, saver: Any, serde: DataOnlySerializer) -> None:
         self._saver = copy.copy(saver)
         self._saver.serde = serde
+        self._keep = serde.keeper.value
 
     def fetch(self, *address: str) -> Row:
         names = ("thread_id", "checkpoint_ns", "checkpoint_id")
         try:
             found = self._saver.get_tuple({"configurable": dict(zip(names, address, strict=True))})
             link = found.parent_config["configurable"] if found.parent_config else {}
-            writes = tuple(found.pending_writes or ())
-            source = found.metadata.get("source")
+            written = found.pending_writes or ()
+            writes = tuple((task, name, self._keep(value)) for task, name, value in written)
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
             return Row()
-        return Row(link.get("checkpoint_id"), source, found.checkpoint, writes)
+        source, number = _position(found.metadata)
+        return Row(link.get("checkpoint_id"), source, found.checkpoint, writes, number)
+
+
+def _position(metadata: Any) -> tuple[str | None, int | None]:
+    known = metadata if isinstance(metadata, dict) else {}
+    source, number = known.get("source"), known.get("step")
+    return source if isinstance(source, str) else None, number if isinstance(number, int) else None
 
 
 def rows_of(saver: Any, serde: DataOnlySerializer) -> SqliteRows | SaverRows:

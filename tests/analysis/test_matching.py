@@ -46,3 +46,11 @@ def test_spans_point_into_the_text():
 def test_an_empty_or_huge_fact_is_refused(fact):
     with pytest.raises(Problem, match="1 to 200 characters"):
         check_fact(fact)
+
+
+@pytest.mark.parametrize("at", range(99_994, 100_003))
+def test_a_long_text_is_searched_across_the_edges_of_its_windows(at):
+    for word, expected in (("1042", [(at, at + 4)]), ("10425", []), ("51042", [])):
+        text = " " * at + word + " " * 5_000
+        assert (mentions(text, "1042"), spans(text, "1042")) == (bool(expected), expected)
+    assert mentions(" " * at + r"\u0410\u043d\u043d\u0430" + " " * 5_000, "Анна")

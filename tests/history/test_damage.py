@@ -11,7 +11,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import add_messages
 
 from agent.analysis.timeline import timeline
-from agent.analysis.trace import follow
+from agent.analysis.trace import follow, trace_thread
 from agent.history.decode import CLASS, DataOnlySerializer, Unreadable
 from agent.history.reader import branch
 from agent.storage.foreign import open_database
@@ -26,7 +26,7 @@ from tests.history.graphs import (
     texts,
     write_file,
 )
-from tests.history.test_state import delta, state_with
+from tests.history.test_state import delta, obey, state_with
 
 
 @dataclass
@@ -154,3 +154,53 @@ def test_in_postgres_a_class_is_data_and_a_bad_value_is_marked(postgres_url, req
     # Both checkpoints of the last turn point at that value.
     assert [step.unreadable for step in steps] == [False] * 4 + [True] * 2
     assert steps[3].fields_after == {"order": {CLASS: f"{__name__}.Order", "number": 1042}}
+
+
+def statuses(path, *facts):
+    with open_database(str(path)) as history:
+        return [trace_thread(history, "t", fact).status for fact in facts]
+
+
+def test_what_an_unreadable_step_may_hide_is_unknown(file):
+    facts, steps = ("1042", "three", "zebra"), read_file(file)
+    assert statuses(file, *facts) == ["lost", "present", "never_seen"]
+    spoil = "UPDATE checkpoints SET checkpoint = x'' WHERE checkpoint_id = ?"
+    alter(file, spoil, steps[3].checkpoint)
+    assert statuses(file, *facts) == ["lost", "present", "unknown"]
+    assert follow("two", read_file(file)).entered.node is None
+    alter(file, spoil, steps[-1].checkpoint)
+    assert statuses(file, *facts) == ["unknown"] * 3
+    for cut in range(len(steps := read_file(file))):
+        for fact in facts:
+            assert follow(fact, steps[cut:], follow(fact, steps[:cut])) == follow(fact, steps)
+
+
+@pytest.mark.parametrize("kept", [1, 2])
+def test_what_pruned_steps_held_is_unknown(file, kept):
+    oldest = read_file(file)[-kept].checkpoint
+    alter(file, "DELETE FROM checkpoints WHERE checkpoint_id < ?", oldest)
+    assert statuses(file, "1042", "three") == ["unknown", "present"]
+
+
+def test_what_came_and_went_within_an_unstored_turn_is_unknown(tmp_path):
+    with SqliteSaver.from_conn_string(str(path := tmp_path / "a.db")) as saver:
+        say(chain(saver, obey=obey, reply=reply), "drop", durability="exit")
+    assert statuses(path, "drop", "ok") == ["unknown", "present"]
+
+
+def test_a_list_rebuilt_across_an_unreadable_removal_is_not_trusted(tmp_path):
+    with SqliteSaver.from_conn_string(str(path := tmp_path / "a.db")) as saver:
+        graph = chain(saver, state_with("messages", delta()), obey=obey, reply=reply)
+        say(graph, "order 1042", "drop", "three")
+    assert statuses(path, "1042", "zebra") == ["lost", "never_seen"]
+    before_the_drop = read_file(path)[3].checkpoint
+    alter(path, "UPDATE writes SET value = x'c1' WHERE checkpoint_id = ?", before_the_drop)
+    assert statuses(path, "1042") == ["unknown"]
+
+
+def test_an_unreadable_subgraph_may_have_held_it(tmp_path):
+    with SqliteSaver.from_conn_string(str(path := tmp_path / "a.db")) as saver:
+        say(chain(saver, inner=chain(None, reply=reply)), "one")
+    assert statuses(path, "zebra") == ["never_seen"]
+    alter(path, "UPDATE checkpoints SET type = 'pickle' WHERE checkpoint_ns <> ''")
+    assert statuses(path, "zebra", "one") == ["unknown", "present"]

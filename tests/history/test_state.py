@@ -13,6 +13,7 @@ from langgraph.graph import START, StateGraph, add_messages
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command, Overwrite, interrupt
 
+from agent.history.decode import DataOnlySerializer
 from agent.history.diff import changes
 from agent.history.reader import History
 from tests.history.graphs import agent, chain, keep_three, on, read_file, reply, say, texts
@@ -50,6 +51,9 @@ def assert_same_as_langgraph(graph, key="messages"):
     assert {step.checkpoint: (texts(step.before), texts(step.after)) for step in steps} == expected
     assert any(step.after for step in steps)
     assert not any(step.unreadable for step in steps)
+    # Only `durability="exit"` leaves the inputs unstored, and steps with them.
+    has_inputs = any(state.metadata.get("source") == "input" for state in states)
+    assert any(step.follows_gap for step in steps) != has_inputs
     return steps
 
 
@@ -180,14 +184,16 @@ def test_long_lists_are_read_right_though_their_repeats_are_skipped():
         assert_same_as_langgraph(graph)
 
 
-def test_a_long_list_is_not_decoded_again_at_every_checkpoint():
+def test_a_long_list_is_not_decoded_again_at_every_checkpoint(monkeypatch):
+    met, decode = [], DataOnlySerializer._extension
+    monkeypatch.setattr(DataOnlySerializer, "_extension", lambda *a: met.append(1) or decode(*a))
     with SqliteSaver.from_conn_string(":memory:") as saver:
         graph = chain(saver, reply=reply)
         graph.invoke({"messages": list(map(str, range(200)))}, on())
         say(graph, *"abcdefghij")
         history = History(saver)
         assert len(history.steps("t")[-1].after) == 221
-    assert history.serde._extension.cache_info().hits < 1000
+    assert 221 < len(met) < 1000 + 221
 
 
 def test_the_2024_layout(shared_data):
