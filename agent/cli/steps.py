@@ -1,11 +1,13 @@
 """`threadglass steps`."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
 
 from ..history.diff import changes
+from ..history.packed import unpacked
 from ..history.reader import History
 from ..messages import compact_json
 from ..problems import Problem
@@ -26,20 +28,33 @@ def steps(db: str, thread: str | None, as_json: bool) -> None:
     with open_database(db) as history:
         rows = (_row(step) for name in threads_of(history, thread) for step in history.steps(name))
         if as_json:
-            for row in rows:
-                print_json(row)
+            print_rows(history, rows)
         else:
             print_table(("thread", "turn", "nodes", "messages", "changes"), _table(rows))
+            print_warning(history)
 
 
-def threads_of(history: History, only: str | None) -> Iterator[str]:
+def print_rows(history: History, rows: Iterable[dict[str, Any]]) -> None:
+    for row in rows:
+        print_json(row | {"without_wal": history.without_wal})
+
+
+def print_warning(history: History) -> None:
+    # It is true of most files, and a script may take anything on stderr for an error.
+    if history.without_wal and sys.stderr.isatty():
+        click.echo(
+            "Note: there is no -wal file beside the database. If it was copied while its agent was"
+            " running, it may be behind.",
+            err=True,
+        )
+
+
+def threads_of(history: History, only: str | None) -> list[str]:
     """The one asked for, or all of them in the order of their last write."""
     # An argument that is not UTF-8 cannot be put into a query.
     if only is not None and not history.head(only.encode(errors="replace").decode()):
         raise Problem("The database has no thread “{thread}”.", thread=only)
-    for name in list(history.index.threads())[::-1] if only is None else [only]:
-        history.serde.forget()
-        yield name
+    return list(history.index.threads())[::-1] if only is None else [only]
 
 
 def _row(step: Step) -> dict[str, Any]:
@@ -59,8 +74,10 @@ def _row(step: Step) -> dict[str, Any]:
         "after": len(step.after),
         **changed,
         "fields": step.changed_fields,
-        "interrupts": list(map(compact_json, step.interrupts)),
-        "errors": [e if isinstance(e, str) else compact_json(e) for e in step.errors],
+        "interrupts": [compact_json(unpacked(asked)) for asked in step.interrupts],
+        "errors": [
+            e if isinstance(e, str) else compact_json(e) for e in map(unpacked, step.errors)
+        ],
         "unreadable": step.unreadable,
     }
 

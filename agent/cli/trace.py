@@ -7,8 +7,8 @@ import click
 from ..analysis.matching import check_fact
 from ..analysis.trace import Trace, trace_thread
 from ..storage.foreign import open_database
-from .printing import print_json, print_table
-from .steps import threads_of
+from .printing import print_table
+from .steps import print_rows, print_warning, threads_of
 
 _HEADERS = ("thread", "status", "entered", "lost", "node", "reason", "also")
 
@@ -27,10 +27,10 @@ def trace(db: str, text: str, thread: str | None, as_json: bool) -> None:
     with open_database(db) as history:
         rows = (_row(t, trace_thread(history, t, fact)) for t in threads_of(history, thread))
         if as_json:
-            for row in rows:
-                print_json(row)
+            print_rows(history, rows)
         else:
             print_table(_HEADERS, map(_cells, rows))
+            print_warning(history)
 
 
 def _row(thread: str, found: Trace) -> dict[str, Any]:
@@ -51,6 +51,8 @@ def _row(thread: str, found: Trace) -> dict[str, Any]:
 
 def _cells(row: dict[str, Any]) -> tuple[object, ...]:
     notes = [f"in field {name}" for name in row["fields"]]
+    if row["status"] == "unknown":
+        notes.append("some steps are unreadable or were not stored")
     if row["ignored"]:
         notes.append(f"sent but left out of the answer in turn {row['ignored']}")
     if row["subgraph"]:

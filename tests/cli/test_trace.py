@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -26,7 +27,7 @@ def test_json(path):
     assert run(path, "1042", "--thread", "anna", "--json") == [
         '{"thread": "anna", "status": "lost", "node": "keep_three.before_model", "turn": 3,'
         ' "reason": "trimmed", "entered": 1, "fields": [], "ignored": null,'
-        ' "subgraph": null, "inner_loss": null}'
+        ' "subgraph": null, "inner_loss": null, "without_wal": true}'
     ]
 
 
@@ -37,6 +38,15 @@ def test_the_table(path):
         "boris   never_seen",
         "vera    present     turn 2",
     ]
+
+
+@pytest.mark.parametrize("words", [("trace", "1042"), ("steps",)])
+def test_a_terminal_is_told_that_a_file_without_its_wal_may_be_behind(
+    path, words, capsys, monkeypatch
+):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    main([words[0], str(path), *words[1:]], standalone_mode=False)
+    assert "may be behind" in capsys.readouterr().err
 
 
 def test_a_name_in_the_2024_file(shared_data):

@@ -1,12 +1,16 @@
+import gzip
+import lzma
+import pickle
 import random
 import shutil
 import sqlite3
 import subprocess
 import sys
 import threading
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.history.decode import DataOnlySerializer
@@ -14,6 +18,7 @@ from agent.history.sql import sql_of
 from agent.problems import Problem
 from agent.run.workspace import open_store
 from agent.storage.foreign import is_ours_or_new, open_database
+from agent.storage.sqlite_files import read_only_uri
 from tests.history.graphs import agent, alter, read_file, saver_of, say, texts, write_file
 
 
@@ -131,6 +136,10 @@ def test_a_copy_without_its_wal_whose_tables_were_made_earlier(tmp_path):
         (lambda _: b"", "The file is empty."),
         (lambda _: b"id,text\n1,hello\n", "The file is not a SQLite database."),
         (lambda whole: b"PK\x03\x04" + whole, "is a zip"),
+        (gzip.compress, "archive (gzip)"),
+        (lzma.compress, "archive (xz)"),
+        (pickle.dumps, "pickle format"),
+        (lambda _: b"PRAGMA foreign_keys=OFF;\nBEGIN TRANSACTION;", "is a dump"),
         (lambda whole: whole[:50], "truncated: only 50 bytes"),
         (lambda whole: whole[:9000], "truncated: 9000 of its"),
         (lambda whole: random.Random(0).randbytes(len(whole)), "or it is encrypted"),
@@ -201,3 +210,56 @@ def test_a_postgres_error_does_not_show_the_password(postgres_url):
     said = refusal(f"{postgres_url}{'&' if '?' in postgres_url else '?'}dbname=no&password=hunter2")
     assert said.startswith("Postgres failed:")
     assert "hunter2" not in said
+
+
+class Reversing:
+    def encrypt(self, plain):
+        return "mirror", plain[::-1]
+
+    def decrypt(self, name, secret):
+        return secret[::-1]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_encryption_is_named_though_no_writes_were_stored(kind, request, tmp_path):
+    path = str(tmp_path / "a.db")
+    is_file = kind == "sqlite"
+    with SqliteSaver.from_conn_string(path) if is_file else saver_of(kind, request) as saver:
+        saver.serde = EncryptedSerializer(Reversing())
+        say(agent(saver), "one", durability="exit")
+    location = path if is_file else request.getfixturevalue("postgres_url")
+    assert "encrypted (msgpack+mirror)" in refusal(location)
+
+
+@pytest.mark.filterwarnings("ignore:ShallowPostgresSaver")
+def test_a_shallow_saver_is_named(postgres_url):
+    from langgraph.checkpoint.postgres.shallow import ShallowPostgresSaver
+
+    with ShallowPostgresSaver.from_conn_string(postgres_url) as saver:
+        saver.setup()
+        say(agent(saver), "one")
+    assert refusal(postgres_url).startswith("ShallowPostgresSaver wrote this database.")
+
+
+def test_the_oldest_layout_is_named(tmp_path):
+    alter(tmp_path / "a.db", "CREATE TABLE checkpoints (thread_id, thread_ts, checkpoint)")
+    assert "before August 2024" in refusal(tmp_path / "a.db")
+
+
+def test_the_folder_of_langgraph_dev_is_named(tmp_path):
+    (folder := tmp_path / ".langgraph_api").mkdir()
+    (folder / "store.pckl").write_bytes(pickle.dumps({}))
+    for path in (tmp_path, folder, folder / "store.pckl"):
+        assert "“langgraph dev”" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("path", "uri"),
+    [
+        (PureWindowsPath(r"\\server\share\a b.db"), "file:////server/share/a%20b.db"),
+        (PureWindowsPath(r"C:\data\a#.db"), "file:///C:/data/a%23.db"),
+        (PurePosixPath("/data/a?.db"), "file:///data/a%3F.db"),
+    ],
+)
+def test_a_uri_never_has_a_host(path, uri):
+    assert read_only_uri(path) == f"{uri}?mode=ro"

@@ -1,4 +1,6 @@
+import gzip
 import io
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -33,7 +35,11 @@ def opened(files, folder):
     return texts(read_file(unpack(uploads, folder, LIMITS))[-1].after)
 
 
-@pytest.mark.parametrize("pack", [dict, zipped])
+def gzipped(files):
+    return {f"{name}.gz": gzip.compress(data) for name, data in files.items()}
+
+
+@pytest.mark.parametrize("pack", [dict, zipped, gzipped])
 def test_a_database_and_its_wal_are_known_by_content(files, pack, tmp_path):
     renamed = {f"../file {at}": data for at, data in enumerate(files.values())}
     (folder := tmp_path / "inner").mkdir()
@@ -65,6 +71,9 @@ def locked(files):
         (lambda _: zipped(dict.fromkeys(map(str, range(201)), b"")), "must hold 1 to 200 files"),
         (lambda files: {"a.zip": zipped(files)["a.zip"][:-40]}, "zip file cannot be read"),
         (lambda files: zipped(files, zipfile.ZIP_BZIP2), "unusual compression"),
+        (lambda f: {"a.db.gz": gzip.compress(f["a.db"])[:-9]}, "gzip file cannot be read"),
+        (lambda _: zipped({".langgraph_api/store.pckl": pickle.dumps({})}), "langgraph dev"),
+        (lambda f: {"a.db": f["a.db"], "other.db-wal": f["a.db-wal"]}, "another database"),
         (locked, "zip file is encrypted"),
     ],
 )
@@ -79,7 +88,8 @@ def test_a_large_upload_is_refused_unread(tmp_path):
         unpack([Upload("a.db", MB + 1, unreadable)], tmp_path, LIMITS)
 
 
-def test_a_zip_that_would_swell_is_refused_unwritten(tmp_path):
+@pytest.mark.parametrize("pack", [zipped, gzipped])
+def test_a_zip_that_would_swell_is_refused_unwritten(pack, tmp_path):
     with pytest.raises(Problem, match=r"Unzipped.*limit of 2 MB"):
-        opened(zipped({"a.db": bytes(3 * MB)}), tmp_path)
+        opened(pack({"a.db": bytes(3 * MB)}), tmp_path)
     assert not list(tmp_path.iterdir())
