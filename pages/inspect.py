@@ -9,18 +9,19 @@ shell.enter()
 from agent.analysis.matching import MAX_FACT_CHARS
 from ui import visitor
 from ui.guard import showing_faults
-from ui.inspect.source import Source, source_choice, source_details
+from ui.inspect.last_visit import remember, resumed_source
+from ui.inspect.source import source_choice, source_details
 from ui.inspect.take_away import thread_actions
 from ui.inspect.thread import thread_view
 from ui.inspect.thread_list import thread_list
 from ui.language import _
-from ui.markup import draw, draw_notices, text
+from ui.markup import draw, draw_notices, note, text
 from ui.stage import HOME
 from ui.workbench import home_bench
 
 if HOME.bench() is None:
     home_bench()
-source = visitor.page_state(Source)
+source = resumed_source()
 bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
 with bar:
     source_choice(source)
@@ -40,6 +41,12 @@ if not source.is_chosen:
     draw(text("empty", _("The database is read as data only, and is never changed."), "div"))
 else:
     with showing_faults(), source.open() as history:
+        if history.without_wal:
+            behind = _(
+                "There is no -wal file with this database. If it was copied while its agent was"
+                " running, it may be behind."
+            )
+            draw(note("info", behind))
         side, main = st.columns([1, 4])
         with side, st.container(gap="xsmall"):
             thread, is_tracing = thread_list(source, history)
@@ -48,6 +55,7 @@ else:
                 steps = thread_view(source, history, thread)
             with bar:
                 thread_actions(source, thread, steps)
+remember(source)
 shell.keep_refreshing(
     0.2 if is_tracing else 1.5 if is_following or HOME.workspace.is_busy else None
 )

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from agent import OfflineChatModel, TrimMiddleware
 from tests.browser.actions import choose, column, download, enter, go_to, press, say, settled
+from tests.browser.cloud import App
 from tests.browser.harness import Server
 
 
@@ -49,6 +50,57 @@ def test_an_uploaded_file_names_the_culprit(visit, public, saver, tmp_path):
     expect(page.locator(".pager")).to_contain_text("Turn 1 of 5")
     page.get_by_role("button", name="Sent to model").click()
     expect(page.locator(".step")).to_contain_text("Unknown")
+
+
+def test_an_upload_and_the_place_in_it_outlive_another_page_and_a_reload(visit, public, tmp_path):
+    with SqliteSaver.from_conn_string(tmp_path / "agent.db") as saver:
+        chat(saver, "../a: b", "My order is 1042.", "One.", "Two.")
+        chat(saver, "newer", "My order is 1042.")
+    page = visit(public, "/inspect")
+    page.get_by_text("Upload", exact=True).click()
+    page.locator("input[type=file]").set_input_files(tmp_path / "agent.db")
+    expect(page.get_by_text("it may be behind")).to_be_visible()
+    trace(page, "1042")
+    expect(page.locator(".entry .fact")).to_have_count(2)
+    page.locator(".entry").last.click()
+    expect(page.locator(".pager")).to_contain_text("Turn 1 of 3")
+    page.locator(".slice").nth(4).click()
+
+    def is_in_place():
+        expect(page.locator(".pager")).to_contain_text("Turn 2 of 3")
+        expect(page.locator(".file-names")).to_have_text("agent.db")
+        expect(page.get_by_label("Fact to trace")).to_have_value("1042")
+
+    is_in_place()
+    go_to(page, "Threads")
+    expect(column(page, "anna-1")).to_be_visible()
+    go_to(page, "Inspect")
+    is_in_place()
+    page.reload()
+    is_in_place()
+    press(page, "Download")
+    with page.expect_download() as started:
+        page.get_by_role("button", name="All that was said").click()
+    assert started.value.suggested_filename == "a-b-all-said.json"
+    page.keyboard.press("Escape")
+
+    other = App(page.context.new_page())
+    other.goto(public.origin + "/inspect")
+    press(other, "Remove")
+    expect(other.get_by_text("read as data only")).to_be_visible()
+    trace(page, "1043")
+    expect(page.get_by_text("agent.db is no longer on this server")).to_be_visible()
+
+
+def test_a_phone_shows_the_verdict_and_nothing_is_wider_than_it(visit, public):
+    page = visit(public, "/inspect", viewport={"width": 390, "height": 844})
+    trace(page, "Anna")
+    expect(page.locator(".finding")).to_be_in_viewport()
+    for part in (".finding", ".timeline", ".step"):
+        box = page.locator(part).bounding_box()
+        assert 0 <= box["x"] < box["x"] + box["width"] <= 390
+    rows = [row.bounding_box()["y"] for row in page.locator(".lane-row.labelled").all()]
+    assert len(set(rows)) == len(rows) > 1
 
 
 def test_serve_follows_another_agents_database_and_leaves_it_alone(visit, saver, tmp_path):

@@ -1,10 +1,8 @@
 """Which database is being inspected."""
 
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 import streamlit as st
@@ -12,18 +10,41 @@ import streamlit as st
 from agent import settings
 from agent.analysis.trace import Trace
 from agent.history.reader import History
+from agent.run.activity import give_way
 from agent.run.request import MemoryKind
 from agent.storage.foreign import open_database
-from agent.storage.upload import Upload, unpack
 
 from .. import visitor
-from ..guard import guarded
 from ..language import _
 from ..seat_form import memory_names
 from ..stage import HOME
 from ..visitor import bound, bound_choice
+from .reading import Reading
+from .upload import Uploaded, upload_row
 
 Kind = Literal["sqlite", "memory", "upload", "location"]
+
+SPOTS = THREADS, TIMELINE = "threads", "timeline"
+_THREAD_SHARE = 0.4
+"""Of the limit on an upload's size on disk, how much memory one of its threads may take."""
+
+
+@dataclass
+class Focus:
+    """What is chosen within one thread."""
+
+    thread: tuple[str, ...] = ()
+    subgraph: str | None = None
+    tip: str | None = None
+    turns: tuple[int, int] | None = None
+    step: int | None = None
+    """The one last clicked, to tell a new click from a move of the slider."""
+
+    def choose(self, name: str, value: object) -> None:
+        setattr(self, name, value)
+        if name != "turns":
+            self.turns = None
+            visitor.session().spots.pop(TIMELINE, None)
 
 
 @dataclass
@@ -32,13 +53,13 @@ class Source:
     kind: Kind = field(
         default_factory=lambda: "location" if settings.opened_database() else "sqlite"
     )
-    upload: tempfile.TemporaryDirectory[str] | None = None
-    """Removed from the disk when it is replaced, or when the session ends."""
-    upload_path: str = ""
+    upload: Uploaded | None = None
     follow: bool = False
     fact: str = ""
     search: str = ""
     traces: dict[tuple[str, ...], Trace] = field(default_factory=dict)
+    focus: Focus = field(default_factory=Focus)
+    reading: Reading = field(default_factory=Reading)
 
     @property
     def memory(self) -> MemoryKind | None:
@@ -47,8 +68,9 @@ class Source:
 
     @property
     def address(self) -> str:
-        named = self.location if settings.is_local() else ""
-        return self.upload_path if self.kind == "upload" else named
+        if self.kind == "upload":
+            return self.upload.folder.database if self.upload and self.upload.folder else ""
+        return self.location if settings.is_local() else ""
 
     @property
     def is_chosen(self) -> bool:
@@ -60,11 +82,16 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[History]:
-        if self.memory:
-            yield HOME.workspace.memory(self.memory).history()
-        else:
-            with open_database(self.address) as history:
-                yield history
+        # While it is held here, another tab's Remove does not delete the open files.
+        folder = self.upload.folder if self.upload and self.kind == "upload" else None
+        limit = int(settings.limits().unzipped_mb * settings.MB * _THREAD_SHARE) if folder else None
+        with (
+            nullcontext(HOME.workspace.memory(self.memory).history())
+            if self.memory
+            else open_database(self.address, limit)
+        ) as history:
+            history.keeper.pause = give_way
+            yield history
 
     def threads(self, history: History) -> dict[str, str]:
         """The newest checkpoint of each thread that the search finds, latest first."""
@@ -81,9 +108,10 @@ class Source:
         setattr(self, name, value)
         self.traces.clear()
         spots = visitor.session().spots
-        spots.pop("timeline", None)
-        if name in ("kind", "location", "upload_path"):
-            spots.pop("threads", None)
+        spots.pop(TIMELINE, None)
+        if name in ("kind", "location", "upload"):
+            spots.pop(THREADS, None)
+            self.reading.forget()
 
 
 def source_choice(source: Source) -> None:
@@ -110,13 +138,7 @@ def source_choice(source: Source) -> None:
 def source_details(source: Source) -> None:
     with st.container():
         if source.kind == "upload":
-            st.file_uploader(
-                _("A LangGraph SQLite file, with its -wal file if it has one, or a zip of both"),
-                accept_multiple_files=True,
-                max_upload_size=settings.limits().upload_mb,
-                key="database-files",
-                on_change=guarded(lambda: _receive(source)),
-            )
+            upload_row(source.upload, lambda upload: source.choose("upload", upload))
         elif source.kind == "location" and settings.is_local():
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.text_input(
@@ -133,13 +155,3 @@ def source_details(source: Source) -> None:
                 )
                 follow = bound("follow", source.follow, lambda on: setattr(source, "follow", on))
                 st.toggle(_("Follow the agent"), **follow)
-
-
-def _receive(source: Source) -> None:
-    files = visitor.widget_value("database-files") or []
-    source.upload = None
-    source.choose("upload_path", "")
-    if files:
-        source.upload = tempfile.TemporaryDirectory(prefix="threadglass-")
-        uploads = [Upload(file.name, file.size, file) for file in files]
-        source.upload_path = str(unpack(uploads, Path(source.upload.name), settings.limits()))

@@ -1,5 +1,6 @@
 """What can be done with a thread: download it, fork it, delete it."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -17,7 +18,6 @@ from ..seat_form import what_if_form
 from ..shell import page_file
 from ..stage import HOME
 from .source import Source
-from .thread import forget_threads
 
 
 def thread_actions(source: Source, thread: str, steps: Sequence[Step]) -> None:
@@ -30,26 +30,40 @@ def thread_actions(source: Source, thread: str, steps: Sequence[Step]) -> None:
                 if what_if_form(HOME, _seat(source.memory, thread, source.fact), "inspect-fork"):
                     st.switch_page(page_file("threads"))
     with st.popover(_("Download"), icon=":material/download:"):
-        versions = {
-            _("Its messages now, as OpenAI JSON"): lambda: thread_json(
-                steps[-1].after if steps else ()
+        versions = (
+            (_("Its messages now, as OpenAI JSON"), "now", lambda: thread_json(steps[-1].after)),
+            (
+                _("All that was said, as OpenAI JSON"),
+                "all-said",
+                lambda: thread_json(ever_said(steps)),
             ),
-            _("All that was said, as OpenAI JSON"): lambda: thread_json(ever_said(steps)),
-        }
-        for label, content in versions.items():
-            st.download_button(label, content, "thread.json", "application/json", on_click="ignore")
+        )
+        for label, kind, content in versions:
+            name = file_name(thread, kind)
+            st.download_button(
+                label, content, name, "application/json", on_click="ignore", disabled=not steps
+            )
+        st.caption(_("An edited or redacted message has its last text."))
+        if any(step.uncertain for step in steps):
+            st.caption(_("Some checkpoints are unreadable, so messages may be missing."))
         if source.memory:
             whole = partial(workspace_file, HOME.workspace)
             st.download_button(
-                _("My workspace, as SQLite"), whole, "workspace.db", on_click="ignore"
+                _("My workspace, as SQLite"), whole, "threadglass-workspace.db", on_click="ignore"
             )
     if source.memory:
         with st.popover(_("Delete"), icon=":material/delete:"):
             st.button(
                 _("Erase this thread for good"),
                 type="primary",
-                on_click=guarded(partial(_erase, source.memory, thread)),
+                on_click=guarded(partial(_erase, source, source.memory, thread)),
             )
+
+
+def file_name(thread: str, content: str) -> str:
+    """Safe on any system: letters, digits and dashes, and never a name that Windows reserves."""
+    stem = "-".join(re.findall(r"\w+", thread[:200]))[:60].strip("-") or "thread"
+    return f"{stem}-{content}.json"
 
 
 def _seat(memory: MemoryKind, thread: str, fact: str) -> Seat:
@@ -63,6 +77,6 @@ def _seat(memory: MemoryKind, thread: str, fact: str) -> Seat:
     )
 
 
-def _erase(memory: MemoryKind, thread: str) -> None:
-    forget_threads()
+def _erase(source: Source, memory: MemoryKind, thread: str) -> None:
+    source.reading.forget()
     HOME.workspace.erase(memory, thread)

@@ -1,76 +1,77 @@
 """One thread: the verdict on a fact, the timeline, and the chosen step."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
 
 from agent.analysis.timeline import timeline
 from agent.analysis.trace import Trace, follow
+from agent.history.keeper import TooLarge
 from agent.history.reader import History, branch, tips
 from agent.values import Step
 
 from .. import visitor
 from ..explanations import standing, trace_story
-from ..language import _
+from ..language import _, number, worded
 from ..markup import draw, link, note, tag, text
 from ..steps import step_browser, step_name, step_panel, telling_step, value_text
 from ..visitor import Spot, bound, bound_menu
-from .source import Source
+from .source import TIMELINE, Focus, Source
 from .timeline import picture
 
-_TARGET = "timeline"
 _LONG_TURNS = 8
 _LONG_STEPS = 200
-
-
-@dataclass
-class _Focus:
-    """What is chosen within one thread."""
-
-    thread: tuple[str, ...] = ()
-    subgraph: str | None = None
-    tip: str | None = None
-    turns: tuple[int, int] | None = None
-    step: int | None = None
-    """The one last clicked, to tell a new click from a move of the slider."""
-
-    def choose(self, name: str, value: object) -> None:
-        setattr(self, name, value)
-        if name != "turns":
-            self.turns = None
-            visitor.session().spots.pop(_TARGET, None)
+_MENU_ITEMS = 200
 
 
 def thread_view(source: Source, history: History, thread: str) -> list[Step]:
     """Returns the branch that it has drawn."""
-    focus = visitor.page_state(_Focus)
+    focus = source.focus
     meanwhile = st.empty()
     if focus.thread != (source.identity, thread, source.fact):
         if not source.fact:
-            with meanwhile:
+            source.reading.forget()
+            with meanwhile, suppress(TooLarge):
                 preview(history, thread)
         focus.subgraph = focus.tip = None
         focus.choose("thread", (source.identity, thread, source.fact))
     found = source.traces.get((thread, history.head(thread) or ""), Trace())
     subgraph = found.subgraph if focus.subgraph is None else focus.subgraph
-    every_step = _read(source, history, thread, subgraph)
+    version, kept = _version(source, history, thread, subgraph), source.reading.result
+    every_step = kept("steps", version, lambda: _read(history, thread, subgraph))
     meanwhile.empty()
+    subgraphs = kept("subgraphs", version, lambda: history.subgraphs(thread))
+    if isinstance(every_step, str):
+        draw(note("error", every_step))
+        _controls(focus, subgraphs if subgraph else [], subgraph, "", [], [])
+        return []
     ends = tips(every_step)
     if focus.tip not in {step.checkpoint for step in ends[1:]}:
         focus.tip = None
     steps = branch(every_step, focus.tip)
-    trace = follow(source.fact, steps) if source.fact else None
+    version = version and (version, focus.tip)
+    trace = None
+    if source.fact:
+        paced = history.paced(steps)
+        trace = kept(
+            "trace", version and (version, source.fact), lambda: follow(source.fact, paced)
+        )
     if trace and not subgraph and not focus.tip:
-        trace = replace(trace, inner_loss=found.inner_loss)
+        # What only the subgraphs tell.
+        is_open = trace.status == "never_seen" and found.status == "unknown"
+        trace = (
+            found if is_open and not found.subgraph else replace(trace, inner_loss=found.inner_loss)
+        )
     draw(_verdict(source.fact, trace, steps) if trace else (), _warnings(steps))
-    spot = visitor.spot(_TARGET)
+    spot = visitor.spot(TIMELINE)
     if spot.step != focus.step and focus.turns and spot.step in range(len(steps)):
         turn = steps[spot.step or 0].turn
         focus.turns = focus.turns if focus.turns[0] <= turn <= focus.turns[1] else None
     focus.step = spot.step
-    _controls(focus, history.subgraphs(thread), subgraph, found.inner_run, ends, steps)
+    _controls(focus, subgraphs, subgraph, found.inner_run, ends, steps)
     if not steps:
         draw(note("info", _("This thread has no steps yet.")))
         return steps
@@ -81,8 +82,9 @@ def thread_view(source: Source, history: History, thread: str) -> list[Step]:
     first, last = focus.turns or (steps[0].turn, steps[-1].turn)
     within = [n for n, step in enumerate(steps) if first <= step.turn <= last] or [0]
     window = range(within[0], within[-1] + 1)
-    draw(picture(_TARGET, steps, timeline(steps), window, at, source.fact))
-    draw(step_browser(_TARGET, steps, replace(spot, step=at), [source.fact] * bool(source.fact)))
+    whole = kept("timeline", version, lambda: timeline(history.paced(steps)))
+    draw(picture(TIMELINE, steps, whole, window, at, source.fact))
+    draw(step_browser(TIMELINE, steps, replace(spot, step=at), [source.fact] * bool(source.fact)))
     return steps
 
 
@@ -91,23 +93,25 @@ def preview(history: History, thread: str) -> bool:
     step = history.newest_step(thread) if history.length(thread) >= _LONG_STEPS else None
     if step:
         waiting = note("info", _("This is the newest step. Reading the rest…"))
-        draw(waiting, step_panel(_TARGET, Spot(), step))
+        draw(waiting, step_panel(TIMELINE, Spot(), step))
     return step is not None
 
 
-def forget_threads() -> None:
-    _read_long.clear()
+def _version(source: Source, history: History, thread: str, subgraph: str) -> Hashable | None:
+    """What the steps depend on, or `None` if they are to be read anew each time."""
+    # A run in progress can add an interrupt or a subgraph's step under the same head.
+    may_change = source.follow or subgraph or history.length(thread) < _LONG_STEPS
+    if source.kind != "upload" and may_change:
+        return None
+    return source.identity, thread, subgraph, history.head(thread)
 
 
-def _read(source: Source, history: History, thread: str, subgraph: str) -> list[Step]:
-    if source.follow or subgraph or history.length(thread) < _LONG_STEPS:
+def _read(history: History, thread: str, subgraph: str) -> list[Step] | str:
+    """The steps, or why they are refused."""
+    try:
         return history.steps(thread, subgraph)
-    return _read_long(history, source.identity, thread, history.head(thread))
-
-
-@st.cache_resource(max_entries=3, ttl=300, show_spinner=False)
-def _read_long(_history: History, identity: str, thread: str, head: str | None) -> list[Step]:  # noqa: ARG001
-    return _history.steps(thread)
+    except TooLarge as problem:
+        return worded(problem)
 
 
 def _first_look(steps: Sequence[Step], trace: Trace | None, following: bool) -> int:
@@ -126,7 +130,7 @@ def _verdict(fact: str, trace: Trace, steps: Sequence[Step]) -> str:
         _("Answer"): trace.ignored,
     }
     jumps = (
-        link(_TARGET, Spot(step=positions[place.checkpoint]), "chip", text("", f"{name} →", "u"))
+        link(TIMELINE, Spot(step=positions[place.checkpoint]), "chip", text("", f"{name} →", "u"))
         for name, place in places.items()
         if place
     )
@@ -147,20 +151,30 @@ def _warnings(steps: Sequence[Step]) -> Iterator[str]:
         yield note(
             "error", _("Unreadable checkpoints are marked ✕, in turns: {turns}.", turns=listed)
         )
+    if any(step.follows_gap for step in steps):
+        yield note(
+            "info",
+            _("Some steps are not in the database: it was pruned, or stores only each turn's end."),
+        )
     for step in steps[-1:]:
         if step.next_nodes:
-            nodes = ", ".join(step.next_nodes)
+            nodes = ", ".join(step.next_nodes)[:400]
             yield note(
                 "warning", _("The thread is paused or unfinished before {nodes}.", nodes=nodes)
             )
-        for error in step.errors:
+        for error in step.errors[:5]:
             yield note("error", _("It stopped on an error: {error}", error=value_text(error)[:400]))
-        for asked in step.interrupts:
+        for asked in step.interrupts[:5]:
             yield note("warning", _("Pending interrupt: {value}", value=value_text(asked)[:400]))
 
 
+def _only_newest(count: int) -> str:
+    shown = _("the newest {n} of {count}", n=_MENU_ITEMS, count=number(count))
+    return f" ({shown})" if count > _MENU_ITEMS else ""
+
+
 def _controls(
-    focus: _Focus,
+    focus: Focus,
     subgraphs: list[str],
     subgraph: str,
     losing_run: str,
@@ -171,10 +185,11 @@ def _controls(
         if subgraphs:
             names = {"": _("Main graph")}
             for count, namespace in enumerate(subgraphs, 1):
-                path = " › ".join(part.partition(":")[0] for part in namespace.split("|"))
-                names[namespace] = f"{count}. {path}"
+                if count > len(subgraphs) - _MENU_ITEMS or namespace == subgraph:
+                    parts = namespace[:1_000].split("|")
+                    names[namespace] = f"{count}. {' › '.join(p.partition(':')[0] for p in parts)}"
             st.selectbox(
-                _("Subgraph run"),
+                _("Subgraph run") + _only_newest(len(subgraphs)),
                 format_func=names.__getitem__,
                 **bound_menu("subgraph", names, subgraph, partial(focus.choose, "subgraph")),
             )
@@ -184,10 +199,10 @@ def _controls(
         if len(ends) > 1:
             labels = {
                 end.checkpoint: f"{count}. {_('Turn {turn}', turn=end.turn)} · {step_name(end)}"
-                for count, end in enumerate(ends, 1)
+                for count, end in enumerate(ends[:_MENU_ITEMS], 1)
             }
             st.selectbox(
-                _("Fork, newest first"),
+                _("Fork, newest first") + _only_newest(len(ends)),
                 format_func=labels.__getitem__,
                 **bound_menu("tip", labels, steps[-1].checkpoint, partial(focus.choose, "tip")),
             )

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Mapping
+from functools import cache
 
 import streamlit as st
 
 from agent.analysis.trace import Trace, trace_thread
+from agent.history.keeper import TooLarge
 from agent.history.reader import History
 
 from .. import visitor
@@ -13,11 +15,12 @@ from ..explanations import standing
 from ..language import _, ngettext, number
 from ..markup import draw, link, tag, text
 from ..visitor import Spot, bound
-from .source import Source
+from .source import THREADS, Source
 
 SHOWN = 50
+_NAME_CHARS = 200
 TRACE_SECONDS = 1.0
-_ORDER = ("lost", "hidden", "warning", "summarized", "present", None, "never_seen")
+_ORDER = ("lost", "hidden", "warning", "summarized", "present", "unknown", None, "never_seen")
 
 
 def thread_list(source: Source, history: History) -> tuple[str | None, bool]:
@@ -31,11 +34,12 @@ def thread_list(source: Source, history: History) -> tuple[str | None, bool]:
     )
     heads = source.threads(history)
     traces = _trace_some(source, history, heads) if source.fact else {}
-    kinds = {thread: standing(trace)[0] for thread, trace in traces.items()}
+    kind_of = cache(lambda trace: standing(trace)[0])
+    kinds = {thread: kind_of(trace) for thread, trace in traces.items()}
     names = sorted(heads, key=lambda thread: _ORDER.index(kinds.get(thread)))
-    chosen = visitor.spot("threads").choice
+    chosen = visitor.spot(THREADS).choice
     if chosen not in heads:
-        chosen = names[0] if names else None
+        chosen = next((name for name in names if _handle(name) == chosen), next(iter(names), None))
     is_tracing = bool(source.fact) and len(traces) < len(heads)
 
     summary = ngettext("{n} thread", "{n} threads", len(heads))
@@ -54,11 +58,18 @@ def _trace_some(source: Source, history: History, heads: Mapping[str, str]) -> d
     traces = {}
     for thread, head in heads.items():
         if (thread, head) not in source.traces and time.monotonic() < deadline:
-            source.traces[thread, head] = trace_thread(history, thread, source.fact)
-            history.serde.forget()
+            try:
+                source.traces[thread, head] = trace_thread(history, thread, source.fact)
+            except TooLarge:
+                source.traces[thread, head] = Trace(status="unknown", has_gaps=True)
         if (thread, head) in source.traces:
             traces[thread] = source.traces[thread, head]
     return traces
+
+
+def _handle(thread: str) -> str:
+    """What a click sends back. A stranger's thread id can be of any length."""
+    return thread if len(thread) <= _NAME_CHARS else str(hash(thread))
 
 
 def _entry(thread: str, trace: Trace | None, is_chosen: bool) -> str:
@@ -67,10 +78,10 @@ def _entry(thread: str, trace: Trace | None, is_chosen: bool) -> str:
         kind, label = standing(trace)
         status = text(f"fact {kind}", label)
     return link(
-        "threads",
-        Spot(choice=thread),
+        THREADS,
+        Spot(choice=_handle(thread)),
         "entry",
-        text("", thread[:200], "b"),
+        text("", thread[:_NAME_CHARS], "b"),
         status,
         aria_pressed=str(is_chosen).lower(),
     )

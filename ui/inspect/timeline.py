@@ -29,7 +29,7 @@ def picture(
         for life in whole.lives
         if life.arrived < window.stop and (life.left is None or life.left >= window.start)
     ]
-    holds = {id(life) for life in lives if fact and mentions(life.message.full_text, fact)}
+    holds = {id(life) for life in lives if fact and _ever_held(life, fact)}
     idle = {id(life) for life in lives if _is_idle(life, window)} - holds
     lives = [life for life in lives if id(life) not in idle or len(idle) < 4]
     is_labelled = len(lives) <= LABELLED_ROWS
@@ -52,7 +52,7 @@ def picture(
             "scroller",
             tag(
                 "div",
-                "plot",
+                "lanes",
                 _row(text("dim", peak), "", "tokens"),
                 rows,
                 tag("div", "columns", _columns(target, steps, whole, window, shown)),
@@ -60,6 +60,10 @@ def picture(
         ),
         _legend(is_labelled, any(step.interrupts for step in steps)),
     )
+
+
+def _ever_held(life: Life, fact: str) -> bool:
+    return any(mentions(message.full_text, fact) for message in (life.message, *life.earlier))
 
 
 def _is_idle(life: Life, window: range) -> bool:
@@ -78,14 +82,20 @@ def _labelled(life: Life, window: range, holds: bool) -> str:
 
 
 def _dense(lives: Sequence[Life], window: range, holds: set[int]) -> str:
-    every = ceil(len(lives) / MAX_ROWS)
+    holders = [at for at, life in enumerate(lives) if id(life) in holds]
+    changed = [at for at, life in enumerate(lives) if life.message.summary or life.edited]
     marks = []
-    for at, life in enumerate(lives):
-        if at % every == 0 or id(life) in holds or life.message.summary or life.edited:
-            drawn = _life(life, window, id(life) in holds, signs=False)
-            marks.append(tag("div", "thin", drawn, style=f"top:{100 * at / len(lives):.1f}%"))
+    for at in sorted(
+        {at for kind in (range(len(lives)), holders, changed) for at in _thinned(kind, MAX_ROWS)}
+    ):
+        drawn = _life(lives[at], window, id(lives[at]) in holds, signs=False)
+        marks.append(tag("div", "thin", drawn, style=f"top:{100 * at / len(lives):.1f}%"))
     label = ngettext("{n} message, oldest on top", "{n} messages, oldest on top", len(lives))
     return _row(text("dim", label), "".join(marks), "dense")
+
+
+def _thinned(places: Sequence[int], most: int) -> Sequence[int]:
+    return places[:: ceil(len(places) / most) or 1]
 
 
 def _life(life: Life, window: range, holds: bool, *, signs: bool) -> str:
@@ -97,7 +107,8 @@ def _life(life: Life, window: range, holds: bool, *, signs: bool) -> str:
     end = window.stop if left is None else left + 0.5
     kind = "holds" if holds else "summary" if life.message.summary else ""
     width = f"{100 * (end - start) / len(window):.2f}%"
-    events = [(life.arrived, "added", "+")] * signs + [(at, "edited", "~") for at in life.edited]
+    edits = _thinned([at for at in life.edited if at in window], MAX_COLUMNS if signs else 10)
+    events = [(life.arrived, "added", "+")] * signs + [(at, "edited", "~") for at in edits]
     if left is not None:
         events.append((left, "summarized", "Σ") if life.summarized else (left, "removed", "−"))
     return tag("i", f"life {kind}", style=f"left:{place(start)};width:{width}") + "".join(
@@ -119,7 +130,7 @@ def _columns(
             merged, key=lambda n: (steps[n].unreadable, len(steps[n].before) - len(steps[n].after))
         )
         step = steps[at]
-        title = f"{_('Turn {turn}', turn=step.turn)} · {step_name(step)}"
+        title = f"{_('Turn {turn}', turn=step.turn)} · {step_name(step)[:200]}"
         title += f" · {token_count(whole.tokens[at])}"
         sign = "✕" if step.unreadable else "‖" if step.interrupts else ""
         yield link(

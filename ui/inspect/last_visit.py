@@ -1,0 +1,56 @@
+"""Inspect's choices across a reload, which begins a new session."""
+
+import copy
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .. import visitor
+from ..visitor import Spot
+from .reading import Reading
+from .source import SPOTS, Source
+from .upload import Uploaded
+
+_MOST_VISITORS = 1_000
+
+
+@dataclass(frozen=True)
+class _Visit:
+    source: Source
+    spots: dict[str, Spot]
+    names: Sequence[str]
+    upload: weakref.ref[Uploaded] | None
+    """It lasts as long as the old session, which Streamlit keeps for a while after a reload."""
+
+
+_visits: dict[str | None, _Visit] = {}
+_lock = threading.Lock()
+
+
+def resumed_source() -> Source:
+    """This session's source. A new session takes up where the visitor's last one was."""
+    session = visitor.session()
+    if Source not in session.pages and (last := _visits.get(session.visitor)):
+        upload = (last.upload() or Uploaded(last.names)) if last.upload else None
+        session.pages[Source] = replace(_choices(last.source), upload=upload)
+        session.spots |= last.spots
+    return visitor.page_state(Source)
+
+
+def remember(source: Source) -> None:
+    session, upload = visitor.session(), source.upload
+    spots = {name: session.spots[name] for name in SPOTS if name in session.spots}
+    visit = _Visit(
+        _choices(source), spots, upload.names if upload else (), upload and weakref.ref(upload)
+    )
+    with _lock:
+        _visits.pop(session.visitor, None)
+        _visits[session.visitor] = visit
+        if len(_visits) > _MOST_VISITORS:
+            del _visits[next(iter(_visits))]
+
+
+def _choices(source: Source) -> Source:
+    focus = copy.copy(source.focus)
+    return replace(source, upload=None, focus=focus, traces={}, reading=Reading())
