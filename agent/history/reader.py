@@ -118,6 +118,7 @@ class History:
 
     def _parents(self, thread: str, namespace: str) -> dict[str, str | None]:
         """Where a link is lost, the checkpoint before stands in: the thread stays whole."""
+        ids: list[str] = []
         try:
             parents = self.index.parents(self._prefix + thread, namespace)
         except sqlite3.DatabaseError as error:
@@ -126,10 +127,10 @@ class History:
             rows = ((checkpoint, self._fetch(thread, namespace, checkpoint)) for checkpoint in ids)
             parents = {checkpoint: row.parent for checkpoint, row in rows if row.checkpoint}
         ids = sorted(
-            {*parents, *(parent for parent in parents.values() if isinstance(parent, str))}
+            {*ids, *parents, *(parent for parent in parents.values() if isinstance(parent, str))}
         )
         # What was pruned from the start is no gap.
-        ids = ids[ids.index(min(parents)) :] if parents else []
+        ids = ids[ids.index(min(parents)) :] if parents else ids
         return {
             child: parents.get(child, before) for before, child in pairwise([None, *ids]) if child
         }

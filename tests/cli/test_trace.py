@@ -45,7 +45,8 @@ def test_a_terminal_is_told_that_a_file_without_its_wal_may_be_behind(
     path, words, capsys, monkeypatch
 ):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    main([words[0], str(path), *words[1:]], standalone_mode=False)
+    with pytest.raises(SystemExit, match="0"):
+        main([words[0], str(path), *words[1:]])
     assert "may be behind" in capsys.readouterr().err
 
 

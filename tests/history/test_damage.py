@@ -204,3 +204,12 @@ def test_an_unreadable_subgraph_may_have_held_it(tmp_path):
     assert statuses(path, "zebra") == ["never_seen"]
     alter(path, "UPDATE checkpoints SET type = 'pickle' WHERE checkpoint_ns <> ''")
     assert statuses(path, "zebra", "one") == ["unknown", "present"]
+
+
+def test_a_damaged_page_with_the_newest_checkpoints_leaves_the_answer_unknown(file):
+    content = bytearray(file.read_bytes())
+    stored = alter(file, "SELECT checkpoint FROM checkpoints ORDER BY checkpoint_id")[-1][0]
+    page = content.rindex(stored) // 4096 * 4096
+    content[page : page + 4096] = bytes(4096)
+    file.write_bytes(content)
+    assert statuses(file, "1042", "two") == ["unknown", "unknown"]
