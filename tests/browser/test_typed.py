@@ -28,7 +28,7 @@ AROUND_A_CLICK = """async (field, [delay, isClickFirst]) => {
 
 
 def click_outside(page):
-    page.mouse.click(640, 20)
+    page.mouse.click(640, 20, delay=120)  # As long as a finger holds the button.
     expect(page.get_by_test_id("stPopoverBody")).to_have_count(0)
 
 
