@@ -9,7 +9,7 @@ from .fields import Fields, JsonObject
 from .json_messages import leave_out
 
 
-def exported_messages(fields: Fields, assembly: Assembly) -> list[JsonObject] | None:
+def exported_messages(fields: Fields, assembly: Assembly) -> list[Any] | None:
     """The messages that the chat showed last, or `None` if the record is no such export."""
     if fields.has("currentnode", "title") and (mapping := fields.take("mapping", of=dict)):
         assembly.formats["ChatGPT export"] = None

@@ -180,7 +180,7 @@ class MessageReader:
         if not isinstance(arguments, dict):
             cause = Problem("Tool arguments that are not a JSON object were put under “input”.")
             self._assembly.notes.add(line, cause)
-            arguments = {"input": call.arguments}
+            arguments = {"input": call.arguments if arguments is None else arguments}
         return replace(call, arguments=compact_json(arguments))
 
 
@@ -195,7 +195,8 @@ def _either_case(value: Any) -> dict[str, Any]:
     if not value.keys().isdisjoint(("Type", "Text", "Name", "Function")):
         value = {key[:1].lower() + key[1:]: inner for key, inner in value.items()}
     nested = {key: _either_case(value[key]) for key in ("function", "custom") if key in value}
-    return ({"input": value["parameters"]} if "parameters" in value else {}) | value | nested
+    aliases = {"input": value["parameters"]} if "parameters" in value else {}
+    return {**aliases, **value, **nested}
 
 
 def _is_result_block(part: Any) -> bool:

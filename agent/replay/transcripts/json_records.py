@@ -92,12 +92,13 @@ def _record(source: JsonObject, assembly: Assembly, name: str) -> bool:
     while not _list_key(layers[-1]) and (inner := layers[-1].take_object(*_WRAPPER_KEYS)):
         layers.append(inner)
     outer, fields, line = layers[0], layers[-1], layers[-1].line
-    if (exported := exported_messages(fields, assembly)) is not None:
-        key, items, name = "messages", exported, outer.take_label("title", "name")
-    else:
-        key = _list_key(fields)
+    items = exported_messages(fields, assembly)
+    key = _list_key(fields) if items is None else "messages"
+    if items is None:
         items = fields.take(key) or [] if key else []
         name = outer.take_label(*CONVERSATION_KEYS, *_NAME_KEYS) or name
+    else:
+        name = outer.take_label("title", "name")
     question = fields.take_label("input") if key is None else ""
     replies = [reply for layer in layers for reply in _replies(layer, assembly)]
 
