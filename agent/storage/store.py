@@ -1,11 +1,12 @@
 """What a workspace needs of a lasting database."""
 
 from contextlib import AbstractContextManager
-from typing import Protocol
-
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from typing import TYPE_CHECKING, Protocol
 
 from ..history.sql import Sql
+
+if TYPE_CHECKING:  # Reading a file must not wait for LangGraph's import.
+    from langgraph.checkpoint.base import BaseCheckpointSaver
 
 SCOPE_END = "\x1f"
 """Ends the scope at the start of a stored thread id. No thread id can contain it."""
@@ -14,7 +15,7 @@ SCOPE_END = "\x1f"
 class Store(Protocol):
     """Thread ids here are stored ids, which start with their scope."""
 
-    saver: BaseCheckpointSaver[str]
+    saver: "BaseCheckpointSaver[str]"
     sql: Sql
 
     def reopen(self) -> None: ...
