@@ -1,4 +1,7 @@
-"""A full room: real browsers at once, all on the same thread ids. Then visitors come and go."""
+"""A full room: real browsers at once, on the same thread ids and then on every page.
+
+After that, visitors come and go.
+"""
 
 import argparse
 import asyncio
@@ -15,6 +18,7 @@ from tests.browser.harness import chromium_options
 from .pages import address, app_server, bare_server, column, megabytes, report, take_turn
 
 USERS = 3
+PAGES = {"Inspect": ".timeline", "Compare": ".scores", "Lessons": ".lesson", "State": ".cards"}
 
 
 def line(visitor, user, turn):
@@ -41,6 +45,13 @@ async def play(page, visitor, turns):
     assert set(re.findall(r"v(\d+)u", await page.inner_text("body"))) == {str(visitor)}
 
 
+async def tour(page):
+    for name, content in PAGES.items():
+        await page.get_by_test_id("stTopNavLink").filter(has_text=name).first.click()
+        await page.wait_for_selector(content)
+        assert not await page.locator('[role="alert"], [data-testid="stException"]').count()
+
+
 async def fill_room(browser, server, visitors, turns, *, bare):
     """The server's CPU milliseconds a turn."""
     url = address(server, USERS, bare=bare)
@@ -48,6 +59,8 @@ async def fill_room(browser, server, visitors, turns, *, bare):
     before = cpu_seconds(server)
     await asyncio.gather(*(play(page, visitor, turns) for visitor, page in enumerate(pages)))
     spent = cpu_seconds(server) - before
+    if not bare:
+        await asyncio.gather(*map(tour, pages))
     await asyncio.gather(*(page.close() for page in pages))
     return 1000 * spent / (visitors * USERS * turns)
 

@@ -20,7 +20,6 @@ PAGES = ("threads", "inspect", "compare")
 CASES = {
     f"{page}-{name}": case
     for page in PAGES
-    if Path(__file__).with_name(f"{page}.py").exists()
     for name, case in import_module(f".{page}", __package__).CASES.items()
 }
 MOST_MEGABYTES = {1: 500, 3: 690}
