@@ -14,6 +14,7 @@ from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
 from ..problems import Problem
 from ..run.activity import give_way
+from ..run.release import releasing_memory
 from .compare import compare
 from .pausing import Cancelled, Pause
 from .scores import Loss, Score
@@ -65,17 +66,22 @@ class Replay:
 
     def run(self) -> None:
         try:
+            with releasing_memory():
+                self._try_work()
+        finally:
+            with _starting:
+                _started.discard(self)
+            self.finished.set()
+
+    def _try_work(self) -> None:
+        try:
             self._work()
         except Cancelled:
             pass
         except Exception as error:
             # A copy, since a raised exception holds its frames and they hold the input.
             self.problem = Problem.from_data(explain(error, self.choice).to_data())
-        finally:
-            self._let_go()
-            with _starting:
-                _started.discard(self)
-            self.finished.set()
+        self._let_go()
 
     def _work(self) -> None:
         raise NotImplementedError
@@ -112,7 +118,8 @@ class Comparison(Replay):
     def _work(self) -> None:
         assert self.summarizer
         if self.conversations is None:
-            self.conversations = Shelf(self._read(), self._pause)
+            with releasing_memory():
+                self.conversations = Shelf(self._read(), self._pause)
         scores = compare(
             self.conversations,
             self.policies,

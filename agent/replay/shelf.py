@@ -7,9 +7,10 @@ import threading
 import weakref
 from array import array
 from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 from typing import Any
 
-from ..values import Message
+from ..values import Message, Thinking, ToolCall
 from .pausing import Pause, go_on
 from .transcripts.conversation import Conversation
 
@@ -30,7 +31,7 @@ class Shelf(Sequence[Conversation]):
             pickle.dump((conversation.name, len(messages)), self._file)
             for at in range(0, len(messages), _BATCH):
                 pause()
-                pickle.dump(messages[at : at + _BATCH], self._file)
+                pickle.dump(list(map(_row, messages[at : at + _BATCH])), self._file)
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -40,7 +41,7 @@ class Shelf(Sequence[Conversation]):
         with self._lock:
             name, length = self._heading(position)
             while len(messages) < length:
-                messages += pickle.load(self._file)
+                messages += map(_message, pickle.load(self._file))
         return Conversation(name, tuple(messages))
 
     def name(self, position: int) -> str:
@@ -51,3 +52,18 @@ class Shelf(Sequence[Conversation]):
         self._file.seek(self._starts[position])
         heading: tuple[str, int] = pickle.load(self._file)
         return heading
+
+
+def _row(message: Message) -> tuple[Any, ...]:
+    """What a replay uses. Plain tuples load faster than objects, and leave nothing in memory."""
+    calls = [(call.id, call.name, call.arguments) for call in message.tool_calls]
+    rest = (message.tool_call_id, message.name, message.summary)
+    thinking = message.thinking and astuple(message.thinking)
+    return message.id, message.role, message.text, calls, rest, thinking
+
+
+def _message(row: tuple[Any, ...]) -> Message:
+    id_, role, text, calls, (call_id, name, summary), thinking = row
+    made = tuple(ToolCall(*call) for call in calls)
+    thinking = thinking and Thinking(*thinking)
+    return Message(id_, role, text, made, call_id, name, summary, thinking=thinking)

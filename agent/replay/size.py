@@ -2,9 +2,10 @@
 
 from ..problems import Problem
 from .needed import texts
+from .transcripts.assembly import PUBLIC_MESSAGE_MB
 from .transcripts.conversation import Conversation
 
-MAX_MESSAGE_CHARS = 1_000_000
+MAX_MESSAGE_CHARS = PUBLIC_MESSAGE_MB * 1_000_000
 MAX_PARALLEL_CALLS = 500
 MAX_ARGUMENT_VALUES = 300_000
 

@@ -48,12 +48,13 @@ def tool_calls(count, result_chars):
 
 def plain_text(folder):
     """One conversation, with nearly as many messages as a file may have."""
-    turns = (f"User: {n}. {SENTENCE * 2}\nAssistant: {n}. {SENTENCE}\n" for n in range(99_000))
+    turns = (f"User: {n}. {SENTENCE * 4}\nAssistant: {SENTENCE * 3}\n" for n in range(49_900))
     return written(folder, "plain.txt", turns)
 
 
 def tiny_conversations(folder):
-    chats = ([said("user", f"{n}. {SENTENCE}"), said("assistant", SENTENCE)] for n in range(99_000))
+    reply = said("assistant", SENTENCE * 5)
+    chats = ([said("user", f"{n}. {SENTENCE}"), reply] for n in range(49_900))
     return written(folder, "tiny.jsonl", (json.dumps({"messages": c}) + "\n" for c in chats))
 
 

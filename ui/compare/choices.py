@@ -19,7 +19,7 @@ from agent.replay.export import summarizes
 from agent.replay.sample import SAMPLE_POLICIES, SAMPLE_WATCH
 
 from .. import visitor
-from ..inspect.source import Source
+from ..inspect.last_visit import resumed_source
 from ..stage import HOME
 from ..visitor import Spot
 from .inputs import KeptFile, inspect_reader, read_sample, read_text
@@ -133,7 +133,7 @@ class Choices:
             case "paste":
                 return partial(read_text, self.pasted)
             case "inspect":
-                return inspect_reader(visitor.page_state(Source))
+                return inspect_reader(resumed_source())
         if not self.file:
             raise Problem("Choose a file first.")
         return self.file.read
@@ -145,7 +145,7 @@ class Choices:
             case "paste":
                 return self.source, hash(self.pasted)
             case "inspect":
-                inspected = visitor.page_state(Source)
+                inspected = resumed_source()
                 return self.source, inspected.identity, inspected.search
         return (self.source,)
 

@@ -6,12 +6,14 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 
 from streamlit.runtime.memory_uploaded_file_manager import MemoryUploadedFileManager
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from agent import settings
 from agent.analysis.timeline import ever_said
 from agent.history.reader import History, branch
 from agent.problems import Problem
@@ -20,7 +22,6 @@ from agent.replay.pausing import Pause
 from agent.replay.sample import sample_conversations
 from agent.replay.transcripts.conversation import Conversation
 from agent.replay.transcripts.read import read_transcript
-from agent.storage.foreign import open_database
 
 from ..inspect.source import Source
 
@@ -59,7 +60,7 @@ def read_sample(_: Pause) -> Read:
 
 
 def read_text(content: bytes | str, pause: Pause) -> Read:
-    transcript = read_transcript(content, pause=pause)
+    transcript = read_transcript(content, pause=pause, public=not settings.is_local())
     return transcript.conversations, transcript.notes
 
 
@@ -78,7 +79,8 @@ def inspect_reader(source: Source) -> Reader:
             count=len(threads),
         )
         notes.append(cut)
-    opened = nullcontext(history) if source.memory else open_database(source.address)
+    # Only the session can find a workspace, and only the thread that reads a file may open it.
+    opened = nullcontext(history) if source.memory else replace(source).open()
     read = partial(_said_in, opened, threads[:MAX_THREADS], notes)
     return lambda pause: (read(pause), notes)
 
@@ -91,10 +93,11 @@ def _said_in(
 ) -> Iterator[Conversation]:
     found, damaged = 0, []
     with opened as history:
+        history.keeper.pause = pause
         for thread in threads:
             pause()
             steps = branch(history.steps(thread))
-            damaged += [thread] * any(step.unreadable for step in steps)
+            damaged += [thread] * any(step.uncertain for step in steps)
             if said := ever_said(steps):
                 found += 1
                 yield Conversation(thread, tuple(said))
