@@ -18,6 +18,7 @@ class Limits:
     """What public mode allows. `message_chars` is set by `THREADGLASS_MAX_MESSAGE_CHARS`."""
 
     message_chars: int = 40_000
+    context_tokens: int = 128_000
     turns: int = 2_000
     threads: int = 50
     disk_mb: int = 100

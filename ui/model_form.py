@@ -8,8 +8,10 @@ import streamlit as st
 
 from agent import settings
 from agent.models.providers import OFFLINE, SUGGESTED, installed_providers
+from agent.problems import Problem
 from agent.run.chosen_model import save_model
 from agent.scenarios.bench import Bench, editing
+from agent.scenarios.files import MAX_CONTEXT_WINDOW
 
 from . import visitor
 from .guard import guarded
@@ -86,5 +88,7 @@ def _set(name: str, value: str | None) -> None:
 
 
 def _set_window(stage: Stage, tokens: int) -> None:
+    if not 1 <= tokens <= (limit := min(settings.limits().context_tokens, MAX_CONTEXT_WINDOW)):
+        raise Problem("The context window must be from 1 to {limit} tokens.", limit=limit)
     with editing(stage.workspace) as bench:
         bench.context_window = tokens

@@ -5,7 +5,7 @@ it or a crash leaves it unsent, to be retried or discarded, and never loses it.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -99,8 +99,10 @@ def _queue(workspace: Workspace, jobs: Sequence[Job]) -> None:
 
 def _run(workspace: Workspace, job: Job) -> None:
     thread, saver = job.request.thread, workspace.store.saver
+    takes_turns = job.request.model.is_offline and not settings.is_local()
     try:
-        turn = run_turn(workspace, job.request, job)
+        with workspace.computing if takes_turns else nullcontext():
+            turn = run_turn(workspace, job.request, job)
     except BaseException as error:  # Even `sys.exit` must not leave the thread busy.
         # Once the turn is on record, a retry must finish it rather than say it again. But the
         # backup that replaces a damaged file has no record of it.

@@ -50,6 +50,8 @@ class Workspace:
         self.queue = TurnQueue()
         self.unstored: dict[tuple[MemoryKind, str], dict[str, Unsent]] = {}
         """Unsent messages that the database could not take, by memory, thread and id."""
+        self.computing = threading.Lock()
+        """Held by an offline turn on a public server, so that six columns take one share of it."""
         self.editing = threading.RLock()
         self.playing: threading.Event | None = None
         """Set it to stop the scenario that is playing."""

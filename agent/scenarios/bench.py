@@ -15,7 +15,17 @@ from ..problems import Problem
 from ..run.request import MemoryKind, Request
 from ..run.workspace import Workspace
 from ..storage.faults import Damage
-from .files import MAX_USERS, Change, Language, Scenario, Strict, User, built_in, field_problem
+from .files import (
+    MAX_CONTEXT_WINDOW,
+    MAX_USERS,
+    Change,
+    Language,
+    Scenario,
+    Strict,
+    User,
+    built_in,
+    field_problem,
+)
 
 LOADED_FILE = "loaded-file"
 """The document that keeps the last scenario file, so that the menu can open it again."""
@@ -32,7 +42,7 @@ class Bench(Strict):
     """The built-in scenario's name."""
     language: Language = "en"
     title: str = ""
-    context_window: int = Field(default=128_000, ge=1, le=10_000_000)
+    context_window: int = Field(default=128_000, ge=1, le=MAX_CONTEXT_WINDOW)
     restart_after: int | None = None
     seats: list[Seat]
     position: int = 0
@@ -95,12 +105,13 @@ class Bench(Strict):
         raise Problem("That user no longer has a column.")
 
     def request(self, seat: Seat, text: str | None, model: ModelChoice) -> Request:
+        window = min(self.context_window, settings.limits().context_tokens)
         return Request(
             thread=seat.thread,
             text=text,
             policy=parse_policy(seat.policy, allow_files=settings.is_local()),
             memory=seat.memory,
-            model=replace(model, context_window=self.context_window),
+            model=replace(model, context_window=window),
             mistake=seat.mistake,
             speaker=seat.name,
         )

@@ -19,6 +19,7 @@ Language = Literal["en", "ru"]
 MAX_USERS = 6
 MAX_FACTS = 8
 MAX_NAME_CHARS = 40
+MAX_CONTEXT_WINDOW = 10_000_000
 MAX_BYTES = 2_000_000
 LIBRARY = Path(__file__).with_name("library")
 
@@ -58,7 +59,7 @@ class User(Strict):
 class Scenario(Strict):
     format: Literal[1] = 1
     title: str = Field(default="", max_length=100)
-    context_window: int = Field(default=128_000, ge=1, le=10_000_000)
+    context_window: int = Field(default=128_000, ge=1, le=MAX_CONTEXT_WINDOW)
     restart_after: int | None = Field(default=None, ge=1)
     users: list[User] = Field(min_length=1, max_length=MAX_USERS)
 
@@ -72,7 +73,7 @@ class Scenario(Strict):
 def built_in(name: str, language: Language) -> Scenario:
     if name not in built_in_names():
         raise Problem("There is no scenario “{name}”.", name=name)
-    return read_scenario((LIBRARY / f"{name}.toml").read_bytes(), language)
+    return _parse((LIBRARY / f"{name}.toml").read_text(encoding="utf-8"), language)
 
 
 def built_in_names() -> list[str]:
@@ -82,13 +83,17 @@ def built_in_names() -> list[str]:
 def read_scenario(content: bytes, language: Language = "en") -> Scenario:
     if len(content) > MAX_BYTES:
         raise Problem("A scenario file can have at most {limit} bytes.", limit=MAX_BYTES)
+    return _parse(decode_text(content), language)
+
+
+def _parse(content: str, language: Language) -> Scenario:
     try:
-        data = _in_language(tomllib.loads(decode_text(content)), language)
+        data = _in_language(tomllib.loads(content), language)
     except tomllib.TOMLDecodeError as error:
         line = re.search(r"at line (\d+)", str(error))
         raise Problem(
             "Line {line} is not valid TOML: {cause}.",
-            line=line[1] if line else content.rstrip().count(b"\n") + 1,
+            line=line[1] if line else content.rstrip().count("\n") + 1,
             cause=str(error).partition(" (at ")[0],
         ) from None
     except ValueError:  # Python's own limit on the digits of an integer.

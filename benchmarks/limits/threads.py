@@ -23,19 +23,24 @@ def _scenario(users):
     def make(folder):
         numbered = [{"name": f"U{n}", "thread": f"u-{n}"} | user for n, user in enumerate(users())]
         file = folder / "scenario.toml"
-        file.write_text(tomli_w.dumps({"context_window": 10_000_000, "users": numbered}))
+        file.write_text(tomli_w.dumps({"users": numbered}))
         return file
 
     return make
 
 
 def _long_messages():
-    return [{"lines": [_text(n, Limits().message_chars) for n in range(45)]}]
+    return [{"lines": [_text(n, Limits().message_chars) for n in range(28)]}]
+
+
+def _tiny_sentences():
+    lines = ["".join(f"x{n}. " for n in range(start, start + 5_000)) for start in range(6)]
+    return [{"lines": [line + str(user) for line in lines]} for user in range(MAX_USERS)]
 
 
 def _long_turn():
     orders = ", ".join(str(1_000 + n) for n in range(60))
-    lines = [_text(n, Limits().message_chars) for n in range(8)]
+    lines = [_text(n, Limits().message_chars) for n in range(5)]
     return [{"policy": _LONGEST_CHAIN, "lines": [*lines, f"Check orders {orders} one by one."]}]
 
 
@@ -61,6 +66,7 @@ async def _play_and_inspect(page, file):
 
 CASES = {
     "long-messages": Case(_scenario(_long_messages), _play_and_inspect),
+    "tiny-sentences": Case(_scenario(_tiny_sentences), _play_and_inspect),
     "long-turn": Case(_scenario(_long_turn), _play_and_inspect),
     "six-columns": Case(_scenario(_six_columns), _play_and_inspect),
 }

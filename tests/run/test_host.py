@@ -8,6 +8,8 @@ from agent.models.providers import ModelChoice
 from agent.problems import Problem
 from agent.run import host
 from agent.run.sending import send
+from agent.run.turns import run_turn
+from agent.scenarios.bench import Bench, Seat
 from agent.storage import register
 from agent.tokens import count_tokens
 from tests.history.graphs import write_file
@@ -128,6 +130,13 @@ def test_the_limits_on_size(any_host, limit, name, memory):
     assert say(new_guest().home, NAME, memory=memory).status == "answered"
     home.erase(memory, THREAD)
     assert say(home, NAME, memory=memory).status == "answered"
+
+
+def test_the_limit_on_the_offline_models_window(sqlite_host, limit):
+    limit("context_tokens", 30)
+    bench = Bench(seats=[Seat(name="Anna", thread=THREAD)], context_window=1_000)
+    turn = run_turn(new_guest().home, bench.request(bench.seats[0], "word " * 50, ModelChoice()))
+    assert "is 30 tokens" in str(Problem.from_data(turn.problem))
 
 
 def test_the_limit_on_running_turns(sqlite_host, limit, provider, host_key):

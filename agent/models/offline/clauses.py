@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import pairwise
 
 from . import lexicon
 from .lexicon import plain, term_of, words_of
-from .meaning import Clause, Speaker, analyse
+from .meaning import Clause, Speaker, analyse, remembered
 from .names import find_name
 
 _SENTENCE_END = re.compile(r"(?<=[.!?…]) ")
@@ -40,11 +39,8 @@ _SUBJECTS = (
 _OPENERS = lexicon.ASKING | lexicon.REQUESTS
 
 
+@remembered
 def clauses_of(text: str, speaker: Speaker = "user") -> tuple[Clause, ...]:
-    return (_short_text if len(text) < 2_000 else _long_text)(text, speaker)
-
-
-def _read(text: str, speaker: Speaker) -> tuple[Clause, ...]:
     clauses: list[Clause] = []
     greeted = corrects = False
     for sentence in _sentences(text):
@@ -65,11 +61,6 @@ def _read(text: str, speaker: Speaker) -> tuple[Clause, ...]:
             clauses.append(analyse(piece, speaker, asks=asks, corrects=corrects))
             corrects = False
     return tuple(clauses)
-
-
-# Two caches, so that a few pastes cannot take much memory.
-_short_text = lru_cache(maxsize=4_096)(_read)
-_long_text = lru_cache(maxsize=16)(_read)
 
 
 def _sentences(text: str) -> Iterator[str]:

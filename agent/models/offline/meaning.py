@@ -1,14 +1,21 @@
 """What one clause is about, and whom."""
 
 import re
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeVar, cast
+
+from cachetools import LRUCache, cached
 
 from . import lexicon
 from .lexicon import plain, term_of, words_of
 
 Speaker = Literal["user", "assistant", "system", "tool"]
+Reader = TypeVar("Reader", bound=Callable[..., "tuple[Clause, ...]"])
 ASSISTANT = "the assistant"
+_NONE: frozenset[str] = frozenset()
+"""Shared, since an empty set takes 216 bytes and most clauses have two."""
 
 # Turns of phrase that name a concept in none of their words.
 _IDIOMS = {
@@ -51,6 +58,14 @@ class Clause:
     user_name: str | None = None
     antecedent: "Clause | None" = None
     """The statement that its "she" or "it" points to."""
+
+
+def remembered(read: Reader) -> Reader:
+    """Every turn reads the whole history again. The cache is bounded in bytes, roughly."""
+    cache: LRUCache[Any, tuple[Clause, ...]] = LRUCache(
+        20_000_000, lambda clauses: 5_000 + sum(600 + 25 * len(c.text) for c in clauses)
+    )
+    return cast(Reader, cached(cache, lock=threading.Lock())(read))
 
 
 def analyse(
@@ -98,8 +113,8 @@ def analyse(
         speaker,
         frozenset(terms),
         words,
-        frozenset(owners),
-        frozenset(names),
+        frozenset(owners) or _NONE,
+        frozenset(names) or _NONE,
         personal,
         asks,
         corrects,

@@ -4,20 +4,15 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
 
 from .clauses import clauses_of
-from .meaning import Clause, analyse
+from .meaning import Clause, analyse, remembered
 
 _CELL = r'"(?:[^"\\]|\\.)*"|[^\s"();]+'
 _PAIR = re.compile(rf"(?<![\w.])([\w.]+)=({_CELL})")
 _TABLE = re.compile(r"(?:\S+\(\)| ).* \[([^\[\]]*)\]:")
 _TOOL_LINE = re.compile(r" *(?:[\w.-]+\(.*?\):|(?:[\w.]+: )?[\w.]+=)")
 _USER_LABEL = re.compile(r"^user: (?=\S+ \S)", re.IGNORECASE)
-
-
-def read_result(text: str) -> tuple[Clause, ...]:
-    return _read_short(text) if len(text) < 4_000 else _read(text)
 
 
 def read_note(lines: Iterable[str]) -> Iterator[Clause | str]:
@@ -49,14 +44,12 @@ def fields_of(clause: Clause) -> dict[str, str]:
     return _pairs(clause.text) if clause.speaker == "tool" else {}
 
 
-def _read(text: str) -> tuple[Clause, ...]:
+@remembered
+def read_result(text: str) -> tuple[Clause, ...]:
     try:
         return tuple(map(_record, _flat_objects(json.loads(text))))
     except (ValueError, RecursionError):
         return clauses_of(text, "tool")
-
-
-_read_short = lru_cache(maxsize=512)(_read)
 
 
 def _flat_objects(data: object) -> Iterator[dict[str, str]]:
