@@ -5,7 +5,8 @@ const CONTROLS = "button, summary, a[href], input";
 const RESULTS = ".exchange, .cards .changed";
 // Where Streamlit writes English of its own.
 const BUILT_IN = `[data-testid="stFileUploaderDropzone"], [data-testid="InputInstructions"],
-  [data-testid="stTooltipErrorContent"], [role="listbox"]`;
+  [data-testid="stTooltipContent"], [data-testid="stTooltipErrorContent"],
+  [data-testid="stMainMenuPopover"], [role="listbox"]`;
 
 export default function ({ data, setStateValue, setTriggerValue }) {
   let stored = "";

@@ -18,5 +18,12 @@ def built_in_texts() -> dict[str, str]:
         "Press {value}+Enter to apply": _("Press {value}+Enter to apply"),
         "No results": _("No results"),
         "Select all": _("Select all"),
+        "Copy to clipboard": _("Copy to clipboard"),
+        "Copied": _("Copied"),
+        "System": _("System theme"),
+        "Light": _("Light"),
+        "Dark": _("Dark"),
+        "Print": _("Print"),
+        "Record screen": _("Record screen"),
         "Add: {value}": _("Add: {value}"),
     }

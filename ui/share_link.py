@@ -18,7 +18,8 @@ from .visitor import Spot
 
 
 def share_link(stage: Stage, bench: Bench) -> tuple[str, list[str]]:
-    spots, omissions = {}, []
+    spots: dict[str, links.Spot] = {}
+    omissions: list[str] = []
     for seat in bench.seats:
         thread = progress(stage.workspace, bench, seat)
         spots[seat.key] = _spot(stage, seat, thread)

@@ -143,15 +143,15 @@ def test_every_lesson_ends_with_its_conclusion_in_view(visit, public, language):
 @pytest.mark.parametrize("language", ["en", "ru"])
 def test_every_step_of_the_ticket_is_in_view(visit, public, language):
     page = project(visit, public, f"/state?lang={language}")
-    for switch in ("r", "r", "d"):
+    for switch in ("d", "r"):
+        for chip in page.locator(".chip").all():
+            expect(chip).to_have_attribute("aria-pressed", "true")
+            assert page.evaluate(_OUT_OF_VIEW, ".cards, .graph, .point, .lesson") == []
+            page.keyboard.press("ArrowRight")
         points = page.locator(".point").all_inner_texts()
         key(page, switch)
         expect(page.locator(".point")).not_to_have_text(points)
         key(page, "Home")
-        for chip in page.locator(".chip").all():
-            expect(chip).to_have_attribute("aria-pressed", "true")
-            assert page.evaluate(_OUT_OF_VIEW, ".cards, .graph, .point, .lesson") == []
-            key(page, "ArrowRight")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The parts of the lessons page."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -25,7 +25,7 @@ from .lesson import Lesson
 from .path import lessons, title
 from .reveal import draw_reveal
 
-_GUESS_KEYS = "ABCD"
+_GUESS_KEYS = ("A", "B", "C", "D")
 
 
 @dataclass
@@ -128,7 +128,7 @@ def code(bench: Bench) -> None:
         tab.code(agent_source(seat, model, bench.source or "memory"))
 
 
-def _ask_for_guess(lesson: Lesson, guess: int | None, choose: visitor.OnChange) -> None:
+def _ask_for_guess(lesson: Lesson, guess: int | None, choose: Callable[[int], None]) -> None:
     if visitor.session().projector:
         # Pills are walked with the arrow keys, which step here.
         for at, (sign, option) in enumerate(zip(_GUESS_KEYS, lesson.options, strict=False)):
