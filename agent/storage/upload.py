@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
 
@@ -16,6 +17,7 @@ from .sqlite_files import GZIP_MAGIC, SQLITE_MAGIC, WAL_MAGIC, checked_header, p
 from .wal import another_database, check_pair
 
 _MAX_MEMBERS = 200
+_ZIP_ENTRY = b"PK\x01\x02"
 _LOG_NAME = re.compile(r"[-._]wal(?![a-z])", re.IGNORECASE)
 
 
@@ -67,6 +69,10 @@ def _members(upload: Upload, most: int, stack: ExitStack) -> list[Upload]:
         return [_gunzipped(upload, most, stack)]
     if not _start(upload).startswith(b"PK"):
         return [upload]
+    # `zipfile` builds its whole list of entries first, at ten times their size in the file.
+    blocks = iter(partial(upload.content.read, MB), b"")
+    if sum(block.count(_ZIP_ENTRY) for block in blocks) > 10 * _MAX_MEMBERS:
+        raise Problem("A zip file must hold 1 to {limit} files.", limit=_MAX_MEMBERS)
     archive = stack.enter_context(zipfile.ZipFile(upload.content))
     entries = [e for e in archive.infolist() if not e.is_dir() and "__MACOSX" not in e.filename]
     if any(entry.flag_bits & 1 for entry in entries):

@@ -93,3 +93,10 @@ def test_a_zip_that_would_swell_is_refused_unwritten(pack, tmp_path):
     with pytest.raises(Problem, match=r"Unzipped.*limit of 2 MB"):
         opened(pack({"a.db": bytes(3 * MB)}), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_zip_of_very_many_files_is_refused_unlisted(tmp_path, monkeypatch):
+    files = zipped(dict.fromkeys(map(str, range(5_000)), b""))
+    monkeypatch.setattr(zipfile, "ZipFile", lambda *_: pytest.fail("listed"))
+    with pytest.raises(Problem, match="must hold 1 to 200 files"):
+        opened(files, tmp_path)

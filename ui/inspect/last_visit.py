@@ -41,9 +41,8 @@ def resumed_source() -> Source:
 def remember(source: Source) -> None:
     session, upload = visitor.session(), source.upload
     spots = {name: session.spots[name] for name in SPOTS if name in session.spots}
-    visit = _Visit(
-        _choices(source), spots, upload.names if upload else (), upload and weakref.ref(upload)
-    )
+    names, held = (upload.names, weakref.ref(upload)) if upload else ((), None)
+    visit = _Visit(_choices(source), spots, names, held)
     with _lock:
         _visits.pop(session.visitor, None)
         _visits[session.visitor] = visit

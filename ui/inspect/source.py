@@ -16,8 +16,7 @@ from agent.storage.foreign import open_database
 
 from .. import visitor
 from ..language import _
-from ..seat_form import memory_names
-from ..stage import HOME
+from ..stage import HOME, memory_names
 from ..visitor import bound, bound_choice
 from .reading import Reading
 from .upload import Uploaded, upload_row
