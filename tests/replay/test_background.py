@@ -12,7 +12,6 @@ from agent.replay.compare import compare
 from agent.replay.sample import sample_conversations
 from agent.replay.shelf import Shelf
 from agent.run import activity
-from agent.run.turns import send
 from tests.policies.chats import assistant, calls, conversation, small_talk, user
 from tests.run.chat import NAME, PATIENCE, holding, request_for, served_by, submit
 from tests.storage.backends import provider, sqlite_location, sqlite_workspace  # noqa: F401
