@@ -150,6 +150,7 @@ async def play(page, file, *, is_refused):
     await page.get_by_text("traced so far").wait_for(state="detached")
     if not is_refused:
         await page.locator(".finding").wait_for()
+        await page.locator('[data-test-script-state="notRunning"]').wait_for()
         await page.get_by_role("button", name="Download").click()
         async with page.expect_download():
             await page.get_by_role("button", name="All that was said").click()

@@ -10,6 +10,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import streamlit as st
+from streamlit.runtime.memory_uploaded_file_manager import MemoryUploadedFileManager
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from agent import settings
@@ -97,9 +98,10 @@ def _receive(
             on_change(stored)
     finally:
         # Streamlit would keep their bytes in memory until the session ends.
-        if context := get_script_run_ctx():
+        context = get_script_run_ctx()
+        if context and isinstance(context.uploaded_file_mgr, MemoryUploadedFileManager):
             for file in files:
-                context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)  # type: ignore[attr-defined]
+                context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)
                 file.close()
 
 
