@@ -11,7 +11,7 @@ from agent.replay.background import Comparison, Opening
 from agent.replay.compare import compare
 from agent.replay.sample import sample_conversations
 from agent.replay.shelf import Shelf
-from agent.run import activity
+from agent.run import activity, sending
 from tests.policies.chats import assistant, calls, conversation, small_talk, user
 from tests.run.chat import NAME, PATIENCE, holding, request_for, served_by, submit
 from tests.storage.backends import provider, sqlite_location, sqlite_workspace  # noqa: F401
@@ -85,7 +85,7 @@ def test_a_turn_that_waits_for_its_model_does_not_hold_it_up(
 ):
     naps, sleep = [], activity.time.sleep
     with holding(provider) as asked:
-        send(sqlite_workspace, request_for(NAME, model=served_by(provider)))
+        sending.send(sqlite_workspace, request_for(NAME, model=served_by(provider)))
         assert asked.wait(PATIENCE)
         sleep(0.1)
         monkeypatch.setattr(activity.time, "sleep", naps.append)
