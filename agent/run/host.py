@@ -22,6 +22,7 @@ from ..storage.register import Register
 from ..storage.sqlite import SqliteStore
 from ..storage.store import SCOPE_END, Store
 from .budget import Budget
+from .process import tune_process
 from .workspace import Workspace, open_store
 
 Event = Literal["wiped", "restored", "damaged"]
@@ -67,6 +68,7 @@ def guest(visitor: str, *, returning: bool = False) -> Guest:
         with _opening:
             found = _guests.get(key)
             if found is None or _is_gone(found):
+                tune_process()
                 _start_sweeping()
                 _let_go()
                 found = _guests[key] = _open(visitor, returning or found is not None)

@@ -170,9 +170,3 @@ def editing(workspace: Workspace) -> Iterator[Bench]:
         except ValidationError as error:
             raise field_problem(error) from None
         save_bench(workspace, bench)
-
-
-def conversation_as_scenario(workspace: Workspace, bench: Bench) -> Scenario:
-    from . import saving
-
-    return saving.conversation_as_scenario(workspace, bench)

@@ -8,8 +8,6 @@ from ..models.providers import ModelChoice
 from ..run.sending import retry, send, unsent
 from ..run.workspace import Workspace
 from .bench import Bench, Seat, editing, load_bench
-from .layout import lay_out as lay_out
-from .layout import transplant as transplant
 
 PLAY_SECONDS = 6.0
 MAX_PAUSE_SECONDS = 1.2
