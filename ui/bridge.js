@@ -102,7 +102,7 @@ function followSteps(signal) {
   watchPage(() => {
     if (!before) return;
     const changed = results().find((result, at) => result.textContent !== before.get(at));
-    changed?.scrollIntoView({ block: "nearest" });
+    changed?.scrollIntoView({ block: "end" });
   }, signal);
 }
 

@@ -47,7 +47,7 @@ def test_a_phone_follows_a_lesson(visit, public, width, height, language):
     page.get_by_test_id("stExpandSidebarButton").tap()
     arrow = page.get_by_test_id("stSidebarCollapseButton").locator("button")
     arrow.tap()
-    expect(page.get_by_test_id("stSidebar")).to_have_attribute("aria-expanded", "false")
+    expect(arrow).not_to_be_in_viewport()
 
 
 @pytest.mark.parametrize("language", ["en", "ru"])
