@@ -182,8 +182,6 @@ def _check(spec: str, score: "Score", least: float) -> None:
             "--min-kept has nothing to check: no tool call needs an earlier value, "
             "and no --watch fact is stated."
         )
-    if score.is_idle and least:
-        raise Problem("--min-kept has nothing to check: {policy} never fired.", policy=spec)
     if not all(share >= least for share in shares):
         raise Problem(
             "{policy} kept {share}, below --min-kept {least}.",

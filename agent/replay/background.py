@@ -14,7 +14,7 @@ from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
 from ..problems import Problem
 from ..run.activity import give_way
-from ..run.release import releasing_memory
+from ..run.process import releasing_memory
 from .compare import compare
 from .pausing import Cancelled, Pause
 from .scores import Loss, Score

@@ -58,7 +58,7 @@ def test_the_table_says_whose_summaries_they_are(run):
         ("--policy pin --min-kept 1", 0, ""),
         ("--policy pin --policy trim --min-kept 0.5", 1, "trim kept 0.0000, below"),
         ("--policy naive-trim:messages=1 --min-kept 0", 1, "crashed"),
-        ("--policy summarize --min-kept 0.9", 1, "summarize never fired"),
+        ("--policy summarize --min-kept 0.9", 0, "summarize never changed a prompt"),
         ("--policy summarize", 0, "summarize never changed a prompt"),
         ("--policy pin --min-kept 99", 2, "not in the range"),
         ("--policy forget", 1, "Unknown policy"),
