@@ -33,17 +33,21 @@ export default function ({ data, setStateValue, setTriggerValue }) {
   window.threadglassListeners?.abort();
   const { signal } = (window.threadglassListeners = new AbortController());
   document.addEventListener("click", onClick, { signal });
-  document.addEventListener("keydown", commitOnEscape, { signal, capture: true });
+  for (const type of ["keydown", "pointerdown"]) {
+    window.addEventListener(type, commitBeforeMenuCloses, { signal, capture: true });
+  }
   followSteps(signal);
   if (data.texts) translate(data.texts, signal);
   if (data.projector) listenToKeys(signal);
 }
 
-// Escape closes a menu, and a field reports what was typed only when it loses the focus.
-function commitOnEscape({ key, target }) {
-  const isTyping = target.matches('[data-testid="stPopoverBody"] :is(input, textarea)');
-  // In an open list of options, Escape closes only that list.
-  if (key === "Escape" && isTyping && target.ariaExpanded !== "true") target.blur();
+// A field reports what was typed when it loses the focus, which a closing menu does not wait for.
+function commitBeforeMenuCloses({ type, key, target }) {
+  const field = document.activeElement;
+  const menu = field.closest('[data-testid="stPopoverBody"]');
+  // An open list of options lies outside its menu, and closes before the menu does.
+  if (!menu || !field.matches("input, textarea") || field.ariaExpanded === "true") return;
+  if (type === "keydown" ? key === "Escape" : !menu.contains(target)) field.blur();
 }
 
 function watchPage(onChange, signal) {

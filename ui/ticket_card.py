@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from agent.history.packed import unpacked
 from agent.tickets.card import card_schema
 from agent.tickets.graph import EDGES
 from agent.values import INPUT_NODE, Step
@@ -56,7 +57,7 @@ def cards(step: Step) -> list[str]:
 
 
 def _value(card: Mapping[str, Any], name: str, classes: str, short: int) -> str:
-    value = card.get(name)
+    value = unpacked(card.get(name))
     items = value if isinstance(value, list) else [] if value is None else [value]
     bullet = "• " if isinstance(value, list) else ""
     lines = (tag("div", "", prose(bullet + value_text(item), short=short)) for item in items)
