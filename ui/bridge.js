@@ -33,21 +33,26 @@ export default function ({ data, setStateValue, setTriggerValue }) {
   window.threadglassListeners?.abort();
   const { signal } = (window.threadglassListeners = new AbortController());
   document.addEventListener("click", onClick, { signal });
-  for (const type of ["keydown", "pointerdown"]) {
-    window.addEventListener(type, commitBeforeMenuCloses, { signal, capture: true });
+  for (const type of ["keydown", "mousedown", "click"]) {
+    window.addEventListener(type, commitAsMenuCloses, { signal, capture: true });
   }
   followSteps(signal);
   if (data.texts) translate(data.texts, signal);
   if (data.projector) listenToKeys(signal);
 }
 
-// A field reports what was typed when it loses the focus, which a closing menu does not wait for.
-function commitBeforeMenuCloses({ type, key, target }) {
+// A field reports what was typed when it loses the focus, and that must go out together with its
+// menu's closing. Any later it is dropped. Any earlier, the closing brings the old values of the
+// menu's other fields, which undo it.
+function commitAsMenuCloses(event) {
   const field = document.activeElement;
   const menu = field.closest('[data-testid="stPopoverBody"]');
   // An open list of options lies outside its menu, and closes before the menu does.
   if (!menu || !field.matches("input, textarea") || field.ariaExpanded === "true") return;
-  if (type === "keydown" ? key === "Escape" : !menu.contains(target)) field.blur();
+  if (event.type === "keydown" ? event.key !== "Escape" : menu.contains(event.target)) return;
+  if (event.type === "mousedown") return event.preventDefault();
+  field.blur();
+  if (event.target !== field) event.target.focus();
 }
 
 function watchPage(onChange, signal) {
