@@ -10,17 +10,31 @@ from agent.policies.spec import KINDS, MAX_RULES, FileRule, Policy, Rule, parse_
 
 from .language import _
 from .markup import draw, text
-from .visitor import bound, bound_choice
+from .visitor import bound, bound_choice, renewed
 
 Apply = Callable[[str], object]
 
 
 def policy_form(key: str, spec: str, apply: Apply) -> None:
-    """`apply` gets the new spec, which it must check."""
+    """`apply` gets the new spec, and says whether it took it."""
     rules = list(parse_policy(spec, allow_files=True).rules)
 
     def put(start: int, end: int, *new: Rule | FileRule) -> None:
-        apply(str(Policy((*rules[:start], *new, *rules[end:]))))
+        changed = [*rules[:start], *new, *rules[end:]]
+        if apply(str(Policy(tuple(changed)))):
+            rules[:] = changed  # Two edits can arrive together.
+
+    def set_option(at: int, option: str, value: int | None) -> None:
+        for rule in rules[at : at + 1]:
+            if isinstance(rule, Rule):
+                options = {
+                    k: v for k, v in {**rule.options, option: value}.items() if v is not None
+                }
+                put(at, at + 1, Rule(rule.kind, options))
+
+    def add(kind: str | None) -> None:
+        if kind:
+            put(len(rules), len(rules), *parse_policy(kind).rules)
 
     for at, rule in enumerate(rules):
         with st.container(border=True, gap="xsmall"):
@@ -44,20 +58,20 @@ def policy_form(key: str, spec: str, apply: Apply) -> None:
                 )
             if isinstance(rule, Rule):
                 st.caption(_descriptions()[rule.kind])
-                _options(f"{key}-{at}-{rule.kind}", rule, partial(put, at, at + 1))
+                _options(f"{key}-{at}-{rule.kind}", rule, partial(set_option, at))
     st.pills(
         _("Add a middleware"),
         list(KINDS),
         disabled=len(rules) >= MAX_RULES,
-        **bound_choice(f"{key}-add", None, lambda kind: kind and apply(f"{spec}+{kind}")),
+        **bound_choice(renewed(f"{key}-add", None), None, add),
     )
     hint = _("Join middlewares with +. Write none to keep everything.")
     if settings.is_local():
         hint += " " + _("Your own middleware: path/to/file.py:name.")
-    st.text_input(_("Policy spec"), help=hint, **bound(f"{key}-spec", spec, apply))
+    st.text_input(_("Policy spec"), help=hint, **bound(renewed(f"{key}-spec", spec), spec, apply))
 
 
-def _options(key: str, rule: Rule, replace: Callable[[Rule], None]) -> None:
+def _options(key: str, rule: Rule, change: Callable[[str, int | None], None]) -> None:
     labels = {
         "messages": _("Messages"),
         "tokens": _("Tokens"),
@@ -66,13 +80,10 @@ def _options(key: str, rule: Rule, replace: Callable[[Rule], None]) -> None:
         "budget": _("Budget"),
     }
 
-    def change(option: str, value: int | None) -> None:
-        options = {**rule.options, option: value}
-        replace(Rule(rule.kind, {k: v for k, v in options.items() if v is not None}))
-
     kind = KINDS[rule.kind]
     for column, option in zip(st.columns(len(kind.options)), kind.options, strict=True):
-        edit = bound(f"{key}-{option}", rule.options.get(option), partial(change, option))
+        value = rule.options.get(option)
+        edit = bound(renewed(f"{key}-{option}", value), value, partial(change, option))
         edit["value"] = None  # Only a field without a default can be emptied.
         # With bounds, the browser would drop a value outside them and tell nobody.
         column.number_input(labels[option], step=1, placeholder="—", **edit)

@@ -1,5 +1,6 @@
 """The sole owner of `st.session_state`. It holds choices, never a copy of a chat."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -48,6 +49,7 @@ class Session:
     spots: dict[str, Spot] = field(default_factory=dict)
     notices: dict[str, list[Notice]] = field(default_factory=dict)
     """By the place that shows them. They outlast refreshes, and go with the next action there."""
+    renewals: Counter[str] = field(default_factory=Counter)
     pages: dict[object, Any] = field(default_factory=dict)
 
 
@@ -128,6 +130,16 @@ def widget_value(key: str) -> Any:
     return st.session_state.get(key)
 
 
+def renewed(key: str, value: Any) -> str:
+    """A key that changes when the widget's value was changed from elsewhere.
+
+    Until the browser has the new value it keeps sending the old one, which would count as an edit.
+    """
+    renewals = session().renewals
+    renewals[key] += st.session_state.get(f"{key}-{renewals[key]}", value) != value
+    return f"{key}-{renewals[key]}"
+
+
 def bound(key: str, value: Any, on_change: OnChange) -> dict[str, Any]:
     """Arguments that make a widget show `value`, which is kept elsewhere, and report edits."""
     return _binding(key, value, on_change) | {"value": value}
@@ -142,7 +154,7 @@ def bound_menu(key: str, options: Iterable[Any], value: Any, on_change: OnChange
     """The same for a selectbox."""
     listed = list(options)
     index = listed.index(value) if value in listed else None
-    return _binding(key, value, on_change) | {"options": listed, "index": index}
+    return _binding(renewed(key, value), value, on_change) | {"options": listed, "index": index}
 
 
 def _binding(key: str, value: Any, on_change: OnChange) -> dict[str, Any]:

@@ -25,6 +25,13 @@ AROUND_A_CLICK = """async (field, [delay, isClickFirst]) => {
   await new Promise((done) => setTimeout(done, delay));
   (isClickFirst ? send : click)();
 }"""
+DELAY_REQUESTS = """() => {
+  const send = WebSocket.prototype.send;
+  WebSocket.prototype.send = function (request) {
+    const bytes = request.slice();
+    setTimeout(() => send.call(this, bytes), 1500);
+  };
+}"""
 
 
 def click_outside(page):
@@ -95,6 +102,19 @@ def test_what_if_takes_a_value_typed_just_before_the_click(visit, public):
     twin = column(page, "anna-2")
     expect(twin.locator(".seat")).to_contain_text("pin, 777 tokens")
     expect(twin).to_contain_text("pin did not fire")
+
+
+def test_quick_edits_on_a_slow_link_do_not_undo_each_other(visit, public):
+    page = visit(public)
+    form = open_settings(page, "anna-1", "What if")
+    page.evaluate(DELAY_REQUESTS)
+    for label, value in (("Tokens", "777"), ("Budget", "888")):
+        form.get_by_label(label, exact=True).fill(value)
+        page.wait_for_timeout(100)
+    form.get_by_role("button", name="Fork and replay").click(delay=120)
+    expect(column(page, "anna-2")).to_be_visible()
+    spec = open_settings(page, "anna-2").get_by_role("textbox", name="Policy spec")
+    expect(spec).to_have_value("pin:tokens=777,budget=888")
 
 
 def test_a_loaded_file_with_a_built_in_title_stays(visit, public, tmp_path):

@@ -9,8 +9,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
-from streamlit.runtime.memory_uploaded_file_manager import MemoryUploadedFileManager
-from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from agent import settings
@@ -24,6 +22,7 @@ from agent.replay.transcripts.conversation import Conversation
 from agent.replay.transcripts.read import read_transcript
 
 from ..inspect.source import Source
+from ..uploads import release
 
 MAX_THREADS = 200
 
@@ -31,7 +30,7 @@ Read = tuple[Sequence[Conversation], Sequence[Problem]]
 
 
 class KeptFile:
-    """An upload, moved to the disk. Streamlit would hold it in memory until the session ends."""
+    """An upload, moved to the disk."""
 
     def __init__(self, upload: UploadedFile) -> None:
         content = upload.getvalue()
@@ -41,10 +40,7 @@ class KeptFile:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._file.write(content)
-        upload.close()
-        context = get_script_run_ctx()
-        if context and isinstance(context.uploaded_file_mgr, MemoryUploadedFileManager):
-            context.uploaded_file_mgr.remove_file(context.session_id, upload.file_id)
+        release(upload)
 
     def read(self, pause: Pause) -> Read:
         return read_text(self._content(), pause)

@@ -10,8 +10,6 @@ from pathlib import Path
 from uuid import uuid4
 
 import streamlit as st
-from streamlit.runtime.memory_uploaded_file_manager import MemoryUploadedFileManager
-from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from agent import settings
 from agent.problems import Problem
@@ -22,6 +20,7 @@ from .. import visitor
 from ..guard import guarded
 from ..language import _
 from ..markup import draw, note, text
+from ..uploads import release
 
 _SHOWN_NAMES = 4
 
@@ -97,12 +96,8 @@ def _receive(
                 stored = _stored([*_completing(held, new, stack), *new])
             on_change(stored)
     finally:
-        # Streamlit would keep their bytes in memory until the session ends.
-        context = get_script_run_ctx()
-        if context and isinstance(context.uploaded_file_mgr, MemoryUploadedFileManager):
-            for file in files:
-                context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)
-                file.close()
+        for file in files:
+            release(file)
 
 
 def _completing(held: Uploaded | None, new: Sequence[Upload], stack: ExitStack) -> list[Upload]:
