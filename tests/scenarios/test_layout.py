@@ -141,7 +141,7 @@ def test_what_if_is_refused_when_the_copy_would_pass_the_size_limit(any_host, mo
     for turn in range(4):
         say(home, " ".join(str(hash((turn, n))) for n in range(1_500)), memory=memory)
     size = home.size(memory, THREAD)
-    monkeypatch.setattr("agent.settings.MB", size)
+    monkeypatch.setattr("agent.settings.MB", size * 0.95)
     for name in ("DISK", "MEMORY"):
         monkeypatch.setenv(f"THREADGLASS_MAX_{name}_MB", "3")
     seat = Seat(name="Anna", thread=THREAD, memory=memory)

@@ -54,9 +54,9 @@ def finish_playing():
 
 def test_the_first_scenario_loses_one_name_and_keeps_the_other(any_host):
     guest = new_guest()
-    bench = played(guest.home)
+    played(guest.home)
     home = after_server_restart(guest).home
-    anna, boris = outcomes(home, bench)
+    anna, boris = outcomes(home, load_bench(home))
 
     assert (anna.trace("Anna").reason, anna.answered_with("Anna")) == ("trimmed", False)
     assert (boris.trace("Boris").summarized.turn, boris.answered_with("Boris")) == (4, True)

@@ -2,7 +2,13 @@ import pytest
 
 from agent.values import Message, Step, Write
 from ui.steps import step_panel
-from ui.visitor import Spot
+from ui.visitor import Session, Spot
+
+
+@pytest.fixture(autouse=True)
+def session(monkeypatch):
+    """Outside a script, Streamlit logs a warning at each use of its own session state."""
+    monkeypatch.setattr("streamlit.session_state", {"session": Session()})
 
 
 def panel(before=(), after=(), choice=None, nodes=("node",), **more):
