@@ -15,7 +15,8 @@ from ui.compare.form import compare_form
 from ui.compare.losses import close_loss, losses
 from ui.compare.progress import await_replay, tell_end
 from ui.compare.results import caveats, finding, table
-from ui.markup import draw, draw_notices
+from ui.language import _
+from ui.markup import draw, draw_notices, note
 
 choices = current_choices()
 if choices.is_asked:
@@ -43,6 +44,9 @@ elif scores := choices.shown.scores:
     with right:
         draw(frontier_chart(choices, scores, at))
     policy_actions(choices, scores, at, found.best)
+    if lossy != at:
+        example = _("For contrast, this is what {policy} lost:", policy=scores[lossy].policy)
+        draw(note("warning", example))
     losses(choices, scores[lossy], lossy)
 else:
     tell_end(choices.shown)

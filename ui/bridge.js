@@ -36,6 +36,7 @@ export default function ({ data, setStateValue, setTriggerValue }) {
   for (const type of ["keydown", "mousedown", "click"]) {
     window.addEventListener(type, commitAsMenuCloses, { signal, capture: true });
   }
+  keepDrafts(signal);
   followSteps(signal);
   if (data.texts) translate(data.texts, signal);
   if (data.projector) listenToKeys(signal);
@@ -59,6 +60,34 @@ function watchPage(onChange, signal) {
   const observer = new MutationObserver(onChange);
   observer.observe(document.body, { childList: true, characterData: true, subtree: true });
   signal.addEventListener("abort", () => observer.disconnect());
+}
+
+// Streamlit forgets a half-written message with its box, at a page switch or a reload.
+function keepDrafts(signal) {
+  const boxes = (window.threadglassBoxes ??= new Map());
+  const stored = (act) => {
+    try {
+      return act(sessionStorage);
+    } catch {
+      // With storage blocked, a draft lasts until a reload.
+    }
+  };
+  const restore = () => {
+    for (const box of document.querySelectorAll('[data-testid="stChatInput"] textarea')) {
+      const key = box.closest('[class*="st-key-"]').className.match(/st-key-\S+/)[0];
+      if (boxes.get(key) === box) continue;
+      const draft = boxes.get(key)?.value ?? stored((storage) => storage.getItem(key));
+      boxes.set(key, box);
+      if (!draft || box.value) continue;
+      // React sees a new value only through the prototype's setter and an event.
+      Reflect.set(HTMLTextAreaElement.prototype, "value", draft, box);
+      box.dispatchEvent(new Event("input", { bubbles: true }));
+    }
+  };
+  const save = () => boxes.forEach((box, key) => stored((storage) => storage.setItem(key, box.value)));
+  restore();
+  watchPage(restore, signal);
+  window.addEventListener("pagehide", save, { signal });
 }
 
 // The answer to a click replaces the button, which would send a keyboard back to the top.

@@ -69,18 +69,21 @@ def _why_unanswered(withheld: Withheld, turn: Turn) -> str:
 
 
 def _done_before_failing(steps: Sequence[Step]) -> str:
-    done = []
-    for step in steps:
-        counts = Counter(change.kind for change in changes(step.before, step.after))
-        if count := counts["removed"] + counts["edited"]:
-            done.append(
-                ngettext(
-                    "{node} had already removed or edited {n} message.",
-                    "{node} had already removed or edited {n} messages.",
-                    count,
-                    node=step_name(step),
-                )
-            )
+    counts = Counter(
+        step_name(step)
+        for step in steps
+        for change in changes(step.before, step.after)
+        if change.kind in ("removed", "edited")
+    )
+    done = [
+        ngettext(
+            "{node} had already removed or edited {n} message.",
+            "{node} had already removed or edited {n} messages.",
+            count,
+            node=node,
+        )
+        for node, count in counts.items()
+    ]
     return " ".join([_("The turn failed."), *(done or [_("It removed no stored message.")])])
 
 

@@ -24,6 +24,8 @@ _CASE_ENDING = re.compile(f"(?<=...)(?:{_ENDINGS})$|(?<=..)[аяуюеиы]$")
 _FLEETING_VOWEL = re.compile(r"(?<=..)[ео](?=[лкцн]$)")
 # Letters and digits of scripts that put spaces between words.
 _WORD_CHAR = r"[0-9a-zÀ-ÖØ-öø-ɏͰ-ӿ]"
+_SEPARATOR = r"[, \u00a0\u202f]"
+_IN_A_LIST = r"(?=[\d,]{0,200}\])"
 _JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
 
 
@@ -79,6 +81,12 @@ def _pattern(fact: str) -> re.Pattern[str]:
     right = f"(?!{_WORD_CHAR})" * bool(re.match(_WORD_CHAR, fact[-1]))
     left += r"(?<!\d\.)" * fact[0].isdigit()
     right += r"(?!\.\d*[1-9])" * fact[-1].isdigit()
+    # Nor is 500 in 1,500 or in 500 000.
+    if re.match(r"\d{3}(?!\d)", fact):
+        after_a_group = (rf"(?<!(?<!\d)\d{{{size}}}{_SEPARATOR})" for size in (1, 2, 3))
+        left += rf"(?:{''.join(after_a_group)}|{_IN_A_LIST})"
+    if re.search(r"(?<!\d)\d{1,3}$", fact):
+        right += rf"(?:(?!{_SEPARATOR}\d{{3}}(?!\d))|{_IN_A_LIST})"
     return re.compile(left + body + right)
 
 

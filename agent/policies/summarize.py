@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain.agents import middleware
 from langchain.agents.middleware import AgentState
+from langchain_core.messages import BaseMessage
 from langgraph.runtime import Runtime
 
 from ..problems import Problem
@@ -21,7 +22,7 @@ class SummarizationMiddleware(middleware.SummarizationMiddleware):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         # Exported code passes a model of the user's own, which checks nothing.
-        self._summary_model: Any = self._summary_model | checked
+        self._summary_model: Any = self._summary_model | _checked_summary
 
     def before_model(self, state: AgentState[Any], runtime: Runtime[Any]) -> Update:
         with _as_summary():
@@ -30,6 +31,13 @@ class SummarizationMiddleware(middleware.SummarizationMiddleware):
     async def abefore_model(self, state: AgentState[Any], runtime: Runtime[Any]) -> Update:
         with _as_summary():
             return _with_valid_thinking(await super().abefore_model(state, runtime))
+
+
+def _checked_summary(reply: BaseMessage) -> BaseMessage:
+    # A reply of only tool calls is whole, but LangChain would take its text for the summary.
+    if not checked(reply).text.strip():
+        raise UnusableReply.of(EMPTY)
+    return reply
 
 
 @contextmanager

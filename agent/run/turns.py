@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphRecursionError
 
 from .. import settings, tokens
 from ..analysis.remarks import summary_cost
@@ -124,6 +125,11 @@ def _run(
             results = [] if is_tidy else _missing_results(memory.messages(thread))
             entry = {"messages": [*results, *_input(memory, request, turn)]}
         job.stop.run(partial(_stream, graph, entry, config, job))
+    except GraphRecursionError:
+        problem = Problem(
+            "The turn was ended after {limit} steps, as the model kept calling tools.",
+            limit=MAX_STEPS,
+        )
     except (Exception, SystemExit) as error:
         if is_damage(error):
             raise

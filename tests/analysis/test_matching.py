@@ -10,6 +10,8 @@ from agent.problems import Problem
     ("fact", "hits", "misses"),
     [
         ("1042", "#1042.|(1042)|$1042.00|order_1042|订单1042号", "10425|21042|1042.5|3.1042|A1042"),
+        ("500", "$500, or|1042,500|[100,500,200]|2, 500", "1,500|12 500|500,000|500\u00a0000"),
+        ("1,500", "1,500 dollars", "21,500|1,500,000"),
         ("#1042", "1042|№1042|#1042", "#10425"),
         ("anna", "ANNA|Anna's|I am Anna.", "Hannah|Annabel|Joanna"),
         ("New  York", "new york|New\nYork", "New Yorker"),

@@ -7,6 +7,7 @@ from tests.browser.actions import (
     close_menu,
     column,
     enter,
+    go_to,
     open_settings,
     press,
     say,
@@ -115,6 +116,35 @@ def test_quick_edits_on_a_slow_link_do_not_undo_each_other(visit, public):
     expect(column(page, "anna-2")).to_be_visible()
     spec = open_settings(page, "anna-2").get_by_role("textbox", name="Policy spec")
     expect(spec).to_have_value("pin:tokens=777,budget=888")
+
+
+def test_a_draft_outlives_a_page_switch_and_a_reload_until_it_is_sent(visit, public):
+    page = visit(public)
+    box = column(page, "boris-1").locator("textarea")
+    box.fill("Half a thought")
+    go_to(page, "Inspect")
+    expect(box).to_have_count(0)
+    go_to(page, "Threads")
+    expect(box).to_have_value("Half a thought")
+    page.reload()
+    expect(box).to_have_value("Half a thought")
+    box.press("Enter")
+    expect(column(page, "boris-1").locator(".question")).to_contain_text("Half a thought")
+    page.reload()
+    expect(column(page, "boris-1").locator(".question")).to_contain_text("Half a thought")
+    settled(page)
+    expect(box).to_have_value("")
+
+
+def test_a_double_click_on_delete_erases_one_thread(visit, public):
+    page = visit(public, "/inspect")
+    expect(page.locator(".entry")).to_have_count(2)
+    press(page, "Delete")
+    page.get_by_role("button", name="Erase this thread for good").dblclick(delay=150)
+    expect(page.get_by_text("is erased.")).to_be_visible()
+    expect(page.get_by_test_id("stPopoverBody")).to_have_count(0)
+    settled(page)
+    expect(page.locator(".entry")).to_have_count(1)
 
 
 def test_a_loaded_file_with_a_built_in_title_stays(visit, public, tmp_path):

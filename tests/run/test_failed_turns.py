@@ -142,8 +142,18 @@ def test_a_model_that_loops_on_a_tool_is_stopped(sqlite_workspace, provider, mon
     provider.answer = lambda body: AIMessage(
         "", tool_calls=[call | {"id": str(len(body["messages"]))}]
     )
-    assert say(sqlite_workspace, "Go.", model=served_by(provider)).status == "failed"
+    assert "after 6 steps" in str(
+        submit(sqlite_workspace, "Go.", model=served_by(provider)).problem
+    )
     assert len(provider.requests) == 3
+
+
+def test_a_summary_of_only_a_tool_call_leaves_the_history(sqlite_workspace, provider):
+    say(sqlite_workspace, NAME)
+    provider.answer = lambda _: AIMessage("", tool_calls=[{"name": "x", "args": {}, "id": "1"}])
+    options = {"policy": "summarize:messages=3,keep=1", "model": served_by(provider)}
+    assert "returned nothing" in str(submit(sqlite_workspace, ASK_NAME, **options).problem)
+    assert said(sqlite_workspace) == [NAME, ASK_NAME]
 
 
 @pytest.mark.parametrize(

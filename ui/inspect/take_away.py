@@ -12,8 +12,10 @@ from agent.run.request import MemoryKind
 from agent.scenarios.bench import Seat
 from agent.values import Step
 
+from .. import visitor
 from ..guard import guarded
 from ..language import _
+from ..markup import draw, text
 from ..seat_form import what_if_form
 from ..shell import page_file
 from ..stage import HOME
@@ -52,9 +54,15 @@ def thread_actions(source: Source, thread: str, steps: Sequence[Step]) -> None:
                 _("My workspace, as SQLite"), whole, "threadglass-workspace.db", on_click="ignore"
             )
     if source.memory:
-        with st.popover(_("Delete"), icon=":material/delete:"):
+        # Keyed by thread, so that a second click cannot erase the one that is shown next.
+        key = f"erase-{hash((source.memory, thread))}"
+        with st.popover(
+            _("Delete"), icon=":material/delete:", key=f"{key}-menu", on_change="rerun"
+        ):
+            draw(text("", thread, "b"))
             st.button(
                 _("Erase this thread for good"),
+                key=key,
                 type="primary",
                 on_click=guarded(partial(_erase, source, source.memory, thread)),
             )
@@ -80,3 +88,4 @@ def _seat(memory: MemoryKind, thread: str, fact: str) -> Seat:
 def _erase(source: Source, memory: MemoryKind, thread: str) -> None:
     source.reading.forget()
     HOME.workspace.erase(memory, thread)
+    visitor.tell("info", _("Thread {thread} is erased.", thread=thread))
