@@ -22,13 +22,14 @@ from .stage import Stage, memory_names
 from .thread_panel import thread_panel
 
 LIVE_SECONDS = 0.25
+MAX_IN_A_ROW = 4
 
 
 def board(stage: Stage, bench: Bench, was_busy: bool) -> None:
     """`was_busy` is from before the bench was read, so that the last change is always drawn."""
     drawing = _Drawing(live=was_busy)
     count = len(bench.seats)
-    grid = st.grid(count if count <= 4 else 3, min_column_width=290, key="board")
+    grid = st.grid(count if count <= MAX_IN_A_ROW else 3, min_column_width=290, key="board")
     keys: set[str] = set()
     for seat in bench.seats:
         names = (f"thread-{seat.thread}" + f"--{n}" * (n > 1) for n in range(1, count + 2))

@@ -2,7 +2,7 @@ const STORED_ID = "threadglass.visitor";
 const PHONE = matchMedia("(max-width: 640px)");
 const CONTROLS = "button, summary, a[href], input";
 // What a step changes, on a page of columns and on the State page.
-const RESULTS = ".exchange, .cards .changed";
+const RESULTS = ".notices, .exchange, .cards .changed";
 // Where Streamlit writes English of its own.
 const BUILT_IN = `[data-testid="stFileUploaderDropzone"], [data-testid="InputInstructions"],
   [data-testid="stTooltipContent"], [data-testid="stTooltipErrorContent"],
@@ -110,6 +110,8 @@ function listenToKeys(signal) {
       if (event.key === "Enter" && focused.type === "checkbox") focused.click();
       return;
     }
+    const pages = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (pages) document.querySelector('[data-testid="stMain"]').scrollBy(0, pages * innerHeight);
     // With Num Lock off, the keypad's arrows have codes of their own.
     const key = [...document.querySelectorAll("kbd[data-codes]")].find(({ dataset }) =>
       dataset.codes.split(" ").some((code) => code === event.code || code === event.key),

@@ -61,10 +61,12 @@ def _why_unanswered(withheld: Withheld, turn: Turn) -> str:
         if withheld.has_summary:
             return _("Sent only as a summary, if at all: {messages}", messages=quoted)
         return _("Not sent to the model: {messages}", messages=quoted)
+    if withheld.was_emptied:
+        return _("Not sent to the model: all that was said before the restart.")
     if not withheld.is_complete:
         return _("All that is stored was sent. What another program removed earlier is unknown.")
     if turn.number == 1:
-        return _("This thread has no earlier message, and the offline rules found no answer.")
+        return _("This thread holds no earlier message, and the offline rules found no answer.")
     return _("Not forgetting: the whole thread was sent, and no offline rule found an answer.")
 
 

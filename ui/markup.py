@@ -60,4 +60,4 @@ def draw_notices(place: str) -> None:
     slot = st.empty()
     if notices := take_notices(place):
         with slot:
-            draw(note(notice.tone, notice.message) for notice in notices)
+            draw((note(notice.tone, notice.message) for notice in notices), classes="notices")

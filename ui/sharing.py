@@ -33,7 +33,10 @@ def current_bench(stage: Stage, default: str, *, played: bool) -> Bench:
             bench = Bench.named(default, session.language)
             stage.open(bench, len(bench.beats) if played else 0)
         elif bench.language != session.language and _is_untouched(stage, bench):
-            stage.open(Bench.named(bench.source or default, session.language), bench.position)
+            translated = Bench.named(bench.source or default, session.language)
+            for new, old in zip(translated.seats, bench.seats, strict=True):
+                new.key = old.key  # Their message boxes, and any drafts in them, stay.
+            stage.open(translated, bench.position)
         else:
             return bench
         return stage.bench() or bench

@@ -31,7 +31,7 @@ class Stage:
         return load_bench(self.workspace)
 
     def open(self, bench: Bench, position: int = 0) -> None:
-        tell_kept(layout.lay_out(self.workspace, bench))
+        tell_kept(layout.lay_out(self.workspace, bench, only_typed=self.name == "lessons"))
         model = visitor.session().model
         if model.is_offline:
             player.play_to(self.workspace, position, model)
@@ -136,7 +136,10 @@ def memory_names() -> dict[MemoryKind, str]:
 
 def tell_kept(threads: list[str]) -> None:
     if threads:
-        visitor.tell("info", _("What you typed is kept in thread {ids}.", ids=", ".join(threads)))
+        ids = ", ".join(threads)
+        one = _("What you typed is kept in thread {ids}.", ids=ids)
+        many = _("What you typed is kept in threads {ids}.", ids=ids)
+        visitor.tell("info", many if threads[1:] else one)
 
 
 HOME = Stage("home")

@@ -45,7 +45,7 @@ def _emptiness(seat: Seat) -> str:
 
 def _chip(target: str, fact: str, trace: Trace) -> str:
     place = trace.loss if trace.status in ("lost", "hidden") else trace.summarized or trace.entered
-    status = status_text(trace) if place else _("not said yet")
+    status = status_text(trace) if place else _("not in this thread")
     if trace.status == "lost" and place and place.node:
         status += f" · {node_name(place.node)}"
     return link(

@@ -2,15 +2,15 @@
 
 import streamlit as st
 
-from agent.scenarios import layout
-from agent.scenarios.bench import LOADED_FILE, Bench, editing, load_bench
+from agent.scenarios.bench import LOADED_FILE, Bench, load_bench
 from agent.scenarios.files import MAX_USERS, built_in_names
 
 from . import visitor
+from .board import MAX_IN_A_ROW
 from .guard import guarded
+from .keys import Key
 from .language import _
 from .lessons.path import lessons, title
-from .markup import draw, note
 from .model_form import model_menu
 from .sharing import current_bench, leave_projector, projector_title, share_menu
 from .stage import HOME
@@ -30,7 +30,9 @@ def toolbar(bench: Bench) -> None:
         if visitor.session().projector:
             projector_title(bench.title)
             transport(HOME, bench)
-            leave_projector()
+            # `bridge.js` scrolls on these keys, so they have no control to click.
+            more = Key("↓ ↑", "", "", _("other columns"))
+            leave_projector(*[more] * (len(bench.seats) > MAX_IN_A_ROW))
             return
         _scenario_menu(bench)
         transport(HOME, bench)
@@ -47,26 +49,6 @@ def toolbar(bench: Bench) -> None:
             on_click=guarded(HOME.add_user),
         )
         share_menu(HOME, bench)
-
-
-def set_aside_columns(bench: Bench) -> None:
-    """The visitor's own columns that this scenario displaced, and the way back."""
-    slot = st.empty()  # Always there, so that the columns do not move and lose their drafts.
-    if not bench.set_aside or visitor.session().projector:
-        return
-    names = ", ".join(f"{seat.name} ({seat.thread})" for seat in bench.set_aside)
-    with slot.container(
-        key="set-aside", horizontal=True, vertical_alignment="center", gap="xsmall"
-    ):
-        draw(note("info", _("Set aside, with what you typed: {columns}.", columns=names)))
-        bring_back = guarded(lambda: layout.bring_back(HOME.workspace))
-        st.button(_("Bring back"), type="tertiary", icon=":material/undo:", on_click=bring_back)
-        st.button(_("Hide"), type="tertiary", icon=":material/close:", on_click=guarded(_hide))
-
-
-def _hide() -> None:
-    with editing(HOME.workspace) as bench:
-        bench.set_aside = []
 
 
 def _scenario_menu(bench: Bench) -> None:

@@ -81,5 +81,5 @@ def view_thread(
         running=running,
         jobs=jobs,
         unsent=messages,
-        withheld=withheld(memory.ledger, thread, steps),
+        withheld=withheld(workspace, kind, thread, steps),
     )

@@ -50,6 +50,8 @@ class Workspace:
         self.queue = TurnQueue()
         self.unstored: dict[tuple[MemoryKind, str], dict[str, Unsent]] = {}
         """Unsent messages that the database could not take, by memory, thread and id."""
+        self.emptied: set[tuple[MemoryKind, str]] = set()
+        """The threads whose earlier turns a `restart` took."""
         self.computing = threading.Lock()
         """Held by an offline turn on a public server, so that six columns take one share of it."""
         self.editing = threading.RLock()
@@ -99,12 +101,15 @@ class Workspace:
     def restart(self) -> None:
         """Drop the savers and open them again, as a new process would."""
         self.settle()
+        for kind, memory in list(self._in_process.items()):
+            self.emptied |= {(kind, thread) for thread in memory.ledger.threads()}
         self._in_process = {}
         self.store.reopen()
 
     def erase(self, kind: MemoryKind, thread: str) -> None:
         self.stop(kind, thread)
         self.unstored.pop((kind, thread), None)
+        self.emptied.discard((kind, thread))
         memory = self.memory(kind)
         with self.lock(kind, thread):
             ledger = memory.ledger

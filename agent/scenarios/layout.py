@@ -16,10 +16,11 @@ Thread = tuple[MemoryKind, str]
 _MAX_SET_ASIDE = 2 * MAX_USERS
 
 
-def lay_out(workspace: Workspace, bench: Bench) -> list[str]:
+def lay_out(workspace: Workspace, bench: Bench, *, only_typed: bool = False) -> list[str]:
     """Replace the bench, with its threads empty.
 
     A thread in the way that holds typed messages is moved, not lost. Returns those new ids.
+    With `only_typed`, just the columns that were typed in since the last layout are set aside.
     """
     for seat in bench.seats:
         for line in filter(str.strip, seat.lines):
@@ -29,8 +30,11 @@ def lay_out(workspace: Workspace, bench: Bench) -> list[str]:
         old = load_bench(workspace)
         leaving = old.seats if old else []
         own = _own_columns(workspace, old) if old else []
+        earlier = old.set_aside if old else []
+        if only_typed:
+            own, earlier = [s for s in own if not is_scripted(workspace, s.memory, s.thread)], []
         moved = _empty(workspace, bench.seats, leaving, spared=_threads(own))
-        set_aside = [*(old.set_aside if old else ()), *own][-_MAX_SET_ASIDE:]
+        set_aside = [*earlier, *own][-_MAX_SET_ASIDE:]
         for seat in set_aside:
             seat.thread = moved.get((seat.memory, seat.thread), seat.thread)
             seat.lines, seat.changes, seat.origin = [], [], None
@@ -56,9 +60,15 @@ def bring_back(workspace: Workspace) -> None:
         bench.check_free_seat()
         while bench.set_aside and len(bench.seats) < MAX_USERS:
             seat = bench.set_aside.pop(0)
-            taken = [other.thread for other in bench.seats if other.origin is not None]
-            if seat.thread in taken:
+            taken = {
+                other.thread: other.memory for other in bench.seats if other.origin is not None
+            }
+            if taken.get(seat.thread) == seat.memory:
                 seat.thread = workspace.unused_thread(seat.thread, taken)
+            elif seat.thread in taken:
+                # Its thread is in another memory, and one id cannot show both.
+                old, seat.thread = seat.thread, _copy(workspace, seat.memory, seat.thread, taken)
+                workspace.erase(seat.memory, old)
             bench.add(back := Seat(**seat.model_dump(exclude={"key"})))
             bench.change(back.key, thread=back.thread)
 
@@ -148,8 +158,7 @@ def _empty(
     moved: dict[Thread, str] = {}
     try:
         for kind, thread in (place for place in typed if place in needed):
-            name = moved[kind, thread] = workspace.copy(kind, thread, (t for _, t in threads))
-            _copy_unsent(workspace, kind, thread, workspace, name)
+            moved[kind, thread] = _copy(workspace, kind, thread, (t for _, t in threads))
     except Exception:
         with suppress(Exception):
             for (kind, _), name in moved.items():
@@ -161,6 +170,12 @@ def _empty(
         else:
             discard(workspace, *place, lambda message: message.scripted)
     return moved
+
+
+def _copy(workspace: Workspace, kind: MemoryKind, thread: str, taken: Iterable[str]) -> str:
+    name = workspace.copy(kind, thread, taken)
+    _copy_unsent(workspace, kind, thread, workspace, name)
+    return name
 
 
 def _copy_unsent(

@@ -39,3 +39,14 @@ def test_an_answer_or_a_real_models_reply_gets_no_explanation(sqlite_workspace, 
     say(sqlite_workspace, NAME, ASK_NAME)
     say(sqlite_workspace, ASK_NAME, thread="real", model=served_by(provider))
     assert view(sqlite_workspace).withheld is view(sqlite_workspace, "real").withheld is None
+
+
+def test_what_a_restart_took_is_not_blamed_on_the_rules(sqlite_workspace):
+    say(sqlite_workspace, NAME, memory="memory")
+    sqlite_workspace.restart()
+    say(sqlite_workspace, ASK_NAME, memory="memory")
+    assert view(sqlite_workspace, memory="memory").withheld.was_emptied
+
+    sqlite_workspace.erase("memory", THREAD)
+    say(sqlite_workspace, ASK_NAME, memory="memory")
+    assert not view(sqlite_workspace, memory="memory").withheld.was_emptied

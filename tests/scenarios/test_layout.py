@@ -94,6 +94,15 @@ def test_the_visitors_own_columns_are_set_aside_and_come_back(sqlite_workspace):
     assert (vera.policy, vera.watch, bench.set_aside) == ("trim:messages=2", ["tea"], [])
 
 
+def test_a_typed_thread_in_another_memory_comes_back_under_a_free_id(sqlite_workspace):
+    played(sqlite_workspace, "no-memory")
+    say(sqlite_workspace, "Typed.", memory="none")
+    layout.lay_out(sqlite_workspace, Bench.named("trim", "en"), only_typed=True)
+    layout.bring_back(sqlite_workspace)
+    back = load_bench(sqlite_workspace).seats[-1]
+    assert view(sqlite_workspace, back.thread, back.memory).turn.text == "Typed."
+
+
 def test_a_loaded_file_can_be_opened_again_after_another_scenario(sqlite_workspace):
     file = b'title = "Mine"\n[[users]]\nname = "Zoe"\nthread = "z"\nlines = ["Hi."]'
     layout.lay_out(sqlite_workspace, Bench.of(read_scenario(file), "en"))

@@ -90,7 +90,7 @@ def pitfall_lessons() -> list[Lesson]:
             _old_checkpoints,
             _(
                 "Trimming changes only the newest checkpoint: page back to turn 1 and see. To erase"
-                " the text, delete the thread and vacuum the file, as Reset does."
+                " the text, delete the thread and vacuum the file, as Delete in Inspect does."
             ),
             expected=YES,
         ),
