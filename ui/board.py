@@ -101,7 +101,9 @@ def _column(stage: Stage, seat: Seat, sharing: list[str], drawing: _Drawing) -> 
         spot = visitor.spot(seat.key)
         view = view_thread(stage.workspace, seat.memory, seat.thread, spot.turn, seat.watch)
         has_news = visitor.guest().event or visitor.has_new_notices("page")
-        needs_page = not drawing.is_whole_page and bool(has_news or not finished)
+        # A turn can also be running in another replica.
+        goes_on = not finished or (view.running and not drawing.live)
+        needs_page = not drawing.is_whole_page and bool(has_news or goes_on)
         drawing.live |= view.running
         draw(thread_panel(seat, view, spot), classes="column")
         with st.container(key=f"aside-{seat.key}"):

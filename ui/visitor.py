@@ -164,7 +164,9 @@ def _binding(key: str, value: Any, on_change: OnChange) -> dict[str, Any]:
         st.session_state[key] = value
 
     def report() -> None:
-        dismiss_notices("page")
-        on_change(widget_value(key))
+        # Streamlit also reports a widget that it no longer draws, if a late request still has it.
+        if widget_value(key) != value:
+            dismiss_notices("page")
+            on_change(widget_value(key))
 
     return {"key": key, "on_change": report}

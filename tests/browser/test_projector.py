@@ -162,7 +162,7 @@ def test_lesson_4s_id_is_changed_and_changed_back(visit, public, language, quest
     press(page, worded("Play", language))
     expect(page.locator(".verdict")).to_be_visible()
     enter(column(page, "anna-2").get_by_label("thread_id"), "anna-1")
-    expect(page.locator(".reveal li")).to_contain_text("thread_id")
+    expect(page.locator(".reveal ul")).to_contain_text("thread_id")
     assert name in say(page, "anna-1--2", question)
     enter(column(page, "anna-1--2").get_by_label("thread_id"), "anna-2")
     expect(page.locator(".verdict")).to_have_text(worded("No", language))

@@ -30,7 +30,7 @@ DELAY_REQUESTS = """() => {
   const send = WebSocket.prototype.send;
   WebSocket.prototype.send = function (request) {
     const bytes = request.slice();
-    setTimeout(() => send.call(this, bytes), 1500);
+    setTimeout(() => send.call(this, bytes), 3000);
   };
 }"""
 
@@ -111,7 +111,7 @@ def test_quick_edits_on_a_slow_link_do_not_undo_each_other(visit, public):
     page.evaluate(DELAY_REQUESTS)
     for label, value in (("Tokens", "777"), ("Budget", "888")):
         form.get_by_label(label, exact=True).fill(value)
-        page.wait_for_timeout(100)
+        page.wait_for_timeout(400)
     form.get_by_role("button", name="Fork and replay").click(delay=120)
     expect(column(page, "anna-2")).to_be_visible()
     spec = open_settings(page, "anna-2").get_by_role("textbox", name="Policy spec")
