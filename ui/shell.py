@@ -1,5 +1,6 @@
 """The frame around every page. It paints before anything imports LangChain."""
 
+import time
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,10 @@ _STYLE = "".join(
     (_HERE / folder / "style.css").read_text(encoding="utf-8")
     for folder in ("", "compare", "inspect")
 )
+_REFRESH_SHARE = 0.1
+_LONGEST_REST_SECONDS = 2.0
 _inside = ContextVar("inside", default=False)
+_cpu_at_start = ContextVar("cpu_at_start", default=0.0)
 
 
 def enter() -> None:
@@ -30,6 +34,7 @@ def enter() -> None:
 def run() -> None:
     """It must end without `st.stop`, which throws away a message that arrived during the run."""
     token = _inside.set(True)
+    _cpu_at_start.set(time.thread_time())
     try:
         _run()
     finally:
@@ -43,7 +48,9 @@ def page_file(name: str) -> Path:
 def keep_refreshing(seconds: float | None) -> None:
     """Run the page again and again while something works in the background."""
     if seconds:
-        st.fragment(_tick, run_every=seconds)([])
+        # A page that is costly to draw waits longer, so that it cannot take the whole server.
+        rest = (time.thread_time() - _cpu_at_start.get()) / _REFRESH_SHARE
+        st.fragment(_tick, run_every=max(seconds, min(rest, _LONGEST_REST_SECONDS)))([])
 
 
 def _tick(runs: list[None]) -> None:

@@ -9,11 +9,11 @@ from typing import Literal
 from langchain_core.language_models import BaseChatModel
 
 from .. import settings
+from ..activity import give_way
 from ..models.failures import explain
 from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
 from ..problems import Problem
-from ..run.activity import give_way
 from ..run.process import releasing_memory
 from .compare import compare
 from .pausing import Cancelled, Pause

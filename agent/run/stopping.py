@@ -13,8 +13,8 @@ from typing import Any, ParamSpec, TypeVar
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
+from ..activity import note_activity
 from ..problems import Problem
-from .activity import note_activity
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..activity import note_activity
 from ..analysis.trace import Trace
 from ..problems import Problem
 from ..storage.ledger import Turn, Unsent
 from ..values import ModelCall, Step
-from .activity import note_activity
 from .queue import Job
 from .request import MemoryKind
 from .sending import unsent

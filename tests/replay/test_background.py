@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -11,7 +12,7 @@ from agent.replay.background import Comparison, Opening
 from agent.replay.compare import compare
 from agent.replay.sample import sample_conversations
 from agent.replay.shelf import Shelf
-from agent.run import activity, sending
+from agent.run import sending
 from tests.policies.chats import assistant, calls, conversation, small_talk, user
 from tests.run.chat import NAME, PATIENCE, holding, request_for, served_by, submit
 from tests.storage.backends import provider, sqlite_location, sqlite_workspace  # noqa: F401
@@ -39,11 +40,7 @@ def test_it_gives_the_scores_of_a_direct_comparison():
     assert (started.progress, started.is_running, started.problem) == (1, False, None)
 
 
-def test_a_running_one_takes_a_place_lets_turns_run_and_is_cancelled(
-    provider,  # noqa: F811
-    sqlite_workspace,  # noqa: F811
-    monkeypatch,
-):
+def test_a_running_one_takes_a_place_and_is_cancelled(provider, sqlite_workspace, monkeypatch):  # noqa: F811
     monkeypatch.setenv("THREADGLASS_MAX_RUNNING_REPLAYS", "1")
     slow, second = comparison("summarize:messages=3,keep=1", served_by(provider)), comparison()
     with holding(provider) as asked:
@@ -60,6 +57,30 @@ def test_a_running_one_takes_a_place_lets_turns_run_and_is_cancelled(
         assert second.scores
     finish()
     assert (slow.scores, slow.problem, len(provider.requests)) == (None, None, 1)
+
+
+def test_a_busy_one_lets_turns_run(sqlite_workspace, monkeypatch):  # noqa: F811
+    nappers, sleep, is_busy = set(), time.sleep, threading.Event()
+
+    def nap(seconds):
+        nappers.add(threading.current_thread().name)
+        sleep(seconds)
+
+    def endless(pause):
+        while True:
+            pause()
+            if time.thread_time() > 0.2:
+                is_busy.set()
+
+    sleep(0.1)
+    monkeypatch.setattr(time, "sleep", nap)
+    (busy := comparison(read=endless)).start()
+    assert is_busy.wait(PATIENCE)
+    assert "compare" not in nappers
+    assert submit(sqlite_workspace, NAME).turn.status == "answered"
+    busy.cancel()
+    assert busy.finished.wait(PATIENCE)
+    assert "compare" in nappers
 
 
 def test_reading_takes_a_place_and_is_cancelled(monkeypatch):
@@ -83,12 +104,12 @@ def test_a_turn_that_waits_for_its_model_does_not_hold_it_up(
     sqlite_workspace,  # noqa: F811
     monkeypatch,
 ):
-    naps, sleep = [], activity.time.sleep
+    naps, sleep = [], time.sleep
     with holding(provider) as asked:
         sending.send(sqlite_workspace, request_for(NAME, model=served_by(provider)))
         assert asked.wait(PATIENCE)
         sleep(0.1)
-        monkeypatch.setattr(activity.time, "sleep", naps.append)
+        monkeypatch.setattr(time, "sleep", naps.append)
         (beside := comparison()).run()
         monkeypatch.undo()
     assert sqlite_workspace.queue.wait(PATIENCE)

@@ -8,9 +8,9 @@ from typing import Literal
 import streamlit as st
 
 from agent import settings
+from agent.activity import give_way
 from agent.analysis.trace import Trace
 from agent.history.reader import History
-from agent.run.activity import give_way
 from agent.run.request import MemoryKind
 from agent.storage.foreign import open_database
 

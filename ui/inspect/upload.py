@@ -12,8 +12,8 @@ from uuid import uuid4
 import streamlit as st
 
 from agent import settings
+from agent.activity import give_way
 from agent.problems import Problem
-from agent.run.activity import give_way
 from agent.storage.upload import Upload, check_size, is_companion, unpack
 
 from .. import visitor

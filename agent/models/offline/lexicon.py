@@ -6,6 +6,8 @@ from functools import lru_cache
 
 import snowballstemmer
 
+from ...activity import give_way
+
 _WORD = re.compile(r"\w+(?:['’@.:/-]\w+)*")
 _CONTRACTION = re.compile(r"'(?:s|m|re|ve|ll|d)$")
 _CYRILLIC = re.compile("[а-яё]", re.IGNORECASE)
@@ -200,6 +202,7 @@ def term_of(word: str) -> str:
     """The concept that a plain word names, or else its stem."""
     if word in _FALSE_FRIENDS or len(word) > 40 or not word[0].isalpha():
         return word
+    give_way()
     stem = _stem(_IRREGULAR.get(word, word))
     return _CONCEPTS.get(stem, stem)
 
