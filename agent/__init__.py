@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .models.offline.model import OfflineChatModel
-    from .policies.pin import PinFactsMiddleware
+    from .policies.pin.middleware import PinFactsMiddleware
     from .policies.trim import NaiveTrimMiddleware, TrimMiddleware
-    from .run.tools import DEMO_TOOLS
+    from .teaching.tools import DEMO_TOOLS
     from .tokens import count_tokens
 
 __all__ = [
@@ -20,10 +20,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "DEMO_TOOLS": ".run.tools",
+    "DEMO_TOOLS": ".teaching.tools",
     "NaiveTrimMiddleware": ".policies.trim",
     "OfflineChatModel": ".models.offline.model",
-    "PinFactsMiddleware": ".policies.pin",
+    "PinFactsMiddleware": ".policies.pin.middleware",
     "TrimMiddleware": ".policies.trim",
     "count_tokens": ".tokens",
 }

@@ -5,8 +5,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from agent.scenarios.bench import Bench, Seat
-from agent.scenarios.links import encode_link
+from agent.workbench.links import encode_link
+from agent.workbench.workbench import Column, Workbench
 from tests.browser.harness import ROOT, Server
 
 POLICY = "trim:messages=6"
@@ -49,8 +49,10 @@ def address(server, users, *, bare):
     """A page with that many users, on the threads `user-1`, `user-2` and so on."""
     if bare:
         return f"{server.url}/?users={users}"
-    seats = [Seat(name=f"User {n}", thread=f"user-{n}", policy=POLICY) for n in range(1, users + 1)]
-    return f"{server.url}/?share={encode_link(Bench(seats=seats), {})}"
+    columns = [
+        Column(name=f"User {n}", thread=f"user-{n}", policy=POLICY) for n in range(1, users + 1)
+    ]
+    return f"{server.url}/?share={encode_link(Workbench(columns=columns), {})}"
 
 
 def column(user):

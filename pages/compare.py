@@ -30,7 +30,7 @@ elif scores := choices.shown.scores:
     if choices.latest:
         tell_end(choices.latest.comparison)
     found = verdict(scores, choices.prices, choices.cached)
-    at = lossy = visitor.spot("scores").step
+    at = lossy = visitor.selection("scores").step
     if at is None or lossy is None or at not in range(len(scores)):
         # Until a row is clicked, the actions are the best one's, and some loss is the example.
         lossy = next((n for n, score in enumerate(scores) if score.losses), None)

@@ -9,18 +9,18 @@ shell.enter()
 from agent.analysis.matching import MAX_FACT_CHARS
 from ui import visitor
 from ui.guard import showing_faults
+from ui.inspect.downloads import thread_actions
 from ui.inspect.last_visit import remember, resumed_source
 from ui.inspect.source import source_choice, source_details
-from ui.inspect.take_away import thread_actions
 from ui.inspect.thread import thread_view
 from ui.inspect.thread_list import thread_list
 from ui.language import _
 from ui.markup import draw, draw_notices, note, text
-from ui.stage import HOME
-from ui.workbench import home_bench
+from ui.threads.controls import HOME
+from ui.threads.toolbar import home_workbench
 
-if HOME.bench() is None:
-    home_bench()
+if HOME.workbench() is None:
+    home_workbench()
 source = resumed_source()
 bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
 with bar:

@@ -7,22 +7,22 @@ from ui import shell
 shell.enter()
 
 from ui import visitor
-from ui.board import board
 from ui.lessons.widgets import code, current_lesson, guide, toolbar
 from ui.markup import draw_notices
-from ui.set_aside import set_aside_columns
-from ui.stage import LESSONS
+from ui.threads.columns import draw_columns
+from ui.threads.controls import LESSONS
+from ui.threads.set_aside import set_aside_columns
 
 was_busy = LESSONS.workspace.is_busy
-lesson, bench = current_lesson()
+lesson, workbench = current_lesson()
 was_busy |= LESSONS.workspace.is_busy
-toolbar(lesson, bench)
+toolbar(lesson, workbench)
 draw_notices("page")
-set_aside_columns(LESSONS, bench)
+set_aside_columns(LESSONS, workbench)
 side, main = st.columns([2, 5])
 with side, st.container(gap="xsmall"):
-    guide(lesson, bench, was_busy)
+    guide(lesson, workbench, was_busy)
 with main:
-    board(LESSONS, bench, was_busy)
+    draw_columns(LESSONS, workbench, was_busy)
     if not visitor.session().projector:
-        code(bench)
+        code(workbench)

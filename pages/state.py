@@ -4,6 +4,6 @@ from ui import shell
 
 shell.enter()
 
-from ui.tickets import state_page
+from ui.state.page import state_page
 
 state_page()

@@ -5,18 +5,18 @@ from ui import shell
 shell.enter()
 
 from ui import visitor
-from ui.board import board, say_to_all
 from ui.markup import draw_notices
-from ui.set_aside import set_aside_columns
-from ui.stage import HOME
-from ui.workbench import home_bench, toolbar
+from ui.threads.columns import draw_columns, say_to_all
+from ui.threads.controls import HOME
+from ui.threads.set_aside import set_aside_columns
+from ui.threads.toolbar import home_workbench, toolbar
 
 was_busy = HOME.workspace.is_busy
-bench = home_bench()
+workbench = home_workbench()
 was_busy |= HOME.workspace.is_busy
-toolbar(bench)
+toolbar(workbench)
 draw_notices("page")
-set_aside_columns(HOME, bench)
-board(HOME, bench, was_busy)
-if len(bench.seats) > 1 and not visitor.session().projector:
+set_aside_columns(HOME, workbench)
+draw_columns(HOME, workbench, was_busy)
+if len(workbench.columns) > 1 and not visitor.session().projector:
     say_to_all(HOME)

@@ -13,7 +13,7 @@ import tiktoken
 from langchain_core.messages import AIMessage, HumanMessage
 
 from agent import tokens
-from agent.run.tools import catalog
+from agent.teaching.tools import catalog
 from agent.tokens import count_tokens, text_tokens
 
 ODD = ["<|endoftext|>", " " * 1_000_000, "a" * 1_000_000, "a\ud800b", "\0", "🙂", "你好" * 50_000]

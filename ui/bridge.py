@@ -8,7 +8,7 @@ from streamlit.errors import StreamlitAPIException
 
 from . import visitor
 from .built_in_texts import built_in_texts
-from .visitor import Spot
+from .visitor import Selection
 
 _SCRIPT = Path(__file__).with_name("bridge.js").read_text(encoding="utf-8")
 
@@ -48,7 +48,7 @@ def _go() -> None:
             str() | None as choice,
             wide,
         ]:
-            visitor.session().spots[target] = Spot(turn, step, choice, bool(wide))
+            visitor.session().selections[target] = Selection(turn, step, choice, bool(wide))
             # Only that fragment, where the target is one.
             with suppress(StreamlitAPIException):
                 st.rerun(target)

@@ -44,7 +44,7 @@ def showing_faults() -> Iterator[None]:
 
 
 def repair() -> bool:
-    from agent.run import host
+    from agent.hosting import host
 
     name = visitor.session().visitor
     return name is not None and host.repair(name)

@@ -12,7 +12,7 @@ import streamlit as st
 from agent.problems import Problem
 
 from .language import worded
-from .visitor import Spot, Tone, take_notices
+from .visitor import Selection, Tone, take_notices
 
 _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _SIGNS = {"info": "i", "warning": "!", "error": "✕", "success": "✓"}
@@ -37,11 +37,13 @@ def text(classes: str, content: object, name: str = "span") -> str:
     return tag(name, classes, escape(content))
 
 
-def link(target: str, spot: Spot | None, classes: str, *content: str, **attributes: object) -> str:
-    """A button that moves `target` to `spot`, or a disabled one."""
-    if spot is None:
+def link(
+    target: str, selection: Selection | None, classes: str, *content: str, **attributes: object
+) -> str:
+    """A button that moves `target` to `selection`, or a disabled one."""
+    if selection is None:
         return tag("button", classes, *content, disabled="", **attributes)
-    action = quote(json.dumps([target, *astuple(spot)], separators=(",", ":")), safe="[],")
+    action = quote(json.dumps([target, *astuple(selection)], separators=(",", ":")), safe="[],")
     return tag("button", classes, *content, data_go=action, **attributes)
 
 

@@ -12,7 +12,7 @@ from agent.values import Change, ChangeKind, Message
 
 from .language import _, ngettext, number
 from .markup import escape, link, tag, text
-from .visitor import Spot
+from .visitor import Selection
 
 SIGNS = {"kept": "", "removed": "−", "added": "+", "edited": "~"}
 SHORT_CHARS = 240
@@ -52,7 +52,7 @@ class Style:
     """Marked wherever they occur, and never folded away."""
     flagged: Collection[str] = ()
     """The ids of messages that a provider would reject."""
-    unfold: tuple[str, Spot] | None = None
+    unfold: tuple[str, Selection] | None = None
     """Where a fold leads when it is clicked. With none, nothing folds."""
     allowance: Allowance = field(default_factory=Allowance)
 

@@ -9,14 +9,14 @@ import streamlit as st
 from agent import settings
 from agent.models.providers import OFFLINE, SUGGESTED, installed_providers
 from agent.problems import Problem
-from agent.run.chosen_model import save_model
-from agent.scenarios.bench import Bench, editing
-from agent.scenarios.files import MAX_CONTEXT_WINDOW
+from agent.workbench.chosen_model import save_model
+from agent.workbench.scenario_files import MAX_CONTEXT_WINDOW
+from agent.workbench.workbench import Workbench, editing
 
 from . import visitor
 from .guard import guarded
 from .language import _
-from .stage import Stage
+from .threads.controls import Controls
 from .visitor import bound, bound_menu
 
 
@@ -25,7 +25,7 @@ def model_name() -> str:
     return _("Offline model, not an LLM") if model.is_offline else model.name
 
 
-def model_menu(stage: Stage | None = None, bench: Bench | None = None) -> None:
+def model_menu(controls: Controls | None = None, workbench: Workbench | None = None) -> None:
     model = visitor.session().model
     # A label is Markdown, so a typed name goes in as code, without anything that could end that.
     label = (
@@ -52,11 +52,13 @@ def model_menu(stage: Stage | None = None, bench: Bench | None = None) -> None:
                     " it answers only from the prompt that it is sent."
                 )
             )
-            if stage and bench:
+            if controls and workbench:
                 st.number_input(
                     _("Context window, tokens"),
                     step=100,
-                    **bound("window", bench.context_window, partial(guarded(_set_window), stage)),
+                    **bound(
+                        "window", workbench.context_window, partial(guarded(_set_window), controls)
+                    ),
                 )
             return
         st.text_input(
@@ -87,8 +89,8 @@ def _set(name: str, value: str | None) -> None:
     save_model(visitor.guest().home, session.model)
 
 
-def _set_window(stage: Stage, tokens: int) -> None:
+def _set_window(controls: Controls, tokens: int) -> None:
     if not 1 <= tokens <= (limit := min(settings.limits().context_tokens, MAX_CONTEXT_WINDOW)):
         raise Problem("The context window must be from 1 to {limit} tokens.", limit=limit)
-    with editing(stage.workspace) as bench:
-        bench.context_window = tokens
+    with editing(controls.workspace) as workbench:
+        workbench.context_window = tokens

@@ -122,7 +122,7 @@ def _admit(stored: str) -> None:
     from agent import tokens
 
     tokens.load_vocabulary()
-    from agent.run import host
+    from agent.hosting import host
 
     session = visitor.session()
     if session.visitor is None:

@@ -17,7 +17,7 @@ from .explanations import violation_text
 from .language import _, number
 from .markup import escape, link, note, tag, text
 from .messages import SIGNS, Style, comparison, left_out, listing, prose, token_count
-from .visitor import Spot
+from .visitor import Selection
 
 _MOST_FIELDS = 50
 _LONGEST_NAME = 200
@@ -46,19 +46,25 @@ def telling_step(steps: Sequence[Step]) -> int:
     return max(telling, default=len(steps) - 1)
 
 
-def step_browser(target: str, steps: Sequence[Step], spot: Spot, facts: list[str]) -> Iterator[str]:
-    """The step at `spot.step`, among the others of its turn."""
-    at = spot.step or 0
+def step_browser(
+    target: str, steps: Sequence[Step], selection: Selection, facts: list[str]
+) -> Iterator[str]:
+    """The step at `selection.step`, among the others of its turn."""
+    at = selection.step or 0
     same_turn = [n for n, step in enumerate(steps) if step.turn == steps[at].turn]
     near = [n for n in same_turn if abs(n - at) <= 12]
-    earlier = Spot(step=near[0] - 1) if near[0] else None
-    later = Spot(step=near[-1] + 1) if near[-1] + 1 < len(steps) else None
-    chips = strip(target, [steps[n] for n in near], [Spot(step=n) for n in near], near.index(at))
+    earlier = Selection(step=near[0] - 1) if near[0] else None
+    later = Selection(step=near[-1] + 1) if near[-1] + 1 < len(steps) else None
+    chips = strip(
+        target, [steps[n] for n in near], [Selection(step=n) for n in near], near.index(at)
+    )
     yield tag("div", "route", pager(target, steps[at].turn, steps[-1].turn, earlier, later), chips)
-    yield step_panel(target, spot, steps[at], facts)
+    yield step_panel(target, selection, steps[at], facts)
 
 
-def pager(target: str, turn: int, turns: int, earlier: Spot | None, later: Spot | None) -> str:
+def pager(
+    target: str, turn: int, turns: int, earlier: Selection | None, later: Selection | None
+) -> str:
     return tag(
         "div",
         "pager",
@@ -68,9 +74,9 @@ def pager(target: str, turn: int, turns: int, earlier: Spot | None, later: Spot 
     )
 
 
-def strip(target: str, steps: Sequence[Step], spots: Sequence[Spot], shown: int) -> str:
+def strip(target: str, steps: Sequence[Step], selections: Sequence[Selection], shown: int) -> str:
     chips = []
-    for at, (step, spot) in enumerate(zip(steps, spots, strict=True)):
+    for at, (step, selection) in enumerate(zip(steps, selections, strict=True)):
         counts = Counter(change.kind for change in changes(step.before, step.after))
         marks = [text(kind, f"{SIGNS[kind]}{count}") for kind, count in counts.items()]
         if _is_edited(step):
@@ -78,7 +84,7 @@ def strip(target: str, steps: Sequence[Step], spots: Sequence[Spot], shown: int)
         chips.append(
             link(
                 target,
-                spot,
+                selection,
                 "chip",
                 escape(step_name(step)),
                 *marks,
@@ -89,8 +95,8 @@ def strip(target: str, steps: Sequence[Step], spots: Sequence[Spot], shown: int)
     return tag("div", "strip", text("arrow", "›").join(chips))
 
 
-def step_panel(target: str, spot: Spot, step: Step, facts: Sequence[str] = ()) -> str:
-    """`spot` is where this step is, so that its tabs and folds can lead back to it."""
+def step_panel(target: str, selection: Selection, step: Step, facts: Sequence[str] = ()) -> str:
+    """`selection` is where this step is, so that its tabs and folds can lead back to it."""
     tabs = {"stored": _("Before and after")} if step.before or step.after or not step.calls else {}
     if step.calls or "model" in step.nodes:
         only_summary = step.calls and all(call.purpose == "summary" for call in step.calls)
@@ -98,11 +104,11 @@ def step_panel(target: str, spot: Spot, step: Step, facts: Sequence[str] = ()) -
     if "stored" in tabs:
         tabs["returned"] = _("Returned")
     default = "sent" if _is_edited(step) else next(iter(tabs))
-    chosen = spot.choice if spot.choice in tabs else default
+    chosen = selection.choice if selection.choice in tabs else default
     buttons = (
         link(
             target,
-            replace(spot, choice=name, unfolded=False),
+            replace(selection, choice=name, unfolded=False),
             "tab",
             escape(label),
             aria_pressed=str(name == chosen).lower(),
@@ -113,7 +119,9 @@ def step_panel(target: str, spot: Spot, step: Step, facts: Sequence[str] = ()) -
     style = Style(
         facts=facts,
         flagged={found.message.id for found in broken if found.message},
-        unfold=None if spot.unfolded else (target, replace(spot, choice=chosen, unfolded=True)),
+        unfold=None
+        if selection.unfolded
+        else (target, replace(selection, choice=chosen, unfolded=True)),
     )
     match chosen:
         case "sent":

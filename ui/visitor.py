@@ -11,7 +11,7 @@ from agent.models.providers import ModelChoice
 from agent.problems import Problem
 
 if TYPE_CHECKING:
-    from agent.run.host import Guest
+    from agent.hosting.host import Guest
 
 T = TypeVar("T")
 Tone = Literal["info", "warning", "error", "success"]
@@ -19,7 +19,7 @@ OnChange = Callable[[Any], object]
 
 
 @dataclass(frozen=True, slots=True)
-class Spot:
+class Selection:
     """Where a widget is looking. `None` leaves the choice to it."""
 
     turn: int | None = None
@@ -46,7 +46,7 @@ class Session:
     model: ModelChoice = field(default_factory=ModelChoice)
     has_model: bool = False
     """Whether the workspace's choice has been read."""
-    spots: dict[str, Spot] = field(default_factory=dict)
+    selections: dict[str, Selection] = field(default_factory=dict)
     notices: dict[str, list[Notice]] = field(default_factory=dict)
     """By the place that shows them. They outlast refreshes, and go with the next action there."""
     renewals: Counter[str] = field(default_factory=Counter)
@@ -61,8 +61,8 @@ def session() -> Session:
 
 
 def guest() -> "Guest":
-    from agent.run import host
-    from agent.run.chosen_model import load_model
+    from agent.hosting import host
+    from agent.workbench.chosen_model import load_model
 
     current = session()
     assert current.visitor is not None
@@ -84,8 +84,8 @@ def page_state(kind: type[T]) -> T:
     return state
 
 
-def spot(target: str) -> Spot:
-    return session().spots.get(target, Spot())
+def selection(target: str) -> Selection:
+    return session().selections.get(target, Selection())
 
 
 def tell(tone: Tone, message: str | Problem, place: str = "page") -> None:

@@ -12,7 +12,7 @@ from langchain_core.language_models import BaseChatModel
 from ..problems import Problem
 from ..tokens import count_tokens
 from .clear_tools import ContextEditingMiddleware
-from .pin import PinFactsMiddleware
+from .pin.middleware import PinFactsMiddleware
 from .spec import FileRule, Policy, Rule, unused_name
 from .summarize import SummarizationMiddleware
 from .trim import NaiveTrimMiddleware, TrimMiddleware

@@ -10,11 +10,11 @@ from langchain_core.language_models import BaseChatModel
 
 from .. import settings
 from ..activity import give_way
+from ..hosting.process import releasing_memory
 from ..models.failures import explain
 from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
 from ..problems import Problem
-from ..run.process import releasing_memory
 from .compare import compare
 from .pausing import Cancelled, Pause
 from .scores import Loss, Score

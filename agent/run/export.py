@@ -37,5 +37,5 @@ def _copy(workspace: Workspace, target: Workspace) -> None:
         for thread in memory.ledger.threads() if memory.checkpoints else ():
             name = target.unused_thread(thread) if lasting.ledger.last_turn(thread) else thread
             memory.copy(thread, lasting, name)
-    if bench := workspace.memory().ledger.document("bench"):
-        lasting.ledger.save_document("bench", bench)
+    if workbench := workspace.memory().ledger.document("bench"):
+        lasting.ledger.save_document("bench", workbench)

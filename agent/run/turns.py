@@ -15,8 +15,8 @@ from ..problems import Problem
 from ..storage.faults import is_damage, storage_problem
 from ..storage.ledger import Turn, Unsent
 from ..storage.memory import Memory
+from ..teaching.demo_agent import Graph, agent_for
 from ..values import INPUT_NODE, Message, Step
-from .graph import Graph, agent_for
 from .queue import Job, ordered_id
 from .recorder import CallRecorder
 from .request import Request, check_text, check_thread_id

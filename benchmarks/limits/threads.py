@@ -5,8 +5,8 @@ import string
 
 import tomli_w
 
-from agent.scenarios.files import MAX_USERS
 from agent.settings import Limits
+from agent.workbench.scenario_files import MAX_USERS
 
 from .case import Case
 

@@ -15,10 +15,10 @@ from agent.history.reader import History
 from agent.models.providers import ModelChoice
 from agent.policies.spec import parse_policy
 from agent.run.request import Request
-from agent.run.tools import catalog
 from agent.run.turns import run_turn
 from agent.run.workspace import Workspace, open_store
 from agent.storage.foreign import open_database
+from agent.teaching.tools import catalog
 from tests.history.graphs import Model, agent, chain, keep_three, on, reply, say
 
 NAME = "My name is Anna."

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from agent.scenarios.bench import Bench
+from agent.workbench.workbench import Workbench
 from tests.browser.actions import column, enter, press, say, settled
 from tests.ui.test_lessons import MENDED, POINTS, worded
 
@@ -119,10 +119,10 @@ def test_every_lesson_ends_with_its_conclusion_in_view(visit, public, language):
         expect(page.locator(".st-key-toolbar .name")).to_contain_text(f"{number}.")
         assert page.evaluate(_OUT_OF_VIEW, ".lesson, [class*=st-key-guess-]") == [], lesson
         key(page, "a")
-        beats = len(Bench.named(lesson, language).beats)
-        for beat in range(1, beats + 1):
+        rounds = len(Workbench.named(lesson, language).rounds)
+        for round_ in range(1, rounds + 1):
             page.keyboard.press("ArrowRight")
-            expect(page.locator(".progress")).to_have_text(f"{beat}/{beats}")
+            expect(page.locator(".progress")).to_have_text(f"{round_}/{rounds}")
         expect(page.locator(".verdict")).to_contain_text(" — ")
         expect(page.locator(".moral")).to_be_visible()
         settled(page)

@@ -3,13 +3,13 @@
 import pytest
 from langchain.agents import create_agent
 
+from agent.hosting.budget import Budget
 from agent.models.failures import explain
 from agent.models.providers import build_model
 from agent.policies.source import middleware_source
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
-from agent.run.budget import Budget
-from agent.run.tools import DEMO_TOOLS
+from agent.teaching.tools import DEMO_TOOLS
 from tests.models.provider_apis import APIS, WRITTEN
 from tests.run.chat import ASK_NAME, ASK_ORDER, NAME, new_guest, reply, roles, say, stored
 

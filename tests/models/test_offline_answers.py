@@ -5,8 +5,8 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 
 from agent.models.offline.model import OfflineChatModel
 from agent.models.offline.wording import is_unanswered
-from agent.run.graph import SYSTEM_PROMPT
-from agent.run.tools import DEMO_TOOLS
+from agent.teaching.demo_agent import SYSTEM_PROMPT
+from agent.teaching.tools import DEMO_TOOLS
 
 LINES = Path(__file__).with_name("phrasings.txt").read_text(encoding="utf-8").splitlines()
 CASES = [line.split(" => ") for line in LINES if line and not line.startswith("#")]

@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.models.failures import explain
 from agent.models.providers import ModelChoice, build_model
-from agent.run.tools import DEMO_TOOLS
+from agent.teaching.tools import DEMO_TOOLS
 from agent.tokens import count_tokens
 from tests.models.fake_provider import USAGE_OVERHEAD, FakeProvider
 

@@ -17,7 +17,7 @@ from agent.models.providers import build_model
 from agent.policies.build import build_middleware
 from agent.policies.spec import parse_policy
 from agent.policies.thinking import bound
-from agent.run.tools import DEMO_TOOLS
+from agent.teaching.tools import DEMO_TOOLS
 from tests.models.provider_apis import APIS
 from tests.run.chat import ASK_NAME, ASK_ORDER, NAME, new_guest, say
 

@@ -11,8 +11,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.analysis.validity import violations
 from agent.models.offline.model import OfflineChatModel
-from agent.policies.pin import PinFactsMiddleware
-from agent.policies.pin_note import HEADER
+from agent.policies.pin.middleware import PinFactsMiddleware
+from agent.policies.pin.note import HEADER
 from agent.policies.spec import parse_policy
 from agent.replay.compare import compare
 from agent.replay.script import script_of, to_langchain

@@ -1,6 +1,6 @@
 import pytest
 
-from agent.policies.pin import PinFactsMiddleware
+from agent.policies.pin.middleware import PinFactsMiddleware
 from agent.policies.spec import FileRule, parse_policy
 from agent.problems import Problem
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage
 
 from agent.analysis.validity import violations
-from agent.policies.pin import PinFactsMiddleware
+from agent.policies.pin.middleware import PinFactsMiddleware
 from agent.policies.trim import TrimMiddleware
 from agent.tokens import count_tokens
 from tests.policies.chats import assistant, calls, chats, lookup, prompts, small_talk, texts, user

@@ -3,13 +3,14 @@
 import threading
 from contextlib import contextmanager
 
+from agent.hosting import host
 from agent.models.providers import ModelChoice
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
-from agent.run import host, sending
+from agent.run import sending
 from agent.run.request import Request
 from agent.run.turns import reply_of, run_turn
-from agent.run.view import view_thread
+from agent.workbench.view import view_thread
 
 THREAD = "anna-1"
 KEY = "typed-0123456789-wxyz"

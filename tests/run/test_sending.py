@@ -5,9 +5,9 @@ import pytest
 from agent.models.providers import ModelChoice
 from agent.problems import Problem
 from agent.run import sending
-from agent.run.chosen_model import load_model, save_model
 from agent.run.sending import discard, send
 from agent.run.workspace import Workspace, open_store
+from agent.workbench.chosen_model import load_model, save_model
 from tests.run.chat import (
     ANSWER,
     ASK_NAME,

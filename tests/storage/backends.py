@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.run import host
+from agent.hosting import host
 from agent.run.workspace import Workspace, open_store
 from tests.models.fake_provider import FakeProvider
 

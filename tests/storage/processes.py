@@ -8,10 +8,10 @@ import threading
 from pathlib import Path
 
 from agent import tokens
-from agent.run.tools import order_status
 from agent.run.workspace import Workspace, open_store
 from agent.storage.ledger import Ledger
 from agent.storage.sqlite import SqliteStore
+from agent.teaching.tools import order_status
 from tests.run.chat import NAME, PATIENCE, say
 
 if "forkserver" in multiprocessing.get_all_start_methods():

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from agent import settings
-from agent.run import host
+from agent.hosting import host
 from agent.run.export import workspace_file
 from agent.run.workspace import Workspace, open_store
 from agent.storage.faults import storage_problem

@@ -7,7 +7,7 @@ import pytest
 from psycopg_pool.base import AttemptWithBackoff
 
 from agent import settings
-from agent.run import host
+from agent.hosting import host
 from agent.run.sending import send
 from agent.run.workspace import Workspace, open_store
 from agent.storage import postgres as postgres_store

@@ -9,11 +9,11 @@ import psycopg
 import pytest
 
 from agent import settings
+from agent.hosting import host
 from agent.problems import Problem
-from agent.run import host
 from agent.run.workspace import open_store
-from agent.scenarios.bench import load_bench
 from agent.storage.ledger import FORMAT
+from agent.workbench.workbench import load_workbench
 from tests.run.chat import after_server_restart, reply, roles, say, statuses, stored, view
 
 VERA = "вера-1"
@@ -34,12 +34,12 @@ def test_format_1_opens_whole(path):
     assert guest.event is None
     threads = home.memory().ledger.threads()
     assert threads == {"anna-1": 4, "boris-1": 4, VERA: 2}
-    bench = load_bench(home)
-    assert [(seat.name, seat.policy) for seat in bench.seats] == [
+    workbench = load_workbench(home)
+    assert [(column.name, column.policy) for column in workbench.columns] == [
         ("Anna", "trim:messages=6"),
         ("Boris", "summarize:messages=7,keep=3"),
     ]
-    assert bench.is_finished
+    assert workbench.is_finished
 
     for thread, turns in threads.items():
         for number in range(1, turns + 1):

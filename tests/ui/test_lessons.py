@@ -7,11 +7,11 @@ import warnings
 import pytest
 from streamlit.testing.v1 import AppTest
 
+from agent.hosting import host
 from agent.messages import to_message
-from agent.run import host
-from agent.scenarios.bench import editing, load_bench
-from agent.scenarios.files import built_in_names
-from agent.scenarios.outcome import outcomes, payback_turn
+from agent.workbench.outcome import outcomes, payback_turn
+from agent.workbench.scenario_files import built_in_names
+from agent.workbench.workbench import editing, load_workbench
 from tests.ui.catalog import ROOT, russian
 
 NAMES = {"en": ("Anna", "Boris"), "ru": ("Анна", "Борис")}
@@ -177,14 +177,14 @@ def worded(text, language):
 
 def check_snippets(app, workspace):
     """Each displayed snippet, given the lesson's lines, must store what the column's agent did."""
-    bench = load_bench(workspace)
-    for seat, snippet in zip(bench.seats, app.code, strict=True):
-        memory = workspace.memory(seat.memory)
+    workbench = load_workbench(workspace)
+    for column, snippet in zip(workbench.columns, app.code, strict=True):
+        memory = workspace.memory(column.memory)
         history = memory.history()
-        first = next(filter(None, seat.lines))
-        later = [line for line in seat.lines if line][1:]
+        first = next(filter(None, column.lines))
+        later = [line for line in column.lines if line][1:]
         scope = {}
-        if seat.mistake == "no-thread-id":
+        if column.mistake == "no-thread-id":
             with pytest.raises(ValueError, match="thread_id"):
                 exec(snippet.value, scope)
             continue
@@ -195,13 +195,13 @@ def check_snippets(app, workspace):
                 scope["say"](line)
             except Exception as error:
                 scope["failed"] = error
-        assert ("failed" in scope) == any(t.problem for t in memory.ledger.turns(seat.thread))
+        assert ("failed" in scope) == any(t.problem for t in memory.ledger.turns(column.thread))
         if (
-            seat.memory == "sqlite"
-            and seat is [s for s in bench.seats if s.thread == seat.thread][-1]
+            column.memory == "sqlite"
+            and column is [s for s in workbench.columns if s.thread == column.thread][-1]
         ):
             stored = scope["agent"].get_state(scope["config"]).values["messages"]
-            expected = history.steps(seat.thread)[-1].after
+            expected = history.steps(column.thread)[-1].after
             assert [to_message(m).full_text for m in stored] == [m.full_text for m in expected]
 
 
@@ -215,7 +215,7 @@ def test_every_lesson_has_its_point_checked():
 @pytest.mark.parametrize("lesson", POINTS)
 def test_a_lesson_makes_its_point(lesson, language, tmp_path, monkeypatch):
     app, workspace = play(lesson, language)
-    answer = POINTS[lesson](NAMES[language], *outcomes(workspace, load_bench(workspace)))
+    answer = POINTS[lesson](NAMES[language], *outcomes(workspace, load_workbench(workspace)))
     assert verdict(app) == worded(answer, language)
     monkeypatch.chdir(tmp_path)
     warnings.simplefilter("ignore", ResourceWarning)
@@ -230,11 +230,11 @@ def test_a_lesson_makes_its_point(lesson, language, tmp_path, monkeypatch):
 
 def test_the_reveal_follows_the_run_and_not_the_script():
     app, workspace = play("trim", "en")
-    key = load_bench(workspace).seats[0].key
+    key = load_workbench(workspace).columns[0].key
     app.text_input(key=f"id-{key}").set_value("elsewhere").run()
     assert verdict(app) is None
-    with editing(workspace) as bench:
-        bench.change(key, policy="none")
+    with editing(workspace) as workbench:
+        workbench.change(key, policy="none")
     app.button(key="reset").click().run()
     for _ in range(4):
         app.button(key="step").click().run()
@@ -243,7 +243,7 @@ def test_the_reveal_follows_the_run_and_not_the_script():
 
 def test_a_column_moved_onto_another_thread_does_not_borrow_its_answers():
     app, workspace = play("new-thread", "en")
-    app.text_input(key=f"id-{load_bench(workspace).seats[1].key}").set_value("anna-1").run()
+    app.text_input(key=f"id-{load_workbench(workspace).columns[1].key}").set_value("anna-1").run()
     assert verdict(app) is None
 
 

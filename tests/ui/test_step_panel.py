@@ -2,7 +2,7 @@ import pytest
 
 from agent.values import Message, Step, Write
 from ui.steps import step_panel
-from ui.visitor import Session, Spot
+from ui.visitor import Selection, Session
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +13,7 @@ def session(monkeypatch):
 
 def panel(before=(), after=(), choice=None, nodes=("node",), **more):
     step = Step("t", "c", None, 1, nodes, tuple(before), tuple(after), **more)
-    return step_panel("t", Spot(choice=choice, unfolded=True), step)
+    return step_panel("t", Selection(choice=choice, unfolded=True), step)
 
 
 def messages(count, text):

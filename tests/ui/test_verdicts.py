@@ -6,9 +6,9 @@ import re
 import pytest
 from streamlit.testing.v1 import AppTest
 
+from agent.hosting import host
 from agent.models.providers import ModelChoice
-from agent.run import host
-from agent.scenarios.bench import editing, load_bench
+from agent.workbench.workbench import editing, load_workbench
 from tests.models.fake_provider import FakeProvider
 from tests.ui.catalog import ROOT
 
@@ -24,12 +24,12 @@ class Visit:
     def use(self, provider):
         self.session.model = ModelChoice("openai:gpt-6-luna", "sk-key", provider.url)
 
-    def change(self, column, **fields):
-        with editing(self.workspace) as bench:
-            bench.change(bench.seats[column].key, **fields)
+    def change(self, at, **fields):
+        with editing(self.workspace) as workbench:
+            workbench.change(workbench.columns[at].key, **fields)
 
-    def say(self, column, text):
-        key = load_bench(self.workspace).seats[column].key
+    def say(self, at, text):
+        key = load_workbench(self.workspace).columns[at].key
         self.app.chat_input(key=f"say-{key}").set_value(text).run()
         self.workspace.queue.wait(None)
 
@@ -39,8 +39,8 @@ class Visit:
             self.workspace.queue.wait(None)
 
     def finish(self):
-        bench = load_bench(self.workspace)
-        self.step(len(bench.beats) - bench.position)
+        workbench = load_workbench(self.workspace)
+        self.step(len(workbench.rounds) - workbench.position)
         self.app.run()
         assert not self.app.exception
         (self.reveal,) = (e.proto.body for e in self.app.get("html") if "tg reveal" in e.proto.body)
@@ -128,7 +128,7 @@ def test_a_change_of_model_on_the_way_gives_no_verdict(provider):
 
 
 @pytest.mark.parametrize(
-    ("lesson", "column", "fields", "reason"),
+    ("lesson", "at", "fields", "reason"),
     [
         ("summarize", 0, {"policy": "none"}, "The policy of anna-1 was changed."),
         ("long-tool-turn", 0, {"policy": "none"}, "The policy of anna-1 was changed."),
@@ -136,16 +136,16 @@ def test_a_change_of_model_on_the_way_gives_no_verdict(provider):
         ("new-thread", 1, {"thread": "anna-1"}, "A changed thread_id"),
     ],
 )
-def test_a_setting_that_the_question_rests_on_was_changed(lesson, column, fields, reason):
+def test_a_setting_that_the_question_rests_on_was_changed(lesson, at, fields, reason):
     visit = Visit(lesson)
-    visit.change(column, **fields)
+    visit.change(at, **fields)
     visit.finish()
     visit.assert_withheld(reason)
 
 
 def test_a_policy_that_was_changed_and_changed_back_still_counts():
     visit = Visit("summarize")
-    policy = load_bench(visit.workspace).seats[0].policy
+    policy = load_workbench(visit.workspace).columns[0].policy
     visit.change(0, policy="none")
     visit.step(4)
     visit.change(0, policy=policy)

@@ -8,7 +8,7 @@ from agent.replay.scores import Score, bill
 
 from ..language import _
 from ..markup import link, tag, text
-from ..visitor import Spot
+from ..visitor import Selection
 from .choices import Choices
 from .results import dollars, percent, policy_name
 
@@ -50,7 +50,7 @@ def frontier_chart(choices: Choices, scores: Sequence[Score], shown: int) -> str
         marks.append(_line(f"leader{kinds}", (x, y), (100, 100 * (row + 0.5) / len(places))))
         marks.append(tag("i", f"dot{kinds}", style=f"left:{x:.1f}%;top:{y:.1f}%", title=title))
         name = policy_name(scores[at].policy)
-        names.append(link("scores", Spot(step=at), f"point{kinds}", name, title=title))
+        names.append(link("scores", Selection(step=at), f"point{kinds}", name, title=title))
     marks += [
         tag("span", "scale y", text("", f"{share:.0%}"), style=f"top:{point(0, share)[1]:.1f}%")
         for share in (1, least)

@@ -20,8 +20,8 @@ from agent.replay.sample import SAMPLE_POLICIES, SAMPLE_WATCH
 
 from .. import visitor
 from ..inspect.last_visit import resumed_source
-from ..stage import HOME
-from ..visitor import Spot
+from ..threads.controls import HOME
+from ..visitor import Selection
 from .inputs import KeptFile, inspect_reader, read_sample, read_text
 
 MAX_POLICIES = 16
@@ -116,7 +116,7 @@ class Choices:
         comparison.conversations, comparison.notes = shown.conversations, shown.notes
         self._run(replace(self.attempt, comparison=comparison))
         self.policies = list(dict.fromkeys([*self.policies, *map(str, policies)]))
-        visitor.session().spots["scores"] = Spot(step=staying_on)
+        visitor.session().selections["scores"] = Selection(step=staying_on)
 
     def _run(self, attempt: Attempt) -> None:
         if self.latest:
@@ -124,7 +124,7 @@ class Choices:
         attempt.comparison.start()
         self.earlier, self.latest = self.own, attempt
         for target in ("scores", "losses", "loss-step"):
-            visitor.session().spots.pop(target, None)
+            visitor.session().selections.pop(target, None)
 
     def _reader(self) -> Reader:
         match self.source:

@@ -17,7 +17,7 @@ from .. import shell, visitor
 from ..language import _, number
 from ..markup import draw, link, note, tag, text
 from ..steps import pager, step_panel, strip
-from ..visitor import Spot
+from ..visitor import Selection
 from .choices import Choices
 from .progress import await_replay, tell_end
 from .results import conversation_name
@@ -39,11 +39,11 @@ def losses(choices: Choices, score: Score, slot: int) -> None:
         if score.is_sound and (score.needed or score.watched) and not score.is_idle:
             draw(note("success", _("It lost nothing that was needed or watched.")))
         return
-    spot = visitor.spot("losses")
+    selection = visitor.selection("losses")
     # A file's middleware may call a model of its own, so only a click runs it again.
     at = None if any(isinstance(rule, FileRule) for rule in score.policy.rules) else 0
-    if spot.choice == str(score.policy) and spot.step in range(len(score.losses)):
-        at = spot.step
+    if selection.choice == str(score.policy) and selection.step in range(len(score.losses)):
+        at = selection.step
     side, main = st.columns([1, 4])
     with side:
         draw(_list(choices.shown, score, at), classes="losses")
@@ -56,12 +56,14 @@ def _list(comparison: Comparison, score: Score, shown: int | None) -> Iterator[s
     count, first = len(score.losses), (shown or 0) // PAGE * PAGE
     end = min(first + PAGE, count)
 
-    def spot(at: int) -> Spot:
-        return Spot(step=at, choice=str(score.policy))
+    def selection(at: int) -> Selection:
+        return Selection(step=at, choice=str(score.policy))
 
     def turn(sign: str, pages: int, label: str) -> str:
         start = min(max(first + pages * PAGE, 0), (count - 1) // PAGE * PAGE)
-        return link("losses", None if start == first else spot(start), "", sign, aria_label=label)
+        return link(
+            "losses", None if start == first else selection(start), "", sign, aria_label=label
+        )
 
     yield text("dim", _("Lost by {policy}: {n}", policy=score.policy, n=number(count)), "div")
     if count > PAGE:
@@ -83,7 +85,7 @@ def _list(comparison: Comparison, score: Score, shown: int | None) -> Iterator[s
         place = text("dim", _("{name}, call {n}", name=name, n=loss.call + 1), "small")
         pressed = str(at == shown).lower()
         value = text("", loss.value, "b")
-        entries.append(link("losses", spot(at), "entry", value, place, aria_pressed=pressed))
+        entries.append(link("losses", selection(at), "entry", value, place, aria_pressed=pressed))
     yield tag("div", "entries", entries)
 
 
@@ -91,7 +93,7 @@ def _open(choices: Choices, slot: int, loss: Loss) -> None:
     opened, comparison = visitor.page_state(_Opened), choices.shown
     opening = opened.last
     if not opening or (opening.comparison, opening.slot, opening.loss) != (comparison, slot, loss):
-        visitor.session().spots.pop("loss-step", None)
+        visitor.session().selections.pop("loss-step", None)
         close_loss()
         try:
             opening = (_start if choices.own else _sample_opening)(comparison, slot, loss)
@@ -135,14 +137,14 @@ def _sample_opening(comparison: Comparison, slot: int, loss: Loss) -> Opening:
 
 
 def _browser(scene: Scene, loss: Loss) -> Iterator[str]:
-    steps, spot = scene.steps, visitor.spot("loss-step")
-    at = spot.step if spot.step in range(len(steps)) else scene.cause
+    steps, selection = scene.steps, visitor.selection("loss-step")
+    at = selection.step if selection.step in range(len(steps)) else scene.cause
     assert at is not None
     turn = steps[at].turn
     near = [n for n, step in enumerate(steps) if step.turn == turn and abs(n - at) <= _NEAR]
-    earlier = Spot(step=near[0] - 1) if near[0] else None
-    later = Spot(step=near[-1] + 1) if near[-1] + 1 < len(steps) else None
-    spots = [Spot(step=n) for n in near]
-    chips = strip("loss-step", [steps[n] for n in near], spots, near.index(at))
+    earlier = Selection(step=near[0] - 1) if near[0] else None
+    later = Selection(step=near[-1] + 1) if near[-1] + 1 < len(steps) else None
+    selections = [Selection(step=n) for n in near]
+    chips = strip("loss-step", [steps[n] for n in near], selections, near.index(at))
     yield tag("div", "route", pager("loss-step", turn, scene.turns, earlier, later), chips)
-    yield step_panel("loss-step", replace(spot, step=at), steps[at], [loss.value])
+    yield step_panel("loss-step", replace(selection, step=at), steps[at], [loss.value])

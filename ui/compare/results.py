@@ -11,7 +11,7 @@ from agent.replay.scores import Score, bill
 from ..language import _, ngettext, number, worded
 from ..markup import link, note, tag, text
 from ..messages import about
-from ..visitor import Spot
+from ..visitor import Selection
 from .choices import Choices
 
 
@@ -163,7 +163,7 @@ def _listed(scores: Sequence[Score]) -> str:
 def _name_cell(score: Score, at: int, *, is_shown: bool, is_best: bool) -> str:
     button = link(
         "scores",
-        Spot(step=at),
+        Selection(step=at),
         "",
         tag("b", "", policy_name(score.policy)),
         data_policy=score.policy,

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .. import visitor
-from ..visitor import Spot
+from ..visitor import Selection
 from .reading import Reading
-from .source import SPOTS, Source
+from .source import Source, spotS
 from .upload import Uploaded
 
 _MOST_VISITORS = 1_000
@@ -18,7 +18,7 @@ _MOST_VISITORS = 1_000
 @dataclass(frozen=True)
 class _Visit:
     source: Source
-    spots: dict[str, Spot]
+    selections: dict[str, Selection]
     names: Sequence[str]
     upload: weakref.ref[Uploaded] | None
     """It lasts as long as the old session, which Streamlit keeps for a while after a reload."""
@@ -34,15 +34,15 @@ def resumed_source() -> Source:
     if Source not in session.pages and (last := _visits.get(session.visitor)):
         upload = (last.upload() or Uploaded(last.names)) if last.upload else None
         session.pages[Source] = replace(_choices(last.source), upload=upload)
-        session.spots |= last.spots
+        session.selections |= last.selections
     return visitor.page_state(Source)
 
 
 def remember(source: Source) -> None:
     session, upload = visitor.session(), source.upload
-    spots = {name: session.spots[name] for name in SPOTS if name in session.spots}
+    selections = {name: session.selections[name] for name in spotS if name in session.selections}
     names, held = (upload.names, weakref.ref(upload)) if upload else ((), None)
-    visit = _Visit(_choices(source), spots, names, held)
+    visit = _Visit(_choices(source), selections, names, held)
     with _lock:
         _visits.pop(session.visitor, None)
         _visits[session.visitor] = visit

@@ -16,14 +16,14 @@ from agent.storage.foreign import open_database
 
 from .. import visitor
 from ..language import _
-from ..stage import HOME, memory_names
+from ..threads.controls import HOME, memory_names
 from ..visitor import bound, bound_choice
 from .reading import Reading
 from .upload import Uploaded, upload_row
 
 Kind = Literal["sqlite", "memory", "upload", "location"]
 
-SPOTS = THREADS, TIMELINE = "threads", "timeline"
+spotS = THREADS, TIMELINE = "threads", "timeline"
 _THREAD_SHARE = 0.4
 """Of the limit on an upload's size on disk, how much memory one of its threads may take."""
 
@@ -43,7 +43,7 @@ class Focus:
         setattr(self, name, value)
         if name != "turns":
             self.turns = None
-            visitor.session().spots.pop(TIMELINE, None)
+            visitor.session().selections.pop(TIMELINE, None)
 
 
 @dataclass
@@ -106,10 +106,10 @@ class Source:
     def choose(self, name: str, value: object) -> None:
         setattr(self, name, value)
         self.traces.clear()
-        spots = visitor.session().spots
-        spots.pop(TIMELINE, None)
+        selections = visitor.session().selections
+        selections.pop(TIMELINE, None)
         if name in ("kind", "location", "upload"):
-            spots.pop(THREADS, None)
+            selections.pop(THREADS, None)
             self.reading.forget()
 
 

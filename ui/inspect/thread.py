@@ -18,7 +18,7 @@ from ..explanations import standing, trace_story
 from ..language import _, number, worded
 from ..markup import draw, link, note, tag, text
 from ..steps import step_browser, step_name, step_panel, telling_step, value_text
-from ..visitor import Spot, bound, bound_menu
+from ..visitor import Selection, bound, bound_menu
 from .source import TIMELINE, Focus, Source
 from .timeline import picture
 
@@ -66,17 +66,17 @@ def thread_view(source: Source, history: History, thread: str) -> list[Step]:
             found if is_open and not found.subgraph else replace(trace, inner_loss=found.inner_loss)
         )
     draw(_verdict(source.fact, trace, steps) if trace else (), _warnings(steps))
-    spot = visitor.spot(TIMELINE)
-    if spot.step != focus.step and focus.turns and spot.step in range(len(steps)):
-        turn = steps[spot.step or 0].turn
+    selection = visitor.selection(TIMELINE)
+    if selection.step != focus.step and focus.turns and selection.step in range(len(steps)):
+        turn = steps[selection.step or 0].turn
         focus.turns = focus.turns if focus.turns[0] <= turn <= focus.turns[1] else None
-    focus.step = spot.step
+    focus.step = selection.step
     _controls(focus, subgraphs, subgraph, found.inner_run, ends, steps)
     if not steps:
         draw(note("info", _("This thread has no steps yet.")))
         return steps
 
-    at = spot.step
+    at = selection.step
     if at is None or not 0 <= at < len(steps):
         at = _first_look(steps, trace, source.follow)
     first, last = focus.turns or (steps[0].turn, steps[-1].turn)
@@ -84,7 +84,11 @@ def thread_view(source: Source, history: History, thread: str) -> list[Step]:
     window = range(within[0], within[-1] + 1)
     whole = kept("timeline", version, lambda: timeline(history.paced(steps)))
     draw(picture(TIMELINE, steps, whole, window, at, source.fact))
-    draw(step_browser(TIMELINE, steps, replace(spot, step=at), [source.fact] * bool(source.fact)))
+    draw(
+        step_browser(
+            TIMELINE, steps, replace(selection, step=at), [source.fact] * bool(source.fact)
+        )
+    )
     return steps
 
 
@@ -93,7 +97,7 @@ def preview(history: History, thread: str) -> bool:
     step = history.newest_step(thread) if history.length(thread) >= _LONG_STEPS else None
     if step:
         waiting = note("info", _("This is the newest step. Reading the rest…"))
-        draw(waiting, step_panel(TIMELINE, Spot(), step))
+        draw(waiting, step_panel(TIMELINE, Selection(), step))
     return step is not None
 
 
@@ -130,7 +134,12 @@ def _verdict(fact: str, trace: Trace, steps: Sequence[Step]) -> str:
         _("Answer"): trace.ignored,
     }
     jumps = (
-        link(TIMELINE, Spot(step=positions[place.checkpoint]), "chip", text("", f"{name} →", "u"))
+        link(
+            TIMELINE,
+            Selection(step=positions[place.checkpoint]),
+            "chip",
+            text("", f"{name} →", "u"),
+        )
         for name, place in places.items()
         if place
     )

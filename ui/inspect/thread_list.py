@@ -14,7 +14,7 @@ from .. import visitor
 from ..explanations import standing
 from ..language import _, ngettext, number
 from ..markup import draw, link, tag, text
-from ..visitor import Spot, bound
+from ..visitor import Selection, bound
 from .source import THREADS, Source
 
 SHOWN = 50
@@ -37,7 +37,7 @@ def thread_list(source: Source, history: History) -> tuple[str | None, bool]:
     kind_of = cache(lambda trace: standing(trace)[0])
     kinds = {thread: kind_of(trace) for thread, trace in traces.items()}
     names = sorted(heads, key=lambda thread: _ORDER.index(kinds.get(thread)))
-    chosen = visitor.spot(THREADS).choice
+    chosen = visitor.selection(THREADS).choice
     if chosen not in heads:
         chosen = next((name for name in names if _handle(name) == chosen), next(iter(names), None))
     is_tracing = bool(source.fact) and len(traces) < len(heads)
@@ -79,7 +79,7 @@ def _entry(thread: str, trace: Trace | None, is_chosen: bool) -> str:
         status = text(f"fact {kind}", label)
     return link(
         THREADS,
-        Spot(choice=_handle(thread)),
+        Selection(choice=_handle(thread)),
         "entry",
         text("", thread[:_NAME_CHARS], "b"),
         status,

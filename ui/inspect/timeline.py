@@ -7,12 +7,12 @@ from agent.analysis.matching import mentions
 from agent.analysis.timeline import Life, Timeline
 from agent.values import Step
 
-from ..bars import bar
 from ..language import _, ngettext, number
 from ..markup import link, tag, text
 from ..messages import about, speaker, token_count
 from ..steps import step_name
-from ..visitor import Spot
+from ..threads.bars import bar
+from ..visitor import Selection
 
 LABELLED_ROWS = 60
 MAX_COLUMNS = 150
@@ -135,7 +135,7 @@ def _columns(
         sign = "✕" if step.unreadable else "‖" if step.interrupts else ""
         yield link(
             target,
-            Spot(step=at),
+            Selection(step=at),
             "slice",
             tag("span", "track", bar(max(whole.tokens[n] for n in merged) / top)),
             text("alarm", sign),

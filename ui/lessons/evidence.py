@@ -3,42 +3,46 @@
 from collections.abc import Iterator
 
 from agent.policies.spec import parse_policy
-from agent.scenarios.bench import Bench
-from agent.scenarios.files import Language
-from agent.scenarios.outcome import Outcome
+from agent.workbench.outcome import Outcome
+from agent.workbench.scenario_files import Language
+from agent.workbench.workbench import Workbench
 
 from ..language import _, worded
 from .lesson import Lesson, about_user
 
 
-def as_taught(lesson: Lesson, language: Language, *, mended: bool) -> Bench:
-    taught = Bench.named(lesson.scenario, language)
+def as_taught(lesson: Lesson, language: Language, *, mended: bool) -> Workbench:
+    taught = Workbench.named(lesson.scenario, language)
     if mended:
-        taught.change(taught.seats[-1].key, **lesson.fix)
+        taught.change(taught.columns[-1].key, **lesson.fix)
     return taught
 
 
-def changes(bench: Bench, taught: Bench, played: list[Outcome] | None) -> dict[str, str]:
+def changes(
+    workbench: Workbench, taught: Workbench, played: list[Outcome] | None
+) -> dict[str, str]:
     """How the run departs from the lesson: a sentence for each kind of departure."""
-    seats = [next((s for s in bench.seats if s.origin == t.origin), None) for t in taught.seats]
+    columns = [
+        next((s for s in workbench.columns if s.origin == t.origin), None) for t in taught.columns
+    ]
     found = {}
-    for at, (seat, original) in enumerate(zip(seats, taught.seats, strict=True)):
-        if seat is None:
+    for at, (column, original) in enumerate(zip(columns, taught.columns, strict=True)):
+        if column is None:
             return {"users": _("{name} has been deleted.", name=original.name)}
-        sharing = [other is not None and other.thread == seat.thread for other in seats]
-        if sharing != [other.thread == original.thread for other in taught.seats]:
+        sharing = [other is not None and other.thread == column.thread for other in columns]
+        if sharing != [other.thread == original.thread for other in taught.columns]:
             found["thread"] = _("A changed thread_id has joined or parted the lesson's threads.")
-        if seat.memory != original.memory:
-            found["memory"] = _("The memory of {thread} was changed.", thread=seat.thread)
-        used = {seat.policy, *(turn.policy for turn in (played[at].turns if played else ()))}
+        if column.memory != original.memory:
+            found["memory"] = _("The memory of {thread} was changed.", thread=column.thread)
+        used = {column.policy, *(turn.policy for turn in (played[at].turns if played else ()))}
         policies = {str(parse_policy(spec, allow_files=True)) for spec in used}
-        if policies != {str(parse_policy(original.policy))} or seat.mistake != original.mistake:
-            found["policy"] = _("The policy of {thread} was changed.", thread=seat.thread)
+        if policies != {str(parse_policy(original.policy))} or column.mistake != original.mistake:
+            found["policy"] = _("The policy of {thread} was changed.", thread=column.thread)
         if played and played[at].was_interrupted:
             found["lines"] = _(
-                "Lines of your own came among the lesson's in {thread}.", thread=seat.thread
+                "Lines of your own came among the lesson's in {thread}.", thread=column.thread
             )
-    if bench.context_window != taught.context_window:
+    if workbench.context_window != taught.context_window:
         found["window"] = _("The context window was changed.")
     calls = (call for who in played or () for call in who.calls)
     if len({call.model for call in calls}) > 1:

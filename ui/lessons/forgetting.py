@@ -1,11 +1,11 @@
 """Lessons on what memory costs, and the two ways to cut it."""
 
-from agent.scenarios.outcome import Outcome, payback_turn
+from agent.workbench.outcome import Outcome, payback_turn
 
-from ..bars import running_totals
 from ..explanations import status_text
 from ..language import _, number
 from ..messages import token_count
+from ..threads.bars import running_totals
 from .lesson import (
     YES,
     Lesson,

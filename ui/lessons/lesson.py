@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from agent.problems import Problem
-from agent.scenarios.bench import Bench
-from agent.scenarios.outcome import Outcome
+from agent.workbench.outcome import Outcome
+from agent.workbench.workbench import Workbench
 
 from ..language import _, number, worded
 from ..messages import about
@@ -40,8 +40,8 @@ class Lesson:
     holds_despite: tuple[str, ...] = ()
     """The kinds of `evidence.changes` that leave its question meaningful."""
 
-    def is_mended(self, bench: Bench) -> bool:
-        last = bench.seats[-1]
+    def is_mended(self, workbench: Workbench) -> bool:
+        last = workbench.columns[-1]
         return bool(self.fix) and all(getattr(last, k) == value for k, value in self.fix.items())
 
 

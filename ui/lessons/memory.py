@@ -1,6 +1,6 @@
 """Lessons on where memory comes from."""
 
-from agent.scenarios.outcome import Outcome
+from agent.workbench.outcome import Outcome
 
 from ..language import _, ngettext
 from .lesson import NO, Lesson, Reveal, about_user, answer, is_yes, stored_counts, yes_or_no

@@ -1,7 +1,7 @@
 """Four mistakes to make and mend, and three pitfalls."""
 
 from agent.problems import Problem
-from agent.scenarios.outcome import Outcome
+from agent.workbench.outcome import Outcome
 
 from ..explanations import reason_text, violation_text
 from ..language import _

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from agent.scenarios.files import Language, built_in
+from agent.workbench.scenario_files import Language, built_in
 
 from .forgetting import forgetting_lessons
 from .lesson import Lesson

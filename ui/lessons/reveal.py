@@ -1,20 +1,20 @@
 """The answer to a lesson's question, or why this run gives none."""
 
-from agent.scenarios.bench import Bench
-from agent.scenarios.outcome import outcomes
+from agent.workbench.outcome import outcomes
+from agent.workbench.workbench import Workbench
 
 from ..language import _
 from ..markup import draw, tag, text
-from ..stage import LESSONS
+from ..threads.controls import LESSONS
 from .evidence import as_taught, changes, failures
 from .lesson import Lesson
 
 
-def draw_reveal(lesson: Lesson, bench: Bench, guess: int | None) -> bool:
+def draw_reveal(lesson: Lesson, workbench: Workbench, guess: int | None) -> bool:
     """Says whether the run could be judged."""
-    is_mended = lesson.is_mended(bench)
-    played = outcomes(LESSONS.workspace, bench)
-    changed = changes(bench, as_taught(lesson, bench.language, mended=is_mended), played)
+    is_mended = lesson.is_mended(workbench)
+    played = outcomes(LESSONS.workspace, workbench)
+    changed = changes(workbench, as_taught(lesson, workbench.language, mended=is_mended), played)
     obstacles = [sentence for kind, sentence in changed.items() if kind not in lesson.holds_despite]
     if played:
         obstacles += failures(lesson, played)

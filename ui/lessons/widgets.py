@@ -6,9 +6,9 @@ from functools import partial
 
 import streamlit as st
 
-from agent.scenarios import layout
-from agent.scenarios.bench import Bench
-from agent.scenarios.snippet import agent_source
+from agent.workbench import layout
+from agent.workbench.snippet import agent_source
+from agent.workbench.workbench import Workbench
 
 from .. import visitor
 from ..guard import guarded
@@ -16,10 +16,10 @@ from ..keys import Key, letter, widget
 from ..language import _
 from ..markup import draw, note, text
 from ..model_form import model_menu
-from ..sharing import current_bench, leave_projector, projector_title, share_menu
 from ..shell import page_file
-from ..stage import HOME, LESSONS, tell_kept
-from ..transport import transport
+from ..threads.controls import HOME, LESSONS, tell_kept
+from ..threads.playback_bar import playback_bar
+from ..threads.sharing import current_workbench, leave_projector, projector_title, share_menu
 from .evidence import as_taught
 from .lesson import Lesson
 from .path import lessons, title
@@ -33,18 +33,18 @@ class _Guesses:
     by_lesson: dict[str, int | None] = field(default_factory=dict)
 
 
-def current_lesson() -> tuple[Lesson, Bench]:
+def current_lesson() -> tuple[Lesson, Workbench]:
     path = lessons()
     asked = st.query_params.pop("lesson", None)
     first = asked if asked in path else next(iter(path))
-    bench = current_bench(LESSONS, first, played=False)
-    if bench.source not in path or (asked in path and asked != bench.source):
+    workbench = current_workbench(LESSONS, first, played=False)
+    if workbench.source not in path or (asked in path and asked != workbench.source):
         _open(first)
-        bench = current_bench(LESSONS, first, played=False)
-    return path[bench.source or first], bench
+        workbench = current_workbench(LESSONS, first, played=False)
+    return path[workbench.source or first], workbench
 
 
-def toolbar(lesson: Lesson, bench: Bench) -> None:
+def toolbar(lesson: Lesson, workbench: Workbench) -> None:
     language, names = visitor.session().language, list(lessons())
     at = names.index(lesson.scenario)
     projector = visitor.session().projector
@@ -56,7 +56,7 @@ def toolbar(lesson: Lesson, bench: Bench) -> None:
         wrap=not projector,
     ):
         if projector:
-            projector_title(f"{at + 1}. {bench.title}")
+            projector_title(f"{at + 1}. {workbench.title}")
         else:
             st.selectbox(
                 _("Lesson"),
@@ -65,7 +65,7 @@ def toolbar(lesson: Lesson, bench: Bench) -> None:
                 width=300,
                 **visitor.bound_menu(f"lesson-{language}", names, lesson.scenario, guarded(_open)),
             )
-        transport(LESSONS, bench)
+        playback_bar(LESSONS, workbench)
         if projector:
             st.button(
                 _("Previous lesson"),
@@ -80,37 +80,37 @@ def toolbar(lesson: Lesson, bench: Bench) -> None:
             on_click=guarded(lambda: _open(names[at + 1])),
         )
         if projector:
-            leave_projector(*_keys(lesson, bench))
+            leave_projector(*_keys(lesson, workbench))
         else:
             st.space("stretch")
-            model_menu(LESSONS, bench)
-            share_menu(LESSONS, bench)
+            model_menu(LESSONS, workbench)
+            share_menu(LESSONS, workbench)
 
 
-def guide(lesson: Lesson, bench: Bench, is_busy: bool) -> None:
+def guide(lesson: Lesson, workbench: Workbench, is_busy: bool) -> None:
     """The lesson's text, the guess, and once its lines are played, the reveal."""
-    projector, is_over = visitor.session().projector, bench.is_finished and not is_busy
+    projector, is_over = visitor.session().projector, workbench.is_finished and not is_busy
     # The projector has room for the text or for the reveal.
     draw("" if projector and is_over else text("", lesson.text, "p"), classes="lesson")
     if lesson.fix:
         switch = guarded(partial(_switch_mistake, lesson))
-        is_made = not lesson.is_mended(bench)
+        is_made = not lesson.is_mended(workbench)
         st.toggle(_("Make the mistake"), **visitor.bound("mistake", is_made, switch))
-    if bench.restart_after:
+    if workbench.restart_after:
         st.button(
             _("Restart"),
             key="restart",
             icon=":material/power_settings_new:",
             on_click=guarded(LESSONS.restart),
         )
-    if bench.position and bench.beats[bench.position - 1] is None:
+    if workbench.position and workbench.rounds[workbench.position - 1] is None:
         draw(note("info", _("Restarted: the savers were dropped and opened again.")))
     draw(text("", lesson.question, "b"), classes="lesson")
     guesses = visitor.page_state(_Guesses).by_lesson
     guess = guesses.get(lesson.scenario)
     if not is_over:
         _ask_for_guess(lesson, guess, partial(guesses.__setitem__, lesson.scenario))
-    elif not draw_reveal(lesson, bench, guess):
+    elif not draw_reveal(lesson, workbench, guess):
         st.button(_("Start it again"), on_click=guarded(partial(_open, lesson.scenario)))
     if not projector and st.button(
         _("Open in Threads"), type="tertiary", icon=":material/open_in_new:"
@@ -119,13 +119,15 @@ def guide(lesson: Lesson, bench: Bench, is_busy: bool) -> None:
         st.switch_page(page_file("threads"))
 
 
-def code(bench: Bench) -> None:
-    model = replace(visitor.session().model, context_window=bench.context_window)
-    labels = [_("Code of agent {n}", n=n) for n in range(1, len(bench.seats) + 1)]
-    for tab, seat in zip(
-        st.tabs(labels if len(labels) > 1 else [_("The agent's code")]), bench.seats, strict=True
+def code(workbench: Workbench) -> None:
+    model = replace(visitor.session().model, context_window=workbench.context_window)
+    labels = [_("Code of agent {n}", n=n) for n in range(1, len(workbench.columns) + 1)]
+    for tab, column in zip(
+        st.tabs(labels if len(labels) > 1 else [_("The agent's code")]),
+        workbench.columns,
+        strict=True,
     ):
-        tab.code(agent_source(seat, model, bench.source or "memory"))
+        tab.code(agent_source(column, model, workbench.source or "memory"))
 
 
 def _ask_for_guess(lesson: Lesson, guess: int | None, choose: Callable[[int], None]) -> None:
@@ -150,23 +152,23 @@ def _ask_for_guess(lesson: Lesson, guess: int | None, choose: Callable[[int], No
     st.caption(_("Guess, then press Step or Play."))
 
 
-def _keys(lesson: Lesson, bench: Bench) -> Iterator[Key]:
-    if not bench.is_finished:
+def _keys(lesson: Lesson, workbench: Workbench) -> Iterator[Key]:
+    if not workbench.is_finished:
         *others, last = _GUESS_KEYS[: len(lesson.options)]
         yield from (letter(sign, f"guess-{sign}") for sign in others)
         yield letter(last, f"guess-{last}", _("guess"))
     if lesson.fix:
         yield letter("M", "mistake", _("mistake"))
-    if bench.restart_after:
+    if workbench.restart_after:
         yield letter("R", "restart", _("restart"))
     yield Key("Backspace", "Backspace", widget("previous"), _("previous lesson"))
     yield Key("Enter", "Enter", widget("next"), _("next lesson"))
 
 
 def _open(scenario: str) -> None:
-    LESSONS.open(Bench.named(scenario, visitor.session().language))
+    LESSONS.open(Workbench.named(scenario, visitor.session().language))
 
 
 def _switch_mistake(lesson: Lesson, on: bool) -> None:
-    bench = as_taught(lesson, visitor.session().language, mended=not on)
-    LESSONS.open(bench, len(bench.beats))
+    workbench = as_taught(lesson, visitor.session().language, mended=not on)
+    LESSONS.open(workbench, len(workbench.rounds))

@@ -1,0 +1,1 @@
+"""A server's visitors: their workspaces, limits, budgets and expiry."""

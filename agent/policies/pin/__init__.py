@@ -1,0 +1,1 @@
+"""`pin`: old turns become notes of their facts."""

@@ -1,0 +1,218 @@
+"""What `pin` takes from messages: users' sentences, and tools' results as labelled records."""
+
+import ast
+import json
+import re
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from ...messages import compact_json
+from ...values import Message, ToolCall
+
+Record: TypeAlias = dict[str, "str | list[Record]"]
+"""Values by label. An object or a list inside it is a list of records."""
+
+UNLABELLED = ""
+ARGUMENTS = "args"
+RESULT = "result"
+GROUP = "group"
+KEY = "key"
+
+_MAX_DEPTH = 8
+_PASSAGE_CHARS = 240
+_SHORT_REPLY_WORDS = 8
+_SHORT_OPENING_WORDS = 2
+_MAX_QUESTIONS = 3
+_WORD = re.compile(r"\w+(?:-\w+)*")
+_SENTENCE_END = re.compile(r"(?<=\w{3}[.!?]) (?=\D)|(?<=\d[.!?]) (?=\D)|(?<=[。！？])")
+# `_SENTENCE_END` takes "No." for an abbreviation.
+_OPENING_END = re.compile(r"[.!] |[\n。！]")
+_QUESTION_MARK = re.compile(r"\?(?!\w)|[？؟]")
+
+
+class Entry(NamedTuple):
+    tool: str | None
+    """`None` for what a user said. Its one label is the question that a short reply answers."""
+    record: Record
+
+
+def read_entries(messages: Sequence[Message]) -> Iterator[Entry]:
+    question = ""
+    waiting: list[ToolCall] = []
+    for message in messages:
+        if message.role == "assistant":
+            waiting = list(message.tool_calls)
+            question = _questions(message.text)
+        elif message.role == "tool":
+            call = next((call for call in waiting if call.id == message.tool_call_id), None)
+            if call:
+                waiting.remove(call)
+            name = call.name if call else message.name or "unknown"
+            yield Entry(name, _tool_record(call.arguments if call else "", message.text))
+        else:
+            label = question if _is_short_reply(message.text) else UNLABELLED
+            yield _said(label, _sentences(message.text))
+
+
+def without_repeats(entries: Sequence[Entry]) -> list[Entry]:
+    """Each sentence and each result at its last place only. A "no" to another question is new."""
+    seen: set[str | tuple[str, str]] = set()
+    kept = []
+    for entry in reversed(entries):
+        if entry.tool is None:
+            (question,) = entry.record
+            said = dict.fromkeys(values(entry.record))
+            if fresh := [sentence for sentence in said if (question, sentence) not in seen]:
+                kept.append(_said(question, fresh))
+            seen.update((question, sentence) for sentence in said)
+        elif entry.record and (text := compact_json(entry)) not in seen:
+            seen.add(text)
+            kept.append(entry)
+    return kept[::-1]
+
+
+def last_question(messages: Sequence[Message]) -> str:
+    """What the assistant asked, without which the user's "yes" or "Tom" means nothing."""
+    return next((_questions(m.text) for m in reversed(messages) if m.role == "assistant"), "")
+
+
+def is_question(sentence: str) -> bool:
+    return bool(_QUESTION_MARK.search(sentence))
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def values(record: Record) -> Iterator[str]:
+    for value in record.values():
+        if isinstance(value, str):
+            yield value
+        else:
+            for row in value:
+                yield from values(row)
+
+
+def _tool_record(arguments: str, result: str) -> Record:
+    returned = _read(result)
+    if ARGUMENTS in returned:
+        returned = {RESULT: [returned]}
+    given = {} if arguments == "{}" else _read(arguments)
+    asked = {label: value for label, value in given.items() if returned.get(label) != value}
+    return {ARGUMENTS: [asked], **returned} if asked else returned
+
+
+def _read(text: str) -> Record:
+    if not text.strip():
+        return {}
+    parsed = _parse(text)
+    value = _convert(parsed, 0)
+    if isinstance(parsed, dict) and isinstance(value, list) and len(value) == 1:
+        return value[0]
+    return {RESULT: value}
+
+
+def _parse(text: str) -> Any:
+    """JSON, or what `str()` makes of a Python dict or list, or else the text."""
+    if text.lstrip()[:1] not in ("{", "["):
+        return text
+    try:
+        # Numbers stay as they were written: 19.90 is not 19.9 to someone who searches for it.
+        return json.loads(text, parse_float=str, parse_int=str)
+    except (ValueError, RecursionError):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.literal_eval(text.strip())
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return text
+
+
+def _convert(value: Any, depth: int) -> str | list[Record]:
+    if isinstance(value, str):
+        parsed = _parse(value) if 0 < depth < _MAX_DEPTH else value
+        return _text(value) if isinstance(parsed, str) else _convert(parsed, depth + 1)
+    if not value or not isinstance(value, dict | list | tuple):
+        return compact_json(value)
+    if depth >= _MAX_DEPTH:
+        return _text(str(value))
+    if not isinstance(value, dict):
+        return _rows(value, depth)
+    if all(isinstance(item, dict) and key in item.values() for key, item in value.items()):
+        return _rows(list(value.values()), depth)
+    if _is_index(value):
+        return _rows([{KEY: key, **item} for key, item in value.items()], depth)
+    return [{str(label): _convert(item, depth + 1) for label, item in value.items()}]
+
+
+def _is_index(value: dict[Any, Any]) -> bool:
+    """Whether it maps names to similar records."""
+    if len(value) < 2 or not all(isinstance(item, dict) for item in value.values()):
+        return False
+    first, *others = (item.keys() for item in value.values())
+    return KEY not in first and all(labels == first for labels in others)
+
+
+def _rows(items: Sequence[Any], depth: int) -> list[Record]:
+    if all(isinstance(item, list) and item and _are_objects(item) for item in items):
+        # Combinations, such as routes or bundles, repeat their members: list each once.
+        members: dict[str, tuple[Record, list[str]]] = {}
+        for number, item in enumerate(items, 1):
+            for row in _rows(item, depth + 1):
+                members.setdefault(compact_json(row), (row, []))[1].append(str(number))
+        return [{**row, GROUP: ",".join(groups)} for row, groups in members.values()]
+    rows: list[Record] = []
+    for item in items:
+        value = _convert(item, depth + 1)
+        is_object = isinstance(item, dict) and isinstance(value, list) and len(value) == 1
+        rows.append(value[0] if is_object and isinstance(value, list) else {UNLABELLED: value})
+    return rows
+
+
+def _are_objects(items: Sequence[Any]) -> bool:
+    return all(isinstance(item, dict) and GROUP not in item for item in items)
+
+
+def _text(text: str) -> str | list[Record]:
+    """Short text whole, and long text in passages that can give way one by one."""
+    if len(text) <= _PASSAGE_CHARS and "\n" not in text:
+        return " ".join(text.split())
+    blocks = re.split(r"\n\s*\n", text.strip())
+    passages: list[str] = []
+    for block in blocks:
+        # A short paragraph is likely to be one record, written over several lines.
+        whole = len(blocks) > 1 and len(block) <= _PASSAGE_CHARS
+        for line in [block] if whole else block.splitlines():
+            passages += [line] if len(line) <= _PASSAGE_CHARS else _sentences(line)
+    return _unlabelled(passages) or ""
+
+
+def _said(question: str, sentences: Iterable[str]) -> Entry:
+    return Entry(None, {question: _unlabelled(sentences)})
+
+
+def _questions(text: str) -> str:
+    # The last alone may be a mere "Or not?", or only half of what "yes, no" answers.
+    return " ".join([s for s in _sentences(text) if is_question(s)][-_MAX_QUESTIONS:])
+
+
+def _is_short_reply(text: str) -> bool:
+    """Whether it is too short to stand alone, or opens with a sentence such as "No thanks"."""
+    opening = _OPENING_END.split(text.strip(), maxsplit=1)[0]
+    return len(words(text)) <= _SHORT_REPLY_WORDS or len(words(opening)) <= _SHORT_OPENING_WORDS
+
+
+def _sentences(text: str) -> list[str]:
+    lines = (" ".join(line.split()) for line in text.splitlines())
+    found = []
+    for sentence in (part for line in lines for part in _SENTENCE_END.split(line)):
+        if len(sentence) <= _PASSAGE_CHARS:
+            found.append(sentence)
+        else:
+            found += textwrap.wrap(sentence, _PASSAGE_CHARS, break_on_hyphens=False)
+    return found
+
+
+def _unlabelled(passages: Iterable[str]) -> list[Record]:
+    return [{UNLABELLED: " ".join(passage.split())} for passage in passages if passage.strip()]

@@ -1,0 +1,197 @@
+"""Replacing and resetting the columns, without losing what the visitor made."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from .. import settings
+from ..problems import Problem
+from ..run.request import MemoryKind, check_text
+from ..run.sending import discard, unsent
+from ..run.workspace import Workspace
+from .scenario_files import MAX_USERS
+from .workbench import LOADED_FILE, Column, Workbench, editing, load_workbench, save_workbench
+
+Thread = tuple[MemoryKind, str]
+
+_MAX_SET_ASIDE = 2 * MAX_USERS
+
+
+def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = False) -> list[str]:
+    """Replace the workbench, with its threads empty.
+
+    A thread in the way that holds typed messages is moved, not lost. Returns those new ids.
+    With `only_typed`, just the columns that were typed in since the last layout are set aside.
+    """
+    for column in workbench.columns:
+        for line in filter(str.strip, column.lines):
+            check_text(line, settings.limits().message_chars)
+    workspace.pause()
+    with workspace.editing:
+        old = load_workbench(workspace)
+        leaving = old.columns if old else []
+        own = _own_columns(workspace, old) if old else []
+        earlier = old.set_aside if old else []
+        if only_typed:
+            own, earlier = [s for s in own if not is_scripted(workspace, s.memory, s.thread)], []
+        moved = _empty(workspace, workbench.columns, leaving, spared=_threads(own))
+        set_aside = [*earlier, *own][-_MAX_SET_ASIDE:]
+        for column in set_aside:
+            column.thread = moved.get((column.memory, column.thread), column.thread)
+            column.lines, column.changes, column.origin = [], [], None
+        if workbench.is_from_file:
+            save_workbench(workspace, workbench.model_copy(update={"position": 0}), LOADED_FILE)
+        save_workbench(
+            workspace, workbench.model_copy(update={"position": 0, "set_aside": set_aside})
+        )
+    return list(moved.values())
+
+
+def reset(workspace: Workspace) -> list[str]:
+    """Empty every column's thread and rewind. Returns where the typed threads went."""
+    workspace.pause()
+    with editing(workspace) as workbench:
+        moved = _empty(workspace, workbench.columns)
+        workbench.position = 0
+        workbench.follow_changes(0)
+    return list(moved.values())
+
+
+def bring_back(workspace: Workspace) -> None:
+    """Add the columns that were set aside, as many as fit."""
+    with editing(workspace) as workbench:
+        workbench.check_room()
+        while workbench.set_aside and len(workbench.columns) < MAX_USERS:
+            column = workbench.set_aside.pop(0)
+            taken = {
+                other.thread: other.memory
+                for other in workbench.columns
+                if other.origin is not None
+            }
+            if taken.get(column.thread) == column.memory:
+                column.thread = workspace.unused_thread(column.thread, taken)
+            elif column.thread in taken:
+                # Its thread is in another memory, and one id cannot show both.
+                old, column.thread = (
+                    column.thread,
+                    _copy(workspace, column.memory, column.thread, taken),
+                )
+                workspace.erase(column.memory, old)
+            workbench.add(back := Column(**column.model_dump(exclude={"key"})))
+            workbench.change(back.key, thread=back.thread)
+
+
+def remove(workspace: Workspace, key: str) -> None:
+    """Remove a user, and erase the thread unless another column is on it."""
+    with editing(workspace) as workbench:
+        column = workbench.column(key)
+        if len(workbench.columns) == 1:
+            raise Problem("The last user cannot be deleted. Reset the thread instead.")
+        workbench.columns.remove(column)
+        workbench.own_memories.pop(key, None)
+        if all(other.thread != column.thread for other in workbench.columns):
+            workspace.erase(column.memory, column.thread)
+
+
+def transplant(source: Workspace, target: Workspace) -> list[str]:
+    """Lay out one workspace's workbench in another, with all that has been said on it."""
+    source.pause()
+    source.settle()
+    with source.editing:
+        workbench = load_workbench(source)
+        assert workbench is not None
+        threads = _threads(workbench.columns)
+        for kind, thread in threads:
+            size = sum(source.size(*other) for other in threads if other[0] == kind)
+            target.check_room(kind, target.unused_thread(thread), more_bytes=size)
+        kept = lay_out(target, workbench)
+        for kind, thread in threads:
+            source.memory(kind).copy(thread, target.memory(kind), thread)
+            _copy_unsent(source, kind, thread, target, thread)
+        with editing(target) as laid_out:
+            laid_out.position = workbench.position
+    return kept
+
+
+def is_scripted(workspace: Workspace, kind: MemoryKind, thread: str) -> bool:
+    """Whether all of it can be played again: nothing typed, and nothing from another program."""
+    if any(job.request.text and not job.request.scripted for job in workspace.queue.jobs(thread)):
+        return False
+    if any(message.text and not message.scripted for message in unsent(workspace, kind, thread)):
+        return False
+    memory, end = workspace.memory(kind), None
+    for turn in memory.ledger.turns(thread):
+        if not turn.scripted or turn.base != end:
+            return False
+        end = turn.head or memory.history().head(thread)
+    return end == memory.history().head(thread)
+
+
+def _own_columns(workspace: Workspace, workbench: Workbench) -> list[Column]:
+    """Those that the visitor added, changed or typed in: the menu cannot open them again."""
+    scenario = Workbench.named(workbench.source, workbench.language) if workbench.source else None
+    scenario = scenario or (
+        load_workbench(workspace, LOADED_FILE) if workbench.is_from_file else None
+    )
+    given = [_settings(column) for column in scenario.columns] if scenario else []
+    return [
+        column
+        for column in workbench.columns
+        if _settings(column) not in given
+        or not is_scripted(workspace, column.memory, column.thread)
+    ]
+
+
+def _settings(column: Column) -> object:
+    return column.model_dump(exclude={"key", "policy"} if column.changes else {"key"})
+
+
+def _threads(columns: Iterable[Column]) -> list[Thread]:
+    return list(dict.fromkeys((column.memory, column.thread) for column in columns))
+
+
+def _empty(
+    workspace: Workspace,
+    columns: Sequence[Column],
+    leaving: Sequence[Column] = (),
+    spared: Sequence[Thread] = (),
+) -> dict[Thread, str]:
+    """Empty the columns' threads, all or none, and say where the typed ones were moved.
+
+    The threads of `leaving` are erased too, unless they are `spared`.
+    """
+    needed, threads = _threads(columns), _threads([*columns, *leaving])
+    for _, thread in threads:
+        workspace.queue.stop(thread)
+    for kind, thread in threads:
+        workspace.stop(kind, thread)
+    typed = [place for place in threads if not is_scripted(workspace, *place)]
+    moved: dict[Thread, str] = {}
+    try:
+        for kind, thread in (place for place in typed if place in needed):
+            moved[kind, thread] = _copy(workspace, kind, thread, (t for _, t in threads))
+    except Exception:
+        with suppress(Exception):
+            for (kind, _), name in moved.items():
+                workspace.erase(kind, name)
+        raise
+    for place in threads:
+        if place in needed or place not in (*typed, *spared):
+            workspace.erase(*place)
+        else:
+            discard(workspace, *place, lambda message: message.scripted)
+    return moved
+
+
+def _copy(workspace: Workspace, kind: MemoryKind, thread: str, taken: Iterable[str]) -> str:
+    name = workspace.copy(kind, thread, taken)
+    _copy_unsent(workspace, kind, thread, workspace, name)
+    return name
+
+
+def _copy_unsent(
+    source: Workspace, kind: MemoryKind, thread: str, target: Workspace, name: str
+) -> None:
+    for message in unsent(source, kind, thread):
+        if message.text:
+            target.memory(kind).ledger.save_unsent(name, message)
+    target.back_up(kind, name)

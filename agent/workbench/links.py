@@ -1,0 +1,102 @@
+"""Share links. One names a built-in scenario and the columns' settings, and holds no lines."""
+
+import base64
+import zlib
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field, ValidationError
+
+from ..policies.spec import FileRule, parse_policy
+from ..problems import Problem
+from ..run.request import MemoryKind, Mistake
+from .scenario_files import MAX_USERS, Language, Scenario, Strict, User, built_in
+from .workbench import Column, Workbench
+
+_MAX_BYTES = 20_000
+_Position = Annotated[int, Field(ge=0, le=1_000_000)]
+
+Tab = Literal["stored", "sent", "returned"]
+TABS: tuple[Tab, ...] = get_args(Tab)
+Selection = tuple[_Position | None, _Position | None] | tuple[_Position, _Position | None, Tab]
+"""The turn, the step and perhaps the tab that a column shows. `None` follows the newest."""
+
+
+class _SharedColumn(Strict):
+    name: str
+    thread: str
+    policy: str
+    memory: MemoryKind = "sqlite"
+    mistake: Mistake | None = None
+    origin: int | None = Field(default=None, ge=0)
+    spot: Selection = (None, None)
+
+
+class _Link(Strict):
+    format: Literal[1]
+    source: str | None
+    language: Language
+    position: _Position
+    context_window: int
+    columns: list[_SharedColumn] = Field(min_length=1, max_length=MAX_USERS)
+
+
+def encode_link(workbench: Workbench, selections: dict[str, Selection]) -> str:
+    fields = set(_SharedColumn.model_fields)
+    columns = [
+        _SharedColumn(
+            **column.model_dump(include=fields), spot=selections.get(column.key, (None, None))
+        )
+        for column in workbench.columns
+    ]
+    for shared in columns:
+        rules = parse_policy(shared.policy, allow_files=True).rules
+        if any(isinstance(rule, FileRule) for rule in rules):
+            raise Problem("A link cannot name a Python file. Choose a built-in policy to share.")
+    link = _Link(
+        format=1,
+        columns=columns,
+        **workbench.model_dump(include=set(_Link.model_fields) - {"columns"}),
+    )
+    packed = zlib.compress(link.model_dump_json(exclude_defaults=True).encode(), 9)
+    return base64.urlsafe_b64encode(packed).decode().rstrip("=")
+
+
+def decode_link(
+    token: str, language: Language | None = None
+) -> tuple[Workbench, dict[str, Selection]]:
+    """The workbench, with the position to play it to, and each column's selection."""
+    try:
+        inflater = zlib.decompressobj()
+        content = inflater.decompress(base64.urlsafe_b64decode(token + "=="), _MAX_BYTES)
+        if not inflater.eof:
+            raise ValueError("cut short")
+        link = _Link.model_validate_json(content)
+        workbench = _workbench(link, language or link.language)
+    except (ValueError, zlib.error, ValidationError, IndexError, Problem):
+        raise Problem("This link is damaged or incomplete. Ask for it again.") from None
+    return workbench, {s.key: c.spot for s, c in zip(workbench.columns, link.columns, strict=True)}
+
+
+def _workbench(link: _Link, language: Language) -> Workbench:
+    source = built_in(link.source, language) if link.source else None
+    as_shared = built_in(link.source, link.language) if link.source else None
+    columns = []
+    for shared in link.columns:
+        column = Column(**shared.model_dump(exclude={"spot"}))
+        column.policy = str(parse_policy(shared.policy))
+        if source and as_shared and shared.origin is not None:
+            user = source.users[shared.origin]
+            column.lines, column.watch = user.lines, user.watch
+            if column.name == as_shared.users[shared.origin].name:
+                column.name = user.name
+        columns.append(column)
+    Scenario(users=[User(**column.model_dump(exclude={"key", "origin"})) for column in columns])
+    return Workbench(
+        source=link.source,
+        language=language,
+        title=source.title if source else "",
+        context_window=link.context_window,
+        restart_after=source.restart_after if source else None,
+        columns=columns,
+        position=link.position if source else 0,
+    )

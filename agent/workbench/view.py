@@ -1,0 +1,85 @@
+"""All that a column shows of a thread, read back from storage. It reads one turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..activity import note_activity
+from ..analysis.trace import Trace
+from ..problems import Problem
+from ..run.queue import Job
+from ..run.request import MemoryKind
+from ..run.sending import unsent
+from ..run.workspace import Workspace
+from ..storage.ledger import Turn, Unsent
+from ..values import ModelCall, Step
+from .watch import watched
+from .withheld import Withheld, withheld
+
+CHART_TURNS = 40
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadView:
+    recent: Sequence[Turn]
+    """The shown turn and its neighbours, for the chart."""
+    turn: Turn | None
+    last_number: int
+    steps: Sequence[Step]
+    failed_calls: Sequence[ModelCall]
+    traces: dict[str, Trace]
+    running: bool
+    jobs: Sequence[Job]
+    unsent: Sequence[Unsent]
+    withheld: Withheld | None
+    """Only beside an offline reply that could pass for forgetting."""
+
+    @property
+    def problem(self) -> Problem | None:
+        return Problem.from_data(self.turn.problem) if self.turn and self.turn.problem else None
+
+    @property
+    def is_latest(self) -> bool:
+        return (self.turn.number if self.turn else 0) == self.last_number
+
+    @property
+    def can_retry(self) -> bool:
+        unfinished = self.turn is not None and self.turn.status != "answered" and self.is_latest
+        return not self.running and (unfinished or bool(self.unsent))
+
+
+def view_thread(
+    workspace: Workspace, kind: MemoryKind, thread: str, number: int | None, facts: list[str]
+) -> ThreadView:
+    """`number` is the turn to show, `None` for the latest, or 0 for the moment before the first."""
+    note_activity()
+    memory = workspace.memory(kind)
+    history = memory.history()
+    # Read before the turns, so that a turn that ends meanwhile is not taken for a cut-off one.
+    with workspace.queue.changed:
+        jobs, messages = workspace.queue.jobs(thread), unsent(workspace, kind, thread)
+    recent = latest = memory.ledger.turns(thread, last=CHART_TURNS)
+    running = bool(jobs)
+    is_unfinished = latest and latest[-1].status == "open"
+    if not running and (is_unfinished or any(not message.problem for message in messages)):
+        running = workspace.is_running(kind, thread)
+        recent = latest = memory.ledger.turns(thread, last=CHART_TURNS)
+    if number == 0 and latest:
+        return ThreadView((), None, latest[-1].number, (), (), {}, running, (), (), None)
+    if number and latest and number <= latest[0].number:
+        recent = memory.ledger.turns(thread, up_to=number + CHART_TURNS // 2, last=CHART_TURNS)
+    turn = next((t for t in recent if t.number == number), latest[-1] if latest else None)
+    finished = next((t for t in reversed(latest) if t.status != "open"), None)
+    failed = turn is not None and turn.status == "failed" and memory.checkpoints
+    steps = memory.steps(thread, turn, history) if turn else ()
+    return ThreadView(
+        recent=recent,
+        turn=turn,
+        last_number=latest[-1].number if latest else 0,
+        steps=steps,
+        failed_calls=memory.unattached_calls(thread, turn, history) if turn and failed else (),
+        traces=watched(memory, thread, facts, finished, history) if memory.checkpoints else {},
+        running=running,
+        jobs=jobs,
+        unsent=messages,
+        withheld=withheld(workspace, kind, thread, steps),
+    )

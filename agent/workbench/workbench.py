@@ -1,0 +1,178 @@
+"""The workbench: a workspace's columns, and how far their scenario has been played."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from .. import settings
+from ..models.providers import ModelChoice
+from ..policies.spec import parse_policy
+from ..problems import Problem
+from ..run.request import MemoryKind, Request
+from ..run.workspace import Workspace
+from ..storage.faults import Damage
+from .scenario_files import (
+    MAX_CONTEXT_WINDOW,
+    MAX_USERS,
+    Change,
+    Language,
+    Scenario,
+    Strict,
+    User,
+    built_in,
+    field_problem,
+)
+
+LOADED_FILE = "loaded-file"
+"""The document that keeps the last scenario file, so that the menu can open it again."""
+
+
+class Column(User):
+    key: str = Field(default_factory=lambda: secrets.token_hex(4))
+    origin: int | None = None
+    """Whose lines these are, among the built-in scenario's users."""
+
+
+class Workbench(Strict):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    source: str | None = None
+    """The built-in scenario's name."""
+    language: Language = "en"
+    title: str = ""
+    context_window: int = Field(default=128_000, ge=1, le=MAX_CONTEXT_WINDOW)
+    restart_after: int | None = None
+    columns: list[Column] = Field(validation_alias="seats", serialization_alias="seats")
+    position: int = 0
+    set_aside: list[Column] = Field(default=[])
+    """The visitor's own columns that another scenario displaced."""
+    own_memories: dict[str, MemoryKind] = Field(default={})
+    """By column, the memory that it had before it joined another column's thread."""
+
+    @classmethod
+    def of(cls, scenario: Scenario, language: Language, source: str | None = None) -> "Workbench":
+        columns = [Column(**user.model_dump(), origin=at) for at, user in enumerate(scenario.users)]
+        for column in columns:
+            if column.changes:  # So that a reset can go back to it.
+                column.changes = [Change(round=1, policy=column.policy), *column.changes]
+        return cls(
+            source=source,
+            language=language,
+            columns=columns,
+            **scenario.model_dump(include={"title", "context_window", "restart_after"}),
+        )
+
+    @classmethod
+    def named(cls, source: str, language: Language) -> "Workbench":
+        return cls.of(built_in(source, language), language, source)
+
+    @property
+    def rounds(self) -> list[int | None]:
+        """What each Step plays: a round of lines, or `None` for the restart."""
+        rounds: list[int | None] = list(range(max(len(column.lines) for column in self.columns)))
+        if self.restart_after and rounds:
+            rounds.insert(self.restart_after, None)
+        return rounds
+
+    @property
+    def is_finished(self) -> bool:
+        return self.position >= len(self.rounds)
+
+    @property
+    def has_restarted(self) -> bool:
+        return None in self.rounds[: self.position]
+
+    @property
+    def is_from_file(self) -> bool:
+        return not self.source and bool(self.title)
+
+    def speakers(self, round_: int) -> list[Column]:
+        return [
+            column
+            for column in self.columns
+            if round_ < len(column.lines) and column.lines[round_].strip()
+        ]
+
+    def follow_changes(self, round_: int) -> None:
+        """Give each column the policy that its scenario sets from that round on."""
+        for column in self.columns:
+            for change in column.changes:
+                if change.round == round_ + 1:
+                    column.policy = change.policy
+
+    def column(self, key: str) -> Column:
+        for column in self.columns:
+            if column.key == key:
+                return column
+        raise Problem("That user no longer has a column.")
+
+    def request(self, column: Column, text: str | None, model: ModelChoice) -> Request:
+        window = min(self.context_window, settings.limits().context_tokens)
+        return Request(
+            thread=column.thread,
+            text=text,
+            policy=parse_policy(column.policy, allow_files=settings.is_local()),
+            memory=column.memory,
+            model=replace(model, context_window=window),
+            mistake=column.mistake,
+            speaker=column.name,
+        )
+
+    def add(self, column: Column, after: Column | None = None) -> None:
+        self.check_room()
+        self.columns.insert(self.columns.index(after) + 1 if after else len(self.columns), column)
+
+    def check_room(self) -> None:
+        if len(self.columns) >= MAX_USERS:
+            raise Problem("There can be at most {limit} columns.", limit=MAX_USERS)
+
+    def change(self, key: str, **fields: Any) -> None:
+        """Columns on one thread share its saver, so they keep one memory between them."""
+        column = self.column(key)
+        if "policy" in fields:
+            fields["policy"] = str(parse_policy(fields["policy"], allow_files=settings.is_local()))
+            column.changes = []  # The scenario must not overrule a typed policy.
+        if "name" in fields and not fields["name"].strip():
+            raise Problem("A name cannot be empty.")
+        if "memory" in fields:
+            self.own_memories.pop(key, None)
+        elif "thread" in fields:
+            column.memory = self.own_memories.pop(key, column.memory)
+        for name, value in fields.items():
+            setattr(column, name, value)
+        for other in self.columns:
+            if other.thread == column.thread and other.memory != column.memory:
+                leader, follower = (column, other) if "memory" in fields else (other, column)
+                self.own_memories.setdefault(follower.key, follower.memory)
+                follower.memory = leader.memory
+
+
+def load_workbench(workspace: Workspace, document: str = "bench") -> Workbench | None:
+    stored = workspace.memory().ledger.document(document)
+    try:
+        return Workbench.model_validate_json(stored) if stored else None
+    except ValidationError as error:
+        raise Damage("threadglass_documents") from error
+
+
+def save_workbench(workspace: Workspace, workbench: Workbench, document: str = "bench") -> None:
+    workspace.memory().ledger.save_document(document, workbench.model_dump_json())
+    workspace.store.back_up(workspace.scope)
+
+
+@contextmanager
+def editing(workspace: Workspace) -> Iterator[Workbench]:
+    """The workbench, saved afterwards unless the block fails."""
+    with workspace.editing:
+        workbench = load_workbench(workspace)
+        if workbench is None:
+            raise Problem("That user no longer has a column.")
+        try:
+            yield workbench
+        except ValidationError as error:
+            raise field_problem(error) from None
+        save_workbench(workspace, workbench)

@@ -1,0 +1,1 @@
+from tests.storage.backends import *  # noqa: F403

@@ -1,0 +1,64 @@
+"""Pictures of one step of the ticket graph: where it is, and what it did to the card."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agent.history.packed import unpacked
+from agent.teaching.tickets.card import card_schema
+from agent.teaching.tickets.graph import EDGES
+from agent.values import INPUT_NODE, Step
+
+from ..language import _
+from ..markup import escape, tag, text
+from ..messages import prose
+from ..steps import value_text
+
+
+def graph_picture(step: Step) -> str:
+    order = list(dict.fromkeys(node for edge in EDGES for node in edge[:2]))
+    labels = {INPUT_NODE: "START", "__end__": "END"}
+    parts = []
+    for row, node in enumerate(order):
+        current = "step" if node in step.nodes else None
+        place = f"grid-row:{2 * row + 1}"
+        parts.append(
+            tag("div", "vertex", labels.get(node, node), style=place, aria_current=current)
+        )
+    for source, target, verdict in EDGES:
+        start, end = order.index(source), order.index(target)
+        is_next = source in step.nodes and target in (step.next_nodes or ("__end__",))
+        classes = ("edge" if end > start else "loop") + " next" * is_next
+        rows = f"{2 * start + 2}" if end > start else f"{2 * end + 1} / {2 * start + 2}"
+        if is_next and verdict and verdict != step.fields_after.get("verdict"):
+            verdict = _("no tries left")
+        label = f"↓ {verdict or ''}" if end > start else f"↑ {verdict}"
+        parts.append(tag("div", classes, escape(label), style=f"grid-row:{rows}"))
+    return "".join(parts)
+
+
+def cards(step: Step) -> list[str]:
+    update = {write.field: write.value for write in step.returned}
+    titles = (
+        _("Card before"),
+        _("The input") if INPUT_NODE in step.nodes else _("{node} returned", node=step.nodes[0]),
+        _("Card after"),
+    )
+    cells = [tag("div", "", "")] + [text("head", title, "b") for title in titles]
+    for name in card_schema(True, True).__annotations__:
+        changed = "changed" if name in step.changed_fields else ""
+        short = 110 if name in update else 30
+        cells += [
+            text("field-name", name, "div"),
+            _value(step.fields_before, name, "", short),
+            _value(update, name, "returned" if name in update else "blank", short),
+            _value(step.fields_after, name, changed, short),
+        ]
+    return cells
+
+
+def _value(card: Mapping[str, Any], name: str, classes: str, short: int) -> str:
+    value = unpacked(card.get(name))
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    bullet = "• " if isinstance(value, list) else ""
+    lines = (tag("div", "", prose(bullet + value_text(item), short=short)) for item in items)
+    return tag("div", f"value {classes}", lines, data_field=name)

@@ -1,0 +1,209 @@
+"""The State page: a support ticket's card, as it passes through a real graph."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from agent import settings
+from agent.problems import Problem
+from agent.run.request import check_text
+from agent.teaching.tickets.card import state_source
+from agent.teaching.tickets.nodes import MAX_DRAFTS
+from agent.teaching.tickets.run import TicketRun
+from agent.teaching.tickets.ticket import Ticket, load_ticket, save_ticket
+from agent.values import Step
+
+from .. import visitor
+from ..guard import guarded
+from ..keys import letter
+from ..language import _
+from ..markup import draw, draw_notices, note, text
+from ..model_form import model_menu, model_name
+from ..shell import keep_refreshing
+from ..steps import strip
+from ..threads.playback_bar import playback_container
+from ..threads.sharing import enter_projector, leave_projector
+from ..visitor import Selection, bound
+from .card import cards, graph_picture
+
+PLAY_SECONDS = 1.5
+_REFRESH_SECONDS = 0.5
+_TARGET = "ticket"
+
+
+@dataclass
+class _Page:
+    run: TicketRun | None = None
+    ran_with: object = None
+    refused: tuple[str, Problem] | None = None
+    """A request that cannot run, and why. It stays in its box until it is mended."""
+    next_step_at: float | None = None
+    """While it plays."""
+
+
+def state_page() -> None:
+    page, ticket = visitor.page_state(_Page), load_ticket(visitor.guest().lessons)
+    if not visitor.session().projector:
+        _request_form(page, ticket)
+    run = _current_run(page, ticket)
+    # The offline run is waited for, so that it is painted once.
+    has_ended = run.wait(10 if visitor.session().model.is_offline else 0)
+    steps = run.steps
+    at = _shown_step(page, ticket, len(steps) - 1)
+    _toolbar(page, steps, at)
+    draw_notices("page")
+    with st.container(key="ticket-status", horizontal=True, vertical_alignment="center"):
+        if not has_ended:
+            draw(note("info", _("Waiting for {model}…", model=model_name())))
+            st.button(_("Stop"), key="stop", icon=":material/stop:", on_click=run.stop)
+        elif run.problem:
+            draw(note("error", run.problem))
+            st.button(_("Retry"), key="retry", on_click=partial(setattr, page, "ran_with", None))
+    if steps:
+        _walk_through(ticket, steps[at])
+    keep_refreshing(_REFRESH_SECONDS if page.next_step_at or not has_ended else None)
+
+
+def _change(**fields: Any) -> None:
+    workspace = visitor.guest().lessons
+    with workspace.editing:
+        save_ticket(workspace, load_ticket(workspace).model_copy(update=fields))
+
+
+def _request(ticket: Ticket) -> str:
+    return ticket.request or _("I was charged twice for my order. Please return the money.")
+
+
+def _request_form(page: _Page, ticket: Ticket) -> None:
+    def ask(request: str) -> None:
+        try:
+            _change(request=check_text(request, settings.limits().message_chars))
+        except Problem as problem:
+            page.refused = (request, problem)
+        else:
+            page.refused = None
+            _show(0)
+
+    with st.container(key="ticket-form", horizontal=True, vertical_alignment="center"):
+        st.text_input(
+            _("Request"),
+            icon=":material/support_agent:",
+            label_visibility="collapsed",
+            **bound("request", page.refused[0] if page.refused else _request(ticket), guarded(ask)),
+        )
+        model_menu()
+    kept = _("Below is the last request that was accepted. A reload returns to it.")
+    draw((note("error", page.refused[1]), note("info", kept)) if page.refused else "")
+
+
+def _current_run(page: _Page, ticket: Ticket) -> TicketRun:
+    """A new one, if anything that it depends on has changed."""
+    session = visitor.session()
+    wanted = (
+        ticket.model_copy(update={"request": _request(ticket), "step": 0}),
+        session.language,
+        session.model,
+    )
+    if page.run is None or page.ran_with != wanted:
+        if page.run:
+            page.run.stop()
+        elif ticket != Ticket() and not session.model.is_offline:
+            visitor.tell("info", _("The ticket was kept. Its run was not, so it runs again."))
+        page.run, page.ran_with = TicketRun(*wanted, visitor.guest().home.model_for), wanted
+    return page.run
+
+
+def _shown_step(page: _Page, ticket: Ticket, last: int) -> int:
+    chosen = visitor.selection(_TARGET).step
+    chosen = ticket.step if chosen is None else chosen
+    if page.next_step_at and time.monotonic() >= page.next_step_at:
+        chosen = _show(max(0, min(chosen + 1, last)))
+        page.next_step_at = time.monotonic() + PLAY_SECONDS if chosen < last else None
+    if chosen != ticket.step:
+        guarded(_change)(step=chosen)
+    return max(0, min(chosen, last))
+
+
+def _show(step: int) -> int:
+    visitor.session().selections[_TARGET] = Selection(step=step)
+    return step
+
+
+def _toolbar(page: _Page, steps: list[Step], at: int) -> None:
+    def go(step: int, *, play: bool = False) -> None:
+        _show(step)
+        page.next_step_at = time.monotonic() if play else None
+
+    is_last, playing = at >= len(steps) - 1, page.next_step_at is not None
+    with st.container(key="toolbar", horizontal=True, vertical_alignment="center", gap="xsmall"):
+        with playback_container():
+            st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=go, args=(0,))
+            st.button(_("Back"), key="back", disabled=at == 0, on_click=go, args=(at - 1,))
+            st.button(
+                _("Step"),
+                key="forward",
+                type="primary",
+                icon=":material/skip_next:",
+                disabled=is_last,
+                on_click=go,
+                args=(at + 1,),
+            )
+            st.button(
+                _("Pause") if playing else _("Play"),
+                key="play",
+                icon=":material/pause:" if playing else ":material/play_arrow:",
+                disabled=is_last,
+                on_click=lambda: go(at, play=not playing),
+            )
+        draw(strip(_TARGET, steps, [Selection(step=n) for n in range(len(steps))], at))
+        if visitor.session().projector:
+            switches = letter("R", "reducer", _("reducer")), letter("D", "raw", _("raw data"))
+            leave_projector(*switches, tabs=False)
+        else:
+            enter_projector()
+
+
+def _walk_through(ticket: Ticket, step: Step) -> None:
+    side, main = st.columns([2, 5])
+    with side:
+        draw(graph_picture(step), classes="graph")
+        point = _(
+            "State is one card that all nodes share. A node returns only what it changed. The"
+            " verdict dorabotat sends the draft back, up to {n} drafts in all.",
+            n=MAX_DRAFTS,
+        )
+        draw(text("", point, "p"), classes="lesson")
+    with main, st.container(gap="xsmall"):
+        _switches(ticket)
+        draw(cards(step), classes="cards")
+        st.caption(_("MessagesState is a ready-made card: its messages field has a reducer."))
+        if not visitor.session().projector:
+            st.code(state_source(ticket.reducer, ticket.raw_documents))
+
+
+def _switches(ticket: Ticket) -> None:
+    """Each with what its present position means."""
+    notes, documents = st.columns(2)
+    with notes, st.container(gap=None):
+        switch = guarded(lambda on: _change(reducer=on))
+        st.toggle(_("Reducer on zametki"), **bound("reducer", ticket.reducer, switch))
+        point = (
+            _("zametki has a reducer, so each node's note is added to the list.")
+            if ticket.reducer
+            else _("zametki has no reducer, so each node's note overwrites the list.")
+        )
+        draw(text("", point, "p"), classes="point")
+    with documents, st.container(gap=None):
+        switch = guarded(lambda on: _change(raw_documents=on))
+        st.toggle(_("Raw data in dokumenty"), **bound("raw", ticket.raw_documents, switch))
+        point = (
+            _("dokumenty is raw data: the drafter quotes it, and the checker checks against it.")
+            if ticket.raw_documents
+            else _(
+                "dokumenty is a finished sentence: there is nothing to quote or to check against."
+            )
+        )
+        draw(text("", point, "p"), classes="point")

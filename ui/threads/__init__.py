@@ -1,0 +1,1 @@
+"""The workbench: its toolbar and columns. Lessons shows them too."""

@@ -1,0 +1,101 @@
+"""A turn's question and answer, and the messages that have not become turns."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from agent.history.diff import changes
+from agent.problems import Problem
+from agent.run.turns import reply_of
+from agent.storage.ledger import Turn
+from agent.values import Step
+from agent.workbench.view import ThreadView
+from agent.workbench.withheld import Withheld
+
+from ..language import _, ngettext
+from ..markup import note, tag, text
+from ..messages import prose
+from ..steps import step_name
+
+_LISTED_LINES = 5
+_QUOTED_LINES = 2
+_QUOTED_CHARS = 50
+
+
+def exchange(view: ThreadView, facts: Sequence[str]) -> Iterator[str]:
+    if view.turn:
+        yield _line("question", view.turn.speaker or _("user"), view.turn.text, facts)
+        yield from _answer(view, view.turn, facts)
+    # One without a problem is waiting in another process, if the thread still runs.
+    waiting = [m.text for m in view.unsent if m.text and view.running and not m.problem]
+    if held := [m for m in view.unsent if m.problem or not view.running]:
+        yield from _lines("unsent", _("Not sent"), [m.text for m in held if m.text], facts)
+        if cause := held[-1].problem:
+            yield note("error", Problem.from_data(cause))
+        else:
+            yield note("warning", _("The server stopped before it came to this."))
+    waiting += [job.request.text for job in view.jobs if job.turn is None and job.request.text]
+    yield from _lines("waiting", _("Waiting"), waiting, facts)
+
+
+def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]:
+    if turn.status == "answered" and (reply := reply_of(view.steps)):
+        yield _line("reply", _("Agent"), reply.text, facts)
+        if view.withheld:
+            yield text("why", _why_unanswered(view.withheld, turn), "div")
+    elif view.running and view.is_latest:
+        streaming = next((job.reply for job in view.jobs if job.turn == turn.number), "")
+        yield _line("reply live", _("Agent"), streaming, facts)
+    elif view.problem:
+        yield note("error", view.problem)
+        yield note("info", _done_before_failing(view.steps))
+    elif turn.status == "open":
+        yield note("warning", _("This turn is unfinished: it was cut off before its answer."))
+
+
+def _why_unanswered(withheld: Withheld, turn: Turn) -> str:
+    if texts := withheld.texts:
+        starts = (t[:_QUOTED_CHARS] + "…" * (len(t) > _QUOTED_CHARS) for t in texts[:_QUOTED_LINES])
+        quoted = ", ".join(_("“{text}”", text=start) for start in starts)
+        if (more := len(texts) - _QUOTED_LINES) > 0:
+            quoted += " " + ngettext("and {n} more", "and {n} more", more)
+        if withheld.has_summary:
+            return _("Sent only as a summary, if at all: {messages}", messages=quoted)
+        return _("Not sent to the model: {messages}", messages=quoted)
+    if withheld.was_emptied:
+        return _("Not sent to the model: all that was said before the restart.")
+    if not withheld.is_complete:
+        return _("All that is stored was sent. What another program removed earlier is unknown.")
+    if turn.number == 1:
+        return _("This thread holds no earlier message, and the offline rules found no answer.")
+    return _("Not forgetting: the whole thread was sent, and no offline rule found an answer.")
+
+
+def _done_before_failing(steps: Sequence[Step]) -> str:
+    counts = Counter(
+        step_name(step)
+        for step in steps
+        for change in changes(step.before, step.after)
+        if change.kind in ("removed", "edited")
+    )
+    done = [
+        ngettext(
+            "{node} had already removed or edited {n} message.",
+            "{node} had already removed or edited {n} messages.",
+            count,
+            node=node,
+        )
+        for node, count in counts.items()
+    ]
+    return " ".join([_("The turn failed."), *(done or [_("It removed no stored message.")])])
+
+
+def _lines(classes: str, label: str, said: Sequence[str], facts: Sequence[str]) -> Iterator[str]:
+    lines = [_line(f"question {classes}", label, content, facts) for content in said[:100]]
+    yield from lines[:_LISTED_LINES]
+    if (more := len(said) - _LISTED_LINES) > 0:
+        summary = text("dim", ngettext("{n} more message", "{n} more messages", more), "summary")
+        yield tag("details", "", summary, lines[_LISTED_LINES:])
+
+
+def _line(classes: str, who: str, content: str, facts: Sequence[str]) -> str:
+    return tag("div", classes, text("who", who), prose(content, facts, 400))

@@ -1,0 +1,83 @@
+"""The buttons that play a scenario."""
+
+from functools import partial
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from agent.workbench.progress import emptied_at, moments
+from agent.workbench.workbench import Workbench
+
+from .. import visitor
+from ..guard import guarded
+from ..language import _
+from ..markup import tag, text
+from ..visitor import Selection
+from .controls import Controls
+
+
+def playback_bar(controls: Controls, workbench: Workbench) -> None:
+    playing = controls.workspace.playing is not None
+    with playback_container():
+        st.button(
+            _("Reset"), key="reset", icon=":material/replay:", on_click=guarded(controls.reset)
+        )
+        if visitor.session().projector:
+            move = partial(guarded(_move), controls)
+            st.button(_("Back"), key="back", icon=":material/west:", on_click=move, args=(-1,))
+            st.button(_("Step"), key="forward", icon=":material/east:", on_click=move, args=(1,))
+        else:
+            st.button(
+                _("Step"),
+                key="step",
+                type="primary",
+                icon=":material/skip_next:",
+                disabled=workbench.is_finished or playing,
+                on_click=guarded(controls.step),
+            )
+        st.button(
+            _("Pause") if playing else _("Play"),
+            key="play",
+            icon=":material/pause:" if playing else ":material/play_arrow:",
+            disabled=workbench.is_finished and not playing,
+            on_click=guarded(controls.play_or_pause),
+        )
+        progress = f"{workbench.position}/{len(workbench.rounds)}"
+        st.html(tag("div", "tg progress", text("dim", progress)), width="content")
+
+
+def playback_container() -> DeltaGenerator:
+    """On a phone it stays at the bottom of the screen."""
+    return st.container(
+        key="transport",
+        horizontal=True,
+        vertical_alignment="center",
+        gap="xsmall",
+        width="content",
+        wrap=False,
+    )
+
+
+def _move(controls: Controls, by: int) -> None:
+    """Show every column at the previous or the next moment. Past the newest, forward is Step."""
+    workbench = controls.workbench()
+    if workbench is None:
+        return
+    timeline = moments(controls.workspace, workbench)
+    shown = [visitor.selection(column.key).turn for column in workbench.columns]
+    reached = sum(
+        all(turn is None or then <= turn for then, turn in zip(moment, shown, strict=True))
+        for moment in timeline
+    )
+    wanted = reached - 1 + by
+    if wanted >= len(timeline):
+        controls.step()
+    elif wanted >= 0:
+        for column, turn in zip(workbench.columns, timeline[wanted], strict=True):
+            visitor.session().selections[column.key] = Selection(
+                None if wanted == len(timeline) - 1 else turn
+            )
+    elif emptied_at(workbench) is not None:
+        visitor.tell(
+            "info", _("What was in memory before the restart is gone. Reset plays it again.")
+        )

@@ -1,0 +1,95 @@
+"""The inside of a user's column, as one piece of HTML: one element paints ten times faster."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from agent.analysis.remarks import idle_remarks, remarks
+from agent.analysis.trace import Trace
+from agent.policies.spec import parse_policy
+from agent.storage.ledger import Turn
+from agent.workbench.view import ThreadView
+from agent.workbench.workbench import Column
+
+from ..explanations import STATUS_SIGNS, policy_text, remark_text, status_text, trace_story
+from ..language import _
+from ..markup import escape, link, note, tag, text
+from ..messages import Style
+from ..steps import call_panel, node_name, pager, step_panel, strip, telling_step
+from ..visitor import Selection, session
+from .bars import tokens_per_turn
+from .exchange import exchange
+
+
+def thread_panel(column: Column, view: ThreadView, selection: Selection) -> Iterator[str]:
+    yield tag("div", "facts", (_chip(column.key, *watched) for watched in view.traces.items()))
+    if view.turn:
+        yield from _turn(column, view, view.turn, selection)
+    elif view.last_number:
+        yield tag("div", "route", pager(column.key, 0, view.last_number, None, Selection(1)))
+        yield text("empty", _("Nothing was stored at this moment."), "div")
+    else:
+        yield text("empty", _emptiness(column), "div")
+    yield tag("div", "exchange", exchange(view, column.watch), aria_live="polite")
+    if view.turn:
+        yield tokens_per_turn(column.key, view.recent, view.turn.number)
+
+
+def _emptiness(column: Column) -> str:
+    said = _("Nothing is stored. Write a message, or press Step.")
+    if session().projector:
+        said = _("Nothing is stored. Press Step.")
+    if column.memory == "memory":
+        said += " " + _("InMemorySaver forgets its threads at a restart.")
+    return said
+
+
+def _chip(target: str, fact: str, trace: Trace) -> str:
+    place = trace.loss if trace.status in ("lost", "hidden") else trace.summarized or trace.entered
+    status = status_text(trace) if place else _("not in this thread")
+    if trace.status == "lost" and place and place.node:
+        status += f" · {node_name(place.node)}"
+    return link(
+        target,
+        Selection(place.turn, choice=place.checkpoint) if place else None,
+        f"fact {trace.status}",
+        escape(STATUS_SIGNS[trace.status]),
+        text("", f"{fact}:", "b"),
+        text("", status),
+        title=" ".join(trace_story(trace)),
+        data_status=trace.status,
+    )
+
+
+def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) -> Iterator[str]:
+    steps, number = view.steps, turn.number
+    # A fact's chip knows its step by checkpoint, not by position.
+    at = next(
+        (at for at, step in enumerate(steps) if step.checkpoint == selection.choice), selection.step
+    )
+    if at is None or not 0 <= at < len(steps):
+        at = telling_step(steps)
+    earlier = Selection(number - 1) if number > view.recent[0].number else None
+    later = (
+        None
+        if view.is_latest
+        else Selection(None if number + 1 == view.last_number else number + 1)
+    )
+    paging = pager(column.key, number, view.last_number, earlier, later)
+    selections = [Selection(number, position) for position in range(len(steps))]
+    yield tag("div", "route", paging, strip(column.key, steps, selections, at))
+    if steps:
+        yield step_panel(
+            column.key, replace(selection, turn=number, step=at), steps[at], column.watch
+        )
+        policy = parse_policy(turn.policy, allow_files=True)
+        for remark in (*remarks(steps[at], policy), *idle_remarks(steps, policy)):
+            yield note(*remark_text(remark))
+        if turn.policy != column.policy:
+            yield note("info", _("This turn ran under: {policy}.", policy=policy_text(policy)))
+    if column.memory == "none":
+        yield note("info", _("No checkpointer: nothing is stored, and each call starts blank."))
+    for call in view.failed_calls[-1:]:
+        sent = call_panel(call, (), Style(column.watch))
+        yield tag(
+            "details", "failed-call", text("", _("What the failed call was sent"), "summary"), sent
+        )
