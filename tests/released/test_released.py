@@ -1,0 +1,153 @@
+"""What earlier releases wrote still opens, whole.
+
+Each folder is named for the commit whose code wrote it, and must never be written again:
+
+    data.zip        a server's data folder, with one visitor's Threads and Lessons
+    link.txt        a share link
+    scenario.toml   that visitor's conversation, saved as a scenario
+    pages.json      what that release's own pages showed for each of these
+    commands.jsonl  each command's arguments, followed by the lines that it printed
+    policy.py.txt   a policy exported for `chats.jsonl`, and in policy.jsonl what it printed
+"""
+
+import json
+import runpy
+import shutil
+import tomllib
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from click.testing import CliRunner
+
+from agent.cli.main import main
+from tests.released import pages
+
+HERE = Path(__file__).parent
+COUNTED_IN_TOKENS = {"tokens_sent", "history_tokens", "cached_cost", "estimated"}
+
+
+@pytest.fixture(params=["709e6c9", "d9705cc"])
+def release(request, tmp_path):
+    shutil.unpack_archive(HERE / request.param / "data.zip", tmp_path / "data")
+    return HERE / request.param
+
+
+def as_released(release, name):
+    return json.loads((release / "pages.json").read_bytes())[name]
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def released_part(found, released):
+    """Without the fields that were added since."""
+    if isinstance(found, dict) and isinstance(released, dict):
+        return {key: released_part(found[key], released[key]) for key in released if key in found}
+    if isinstance(found, list) and isinstance(released, list) and len(found) == len(released):
+        return list(map(released_part, found, released))
+    return found
+
+
+@pytest.mark.parametrize("page", ["threads", "lessons"])
+def test_a_workspace_shows_what_it_showed(release, page):
+    assert pages.shown(pages.visit(page)) == as_released(release, page)
+
+
+def test_a_workspace_keeps_every_setting_and_line(release):
+    saved = tomllib.loads(pages.saved_scenario(pages.visit()))
+    released = tomllib.loads((release / "scenario.toml").read_text("utf-8"))
+    for scenario in (saved, released):
+        scenario["users"][4].pop("lines", None)  # Sam's were in an InMemorySaver.
+    assert released_part(saved, released) == released
+
+
+@pytest.mark.parametrize("release", ["709e6c9"], indirect=True)
+def test_a_scenario_and_a_lesson_go_on_where_they_stopped(release):
+    app = pages.visit()
+    pages.press(app, "Step")
+    columns = pages.shown(app)["columns"]
+    assert columns["олег-1"]["reply"] == ["Вас зовут Олег."]
+    assert columns["mira-1"]["questions"] == ["Where do I live?"]
+
+    app = pages.visit("lessons")
+    pages.press(app, "Step")
+    assert pages.shown(app)["columns"]["anna-1"]["turn"] == ["Turn 5 of 5"]
+
+
+@pytest.mark.parametrize("release", ["d9705cc"], indirect=True)
+def test_the_model_set_aside_columns_and_the_loaded_file_are_kept(release):
+    app = pages.visit()
+    assert any("openai:gpt-6-luna is never stored" in note for note in pages.texts(app, "note"))
+    assert "File: Evening class" in app.selectbox[0].options
+
+    pages.choose_offline_model(app)
+    app.selectbox[0].select("trim").run()
+    pages.press(app, "Bring back")
+    asked = [column["questions"] for column in pages.shown(app)["columns"].values()]
+    assert ["My code word is periwinkle."] in asked
+
+    app.selectbox[0].select_index(len(app.selectbox[0].options) - 1).run()
+    pages.play(app)
+    mira = tomllib.loads(pages.saved_scenario(app))["users"][0]
+    assert mira["changes"] == [
+        {"round": 3, "policy": "trim:messages=2"},
+        {"round": 5, "policy": "none"},
+    ]
+
+
+@pytest.mark.parametrize("release", ["d9705cc"], indirect=True)
+def test_the_ticket_is_kept(release):
+    pages.choose_offline_model(pages.visit())
+    assert pages.texts(pages.visit("state"), "value") == as_released(release, "ticket")
+
+
+def test_a_link_opens_the_same_turn_step_and_tab(release):
+    query = urlsplit((release / "link.txt").read_text().strip()).query
+    app = pages.visit(visitor="", **dict(parse_qsl(query)))
+    assert pages.shown(app) == as_released(release, "link")
+
+
+def test_a_scenario_file_plays_the_same(release):
+    app = pages.visit(visitor="")
+    pages.load_scenario(app, (release / "scenario.toml").read_bytes())
+    pages.play(app)
+    shown, released = pages.shown(app), as_released(release, "scenario")
+    for page in (shown, released):
+        # This error quotes a token count, which depends on the vocabulary.
+        errors = page["columns"]["tove-1"]["errors"]
+        errors[:] = [error.partition(" (")[0] for error in errors]
+    assert shown == released
+
+
+@pytest.mark.parametrize("command", ["say", "steps", "trace", "compare"])
+def test_a_command_prints_every_released_field(release, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path / "data")
+    monkeypatch.setenv("THREADGLASS_LOCAL", "0")  # `say` changes it.
+    shutil.copy(HERE / "chats.jsonl", ".")
+    runs = []
+    for line in json_lines((release / "commands.jsonl").read_text("utf-8")):
+        if isinstance(line, list):
+            runs.append((line, []))
+        else:
+            runs[-1][1].append(line)
+    runs = [(words, rows) for words, rows in runs if words[0] == command]
+    assert runs
+    for words, released in runs:
+        result = CliRunner().invoke(main, words)
+        assert result.exit_code == 0, result.stderr
+        for row, released_row in zip(json_lines(result.stdout), released, strict=True):
+            if row.get("estimated"):  # The release had the vocabulary.
+                released_row |= {name: row[name] for name in COUNTED_IN_TOKENS & set(released_row)}
+            assert released_part(row, released_row) == released_row
+
+
+def test_an_exported_policy_sends_the_same_and_passes_its_own_tests(release, capsys):
+    names = runpy.run_path(str(release / "policy.py.txt"), run_name="__main__")
+    printed = json_lines(capsys.readouterr().out)
+    assert printed == json_lines((release / "policy.jsonl").read_text("utf-8"))
+    tests = [test for name, test in names.items() if name.startswith("test_")]
+    assert len(tests) >= 2
+    for test in tests:
+        test()
