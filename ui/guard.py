@@ -8,7 +8,7 @@ from typing import Any, ParamSpec
 import streamlit as st
 
 from agent.problems import Problem
-from agent.storage.faults import is_damage, storage_problem
+from agent.storage.faults import Repaired, storage_problem
 
 from . import visitor
 from .markup import draw, note
@@ -25,7 +25,7 @@ def guarded(action: Callable[P, object], place: str = "page") -> Callable[P, Any
         try:
             action(*args, **kwargs)
         except Exception as error:
-            if not (is_damage(error) and repair()):
+            if not isinstance(error, Repaired):  # The shell tells of a repair.
                 visitor.tell("error", _cause(error), place)
             return False
         return True
@@ -37,17 +37,10 @@ def guarded(action: Callable[P, object], place: str = "page") -> Callable[P, Any
 def showing_faults() -> Iterator[None]:
     try:
         yield
+    except Repaired:
+        st.rerun()
     except Exception as error:
-        if is_damage(error) and repair():
-            st.rerun()
         draw(note("error", _cause(error)))
-
-
-def repair() -> bool:
-    from agent.hosting import host
-
-    name = visitor.session().visitor
-    return name is not None and host.repair(name)
 
 
 def _cause(error: Exception) -> Problem:

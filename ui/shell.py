@@ -130,8 +130,7 @@ def _admit(stored: str) -> None:
         session.visitor = stored if session.returning else host.new_visitor_id()
     guest = visitor.guest()
     session.returning = True
-    if event := guest.event:
-        guest.event = None
+    if event := guest.take_event():
         events = {
             "wiped": _(
                 "Your earlier threads are no longer on this server: they expired, or its disk was"

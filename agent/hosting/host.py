@@ -39,10 +39,18 @@ class Guest:
     id: str
     home: Workspace
     lessons: Workspace
-    event: Event | None = None
-    """What befell the stored data, until the visitor has been told."""
+    wiped: bool = False
     used: float = 0.0
     seen: float = 0.0
+
+    @property
+    def event(self) -> Event | None:
+        """What befell the stored data, until the visitor has been told."""
+        return self.home.store.recovery or ("wiped" if self.wiped else None)
+
+    def take_event(self) -> Event | None:
+        event, self.wiped, self.home.store.recovery = self.event, False, None
+        return event
 
 
 _guests: dict[tuple[str, str], Guest] = {}
@@ -77,17 +85,6 @@ def guest(visitor: str, *, returning: bool = False) -> Guest:
     return found
 
 
-def repair(visitor: str) -> bool:
-    """Replace a visitor's file, which has shown damage, with its spare copy."""
-    with _opening:
-        found = guest(visitor)
-        store = found.home.store
-        if not (isinstance(store, SqliteStore) and store.repair()):
-            return False
-        found.event = store.recovery
-    return True
-
-
 def sweep() -> None:
     """Close idle workspaces, and remove the expired ones."""
     with _opening:
@@ -119,26 +116,24 @@ def _is_gone(found: Guest) -> bool:
 
 def _open(visitor: str, returning: bool) -> Guest:
     if database := _own_database():
-        return _guest(visitor, open_store(database), "", None)
+        return _guest(visitor, open_store(database), "", False)
     url = settings.database_url()
     known = _register().knows(visitor) if url else _file(visitor).exists()
     if not known:
         _make_room()
-    event: Event | None = "wiped" if returning and not known else None
+    wiped = returning and not known
     if url:
-        return _guest(visitor, open_store(url), visitor + SCOPE_END, event)
+        return _guest(visitor, open_store(url), visitor + SCOPE_END, wiped)
     path = _file(visitor)
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     store = SqliteStore(path, spare=True)
-    return _guest(visitor, store, "", store.recovery or event)
+    return _guest(visitor, store, "", wiped)
 
 
-def _guest(visitor: str, store: Store, scope: str, event: Event | None) -> Guest:
+def _guest(visitor: str, store: Store, scope: str, wiped: bool) -> Guest:
     model_for = partial(_model, visitor)
-    home, lessons = (
-        Workspace(store, name, model_for, partial(repair, visitor)) for name in _scopes(scope)
-    )
-    return Guest(visitor, home, lessons, event)
+    home, lessons = (Workspace(store, name, model_for) for name in _scopes(scope))
+    return Guest(visitor, home, lessons, wiped)
 
 
 def _mark_used(found: Guest) -> None:
@@ -193,7 +188,7 @@ def _expire_some() -> bool:
 
 def _remove(visitor: str) -> None:
     found = _guests.pop(_key(visitor), None)
-    if found and isinstance(found.home.store, SqliteStore):
+    if found:
         found.home.store.close()  # Windows cannot remove an open file.
     if url := settings.database_url():
         for scope in _scopes(visitor + SCOPE_END):

@@ -64,7 +64,6 @@ def discard(
         for message in filter(chosen, unsent(workspace, kind, thread)):
             workspace.memory(kind).ledger.remove_unsent(thread, message.id)
             workspace.unstored.get((kind, thread), {}).pop(message.id, None)
-    workspace.back_up(kind, thread)
 
 
 def _count_unsent(workspace: Workspace) -> int:
@@ -108,9 +107,6 @@ def _run(workspace: Workspace, job: Job) -> None:
         # backup that replaces a damaged file has no record of it.
         if job.turn is not None and not is_damage(error) and workspace.store.saver is saver:
             job.request = replace(job.request, text=None)
-        if is_damage(error):
-            with suppress(Exception):
-                workspace.repair()
         with workspace.queue.changed:
             _hold(workspace, [job, *workspace.queue.take_waiting(thread)], error)
     else:
@@ -128,7 +124,6 @@ def _hold(workspace: Workspace, jobs: Sequence[Job], error: BaseException) -> No
         with suppress(Exception):
             for request, message in held:
                 _store(workspace, request, message)
-            workspace.back_up(request.memory, request.thread)
 
 
 def _store(workspace: Workspace, request: Request, message: Unsent) -> None:

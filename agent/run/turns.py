@@ -55,7 +55,6 @@ def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> 
             job.turn = new.number
             memory.ledger.remove_unsent(thread, job.id)
             turn = _run(memory, graph, request, new, job, is_tidy=is_tidy or not new.base)
-        workspace.back_up(request.memory, thread)
     return turn
 
 

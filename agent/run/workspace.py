@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from .. import settings
 from ..models.providers import ModelChoice, build_model
 from ..problems import Problem
 from ..storage.foreign import is_postgres
-from ..storage.ledger import Ledger, Unsent
+from ..storage.in_process import InProcessStore
+from ..storage.ledger import Unsent
 from ..storage.memory import Memory
 from ..storage.sqlite import SqliteStore
 from ..storage.store import Store
@@ -41,12 +42,10 @@ class Workspace:
         store: Store,
         scope: str = "",
         model_for: ModelFactory | None = None,
-        repair: Callable[[], object] = lambda: None,
     ) -> None:
         self.store = store
         self.scope = scope
         self.model_for: ModelFactory = model_for or (lambda choice: build_model(choice, local=True))
-        self.repair = repair
         self.queue = TurnQueue()
         self.unstored: dict[tuple[MemoryKind, str], dict[str, Unsent]] = {}
         """Unsent messages that the database could not take, by memory, thread and id."""
@@ -70,22 +69,23 @@ class Workspace:
 
     def memory(self, kind: MemoryKind = "sqlite") -> Memory:
         if kind == "sqlite":
-            return Memory(self.store.saver, Ledger(self.store.sql, self.scope))
+            return Memory(self.store, self.scope)
         if kind not in self._in_process:
-            self._in_process.setdefault(kind, Memory.in_process(checkpoints=kind == "memory"))
+            self._in_process.setdefault(
+                kind, Memory(InProcessStore(), checkpoints=kind == "memory")
+            )
         return self._in_process[kind]
 
     def memories(self) -> dict[MemoryKind, Memory]:
         return {"sqlite": self.memory(), **self._in_process}
 
     def lock(self, kind: MemoryKind, thread: str) -> AbstractContextManager[object]:
-        # No other process can see an in-process memory, and the queue orders this one's turns.
-        return self.store.lock(self.scope + thread) if kind == "sqlite" else nullcontext()
+        return self.memory(kind).lock(thread)
 
     def is_running(self, kind: MemoryKind, thread: str) -> bool:
         if self.queue.jobs(thread):
             return True
-        return kind == "sqlite" and self.store.is_locked(self.scope + thread)
+        return self.memory(kind).is_locked(thread)
 
     def pause(self) -> None:
         """Stop the scenario that is playing, after its current line."""
@@ -93,10 +93,6 @@ class Workspace:
             if self.playing:
                 self.playing.set()
                 self.playing = None
-
-    def back_up(self, kind: MemoryKind, thread: str) -> None:
-        if kind == "sqlite":
-            self.store.back_up(self.scope + thread)
 
     def restart(self) -> None:
         """Drop the savers and open them again, as a new process would."""
@@ -114,8 +110,7 @@ class Workspace:
         with self.lock(kind, thread):
             ledger = memory.ledger
             if ledger.last_turn(thread) or ledger.unsent(thread) or memory.history().head(thread):
-                with self.store.erasing(self.scope + thread) if kind == "sqlite" else nullcontext():
-                    memory.erase(thread)
+                memory.erase(thread)
 
     def copy(
         self, kind: MemoryKind, thread: str, taken: Iterable[str], *, before_turn: int | None = None
@@ -131,7 +126,6 @@ class Workspace:
                 with suppress(Exception):
                     memory.erase(name)
                 raise
-        self.back_up(kind, name)
         return name
 
     def unused_thread(self, like: str, taken: Iterable[str] = ()) -> str:
@@ -157,9 +151,7 @@ class Workspace:
 
     def size(self, kind: MemoryKind, thread: str) -> int:
         """Roughly the bytes that a copy of the thread would add."""
-        if kind == "sqlite":
-            return self.store.thread_size(self.scope + thread)
-        return self.memory(kind).process_bytes(thread)
+        return self.memory(kind).size(thread)
 
     def check_room(self, kind: MemoryKind, thread: str, more: int = 1, more_bytes: int = 0) -> None:
         """Refuse that many more turns on this thread if they would pass a limit of public mode."""
@@ -178,10 +170,8 @@ class Workspace:
                 "Your workspace holds its limit of {limit} threads. Delete one in Inspect.",
                 limit=limits.threads,
             )
-        if kind == "sqlite":
-            size, limit = self.store.size(self.scope), limits.disk_mb
-        else:
-            size, limit = self.memory(kind).process_bytes(), limits.memory_mb
+        size = self.memory(kind).size()
+        limit = limits.disk_mb if kind == "sqlite" else limits.memory_mb
         if size >= limit * settings.MB:
             raise Problem(
                 "Your workspace has filled its {limit} MB. Delete a thread in Inspect.", limit=limit

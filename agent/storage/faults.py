@@ -21,6 +21,19 @@ class Damage(sqlite3.DatabaseError):
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
 
+class Repaired(Damage):
+    """Damage that the store has since repaired. What met it can be done again."""
+
+
+@contextmanager
+def decoding(table: str) -> Iterator[None]:
+    """A value of our own that does not decode is damaged."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, NotImplementedError) as error:
+        raise Damage(table) from error
+
+
 def is_damage(error: BaseException) -> bool:
     # A garbled header or text has no code of its own.
     if isinstance(error, sqlite3.OperationalError) and str(error).startswith(_GARBLED):

@@ -17,7 +17,7 @@ from ..history.reader import History
 from ..history.sql import Sql, sql_of
 from ..problems import Problem
 from .faults import Damage, is_damage, storage_problem
-from .ledger import Ledger, check_format
+from .ledger import check_format, recorded_calls
 from .sqlite_files import (
     DEV_FOLDER,
     NoTables,
@@ -56,8 +56,10 @@ def open_database(location: str, limit: int | None = None) -> Iterator[History]:
         sql = sql_of(saver)
         if "threadglass_format" in tables:
             check_format(sql)
-            ledger, serde = Ledger(sql), history.serde
-            history.calls = lambda thread, parent: ledger.calls(thread, parent, serde) or None
+            serde = history.serde
+            history.calls = lambda thread, parent: (
+                recorded_calls(sql, thread, parent, serde) or None
+            )
         if history.without_wal and not sql("SELECT 1 FROM checkpoints LIMIT 1", ()):
             raise Problem(
                 "The database holds no checkpoints. If it is a copy, it lacks its -wal file. Bring"

@@ -1,19 +1,19 @@
 """Our own tables, beside LangGraph's: turns, model calls and small documents."""
 
 import json
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from ..history.decode import DataOnlySerializer, as_message
 from ..history.sql import Sql
 from ..problems import Problem
 from ..values import ModelCall
-from .faults import Damage
-from .store import SCOPE_END
+from .faults import decoding
+from .store import SCOPE_END, Store
 
 FORMAT = 1
-THREAD_TABLES = ("threadglass_turns", "threadglass_calls", "threadglass_documents")
+T = TypeVar("T")
 
 _UNSENT = "unsent/"
 _SCHEMA = (
@@ -85,11 +85,29 @@ def check_format(sql: Sql) -> int:
     return version
 
 
+def recorded_calls(
+    sql: Sql, thread: str, parent: str, serde: DataOnlySerializer
+) -> tuple[ModelCall, ...]:
+    query = "SELECT encoding, record FROM threadglass_calls WHERE thread = ? AND parent = ?"
+    records = map(serde.loads_typed, sql(f"{query} ORDER BY position", (thread, parent)))
+    return tuple(
+        ModelCall(
+            purpose=record["purpose"],
+            model=record["model"],
+            sent=tuple(map(as_message, record["sent"])),
+            reply=as_message(record["reply"]) if record["reply"] else None,
+        )
+        for record in records
+        if isinstance(record, dict) and record.keys() >= {"purpose", "model", "sent", "reply"}
+    )
+
+
 class Ledger:
     """The rows of one scope. As in the saver, a thread's stored id starts with the scope."""
 
-    def __init__(self, sql: Sql, scope: str = "") -> None:
-        self.sql = sql
+    def __init__(self, store: Store, scope: str = "") -> None:
+        self._store = store
+        self.sql = store.sql
         self.scope = scope
 
     def threads(self) -> dict[str, int]:
@@ -106,20 +124,21 @@ class Ledger:
             " ORDER BY turn DESC LIMIT ?",
             (self.scope + thread, up_to, last),
         )
-        try:
+        with self._store.repairing(), decoding("threadglass_turns"):
             return [Turn(**json.loads(row[0])) for row in reversed(rows)]
-        except (ValueError, TypeError) as error:
-            raise Damage("threadglass_turns") from error
 
     def last_turn(self, thread: str) -> Turn | None:
         return next(iter(self.turns(thread, last=1)), None)
 
-    def save_turn(self, thread: str, turn: Turn) -> None:
-        self.sql(
-            "INSERT INTO threadglass_turns VALUES (?, ?, ?, ?)"
-            " ON CONFLICT (thread, turn) DO UPDATE SET data = excluded.data",
-            (self.scope + thread, turn.number, self.scope, json.dumps(asdict(turn))),
-        )
+    def save_turn(self, thread: str, *turns: Turn) -> None:
+        for turn in turns:
+            self.sql(
+                "INSERT INTO threadglass_turns VALUES (?, ?, ?, ?)"
+                " ON CONFLICT (thread, turn) DO UPDATE SET data = excluded.data",
+                (self.scope + thread, turn.number, self.scope, json.dumps(asdict(turn))),
+            )
+        if any(turn.status != "open" for turn in turns):
+            self._store.saved(self.scope + thread, "turns")
 
     def save_call(self, thread: str, parent: str, record: tuple[str, bytes]) -> None:
         """`record` is a `CallRecorder`'s, serialized as LangGraph serializes a checkpoint."""
@@ -138,17 +157,7 @@ class Ledger:
         )
 
     def calls(self, thread: str, parent: str, serde: DataOnlySerializer) -> tuple[ModelCall, ...]:
-        records = (serde.loads_typed(record) for record in self.records(thread, parent))
-        return tuple(
-            ModelCall(
-                purpose=record["purpose"],
-                model=record["model"],
-                sent=tuple(map(as_message, record["sent"])),
-                reply=as_message(record["reply"]) if record["reply"] else None,
-            )
-            for record in records
-            if isinstance(record, dict) and record.keys() >= {"purpose", "model", "sent", "reply"}
-        )
+        return recorded_calls(self.sql, self.scope + thread, parent, serde)
 
     def document(self, name: str, thread: str = "") -> str | None:
         rows = self.sql(
@@ -157,12 +166,19 @@ class Ledger:
         )
         return rows[0][0] if rows else None
 
+    def parsed(self, name: str, parse: Callable[[str], T]) -> T | None:
+        """A document of the whole scope. One that `parse` refuses is damaged."""
+        stored = self.document(name)
+        with self._store.repairing(), decoding("threadglass_documents"):
+            return parse(stored) if stored else None
+
     def save_document(self, name: str, data: str, thread: str = "") -> None:
         self.sql(
             "INSERT INTO threadglass_documents VALUES (?, ?, ?)"
             " ON CONFLICT (thread, name) DO UPDATE SET data = excluded.data",
             (self.scope + thread, name, data),
         )
+        self._store.saved(self.scope + thread, "documents")
 
     def unsent(self, thread: str, but: Container[str] = ()) -> dict[str, Unsent]:
         rows = self.sql(
@@ -170,10 +186,8 @@ class Ledger:
             (self.scope + thread, f"{_UNSENT}%"),
         )
         stored = ((name.removeprefix(_UNSENT), data) for name, data in rows)
-        try:
+        with self._store.repairing(), decoding("threadglass_documents"):
             return {id_: Unsent(**json.loads(data)) for id_, data in stored if id_ not in but}
-        except (ValueError, TypeError) as error:
-            raise Damage("threadglass_documents") from error
 
     def unsent_threads(self) -> list[str]:
         """The thread of each unsent message."""
@@ -192,7 +206,4 @@ class Ledger:
             "DELETE FROM threadglass_documents WHERE thread = ? AND name = ?",
             (self.scope + thread, _UNSENT + message_id),
         )
-
-    def erase(self, thread: str) -> None:
-        for table in THREAD_TABLES:
-            self.sql(f"DELETE FROM {table} WHERE thread = ?", (self.scope + thread,))
+        self._store.saved(self.scope + thread, "documents")

@@ -5,21 +5,21 @@ import hashlib
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import psycopg
-from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from ..history.sql import postgres_sql
 from .ledger import create_tables
-from .memory import strict_serializer
 from .register import create_register
+from .serializer import StrictSerializer
+from .store import Store
 
 WAIT_SECONDS = 10
 _OPTIONS: dict[str, Any] = {"autocommit": True, "row_factory": dict_row, "connect_timeout": 5}
@@ -40,8 +40,8 @@ class _Pools:
     locks: ConnectionPool[Any]
 
 
-class PostgresStore:
-    saver: BaseCheckpointSaver[str]
+class PostgresStore(Store):
+    """Backups, and reclaiming deleted rows, are the server's jobs."""
 
     def __init__(self, url: str) -> None:
         with _connecting:
@@ -50,10 +50,7 @@ class PostgresStore:
         self.reopen()
 
     def reopen(self) -> None:
-        self.saver = PostgresSaver(self._pools.statements, serde=strict_serializer())
-
-    def is_gone(self) -> bool:
-        return False
+        self.saver = PostgresSaver(self._pools.statements, serde=StrictSerializer())
 
     @contextmanager
     def lock(self, thread: str) -> Iterator[None]:
@@ -75,13 +72,6 @@ class PostgresStore:
 
     def thread_size(self, thread: str) -> int:
         return self._size("SELECT CAST(? AS TEXT) AS thread", thread)
-
-    def back_up(self, thread: str) -> None:
-        """Backups are the server's job."""
-
-    def erasing(self, thread: str) -> AbstractContextManager[object]:  # noqa: ARG002
-        """Autovacuum reclaims deleted rows."""
-        return nullcontext()
 
     def _size(self, threads: str, value: str) -> int:
         sums = " + ".join(

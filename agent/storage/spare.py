@@ -20,8 +20,12 @@ _TABLES = (
     ("threadglass_turns", _OUR_ROWS, "turn", "0"),
     ("threadglass_documents", _OUR_ROWS, "thread", "''"),
 )
-COPY_NEW_ROWS = [
+COPY_DOCUMENTS = [
     f"DELETE FROM spare.threadglass_documents {_OUR_ROWS}",
+    f"INSERT INTO spare.threadglass_documents SELECT * FROM main.threadglass_documents {_OUR_ROWS}",
+]
+COPY_NEW_ROWS = [
+    COPY_DOCUMENTS[0],
     *(
         f"INSERT OR REPLACE INTO spare.{table} SELECT * FROM main.{table} {rows}"
         f" AND {order} >= coalesce((SELECT max({order}) FROM spare.{table} {rows}), {least})"

@@ -5,6 +5,7 @@ import logging
 import math
 import shutil
 import sqlite3
+import threading
 import time
 import weakref
 from collections.abc import Iterator
@@ -13,17 +14,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
-from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from ..history.sql import sql_of
 from ..problems import Problem
 from . import spare as spares
-from .faults import LOCKS_SUFFIX, Damage, if_there_is_room, is_damage, is_full
-from .ledger import THREAD_TABLES, check_format, create_tables
-from .memory import strict_serializer
-
-Recovery = Literal["restored", "damaged"]
+from .faults import LOCKS_SUFFIX, Damage, Repaired, if_there_is_room, is_damage, is_full
+from .ledger import check_format, create_tables
+from .serializer import StrictSerializer
+from .store import THREAD_TABLES, Store
 
 BUSY_SECONDS = 5.0
 _REPAIR_PAUSE_SECONDS = 10.0
@@ -36,17 +35,14 @@ _ROW_BYTES = 500
 """What a row takes beside its payload: its keys, its index entry and its share of slack."""
 
 
-class SqliteStore:
+class SqliteStore(Store):
     """With `spare`, a second file gets each finished turn, and replaces a damaged first."""
-
-    saver: BaseCheckpointSaver[str]
 
     def __init__(self, path: Path, *, spare: bool = False) -> None:
         self.path = path
-        self.recovery: Recovery | None = None
-        """What became of the file when it was last found damaged."""
         self._spare = spares.spare_of(path) if spare else None
         self._repaired = -math.inf
+        self._repairs = threading.Lock()
         self._savers: weakref.WeakSet[SqliteSaver] = weakref.WeakSet()
         # Two processes that both switch a new file to WAL would fail rather than wait.
         with self.lock(_OPENING):
@@ -73,18 +69,25 @@ class SqliteStore:
             with saver.lock:
                 saver.conn.close()
 
-    def repair(self) -> bool:
+    @contextmanager
+    def repairing(self) -> Iterator[None]:
         """Go back to the spare copy, unless that has just been tried and did not help."""
-        if not self._spare or time.monotonic() - self._repaired < _REPAIR_PAUSE_SECONDS:
-            return False
-        with self.lock(_OPENING):
-            self._restore()
-        self._repaired = time.monotonic()
-        return True
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if not (self._spare and is_damage(error)) or isinstance(error, Repaired):
+                raise
+            with self._repairs, self.lock(_OPENING):
+                if time.monotonic() - self._repaired < _REPAIR_PAUSE_SECONDS:
+                    raise
+                self._restore()
+                self._repaired = time.monotonic()
+            raise Repaired(*error.args) from error
 
     def is_gone(self) -> bool:
         try:
-            return self.path.stat().st_ino != self._inode
+            with self._repairs:  # A repair replaces the file.
+                return self.path.stat().st_ino != self._inode
         except FileNotFoundError:
             return True
 
@@ -99,7 +102,7 @@ class SqliteStore:
             return False
         return True
 
-    def size(self, scope: str) -> int:  # noqa: ARG002
+    def size(self, scope: str) -> int:
         pages = "SELECT (page_count - freelist_count) * page_size"
         rows = self.sql(
             f"{pages} FROM pragma_page_count, pragma_freelist_count, pragma_page_size", ()
@@ -115,20 +118,19 @@ class SqliteStore:
         [(size,)] = self.sql(f"SELECT {sums}", [thread] * len(_PAYLOADS))
         return int(size) * (2 if self._spare else 1)
 
-    def back_up(self, thread: str) -> None:
-        self._on_spare(self._saver, spares.COPY_NEW_ROWS, thread)
-        self._attach_spare(self._saver)
+    def saved(self, thread: str, what: Literal["turns", "documents"]) -> None:
+        statements = spares.COPY_NEW_ROWS if what == "turns" else spares.COPY_DOCUMENTS
+        with self.repairing():
+            self._on_spare(self._saver, statements, thread)
+            self._attach_spare(self._saver)
 
-    @contextmanager
-    def erasing(self, thread: str) -> Iterator[None]:
-        """Deletes the rows itself, since on a full disk that takes more than one try."""
+    def erase(self, thread: str) -> None:
         if not self._delete(thread):
             # A deletion is first written to the log, and the spare copy's room is enough for that.
             with self._saver.lock:
                 self._give_up_spare(self._saver.conn)
             if not self._delete(thread):
                 self._delete_in_place(thread)
-        yield
         # Again, since a process that opened the file meanwhile has brought the spare up to date.
         self._on_spare(self._saver, spares.DELETE_ROWS, thread)
         for _, schema, _ in self.sql("PRAGMA database_list", ()):
@@ -188,7 +190,7 @@ class SqliteStore:
 
     def _connect(self) -> None:
         connection = sqlite3.connect(self.path, check_same_thread=False, timeout=BUSY_SECONDS)
-        saver = SqliteSaver(connection, serde=strict_serializer())
+        saver = SqliteSaver(connection, serde=StrictSerializer())
         weakref.finalize(saver, connection.close)
         self._savers.add(saver)
         _prepare(saver)
@@ -204,7 +206,7 @@ class SqliteStore:
                 self._on_spare(saver, spares.COPY_NEW_ROWS, thread)
             self._attach_spare(saver)
         self.saver = self._saver = saver
-        self.sql = sql_of(saver)
+        self.sql = self.repairing()(sql_of(saver))
         self._inode = self.path.stat().st_ino
 
     def _attach_spare(self, saver: SqliteSaver) -> None:

@@ -1,7 +1,8 @@
-"""What a workspace needs of a lasting database."""
+"""What a workspace needs of a database. The defaults suit one that needs no care."""
 
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Protocol
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Literal
 
 from ..history.sql import Sql
 
@@ -10,30 +11,51 @@ if TYPE_CHECKING:  # Reading a file must not wait for LangGraph's import.
 
 SCOPE_END = "\x1f"
 """Ends the scope at the start of a stored thread id. No thread id can contain it."""
+THREAD_TABLES = ("threadglass_turns", "threadglass_calls", "threadglass_documents")
+
+Recovery = Literal["restored", "damaged"]
 
 
-class Store(Protocol):
+class Store(ABC):
     """Thread ids here are stored ids, which start with their scope."""
 
     saver: "BaseCheckpointSaver[str]"
     sql: Sql
+    recovery: Recovery | None = None
+    """What became of the data when it was last found damaged."""
 
-    def reopen(self) -> None: ...
-
-    def is_gone(self) -> bool:
-        """Whether the data was wiped since the store was opened."""
-
-    def lock(self, thread: str) -> AbstractContextManager[object]:
-        """Wait for a thread and hold it against every process."""
-
-    def is_locked(self, thread: str) -> bool: ...
-
+    @abstractmethod
     def size(self, scope: str) -> int: ...
 
+    @abstractmethod
     def thread_size(self, thread: str) -> int:
         """About what a copy of the thread would add to `size`."""
 
-    def back_up(self, thread: str) -> None: ...
+    def lock(self, thread: str) -> AbstractContextManager[object]:
+        """Wait for a thread and hold it against every other process."""
+        return nullcontext()
 
-    def erasing(self, thread: str) -> AbstractContextManager[object]:
-        """Around the deletion of a thread's rows: removes what else is left of it."""
+    def is_locked(self, thread: str) -> bool:
+        return False
+
+    def erase(self, thread: str) -> None:
+        self.saver.delete_thread(thread)
+        for table in THREAD_TABLES:
+            self.sql(f"DELETE FROM {table} WHERE thread = ?", (thread,))
+
+    def saved(self, thread: str, what: Literal["turns", "documents"]) -> None:
+        """The ledger has saved a finished turn, or changed a document."""
+
+    def repairing(self) -> AbstractContextManager[object]:
+        """Around the decoding of stored values, which alone shows some kinds of damage."""
+        return nullcontext()
+
+    def reopen(self) -> None:
+        """Drop the saver and open it again, as a new process would."""
+
+    def close(self) -> None:
+        """Let go of any files."""
+
+    def is_gone(self) -> bool:
+        """Whether the data was wiped since the store was opened."""
+        return False

@@ -20,7 +20,6 @@ def save_model(workspace: Workspace, choice: ModelChoice) -> None:
         "had_key": bool(choice.api_key or choice.key_forgotten),
     }
     workspace.memory().ledger.save_document(_DOCUMENT, json.dumps(stored))
-    workspace.back_up("sqlite", "")
 
 
 def load_model(workspace: Workspace) -> ModelChoice:

@@ -194,4 +194,3 @@ def _copy_unsent(
     for message in unsent(source, kind, thread):
         if message.text:
             target.memory(kind).ledger.save_unsent(name, message)
-    target.back_up(kind, name)

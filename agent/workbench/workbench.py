@@ -14,7 +14,6 @@ from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..run.request import MemoryKind, Request
 from ..run.workspace import Workspace
-from ..storage.faults import Damage
 from .scenario_files import (
     MAX_CONTEXT_WINDOW,
     MAX_USERS,
@@ -152,16 +151,11 @@ class Workbench(Strict):
 
 
 def load_workbench(workspace: Workspace, document: str = "bench") -> Workbench | None:
-    stored = workspace.memory().ledger.document(document)
-    try:
-        return Workbench.model_validate_json(stored) if stored else None
-    except ValidationError as error:
-        raise Damage("threadglass_documents") from error
+    return workspace.memory().ledger.parsed(document, Workbench.model_validate_json)
 
 
 def save_workbench(workspace: Workspace, workbench: Workbench, document: str = "bench") -> None:
     workspace.memory().ledger.save_document(document, workbench.model_dump_json())
-    workspace.store.back_up(workspace.scope)
 
 
 @contextmanager

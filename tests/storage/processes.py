@@ -78,7 +78,7 @@ def die_before_each_write(location, text, policy):
     store, saver = type(workspace.store), type(workspace.store.saver)
     saver.put, saver.put_writes = counted(saver.put), counted(saver.put_writes)
     Ledger.save_turn, Ledger.save_call = counted(Ledger.save_turn), counted(Ledger.save_call)
-    store.back_up = counted(store.back_up)
+    store.saved = counted(store.saved)
     for number in itertools.count():
         thread = str(number)
         say(workspace, NAME, thread=thread, policy=policy)

@@ -14,7 +14,8 @@ from agent import settings
 from agent.hosting import host
 from agent.run.export import workspace_file
 from agent.run.workspace import Workspace, open_store
-from agent.storage.faults import storage_problem
+from agent.storage.faults import Damage, Repaired, storage_problem
+from agent.storage.ledger import Unsent
 from agent.storage.register import Register
 from agent.storage.spare import spare_of
 from tests.run.chat import (
@@ -45,6 +46,11 @@ def disk(tmp_path, monkeypatch):
     monkeypatch.setenv("THREADGLASS_DATA_DIR", str(folder / "data"))
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def meet_damage(store):
+    with pytest.raises(Repaired), store.repairing():
+        raise Damage("checkpoints")
 
 
 def fill(disk):
@@ -142,7 +148,7 @@ def test_no_open_file_is_replaced_by_a_restore(while_open):
     if while_open:
         held = store.saver
         store.reopen()
-        assert host.repair(guest.id)
+        meet_damage(store)
         assert held is not store.saver
     else:
         store.close()
@@ -163,12 +169,11 @@ def test_an_export_deletes_no_open_file_and_needs_no_log():
 def test_a_deleted_document_does_not_come_back_with_the_spare():
     guest = new_guest()
     ledger = guest.home.memory().ledger
-    ledger.save_document("note", "{}", THREAD)
-    say(guest.home, NAME)
-    ledger.sql("DELETE FROM threadglass_documents WHERE name = 'note'", ())
-    guest.home.store.back_up(THREAD)
-    assert host.repair(guest.id)
-    assert guest.home.memory().ledger.document("note", THREAD) is None
+    for name in ("kept", "removed"):
+        ledger.save_unsent(THREAD, Unsent(name, "Hello.", "Anna", False, None))
+    ledger.remove_unsent(THREAD, "removed")
+    meet_damage(guest.home.store)
+    assert list(guest.home.memory().ledger.unsent(THREAD)) == ["kept"]
 
 
 def test_a_threads_size_is_about_what_its_copy_adds(any_host):

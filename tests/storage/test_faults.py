@@ -12,7 +12,7 @@ from agent.run.sending import send
 from agent.run.workspace import Workspace, open_store
 from agent.storage import postgres as postgres_store
 from agent.storage import sqlite
-from agent.storage.faults import is_damage
+from agent.storage.faults import Damage, Repaired
 from agent.storage.spare import spare_of
 from tests.run.chat import (
     ANSWER,
@@ -150,20 +150,25 @@ def test_a_log_that_was_damaged_after_a_kill_loses_no_turn(sqlite_location):
         "UPDATE threadglass_turns SET data = '{\"numb'",
     ],
 )
-def test_damage_met_while_the_file_is_open_is_repaired(garbling):
+@pytest.mark.parametrize("met_by", ["reading", "a turn"])
+def test_damage_met_while_the_file_is_open_is_repaired(garbling, met_by):
     guest = new_guest()
     say(guest.home, *LINES[:2])
     guest.home.store.sql(garbling, ())
-    with pytest.raises(sqlite3.DatabaseError) as raised:
-        view(guest.home)
-    assert is_damage(raised.value)
-    send(guest.home, request_for(LINES[2]))
-    assert guest.home.queue.wait(PATIENCE)
-
-    assert guest.event == "restored"
-    assert not host.repair(guest.id)
-    retry(guest.home, view(guest.home))
+    if met_by == "reading":
+        with pytest.raises(Repaired):
+            view(guest.home)
+    shown = submit(guest.home, LINES[2])
+    if met_by == "a turn":
+        retry(guest.home, shown)
+    assert (guest.take_event(), guest.event) == ("restored", None)
     assert_whole(guest.home)
+
+    # Damage so soon after is not mended by another restore.
+    guest.home.store.sql(garbling, ())
+    with pytest.raises(Damage) as raised:
+        view(guest.home)
+    assert not isinstance(raised.value, Repaired)
 
 
 @pytest.mark.parametrize("restarted", [False, True])

@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from ...run.workspace import Workspace
-from ...storage.faults import Damage
 
 
 class Ticket(BaseModel):
@@ -20,13 +19,8 @@ class Ticket(BaseModel):
 
 
 def load_ticket(workspace: Workspace) -> Ticket:
-    stored = workspace.memory().ledger.document("ticket")
-    try:
-        return Ticket.model_validate_json(stored) if stored else Ticket()
-    except ValidationError as error:
-        raise Damage("threadglass_documents") from error
+    return workspace.memory().ledger.parsed("ticket", Ticket.model_validate_json) or Ticket()
 
 
 def save_ticket(workspace: Workspace, ticket: Ticket) -> None:
     workspace.memory().ledger.save_document("ticket", ticket.model_dump_json())
-    workspace.store.back_up(workspace.scope)

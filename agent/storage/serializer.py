@@ -1,0 +1,16 @@
+"""How our own savers encode values."""
+
+from typing import Any
+
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+
+class StrictSerializer(JsonPlusSerializer):
+    """LangGraph's default calls whatever a stored value names; this one builds only safe types."""
+
+    def __init__(self) -> None:
+        super().__init__(allowed_msgpack_modules=None)
+
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        # LangGraph stores a failed node's error, and a provider's error can quote the key.
+        return super().dumps_typed(type(obj).__name__ if isinstance(obj, BaseException) else obj)
