@@ -22,7 +22,7 @@ export default function ({ data, setStateValue, setTriggerValue }) {
 
   const onClick = (event) => {
     const shown = event.target.closest("[data-show]")?.dataset.show;
-    if (shown) document.querySelector(shown).scrollIntoView({ block: "center" });
+    if (shown) document.querySelector(shown).scrollIntoView();
     const button = event.target.closest("[data-go]");
     if (!button) return;
     if (event.detail === 0 && button === document.activeElement) keepFocus(button);

@@ -11,7 +11,7 @@ import streamlit as st
 
 from agent.problems import Problem
 
-from .language import worded
+from .language import _, worded
 from .visitor import Selection, Tone, take_notices
 
 _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
@@ -55,6 +55,12 @@ def note(tone: Tone, message: str | Problem) -> str:
 
 def draw(*content: str | Iterable[str], classes: str = "") -> None:
     st.html(tag("div", f"tg {classes}", *content))
+
+
+def draw_code_shortcut() -> None:
+    """It leads to the container keyed `code`, which is usually below the screen."""
+    button = tag("button", "to-code", escape("↓ " + _("Code")), data_show=".st-key-code")
+    st.html(tag("div", "tg", button), width="content")
 
 
 def draw_notices(place: str) -> None:

@@ -11,7 +11,7 @@ from streamlit import config
 from . import bridge, visitor
 from .guard import showing_faults
 from .language import LANGUAGES, _
-from .markup import draw, text
+from .markup import draw, tag, text
 
 _HERE = Path(__file__).parent
 _STYLE = "".join(
@@ -65,14 +65,11 @@ def _run() -> None:
     config.set_option("runner.fastReruns", False)
     st.set_page_config(layout="wide", page_icon=_HERE / "logo.svg")
     _read_address()
-    titles = {
-        "threads": _("Threads"),
-        "inspect": _("Inspect"),
-        "compare": _("Compare"),
-        "lessons": _("Lessons"),
-        "state": _("State"),
-    }
-    pages = [st.Page(page_file(k), title=v, default=k == "threads") for k, v in titles.items()]
+    described = _pages()
+    pages = [
+        st.Page(page_file(name), title=title, default=name == "threads")
+        for name, (title, _purpose) in described.items()
+    ]
     page = st.navigation(pages, position="top")
     st.set_page_config(page_title=f"{page.title} · Threadglass")
     st.logo(_HERE / "logo.svg")
@@ -87,6 +84,10 @@ def _run() -> None:
             **visitor.bound_choice("language", visitor.session().language, _choose_language),
         )
         bridge_slot = st.container(key="bridge-slot")
+    if not visitor.session().projector:
+        purpose = described[page.url_path or "threads"][1]
+        name = tag("b", "product", "Threadglass", role="heading", aria_level=1)
+        draw(name, text("purpose", purpose), classes="intro")
     stored = "" if visitor.session().visitor else bridge.stored_id()
     with showing_faults():
         try:
@@ -96,10 +97,35 @@ def _run() -> None:
             with bridge_slot:
                 bridge.mount()
         if stored is None:
-            tagline = _("See what an agent remembers, and which middleware made it forget.")
-            draw(text("", "Threadglass", "h1"), text("", tagline, "p"), classes="splash")
+            draw(text("", _("Loading…"), "p"), classes="splash")
         else:
             page.run()
+
+
+def _pages() -> dict[str, tuple[str, str]]:
+    """By file name: the title, and what the page is for."""
+    return {
+        "threads": (
+            _("Threads"),
+            _("See what an agent remembers, and which middleware made it forget."),
+        ),
+        "inspect": (
+            _("Inspect"),
+            _("Find the step that lost a fact, in your threads or in any LangGraph database."),
+        ),
+        "compare": (
+            _("Compare"),
+            _("Replay conversations under several memory policies, and see what each one loses."),
+        ),
+        "lessons": (
+            _("Lessons"),
+            _("Learn how an agent's memory works: guess what will happen, then watch it run."),
+        ),
+        "state": (
+            _("State"),
+            _("Follow a support ticket through a graph, and see how each node changes its state."),
+        ),
+    }
 
 
 def _read_address() -> None:

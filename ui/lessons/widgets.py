@@ -14,7 +14,7 @@ from .. import visitor
 from ..guard import guarded
 from ..keys import Key, letter, widget
 from ..language import _
-from ..markup import draw, note, text
+from ..markup import draw, draw_code_shortcut, escape, note, text
 from ..model_form import model_menu
 from ..shell import page_file
 from ..threads.controls import HOME, LESSONS, tell_kept
@@ -82,6 +82,7 @@ def toolbar(lesson: Lesson, workbench: Workbench) -> None:
         if projector:
             leave_projector(*_keys(lesson, workbench))
         else:
+            draw_code_shortcut()
             st.space("stretch")
             model_menu(LESSONS, workbench)
             share_menu(LESSONS, workbench)
@@ -105,13 +106,14 @@ def guide(lesson: Lesson, workbench: Workbench, is_busy: bool) -> None:
         )
     if workbench.position and workbench.rounds[workbench.position - 1] is None:
         draw(note("info", _("Restarted: the savers were dropped and opened again.")))
-    draw(text("", lesson.question, "b"), classes="lesson")
     guesses = visitor.page_state(_Guesses).by_lesson
     guess = guesses.get(lesson.scenario)
-    if not is_over:
-        _ask_for_guess(lesson, guess, partial(guesses.__setitem__, lesson.scenario))
-    elif not draw_reveal(lesson, workbench, guess):
-        st.button(_("Start it again"), on_click=guarded(partial(_open, lesson.scenario)))
+    with st.container(key=None if is_over else "first-action", gap="xsmall"):
+        draw(text("", lesson.question, "b"), classes="lesson")
+        if not is_over:
+            _ask_for_guess(lesson, guess, partial(guesses.__setitem__, lesson.scenario))
+        elif not draw_reveal(lesson, workbench, guess):
+            st.button(_("Start it again"), on_click=guarded(partial(_open, lesson.scenario)))
     if not projector and st.button(
         _("Open in Threads"), type="tertiary", icon=":material/open_in_new:"
     ):
@@ -123,7 +125,7 @@ def code(workbench: Workbench) -> None:
     model = replace(visitor.session().model, context_window=workbench.context_window)
     labels = [_("Code of agent {n}", n=n) for n in range(1, len(workbench.columns) + 1)]
     for tab, column in zip(
-        st.tabs(labels if len(labels) > 1 else [_("The agent's code")]),
+        st.container(key="code").tabs(labels if len(labels) > 1 else [_("The agent's code")]),
         workbench.columns,
         strict=True,
     ):
@@ -149,7 +151,7 @@ def _ask_for_guess(lesson: Lesson, guess: int | None, choose: Callable[[int], No
             label_visibility="collapsed",
             **visitor.bound_choice(key, guess, choose),
         )
-    st.caption(_("Guess, then press Step or Play."))
+    draw(escape(_("Guess, then press Step or Play.")), classes="hint")
 
 
 def _keys(lesson: Lesson, workbench: Workbench) -> Iterator[Key]:

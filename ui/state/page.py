@@ -20,7 +20,7 @@ from .. import visitor
 from ..guard import guarded
 from ..keys import letter
 from ..language import _
-from ..markup import draw, draw_notices, note, text
+from ..markup import draw, draw_code_shortcut, draw_notices, escape, note, text
 from ..model_form import model_menu, model_name
 from ..shell import keep_refreshing
 from ..steps import strip
@@ -163,12 +163,21 @@ def _toolbar(page: _Page, steps: list[Step], at: int) -> None:
             switches = letter("R", "reducer", _("reducer")), letter("D", "raw", _("raw data"))
             leave_projector(*switches, tabs=False)
         else:
+            draw_code_shortcut()
             enter_projector()
 
 
 def _walk_through(ticket: Ticket, step: Step) -> None:
     side, main = st.columns([2, 5])
     with side:
+        if not visitor.session().projector:
+            hint = (
+                _("Press Step to run {node}.", node=step.next_nodes[0])
+                if step.next_nodes
+                else _("Now flip a switch, or write a request of your own.")
+            )
+            with st.container(key="first-action"):
+                draw(escape(hint), classes="hint")
         draw(graph_picture(step), classes="graph")
         point = _(
             "State is one card that all nodes share. A node returns only what it changed. The"
@@ -181,7 +190,7 @@ def _walk_through(ticket: Ticket, step: Step) -> None:
         draw(cards(step), classes="cards")
         st.caption(_("MessagesState is a ready-made card: its messages field has a reducer."))
         if not visitor.session().projector:
-            st.code(state_source(ticket.reducer, ticket.raw_documents))
+            st.container(key="code").code(state_source(ticket.reducer, ticket.raw_documents))
 
 
 def _switches(ticket: Ticket) -> None:
