@@ -12,7 +12,7 @@ import streamlit as st
 from agent.problems import Problem
 
 from .language import _, worded
-from .visitor import Selection, Tone, take_notices
+from .visitor import Selection, Tone, notices_to_show
 
 _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _SIGNS = {"info": "i", "warning": "!", "error": "✕", "success": "✓"}
@@ -66,6 +66,6 @@ def draw_code_shortcut() -> None:
 def draw_notices(place: str) -> None:
     # Always an element, so that a notice does not move the widgets that follow it.
     slot = st.empty()
-    if notices := take_notices(place):
+    if notices := notices_to_show(place):
         with slot:
             draw((note(notice.tone, notice.message) for notice in notices), classes="notices")

@@ -92,8 +92,8 @@ def tell(tone: Tone, message: str | Problem, place: str = "page") -> None:
     session().notices.setdefault(place, []).append(Notice(tone, message))
 
 
-def take_notices(place: str) -> list[Notice]:
-    """Those to draw there now."""
+def notices_to_show(place: str) -> list[Notice]:
+    """Marks them as shown on this page, and drops those that another page has shown."""
     page = st.context.url or ""
     notices = session().notices
     notices[place] = [n for n in notices.get(place, ()) if n.shown_on in (None, page)]

@@ -9,7 +9,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage
 from langgraph.graph.state import CompiledStateGraph
 
-from ..models.foreign_blocks import ForeignBlocksMiddleware
+from ..models.provider_switch import ProviderSwitchMiddleware
 from ..models.providers import ModelChoice, build_model, provider_id
 from ..policies.build import build_middleware
 from ..policies.spec import FileRule, parse_policy
@@ -56,6 +56,6 @@ def _agent(
         middleware = [*middleware, BlindCutMiddleware()]
     if not choice.is_offline:
         # Innermost, and with no step of their own: they see each request as the policy leaves it.
-        foreign = ForeignBlocksMiddleware(provider_id(choice))
+        foreign = ProviderSwitchMiddleware(provider_id(choice))
         middleware = [*middleware, foreign, StaleThinkingMiddleware()]
     return create_agent(model, DEMO_TOOLS, system_prompt=SYSTEM_PROMPT, middleware=middleware)

@@ -122,7 +122,7 @@ def what_if_form(controls: Controls, column: Column, key: str) -> bool:
         pressed = st.button(label, key=f"{key}-go", type="primary", on_click=guarded(fork, key))
     draw_notices(key)
     policy_form(key, what_if.policies[key], guarded(choose, key))
-    return pressed and not visitor.take_notices(key)
+    return pressed and not visitor.notices_to_show(key)
 
 
 def _set(controls: Controls, key: str, name: str, value: object) -> None:

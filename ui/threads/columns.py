@@ -111,7 +111,7 @@ def _column(controls: Controls, column: Column, sharing: list[str], drawing: _Dr
         with st.container(key=f"aside-{column.key}"):
             is_form_open = visitor.widget_value(f"settings-{column.key}")
             for place in (column.key, *(() if is_form_open else form_places(column))):
-                if visitor.take_notices(place):
+                if visitor.notices_to_show(place):
                     draw_notices(place)
             _actions(controls, column, view, sharing)
     if not visitor.session().projector:
