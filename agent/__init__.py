@@ -5,27 +5,37 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .models.offline.model import OfflineChatModel
+    from .policies.build import ContextEditingMiddleware, SummarizationMiddleware, renamed, run_file
+    from .policies.naive_trim import NaiveTrimMiddleware
     from .policies.pin.middleware import PinFactsMiddleware
-    from .policies.trim import NaiveTrimMiddleware, TrimMiddleware
+    from .policies.trim import TrimMiddleware
     from .teaching.tools import DEMO_TOOLS
     from .tokens import count_tokens
 
 __all__ = [
     "DEMO_TOOLS",
+    "ContextEditingMiddleware",
     "NaiveTrimMiddleware",
     "OfflineChatModel",
     "PinFactsMiddleware",
+    "SummarizationMiddleware",
     "TrimMiddleware",
     "count_tokens",
+    "renamed",
+    "run_file",
 ]
 
 _HOMES = {
     "DEMO_TOOLS": ".teaching.tools",
-    "NaiveTrimMiddleware": ".policies.trim",
+    "NaiveTrimMiddleware": ".policies.naive_trim",
     "OfflineChatModel": ".models.offline.model",
     "PinFactsMiddleware": ".policies.pin.middleware",
     "TrimMiddleware": ".policies.trim",
     "count_tokens": ".tokens",
+    "ContextEditingMiddleware": ".policies.clear_tools",
+    "SummarizationMiddleware": ".policies.summarize",
+    "renamed": ".policies.hooks",
+    "run_file": ".policies.python_file",
 }
 
 

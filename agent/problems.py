@@ -1,23 +1,31 @@
-"""The one exception for faults that a person can act on."""
+"""Sentences that a page can translate, and the one exception for faults that one can act on."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 
-class Problem(Exception):
-    """A cause, as a literal English template and the values that fill it.
+class Sentence:
+    """A literal English template and the values that fill it.
 
     The two stay apart so that a page can translate the template and show the values as plain
-    text. A value may be another `Problem`.
+    text. A value may be another `Sentence`.
     """
 
     def __init__(self, template: str, /, **values: object) -> None:
-        super().__init__(template)
         self.template = template
         self.values = values
 
     def __str__(self) -> str:
         return self.template.format(**self.values)
 
+
+class Plural(NamedTuple):
+    """The English forms of a count, which is `{n}` in them."""
+
+    one: str
+    many: str
+
+
+class Problem(Sentence, Exception):
     def to_data(self) -> dict[str, Any]:
         values = {
             name: value.to_data() if isinstance(value, Problem) else str(value)

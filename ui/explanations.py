@@ -1,14 +1,12 @@
 """The core's findings, in words."""
 
-from agent.analysis.remarks import Remark
 from agent.analysis.trace import Place, Reason, Trace
 from agent.analysis.validity import Violation
-from agent.policies.spec import FileRule, Policy, Rule
+from agent.policies.rule import Rule
+from agent.policies.spec import FileRule, Policy
 from agent.values import INPUT_NODE
 
-from .language import _, ngettext, number
-from .messages import token_count
-from .visitor import Tone
+from .language import _, counted
 
 STATUS_SIGNS = {
     "present": "✓",
@@ -37,46 +35,6 @@ def violation_text(violation: Violation) -> str:
     whole = violation.message.full_text if violation.message else ""
     start = whole[:60] + "…" * (len(whole) > 60)
     return f"{said} {_('Message: “{text}”', text=start)}" if start else said
-
-
-def remark_text(remark: Remark) -> tuple[Tone, str]:
-    values = {"value": number(remark.value), "limit": number(remark.limit)}
-    idle = {
-        "idle_on_messages": _("messages: {value}, and its limit is {limit}"),
-        "idle_on_tokens": _("tokens: {value}, and its limit is {limit}"),
-        "idle_on_finished_turns": _(
-            "tokens in finished turns: {value}, and it waits for over {limit}"
-        ),
-        "idle_on_kept_messages": _("messages: {value}, and it keeps the last {limit}"),
-        "idle_on_kept_results": _("tool results: {value}, and it keeps the last {limit}"),
-    }
-    match remark.kind:
-        case "over_messages":
-            said = _(
-                "Messages kept: {value}, over the limit of {limit}: the current turn stays whole."
-            )
-        case "over_tokens":
-            said = _(
-                "Tokens kept: {value}, over the budget of {limit}: the current turn stays whole."
-            )
-        case "fired_on_messages":
-            return "info", _("Fired on the message count: {value} ≥ {limit}.", **values)
-        case "fired_on_tokens":
-            return "info", _("Fired on counted tokens: {value} ≥ {limit}.", **values)
-        case "fired_on_usage":
-            return "info", _("Fired on the provider's reported usage: {value} ≥ {limit}.", **values)
-        case "summarizes_every_turn":
-            return "warning", _(
-                "What it keeps reaches the trigger again, so it will summarize at every turn."
-                " This summary cost {cost}.",
-                cost=token_count(remark.value),
-            )
-        case kind:
-            reason = idle[kind].format(**values)
-            return "info", _(
-                "{policy} did not fire ({reason}).", policy=remark.policy, reason=reason
-            )
-    return "warning", said.format(**values)
 
 
 def status_text(trace: Trace) -> str:
@@ -192,9 +150,7 @@ def policy_text(policy: Policy) -> str:
 def _rule_text(rule: Rule | FileRule) -> str:
     if isinstance(rule, FileRule):
         return rule.name
-    options, sizes = rule.options, []
-    if "messages" in options:
-        sizes.append(ngettext("{n} message", "{n} messages", options["messages"]))
-    if options.get("tokens"):
-        sizes.append(token_count(options["tokens"], estimated=False))
-    return ", ".join(filter(None, (rule.kind, _(" or ").join(sizes))))
+    words = [value for value in rule.options.values() if isinstance(value, str)]
+    units = {name: rule.option(name).unit for name in sorted(rule.options)}
+    sizes = [counted(unit, n) for name, unit in units.items() if unit and (n := rule.options[name])]
+    return ", ".join(filter(None, (rule.kind, *words, _(" or ").join(sizes))))

@@ -5,7 +5,7 @@ from functools import cache
 from io import BytesIO
 from pathlib import Path
 
-from agent.problems import Problem
+from agent.problems import Plural, Problem, Sentence
 
 from .visitor import session
 
@@ -23,9 +23,18 @@ def ngettext(one: str, many: str, count: int, /, **values: object) -> str:
     return translated.format(n=number(count), **values)
 
 
-def worded(problem: Problem) -> str:
-    values = {k: worded(v) if isinstance(v, Problem) else v for k, v in problem.values.items()}
-    return _(problem.template, **values)
+def worded(sentence: Sentence) -> str:
+    values = dict(sentence.values)
+    for name, value in values.items():
+        if isinstance(value, Sentence):
+            values[name] = worded(value)
+        elif isinstance(value, int) and not isinstance(sentence, Problem):
+            values[name] = number(value)  # In a fault it may be a line, a port or a status.
+    return _(sentence.template, **values)
+
+
+def counted(plural: Plural, count: int) -> str:
+    return ngettext(plural.one, plural.many, count)
 
 
 def number(value: float, digits: int = 0) -> str:

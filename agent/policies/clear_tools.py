@@ -1,13 +1,40 @@
-"""LangChain's request editor, made to drop the thinking that its edits leave stale."""
+"""`clear-tools`: LangChain's request editor, made to drop the thinking that it leaves stale."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Annotated, Any
 
 from langchain.agents import middleware
-from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain.agents.middleware import ClearToolUsesEdit, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
 
+from ..problems import Sentence
+from ..tokens import count_tokens
+from ..values import Message
+from .rule import KEEP, TOKENS, Call, CountOrZero, Rule, under_limits
 from .thinking import bound_response, unchanged, without_stale
+
+
+class ClearTools(Rule):
+    kind = "clear-tools"
+    description = Sentence(
+        "Past that many tokens, hides all but the kept tool results from the model. It edits"
+        " the request, so it runs after the others."
+    )
+    position = 4
+    sweep = ("keep",)
+
+    keep: Annotated[CountOrZero, KEEP] = 3
+    tokens: Annotated[CountOrZero, TOKENS] = 0
+
+    def constructor(self) -> Call:
+        edit = Call(ClearToolUsesEdit, trigger=self.tokens, keep=self.keep)
+        return Call(ContextEditingMiddleware, edits=[edit], token_counter=count_tokens)
+
+    def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
+        values = {"value": sum(message.role == "tool" for message in seen), "limit": self.keep}
+        if values["value"] > self.keep:
+            return under_limits(seen, None, self.tokens)
+        return Sentence("tool results: {value}, and it keeps the last {limit}", **values)
 
 
 class ContextEditingMiddleware(middleware.ContextEditingMiddleware[Any, Any]):

@@ -1,91 +1,75 @@
 """From a policy to the Python that builds its middleware, for lessons and exports."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import json
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from .build import load_file
-from .spec import KINDS, FileRule, Policy, Rule, unused_name
+from langchain.agents import middleware as langchains
 
-_LANGCHAIN = "langchain.agents.middleware"
-_OURS = "threadglass.agent"
-_HOMES = {
-    "ClearToolUsesEdit": _LANGCHAIN,
-    "ContextEditingMiddleware": f"{_OURS}.policies.build",
-    "SummarizationMiddleware": f"{_OURS}.policies.build",
-    "run_file": f"{_OURS}.policies.build",
-    "renamed": f"{_OURS}.policies.build",
-}
+from .hooks import renamed
+from .python_file import load_file, run_file
+from .rule import MODEL, Call
+from .spec import FileRule, Policy, unused_name
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
-    imports: tuple[str, ...]
-    expressions: tuple[str, ...]
-    """One a middleware, in order. They may span lines, and may use a variable `model`."""
-
-
-def middleware_source(policy: Policy) -> Source:
-    used: set[str] = set()
-    named: dict[str, str] = {}
-    for rule in policy.rules:
-        if isinstance(rule, FileRule):
-            used.add("run_file")
-            for own_name, expression in _file_items(rule):
+class PolicyCode:
+    def __init__(self, policy: Policy) -> None:
+        self._imports: list[str] = []
+        named: dict[str, str] = {}
+        for rule in policy.rules:
+            if isinstance(rule, FileRule):
+                items = list(self._file_items(rule))
+            else:
+                items = [(rule.middleware_name, self._written(rule.constructor()))]
+            for own_name, code in items:
                 name = unused_name(own_name, named)
-                if name != own_name:
-                    used.add("renamed")
-                named[name] = expression if name == own_name else f'renamed({expression}, "{name}")'
-        else:
-            base = KINDS[rule.kind].middleware
-            name = unused_name(base, named)
-            # `create_agent` refuses two of one name, and takes the name from the class.
-            factory = base if name == base else f'type("{name}", ({base},), {{}})'
-            arguments, helpers = _arguments(rule)
-            used |= {base, *helpers}
-            named[name] = _call(factory, arguments)
-    return Source(_imports(used), tuple(named.values()))
+                is_own = name == own_name
+                named[name] = code if is_own else f'{self._written(renamed)}({code}, "{name}")'
+        self.expressions = list(named.values())
+        """One a middleware, in order. They may span lines, and may use a variable `model`."""
+        self.imports = merged_imports(self._imports)
+
+    def _written(self, value: Any) -> str:
+        if isinstance(value, Call):
+            named = (f"{name}={self._written(item)}" for name, item in value.kwargs.items())
+            arguments = [*map(self._written, value.args), *named]
+            return bracketed(f"{self._written(value.function)}(", arguments, ")", width=72)
+        if isinstance(value, list | tuple):
+            items = ", ".join(map(self._written, value))
+            return f"[{items}]" if isinstance(value, list) else f"({items})"
+        if name := str(getattr(value, "__name__", "")):
+            is_langchains = getattr(langchains, name, None) is value
+            home = langchains.__name__ if is_langchains else "threadglass.agent"
+            self._imports.append(f"from {home} import {name}")
+            return name
+        return "model" if value is MODEL else literal(value)
+
+    def _file_items(self, rule: FileRule) -> Iterator[tuple[str, str]]:
+        found, items = load_file(rule)
+        path = str(Path(rule.path).expanduser().resolve())
+        whole = f"{self._written(run_file)}({path!r})[{rule.name!r}]"
+        for at, item in enumerate(items):
+            bound, code = (
+                (found[at], f"{whole}[{at}]") if isinstance(found, list | tuple) else (found, whole)
+            )
+            yield item.name, code + "()" * isinstance(bound, type)
 
 
-def _arguments(rule: Rule) -> tuple[list[str], tuple[str, ...]]:
-    """The constructor's arguments, and the names that they need imported."""
-    options = rule.options
-    counter = "token_counter=count_tokens"
-    match rule.kind:
-        case "summarize":
-            triggers = [f'("{k}", {options[k]})' for k in ("tokens", "messages") if k in options]
-            trigger = triggers[0] if len(triggers) == 1 else f"[{', '.join(triggers)}]"
-            keep = f'keep=("messages", {options["keep"]})'
-            limit = f"trim_tokens_to_summarize={options.get('input')}"
-            return ["model", f"trigger={trigger}", keep, counter, limit], ("count_tokens",)
-        case "clear-tools":
-            edit = f"ClearToolUsesEdit(trigger={options['tokens']}, keep={options['keep']})"
-            return [f"edits=[{edit}]", counter], ("ClearToolUsesEdit", "count_tokens")
-        case _:
-            return [f"{key}={value}" for key, value in options.items()], ()
+def literal(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
-def _file_items(rule: FileRule) -> Iterator[tuple[str, str]]:
-    found, items = load_file(rule)
-    whole = f"run_file({str(Path(rule.path).expanduser().resolve())!r})[{rule.name!r}]"
-    for at, item in enumerate(items):
-        written, expression = found, whole
-        if isinstance(found, list | tuple):
-            written, expression = found[at], f"{whole}[{at}]"
-        yield item.name, expression + "()" * isinstance(written, type)
-
-
-def _call(factory: str, arguments: list[str]) -> str:
-    line = f"{factory}({', '.join(arguments)})"
-    if len(line) <= 72:
+def bracketed(opening: str, items: Sequence[str], closing: str, width: int = 60) -> str:
+    if len(line := opening + ", ".join(items) + closing) <= width:
         return line
-    return "\n".join([f"{factory}(", *(f"    {argument}," for argument in arguments), ")"])
+    return "\n".join([opening, *(textwrap.indent(f"{item},", "    ") for item in items), closing])
 
 
-def _imports(names: set[str]) -> tuple[str, ...]:
-    by_module: dict[str, list[str]] = {}
-    for name in sorted(names):
-        by_module.setdefault(_HOMES.get(name, _OURS), []).append(name)
-    return tuple(
-        f"from {module} import {', '.join(listed)}" for module, listed in sorted(by_module.items())
-    )
+def merged_imports(lines: Iterable[str]) -> list[str]:
+    names: dict[str, set[str]] = {}
+    for line in lines:
+        start, _, listed = line.partition("import ")
+        names.setdefault(start, set()).update(listed.split(", "))
+    return [f"{start}import {', '.join(sorted(names[start]))}" for start in sorted(names)]

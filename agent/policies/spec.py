@@ -1,52 +1,16 @@
 """Policy specs, such as `trim:messages=6+clear-tools`, and the values that they stand for."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 
-from ..problems import Problem
+from pydantic import ValidationError
+
+from ..problems import Problem, Sentence
+from .registry import kinds
+from .rule import LARGEST_OPTION, Rule
 
 MAX_RULES = 8
-
-
-@dataclass(frozen=True, slots=True)
-class Kind:
-    middleware: str
-    """The name that the middleware's graph nodes start with."""
-    options: tuple[str, ...]
-    defaults: Mapping[str, int]
-    thresholds: tuple[str, ...] = ()
-    """Alternative triggers: naming one drops the others' defaults."""
-    may_be_zero: bool = False
-
-
-_SIZES = ("messages", "tokens")
-
-KINDS: Mapping[str, Kind] = {
-    "trim": Kind("TrimMiddleware", _SIZES, {"messages": 6}, _SIZES),
-    "naive-trim": Kind("NaiveTrimMiddleware", ("messages",), {"messages": 6}),
-    "summarize": Kind(
-        "SummarizationMiddleware",
-        ("tokens", "messages", "keep", "input"),
-        {"tokens": 4000, "keep": 10},
-        _SIZES,
-    ),
-    "clear-tools": Kind(
-        "ContextEditingMiddleware", ("keep", "tokens"), {"keep": 3, "tokens": 0}, may_be_zero=True
-    ),
-    "pin": Kind("PinFactsMiddleware", ("tokens", "budget"), {"tokens": 100, "budget": 1000}),
-}
-
-
-@dataclass(frozen=True, slots=True)
-class Rule:
-    """One built-in middleware, with its defaults filled in."""
-
-    kind: str
-    options: Mapping[str, int] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        return f"{self.kind}:" + ",".join(f"{key}={value}" for key, value in self.options.items())
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,16 +31,20 @@ class Policy:
     def __str__(self) -> str:
         return "+".join(map(str, self.rules)) or "none"
 
+    @property
+    def has_file(self) -> bool:
+        return any(isinstance(rule, FileRule) for rule in self.rules)
+
     def named_rules(self) -> dict[str, Rule]:
         """The built-in rules by middleware name. A repeat is numbered: `TrimMiddleware2`."""
         named: dict[str, Rule] = {}
         for rule in self.rules:
             if isinstance(rule, Rule):
-                named[unused_name(KINDS[rule.kind].middleware, named)] = rule
+                named[unused_name(rule.middleware_name, named)] = rule
         return named
 
 
-def unused_name(name: str, taken: Mapping[str, object]) -> str:
+def unused_name(name: str, taken: Collection[str]) -> str:
     candidates = (name, *(f"{name}{number}" for number in range(2, len(taken) + 3)))
     return next(candidate for candidate in candidates if candidate not in taken)
 
@@ -96,43 +64,53 @@ def _parse_rule(text: str, allow_files: bool) -> Rule | FileRule:
             raise Problem("Name the middleware in the file: {path}:name.", path=file[1])
         return FileRule(file[1], file[2])
     name, _, listed = (part.strip() for part in text.lower().partition(":"))
-    if name == "none":
-        raise Problem("The policy none takes no options.")
-    if name not in KINDS:
+    if name != "none" and name not in kinds():
+        known = ", ".join(["none", *kinds()])
+        raise Problem("Unknown policy “{name}”. Choose from: {known}.", name=name, known=known)
+    if name == "none" or (listed and not kinds()[name].model_fields):
+        raise Problem("The policy {name} takes no options.", name=name)
+    kind, given = kinds()[name], _given(kinds()[name], listed)
+    dropped = dict.fromkeys(kind.triggers if given.keys() & kind.triggers else ())
+    numbers = {k: int(v) for k, v in given.items() if _is_count(v) and kind.words(k) is None}
+    try:
+        return kind.model_validate(dropped | given | numbers, strict=True)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
         raise Problem(
-            "Unknown policy “{name}”. Choose from: {known}.",
+            "The option {key} of {name} must be {allowed}, not “{value}”.",
+            key=key,
             name=name,
-            known=", ".join(["none", *KINDS]),
-        )
-    kind = KINDS[name]
-    given = _parse_options(name, listed)
-    replaced = kind.thresholds if given.keys() & kind.thresholds else ()
-    options = {key: value for key, value in kind.defaults.items() if key not in replaced} | given
-    return Rule(name, {key: options[key] for key in kind.options if key in options})
+            allowed=_allowed(kind, key),
+            value=given[key],
+        ) from None
 
 
-def _parse_options(name: str, listed: str) -> dict[str, int]:
-    kind = KINDS[name]
-    least = 0 if kind.may_be_zero else 1
-    given: dict[str, int] = {}
+def _given(kind: type[Rule], listed: str) -> dict[str, str]:
+    given: dict[str, str] = {}
     for option in listed.split(",") if listed else ():
         key, _, value = (part.strip() for part in option.partition("="))
-        if key not in kind.options:
+        if key not in kind.model_fields:
             raise Problem(
                 "The policy {name} has no option “{key}”. It takes: {known}.",
-                name=name,
+                name=kind.kind,
                 key=key,
-                known=", ".join(kind.options),
+                known=", ".join(kind.model_fields),
             )
         if key in given:
-            raise Problem("The option {key} of {name} is given twice.", key=key, name=name)
-        if not re.fullmatch(r"[0-9]{1,9}", value) or int(value) < least:
-            raise Problem(
-                "The option {key} of {name} must be a whole number from {least}, not “{value}”.",
-                key=key,
-                name=name,
-                least=least,
-                value=value,
-            )
-        given[key] = int(value)
+            raise Problem("The option {key} of {name} is given twice.", key=key, name=kind.kind)
+        given[key] = value
     return given
+
+
+def _is_count(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) <= len(str(LARGEST_OPTION))
+
+
+def _allowed(kind: type[Rule], key: str) -> Sentence:
+    schema = kind.model_json_schema()["properties"][key]
+    schema = schema.get("anyOf", [schema])[0]
+    if words := kind.words(key):
+        return Problem("one of these: {words}", words=", ".join(words))
+    if "pattern" in schema:
+        return Problem("a word that matches {pattern}", pattern=schema["pattern"])
+    return Problem("a whole number from {least}", least=schema["minimum"])

@@ -1,36 +1,48 @@
-"""Middleware that drops the oldest messages before each model call."""
+"""`trim`: drop the oldest turns before each model call."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import Annotated
 
-from langchain.agents.middleware import AgentMiddleware, AgentState
-from langchain_core.messages import AnyMessage, HumanMessage, RemoveMessage, SystemMessage
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.runtime import Runtime
+from langchain_core.messages import AnyMessage, SystemMessage
 
-from ..messages import SUMMARY_SOURCES
+from ..problems import Sentence
 from ..tokens import count_tokens
-from .thinking import after_rewrite
+from ..values import Message, Step
+from .rewriter import HistoryRewriter, turn_starts
+from .rule import MESSAGES, TOKENS, Call, Count, Remark, Rule, under_limits
 
 
-class HistoryRewriter(AgentMiddleware[AgentState[Any], Any]):
-    """A `before_model` hook, sync and async, that replaces the stored list."""
+class Trim(Rule):
+    kind = "trim"
+    description = Sentence("Keeps the newest whole turns that fit. The history stays valid.")
+    position = 1
+    triggers = sweep = ("tokens", "messages")
 
-    def rewrite(self, messages: list[AnyMessage]) -> Sequence[AnyMessage] | None:
-        """The new list, or `None` to leave it alone."""
-        raise NotImplementedError
+    messages: Annotated[Count | None, MESSAGES] = 6
+    tokens: Annotated[Count | None, TOKENS] = None
 
-    def before_model(self, state: AgentState[Any], runtime: Runtime[Any]) -> dict[str, Any] | None:  # noqa: ARG002
-        stored = state["messages"]
-        kept = self.rewrite(stored)
-        if kept is None:
-            return None
-        return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *after_rewrite(stored, kept)]}
+    def constructor(self) -> Call:
+        return Call(TrimMiddleware, **self.options)
 
-    async def abefore_model(
-        self, state: AgentState[Any], runtime: Runtime[Any]
-    ) -> dict[str, Any] | None:
-        return self.before_model(state, runtime)
+    def remarks(self, step: Step) -> Iterator[Remark]:
+        if self.messages and (kept := len(step.after)) > self.messages:
+            said = Sentence(
+                "Messages kept: {value}, over the limit of {limit}: the current turn stays whole.",
+                value=kept,
+                limit=self.messages,
+            )
+            yield "warning", said
+        if self.tokens and (kept := count_tokens(step.after)) > self.tokens:
+            said = Sentence(
+                "Tokens kept: {value}, over the budget of {limit}: the current turn stays whole.",
+                value=kept,
+                limit=self.tokens,
+            )
+            yield "warning", said
+
+    def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
+        return under_limits(seen, self.messages, self.tokens)
 
 
 class TrimMiddleware(HistoryRewriter):
@@ -48,7 +60,7 @@ class TrimMiddleware(HistoryRewriter):
         self.tokens = tokens
 
     def rewrite(self, messages: list[AnyMessage]) -> Sequence[AnyMessage] | None:
-        system = leading_system(messages)
+        system = list(takewhile(lambda message: isinstance(message, SystemMessage), messages))
         starts = set(turn_starts(messages))
         size, tokens, cut = len(system), self._tokens(system), None
         # From the newest message back, so that nothing is counted twice, nor anything past the cut.
@@ -66,36 +78,3 @@ class TrimMiddleware(HistoryRewriter):
 
     def _fits(self, size: int, tokens: int) -> bool:
         return size <= (self.messages or size) and tokens <= (self.tokens or tokens)
-
-
-class NaiveTrimMiddleware(HistoryRewriter):
-    """Take the last N messages, then skip to a user message.
-
-    Kept for teaching: it raises `IndexError` when one turn fills all N.
-    """
-
-    def __init__(self, *, messages: int = 6) -> None:
-        self.messages = messages
-
-    def rewrite(self, messages: list[AnyMessage]) -> Sequence[AnyMessage] | None:
-        if len(messages) <= self.messages:
-            return None
-        kept = messages[-self.messages :]
-        while not isinstance(kept[0], HumanMessage):
-            kept = kept[1:]
-        return kept
-
-
-def leading_system(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    count = next((at for at, m in enumerate(messages) if not isinstance(m, SystemMessage)), None)
-    return list(messages[:count])
-
-
-def turn_starts(messages: Sequence[AnyMessage]) -> list[int]:
-    """The positions of user messages. A summary has that role, but starts no turn."""
-    return [
-        at
-        for at, message in enumerate(messages)
-        if isinstance(message, HumanMessage)
-        and message.additional_kwargs.get("lc_source") not in SUMMARY_SOURCES
-    ]

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..analysis.cost import DEFAULT_PRICES, Prices
-from ..policies.spec import Policy, Rule
+from ..policies.rule import LARGEST_OPTION, Rule
+from ..policies.spec import Policy
 from .scores import Score, bill
 
 ENOUGH_PERCENT = 99
 
-_SWEPT = {"clear-tools": ("keep",), "pin": ("budget",)}
 _FACTORS = (0.25, 0.5, 1, 2, 4)
-_LARGEST_OPTION = 999_999_999
 
 
 Reason = Literal[
@@ -84,14 +83,12 @@ def retention(score: Score) -> float:
 
 
 def sweep(policy: Policy) -> list[Policy]:
-    """The policy at a quarter to four times the threshold of its first built-in rule."""
+    """The policy at a quarter to four times the threshold of its first rule that has one."""
     for at, rule in enumerate(policy.rules):
-        if isinstance(rule, Rule):
-            option = next(
-                o for o in _SWEPT.get(rule.kind, ("tokens", "messages")) if o in rule.options
-            )
+        if isinstance(rule, Rule) and rule.sweep:
+            option = next(option for option in rule.sweep if option in rule.options)
             own = rule.options[option]
-            scaled = (min(max(1, round((own or 1) * f)), _LARGEST_OPTION) for f in _FACTORS)
-            rules = (Rule(rule.kind, {**rule.options, option: v}) for v in sorted({own, *scaled}))
+            scaled = (min(max(1, round((own or 1) * f)), LARGEST_OPTION) for f in _FACTORS)
+            rules = (rule.model_copy(update={option: value}) for value in sorted({own, *scaled}))
             return [Policy((*policy.rules[:at], new, *policy.rules[at + 1 :])) for new in rules]
     return [policy]

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from ..analysis.cost import Prices
 from ..messages import to_openai
 from ..models.providers import ModelChoice
-from ..policies.source import middleware_source
-from ..policies.spec import Policy, Rule
+from ..policies.source import PolicyCode
+from ..policies.spec import Policy
 from ..values import Message
 from .choice import least_kept
 from .scores import Score, bill
@@ -58,7 +58,7 @@ def export_policy(
     score: Score, conversations: Iterable[Conversation], watch: Sequence[str], choice: ModelChoice
 ) -> bytes:
     """A Python file with the policy, and tests that replay what gave it this score."""
-    source = middleware_source(score.policy)
+    source = PolicyCode(score.policy)
     listed = "".join(f"\n{textwrap.indent(e, ' ' * 8)}," for e in source.expressions)
     choice = choice if summarizes(score.policy) else ModelChoice()
     template = Path(__file__).with_name("export.py.tmpl").read_text(encoding="utf-8")
@@ -87,7 +87,7 @@ def export_policy(
 
 def summarizes(policy: Policy) -> bool:
     """Whether it calls the model that the comparison was given."""
-    return any(isinstance(rule, Rule) and rule.kind == "summarize" for rule in policy.rules)
+    return any(rule.calls_model for rule in policy.named_rules().values())
 
 
 def _without_secrets(url: str) -> str:

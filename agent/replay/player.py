@@ -17,7 +17,8 @@ from langgraph.types import Command
 
 from ..messages import to_message
 from ..policies.build import Middleware, build_middleware
-from ..policies.spec import FileRule, Policy
+from ..policies.hooks import with_sync_hooks
+from ..policies.spec import Policy
 from ..policies.thinking import bound
 from ..problems import Problem
 from ..values import Message
@@ -124,21 +125,22 @@ class Player:
     """Plays one script at a time under one list of middleware.
 
     With `checkpoints`, a turn finds the whole state that the last one left. Without, only the
-    messages carry over, which is all that built-in policies use.
+    messages carry over, which is all that most policies use.
     """
 
     def __init__(self, middleware: Sequence[Middleware], *, checkpoints: bool) -> None:
         self._saver = _NewestValues() if checkpoints else None
         self._tools = RecordedTools()
-        self._middleware = [*middleware, self._tools]
+        self._middleware = [*map(with_sync_hooks, middleware), self._tools]
         self._model = RecordedModel(answer=lambda sent: self._tools.tape.reply(sent), cache=False)
         self._graph: Any = None
         self._system_prompt = ""
 
     @classmethod
     def of(cls, policy: Policy, summarizer: BaseChatModel) -> "Player":
-        has_own_state = any(isinstance(rule, FileRule) for rule in policy.rules)
-        return cls(build_middleware(policy, summarizer), checkpoints=has_own_state)
+        middleware = build_middleware(policy, summarizer)
+        has_state = any(m.state_schema is not RecordedTools().state_schema for m in middleware)
+        return cls(middleware, checkpoints=has_state or policy.has_file)
 
     def play(
         self,

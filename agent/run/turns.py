@@ -9,7 +9,6 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphRecursionError
 
 from .. import settings, tokens
-from ..analysis.remarks import summary_cost
 from ..models.failures import explain
 from ..problems import Problem
 from ..storage.faults import is_damage, storage_problem
@@ -145,7 +144,12 @@ def _run(
         status="failed" if problem else "answered",
         problem=problem.to_data() if problem else None,
         tokens_sent=sum(tokens.count_tokens(call.sent) for call in replies),
-        summary_tokens=sum(map(summary_cost, steps)),
+        summary_tokens=sum(
+            tokens.count_tokens([*c.sent, c.reply])
+            for s in steps
+            for c in s.calls or ()
+            if c.purpose == "summary" and c.reply
+        ),
         estimated=tokens.is_estimated(),
     )
     memory.ledger.save_turn(thread, turn)

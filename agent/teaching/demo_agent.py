@@ -12,9 +12,10 @@ from langgraph.graph.state import CompiledStateGraph
 from ..models.provider_switch import ProviderSwitchMiddleware
 from ..models.providers import ModelChoice, build_model, provider_id
 from ..policies.build import build_middleware
+from ..policies.hooks import with_sync_hooks
+from ..policies.rewriter import HistoryRewriter
 from ..policies.spec import FileRule, parse_policy
 from ..policies.thinking import StaleThinkingMiddleware
-from ..policies.trim import HistoryRewriter
 from ..run.request import Request
 from .tools import DEMO_TOOLS
 
@@ -52,6 +53,7 @@ def _offline_agent(spec: str, context_window: int, blind_cut: bool) -> Graph:
 def _agent(
     model: BaseChatModel, middleware: list[Any], blind_cut: bool, choice: ModelChoice
 ) -> Graph:
+    middleware = list(map(with_sync_hooks, middleware))
     if blind_cut:
         middleware = [*middleware, BlindCutMiddleware()]
     if not choice.is_offline:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field, ValidationError
 
-from ..policies.spec import FileRule, parse_policy
+from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..run.request import MemoryKind, Mistake
 from .scenario_files import MAX_USERS, Language, Scenario, Strict, User, built_in
@@ -49,8 +49,7 @@ def encode_link(workbench: Workbench, selections: dict[str, Selection]) -> str:
         for column in workbench.columns
     ]
     for shared in columns:
-        rules = parse_policy(shared.policy, allow_files=True).rules
-        if any(isinstance(rule, FileRule) for rule in rules):
+        if parse_policy(shared.policy, allow_files=True).has_file:
             raise Problem("A link cannot name a Python file. Choose a built-in policy to share.")
     link = _Link(
         format=1,

@@ -1,10 +1,7 @@
 """The few lines of Python that build a user's agent."""
 
-import json
-import textwrap
-
 from ..models.providers import ModelChoice, provider_id
-from ..policies.source import middleware_source
+from ..policies.source import PolicyCode, bracketed, literal, merged_imports
 from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..teaching.demo_agent import BLIND_CUT, SYSTEM_PROMPT
@@ -52,7 +49,7 @@ def say(text):
 
 def agent_source(user: User, model: ModelChoice, file: str) -> str:
     """`file` names the SQLite database, if the agent has one."""
-    source = middleware_source(parse_policy(user.policy, allow_files=True))
+    source = PolicyCode(parse_policy(user.policy, allow_files=True))
     saver, saver_imports = _SAVERS[user.memory]
     saver = saver.format(file=file)
     imports = ["from langchain.agents import create_agent", *source.imports, *saver_imports]
@@ -65,23 +62,23 @@ def agent_source(user: User, model: ModelChoice, file: str) -> str:
         body = [f"model = OfflineChatModel({window})"]
     else:
         imports.append("from langchain.chat_models import init_chat_model")
-        body = [f"model = init_chat_model({_literal(_langchain_name(model))})"]
+        body = [f"model = init_chat_model({literal(_langchain_name(model))})"]
     if user.mistake == "blind-cut":
         imports += _BLIND_CUT_IMPORTS
         middleware.append("blind_cut")
         body.insert(0, _BLIND_CUT)
 
-    arguments = ["model", "DEMO_TOOLS", f"system_prompt={_literal(SYSTEM_PROMPT)}"]
-    arguments += [f"middleware={_listed('[', middleware, ']')}"] if middleware else []
-    body.append(_listed("agent = create_agent(", [*arguments, f"checkpointer={saver}"], ")"))
+    arguments = ["model", "DEMO_TOOLS", f"system_prompt={literal(SYSTEM_PROMPT)}"]
+    arguments += [f"middleware={bracketed('[', middleware, ']')}"] if middleware else []
+    body.append(bracketed("agent = create_agent(", [*arguments, f"checkpointer={saver}"], ")"))
     has_config = user.memory != "none" and user.mistake != "no-thread-id"
     if has_config:
-        body.append(f'config = {{"configurable": {{"thread_id": {_literal(user.thread)}}}}}')
+        body.append(f'config = {{"configurable": {{"thread_id": {literal(user.thread)}}}}}')
     say = _SAY_RESENDING if user.mistake == "resend-history" else _SAY
     body.append("\n\n" * (say is _SAY) + say.format(config=", config" * has_config))
     if first := next(filter(None, user.lines), None):
-        body.append(f"\nprint(say({_literal(first)}))")
-    return "\n".join([*_merged(imports), "", *body]).rstrip() + "\n"
+        body.append(f"\nprint(say({literal(first)}))")
+    return "\n".join([*merged_imports(imports), "", *body]).rstrip() + "\n"
 
 
 def _langchain_name(model: ModelChoice) -> str:
@@ -92,21 +89,3 @@ def _langchain_name(model: ModelChoice) -> str:
         return model.name
     prefix, _, rest = model.name.strip().partition(":")
     return f"{provider}:{rest if prefix.lower() in (provider, 'gemini') else model.name.strip()}"
-
-
-def _literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def _listed(opening: str, items: list[str], closing: str) -> str:
-    if len(line := opening + ", ".join(items) + closing) <= 60:
-        return line
-    return "\n".join([opening, *(textwrap.indent(f"{item},", "    ") for item in items), closing])
-
-
-def _merged(imports: list[str]) -> list[str]:
-    names: dict[str, set[str]] = {}
-    for line in imports:
-        start, _, listed = line.partition("import ")
-        names.setdefault(start, set()).update(listed.split(", "))
-    return [f"{start}import {', '.join(sorted(names[start]))}" for start in sorted(names)]

@@ -1,10 +1,13 @@
 import pytest
 
-from agent.analysis.remarks import Remark, idle_remarks, remarks
+from agent.analysis.remarks import idle_remarks, remarks
 from agent.policies.spec import parse_policy
 from agent.tokens import count_tokens
 from tests.run.chat import NAME, say, served_by, view
 from tests.storage.backends import provider, sqlite_location, sqlite_workspace  # noqa: F401
+
+STAYS = "the current turn stays whole."
+MESSAGES, TOKENS = (f"{unit}: {{value}}, and its limit" for unit in ("messages", "tokens"))
 
 
 @pytest.fixture
@@ -13,7 +16,7 @@ def last_turn(sqlite_workspace):  # noqa: F811
         turn = say(sqlite_workspace, *texts, thread=thread, policy=policy, **options)
         assert turn.status == "answered"
         steps = view(sqlite_workspace, thread).steps
-        found = [remark for step in steps for remark in remarks(step, parse_policy(policy))]
+        found = [str(said) for step in steps for _, said in remarks(step, parse_policy(policy))]
         return turn, steps, found
 
     return run
@@ -34,7 +37,7 @@ def test_an_ordinary_turn_needs_no_remark(last_turn, policy):
 )
 def test_a_long_tool_turn_stays_whole_over_the_limit(last_turn, text):
     _, steps, found = last_turn("trim:messages=6", NAME, text)
-    assert found == [Remark("over_messages", 7, 6)]
+    assert found == ["Messages kept: 7, over the limit of 6: the current turn stays whole."]
     assert steps[-1].calls[0].sent[1].text == text
 
 
@@ -42,20 +45,20 @@ def test_a_message_over_the_whole_budget_is_still_sent(last_turn):
     _, steps, found = last_turn("trim:tokens=50", NAME, "word " * 200)
     _, question = steps[-1].calls[0].sent
     assert question.text == "word " * 200
-    assert found == [Remark("over_tokens", count_tokens([question]), 50)]
+    assert found == [f"Tokens kept: {count_tokens([question])}, over the budget of 50: {STAYS}"]
 
 
 def test_a_repeated_policy_is_judged_by_its_own_limit(last_turn):
     found = last_turn("trim:messages=9+trim:messages=2", "Where is order 1042?")[2]
-    assert found == [Remark("over_messages", 3, 2)]
+    assert found == [f"Messages kept: 3, over the limit of 2: {STAYS}"]
 
 
 def test_which_trigger_fired(last_turn):
     policy = "summarize:tokens=300,messages=7,keep=1"
     _, steps, found = last_turn(policy, "word " * 200, "more " * 200)
-    assert found == [Remark("fired_on_tokens", count_tokens(steps[1].before), 300)]
+    assert found == [f"Fired on counted tokens: {count_tokens(steps[1].before)} ≥ 300."]
     assert last_turn(policy, *["Hello."] * 4, thread="short")[2] == [
-        Remark("fired_on_messages", 7, 7)
+        "Fired on the message count: 7 ≥ 7."
     ]
 
 
@@ -66,7 +69,7 @@ def test_a_trigger_on_the_providers_reported_usage(last_turn, provider):  # noqa
     reported = answer.reported_input + answer.reported_output
     _, steps, found = last_turn(f"summarize:tokens={reported},keep=1", "Hi", model=model)
     assert count_tokens(steps[1].before) < reported
-    assert found == [Remark("fired_on_usage", reported, reported)]
+    assert found == [f"Fired on the provider's reported usage: {reported} ≥ {reported}."]
 
 
 @pytest.mark.parametrize(
@@ -79,32 +82,33 @@ def test_a_trigger_on_the_providers_reported_usage(last_turn, provider):  # noqa
 )
 def test_the_every_turn_warning_comes_true_and_gives_the_cost(last_turn, policy, every_turn):
     turn, _, found = last_turn(policy, *["word " * 100] * 4)
-    warnings = [remark.value for remark in found if remark.kind == "summarizes_every_turn"]
+    warnings = [said.split()[-1] for said in found if "at every turn" in said]
     assert turn.summary_tokens > 0
-    assert warnings == [turn.summary_tokens] * every_turn
+    assert warnings == [f"{turn.summary_tokens}."] * every_turn
     assert (last_turn(policy, "word " * 100)[0].summary_tokens > 0) == every_turn
 
 
 @pytest.mark.parametrize(
     ("policy", "expected"),
     [
-        ("trim:messages=3", [("idle_on_messages", 3)]),
+        ("trim:messages=3", [(MESSAGES, 3)]),
         ("trim:messages=2", []),
-        ("summarize:messages=4,keep=1", [("idle_on_messages", 4)]),
+        ("summarize:messages=4,keep=1", [(MESSAGES, 4)]),
         ("summarize:messages=3,keep=1", []),
-        ("summarize:messages=3,keep=5", [("idle_on_kept_messages", 5)]),
-        ("summarize:tokens=25,messages=50", [("idle_on_tokens", 25)]),
-        ("pin+clear-tools", [("idle_on_finished_turns", 100), ("idle_on_kept_results", 3)]),
+        ("summarize:messages=3,keep=5", [("messages: {value}, and it keeps", 5)]),
+        ("summarize:tokens=25,messages=50", [(TOKENS, 25)]),
+        ("pin+clear-tools", [("tokens in finished turns", 100), ("tool results", 3)]),
         ("pin:tokens=1", []),
     ],
 )
 def test_a_middleware_that_did_not_fire_says_why(last_turn, policy, expected):
     _, steps, _ = last_turn(policy, NAME, "Hello.")
-    found = idle_remarks(steps, parse_policy(policy))
-    assert [(remark.kind, remark.limit) for remark in found] == expected
-    assert all(remark.value <= remark.limit for remark in found)
+    reasons = [said.values["reason"] for _, said in idle_remarks(steps, parse_policy(policy))]
+    for reason, (start, limit) in zip(reasons, expected, strict=True):
+        assert reason.template.startswith(start)
+        assert reason.values["value"] <= reason.values["limit"] == limit
 
 
 def test_clear_tools_is_not_called_idle_when_it_cleared(last_turn):
     _, steps, _ = last_turn("clear-tools:keep=0", "Where is order 1042?")
-    assert idle_remarks(steps, parse_policy("clear-tools:keep=0")) == []
+    assert list(idle_remarks(steps, parse_policy("clear-tools:keep=0"))) == []

@@ -6,7 +6,7 @@ from langchain.agents import create_agent
 from agent.hosting.budget import Budget
 from agent.models.failures import explain
 from agent.models.providers import build_model
-from agent.policies.source import middleware_source
+from agent.policies.source import PolicyCode
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
 from agent.teaching.tools import DEMO_TOOLS
@@ -130,7 +130,7 @@ def test_a_cut_summary_leaves_the_history_and_is_not_paid_for_again(providers, h
 def test_exported_code_refuses_a_cut_summary_from_a_model_that_checks_nothing(providers):
     model = build_model(providers.choice("chat"), local=True)
     model.callbacks = None
-    source, scope = middleware_source(parse_policy(SUMMARIZE)), {"model": model}
+    source, scope = PolicyCode(parse_policy(SUMMARIZE)), {"model": model}
     exec("\n".join(source.imports), scope)
     agent = create_agent(model, DEMO_TOOLS, middleware=[eval(source.expressions[0], scope)])
     providers.coming.append({"text": "The name is An", "finish": "length"})

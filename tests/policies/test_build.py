@@ -7,7 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.models.offline.model import OfflineChatModel
 from agent.policies.build import build_middleware
-from agent.policies.source import middleware_source
+from agent.policies.source import PolicyCode
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
 from agent.replay.sample import sample_conversations
@@ -50,7 +50,7 @@ def test_repeats_get_the_names_that_the_spec_promises():
 )
 def test_the_source_builds_the_same_middleware(spec, own):
     spec = spec.format(own=own)
-    source = middleware_source(parse_policy(spec, allow_files=True))
+    source = PolicyCode(parse_policy(spec, allow_files=True))
     scope = {"model": OfflineChatModel()}
     exec("\n".join(source.imports), scope)
     written = [eval(expression, scope) for expression in source.expressions]

@@ -7,7 +7,8 @@ from pathlib import PurePath
 
 import streamlit as st
 
-from agent.policies.spec import Policy, Rule
+from agent.policies.rule import Rule
+from agent.policies.spec import Policy
 from agent.replay.choice import sweep
 from agent.replay.export import export_policy, results_csv
 from agent.replay.scores import Score

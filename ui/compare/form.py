@@ -9,7 +9,7 @@ import streamlit as st
 
 from agent import settings
 from agent.analysis.cost import DEFAULT_PRICES_MODEL
-from agent.policies.spec import KINDS
+from agent.policies.registry import kinds
 from agent.problems import Problem
 from agent.replay.sample import SAMPLE_WATCH
 from agent.replay.transcripts.read import MAX_MEGABYTES
@@ -67,7 +67,7 @@ def compare_form(choices: Choices) -> None:
     policies, watch = st.columns([2, 1])
     policies.multiselect(
         _("Policies: pick one, or type a spec such as trim:tokens=2000"),
-        list(dict.fromkeys([*choices.policies, "none", *(str(parsed(kind)) for kind in KINDS)])),
+        list(dict.fromkeys([*choices.policies, "none", *(str(parsed(kind)) for kind in kinds())])),
         accept_new_options=True,
         wrap=True,
         placeholder="trim:tokens=2000",

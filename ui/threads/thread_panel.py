@@ -10,8 +10,8 @@ from agent.storage.ledger import Turn
 from agent.workbench.view import ThreadView
 from agent.workbench.workbench import Column
 
-from ..explanations import STATUS_SIGNS, policy_text, remark_text, status_text, trace_story
-from ..language import _
+from ..explanations import STATUS_SIGNS, policy_text, status_text, trace_story
+from ..language import _, worded
 from ..markup import escape, link, note, tag, text
 from ..messages import Style
 from ..steps import call_panel, node_name, pager, step_panel, strip, telling_step
@@ -82,8 +82,8 @@ def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) ->
             column.key, replace(selection, turn=number, step=at), steps[at], column.watch
         )
         policy = parse_policy(turn.policy, allow_files=True)
-        for remark in (*remarks(steps[at], policy), *idle_remarks(steps, policy)):
-            yield note(*remark_text(remark))
+        for tone, remark in (*remarks(steps[at], policy), *idle_remarks(steps, policy)):
+            yield note(tone, worded(remark))
         if turn.policy != column.policy:
             yield note("info", _("This turn ran under: {policy}.", policy=policy_text(policy)))
     if column.memory == "none":

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence, Set
 from typing import TypeAlias
 
+from ...activity import give_way
 from .records import (
     ARGUMENTS,
     GROUP,
@@ -128,6 +129,7 @@ def _named(sentence: str) -> list[str]:
 
 
 def _record_ranks(record: Record, mentioned: Set[str], bonus: float, *, nested: bool) -> _Ranks:
+    give_way()
     key = _key(record)
     if key is not None and record[key] in mentioned and bonus < _MENTIONED / 2:
         bonus += _MENTIONED
@@ -216,6 +218,7 @@ def _flatten(ranks: _Ranks) -> Iterator[float]:
 
 
 def _prune(record: Record, ranks: _Ranks, least: float) -> Record:
+    give_way()
     kept: Record = {}
     for label, value in record.items():
         rank = ranks[label]

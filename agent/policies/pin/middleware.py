@@ -1,13 +1,16 @@
 """Middleware that compacts old turns into notes of their facts, with no model call."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 
 from ...messages import to_message
+from ...problems import Sentence
 from ...tokens import PER_MESSAGE, count_tokens, text_tokens
 from ...values import Message
-from ..trim import HistoryRewriter, turn_starts
+from ..rewriter import HistoryRewriter, turn_starts
+from ..rule import TOKENS, Call, Count, Option, Rule
 from .budget import fit, without_minor
 from .note import write_note
 from .records import Entry, last_question, read_entries, without_repeats, words
@@ -19,6 +22,30 @@ _SHARE_AFTER_MERGE = 0.8
 # A batch that would take more of the budget than this leaves out its minor details.
 _BULKY_SHARE = 0.15
 _QUESTION_SHARE = 0.2
+
+
+class Pin(Rule):
+    kind = "pin"
+    description = Sentence(
+        "Past that many tokens, old turns become a note of their facts. No model call."
+    )
+    position = 5
+    sweep = ("budget",)
+
+    tokens: Annotated[Count, TOKENS] = 100
+    budget: Annotated[Count, Option(Sentence("Budget"))] = 1000
+
+    def constructor(self) -> Call:
+        return Call(PinFactsMiddleware, **self.options)
+
+    def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
+        starts = [at for at, m in enumerate(seen) if m.role == "user" and not m.summary]
+        finished = (m for m in seen[: max(starts, default=0)] if m.role != "system")
+        return Sentence(
+            "tokens in finished turns: {value}, and it waits for over {limit}",
+            value=count_tokens(m for m in finished if not m.summary or m.role == "assistant"),
+            limit=self.tokens,
+        )
 
 
 class PinFactsMiddleware(HistoryRewriter):

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from ...activity import give_way
 from ...messages import compact_json
 from ...values import Message, ToolCall
 
@@ -204,6 +205,7 @@ def _is_short_reply(text: str) -> bool:
 
 
 def _sentences(text: str) -> list[str]:
+    give_way()
     lines = (" ".join(line.split()) for line in text.splitlines())
     found = []
     for sentence in (part for line in lines for part in _SENTENCE_END.split(line)):

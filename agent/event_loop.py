@@ -1,0 +1,39 @@
+"""Waiting for async code from a thread."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# A wrapping hook holds a thread while the hooks inside it run, so a small pool would deadlock.
+_MOST_THREADS = 2_000
+_starting = threading.Lock()
+
+
+def wait_for(work: Awaitable[T]) -> T:
+    result: Future[T] = Future()
+
+    async def run() -> None:
+        try:
+            result.set_result(await work)
+        except BaseException as error:  # `sys.exit` would otherwise end the loop.
+            result.set_exception(error)
+
+    with _starting:
+        loop = _loop(os.getpid())
+    asyncio.run_coroutine_threadsafe(run(), loop)
+    return result.result()
+
+
+@cache
+def _loop(_process: int) -> asyncio.AbstractEventLoop:
+    """One for the life of a process, since async clients stay bound to the loop that they met."""
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+    threading.Thread(target=loop.run_forever, name="async", daemon=True).start()
+    return loop

@@ -1,0 +1,46 @@
+"""`naive-trim`: the trimmer that tutorials give."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from langchain_core.messages import AnyMessage, HumanMessage
+
+from ..problems import Sentence
+from ..values import Message
+from .rewriter import HistoryRewriter
+from .rule import MESSAGES, Call, Count, Rule, under_limits
+
+
+class NaiveTrim(Rule):
+    kind = "naive-trim"
+    description = Sentence(
+        "The last N messages, from a user message on. Crashes on long tool turns."
+    )
+    position = 2
+    sweep = ("messages",)
+
+    messages: Annotated[Count, MESSAGES] = 6
+
+    def constructor(self) -> Call:
+        return Call(NaiveTrimMiddleware, **self.options)
+
+    def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
+        return under_limits(seen, self.messages, None)
+
+
+class NaiveTrimMiddleware(HistoryRewriter):
+    """Take the last N messages, then skip to a user message.
+
+    Kept for teaching: it raises `IndexError` when one turn fills all N.
+    """
+
+    def __init__(self, *, messages: int = 6) -> None:
+        self.messages = messages
+
+    def rewrite(self, messages: list[AnyMessage]) -> Sequence[AnyMessage] | None:
+        if len(messages) <= self.messages:
+            return None
+        kept = messages[-self.messages :]
+        while not isinstance(kept[0], HumanMessage):
+            kept = kept[1:]
+        return kept
