@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections.abc import Iterator
 
 import chardet
 
@@ -13,60 +12,65 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "cp1251", "cp1252"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
-_SIGNATURES = {
-    b"PK\x03\x04": "ZIP/XLSX/DOCX",
-    b"\xd0\xcf\x11\xe0": "XLS/DOC",
-    b"%PDF-": "PDF",
-    b"{\\rtf": "RTF",
-    b"\x1f\x8b": "gzip",
-    b"SQLite format 3\x00": "SQLite",
-    b"PAR1\x15": "Parquet",
-    b"\x89PNG": "PNG",
-    b"\xff\xd8\xff": "JPEG",
-}
-_PIECE = 65_536
+_UTF8_LETTERS = re.compile(rb"(?:[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2,3})++")
+_CYRILLIC_WORD = re.compile(rb"\B[\xc0-\xff]{2,}+\B")
+_BYTE_ORDER_MARKS = re.compile(rb"^(?:\xef\xbb\xbf)+", re.MULTILINE)
 
 
 def decode_text(data: bytes) -> str:
-    return "".join(text_pieces(data, encoding_of(data)))
+    return even_lines(as_utf8(data, "strict")[0]).decode()
 
 
-def encoding_of(data: bytes) -> str:
-    for signature, kind in _SIGNATURES.items():
-        if data.startswith(signature):
-            raise Problem(
-                "The file is in {kind} format, not plain text. Unpack it or save it as text.",
-                kind=kind,
-            )
-    # The sample starts where the encodings begin to differ, since a whole file takes much memory.
-    telling = re.search(rb"[\x80-\xff]", data)
-    start = max(telling.start() // 4 * 4 - 200, 0) if telling else 0
-    # A terminal's colours and a closing Ctrl-Z would pass for binary data.
-    sample = data[start : start + _PIECE].replace(b"\x1b[", b"").removesuffix(b"\x1a")
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
-    return found["encoding"] or "utf-8"  # Decoding then names the line that is not text.
+def as_utf8(data: bytes, errors: str = "surrogatepass") -> tuple[bytes, str]:
+    """The text, and the encoding that it had. By default, a lone surrogate is left to be named.
 
-
-def text_pieces(data: bytes, encoding: str, errors: str = "strict") -> Iterator[str]:
-    """The text in small pieces, with one kind of line end, no byte-order marks, and no NUL."""
-    file = io.BytesIO(data)
-    stream, line = io.TextIOWrapper(file, encoding, errors, newline="\n"), 1
+    Not a string, which one emoji would make take four bytes a letter.
+    """
+    found = chardet.detect(
+        data.replace(b"\x1b[", b""),  # A terminal's colours would pass for binary data.
+        max_bytes=len(data) + 1,
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+    )
+    encoding = found["encoding"] or ""
+    if not encoding or (encoding.startswith("cp") and _would_be_garbled(data, encoding)):
+        encoding = "utf-8"  # Which refuses it, at the line that is not text.
+    file, out = io.BytesIO(data), io.BytesIO()
+    stream = io.TextIOWrapper(file, encoding, errors, newline="")
     try:
-        while text := stream.read(_PIECE) + stream.readline(_PIECE):
-            text += stream.readline(2) if text.endswith("\r") else ""
-            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-            # Joined files have a mark at the start of each part, and `copy` ends them with Ctrl-Z.
-            text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
-            if "\0" in text:
-                raise Problem(
-                    "Line {line} holds a NUL character: the file is binary. Save it as text.",
-                    line=line + text.count("\n", 0, text.index("\0")),
-                )
-            line += text.count("\n")
-            yield text
+        while piece := stream.read(65_536):
+            out.write(piece.encode(errors=errors))
     except UnicodeDecodeError as error:
+        if not (kind := found["mime_type"] or "").startswith(("text/", "application/octet")):
+            raise Problem(
+                "The file is {kind}, not text. Unpack an archive, and save XLSX or DOCX as text.",
+                kind=kind,
+            ) from None
         raise Problem(
             "Line {line} is not valid {encoding} text. Save the file again as UTF-8.",
             line=data.count(b"\n", 0, file.tell() - len(error.object) + error.start) + 1,
             encoding=error.encoding.upper(),
         ) from None
+    return (data if out.getvalue() == data else out.getvalue()), encoding
+
+
+def even_lines(text: bytes) -> bytes:
+    """UTF-8 with one kind of line end, no byte-order marks, and no NUL."""
+    text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\0" in text:
+        raise Problem(
+            "Line {line} holds a NUL character: the file is binary. Save it as text.",
+            line=text.count(b"\n", 0, text.index(b"\0")) + 1,
+        )
+    # Joined files have a mark at the start of each part, and `copy` ends them with Ctrl-Z.
+    return _BYTE_ORDER_MARKS.sub(b"", text).removesuffix(b"\x1a")
+
+
+def _would_be_garbled(data: bytes, code_page: str) -> bool:
+    """Any bytes decode in a code page, so a wrong guess raises nothing by itself.
+
+    chardet names one for UTF-8 with a damaged byte, and a Western one for Russian among English.
+    """
+    in_utf8 = sum(len(letters[0]) for letters in _UTF8_LETTERS.finditer(data))
+    is_damaged_utf8 = 2 * in_utf8 >= len(data.translate(None, bytes(range(128))))
+    return is_damaged_utf8 or bool(_CYRILLIC_WORD.search(data)) != (code_page == "cp1251")

@@ -1,4 +1,8 @@
-"""The one reader of messages and content blocks, in every provider's spelling."""
+"""The one reader of messages and content blocks, in every provider's spelling.
+
+Only attachments go through LangChain's `content_blocks`. Text and calls are read without it,
+so that a command and a page's frame need not wait for its import.
+"""
 
 import json
 import re
@@ -8,18 +12,10 @@ from typing import Any, Literal, NamedTuple
 from .values import Message, Role, Thinking, ToolCall
 
 ROLES: Mapping[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "human": "user",
-    "user": "user",
-    "ai": "assistant",
-    "assistant": "assistant",
-    "AIMessageChunk": "assistant",
-    "HumanMessageChunk": "user",
-    "SystemMessageChunk": "system",
-    "ToolMessageChunk": "tool",
-    "tool": "tool",
-    "function": "tool",
+    **dict.fromkeys(("system", "developer", "SystemMessageChunk"), "system"),
+    **dict.fromkeys(("human", "user", "HumanMessageChunk"), "user"),
+    **dict.fromkeys(("ai", "assistant", "AIMessageChunk"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ToolMessageChunk"), "tool"),
     "remove": "remove",
 }
 SUMMARY_SOURCES = ("summarization", "pin")
@@ -49,8 +45,8 @@ class Block(NamedTuple):
 
     kind: Literal["text", "attachment", "reasoning", "call", "result", "data"]
     text: str = ""
-    call: ToolCall | None = None
-    """A call, or the id and name of the call that a result answers."""
+    call: Mapping[str, Any] | None = None
+    """The fields of a call or a result, for `read_call`."""
 
 
 def to_message(source: Any) -> Message:
@@ -62,18 +58,18 @@ def to_message(source: Any) -> Message:
     role = ROLES.get(fields.get("role") or fields.get("type") or "", "user")
     text = content = fields.get("content")
     listed = [*(fields.get("tool_calls") or ()), *(fields.get("invalid_tool_calls") or ())]
-    calls = tuple(map(to_tool_call, listed or extras.get("tool_calls") or ()))
+    calls = listed or extras.get("tool_calls") or ()
     thinking = None
     if not isinstance(content, str):
         blocks = read_blocks(content)
         text = _joined(blocks)
-        calls = calls or tuple(b.call for b in blocks if b.kind == "call" and b.call)
+        calls = calls or [b.call for b in blocks if b.kind == "call" and b.call]
         thinking = _thinking(fields) if any(b.kind == "reasoning" for b in blocks) else None
     return Message(
         id=str(fields.get("id") or ""),
         role=role,
         text=text or _optional(str, fields.get("refusal") or extras.get("refusal")) or "",
-        tool_calls=calls,
+        tool_calls=tuple(to_tool_call(*read_call(call)) for call in calls),
         tool_call_id=_optional(str, fields.get("tool_call_id")),
         name=_optional(str, fields.get("name")),
         summary=origin if origin in SUMMARY_SOURCES else None,
@@ -85,21 +81,16 @@ def to_message(source: Any) -> Message:
 
 def to_openai(message: Message) -> dict[str, Any]:
     """The message in OpenAI's chat format."""
-    result: dict[str, Any] = {"role": message.role, "content": message.text}
-    if message.tool_calls:
-        result["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
-            }
-            for call in message.tool_calls
-        ]
-    if message.tool_call_id is not None:
-        result["tool_call_id"] = message.tool_call_id
-    if message.name:
-        result["name"] = message.name
-    return result
+    functions = ((c.id, {"name": c.name, "arguments": c.arguments}) for c in message.tool_calls)
+    calls = [{"id": id_, "type": "function", "function": function} for id_, function in functions]
+    fields = {
+        "role": message.role,
+        "content": message.text,
+        "tool_calls": calls or None,
+        "tool_call_id": message.tool_call_id,
+        "name": message.name or None,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def to_content(message: Message) -> str | list[str | dict[str, Any]]:
@@ -128,14 +119,16 @@ def read_blocks(content: Any) -> list[Block]:
     return [] if content is None else [Block("text", str(content))]
 
 
-def to_tool_call(call: Mapping[str, Any]) -> ToolCall:
+def read_call(call: Mapping[str, Any]) -> tuple[str, str, Any]:
+    """Its id, its name, and its arguments as they were given: an object, or JSON in a string."""
     function = call.get("function") or call.get("custom") or call
-    arguments = _first(function, "args", "arguments", "input")
-    return ToolCall(
-        id=str(_first(call, "call_id", "toolUseId", "toolCallId", "id") or ""),
-        name=str(_first(function, "name", "toolName") or ""),
-        arguments=arguments if isinstance(arguments, str) else compact_json(arguments or {}),
-    )
+    call_id = _first(call, "tool_use_id", "call_id", "toolUseId", "toolCallId", "id") or ""
+    name = _first(function, "name", "toolName") or ""
+    return str(call_id), str(name), _first(function, "args", "arguments", "input")
+
+
+def to_tool_call(call_id: str, name: str, given: Any) -> ToolCall:
+    return ToolCall(call_id, name, given if isinstance(given, str) else compact_json(given or {}))
 
 
 def signature_of(block: Any, metadata: Mapping[str, Any]) -> str:
@@ -170,11 +163,9 @@ def _read_block(block: dict[Any, Any]) -> Block:
     if name == "nonstandard" and isinstance(block.get("value"), dict):
         return _read_block(block["value"])
     if name in _CALLS:
-        return Block("call", call=to_tool_call(body))
+        return Block("call", call=body)
     if name in _RESULTS:
-        call_id = _first(body, "tool_use_id", "call_id", "toolUseId", "toolCallId", "id")
-        answered = ToolCall(str(call_id or ""), str(_first(body, "name", "toolName") or ""), "")
-        return Block("result", text_of(_first(body, "content", "output", "response")), answered)
+        return Block("result", text_of(_first(body, "content", "output", "response")), body)
     if (media := _MEDIA.fullmatch(name)) and _holds_media(block):
         return _attachment(block, body, media[1])
     if name == "textplain":
@@ -205,7 +196,6 @@ def _holds_media(block: dict[Any, Any]) -> bool:
 
 
 def _attachment(block: dict[Any, Any], body: dict[Any, Any], word: str) -> Block:
-    # Slow to import, and a page's frame paints before that.
     from langchain_core.messages import HumanMessage
 
     try:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PER_MESSAGE = 4
 DEADLINE_SECONDS = 15.0
 
-_URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
+_CACHED_NAME = "fb374d419588a4632f3f557e76b4b70aebbca790"
 _SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 # tiktoken is quadratic in the length of an unbroken run, and panics on a very long one.
 _LONG_RUN = re.compile(r"(?<!\s)\s{1000,}|(?<!\S)\S{1000,}")
@@ -47,10 +47,8 @@ def count_tokens(messages: Iterable[Any]) -> int:
 
 
 def message_tokens(message: Message) -> int:
-    total = PER_MESSAGE + text_tokens(message.text)
-    for call in message.tool_calls:
-        total += text_tokens(call.name) + text_tokens(call.arguments)
-    return total
+    calls = (text_tokens(call.name) + text_tokens(call.arguments) for call in message.tool_calls)
+    return PER_MESSAGE + text_tokens(message.text) + sum(calls)
 
 
 def text_tokens(text: str) -> int:
@@ -62,7 +60,8 @@ def text_tokens(text: str) -> int:
     if (count := _counts.get(key)) is None:
         if len(_counts) > 50_000:
             _counts.clear()
-        count = _counts[key] = sum(_count(encoding, piece) for piece in _pieces(text))
+        split = encoding.encode_ordinary if encoding else _PIECE.findall
+        count = _counts[key] = sum(len(split(piece)) for piece in _pieces(text))
     return count
 
 
@@ -78,6 +77,7 @@ def load_vocabulary() -> threading.Thread:
 
 
 def wait_for_vocabulary() -> None:
+    """Until the deadline at most, since tiktoken's download has no timeout."""
     _start_loading().join(max(0.0, _give_up_at - time.monotonic()))
 
 
@@ -89,10 +89,6 @@ def _start_loading() -> threading.Thread:
             _loader = threading.Thread(target=_load, name="vocabulary", daemon=True)
             _loader.start()
         return _loader
-
-
-def _count(encoding: "tiktoken.Encoding | None", text: str) -> int:
-    return len(encoding.encode_ordinary(text) if encoding else _PIECE.findall(text))
 
 
 def _pieces(text: str) -> Iterator[str]:
@@ -108,29 +104,15 @@ def _load() -> None:
     # tiktoken's own cache is a temporary folder.
     folder = os.environ.get("TIKTOKEN_CACHE_DIR") or platformdirs.user_cache_dir("threadglass")
     os.environ["TIKTOKEN_CACHE_DIR"] = folder
-    cached = Path(folder, hashlib.sha1(_URL.encode()).hexdigest())
+    file = Path(folder, _CACHED_NAME)
     try:
-        if not _is_vocabulary(cached) and settings.may_download_vocabulary():
-            # tiktoken's download has no timeout. One that ends late serves the next start.
-            download = threading.Thread(target=_download, name="download", daemon=True)
-            download.start()
-            download.join(max(0.0, _give_up_at - time.monotonic()))
-        if _is_vocabulary(cached):
+        # tiktoken downloads what is missing or damaged, and has no switch for that.
+        is_cached = file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == _SHA256
+        if is_cached or settings.may_download_vocabulary():
             import tiktoken
 
-            _encoding = tiktoken.get_encoding("o200k_base")
+            encoding = tiktoken.get_encoding("o200k_base")
+            # A late download serves the next start: counts must not change in mid-run.
+            _encoding = encoding if is_cached or time.monotonic() < _give_up_at else None
     except Exception as error:
         _log.info("Token counts are estimates: %s", error)
-
-
-def _download() -> None:
-    from tiktoken.load import read_file_cached
-
-    try:
-        read_file_cached(_URL, _SHA256)
-    except (OSError, ValueError) as error:
-        _log.info("The vocabulary was not downloaded: %s", error)
-
-
-def _is_vocabulary(file: Path) -> bool:
-    return file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == _SHA256

@@ -5,7 +5,15 @@ import pytest
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, ToolMessage
 
 from agent.history.decode import as_message
-from agent.messages import read_blocks, text_of, to_content, to_message, to_openai
+from agent.messages import (
+    read_blocks,
+    read_call,
+    text_of,
+    to_content,
+    to_message,
+    to_openai,
+    to_tool_call,
+)
 from agent.values import Message, Thinking, ToolCall
 
 CALL = ToolCall("c1", "find", '{"name":"Анна"}')
@@ -166,8 +174,9 @@ def test_words_that_a_model_reads_stay(block):
 )
 def test_calls_and_results_in_each_spelling(call, result):
     asked, answered = read_blocks([call, result])
-    assert (asked.kind, asked.call) == ("call", CALL)
-    assert (answered.kind, answered.call.id, answered.text) == ("result", "c1", '{"n":1}')
+    assert (asked.kind, to_tool_call(*read_call(asked.call))) == ("call", CALL)
+    call_id, *_ = read_call(answered.call)
+    assert (answered.kind, call_id, answered.text) == ("result", "c1", '{"n":1}')
 
 
 def test_only_claudes_thinking_is_signed():

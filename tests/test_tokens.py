@@ -1,8 +1,8 @@
-import hashlib
 import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import platformdirs
 import pytest
 import tiktoken
+import tiktoken.load
 from langchain_core.messages import AIMessage, HumanMessage
 
 from agent import tokens
@@ -28,7 +29,7 @@ SAMPLES = [
 @pytest.fixture(scope="module")
 def real_vocabulary(vocabulary):
     folder = os.environ.get("TIKTOKEN_CACHE_DIR") or platformdirs.user_cache_dir("threadglass")
-    return Path(folder, hashlib.sha1(tokens._URL.encode()).hexdigest()).read_bytes()
+    return Path(folder, tokens._CACHED_NAME).read_bytes()
 
 
 @pytest.fixture
@@ -48,7 +49,9 @@ def source(monkeypatch, tmp_path):
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setattr(tokens, "_URL", f"http://127.0.0.1:{server.server_port}/vocabulary")
+    download = partial(tiktoken.load.read_file, f"http://127.0.0.1:{server.server_port}/vocabulary")
+    monkeypatch.setattr(tiktoken.load, "read_file", lambda _: download())
+    monkeypatch.setattr(tiktoken.registry, "ENCODINGS", {})
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("THREADGLASS_VOCABULARY_DOWNLOAD", "1")
@@ -56,6 +59,8 @@ def source(monkeypatch, tmp_path):
         monkeypatch.setattr(tokens, name, value)
     yield served
     served.over.set()
+    if tokens._loader:
+        tokens._loader.join()
     server.shutdown()
     server.server_close()
 
@@ -93,6 +98,7 @@ def test_the_estimate_is_near_in_each_script(vocabulary, monkeypatch):
 def test_the_download_is_kept_and_a_damaged_copy_replaced(real_vocabulary, source, tmp_path):
     def start_again():
         tokens._encoding = tokens._loader = None
+        tiktoken.registry.ENCODINGS.clear()
         tokens.wait_for_vocabulary()
         return tokens.is_estimated(), source.requests
 
@@ -129,9 +135,16 @@ def test_counting_does_not_wait_for_a_background_download(source):
 def test_a_download_that_never_ends_is_given_up(source, monkeypatch):
     monkeypatch.setattr(tokens, "DEADLINE_SECONDS", 0.3)
     source.drips = True
-    loader = tokens.load_vocabulary()
-    loader.join(60)
-    assert (loader.is_alive(), tokens.is_estimated()) == (False, True)
+    assert (text_tokens("Hello there"), tokens.is_estimated()) == (2, True)
+    assert tokens._loader.is_alive()
+
+
+def test_a_late_download_is_kept_and_changes_no_count(real_vocabulary, source, monkeypatch):
+    monkeypatch.setattr(tokens, "DEADLINE_SECONDS", 0)
+    source.content = real_vocabulary
+    tokens.load_vocabulary().join()
+    assert tokens.is_estimated()
+    assert Path(os.environ["TIKTOKEN_CACHE_DIR"], tokens._CACHED_NAME).exists()
 
 
 def test_a_long_text_is_counted_in_slices_to_the_same_total(vocabulary):

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 
 import click
 
-from ..decoding import decode_text
+from ..decoding import as_utf8
 from ..models.failures import explain
 from ..models.providers import OFFLINE, ModelChoice
 from ..policies.spec import parse_policy
@@ -67,10 +67,5 @@ def say(db: str, thread: str, policy: str, model: str, as_json: bool, texts: lis
 
 
 def _read_input() -> str:
-    content = sys.stdin.buffer.read()
-    try:
-        # A lone surrogate is let through here so that it is refused by name.
-        text = content.decode("utf-8-sig", errors="surrogatepass")
-    except UnicodeDecodeError:
-        text = decode_text(content)
+    text = as_utf8(sys.stdin.buffer.read())[0].decode(errors="surrogatepass")
     return text.removesuffix("\n").removesuffix("\r")

@@ -50,7 +50,6 @@ class Assembly:
     def __init__(self, pause: Callable[[], None], *, public: bool) -> None:
         self.pause = pause
         self.notes = Notes()
-        self.formats: dict[str, None] = {}
         self.max_marks = PUBLIC_MARKS if public else MAX_MARKS
         self._max_messages = PUBLIC_MESSAGES if public else MAX_MESSAGES
         self._max_length = PUBLIC_MESSAGE_MB * 1_000_000 if public else sys.maxsize
@@ -85,66 +84,56 @@ class Assembly:
         if message.role != "tool":
             draft.reply = parts if message.role == "assistant" else None
 
-    def finish(self, default_format: str) -> Transcript:
+    def finish(self) -> Transcript:
         # A conversation with nothing to replay stays, so that the others keep their positions.
         conversations = tuple(map(self._conversation, drained(self._drafts)))
         if not any(conversation.messages for conversation in conversations):
             raise Problem("No messages were found.")
-        found = ", ".join(self.formats) or default_format
-        return Transcript(found, conversations, self.notes.problems())
+        return Transcript(conversations, self.notes.problems())
 
     def _conversation(self, draft: Draft) -> Conversation:
         messages: list[Message] = []
         waiting = _Round((), 0, draft.line)
         for line, parts in drained(draft.entries):
             self.pause()
-            entry, number, call_id = _joined(parts), len(messages) + 1, None
-            calls: tuple[ToolCall, ...] = ()
+            entry, number = _joined(parts), len(messages) + 1
             if entry.tool_calls:
-                self._note_unanswered(waiting)
+                waiting.note_unanswered(self.notes)
                 waiting = _Round(entry.tool_calls, number, line)
-                calls = tuple(
-                    ToolCall(*(self._clean(part, line) for part in (c.id, c.name, c.arguments)))
-                    for c in waiting.unanswered.values()
-                )
+                entry = replace(entry, tool_calls=tuple(waiting.unanswered.values()))
             elif entry.role == "tool":
                 if not (call := waiting.answer(entry)):
                     self.notes.add(line, Problem("A tool result with no call was left out."))
                     continue
-                call_id = self._clean(call.id, line)
+                entry = replace(entry, tool_call_id=call.id)
             elif not entry.text.strip():
                 if entry.thinking:
                     continue  # Reasoning that no other part of its reply joined.
                 self.notes.add(line, Problem("A message is empty."))
-            text, name = self._clean(entry.text, line), self._clean(entry.name or "", line) or None
-            messages.append(
-                Message(
-                    f"m{number}",
-                    entry.role,
-                    text,
-                    calls,
-                    call_id,
-                    name,
-                    entry.summary,
-                    thinking=entry.thinking,
-                )
-            )
+            messages.append(self._finished(entry, number, line))
         if messages and not messages[-1].tool_calls:
-            self._note_unanswered(waiting)
+            waiting.note_unanswered(self.notes)
         if all(message.role != "assistant" for message in messages):
             self.notes.add(draft.line, Problem("A conversation has no assistant message."))
         return Conversation(excerpt(draft.name), tuple(messages))
 
-    def _note_unanswered(self, waiting: "_Round") -> None:
-        for _ in waiting.unanswered:
-            self.notes.add(waiting.line, Problem("A tool call has no result."))
+    def _finished(self, message: Message, number: int, line: int) -> Message:
+        def clean(text: str | None) -> str:
+            # Half of an emoji, as left by cutting a text short, cannot be stored or printed.
+            if text and not text.isascii() and _SURROGATE.search(text):
+                self.notes.add(line, Problem("A broken character (a lone surrogate) was replaced."))
+                return _SURROGATE.sub("\ufffd", text)
+            return text or ""
 
-    def _clean(self, text: str, line: int) -> str:
-        # Half of an emoji, as left by cutting a text short, cannot be stored or printed.
-        if text.isascii() or not _SURROGATE.search(text):
-            return text
-        self.notes.add(line, Problem("A broken character (a lone surrogate) was replaced."))
-        return _SURROGATE.sub("\ufffd", text)
+        calls = (ToolCall(*map(clean, (c.id, c.name, c.arguments))) for c in message.tool_calls)
+        return replace(
+            message,
+            id=f"m{number}",
+            text=clean(message.text),
+            tool_calls=tuple(calls),
+            tool_call_id=clean(message.tool_call_id) or None,
+            name=clean(message.name) or None,
+        )
 
 
 def _joined(parts: list[Message]) -> Message:
@@ -172,6 +161,10 @@ class _Round:
             self.unanswered[call_id] = replace(call, id=call_id)
             for key in (("id", call.id), ("name", call.name), ("any", "")):
                 self._queues[key].append(call_id)
+
+    def note_unanswered(self, notes: Notes) -> None:
+        for _ in self.unanswered:
+            notes.add(self.line, Problem("A tool call has no result."))
 
     def answer(self, result: Message) -> ToolCall | None:
         """The first waiting call that the result can belong to."""

@@ -16,7 +16,6 @@ class Conversation:
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    format: str
     conversations: tuple[Conversation, ...]
     notes: tuple[Problem, ...] = ()
     """What the file held that was not carried over."""

@@ -3,55 +3,47 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...problems import Problem
-from .assembly import Assembly
 from .fields import Fields, JsonObject
-from .json_messages import leave_out
+from .notes import Notes
 
 
-def exported_messages(fields: Fields, assembly: Assembly) -> list[Any] | None:
+def exported_messages(fields: Fields, notes: Notes) -> list[Any] | None:
     """The messages that the chat showed last, or `None` if the record is no such export."""
     if fields.has("currentnode", "title") and (mapping := fields.take("mapping", of=dict)):
-        assembly.formats["ChatGPT export"] = None
         leaf = fields.take_label("currentnode")
-        return list(_from_chatgpt(_branch(mapping, leaf, "parent", assembly), assembly))
+        return list(_from_chatgpt(_branch(mapping, leaf, "parent", notes), notes))
     if fields.has("uuid") and isinstance(listed := fields.peek("chatmessages"), list):
-        assembly.formats["Claude export"] = None
         fields.take("chatmessages")
         if all(isinstance(node, dict) and "parent_message_uuid" in node for node in listed):
             nodes = {str(node.get("uuid")): node for node in listed}
             leaf = fields.take_label("currentleafmessageuuid")
-            listed = _branch(nodes, leaf, "parent_message_uuid", assembly)
+            listed = _branch(nodes, leaf, "parent_message_uuid", notes)
         return list(map(_from_claude, listed))
     return None
 
 
-def note_branch(line: int, assembly: Assembly) -> None:
-    assembly.notes.add(line, Problem("A message that was edited or regenerated was left out."))
-
-
-def _branch(given: dict[str, Any], leaf: str, link: str, assembly: Assembly) -> list[JsonObject]:
+def _branch(given: dict[str, Any], leaf: str, link: str, notes: Notes) -> list[JsonObject]:
     nodes = {key: node for key, node in given.items() if isinstance(node, JsonObject)}
     path, key = [], leaf if leaf in nodes else next(reversed(nodes), "")
     while node := nodes.pop(key, None):
         path.append(node)
         key = str(node.get(link))
     for node in nodes.values():
-        note_branch(node.line, assembly)
+        notes.discarded(node.line)
     return path[::-1]
 
 
-def _from_chatgpt(path: list[JsonObject], assembly: Assembly) -> Iterator[JsonObject]:
+def _from_chatgpt(path: list[JsonObject], notes: Notes) -> Iterator[JsonObject]:
     for node in path:
         match node.get("message"):
             case None | {"content": {"parts": [""]}, "author": {"role": "system" | "assistant"}}:
                 pass
             case {"metadata": {"is_visually_hidden_from_conversation": True}}:
-                leave_out("hidden", node.line, assembly)
+                notes.left_out(node.line, "hidden")
             case {"author": {"role": "tool"}}:
-                leave_out("tool", node.line, assembly)
+                notes.left_out(node.line, "tool")
             case {"recipient": str(tool)} if tool != "all":
-                leave_out(tool, node.line, assembly)
+                notes.left_out(node.line, tool)
             case {"author": {"role": role}, "content": {"parts": list(parts)}}:
                 for part in parts:
                     if isinstance(part, dict):
@@ -62,7 +54,7 @@ def _from_chatgpt(path: list[JsonObject], assembly: Assembly) -> Iterator[JsonOb
             case {"author": {"role": role}, "content": {"content_type": "code", "text": text}}:
                 yield JsonObject(node.line, role=role, content=text)
             case {"content": {"content_type": kind}}:
-                leave_out(kind, node.line, assembly)
+                notes.left_out(node.line, kind)
             case _:
                 yield node
 

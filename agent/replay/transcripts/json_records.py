@@ -5,9 +5,9 @@ from typing import Any
 from ...messages import compact_json
 from ...problems import Problem
 from .assembly import Assembly, drained
-from .exports import exported_messages, note_branch
+from .exports import exported_messages
 from .fields import Fields, JsonObject
-from .json_messages import MessageReader, is_message, leave_out
+from .json_messages import MessageReader, is_message
 from .names import CONVERSATION_KEYS, spellings
 from .notes import at_line, excerpt
 
@@ -48,7 +48,7 @@ class Collection:
             self._loose_message(line, value)  # To be refused for its lack of a role.
         elif is_in_log or not _record(value, assembly, self._name):
             fields = excerpt(", ".join(value)) or "—"
-            leave_out(value.get("type") or fields, line, assembly)
+            assembly.notes.left_out(line, value.get("type") or fields)
             cause = Problem(
                 "The object has no “messages” list and is not a message. Its fields: {names}.",
                 names=fields,
@@ -59,15 +59,18 @@ class Collection:
         if self._fault and not self._readers:
             raise self._fault
 
+    def reader(self, line: int, name: str) -> MessageReader:
+        if name not in self._readers:
+            self._readers[name] = MessageReader(self._assembly, line, name)
+        return self._readers[name]
+
     def _loose_message(self, line: int, value: Any) -> None:
         """It may say which conversation it belongs to."""
         fields = Fields(value if isinstance(value, JsonObject) else JsonObject(line))
         name = self._name = fields.take_label(*CONVERSATION_KEYS) or self._name
         if fields.peek("issidechain") is True:  # A subagent has a history of its own.
             name = f"{name} {fields.take_label('agentid') or 'subagent'}".strip()
-        if name not in self._readers:
-            self._readers[name] = MessageReader(self._assembly, self._assembly.start(line, name))
-        reader = self._readers[name]
+        reader = self.reader(line, name)
         entries, start = reader.draft.entries, len(reader.draft.entries)
         reader.read(fields if fields.source else value, line)
         parent = fields.peek("parentuuid")
@@ -75,7 +78,7 @@ class Collection:
             # Two prompts after one message: the user went back, and the first was undone.
             undone = self._prompts.setdefault(f"{name} {parent}", start)
             for undone_line, _ in entries[undone:start]:
-                note_branch(undone_line, self._assembly)
+                self._assembly.notes.discarded(undone_line)
             del entries[undone:start]
 
 
@@ -92,7 +95,7 @@ def _record(source: JsonObject, assembly: Assembly, name: str) -> bool:
     while not _list_key(layers[-1]) and (inner := layers[-1].take_object(*_WRAPPER_KEYS)):
         layers.append(inner)
     outer, fields, line = layers[0], layers[-1], layers[-1].line
-    items = exported_messages(fields, assembly)
+    items = exported_messages(fields, assembly.notes)
     key = _list_key(fields) if items is None else "messages"
     if items is None:
         items = fields.take(key) or [] if key else []
@@ -112,15 +115,11 @@ def _record(source: JsonObject, assembly: Assembly, name: str) -> bool:
     if key != "messages" and _are_conversations(items):
         _read_all(items, line, assembly, "")
     else:
-        if key == "contents" or (key in (None, "input") and (question or items)):
-            assembly.formats["Gemini" if key == "contents" else "OpenAI Responses"] = None
-        reader = MessageReader(assembly, assembly.start(source.line, name))
+        reader = MessageReader(assembly, source.line, name)
         if system := fields.take("system", "instructions", "systemprompt", "systeminstruction"):
             parts = system.get("parts") if isinstance(system, dict) else None
-            reader.say("system", parts or system, line)
-        if question:
-            reader.say("user", question, line)
-        items += replies
+            reader.read(["system", parts or system], line)
+        items += [["user", question]] * bool(question) + replies
         for item in drained(items):
             reader.read(item, getattr(item, "line", line))
     for layer in layers:

@@ -5,13 +5,13 @@ import json.scanner
 import math
 import re
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 from ...problems import Problem
-from .assembly import MAX_MARKS, Assembly
+from .assembly import MAX_MARKS, Assembly, drained
 from .fields import JsonObject
+from .json_records import Collection
 from .notes import at_line, excerpt
 
 MAX_DEPTH = 100
@@ -21,19 +21,13 @@ _LIST_OF_RECORDS = re.compile(r"\[[\s\[]*+\{")
 _BATCH_MARKS = 1_000
 
 
-class Receiver(Protocol):
-    def add(self, line: int, value: Any) -> None: ...
-    def close(self) -> None: ...
-
-
 class JsonReader:
     """Runs `json`'s parser in Python, which, unlike the one in C, says where each value starts."""
 
-    def __init__(self, source: bytes, assembly: Assembly, line: int = 1) -> None:
-        self._text = source.decode("latin-1")  # A character a byte. Each string is decoded apart.
-        self._assembly, self._line = assembly, line
+    def __init__(self, assembly: Assembly) -> None:
+        self._assembly, self._line = assembly, 1
         self._counted_to = self._depth = self._marks = 0
-        self._records: Receiver | None = None
+        self._records: Collection | None = None
         self._batch: list[tuple[int, Any]] = []
         parser: Any = json.JSONDecoder(
             object_pairs_hook=tuple, parse_float=_float, parse_constant=_constant
@@ -43,17 +37,18 @@ class JsonReader:
         parser.parse_object = lambda at, strict, _, *rest: members(at, strict, self._value, *rest)
         self._scan = json.scanner.py_make_scanner(parser)  # type: ignore[attr-defined]
 
-    def read(self, receiver: Callable[[Assembly], Receiver]) -> None:
-        """A document, JSONL, or documents one after another. Few records are held at once."""
-        text, end, outer = self._text, 0, receiver(self._assembly)
-        self._text = ""  # The parser refers back to the reader, which so outlives the reading.
+    def read(self, text: str) -> None:
+        """A document, JSONL, or documents one after another. Few records are held at once.
+
+        `text` is UTF-8 with a character for each byte. Each string in it is decoded apart.
+        """
+        end, outer = 0, Collection(self._assembly)
         if sum(map(text.count, "[{,")) > MAX_MARKS:
             raise _too_many_marks(MAX_MARKS)
         while (gap := _BETWEEN_VALUES.match(text, end)) and (start := gap.end()) < len(text):
             line, self._marks = self._line_at(text, start), 0
-            self._records = (
-                receiver(self._assembly) if _LIST_OF_RECORDS.match(text, start) else None
-            )
+            is_list = _LIST_OF_RECORDS.match(text, start)
+            self._records = Collection(self._assembly) if is_list else None
             try:
                 value, end = self._value(text, start)
             except (StopIteration, json.JSONDecodeError) as error:
@@ -66,12 +61,6 @@ class JsonReader:
             else:
                 outer.add(line, value)
         outer.close()
-
-    def only_value(self) -> Any:
-        with suppress(Problem, StopIteration, ValueError):
-            value, end = self._value(self._text, 0)
-            return value if end == len(self._text) else None
-        return None
 
     def _value(self, text: str, start: int) -> tuple[Any, int]:
         line, nests = self._line, text.startswith(("{", "["), start)
@@ -102,30 +91,25 @@ class JsonReader:
     def _object(self, pairs: tuple[tuple[str, Any], ...], line: int) -> JsonObject:
         built = JsonObject(line)
         for key, value in pairs:
-            if (name := sys.intern(key if key.isascii() else _decoded(key))) in built:
-                cause = Problem(
-                    "“{name}” is given twice; the last one was read.", name=excerpt(name)
+            with suppress(UnicodeError):  # It was written in escapes, which the parser has decoded.
+                key = key.encode("latin-1").decode()
+            if key in built:
+                twice = Problem(
+                    "“{name}” is given twice; the last one was read.", name=excerpt(key)
                 )
-                self._assembly.notes.add(line, cause)
-            built[name] = value
+                self._assembly.notes.add(line, twice)
+            built[sys.intern(key)] = value
         return built
 
-    def _hand_on(self, receiver: Receiver) -> None:
-        batch, self._batch, self._marks = self._batch, [], 0
-        for line, value in batch:
-            receiver.add(line, value)
+    def _hand_on(self, records: Collection) -> None:
+        self._marks = 0
+        for line, value in drained(self._batch):
+            records.add(line, value)
 
     def _line_at(self, text: str, position: int) -> int:
         self._line += text.count("\n", self._counted_to, position)
         self._counted_to = position
         return self._line
-
-
-def embedded(text: str, assembly: Assembly, line: int) -> Any:
-    """The one JSON value inside a string or a cell, or `None` if there is no such thing."""
-    # Read as one line, which is the line of the string itself.
-    source = text.strip().replace("\n", "\r").encode(errors="surrogatepass")
-    return JsonReader(source, assembly, line).only_value()
 
 
 def _syntax_fault(text: str, start: int, error: StopIteration | json.JSONDecodeError) -> Problem:
@@ -147,25 +131,16 @@ def _syntax_fault(text: str, start: int, error: StopIteration | json.JSONDecodeE
     elif rest[0] in "'“”«":
         cause = Problem("JSON needs straight double quotes around names and texts.")
     else:
-        letters = (
-            text[line_start:position].encode("latin-1").translate(None, bytes(range(128, 192)))
-        )
+        column = len(text[line_start:position].encode("latin-1").decode(errors="replace")) + 1
+        near = excerpt(rest.partition("\n")[0])
         cause = Problem(
-            "The JSON is not valid at column {column}, near “{text}”.",
-            column=len(letters) + 1,
-            text=excerpt(rest.partition("\n")[0]),
+            "The JSON is not valid at column {column}, near “{text}”.", column=column, text=near
         )
     return at_line(text.count("\n", 0, position) + 1, cause)
 
 
 def _too_many_marks(limit: int) -> Problem:
     return Problem("There are over {limit} brackets and separators. Split the file.", limit=limit)
-
-
-def _decoded(key: str) -> str:
-    with suppress(UnicodeError):  # It was written in escapes, which the parser has decoded.
-        return key.encode("latin-1").decode()
-    return key
 
 
 def _float(text: str) -> float | str:

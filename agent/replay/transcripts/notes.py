@@ -37,6 +37,12 @@ class Notes:
         else:
             self._further += 1
 
+    def left_out(self, line: int, kind: object) -> None:
+        self.add(line, Problem("An item of type “{kind}” was left out.", kind=excerpt(kind)))
+
+    def discarded(self, line: int) -> None:
+        self.add(line, Problem("A message that was edited or regenerated was left out."))
+
     def unread(self, name: str) -> None:
         """A field or column that holds something, and that no message needs."""
         if len(self._unread) <= MAX_NAMES:

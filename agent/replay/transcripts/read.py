@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable
-from io import BytesIO
 
-from ...decoding import encoding_of, text_pieces
+from ...decoding import as_utf8, even_lines
 from ...problems import Problem
 from .assembly import Assembly
 from .conversation import Transcript
-from .json_records import Collection
 from .json_values import JsonReader
 from .plain import opens_as_dialogue, read_plain
 from .table import find_header, read_table
@@ -31,7 +29,19 @@ def read_transcript(
     `pause` is called often, and may wait, or raise to cancel. `public` lowers the limits.
     """
     assembly = Assembly(pause or (lambda: None), public=public)
-    source = _as_utf8(data, assembly)
+    source = data if isinstance(data, bytes) else data.encode(errors="surrogatepass")
+    if source.startswith(_DATABASE_STARTS):
+        raise Problem(
+            "This is a database, not a transcript. Open it in Inspect, then choose “From Inspect”"
+            " in Compare."
+        )
+    if len(source) > MAX_BYTES:
+        raise Problem("The transcript is over {limit} MB. Split it.", limit=MAX_MEGABYTES)
+    source, encoding = as_utf8(data) if isinstance(data, bytes) else (source, "utf-8")
+    if encoding.startswith("cp"):
+        cause = Problem("The file is not UTF-8, and was read as Windows-{page}.", page=encoding[2:])
+        assembly.notes.add(1, cause)
+    source = even_lines(source)
     if fenced := _FENCED.fullmatch(source):
         source, fenced = fenced[1] + fenced[2], None
     if not source or source.isspace():
@@ -40,35 +50,12 @@ def read_transcript(
         raise Problem("The transcript has over {limit} lines. Split it.", limit=MAX_LINES)
 
     if _JSON_START.match(source):
-        reader, source = JsonReader(source, assembly), b""  # It has a copy of its own.
-        reader.read(Collection)
-        return assembly.finish("OpenAI chat")
-    header = find_header(source)
+        text, source = source.decode("latin-1"), b""  # So that it is held only once.
+        JsonReader(assembly).read(text)
+        del text
     # A table may be quoted inside a plain-text message.
-    if header and not opens_as_dialogue(source, header.line or 3):
+    elif (header := find_header(source)) and not opens_as_dialogue(source, header.line or 3):
         read_table(source, header, assembly)
-        return assembly.finish("TSV" if header.delimiter == "\t" else "CSV")
-    read_plain(source, assembly)
-    return assembly.finish("User/Assistant")
-
-
-def _as_utf8(data: bytes | str, assembly: Assembly) -> bytes:
-    """The readers work on bytes, since one emoji makes a whole string take four bytes a letter."""
-    given = data if isinstance(data, bytes) else data.encode(errors="surrogatepass")
-    if given.startswith(_DATABASE_STARTS):
-        raise Problem(
-            "This is a database, not a transcript. Open it in Inspect, then choose “From Inspect”"
-            " in Compare."
-        )
-    if len(given) > MAX_BYTES:
-        raise Problem("The transcript is over {limit} MB. Split it.", limit=MAX_MEGABYTES)
-    encoding = encoding_of(data) if isinstance(data, bytes) else "utf-8"
-    if encoding.startswith("cp"):
-        cause = Problem("The file is not UTF-8, and was read as Windows-{page}.", page=encoding[2:])
-        assembly.notes.add(1, cause)
-    file = BytesIO()
-    for piece in text_pieces(given, encoding, "surrogatepass"):
-        assembly.pause()
-        file.write(piece.encode(errors="surrogatepass"))
-    source = file.getvalue()
-    return given if source == given else source  # So that most files are held only once.
+    else:
+        read_plain(source, assembly)
+    return assembly.finish()

@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 from ...problems import Problem
 from .assembly import Assembly
 from .fields import JsonObject
-from .json_messages import MessageReader
+from .json_records import Collection
 from .names import CONVERSATION_KEYS, ROLE_KEYS, ROLES, TEXT_KEYS, fold, spellings
 from .notes import at_line, excerpt
 
@@ -95,25 +95,23 @@ def read_table(source: bytes, header: Header, assembly: Assembly) -> None:
             cause = Problem("The “id” column was read as the id of the conversation.")
             assembly.notes.add(header.line, cause)
 
-    readers: dict[str, MessageReader] = {}
     prompts: dict[str, str] = {}
-    name = ""
+    collection, name = Collection(assembly), ""
     for line, cells in _rows(source, header, assembly):
         row = JsonObject(line, **{key: cells.pop(place, "") for key, place in columns.items()})
         for place in cells:
             assembly.notes.unread(header.cells[place].strip() or f"#{place + 1}")
         # A spreadsheet often names a conversation on its first row only.
         name = row.pop("conversation", "") or name
-        if name not in readers:
-            readers[name] = MessageReader(assembly, assembly.start(line, name))
+        reader = collection.reader(line, name)
         if not any(row.values()):
             assembly.notes.add(line, Problem("A row with no message was left out."))
         elif "role" in row:
-            readers[name].read(row, line)
+            reader.read(row, line)
         else:
             for role, content in row.items():
                 if content and not (role == "system" and prompts.get(name) == content):
-                    readers[name].say(role, content, line)
+                    reader.read([role, content], line)
             prompts[name] = row.get("system") or prompts.get(name, "")
 
 
@@ -149,7 +147,13 @@ def _rows(source: bytes, header: Header, assembly: Assembly) -> Iterator[Row]:
         for cells in reader:
             filled = {place: text for place, cell in enumerate(cells) if (text := cell.strip())}
             if filled and (len(cells) <= last_needed or max(filled) >= width):
-                raise at_line(line, _ragged(len(cells), width))
+                cause = Problem(
+                    "Cells in the row: {found}, but in the header: {expected}. "
+                    "Put quotes around a text that holds the separator or a line break.",
+                    found=len(cells),
+                    expected=width,
+                )
+                raise at_line(line, cause)
             # Joined exports repeat the header.
             if filled and [cell.strip().casefold() for cell in cells] != titles:
                 count += 1
@@ -158,12 +162,3 @@ def _rows(source: bytes, header: Header, assembly: Assembly) -> Iterator[Row]:
     except csv.Error:
         cause = Problem("A quoted cell is not closed, or a quote inside it is not doubled.")
         raise at_line(line, cause) from None
-
-
-def _ragged(found: int, expected: int) -> Problem:
-    return Problem(
-        "Cells in the row: {found}, but in the header: {expected}. "
-        "Put quotes around a text that holds the separator or a line break.",
-        found=found,
-        expected=expected,
-    )

@@ -47,7 +47,7 @@ GOOD = '{"messages": [{"role": "user", "content": "a \\" } \\\\"}]}\n'
         ('{"role": "user", "content": "Я"} “x”', "Line 1: JSON needs straight double quotes"),
         ('{"role": "user", "content": "Яя" Я}', "at column 34, near “Я}”"),
         ('{"role": "user", "content": "a"}\n{"content": "b"}', "Line 2: The message has no role"),
-        (b"PK\x03\x04\x14", "XLSX"),
+        (b"PK\x03\x04\x14\0\x08\0\xad", "XLSX"),
         ("User: Привет\nAssistant: Да".encode()[:-1], "Line 2 is not valid UTF-8"),
         pytest.param("[" * 101 + "]" * 101, "Line 1: The JSON is nested", id="deep"),
         pytest.param(GOOD + "[" * 100_000, "Line 2: The JSON is nested", id="very deep"),
@@ -103,7 +103,8 @@ def test_public_mode_has_lower_limits(monkeypatch, data, message):
     ],
 )
 def test_reading_takes_memory_in_proportion_despite_an_emoji(start, message, end):
-    data = (start + message.replace("{}", "word " * 400) * 500 + end).encode()
+    # Large enough to dwarf the 6 MB that chardet takes for any file over 1 MB.
+    data = (start + message.replace("{}", "word " * 1_600) * 500 + end).encode()
     read_transcript(data)
     tracemalloc.start()
     try:

@@ -159,21 +159,6 @@ def test_every_shape_gives_the_same_conversation(shape, layout):
         assert not violations(conversation.messages, as_request=False)
 
 
-@pytest.mark.parametrize(
-    ("shape", "name"),
-    [
-        ("batch", "OpenAI chat"),
-        ("dumpd", "LangChain"),
-        ("Anthropic", "Anthropic"),
-        ("Responses", "OpenAI Responses"),
-        ("ShareGPT", "ShareGPT"),
-        ("Gemini", "Gemini"),
-    ],
-)
-def test_the_format_is_named(shape, name):
-    assert name in read_transcript(json.dumps(SHAPES[shape])).format
-
-
 def test_one_message_a_line_is_grouped_by_conversation():
     lines = (json.dumps({"thread_id": thread, **m}) for m in OPENAI for thread in ("a", 7))
     transcript = read_transcript("\n".join(lines))

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent.problems import Problem
 from agent.replay.transcripts.read import read_transcript
 
 ASK, REPLY = "Привет, я Анна; заказ 1042", 'Он "в пути"\n\nЖдите'
@@ -140,3 +141,23 @@ def test_a_misspelled_speaker_is_noted():
 def test_an_encoding_that_had_to_be_guessed_is_noted(text, encoding, noted):
     data = f"User: Hi\nAssistant: {text}".encode(encoding)
     assert (said(data), notes(data)) == ([[("user", "Hi"), ("assistant", text)]], noted)
+
+
+@pytest.mark.parametrize("padding", ["", "Some more words in English. " * 1_000], ids=len)
+@pytest.mark.parametrize("text", ["Привет, Анна", "Да", "un café", "It’s fine", "Fine 🙂"])
+def test_utf8_with_a_damaged_byte_is_refused_at_its_line(text, padding):
+    with pytest.raises(Problem, match="Line 2 is not valid UTF-8"):
+        read_transcript(f"User: {padding}{text}\nAssistant: ".encode() + b"\xe9 yes\n")
+
+
+@pytest.mark.parametrize("padding", [0, 10, 1_000])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Да", "cp1251"), ("Её заказ в пути", "cp1251"), ("ПРИВЕТ", "cp1251"), ("Grüße", "cp1252")],
+)
+def test_a_code_page_is_read_rightly_or_refused(text, encoding, padding):
+    data = f"User: {'Some words in English. ' * padding}\nAssistant: {text}\n".encode(encoding)
+    try:
+        assert said(data)[0][1] == ("assistant", text)
+    except Problem as problem:
+        assert str(problem).startswith("Line 2 is not valid UTF-8")
