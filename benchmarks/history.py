@@ -29,8 +29,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from agent import tokens
 from agent.analysis.trace import trace_thread
 from agent.history.diff import changes
-from agent.storage.foreign import open_database
-from ui.inspect.source import Source
+from agent.storage.external.database import open_database
+from ui.inspect.source import Inspection
 from ui.inspect.thread import preview, thread_view
 from ui.inspect.thread_list import thread_list
 
@@ -71,7 +71,7 @@ def state_history(path: str) -> None:
 
 def first_view(path: str) -> None:
     """The Inspect page's own code, from opening the file to the list and the newest step."""
-    source = Source(location=path, kind="location")
+    source = Inspection(location=path, kind="location")
     with source.open() as history:
         thread, _ = thread_list(source, history)
         assert thread and preview(history, thread)
@@ -79,7 +79,7 @@ def first_view(path: str) -> None:
 
 def whole_page(path: str) -> None:
     """The same, and then the timeline, which takes every step."""
-    source = Source(location=path, kind="location")
+    source = Inspection(location=path, kind="location")
     with source.open() as history:
         thread, _ = thread_list(source, history)
         assert thread and thread_view(source, history, thread)

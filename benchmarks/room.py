@@ -12,7 +12,7 @@ from playwright.async_api import async_playwright
 
 from agent import tokens
 from agent.history.reader import branch
-from agent.storage.foreign import open_database
+from agent.storage.external.database import open_database
 from tests.browser.harness import chromium_options
 
 from .pages import address, app_server, bare_server, column, megabytes, report, take_turn

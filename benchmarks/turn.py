@@ -9,7 +9,7 @@ from agent.policies.spec import parse_policy
 from agent.run.request import Request
 from agent.run.turns import run_turn
 from agent.run.workspace import Workspace
-from agent.storage.sqlite import SqliteStore
+from agent.storage.sqlite.backup import BackedUpStore
 from tests.browser.harness import chromium_options
 
 from .pages import POLICY, address, app_server, bare_server, column, report, take_turn
@@ -56,7 +56,7 @@ async def late_against_early(browser, app):
     known = set(app.data.glob("workspaces/*/workspace.db"))
     page = await visit(browser, address(app, USERS, bare=False))
     (file,) = set(app.data.glob("workspaces/*/workspace.db")) - known
-    workspace = Workspace(SqliteStore(file, spare=True))
+    workspace = Workspace(BackedUpStore(file))
 
     def fill(user, turns):
         workspace.erase("sqlite", f"user-{user}")

@@ -10,7 +10,7 @@ from agent.analysis.matching import MAX_FACT_CHARS
 from ui import visitor
 from ui.guard import showing_faults
 from ui.inspect.downloads import thread_actions
-from ui.inspect.last_visit import remember, resumed_source
+from ui.inspect.last_visit import remember, resumed_inspection
 from ui.inspect.source import source_choice, source_details
 from ui.inspect.thread import thread_view
 from ui.inspect.thread_list import thread_list
@@ -21,7 +21,7 @@ from ui.threads.toolbar import home_workbench
 
 if HOME.workbench() is None:
     home_workbench()
-source = resumed_source()
+source = resumed_inspection()
 bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
 with bar:
     source_choice(source)

@@ -86,7 +86,7 @@ def _set(name: str, value: str | None) -> None:
     session.model = replace(model, name=model.name or OFFLINE, key_forgotten=is_still_missing)
     if name == "name":
         visitor.reopen("model")
-    save_model(visitor.guest().home, session.model)
+    save_model(visitor.current().home, session.model)
 
 
 def _set_window(controls: Controls, tokens: int) -> None:

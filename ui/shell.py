@@ -148,15 +148,15 @@ def _admit(stored: str) -> None:
     from agent import tokens
 
     tokens.load_vocabulary()
-    from agent.hosting import host
+    from agent.hosting.visitor import is_visitor_id, new_visitor_id
 
     session = visitor.session()
     if session.visitor is None:
-        session.returning = host.is_visitor_id(stored)
-        session.visitor = stored if session.returning else host.new_visitor_id()
-    guest = visitor.guest()
+        session.returning = is_visitor_id(stored)
+        session.visitor = stored if session.returning else new_visitor_id()
+    event = visitor.current().take_event()
     session.returning = True
-    if event := guest.take_event():
+    if event:
         events = {
             "wiped": _(
                 "Your earlier threads are no longer on this server: they expired, or its disk was"
@@ -164,10 +164,10 @@ def _admit(stored: str) -> None:
             ),
             "restored": _(
                 "Your workspace file was damaged. Every answered turn has been restored from its"
-                " spare copy."
+                " backup."
             ),
             "damaged": _(
-                "Your workspace file and its spare copy were damaged. The file has been set aside"
+                "Your workspace file and its backup were damaged. The file has been set aside"
                 " on the server, and you are starting afresh."
             ),
         }

@@ -11,7 +11,7 @@ from agent.models.providers import ModelChoice
 from agent.problems import Problem
 
 if TYPE_CHECKING:
-    from agent.hosting.host import Guest
+    from agent.hosting.visitor import Visitor
 
 T = TypeVar("T")
 Tone = Literal["info", "warning", "error", "success"]
@@ -60,19 +60,19 @@ def session() -> Session:
     return current
 
 
-def guest() -> "Guest":
+def current() -> "Visitor":
     from agent.hosting import host
     from agent.workbench.chosen_model import load_model
 
-    current = session()
-    assert current.visitor is not None
-    found = host.guest(current.visitor, returning=current.returning)
-    if not current.has_model:
-        current.model, current.has_model = load_model(found.home), True
-        if current.model.key_forgotten and not current.model.is_offline:
+    state = session()
+    assert state.visitor is not None
+    found = host.visitor(state.visitor, returning=state.returning)
+    if not state.has_model:
+        state.model, state.has_model = load_model(found.home), True
+        if state.model.key_forgotten and not state.model.is_offline:
             said = Problem(
                 "The API key for {model} is never stored. Enter it again in the model menu.",
-                model=current.model.name,
+                model=state.model.name,
             )
             tell("warning", said)
     return found

@@ -13,9 +13,10 @@ from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..run.request import Request, check_text, check_thread_id
 from ..run.turns import reply_of, run_turn
-from ..run.workspace import Workspace, open_store
+from ..run.workspace import Workspace
 from ..settings import UNLIMITED
 from ..storage.faults import storage_problem
+from ..storage.location import open_store
 from .printing import print_json, print_table
 
 

@@ -11,7 +11,7 @@ from ..history.packed import unpacked
 from ..history.reader import History
 from ..messages import compact_json
 from ..problems import Problem
-from ..storage.foreign import open_database
+from ..storage.external.database import open_database
 from ..values import Step
 from .printing import print_json, print_table
 

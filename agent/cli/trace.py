@@ -6,7 +6,7 @@ import click
 
 from ..analysis.matching import check_fact
 from ..analysis.trace import Trace, trace_thread
-from ..storage.foreign import open_database
+from ..storage.external.database import open_database
 from .printing import print_table
 from .steps import print_rows, print_warning, threads_of
 

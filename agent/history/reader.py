@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from ..values import INPUT_NODE, UPDATE_NODE, ModelCall, Step, Write
 from .decode import CLASS, DataOnlySerializer
-from .frames import Frame, is_state_field, read_frame
 from .index import MemoryIndex, SqlIndex
 from .keeper import Keeper
 from .lists import as_list
 from .packed import unpacked
 from .rows import Row, rows_of
+from .snapshots import Snapshot, is_state_field, read_snapshot
 
 Calls = Callable[[str, str], tuple[ModelCall, ...] | None]
 """The recorded calls of the step that followed a checkpoint, by thread and checkpoint."""
@@ -158,11 +158,13 @@ class History:
         first_turn: int,
         base: str | None = None,
     ) -> Iterator[Step]:
-        # By checkpoint: its frame, its turn, and the latest step at or before it.
-        known: dict[str | None, tuple[Frame, int, str | None]] = {base: (Frame(), first_turn, base)}
+        # By checkpoint: its snapshot, its turn, and the latest step at or before it.
+        known: dict[str | None, tuple[Snapshot, int, str | None]] = {
+            base: (Snapshot(), first_turn, base)
+        }
         gaps: set[str] = set()
         for checkpoint, parent_id, row in rows:
-            parent, turn, previous = known.get(parent_id) or (Frame(), first_turn, None)
+            parent, turn, previous = known.get(parent_id) or (Snapshot(), first_turn, None)
             children[parent_id] -= 1
             if children[parent_id] <= 0:
                 known.pop(parent_id, None)
@@ -171,16 +173,16 @@ class History:
                 slim = replace(parent, stored=parent.stored and parent.messages)
                 known[parent_id] = (slim, turn, previous)
                 self.keeper.count(_FORK_BYTES)
-            frame = read_frame(checkpoint, row, parent, self.keeper)
-            turn = _turn(turn, parent, frame)
-            if _skips_steps(parent, frame, is_first=not parent.id and not base):
+            snapshot = read_snapshot(checkpoint, row, parent, self.keeper)
+            turn = _turn(turn, parent, snapshot)
+            if _skips_steps(parent, snapshot, is_first=not parent.id and not base):
                 gaps.add(checkpoint)
-            is_step = frame.source != "input" or frame.unreadable
+            is_step = snapshot.source != "input" or snapshot.unreadable
             if children[checkpoint]:
-                known[checkpoint] = (frame, turn, checkpoint if is_step else previous)
+                known[checkpoint] = (snapshot, turn, checkpoint if is_step else previous)
             if not is_step:
                 continue
-            nodes, returned = self._work(thread, namespace, parent, frame)
+            nodes, returned = self._work(thread, namespace, parent, snapshot)
             step = Step(
                 thread=thread,
                 checkpoint=checkpoint,
@@ -188,39 +190,39 @@ class History:
                 turn=max(turn, 1),
                 nodes=nodes,
                 before=parent.messages,
-                after=frame.messages,
+                after=snapshot.messages,
                 fields_before=parent.fields,
-                fields_after=frame.fields,
+                fields_after=snapshot.fields,
                 returned=returned,
                 calls=self.calls(thread, parent.id) if self.calls and not namespace else None,
-                next_nodes=tuple(dict.fromkeys(frame.triggered + frame.sends)),
-                interrupts=tuple(map(self.keeper.value, _interrupts(frame))),
-                errors=tuple(value for _, name, value in frame.writes if name == "__error__"),
-                unreadable=frame.unreadable,
+                next_nodes=tuple(dict.fromkeys(snapshot.triggered + snapshot.sends)),
+                interrupts=tuple(map(self.keeper.value, _interrupts(snapshot))),
+                errors=tuple(value for _, name, value in snapshot.writes if name == "__error__"),
+                unreadable=snapshot.unreadable,
                 follows_gap=checkpoint in gaps or (parent.source == "input" and parent_id in gaps),
-                uncertain=frame.uncertain,
+                uncertain=snapshot.uncertain,
             )
             self.keeper.count(_size(step))
             self.keeper.check()
             yield step
 
     def _work(
-        self, thread: str, namespace: str, parent: Frame, frame: Frame
+        self, thread: str, namespace: str, parent: Snapshot, snapshot: Snapshot
     ) -> tuple[tuple[str, ...], tuple[Write, ...]]:
-        """Which nodes led from `parent` to `frame`, and what they returned."""
-        nodes = _nodes(parent, frame)
+        """Which nodes led from `parent` to `snapshot`, and what they returned."""
+        nodes = _nodes(parent, snapshot)
         by_task: Mapping[str, str] = {}
-        if len(nodes) != 1 and frame.source != "fork":
+        if len(nodes) != 1 and snapshot.source != "fork":
             by_task = self.index.task_nodes(self._prefix + thread, namespace, parent.id)
-            if parent.unreadable or frame.unreadable:
+            if parent.unreadable or snapshot.unreadable:
                 nodes = tuple(dict.fromkeys((*by_task.values(), *parent.sends)))
         only = nodes[0] if len(nodes) == 1 else None
         # After a fork or an edit, the parent also holds the writes of another branch's tasks.
-        is_own = frame.source not in ("fork", "update") or not (parent.triggered or parent.sends)
+        is_own = snapshot.source not in ("fork", "update") or not (parent.triggered or parent.sends)
         returned = tuple(
             Write(UPDATE_NODE if task == _NO_TASK else by_task.get(task, only), name, value)
             for task, name, value in parent.writes
-            if is_own and is_state_field(name, value, frame.seen)
+            if is_own and is_state_field(name, value, snapshot.seen)
         )
         return nodes, returned
 
@@ -242,28 +244,28 @@ def tips(steps: Sequence[Step]) -> list[Step]:
     return [step for step in reversed(steps) if step.checkpoint not in parents]
 
 
-def _nodes(parent: Frame, frame: Frame) -> tuple[str, ...]:
-    if frame.source == "update":
+def _nodes(parent: Snapshot, snapshot: Snapshot) -> tuple[str, ...]:
+    if snapshot.source == "update":
         return (UPDATE_NODE,)
-    if not parent.id or parent.unreadable or frame.unreadable or frame.source == "fork":
+    if not parent.id or parent.unreadable or snapshot.unreadable or snapshot.source == "fork":
         return ()
-    if parent.source == "input" and INPUT_NODE in frame.seen:
+    if parent.source == "input" and INPUT_NODE in snapshot.seen:
         return (INPUT_NODE,)
     # A node that `Send` started leaves its versions as they were.
     pulled = (
         node
-        for node, versions in frame.seen.items()
+        for node, versions in snapshot.seen.items()
         if versions != parent.seen.get(node) and node not in _NOT_NODES
     )
     return tuple(dict.fromkeys((*pulled, *parent.sends)))
 
 
-def _skips_steps(parent: Frame, frame: Frame, *, is_first: bool) -> bool:
+def _skips_steps(parent: Snapshot, snapshot: Snapshot, *, is_first: bool) -> bool:
     """Whether steps are missing between the two, as after pruning or with `durability="exit"`."""
     before = -2 if is_first else parent.number
-    if frame.source not in ("input", "loop") or frame.number is None or before is None:
+    if snapshot.source not in ("input", "loop") or snapshot.number is None or before is None:
         return False
-    return frame.number > before + 1
+    return snapshot.number > before + 1
 
 
 def _size(step: Step) -> int:
@@ -272,11 +274,11 @@ def _size(step: Step) -> int:
     return _STEP_BYTES + sum(map(sys.getsizeof, names)) + 64 * len(step.returned) + 8 * sent
 
 
-def _turn(turn: int, parent: Frame, frame: Frame) -> int:
-    if frame.source == "input" or parent.input_version not in (None, frame.input_version):
+def _turn(turn: int, parent: Snapshot, snapshot: Snapshot) -> int:
+    if snapshot.source == "input" or parent.input_version not in (None, snapshot.input_version):
         return turn + 1
     # A pruned thread starts in the middle of a turn.
-    return turn if frame.input_version is None else max(turn, 1)
+    return turn if snapshot.input_version is None else max(turn, 1)
 
 
 def _turn_during(steps: Sequence[_Moment], checkpoint: str) -> int:
@@ -288,8 +290,8 @@ def _turn_during(steps: Sequence[_Moment], checkpoint: str) -> int:
     return steps[at].turn if steps else 1
 
 
-def _interrupts(frame: Frame) -> Iterator[Any]:
-    for _, name, written in frame.writes:
+def _interrupts(snapshot: Snapshot) -> Iterator[Any]:
+    for _, name, written in snapshot.writes:
         for item in as_list(unpacked(written)) if name == "__interrupt__" else ():
             # LangGraph.js stores a plain object.
             is_wrapped = isinstance(item, dict) and (

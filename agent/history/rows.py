@@ -55,7 +55,7 @@ class SqliteRows:
     @cached_property
     def _order(self) -> str:
         """The order in which LangGraph applied the writes. Older files have no `task_path`."""
-        columns = self._sql("SELECT name FROM pragma_table_info('writes')", ())
+        columns = self._sql("SELECT name FROM pragma_table_info('writes')")
         return "task_path, task_id, idx" if ("task_path",) in columns else "task_id, idx"
 
 

@@ -1,12 +1,16 @@
 """One way to run a statement on a saver's database, SQLite or Postgres."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, Protocol
 
-Sql = Callable[[str, Sequence[Any]], list[tuple[Any, ...]]]
-"""Takes `?` placeholders, commits, and returns all rows."""
+Rows = list[tuple[Any, ...]]
+
+
+class Sql(Protocol):
+    def __call__(self, statement: str, values: Sequence[Any] = ()) -> Rows:
+        """Takes `?` placeholders, commits, and returns all rows."""
 
 
 def sql_of(saver: Any) -> Sql:
@@ -16,11 +20,15 @@ def sql_of(saver: Any) -> Sql:
 
 
 def sqlite_sql(connection: sqlite3.Connection, lock: AbstractContextManager[Any]) -> Sql:
-    def run(statement: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+    def run(statement: str, values: Sequence[Any] = ()) -> Rows:
         with lock, connection:
             return connection.execute(statement, values).fetchall()
 
     return run
+
+
+def sqlite_tables(sql: Sql) -> set[str]:
+    return {name for (name,) in sql("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
 
 def postgres_sql(source: Any) -> Sql:
@@ -28,7 +36,7 @@ def postgres_sql(source: Any) -> Sql:
     from psycopg import Connection
     from psycopg.rows import tuple_row
 
-    def run(statement: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+    def run(statement: str, values: Sequence[Any] = ()) -> Rows:
         borrowed = nullcontext(source) if isinstance(source, Connection) else source.connection()
         with borrowed as connection, connection.cursor(row_factory=tuple_row) as cursor:
             cursor.execute(statement.replace("?", "%s"), values)

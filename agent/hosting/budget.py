@@ -8,10 +8,20 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from .. import settings
+from ..models.providers import ModelChoice, build_model, uses_host_key
 from ..problems import Problem
 from ..replies import FinalProblem
-from ..storage.register import Register
+from ..storage.host_records import HostRecords
 from ..tokens import count_tokens
+from .backends import backend
+
+
+def model_for(visitor: str, choice: ModelChoice) -> BaseChatModel:
+    local = settings.is_local()
+    model = build_model(choice, local=local)
+    if not local and uses_host_key(choice, local=local):
+        Budget(backend().records, visitor).meter(model)
+    return model
 
 
 class Budget(BaseCallbackHandler):
@@ -19,8 +29,8 @@ class Budget(BaseCallbackHandler):
 
     raise_error = True
 
-    def __init__(self, register: Register, visitor: str) -> None:
-        self._register = register
+    def __init__(self, records: HostRecords, visitor: str) -> None:
+        self._records = records
         self._visitor = visitor
 
     def meter(self, model: BaseChatModel) -> None:
@@ -36,11 +46,11 @@ class Budget(BaseCallbackHandler):
     ) -> None:
         # Charged before it is checked, so that simultaneous calls cannot all slip under the limit.
         cost = count_tokens(messages[0])
-        mine, everybody = self._register.spend(self._visitor, cost)
+        mine, everybody = self._records.spend(self._visitor, cost)
         limits = settings.limits()
         if mine <= limits.visitor_key_tokens and everybody <= limits.daily_key_tokens:
             return
-        self._register.spend(self._visitor, -cost)
+        self._records.spend(self._visitor, -cost)
         raise FinalProblem.of(_spent(limits, by_visitor=mine > limits.visitor_key_tokens))
 
     def on_llm_end(self, response: LLMResult, **_: Any) -> None:
@@ -48,7 +58,7 @@ class Budget(BaseCallbackHandler):
         if isinstance(generation, ChatGeneration):
             usage = getattr(generation.message, "usage_metadata", None) or {}
             cost = usage.get("output_tokens") or count_tokens([generation.message])
-            self._register.spend(self._visitor, cost)
+            self._records.spend(self._visitor, cost)
 
 
 def _spent(limits: settings.Limits, *, by_visitor: bool) -> Problem:

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ..messages import to_openai
-from ..storage.sqlite import SqliteStore
+from ..storage.sqlite.store import SqliteStore
 from ..values import Message
 from .workspace import Workspace
 

@@ -4,36 +4,21 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from itertools import count
-from pathlib import Path
 
 from langchain_core.language_models import BaseChatModel
 
 from .. import settings
 from ..models.providers import ModelChoice, build_model
 from ..problems import Problem
-from ..storage.foreign import is_postgres
 from ..storage.in_process import InProcessStore
 from ..storage.ledger import Unsent
 from ..storage.memory import Memory
-from ..storage.sqlite import SqliteStore
-from ..storage.store import Store
+from ..storage.store import LASTING, Store
 from .queue import TurnQueue
 from .request import MemoryKind
 
 ModelFactory = Callable[[ModelChoice], BaseChatModel]
 STOP_SECONDS = 15
-
-
-def open_store(location: str) -> Store:
-    if is_postgres(location):
-        from ..storage.postgres import PostgresStore
-
-        return PostgresStore(location)
-    # Resolved, so that every name of one file leads to the same locks.
-    path = Path(location).expanduser().resolve()
-    if "://" in location or location == ":memory:" or path.is_dir():
-        raise Problem("A database is the path of a SQLite file, or a postgresql:// URL.")
-    return SqliteStore(path)
 
 
 class Workspace:
@@ -67,8 +52,8 @@ class Workspace:
         in_savers = (memory.ledger.threads() for memory in list(self._in_process.values()))
         return any(in_savers) or any(list(self.unstored.values()))
 
-    def memory(self, kind: MemoryKind = "sqlite") -> Memory:
-        if kind == "sqlite":
+    def memory(self, kind: MemoryKind = LASTING) -> Memory:
+        if kind == LASTING:
             return Memory(self.store, self.scope)
         if kind not in self._in_process:
             self._in_process.setdefault(
@@ -77,7 +62,7 @@ class Workspace:
         return self._in_process[kind]
 
     def memories(self) -> dict[MemoryKind, Memory]:
-        return {"sqlite": self.memory(), **self._in_process}
+        return {LASTING: self.memory(), **self._in_process}
 
     def lock(self, kind: MemoryKind, thread: str) -> AbstractContextManager[object]:
         return self.memory(kind).lock(thread)
@@ -171,7 +156,7 @@ class Workspace:
                 limit=limits.threads,
             )
         size = self.memory(kind).size()
-        limit = limits.disk_mb if kind == "sqlite" else limits.memory_mb
+        limit = limits.disk_mb if kind == LASTING else limits.memory_mb
         if size >= limit * settings.MB:
             raise Problem(
                 "Your workspace has filled its {limit} MB. Delete a thread in Inspect.", limit=limit

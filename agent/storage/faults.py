@@ -3,7 +3,7 @@
 import errno
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -57,6 +57,13 @@ def if_there_is_room() -> Iterator[None]:
     except (sqlite3.OperationalError, OSError) as error:
         if not is_full(error):
             raise
+
+
+def another_programs(tables: Iterable[str]) -> Problem:
+    return Problem(
+        "This is another program's database: it has no LangGraph checkpoints, only: {tables}.",
+        tables=", ".join(sorted(tables)[:8]),
+    )
 
 
 def storage_problem(error: BaseException) -> Problem | None:

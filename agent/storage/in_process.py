@@ -27,7 +27,7 @@ class InProcessStore(Store):
 
     def size(self, scope: str) -> int:
         query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        return self._checkpoint_bytes(None) + int(self.sql(query, ())[0][0])
+        return self._checkpoint_bytes(None) + int(self.sql(query)[0][0])
 
     def thread_size(self, thread: str) -> int:
         query = "SELECT total(length(record)) FROM threadglass_calls WHERE thread = ?"

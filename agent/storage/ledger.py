@@ -66,17 +66,17 @@ class Unsent:
 
 
 def create_tables(sql: Sql) -> None:
-    sql(f"CREATE TABLE IF NOT EXISTS {_SCHEMA[0]}", ())
+    sql(f"CREATE TABLE IF NOT EXISTS {_SCHEMA[0]}")
     if check_format(sql):
         return
     for table in _SCHEMA[1:]:
-        sql(f"CREATE TABLE IF NOT EXISTS {table}", ())
-    sql("CREATE INDEX IF NOT EXISTS threadglass_scopes ON threadglass_turns (scope, thread)", ())
+        sql(f"CREATE TABLE IF NOT EXISTS {table}")
+    sql("CREATE INDEX IF NOT EXISTS threadglass_scopes ON threadglass_turns (scope, thread)")
     sql("INSERT INTO threadglass_format VALUES (?) ON CONFLICT DO NOTHING", (FORMAT,))
 
 
 def check_format(sql: Sql) -> int:
-    version: int = sql("SELECT max(version) FROM threadglass_format", ())[0][0] or 0
+    version: int = sql("SELECT max(version) FROM threadglass_format")[0][0] or 0
     if version > FORMAT:
         raise Problem(
             "A newer Threadglass wrote this database (format {version}). Upgrade to open it.",

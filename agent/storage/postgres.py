@@ -16,8 +16,8 @@ from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from ..history.sql import postgres_sql
+from .host_records import create_host_tables
 from .ledger import create_tables
-from .register import create_register
 from .serializer import StrictSerializer
 from .store import Store
 
@@ -90,7 +90,7 @@ class PostgresStore(Store):
                 stats = self._pools.locks.get_stats()
                 if stats["pool_size"] < stats["pool_max"]:
                     raise
-                self.sql("SELECT 1", ())
+                self.sql("SELECT 1")
 
 
 def read_only_saver(url: str) -> tuple[PostgresSaver, psycopg.Connection[Any]]:
@@ -104,11 +104,11 @@ def _connect(url: str) -> _Pools:
     connection: psycopg.Connection[Any]
     with psycopg.connect(url, **_OPTIONS) as connection:
         # Polled, since `CREATE INDEX CONCURRENTLY` would wait for a waiting statement forever.
-        while not postgres_sql(connection)("SELECT pg_try_advisory_lock(0, 0)", ())[0][0]:
+        while not postgres_sql(connection)("SELECT pg_try_advisory_lock(0, 0)")[0][0]:
             time.sleep(0.1)
         create_tables(postgres_sql(connection))  # First, since it refuses a newer format.
         PostgresSaver(connection).setup()
-        create_register(postgres_sql(connection))
+        create_host_tables(postgres_sql(connection))
     return _Pools(statements=_pool(url, 8), locks=_pool(url, 24))
 
 

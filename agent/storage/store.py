@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Final, Literal
 
 from ..history.sql import Sql
 
 if TYPE_CHECKING:  # Reading a file must not wait for LangGraph's import.
     from langgraph.checkpoint.base import BaseCheckpointSaver
 
+LASTING: Final = "sqlite"
+"""How stored columns spell the kind of memory that outlives the process, on Postgres too."""
 SCOPE_END = "\x1f"
 """Ends the scope at the start of a stored thread id. No thread id can contain it."""
 THREAD_TABLES = ("threadglass_turns", "threadglass_calls", "threadglass_documents")

@@ -16,8 +16,9 @@ from agent.models.providers import ModelChoice
 from agent.policies.spec import parse_policy
 from agent.run.request import Request
 from agent.run.turns import run_turn
-from agent.run.workspace import Workspace, open_store
-from agent.storage.foreign import open_database
+from agent.run.workspace import Workspace
+from agent.storage.external.database import open_database
+from agent.storage.location import open_store
 from agent.teaching.tools import catalog
 from tests.history.graphs import Model, agent, chain, keep_three, on, reply, say
 

@@ -55,7 +55,7 @@ def test_a_damaged_file_comes_back_with_every_answered_turn(visit, tmp_path):
         file.with_name("workspace.db-wal").unlink()
         server.start()
         page.reload()
-        expect(page.get_by_text("restored from its spare copy")).to_be_visible()
+        expect(page.get_by_text("restored from its backup")).to_be_visible()
         assert "periwinkle" in say(page, "anna-1", "What is my code word?")
 
 

@@ -4,7 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from agent.cli.main import main
-from agent.run.workspace import Workspace, open_store
+from agent.run.workspace import Workspace
+from agent.storage.location import open_store
 from tests.run.chat import ANSWER, ASK_NAME, KEY, NAME, said
 from tests.storage.backends import *  # noqa: F403
 

@@ -12,7 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from agent.storage.foreign import open_database
+from agent.storage.external.database import open_database
 
 
 class Model(BaseChatModel):

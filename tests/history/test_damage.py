@@ -14,7 +14,7 @@ from agent.analysis.timeline import timeline
 from agent.analysis.trace import follow, trace_thread
 from agent.history.decode import CLASS, DataOnlySerializer, Unreadable
 from agent.history.reader import branch
-from agent.storage.foreign import open_database
+from agent.storage.external.database import open_database
 from tests.history.graphs import (
     alter,
     chain,

@@ -16,7 +16,7 @@ from agent.history.packed import Packed, unpacked
 from agent.history.weight import json_weight, msgpack_weight
 from agent.messages import to_message
 from agent.settings import MB
-from agent.storage.foreign import open_database
+from agent.storage.external.database import open_database
 from tests.history.graphs import chain, on, reply, say
 from tests.history.test_state import delta, state_with
 

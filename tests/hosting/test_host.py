@@ -4,12 +4,12 @@ from types import SimpleNamespace
 import pytest
 
 from agent import settings
-from agent.hosting import host
+from agent.hosting import expiry, host, open_visitors
 from agent.models.providers import ModelChoice
 from agent.problems import Problem
 from agent.run.sending import send
 from agent.run.turns import run_turn
-from agent.storage import register
+from agent.storage import host_records
 from agent.tokens import count_tokens
 from agent.workbench.workbench import Column, Workbench
 from tests.history.graphs import write_file
@@ -22,7 +22,7 @@ from tests.run.chat import (
     after_server_restart,
     files_holding,
     holding,
-    new_guest,
+    new_visitor,
     reply,
     request_for,
     rows_holding,
@@ -48,7 +48,7 @@ def clock(monkeypatch):
     """Set `now` to move the host's time. It starts at midnight UTC."""
     fake = SimpleNamespace(now=20_000 * 24 * HOUR, sleep=time.sleep)
     fake.time = lambda: fake.now
-    for module in (host, register):
+    for module in (host, open_visitors, host_records):
         monkeypatch.setattr(module, "time", fake)
     return fake
 
@@ -68,7 +68,7 @@ def refusal(workspace, text, **options):
 
 @pytest.mark.parametrize("memory", ["memory", "sqlite"])
 def test_two_visitors_on_one_thread_id_never_meet(any_host, memory):
-    anna, boris = new_guest(), new_guest()
+    anna, boris = new_visitor(), new_visitor()
     say(anna.home, NAME, memory=memory)
     say(anna.lessons, "A lesson.", memory=memory)
     say(boris.home, ASK_NAME, memory=memory)
@@ -80,10 +80,10 @@ def test_two_visitors_on_one_thread_id_never_meet(any_host, memory):
 
 
 def test_a_workspace_outlives_a_reload_and_a_server_restart(any_host):
-    guest = new_guest()
-    say(guest.home, NAME)
-    assert host.guest(guest.id, returning=True) is guest
-    again = after_server_restart(guest)
+    visitor = new_visitor()
+    say(visitor.home, NAME)
+    assert host.visitor(visitor.id, returning=True) is visitor
+    again = after_server_restart(visitor)
     say(again.home, ASK_NAME)
     assert (again.event, reply(again.home)) == (None, ANSWER)
 
@@ -91,13 +91,13 @@ def test_a_workspace_outlives_a_reload_and_a_server_restart(any_host):
 @pytest.mark.parametrize("visitor", ["", "../" + "a" * 29, "A" * 32, "a" * 32 + "\n", None])
 def test_a_visitor_id_is_never_a_path(sqlite_host, visitor):
     with pytest.raises(ValueError, match="not a visitor id"):
-        host.guest(visitor)
+        host.visitor(visitor)
     assert not settings.data_dir().exists()
 
 
 def test_the_limit_on_a_message(sqlite_host, limit):
     limit("message_chars", 10)
-    home = new_guest().home
+    home = new_visitor().home
     with pytest.raises(Problem, match="The message has 11 characters, and the limit is 10"):
         submit(home, "x" * 11)
     assert submit(home, "x" * 10).turn.status == "answered"
@@ -106,12 +106,12 @@ def test_the_limit_on_a_message(sqlite_host, limit):
 @pytest.mark.parametrize("name", ["turns", "threads"])
 def test_turns_and_threads_are_limited_over_all_memories_of_one_visitor(any_host, limit, name):
     limit(name, 2)
-    home = new_guest().home
+    home = new_visitor().home
     say(home, NAME)
     say(home, NAME, thread="b", memory="memory")
     assert f"limit of 2 {name}" in refusal(home, NAME, thread="c")
     assert (not submit(home, NAME).unsent) == (name == "threads")
-    assert say(new_guest().home, NAME).status == "answered"
+    assert say(new_visitor().home, NAME).status == "answered"
     home.erase("sqlite", THREAD)
     assert say(home, NAME, thread="c").status == "answered"
 
@@ -119,7 +119,7 @@ def test_turns_and_threads_are_limited_over_all_memories_of_one_visitor(any_host
 @pytest.mark.parametrize(("name", "memory"), [("disk_mb", "sqlite"), ("memory_mb", "memory")])
 def test_the_limits_on_size(any_host, limit, name, memory):
     limit(name, 1)
-    home = new_guest().home
+    home = new_visitor().home
     for turn in range(20):
         # Varied, since Postgres compresses what it stores.
         text = " ".join(str(hash((turn, n))) for n in range(1_500))
@@ -127,7 +127,7 @@ def test_the_limits_on_size(any_host, limit, name, memory):
             break
     assert turn > 1
     assert "has filled its 1 MB" in held[0][1]
-    assert say(new_guest().home, NAME, memory=memory).status == "answered"
+    assert say(new_visitor().home, NAME, memory=memory).status == "answered"
     home.erase(memory, THREAD)
     assert say(home, NAME, memory=memory).status == "answered"
 
@@ -136,14 +136,14 @@ def test_the_limit_on_the_offline_models_window(sqlite_host, limit):
     limit("context_tokens", 30)
     workbench = Workbench(columns=[Column(name="Anna", thread=THREAD)], context_window=1_000)
     turn = run_turn(
-        new_guest().home, workbench.request(workbench.columns[0], "word " * 50, ModelChoice())
+        new_visitor().home, workbench.request(workbench.columns[0], "word " * 50, ModelChoice())
     )
     assert "is 30 tokens" in str(Problem.from_data(turn.problem))
 
 
 def test_the_limit_on_running_turns(sqlite_host, limit, provider, host_key):
     limit("running_turns", 1)
-    first, second = new_guest().home, new_guest().home
+    first, second = new_visitor().home, new_visitor().home
     with holding(provider) as asked:
         send(first, request_for(NAME, model=SHARED))
         assert asked.wait(PATIENCE)
@@ -156,30 +156,30 @@ def test_the_limit_on_running_turns(sqlite_host, limit, provider, host_key):
 
 def test_a_full_server_admits_old_visitors_and_makes_room_from_expired_ones(any_host, limit, clock):
     limit("workspaces", 2)
-    first, _ = new_guest(), new_guest()
+    first, _ = new_visitor(), new_visitor()
     with pytest.raises(Problem, match="limit of 2 workspaces"):
-        new_guest()
+        new_visitor()
     assert after_server_restart(first).event is None
     clock.now += 73 * HOUR
-    assert say(new_guest().home, NAME).status == "answered"
+    assert say(new_visitor().home, NAME).status == "answered"
 
 
 def test_an_idle_workspace_expires_and_a_used_one_stays(any_host, clock, tmp_path):
-    idle, active = new_guest(), new_guest()
+    idle, active = new_visitor(), new_visitor()
     for workspace in (idle.home, idle.lessons):
         say(workspace, "I live in Zanzibar.")
         workspace.memory().ledger.save_document("bench", "Zanzibar")
     say(active.home, NAME)
     clock.now += 71 * HOUR
-    host.guest(active.id)
-    host.sweep()
+    host.visitor(active.id)
+    expiry.sweep()
     assert rows_holding("Zanzibar", idle.home.store)
 
     clock.now += 2 * HOUR
-    host.sweep()
+    expiry.sweep()
     assert rows_holding("Zanzibar", active.home.store) == files_holding("Zanzibar", tmp_path) == []
-    assert host.guest(idle.id, returning=True).event == "wiped"
-    assert said(host.guest(active.id).home) == [NAME]
+    assert host.visitor(idle.id, returning=True).event == "wiped"
+    assert said(host.visitor(active.id).home) == [NAME]
 
 
 def test_local_mode_has_no_limit_and_its_workspaces_never_expire(
@@ -188,61 +188,61 @@ def test_local_mode_has_no_limit_and_its_workspaces_never_expire(
     for name in ("turns", "threads", "disk_mb", "workspaces", "message_chars", "running_turns"):
         limit(name, 0)
     monkeypatch.setenv("THREADGLASS_LOCAL", "1")
-    guest = new_guest()
-    submit(guest.home, NAME)
+    visitor = new_visitor()
+    submit(visitor.home, NAME)
     for local in "10":
         monkeypatch.setenv("THREADGLASS_LOCAL", local)
         clock.now += 1_000 * HOUR
-        host.sweep()
-    assert said(after_server_restart(guest).home) == [NAME]
+        expiry.sweep()
+    assert said(after_server_restart(visitor).home) == [NAME]
 
 
 def test_idle_workspaces_are_closed_but_not_busy_ones(
     sqlite_host, clock, monkeypatch, provider, host_key
 ):
-    monkeypatch.setattr(host, "KEEP_OPEN", 1)
-    busy, idle = new_guest(), new_guest()
+    monkeypatch.setattr(open_visitors, "KEEP_OPEN", 1)
+    busy, idle = new_visitor(), new_visitor()
     say(idle.home, NAME)
     with holding(provider):
         send(busy.home, request_for(NAME, model=SHARED))
         for _ in range(5):
             clock.now += 1
-            new_guest()
-        assert len(host._guests) == 3
-        assert host.guest(busy.id) is busy
+            new_visitor()
+        assert len(open_visitors.by_key) == 3
+        assert host.visitor(busy.id) is busy
     assert busy.home.queue.wait(PATIENCE)
-    again = host.guest(idle.id, returning=True)
+    again = host.visitor(idle.id, returning=True)
     assert again is not idle
     assert (again.event, said(again.home)) == (None, [NAME])
 
 
 def test_a_visitors_budget_on_the_hosts_key(any_host, limit, clock, provider, host_key):
-    guest = new_guest()
-    say(guest.home, NAME, model=SHARED)
-    call = view(guest.home).steps[-1].calls[0]
+    visitor = new_visitor()
+    say(visitor.home, NAME, model=SHARED)
+    call = view(visitor.home).steps[-1].calls[0]
     spent = count_tokens(call.sent) + call.reply.reported_output
     limit("visitor_key_tokens", 2 * spent)
-    guest = after_server_restart(guest)
+    visitor = after_server_restart(visitor)
 
-    shown = submit(guest.home, ASK_NAME, model=SHARED)
+    shown = submit(visitor.home, ASK_NAME, model=SHARED)
     assert f"You have used your {2 * spent} tokens" in str(shown.problem)
     assert len(provider.requests) == 1
-    assert say(new_guest().home, NAME, model=SHARED).status == "answered"
+    assert say(new_visitor().home, NAME, model=SHARED).status == "answered"
     own = ModelChoice(SHARED.name, "own-0123456789")
-    assert say(guest.home, NAME, thread="own", model=own).status == "answered"
+    assert say(visitor.home, NAME, thread="own", model=own).status == "answered"
 
     clock.now += 24 * HOUR
-    say(guest.home, None, model=SHARED)
-    assert reply(guest.home) == ANSWER
+    say(visitor.home, None, model=SHARED)
+    assert reply(visitor.home) == ANSWER
 
 
 def test_the_days_budget_is_shared_and_meters_summaries(any_host, limit, clock, provider, host_key):
     options = {"model": SHARED, "policy": "summarize:messages=3,keep=1"}
-    first = say(new_guest().home, NAME, ASK_NAME, **options)
+    first = say(new_visitor().home, NAME, ASK_NAME, **options)
     # Without the summary, there would be plenty left.
     limit("daily_key_tokens", first.tokens_so_far)
 
-    other = new_guest().home
+    other = new_visitor().home
     shown = submit(other, NAME, **options)
     assert f"The host's key has used its {first.tokens_so_far} tokens" in str(shown.problem)
     assert len(provider.requests) == 3
@@ -251,7 +251,7 @@ def test_the_days_budget_is_shared_and_meters_summaries(any_host, limit, clock, 
 
 
 def test_a_visitor_cannot_send_the_hosts_key_to_another_address(sqlite_host, provider, host_key):
-    assert "base URL" in refusal(new_guest().home, NAME, model=served_by(provider, key=""))
+    assert "base URL" in refusal(new_visitor().home, NAME, model=served_by(provider, key=""))
     assert provider.requests == []
 
 
@@ -263,14 +263,14 @@ def test_serve_keeps_the_workspace_in_a_new_database_but_not_in_a_strangers(
     for local, name in (("0", "public.db"), ("1", "theirs.db"), ("1", "new.db")):
         monkeypatch.setenv("THREADGLASS_LOCAL", local)
         monkeypatch.setenv("THREADGLASS_DB", str(tmp_path / name))
-        say(new_guest().home, NAME)
+        say(new_visitor().home, NAME)
     assert not (tmp_path / "public.db").exists()
     assert theirs.read_bytes() == content
-    assert new_guest().home.store.path == tmp_path / "new.db"
-    assert said(new_guest().home) == [NAME]
+    assert new_visitor().home.store.path == tmp_path / "new.db"
+    assert said(new_visitor().home) == [NAME]
 
 
 def test_a_database_url_of_another_kind_is_refused(sqlite_host, monkeypatch):
     monkeypatch.setenv("THREADGLASS_DATABASE_URL", "mysql://127.0.0.1/chat")
     with pytest.raises(Problem, match="must start with postgresql://"):
-        new_guest()
+        new_visitor()

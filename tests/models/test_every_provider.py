@@ -11,7 +11,7 @@ from agent.policies.spec import parse_policy
 from agent.problems import Problem
 from agent.teaching.tools import DEMO_TOOLS
 from tests.models.provider_apis import APIS, WRITTEN
-from tests.run.chat import ASK_NAME, ASK_ORDER, NAME, new_guest, reply, roles, say, stored
+from tests.run.chat import ASK_NAME, ASK_ORDER, NAME, new_visitor, reply, roles, say, stored
 
 every_api = pytest.mark.parametrize("api", APIS)
 SUMMARIZE = "summarize:messages=3,keep=1"
@@ -46,7 +46,7 @@ ENDINGS = {
 
 @pytest.fixture
 def home(providers):
-    return new_guest().home
+    return new_visitor().home
 
 
 def failure(turn):

@@ -19,7 +19,7 @@ from agent.policies.spec import parse_policy
 from agent.policies.thinking import bound
 from agent.teaching.tools import DEMO_TOOLS
 from tests.models.provider_apis import APIS
-from tests.run.chat import ASK_NAME, ASK_ORDER, NAME, new_guest, say
+from tests.run.chat import ASK_NAME, ASK_ORDER, NAME, new_visitor, say
 
 LINES = [NAME, ASK_ORDER, ASK_ORDER, ASK_NAME, ASK_ORDER]
 POLICIES = [
@@ -47,7 +47,7 @@ def thinking_sent(providers):
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize("policy", POLICIES)
 def test_every_provider_accepts_what_each_policy_sends(providers, api, policy):
-    home, choice = new_guest().home, providers.choice(api)
+    home, choice = new_visitor().home, providers.choice(api)
     for line in LINES:
         assert say(home, line, model=choice, policy=policy).problem is None
 
@@ -76,14 +76,14 @@ def test_the_server_rejects_what_langchains_own_editor_sends(providers):
 
 
 def test_a_policy_may_change_midway(providers):
-    home, choice = new_guest().home, providers.choice("anthropic")
+    home, choice = new_visitor().home, providers.choice("anthropic")
     cleared = "clear-tools:keep=1"
     for policy in ["none", cleared, cleared, "none", cleared, "none", "trim", "none", "pin"]:
         assert say(home, ASK_ORDER, model=choice, policy=policy).problem is None
 
 
 def test_thinking_that_still_holds_is_sent_back(providers):
-    home, choice = new_guest().home, providers.choice("anthropic")
+    home, choice = new_visitor().home, providers.choice("anthropic")
     say(home, NAME, ASK_ORDER, ASK_ORDER, ASK_NAME, model=choice, policy="clear-tools:keep=1")
     # The fifth call clears the first result, which the third and fourth replies followed.
     assert thinking_sent(providers) == [0, 1, 2, 3, 2, 3]

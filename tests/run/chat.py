@@ -3,7 +3,8 @@
 import threading
 from contextlib import contextmanager
 
-from agent.hosting import host
+from agent.hosting import host, open_visitors
+from agent.hosting.visitor import new_visitor_id
 from agent.models.providers import ModelChoice
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
@@ -89,13 +90,13 @@ def holding(provider):
         provider.answer = answer
 
 
-def new_guest():
-    return host.guest(host.new_visitor_id())
+def new_visitor():
+    return host.visitor(new_visitor_id())
 
 
-def after_server_restart(guest):
-    host._guests.clear()
-    return host.guest(guest.id, returning=True)
+def after_server_restart(visitor):
+    open_visitors.by_key.clear()
+    return host.visitor(visitor.id, returning=True)
 
 
 def files_holding(text, folder):

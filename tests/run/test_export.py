@@ -5,7 +5,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.models.offline.model import OfflineChatModel
 from agent.run.export import thread_json, workspace_file
-from agent.run.workspace import Workspace, open_store
+from agent.run.workspace import Workspace
+from agent.storage.location import open_store
 from agent.values import Message
 from tests.models.fake_provider import order_fault
 from tests.run.chat import (
@@ -14,7 +15,7 @@ from tests.run.chat import (
     ASK_ORDER,
     NAME,
     THREAD,
-    new_guest,
+    new_visitor,
     said,
     say,
     stored,
@@ -23,18 +24,18 @@ from tests.run.chat import (
 
 
 def test_a_workspace_opens_in_the_stock_saver_and_holds_nobody_else(any_host, tmp_path):
-    guest, other = new_guest(), new_guest()
-    say(guest.home, NAME, ASK_ORDER, policy="summarize:messages=5,keep=3")
-    say(guest.home, "I am in memory.", memory="memory")
+    visitor, other = new_visitor(), new_visitor()
+    say(visitor.home, NAME, ASK_ORDER, policy="summarize:messages=5,keep=3")
+    say(visitor.home, "I am in memory.", memory="memory")
     say(other.home, "My name is Boris.")
-    content = workspace_file(guest.home)
+    content = workspace_file(visitor.home)
     assert b"Boris" not in content
-    assert guest.id.encode() not in content
+    assert visitor.id.encode() not in content
 
     path = tmp_path / "export.db"
     path.write_bytes(content)
     opened = Workspace(open_store(str(path)))
-    assert view(opened).steps == view(guest.home).steps
+    assert view(opened).steps == view(visitor.home).steps
     assert said(opened, "anna-2") == ["I am in memory."]
 
     with SqliteSaver.from_conn_string(str(path)) as saver:

@@ -5,7 +5,8 @@ from agent.analysis.validity import violations
 from agent.models.providers import ModelChoice
 from agent.run import turns
 from agent.run.export import thread_json, workspace_file
-from agent.run.workspace import Workspace, open_store
+from agent.run.workspace import Workspace
+from agent.storage.location import open_store
 from tests.run.chat import (
     ANSWER,
     ASK_NAME,

@@ -6,7 +6,8 @@ from agent.models.providers import ModelChoice
 from agent.problems import Problem
 from agent.run import sending
 from agent.run.sending import discard, send
-from agent.run.workspace import Workspace, open_store
+from agent.run.workspace import Workspace
+from agent.storage.location import open_store
 from agent.workbench.chosen_model import load_model, save_model
 from tests.run.chat import (
     ANSWER,

@@ -2,8 +2,9 @@
 
 import pytest
 
-from agent.hosting import host
-from agent.run.workspace import Workspace, open_store
+from agent.hosting import open_visitors
+from agent.run.workspace import Workspace
+from agent.storage.location import open_store
 from tests.models.fake_provider import FakeProvider
 
 
@@ -46,7 +47,7 @@ def sqlite_workspace(sqlite_location):
 @pytest.fixture
 def sqlite_host(monkeypatch):
     """A public server with no visitors yet."""
-    monkeypatch.setattr(host, "_guests", {})
+    monkeypatch.setattr(open_visitors, "by_key", {})
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

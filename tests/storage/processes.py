@@ -8,9 +8,10 @@ import threading
 from pathlib import Path
 
 from agent import tokens
-from agent.run.workspace import Workspace, open_store
+from agent.run.workspace import Workspace
 from agent.storage.ledger import Ledger
-from agent.storage.sqlite import SqliteStore
+from agent.storage.location import open_store
+from agent.storage.sqlite.backup import BackedUpStore
 from agent.teaching.tools import order_status
 from tests.run.chat import NAME, PATIENCE, say
 
@@ -38,9 +39,9 @@ def was_killed(process):
 
 
 def open_as_host(location):
-    """As a visitor's workspace is opened: a file has its spare copy."""
+    """As a visitor's workspace is opened: a file has its backup."""
     is_url = "://" in location
-    return Workspace(open_store(location) if is_url else SqliteStore(Path(location), spare=True))
+    return Workspace(open_store(location) if is_url else BackedUpStore(Path(location)))
 
 
 def talk(location, barrier, texts):

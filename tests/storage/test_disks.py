@@ -12,12 +12,13 @@ import pytest
 
 from agent import settings
 from agent.hosting import host
+from agent.hosting.visitor import new_visitor_id
 from agent.run.export import workspace_file
-from agent.run.workspace import Workspace, open_store
+from agent.run.workspace import Workspace
 from agent.storage.faults import Damage, Repaired, storage_problem
+from agent.storage.host_records import HostRecords
 from agent.storage.ledger import Unsent
-from agent.storage.register import Register
-from agent.storage.spare import spare_of
+from agent.storage.location import open_store
 from tests.run.chat import (
     ANSWER,
     ASK_NAME,
@@ -25,7 +26,7 @@ from tests.run.chat import (
     THREAD,
     after_server_restart,
     files_holding,
-    new_guest,
+    new_visitor,
     reply,
     said,
     say,
@@ -63,30 +64,30 @@ def fill(disk):
 @pytest.mark.parametrize("restarted", [False, True])
 @pytest.mark.parametrize("kept_pastes", [0, 4])
 def test_deleting_frees_room_on_a_full_disk(disk, restarted, kept_pastes):
-    guest = new_guest()
-    say(guest.home, NAME, *["Hello. " * 4_000] * kept_pastes, thread="kept")
-    say(guest.home, *[PASTE] * 5)
+    visitor = new_visitor()
+    say(visitor.home, NAME, *["Hello. " * 4_000] * kept_pastes, thread="kept")
+    say(visitor.home, *[PASTE] * 5)
     if restarted:
-        guest.home.store.close()
+        visitor.home.store.close()
     fill(disk)
     if restarted:
-        guest = after_server_restart(guest)
-        assert said(guest.home) == [PASTE] * 5
+        visitor = after_server_restart(visitor)
+        assert said(visitor.home) == [PASTE] * 5
         fill(disk)
-    guest.home.erase("sqlite", THREAD)
+    visitor.home.erase("sqlite", THREAD)
 
     assert shutil.disk_usage(disk).free > 500_000
     assert files_holding("Zanzibar", disk) == []
-    guest = after_server_restart(guest)
-    say(guest.home, ASK_NAME, thread="kept")
-    assert (guest.event, said(guest.home), reply(guest.home, "kept")) == (None, [], ANSWER)
+    visitor = after_server_restart(visitor)
+    say(visitor.home, ASK_NAME, thread="kept")
+    assert (visitor.event, said(visitor.home), reply(visitor.home, "kept")) == (None, [], ANSWER)
 
     (disk / "filler").unlink()
-    say(guest.home, "Hello.")
-    assert spare_of(guest.home.store.path).exists()
+    say(visitor.home, "Hello.")
+    assert visitor.home.store.backup.exists()
 
 
-def test_deleting_frees_room_in_a_file_with_no_spare(disk):
+def test_deleting_frees_room_in_a_file_with_no_backup(disk):
     workspace = Workspace(open_store(str(disk / "own.db")))
     say(workspace, *[PASTE] * 6)
     workspace.store.sql("PRAGMA wal_checkpoint(TRUNCATE)", ())
@@ -101,12 +102,12 @@ def test_deleting_frees_room_in_a_file_with_no_spare(disk):
 @pytest.mark.parametrize("returning", [False, True])
 def test_a_read_only_folder_is_named_without_its_path(disk, monkeypatch, local, returning):
     monkeypatch.setenv("THREADGLASS_LOCAL", local)
-    visitor = host.new_visitor_id()
+    name = new_visitor_id()
     if returning:
-        host.guest(visitor).home.store.close()
+        host.visitor(name).home.store.close()
     subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
     with pytest.raises(OSError) as raised:
-        host.guest(visitor)
+        host.visitor(name)
     cause = str(storage_problem(raised.value))
     assert "read-only" in cause
     assert "/" not in cause
@@ -142,9 +143,9 @@ def open_files_stay(monkeypatch):
 @pytest.mark.usefixtures("open_files_stay")
 @pytest.mark.parametrize("while_open", [False, True])
 def test_no_open_file_is_replaced_by_a_restore(while_open):
-    guest = new_guest()
-    say(guest.home, NAME)
-    store = guest.home.store
+    visitor = new_visitor()
+    say(visitor.home, NAME)
+    store = visitor.home.store
     if while_open:
         held = store.saver
         store.reopen()
@@ -153,31 +154,31 @@ def test_no_open_file_is_replaced_by_a_restore(while_open):
     else:
         store.close()
         store.path.write_bytes(b"not a database " * 500)
-        guest = after_server_restart(guest)
-    assert (guest.event, said(guest.home)) == ("restored", [NAME])
+        visitor = after_server_restart(visitor)
+    assert (visitor.event, said(visitor.home)) == ("restored", [NAME])
 
 
 @pytest.mark.usefixtures("open_files_stay")
 def test_an_export_deletes_no_open_file_and_needs_no_log():
-    home = new_guest().home
+    home = new_visitor().home
     say(home, NAME)
     content = workspace_file(home)
     assert NAME.encode() in content
     assert content[18:20] == b"\1\1"  # In WAL mode these two are 2.
 
 
-def test_a_deleted_document_does_not_come_back_with_the_spare():
-    guest = new_guest()
-    ledger = guest.home.memory().ledger
+def test_a_deleted_document_does_not_come_back_with_the_backup():
+    visitor = new_visitor()
+    ledger = visitor.home.memory().ledger
     for name in ("kept", "removed"):
         ledger.save_unsent(THREAD, Unsent(name, "Hello.", "Anna", False, None))
     ledger.remove_unsent(THREAD, "removed")
-    meet_damage(guest.home.store)
-    assert list(guest.home.memory().ledger.unsent(THREAD)) == ["kept"]
+    meet_damage(visitor.home.store)
+    assert list(visitor.home.memory().ledger.unsent(THREAD)) == ["kept"]
 
 
 def test_a_threads_size_is_about_what_its_copy_adds(any_host):
-    home = new_guest().home
+    home = new_visitor().home
     say(home, *[PASTE] * 3, *["Hello."] * 5)
     before = home.store.size(home.scope)
     home.copy("sqlite", THREAD, ())
@@ -187,6 +188,6 @@ def test_a_threads_size_is_about_what_its_copy_adds(any_host):
 
 
 def test_spending_adds_up_for_each_visitor_and_for_all(tmp_path):
-    register = Register.in_folder(tmp_path)
-    spent = [register.spend(*spending) for spending in [("a", 5), ("b", 7), ("a", -2)]]
+    records = HostRecords.in_folder(tmp_path)
+    spent = [records.spend(*spending) for spending in [("a", 5), ("b", 7), ("a", -2)]]
     assert spent == [(5, 5), (7, 12), (3, 10)]

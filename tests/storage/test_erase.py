@@ -4,14 +4,14 @@ from contextlib import closing
 import pytest
 
 from agent.problems import Problem
-from agent.storage import sqlite
+from agent.storage.sqlite import store as sqlite
 from tests.run.chat import (
     ANSWER,
     ASK_NAME,
     NAME,
     THREAD,
     files_holding,
-    new_guest,
+    new_visitor,
     reply,
     rows_holding,
     said,
@@ -45,7 +45,7 @@ def test_no_row_is_left_and_other_threads_stay(workspace):
 
 
 def test_no_byte_is_left_in_any_file(sqlite_host, tmp_path):
-    home = new_guest().home
+    home = new_visitor().home
     confide(home)
     say(home, NAME, thread="boris-1")
     assert {"workspace.db-wal", "workspace.spare-wal"} <= set(files_holding(SECRET, tmp_path))
@@ -65,7 +65,7 @@ def test_an_in_process_thread_never_reaches_a_file(sqlite_workspace, tmp_path, m
 
 def test_a_reader_that_keeps_the_text_in_the_log_is_named(sqlite_host, monkeypatch):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
-    home = new_guest().home
+    home = new_visitor().home
     confide(home)
     with closing(sqlite3.connect(home.store.path)) as reader:
         reader.execute("BEGIN")

@@ -9,11 +9,11 @@ from psycopg_pool.base import AttemptWithBackoff
 from agent import settings
 from agent.hosting import host
 from agent.run.sending import send
-from agent.run.workspace import Workspace, open_store
+from agent.run.workspace import Workspace
 from agent.storage import postgres as postgres_store
-from agent.storage import sqlite
 from agent.storage.faults import Damage, Repaired
-from agent.storage.spare import spare_of
+from agent.storage.location import open_store
+from agent.storage.sqlite import store as sqlite
 from tests.run.chat import (
     ANSWER,
     ASK_NAME,
@@ -22,7 +22,7 @@ from tests.run.chat import (
     PATIENCE,
     after_server_restart,
     holding,
-    new_guest,
+    new_visitor,
     reply,
     request_for,
     roles,
@@ -58,11 +58,11 @@ def close(workspace):
     return workspace.store.path
 
 
-@pytest.mark.parametrize("schema", ["main", "spare"])
+@pytest.mark.parametrize("schema", ["main", "backup"])
 def test_a_disk_that_fills_at_any_point_of_a_turn(schema):
     text = "word " * 1_000
     for room in range(0, 100, 2):
-        home = new_guest().home
+        home = new_visitor().home
         say(home, NAME)
         pages = home.store.sql(f"PRAGMA {schema}.page_count", ())[0][0]
         home.store.sql(f"PRAGMA {schema}.max_page_count = {pages + room}", ())
@@ -81,17 +81,17 @@ def test_a_disk_that_fills_at_any_point_of_a_turn(schema):
 
 def test_a_locked_file_can_be_read_and_holds_the_message_back(monkeypatch):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
-    guest = new_guest()
-    say(guest.home, *LINES[:2])
-    with closing(sqlite3.connect(guest.home.store.path)) as other:
+    visitor = new_visitor()
+    say(visitor.home, *LINES[:2])
+    with closing(sqlite3.connect(visitor.home.store.path)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        guest = after_server_restart(guest)
-        shown = submit(guest.home, LINES[2])
-        assert "1042 is packed" in reply(guest.home)
+        visitor = after_server_restart(visitor)
+        shown = submit(visitor.home, LINES[2])
+        assert "1042 is packed" in reply(visitor.home)
     assert "has locked the database" in unsent(shown)[0][1]
-    assert guest.event is None
-    retry(guest.home, shown)
-    assert_whole(guest.home)
+    assert visitor.event is None
+    retry(visitor.home, shown)
+    assert_whole(visitor.home)
 
 
 DAMAGE = {
@@ -102,36 +102,36 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_file_comes_back_from_its_spare(damage):
-    guest = new_guest()
-    say(guest.home, *LINES)
-    DAMAGE[damage](close(guest.home))
-    guest = after_server_restart(guest)
-    assert guest.event == "restored"
-    assert_whole(guest.home)
+def test_a_damaged_file_comes_back_from_its_backup(damage):
+    visitor = new_visitor()
+    say(visitor.home, *LINES)
+    DAMAGE[damage](close(visitor.home))
+    visitor = after_server_restart(visitor)
+    assert visitor.event == "restored"
+    assert_whole(visitor.home)
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_spare_is_made_again(damage):
-    guest = new_guest()
-    say(guest.home, *LINES)
-    DAMAGE[damage](spare_of(close(guest.home)))
-    guest = after_server_restart(guest)
-    assert guest.event is None
-    DAMAGE[damage](close(guest.home))
-    assert_whole(after_server_restart(guest).home)
+def test_a_damaged_backup_is_made_again(damage):
+    visitor = new_visitor()
+    say(visitor.home, *LINES)
+    DAMAGE[damage](close(visitor.home).with_suffix(".spare"))
+    visitor = after_server_restart(visitor)
+    assert visitor.event is None
+    DAMAGE[damage](close(visitor.home))
+    assert_whole(after_server_restart(visitor).home)
 
 
 def test_with_both_files_damaged_the_visitor_is_told_and_the_file_is_kept():
-    guest = new_guest()
-    say(guest.home, NAME)
-    path = close(guest.home)
-    for file in (path, spare_of(path)):
+    visitor = new_visitor()
+    say(visitor.home, NAME)
+    path = close(visitor.home)
+    for file in (path, visitor.home.store.backup):
         DAMAGE["overwritten"](file)
-    guest = after_server_restart(guest)
-    assert (guest.event, view(guest.home).turn) == ("damaged", None)
+    visitor = after_server_restart(visitor)
+    assert (visitor.event, view(visitor.home).turn) == ("damaged", None)
     assert path.with_suffix(".damaged").read_bytes().startswith(b"not a database")
-    assert say(guest.home, NAME).status == "answered"
+    assert say(visitor.home, NAME).status == "answered"
 
 
 def test_a_log_that_was_damaged_after_a_kill_loses_no_turn(sqlite_location):
@@ -152,42 +152,42 @@ def test_a_log_that_was_damaged_after_a_kill_loses_no_turn(sqlite_location):
 )
 @pytest.mark.parametrize("met_by", ["reading", "a turn"])
 def test_damage_met_while_the_file_is_open_is_repaired(garbling, met_by):
-    guest = new_guest()
-    say(guest.home, *LINES[:2])
-    guest.home.store.sql(garbling, ())
+    visitor = new_visitor()
+    say(visitor.home, *LINES[:2])
+    visitor.home.store.sql(garbling, ())
     if met_by == "reading":
         with pytest.raises(Repaired):
-            view(guest.home)
-    shown = submit(guest.home, LINES[2])
+            view(visitor.home)
+    shown = submit(visitor.home, LINES[2])
     if met_by == "a turn":
-        retry(guest.home, shown)
-    assert (guest.take_event(), guest.event) == ("restored", None)
-    assert_whole(guest.home)
+        retry(visitor.home, shown)
+    assert (visitor.take_event(), visitor.event) == ("restored", None)
+    assert_whole(visitor.home)
 
     # Damage so soon after is not mended by another restore.
-    guest.home.store.sql(garbling, ())
+    visitor.home.store.sql(garbling, ())
     with pytest.raises(Damage) as raised:
-        view(guest.home)
+        view(visitor.home)
     assert not isinstance(raised.value, Repaired)
 
 
 @pytest.mark.parametrize("restarted", [False, True])
 def test_after_a_wipe_the_visitor_is_told_and_starts_afresh(restarted):
-    guest = new_guest()
-    say(guest.home, NAME)
+    visitor = new_visitor()
+    say(visitor.home, NAME)
     shutil.rmtree(settings.data_dir())
-    guest = after_server_restart(guest) if restarted else host.guest(guest.id)
-    assert (guest.event, view(guest.home).turn) == ("wiped", None)
-    say(guest.home, *LINES)
-    assert_whole(after_server_restart(guest).home)
+    visitor = after_server_restart(visitor) if restarted else host.visitor(visitor.id)
+    assert (visitor.event, view(visitor.home).turn) == ("wiped", None)
+    say(visitor.home, *LINES)
+    assert_whole(after_server_restart(visitor).home)
 
 
-def test_a_damaged_register_shuts_nobody_out():
-    guest = new_guest()
-    say(guest.home, *LINES)
+def test_damaged_host_records_shut_nobody_out():
+    visitor = new_visitor()
+    say(visitor.home, *LINES)
     DAMAGE["overwritten"](settings.data_dir() / "host.db")
-    assert say(new_guest().home, NAME).status == "answered"
-    assert_whole(after_server_restart(guest).home)
+    assert say(new_visitor().home, NAME).status == "answered"
+    assert_whole(after_server_restart(visitor).home)
 
 
 def test_postgres_restarts_between_turns_and_within_one(postgres, postgres_location, provider):

@@ -11,8 +11,8 @@ import pytest
 from agent import settings
 from agent.hosting import host
 from agent.problems import Problem
-from agent.run.workspace import open_store
 from agent.storage.ledger import FORMAT
+from agent.storage.location import open_store
 from agent.workbench.workbench import load_workbench
 from tests.run.chat import after_server_restart, reply, roles, say, statuses, stored, view
 
@@ -29,9 +29,9 @@ def path(sqlite_host):
 
 
 def test_format_1_opens_whole(path):
-    guest = host.guest(VISITOR, returning=True)
-    home = guest.home
-    assert guest.event is None
+    visitor = host.visitor(VISITOR, returning=True)
+    home = visitor.home
+    assert visitor.event is None
     threads = home.memory().ledger.threads()
     assert threads == {"anna-1": 4, "boris-1": 4, VERA: 2}
     workbench = load_workbench(home)
@@ -57,10 +57,10 @@ def test_format_1_opens_whole(path):
 
 
 def test_its_threads_go_on(path):
-    guest = host.guest(VISITOR, returning=True)
-    say(guest.home, "What is my order number?", thread="boris-1")
-    say(guest.home, None, thread=VERA)
-    home = after_server_restart(guest).home
+    visitor = host.visitor(VISITOR, returning=True)
+    say(visitor.home, "What is my order number?", thread="boris-1")
+    say(visitor.home, None, thread=VERA)
+    home = after_server_restart(visitor).home
     assert "2087" in reply(home, "boris-1")
     assert statuses(home, "boris-1")[-1] == (5, "answered")
     assert statuses(home, VERA) == [(1, "answered"), (2, "answered")]
@@ -71,7 +71,7 @@ def test_a_newer_file_is_refused_and_left_as_it_is(path):
         connection.execute("UPDATE threadglass_format SET version = ?", (FORMAT + 1,))
     content = path.read_bytes()
     with pytest.raises(Problem, match="A newer Threadglass wrote this database"):
-        host.guest(VISITOR, returning=True)
+        host.visitor(VISITOR, returning=True)
     assert path.read_bytes() == content
 
 

@@ -9,7 +9,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.problems import Problem
 from agent.settings import MB, Limits
-from agent.storage.upload import Upload, unpack
+from agent.storage.external.upload import Upload, unpack
 from tests.history.graphs import agent, read_file, say, texts
 
 LIMITS = Limits(upload_mb=1, unzipped_mb=2)

@@ -8,8 +8,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.problems import Problem
 from agent.settings import Limits
-from agent.storage.foreign import open_database
-from agent.storage.upload import Upload, unpack
+from agent.storage.external.database import open_database
+from agent.storage.external.upload import Upload, unpack
 from tests.history.graphs import agent, say, texts
 
 FRAME = 24 + 4096

@@ -162,7 +162,7 @@ def play(lesson, language):
         assert verdict(app) is None
         app.button(key="step").click().run()
     assert not app.exception
-    return app, host.guest(app.session_state["session"].visitor).lessons
+    return app, host.visitor(app.session_state["session"].visitor).lessons
 
 
 def verdict(app):

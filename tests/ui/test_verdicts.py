@@ -19,7 +19,7 @@ class Visit:
         self.app.switch_page("pages/lessons.py").query_params.update(lesson=lesson, lang="en")
         self.app.run()
         self.session = self.app.session_state["session"]
-        self.workspace = host.guest(self.session.visitor).lessons
+        self.workspace = host.visitor(self.session.visitor).lessons
 
     def use(self, provider):
         self.session.model = ModelChoice("openai:gpt-6-luna", "sk-key", provider.url)

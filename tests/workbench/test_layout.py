@@ -14,7 +14,7 @@ from tests.run.chat import (
     PATIENCE,
     THREAD,
     holding,
-    new_guest,
+    new_visitor,
     reply,
     request_for,
     said,
@@ -148,7 +148,7 @@ def test_step_sends_an_unsent_line_before_the_next(sqlite_workspace):
 
 @pytest.mark.parametrize("memory", ["sqlite", "memory"])
 def test_what_if_is_refused_when_the_copy_would_pass_the_size_limit(any_host, monkeypatch, memory):
-    home = new_guest().home
+    home = new_visitor().home
     played(home, position=0)
     for turn in range(4):
         say(home, " ".join(str(hash((turn, n))) for n in range(1_500)), memory=memory)
@@ -166,7 +166,7 @@ def test_what_if_is_refused_when_the_copy_would_pass_the_size_limit(any_host, mo
 
 def replayed(workspace):
     content = write_scenario(conversation_as_scenario(workspace, load_workbench(workspace)))
-    other = new_guest().home
+    other = new_visitor().home
     layout.lay_out(other, Workbench.of(read_scenario(content.encode()), "en"))
     playback.play_to(other, 99, OFFLINE)
     return other
@@ -174,7 +174,7 @@ def replayed(workspace):
 
 @pytest.mark.parametrize("name", ["restart", "no-thread-id", "no-memory", "new-thread"])
 def test_a_saved_lesson_has_every_line_and_plays_the_same(sqlite_host, name):
-    home = new_guest().home
+    home = new_visitor().home
     workbench = played(home, name)
     other = replayed(home)
     for column, saved in zip(workbench.columns, load_workbench(other).columns, strict=True):
@@ -187,7 +187,7 @@ def test_a_saved_lesson_has_every_line_and_plays_the_same(sqlite_host, name):
 
 @pytest.mark.parametrize("policies", [("none", "trim:messages=1"), ("trim:messages=1", "none")])
 def test_a_policy_that_changed_midway_is_saved_and_reset(sqlite_host, policies):
-    home = new_guest().home
+    home = new_visitor().home
     anna = played(home, "trim", 0).columns[0]
     say(home, NAME, "Hello.", policy=policies[0])
     say(home, ASK_NAME, policy=policies[1])

@@ -11,7 +11,7 @@ from agent.workbench.links import decode_link, encode_link
 from agent.workbench.saving import conversation_as_scenario
 from agent.workbench.scenario_files import built_in_names
 from agent.workbench.workbench import Workbench, load_workbench
-from tests.run.chat import KEY, new_guest, said, say
+from tests.run.chat import KEY, new_visitor, said, say
 
 # People keep links in their slides. Never replace this one.
 PINNED = (
@@ -61,18 +61,18 @@ def test_every_scenario_can_be_shared():
 
 
 def test_a_link_holds_no_key_workspace_id_or_typed_text(sqlite_host):
-    guest = new_guest()
-    layout.lay_out(guest.home, Workbench.named("trim", "en"))
-    say(guest.home, "I live in Zanzibar.", model=ModelChoice(api_key=KEY))
-    workbench = load_workbench(guest.home)
+    visitor = new_visitor()
+    layout.lay_out(visitor.home, Workbench.named("trim", "en"))
+    say(visitor.home, "I live in Zanzibar.", model=ModelChoice(api_key=KEY))
+    workbench = load_workbench(visitor.home)
     workbench.columns[0].watch = ["Zanzibar"]
-    loaded = Workbench.of(conversation_as_scenario(guest.home, workbench), "en")
+    loaded = Workbench.of(conversation_as_scenario(visitor.home, workbench), "en")
     loaded.title = "Zanzibar"
     assert loaded.columns[0].lines == ["I live in Zanzibar."]
     for shared in (workbench, loaded):
         content = json.dumps(unpacked(encode_link(shared, {})))
         assert "anna-1" in content
-        assert [secret for secret in ("Zanzibar", KEY, guest.id) if secret in content] == []
+        assert [secret for secret in ("Zanzibar", KEY, visitor.id) if secret in content] == []
 
 
 def test_a_cut_or_mistyped_link_is_called_damaged():

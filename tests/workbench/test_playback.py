@@ -17,7 +17,7 @@ from tests.run.chat import (
     THREAD,
     after_server_restart,
     holding,
-    new_guest,
+    new_visitor,
     reply,
     said,
     say,
@@ -53,9 +53,9 @@ def finish_playing():
 
 
 def test_the_first_scenario_loses_one_name_and_keeps_the_other(any_host):
-    guest = new_guest()
-    played(guest.home)
-    home = after_server_restart(guest).home
+    visitor = new_visitor()
+    played(visitor.home)
+    home = after_server_restart(visitor).home
     anna, boris = outcomes(home, load_workbench(home))
 
     assert (anna.trace("Anna").reason, anna.answered_with("Anna")) == ("trimmed", False)
@@ -175,17 +175,17 @@ def test_what_if_past_a_limit_changes_nothing(sqlite_workspace, monkeypatch):
 
 
 def test_a_lesson_opens_in_the_workbench_with_all_that_was_said(any_host):
-    guest = new_guest()
-    played(guest.lessons, position=2)
-    say(guest.home, "Mine.")
-    assert layout.transplant(guest.lessons, guest.home) == ["anna-2"]
-    assert view(guest.home).steps == view(guest.lessons).steps
-    playback.play_to(guest.home, 1, OFFLINE)
-    assert [len(statuses(workspace)) for workspace in (guest.home, guest.lessons)] == [3, 2]
+    visitor = new_visitor()
+    played(visitor.lessons, position=2)
+    say(visitor.home, "Mine.")
+    assert layout.transplant(visitor.lessons, visitor.home) == ["anna-2"]
+    assert view(visitor.home).steps == view(visitor.lessons).steps
+    playback.play_to(visitor.home, 1, OFFLINE)
+    assert [len(statuses(workspace)) for workspace in (visitor.home, visitor.lessons)] == [3, 2]
 
 
 def test_a_saved_conversation_plays_again_with_who_said_what(sqlite_host):
-    first, second = new_guest().home, new_guest().home
+    first, second = new_visitor().home, new_visitor().home
     played(first, "one-thread")
     say(first, 'Typed, with "quotes".', speaker="Boris")
     content = write_scenario(conversation_as_scenario(first, load_workbench(first))).encode()

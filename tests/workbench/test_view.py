@@ -2,7 +2,8 @@ import pytest
 
 from agent.analysis.trace import trace_thread
 from agent.history.reader import History
-from agent.run.workspace import Workspace, open_store
+from agent.run.workspace import Workspace
+from agent.storage.location import open_store
 from agent.workbench import view as view_module
 from tests.run.chat import (
     ANSWER,

@@ -19,7 +19,7 @@ from agent.replay.export import summarizes
 from agent.replay.sample import SAMPLE_POLICIES, SAMPLE_WATCH
 
 from .. import visitor
-from ..inspect.last_visit import resumed_source
+from ..inspect.last_visit import resumed_inspection
 from ..threads.controls import HOME
 from ..visitor import Selection
 from .inputs import KeptFile, inspect_reader, read_sample, read_text
@@ -133,7 +133,7 @@ class Choices:
             case "paste":
                 return partial(read_text, self.pasted)
             case "inspect":
-                return inspect_reader(resumed_source())
+                return inspect_reader(resumed_inspection())
         if not self.file:
             raise Problem("Choose a file first.")
         return self.file.read
@@ -145,7 +145,7 @@ class Choices:
             case "paste":
                 return self.source, hash(self.pasted)
             case "inspect":
-                inspected = resumed_source()
+                inspected = resumed_inspection()
                 return self.source, inspected.identity, inspected.search
         return (self.source,)
 

@@ -16,7 +16,7 @@ from agent.replay.transcripts.read import MAX_MEGABYTES
 
 from .. import visitor
 from ..guard import guarded
-from ..inspect.last_visit import resumed_source
+from ..inspect.last_visit import resumed_inspection
 from ..language import _, number
 from ..markup import draw, note, text
 from ..model_form import model_menu
@@ -160,7 +160,7 @@ def _set_source(choices: Choices, source: Input) -> None:
     if choices.watch == (list(SAMPLE_WATCH) if choices.source == "sample" else []):
         choices.watch = list(SAMPLE_WATCH) if source == "sample" else []
     if source == "inspect":
-        _set_watch(choices, [*choices.watch, resumed_source().fact])
+        _set_watch(choices, [*choices.watch, resumed_inspection().fact])
     choices.source = source
 
 

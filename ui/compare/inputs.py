@@ -21,7 +21,7 @@ from agent.replay.sample import sample_conversations
 from agent.replay.transcripts.conversation import Conversation
 from agent.replay.transcripts.read import read_transcript
 
-from ..inspect.source import Source
+from ..inspect.source import Inspection
 from ..uploads import release
 
 MAX_THREADS = 200
@@ -60,7 +60,7 @@ def read_text(content: bytes | str, pause: Pause) -> Read:
     return transcript.conversations, transcript.notes
 
 
-def inspect_reader(source: Source) -> Reader:
+def inspect_reader(source: Inspection) -> Reader:
     threads: list[str] = []
     if source.is_chosen:
         with source.open() as history:

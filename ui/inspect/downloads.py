@@ -19,10 +19,10 @@ from ..markup import draw, text
 from ..shell import page_file
 from ..threads.column_form import what_if_form
 from ..threads.controls import HOME
-from .source import Source
+from .source import Inspection
 
 
-def thread_actions(source: Source, thread: str, steps: Sequence[Step]) -> None:
+def thread_actions(source: Inspection, thread: str, steps: Sequence[Step]) -> None:
     if source.memory:
         what_if = st.popover(
             _("What if"), icon=":material/fork_right:", key="fork", on_change="rerun"
@@ -87,7 +87,7 @@ def _seat(memory: MemoryKind, thread: str, fact: str) -> Column:
     )
 
 
-def _erase(source: Source, memory: MemoryKind, thread: str) -> None:
+def _erase(source: Inspection, memory: MemoryKind, thread: str) -> None:
     source.reading.forget()
     HOME.workspace.erase(memory, thread)
     visitor.tell("info", _("Thread {thread} is erased.", thread=thread))

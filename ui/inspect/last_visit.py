@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from .. import visitor
 from ..visitor import Selection
 from .reading import Reading
-from .source import Source, spotS
+from .source import Inspection, spotS
 from .upload import Uploaded
 
 _MOST_VISITORS = 1_000
@@ -17,7 +17,7 @@ _MOST_VISITORS = 1_000
 
 @dataclass(frozen=True)
 class _Visit:
-    source: Source
+    source: Inspection
     selections: dict[str, Selection]
     names: Sequence[str]
     upload: weakref.ref[Uploaded] | None
@@ -28,17 +28,17 @@ _visits: dict[str | None, _Visit] = {}
 _lock = threading.Lock()
 
 
-def resumed_source() -> Source:
+def resumed_inspection() -> Inspection:
     """This session's source. A new session takes up where the visitor's last one was."""
     session = visitor.session()
-    if Source not in session.pages and (last := _visits.get(session.visitor)):
+    if Inspection not in session.pages and (last := _visits.get(session.visitor)):
         upload = (last.upload() or Uploaded(last.names)) if last.upload else None
-        session.pages[Source] = replace(_choices(last.source), upload=upload)
+        session.pages[Inspection] = replace(_choices(last.source), upload=upload)
         session.selections |= last.selections
-    return visitor.page_state(Source)
+    return visitor.page_state(Inspection)
 
 
-def remember(source: Source) -> None:
+def remember(source: Inspection) -> None:
     session, upload = visitor.session(), source.upload
     selections = {name: session.selections[name] for name in spotS if name in session.selections}
     names, held = (upload.names, weakref.ref(upload)) if upload else ((), None)
@@ -50,6 +50,6 @@ def remember(source: Source) -> None:
             del _visits[next(iter(_visits))]
 
 
-def _choices(source: Source) -> Source:
+def _choices(source: Inspection) -> Inspection:
     focus = copy.copy(source.focus)
     return replace(source, upload=None, focus=focus, traces={}, reading=Reading())

@@ -12,7 +12,7 @@ from agent.activity import give_way
 from agent.analysis.trace import Trace
 from agent.history.reader import History
 from agent.run.request import MemoryKind
-from agent.storage.foreign import open_database
+from agent.storage.external.database import open_database
 
 from .. import visitor
 from ..language import _
@@ -47,7 +47,7 @@ class Focus:
 
 
 @dataclass
-class Source:
+class Inspection:
     location: str = field(default_factory=lambda: settings.opened_database() or "")
     kind: Kind = field(
         default_factory=lambda: "location" if settings.opened_database() else "sqlite"
@@ -113,7 +113,7 @@ class Source:
             self.reading.forget()
 
 
-def source_choice(source: Source) -> None:
+def source_choice(source: Inspection) -> None:
     kinds = {"sqlite": _("My threads")}
     if "memory" in HOME.workspace.memories() or source.kind == "memory":
         kinds["memory"] = memory_names()["memory"]
@@ -134,7 +134,7 @@ def source_choice(source: Source) -> None:
     )
 
 
-def source_details(source: Source) -> None:
+def source_details(source: Inspection) -> None:
     with st.container():
         if source.kind == "upload":
             upload_row(source.upload, lambda upload: source.choose("upload", upload))

@@ -19,7 +19,7 @@ from ..language import _, number, worded
 from ..markup import draw, link, note, tag, text
 from ..steps import step_browser, step_name, step_panel, telling_step, value_text
 from ..visitor import Selection, bound, bound_menu
-from .source import TIMELINE, Focus, Source
+from .source import TIMELINE, Focus, Inspection
 from .timeline import picture
 
 _LONG_TURNS = 8
@@ -27,7 +27,7 @@ _LONG_STEPS = 200
 _MENU_ITEMS = 200
 
 
-def thread_view(source: Source, history: History, thread: str) -> list[Step]:
+def thread_view(source: Inspection, history: History, thread: str) -> list[Step]:
     """Returns the branch that it has drawn."""
     focus = source.focus
     meanwhile = st.empty()
@@ -101,7 +101,7 @@ def preview(history: History, thread: str) -> bool:
     return step is not None
 
 
-def _version(source: Source, history: History, thread: str, subgraph: str) -> Hashable | None:
+def _version(source: Inspection, history: History, thread: str, subgraph: str) -> Hashable | None:
     """What the steps depend on, or `None` if they are to be read anew each time."""
     # A run in progress can add an interrupt or a subgraph's step under the same head.
     may_change = source.follow or subgraph or history.length(thread) < _LONG_STEPS

@@ -15,7 +15,7 @@ from ..explanations import standing
 from ..language import _, ngettext, number
 from ..markup import draw, link, tag, text
 from ..visitor import Selection, bound
-from .source import THREADS, Source
+from .source import THREADS, Inspection
 
 SHOWN = 50
 _NAME_CHARS = 200
@@ -23,7 +23,7 @@ TRACE_SECONDS = 1.0
 _ORDER = ("lost", "hidden", "warning", "summarized", "present", "unknown", None, "never_seen")
 
 
-def thread_list(source: Source, history: History) -> tuple[str | None, bool]:
+def thread_list(source: Inspection, history: History) -> tuple[str | None, bool]:
     """The chosen thread, and whether some threads are still to be traced."""
     st.text_input(
         _("Find a thread"),
@@ -52,7 +52,7 @@ def thread_list(source: Source, history: History) -> tuple[str | None, bool]:
     return chosen, is_tracing
 
 
-def _trace_some(source: Source, history: History, heads: Mapping[str, str]) -> dict[str, Trace]:
+def _trace_some(source: Inspection, history: History, heads: Mapping[str, str]) -> dict[str, Trace]:
     """For a moment only: the page runs again for the rest, and stays usable meanwhile."""
     deadline = time.monotonic() + TRACE_SECONDS
     traces = {}

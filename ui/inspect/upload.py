@@ -14,7 +14,7 @@ import streamlit as st
 from agent import settings
 from agent.activity import give_way
 from agent.problems import Problem
-from agent.storage.upload import Upload, check_size, is_companion, unpack
+from agent.storage.external.upload import Upload, check_size, is_companion, unpack
 
 from .. import visitor
 from ..guard import guarded

@@ -45,7 +45,7 @@ class _Page:
 
 
 def state_page() -> None:
-    page, ticket = visitor.page_state(_Page), load_ticket(visitor.guest().lessons)
+    page, ticket = visitor.page_state(_Page), load_ticket(visitor.current().lessons)
     if not visitor.session().projector:
         _request_form(page, ticket)
     run = _current_run(page, ticket)
@@ -68,7 +68,7 @@ def state_page() -> None:
 
 
 def _change(**fields: Any) -> None:
-    workspace = visitor.guest().lessons
+    workspace = visitor.current().lessons
     with workspace.editing:
         save_ticket(workspace, load_ticket(workspace).model_copy(update=fields))
 
@@ -112,7 +112,7 @@ def _current_run(page: _Page, ticket: Ticket) -> TicketRun:
             page.run.stop()
         elif ticket != Ticket() and not session.model.is_offline:
             visitor.tell("info", _("The ticket was kept. Its run was not, so it runs again."))
-        page.run, page.ran_with = TicketRun(*wanted, visitor.guest().home.model_for), wanted
+        page.run, page.ran_with = TicketRun(*wanted, visitor.current().home.model_for), wanted
     return page.run
 
 

@@ -102,7 +102,7 @@ def _column(controls: Controls, column: Column, sharing: list[str], drawing: _Dr
         view = view_thread(
             controls.workspace, column.memory, column.thread, selection.turn, column.watch
         )
-        has_news = visitor.guest().event or visitor.has_new_notices("page")
+        has_news = visitor.current().event or visitor.has_new_notices("page")
         # A turn can also be running in another replica.
         goes_on = not finished or (view.running and not drawing.live)
         needs_page = not drawing.is_whole_page and bool(has_news or goes_on)

@@ -24,8 +24,8 @@ class Controls:
 
     @property
     def workspace(self) -> Workspace:
-        guest = visitor.guest()
-        return guest.home if self.name == "home" else guest.lessons
+        found = visitor.current()
+        return found.home if self.name == "home" else found.lessons
 
     def workbench(self) -> Workbench | None:
         return load_workbench(self.workspace)

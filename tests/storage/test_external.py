@@ -16,9 +16,9 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from agent.history.decode import DataOnlySerializer
 from agent.history.sql import sql_of
 from agent.problems import Problem
-from agent.run.workspace import open_store
-from agent.storage.foreign import is_ours_or_new, open_database
-from agent.storage.sqlite_files import read_only_uri
+from agent.storage.external.database import is_ours_or_new, open_database
+from agent.storage.external.headers import read_only_uri
+from agent.storage.location import open_store
 from tests.history.graphs import agent, alter, read_file, saver_of, say, texts, write_file
 
 

@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
-from ..problems import Problem
+from ...problems import Problem
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 WAL_MAGIC = b"\x37\x7f\x06"

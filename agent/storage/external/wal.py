@@ -14,8 +14,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from ..problems import Problem
-from .sqlite_files import WAL_MAGIC, is_wal_mode, page_size_of, read_only_uri
+from ...problems import Problem
+from .headers import WAL_MAGIC, is_wal_mode, page_size_of, read_only_uri
 
 _HEADER = struct.Struct(">4I8s2I")
 _FRAME_HEADER = struct.Struct(">2I8s2I")

@@ -8,17 +8,17 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..history.keeper import too_large
-from ..history.reader import History
-from ..history.sql import Sql, sql_of
-from ..problems import Problem
-from .faults import Damage, is_damage, storage_problem
-from .ledger import check_format, recorded_calls
-from .sqlite_files import (
+from ...history.keeper import too_large
+from ...history.reader import History
+from ...history.sql import Sql, sql_of
+from ...problems import Problem
+from ..faults import Damage, is_damage, storage_problem
+from ..ledger import check_format, recorded_calls
+from ..location import is_postgres
+from .headers import (
     DEV_FOLDER,
     NoTables,
     check_length,
@@ -33,14 +33,6 @@ _ROW_BYTES = 100
 # A value is copied several times on its way to the page.
 _COPIES = 4
 _SQLITE_TABLES = ("checkpoints", "writes")
-
-
-def is_postgres(location: str) -> bool:
-    if not location.lower().startswith(("postgres://", "postgresql://")):
-        return False
-    if not (find_spec("psycopg_pool") and find_spec("langgraph.checkpoint.postgres")):
-        raise Problem("Postgres needs the “postgres” extra of Threadglass, which is not installed.")
-    return True
 
 
 @contextmanager
@@ -60,7 +52,7 @@ def open_database(location: str, limit: int | None = None) -> Iterator[History]:
             history.calls = lambda thread, parent: (
                 recorded_calls(sql, thread, parent, serde) or None
             )
-        if history.without_wal and not sql("SELECT 1 FROM checkpoints LIMIT 1", ()):
+        if history.without_wal and not sql("SELECT 1 FROM checkpoints LIMIT 1"):
             raise Problem(
                 "The database holds no checkpoints. If it is a copy, it lacks its -wal file. Bring"
                 " both files, or make a whole copy with: sqlite3 agent.db '.backup copy.db'"
@@ -203,7 +195,7 @@ def _sqlite(location: str, limit: int | None) -> Iterator[tuple[Any, set[str]]]:
                 "The file {path} cannot be read: {cause}.", path=location, cause=error.strerror
             ) from None
         sql = sql_of(saver)
-        tables = {row[0] for row in sql("SELECT name FROM sqlite_master WHERE type = 'table'", ())}
+        tables = {row[0] for row in sql("SELECT name FROM sqlite_master WHERE type = 'table'")}
         if not tables and saver.lacks_log:
             raise NoTables(
                 "The database has no tables: it was copied without its -wal file. Bring both files,"
@@ -212,25 +204,25 @@ def _sqlite(location: str, limit: int | None) -> Iterator[tuple[Any, set[str]]]:
         columns = {table: _columns(sql, table) for table in tables & {"checkpoints", "writes"}}
         _check_layout(columns.get("checkpoints", set()))
         _check_tables(tables, all("checkpoint_ns" in columns.get(t, ()) for t in _SQLITE_TABLES))
-        _check_encoding(sql("SELECT type FROM checkpoints LIMIT 1", ()))
+        _check_encoding(sql("SELECT type FROM checkpoints LIMIT 1"))
         yield saver, tables
 
 
 @contextmanager
 def _postgres(url: str) -> Iterator[tuple[Any, set[str]]]:
-    from .postgres import read_only_saver
+    from ..postgres import read_only_saver
 
     saver, connection = read_only_saver(url)
     with connection:
         sql = sql_of(saver)
         listing = "SELECT tablename FROM pg_tables WHERE schemaname = ANY(current_schemas(false))"
-        tables = {row[0] for row in sql(listing, ())}
+        tables = {row[0] for row in sql(listing)}
         columns = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass('checkpoints')"
-        _check_layout({row[0] for row in sql(columns, ())})
+        _check_layout({row[0] for row in sql(columns)})
         _check_tables(tables, tables >= {"checkpoints", "checkpoint_blobs", "checkpoint_writes"})
         # With `durability="exit"` there are no writes, and a thread of plain values has no blobs.
         for table in ("checkpoint_blobs", "checkpoint_writes"):
-            _check_encoding(sql(f"SELECT type FROM {table} WHERE type <> 'empty' LIMIT 1", ()))
+            _check_encoding(sql(f"SELECT type FROM {table} WHERE type <> 'empty' LIMIT 1"))
         yield saver, tables
 
 

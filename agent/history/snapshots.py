@@ -17,7 +17,7 @@ _PLUMBING = ("__", "branch:", "start:", "join:")
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class Snapshot:
     id: str = ""
     source: str | None = None
     number: int | None = None
@@ -27,7 +27,7 @@ class Frame:
     stored: tuple[Any, ...] | None = ()
     """The items that the messages were made from. `None` if they were rebuilt from writes."""
     ids: set[str] = field(default_factory=set)
-    """Every id in a stored list so far, on any branch. The frames of a thread share it."""
+    """Every id in a stored list so far, on any branch. The snapshots of a thread share it."""
     fields: Mapping[str, Any] = field(default_factory=dict)
     seen: Mapping[str, Any] = field(default_factory=dict)
     input_version: Any = None
@@ -38,10 +38,10 @@ class Frame:
     writes: Sequence[tuple[str, str, Any]] = ()
     unreadable: bool = False
     uncertain: bool = False
-    """Unreadable, or rebuilt from writes on top of a frame that is uncertain."""
+    """Unreadable, or rebuilt from writes on top of a snapshot that is uncertain."""
 
 
-def read_frame(checkpoint_id: str, row: Row, parent: Frame, keeper: Keeper) -> Frame:
+def read_snapshot(checkpoint_id: str, row: Row, parent: Snapshot, keeper: Keeper) -> Snapshot:
     """An unreadable checkpoint carries its parent's state forward."""
     try:
         return _read(checkpoint_id, row, parent, keeper)
@@ -70,7 +70,7 @@ def is_state_field(name: str, value: Any, nodes: Mapping[str, Any]) -> bool:
     return not is_plumbing and not (name in nodes and value == name)
 
 
-def _read(checkpoint_id: str, row: Row, parent: Frame, keeper: Keeper) -> Frame:
+def _read(checkpoint_id: str, row: Row, parent: Snapshot, keeper: Keeper) -> Snapshot:
     checkpoint = row.checkpoint
     values, versions = checkpoint["channel_values"], checkpoint["channel_versions"]
     seen = {sys.intern(str(node)): read for node, read in checkpoint["versions_seen"].items()}
@@ -91,7 +91,7 @@ def _read(checkpoint_id: str, row: Row, parent: Frame, keeper: Keeper) -> Frame:
         keeper.count(sys.getsizeof(fields))
     else:
         fields = parent.fields
-    return Frame(
+    return Snapshot(
         id=checkpoint_id,
         source=row.source,
         number=row.number,
@@ -117,7 +117,7 @@ def _kept(messages: Messages, earlier: Messages, keeper: Keeper) -> Messages:
     return known + tuple(map(keeper.message, messages[len(known) :]))
 
 
-def _message_key(values: Any, versions: Any, parent: Frame) -> str | None:
+def _message_key(values: Any, versions: Any, parent: Snapshot) -> str | None:
     if "messages" in versions or "messages" in values:
         return "messages"
     if parent.key:
@@ -133,7 +133,7 @@ def _message_key(values: Any, versions: Any, parent: Frame) -> str | None:
 
 
 def _message_list(
-    key: str | None, values: Any, parent: Frame
+    key: str | None, values: Any, parent: Snapshot
 ) -> tuple[Messages, tuple[Any, ...] | None]:
     if key is not None and key not in values:
         return replayed(parent.messages, map(_readable, _written(parent, key))), None
@@ -147,7 +147,7 @@ def _message_list(
     return extended(parent.messages, new, parent.ids), known + new
 
 
-def _written(parent: Frame, key: str | None) -> list[Any]:
+def _written(parent: Snapshot, key: str | None) -> list[Any]:
     return [unpacked(value) for _, name, value in parent.writes if name == key]
 
 

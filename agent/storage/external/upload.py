@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
 
-from ..problems import Problem
-from ..settings import MB, Limits
-from .sqlite_files import GZIP_MAGIC, SQLITE_MAGIC, WAL_MAGIC, checked_header, page_size_of
+from ...problems import Problem
+from ...settings import MB, Limits
+from .headers import GZIP_MAGIC, SQLITE_MAGIC, WAL_MAGIC, checked_header, page_size_of
 from .wal import another_database, check_pair
 
 _MAX_MEMBERS = 200

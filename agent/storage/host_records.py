@@ -3,11 +3,11 @@
 import sqlite3
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-from ..history.sql import Sql
+from ..history.sql import Rows, Sql, sqlite_sql
 from .faults import is_damage
 
 _SCHEMA = (
@@ -17,26 +17,27 @@ _SCHEMA = (
 _DAY = 86_400
 
 
-def create_register(sql: Sql) -> None:
+def create_host_tables(sql: Sql) -> None:
     for table in _SCHEMA:
-        sql(f"CREATE TABLE IF NOT EXISTS {table}", ())
+        sql(f"CREATE TABLE IF NOT EXISTS {table}")
 
 
-class Register:
+class HostRecords:
     def __init__(self, sql: Sql) -> None:
         self._sql = sql
 
     @classmethod
-    def in_folder(cls, folder: Path) -> "Register":
+    def in_folder(cls, folder: Path) -> "HostRecords":
         # A connection for each statement: there are few, and the folder may be wiped at any time.
-        def run(statement: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+        def run(statement: str, values: Sequence[Any]) -> Rows:
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with closing(sqlite3.connect(folder / "host.db", timeout=30)) as connection, connection:
-                connection.execute("PRAGMA synchronous=OFF")
-                create_register(lambda table, _: connection.execute(table).fetchall())
-                return connection.execute(statement, values).fetchall()
+            with closing(sqlite3.connect(folder / "host.db", timeout=30)) as connection:
+                connected = sqlite_sql(connection, nullcontext())
+                connected("PRAGMA synchronous=OFF")
+                create_host_tables(connected)
+                return connected(statement, values)
 
-        def sql(statement: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+        def sql(statement: str, values: Sequence[Any] = ()) -> Rows:
             try:
                 return run(statement, values)
             except sqlite3.DatabaseError as error:
@@ -52,7 +53,7 @@ class Register:
         return bool(self._sql("SELECT 1 FROM threadglass_visitors WHERE id = ?", (visitor,)))
 
     def count(self) -> int:
-        return int(self._sql("SELECT count(*) FROM threadglass_visitors", ())[0][0])
+        return int(self._sql("SELECT count(*) FROM threadglass_visitors")[0][0])
 
     def see(self, visitor: str, *, expires: bool) -> None:
         """Once seen as not expiring, always so: both modes can use one data folder."""

@@ -1,0 +1,60 @@
+"""Where a host keeps all visitors' workspaces: in its data folder, or on a Postgres server."""
+
+import shutil
+from pathlib import Path
+
+from .. import settings
+from ..problems import Problem
+from ..storage.host_records import HostRecords
+from ..storage.location import is_postgres, open_store
+from ..storage.memory import Memory
+from ..storage.sqlite.backup import BackedUpStore
+from ..storage.store import SCOPE_END, Store
+from .visitor import is_visitor_id, scopes
+
+
+class InFolder:
+    """A file for each visitor."""
+
+    def __init__(self, folder: Path) -> None:
+        self.records = HostRecords.in_folder(folder)
+        self._folder = folder / "workspaces"
+
+    def has(self, visitor: str) -> bool:
+        return (self._folder / visitor / "workspace.db").exists()
+
+    def open(self, visitor: str) -> tuple[Store, str]:
+        """The visitor's store, and their scope in it."""
+        (self._folder / visitor).mkdir(parents=True, exist_ok=True, mode=0o700)
+        return BackedUpStore(self._folder / visitor / "workspace.db"), ""
+
+    def remove(self, visitor: str) -> None:
+        if is_visitor_id(visitor):
+            shutil.rmtree(self._folder / visitor, ignore_errors=True)
+
+
+class OnPostgres:
+    """A scope for each visitor."""
+
+    def __init__(self, url: str) -> None:
+        if not is_postgres(url):
+            raise Problem("THREADGLASS_DATABASE_URL must start with postgresql://.")
+        self._store = open_store(url)
+        self.records = HostRecords(self._store.sql)
+
+    def has(self, visitor: str) -> bool:
+        return self.records.knows(visitor)
+
+    def open(self, visitor: str) -> tuple[Store, str]:
+        return self._store, visitor + SCOPE_END
+
+    def remove(self, visitor: str) -> None:
+        for scope in scopes(visitor + SCOPE_END):
+            memory = Memory(self._store, scope)
+            for thread in {"", *memory.ledger.threads(), *memory.ledger.unsent_threads()}:
+                memory.erase(thread)
+
+
+def backend() -> InFolder | OnPostgres:
+    url = settings.database_url()
+    return OnPostgres(url) if url else InFolder(settings.data_dir())

@@ -1,0 +1,1 @@
+"""Other programs' databases, read as data only and never changed."""
