@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .policies.naive_trim import NaiveTrimMiddleware
     from .policies.pin.middleware import PinFactsMiddleware
     from .policies.trim import TrimMiddleware
+    from .replay.testing import replay_prompts, replay_score, summary_model
     from .teaching.tools import DEMO_TOOLS
     from .tokens import count_tokens
 
@@ -22,10 +23,14 @@ __all__ = [
     "TrimMiddleware",
     "count_tokens",
     "renamed",
+    "replay_prompts",
+    "replay_score",
     "run_file",
+    "summary_model",
 ]
 
 _HOMES = {
+    **dict.fromkeys(("replay_prompts", "replay_score", "summary_model"), ".replay.testing"),
     "DEMO_TOOLS": ".teaching.tools",
     "NaiveTrimMiddleware": ".policies.naive_trim",
     "OfflineChatModel": ".models.offline.model",

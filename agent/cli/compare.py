@@ -3,11 +3,11 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 import click
 
@@ -21,23 +21,13 @@ from .printing import print_json, print_table, printable
 if TYPE_CHECKING:
     from ..replay.scores import Score
 
-_HEADERS = (
-    "policy",
-    "needed kept",
-    "watched kept",
-    "history tokens",
-    "saved",
-    "cached cost",
-    "summaries",
-    "invalid",
-    "failed",
-)
 # Less work than this is done before a new process has imported LangChain.
 _MESSAGES_PER_WORKER = 500
+_FILE = partial(click.Path, dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=_FILE(exists=True))
 @click.option(
     "--policy",
     "specs",
@@ -46,30 +36,14 @@ _MESSAGES_PER_WORKER = 500
     required=True,
     help="A policy to replay. Repeat it to compare several.",
 )
-@click.option(
-    "--watch",
-    metavar="TEXT",
-    multiple=True,
-    help="A fact that should reach each conversation's last call.",
-)
-@click.option(
-    "--model",
-    metavar="M",
-    default=OFFLINE,
-    show_default=True,
-    help="The model that writes summaries.",
-)
-@click.option(
-    "--prompts",
-    metavar="OUT",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write what each model call was sent, as JSON lines.",
-)
+@click.option("--watch", metavar="TEXT", multiple=True, help="A fact for the last call to keep.")
+@click.option("--model", metavar="M", default=OFFLINE, show_default=True, help="Writes summaries.")
+@click.option("--prompts", metavar="OUT", type=_FILE(), help="Write each call's prompt, as JSONL.")
 @click.option(
     "--min-kept",
     metavar="FRACTION",
     type=click.FloatRange(0, 1),
-    help="Fail unless every policy fires, is sound and keeps this share of values and facts.",
+    help="Fail unless every policy is sound and keeps this share of values and facts.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a policy.")
 def compare(
@@ -96,11 +70,20 @@ def compare(
 
     choice = ModelChoice(model)
     messages = sum(len(conversation.messages) for conversation in transcript.conversations)
-    with ExitStack() as stack:
-        out = stack.enter_context(prompts.open("w", encoding="utf-8")) if prompts else None
-        progress = stack.enter_context(_progress())
-        # What a user's middleware prints must not land among the results.
-        stack.enter_context(redirect_stdout(sys.stderr))
+    bar = click.progressbar(
+        length=len(transcript.conversations) * len(policies),
+        label="Replayed",
+        file=sys.stderr,
+        hidden=not sys.stderr.isatty(),
+    )
+    opened = prompts.open("w", encoding="utf-8") if prompts else nullcontext()
+    # What a user's middleware prints must not land among the results.
+    with opened as out, bar, redirect_stdout(sys.stderr):
+
+        def write(slot: int, conversation: int, call: int, sent: Sequence[Message]) -> None:
+            line = {"policy": specs[slot], "conversation": conversation, "call": call}
+            print(json.dumps(line | {"messages": list(map(to_openai, sent))}), file=out)
+
         scores = run(
             transcript.conversations,
             policies,
@@ -108,8 +91,8 @@ def compare(
             choice=choice,
             watch=watch,
             workers=min(_cores(), 1 + messages * len(policies) // _MESSAGES_PER_WORKER),
-            progress=progress,
-            on_prompt=partial(_write_prompt, out, specs) if out else None,
+            progress=lambda *_: bar.update(1),
+            on_prompt=write if prompts else None,
         )
 
     named = list(zip(specs, scores, strict=True))
@@ -117,7 +100,8 @@ def compare(
         for spec, score in named:
             print_json({"policy": spec} | {name: getattr(score, name) for name in FIELDS})
     else:
-        print_table(_HEADERS, (_row(spec, score) for spec, score in named))
+        rows = [_row(spec, score) for spec, score in named]
+        print_table(list(rows[0]), (list(row.values()) for row in rows))
     _explain(named, choice)
     if missing := scores[0].unstated:
         problem = Problem("No conversation states --watch {facts}.", facts=", ".join(missing))
@@ -129,18 +113,18 @@ def compare(
             _check(spec, score, min_kept)
 
 
-def _row(spec: str, score: "Score") -> list[object]:
-    return [
-        spec,
-        _share(score.kept, score.needed),
-        _share(score.watched_kept, score.watched),
-        f"{'~' * score.estimated}{score.history_tokens:,}",
-        "-" if score.saving is None else f"{score.saving:.1%}",
-        "-" if score.cost_ratio is None else f"{score.cost_ratio:.2f}x",
-        score.summary_calls,
-        score.invalid,
-        score.failed,
-    ]
+def _row(spec: str, score: "Score") -> dict[str, object]:
+    return {
+        "policy": spec,
+        "needed kept": _share(score.kept, score.needed),
+        "watched kept": _share(score.watched_kept, score.watched),
+        "history tokens": f"{'~' * score.estimated}{score.history_tokens:,}",
+        "saved": "-" if score.saving is None else f"{score.saving:.1%}",
+        "cached cost": "-" if score.cost_ratio is None else f"{score.cost_ratio:.2f}x",
+        "summaries": score.summary_calls,
+        "invalid": score.invalid,
+        "failed": score.failed,
+    }
 
 
 def _share(part: int, whole: int) -> str:
@@ -176,7 +160,8 @@ def _check(spec: str, score: "Score", least: float) -> None:
         raise Problem("{policy} crashed, so it fails --min-kept.", policy=spec)
     if score.broken:
         raise Problem("{policy} broke a history, so it fails --min-kept.", policy=spec)
-    shares = [share for share in (score.kept_share, score.watched_share) if share is not None]
+    counts = ((score.kept, score.needed), (score.watched_kept, score.watched))
+    shares = [kept / total for kept, total in counts if total]
     if not shares and least:
         raise Problem(
             "--min-kept has nothing to check: no tool call needs an earlier value, "
@@ -189,29 +174,6 @@ def _check(spec: str, score: "Score", least: float) -> None:
             share=f"{min(shares):.4f}",
             least=least,
         )
-
-
-def _write_prompt(
-    out: TextIO,
-    specs: Sequence[str],
-    policy: int,
-    conversation: int,
-    call: int,
-    sent: Sequence[Message],
-) -> None:
-    line = {"policy": specs[policy], "conversation": conversation, "call": call}
-    out.write(json.dumps(line | {"messages": [to_openai(message) for message in sent]}) + "\n")
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[int, int], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    try:
-        yield lambda done, total: click.echo(f"\rReplayed {done} of {total}", err=True, nl=False)
-    finally:
-        click.echo("\r\x1b[K", err=True, nl=False)
 
 
 def _cores() -> int:

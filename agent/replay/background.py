@@ -19,7 +19,7 @@ from .compare import compare
 from .pausing import Cancelled, Pause
 from .scores import Loss, Score
 from .shelf import Shelf
-from .size import SizeCheck
+from .size import within_limits
 from .steps import Scene, scene_of
 from .summaries import Summaries
 from .transcripts.conversation import Conversation
@@ -65,23 +65,19 @@ class Replay:
             self.ended_by = "cancel"
 
     def run(self) -> None:
-        try:
-            with releasing_memory():
-                self._try_work()
-        finally:
-            with _starting:
-                _started.discard(self)
-            self.finished.set()
-
-    def _try_work(self) -> None:
-        try:
-            self._work()
-        except Cancelled:
-            pass
-        except Exception as error:
-            # A copy, since a raised exception holds its frames and they hold the input.
-            self.problem = Problem.from_data(explain(error, self.choice).to_data())
-        self._let_go()
+        with releasing_memory():
+            try:
+                self._work()
+            except Cancelled:
+                pass
+            except Exception as error:
+                # A copy, since a raised exception holds its frames and they hold the input.
+                self.problem = Problem.from_data(explain(error, self.choice).to_data())
+            finally:
+                self._let_go()
+                with _starting:
+                    _started.discard(self)
+                self.finished.set()
 
     def _work(self) -> None:
         raise NotImplementedError
@@ -103,8 +99,9 @@ class Comparison(Replay):
     policies: Sequence[Policy]
     watch: Sequence[str]
     summarizer: BaseChatModel | None = field(repr=False)
-    conversations: Shelf | None = None
+    conversations: Shelf[Conversation] | None = None
     """`None` until they are read."""
+    names: list[str] = field(default_factory=list)
     notes: Sequence[Problem] = ()
     progress: float = 0.0
     scores: list[Score] | None = None
@@ -136,7 +133,9 @@ class Comparison(Replay):
     def _read(self) -> Iterator[Conversation]:
         assert self.read
         conversations, self.notes = self.read(self._pause)
-        yield from conversations if settings.is_local() else map(SizeCheck(), conversations)
+        for conversation in conversations if settings.is_local() else within_limits(conversations):
+            self.names.append(conversation.name)
+            yield conversation
 
     def _let_go(self) -> None:
         # The results may outlive the session, and the key must not.

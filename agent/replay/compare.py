@@ -3,13 +3,12 @@
 import multiprocessing
 import signal
 import sys
-from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from itertools import starmap
 
 from .. import tokens
 from ..analysis.matching import check_fact
@@ -17,9 +16,10 @@ from ..models.providers import ModelChoice
 from ..policies.spec import Policy
 from ..problems import Problem
 from ..values import Message
-from .bench import Bench, Job, Outcome, Summarizer
 from .pausing import Pause, go_on
-from .scores import Losses, Score
+from .player import Player
+from .replayer import Replayed, Replayer, Summarizer
+from .scores import Score
 from .summaries import Summaries
 from .transcripts.conversation import Conversation
 
@@ -43,97 +43,66 @@ def compare(
     pause: Pause = go_on,
     summaries: Summaries | None = None,
     on_prompt: OnPrompt | None = None,
+    players: Sequence[Player] = (),
 ) -> list[Score]:
     """One score for each policy, in order.
 
     `choice` names the summarizer in a failure, and the key to leave out of it. `summaries` is
-    filled only with one worker.
+    filled, and `players` stand in for the policies' own, only with one worker.
     """
     tokens.wait_for_vocabulary()
     facts = tuple(dict.fromkeys(map(check_fact, watch)))
-    job = Job(tuple(policies), summarizer, choice or ModelChoice(), facts, on_prompt is not None)
+    choice = choice or ModelChoice()
+    replayer = Replayer(policies, summarizer, choice, facts, bool(on_prompt), pause, summaries)
     # Also with several workers: a file that does not load is one error, not a failure a replay.
-    bench = Bench(job, pause, summaries)
-    workers = min(workers, len(conversations))
-    outcomes = _spread(job, conversations, workers) if workers > 1 else bench.run_all(conversations)
-
-    def reported() -> Iterator[Outcome]:
-        done = 0
-        for outcome in outcomes:
-            yield outcome
-            done += outcome.slot < len(policies)
-            for call, sent in enumerate(outcome.prompts):
-                assert on_prompt
-                on_prompt(outcome.slot, outcome.conversation, call, sent)
-            if progress and outcome.slot < len(policies):
-                progress(done, len(conversations) * len(policies))
-            pause()
-
-    with closing(outcomes):
-        return add_up(job, reported())
-
-
-def add_up(job: Job, outcomes: Iterable[Outcome]) -> list[Score]:
-    totals = [_Total() for _ in range(len(job.policies) + 1)]
-    stated: set[str] = set()
-    for outcome in outcomes:
-        totals[outcome.slot].add(outcome)
-        stated.update(outcome.stated)
-    unstated = tuple(fact for fact in job.watch if fact not in stated)
-    baseline = replace(totals.pop().score(Policy()), unstated=unstated)
-    return [
-        replace(total.score(policy), baseline=baseline, unstated=unstated)
-        for policy, total in zip(job.policies, totals, strict=True)
-    ]
+    replayer.players = players or replayer.players
+    baseline = Score(Policy(), unstated=facts)
+    scores = [replace(baseline, policy=p, losses=[], baseline=baseline) for p in policies]
+    with closing(_replays(replayer, conversations, min(workers, len(conversations)))) as results:
+        for position, replays in enumerate(results):
+            baseline.add(next(replays)[0])
+            for slot, (score, prompts) in enumerate(replays):
+                scores[slot].add(score)
+                if on_prompt:
+                    for call, sent in enumerate(prompts):
+                        on_prompt(slot, position, call, sent)
+                if progress:
+                    progress(position * len(scores) + slot + 1, len(conversations) * len(scores))
+                pause()
+    for score in (baseline, *scores):
+        score.estimated = tokens.is_estimated()
+        score.losses.sort(key=lambda loss: not loss.watched)
+    return scores
 
 
-@dataclass(slots=True)
-class _Total:
-    counts: Counter[str] = field(default_factory=Counter)
-    forgotten: Losses = field(default_factory=Losses)
-    lost: Losses = field(default_factory=Losses)
-    first_failed: Outcome | None = None
-
-    def add(self, outcome: Outcome) -> None:
-        self.counts.update(outcome.counts)
-        self.forgotten.extend(outcome.forgotten)
-        self.lost.extend(outcome.lost)
-        if outcome.failure:
-            self.counts["failed"] += 1
-            self.first_failed = self.first_failed or outcome
-
-    def score(self, policy: Policy) -> Score:
-        counts: dict[str, Any] = dict(self.counts)
-        if first := self.first_failed:
-            counts |= {"failure": first.failure, "failure_at": first.conversation}
-        self.forgotten.extend(self.lost)
-        return Score(policy, estimated=tokens.is_estimated(), losses=self.forgotten, **counts)
-
-
-_worker_bench: Bench
-
-
-def _spread(
-    job: Job, conversations: Sequence[Conversation], workers: int
-) -> Generator[Outcome, None, None]:
+def _replays(
+    replayer: Replayer, conversations: Sequence[Conversation], workers: int
+) -> Generator[Iterator[Replayed], None, None]:
+    if workers <= 1:
+        yield from starmap(replayer.run, enumerate(conversations))
+        return
     context = multiprocessing.get_context(START_METHOD)
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (job,))
+    # A copy, which has no graphs yet and so can be pickled.
+    copy = replace(replayer, pause=go_on, summaries=None)
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (copy,))
     try:
-        for outcomes in pool.map(_work, range(len(conversations)), conversations):
-            yield from outcomes
+        yield from map(iter, pool.map(_work, range(len(conversations)), conversations))
     except BrokenProcessPool as error:
         raise Problem("A process that replayed conversations ended unexpectedly.") from error
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(job: Job) -> None:
-    global _worker_bench
+_worker_replayer: Replayer
+
+
+def _start_worker(replayer: Replayer) -> None:
+    global _worker_replayer
     # Ctrl-C reaches the whole process group, and only the parent should answer it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stdout = sys.stderr
-    _worker_bench = Bench(job)
+    _worker_replayer = replayer
 
 
-def _work(position: int, conversation: Conversation) -> list[Outcome]:
-    return list(_worker_bench.run(position, conversation))
+def _work(position: int, conversation: Conversation) -> list[Replayed]:
+    return list(_worker_replayer.run(position, conversation))

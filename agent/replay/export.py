@@ -45,12 +45,11 @@ def results_csv(scores: Sequence[Score], prices: Prices) -> str:
     writer.writerow(["policy", *_CSV_FIELDS, *last])
     for score in scores:
         figures = [getattr(score, name) for name in _CSV_FIELDS]
+        rounded = [round(figure, 4) if isinstance(figure, float) else figure for figure in figures]
         # A crash leaves calls unmade, so the bill would flatter the policy.
         bills = ["" if score.failed else f"{bill(score, prices, c):.6f}" for c in (False, True)]
-        texts = [_as_text(prices.date), _as_text(score.failure or "")]
-        rounded = [round(figure, 4) if isinstance(figure, float) else figure for figure in figures]
-        evidence = [getattr(score, name) for name in _EVIDENCE]
-        writer.writerow([_as_text(score.policy), *rounded, *bills, *texts, *evidence])
+        policy, *texts = map(_as_text, (score.policy, prices.date, score.failure or ""))
+        writer.writerow([policy, *rounded, *bills, *texts, score.changed, score.broken])
     return out.getvalue()
 
 

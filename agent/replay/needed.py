@@ -11,43 +11,41 @@ from .script import Script
 
 _LENGTHS = range(3, 41)
 _WORD_CHAR = re.compile(r"\w")
-_WORD = re.compile(r"\w+")
+_TOKEN = re.compile(r"(\w+)|\W")
 
 
 class ValueFinder:
-    """Tells which of many values `occurs` in a text, and reads each text once.
+    r"""Tells for which of many values `(?<!\w)value(?!\w)` matches, and reads each text once.
 
     A search for each value would take the number of values times the length of the history.
     """
 
     def __init__(self, values: Iterable[str]) -> None:
         distinct = set(values)
-        uses = Counter(word for value in distinct for word in _WORD.findall(value))
+        uses = Counter(token[0] for value in distinct for token in _TOKEN.finditer(value))
         self._by_rarest_word: dict[str, list[tuple[str, int]]] = defaultdict(list)
-        self._wordless = []
-        for value in distinct:
-            if word := min(_WORD.finditer(value), key=lambda word: uses[word[0]], default=None):
-                self._by_rarest_word[word[0]].append((value, word.start()))
-            else:
-                self._wordless.append(value)
+        for value in filter(None, distinct):
+            # A sign or a space serves only for a value that has no word.
+            word = min(_TOKEN.finditer(value), key=lambda token: (not token[1], uses[token[0]]))
+            self._by_rarest_word[word[0]].append((value, word.start()))
         # By hash, so that it keeps no text that a policy wrote and dropped.
         self._known: dict[int, tuple[str, ...]] = {}
 
     def held(self, messages: Iterable[Message]) -> set[str]:
         found: set[str] = set()
-        for text in texts(messages) if self._by_rarest_word or self._wordless else ():
+        for text in texts(messages) if self._by_rarest_word else ():
             if (known := self._known.get(hash(text))) is None:
                 known = self._known[hash(text)] = tuple(set(self._find(text)))
             found.update(known)
         return found
 
     def _find(self, text: str) -> Iterator[str]:
-        for word in _WORD.finditer(text):
+        for word in _TOKEN.finditer(text):
             for value, offset in self._by_rarest_word.get(word[0], ()):
-                at = word.start() - offset
-                if at >= 0 and text.startswith(value, at) and _stands_alone(value, text, at):
-                    yield value
-        yield from (value for value in self._wordless if occurs(value, text))
+                if (at := word.start() - offset) >= 0 and text.startswith(value, at):
+                    is_joined = at and _WORD_CHAR.match(text, at - 1)
+                    if not is_joined and not _WORD_CHAR.match(text, at + len(value)):
+                        yield value
 
 
 def needed_values(script: Script, pause: Pause = go_on) -> tuple[list[list[str]], ValueFinder]:
@@ -75,21 +73,6 @@ def texts(messages: Iterable[Message]) -> Iterator[str]:
         yield message.text
         for call in message.tool_calls:
             yield call.arguments
-
-
-def occurs(value: str, text: str) -> bool:
-    r"""Whether `(?<!\w)value(?!\w)` matches. Compiling a pattern a value would be slower."""
-    at = text.find(value)
-    while at >= 0:
-        if _stands_alone(value, text, at):
-            return True
-        at = text.find(value, at + 1)
-    return False
-
-
-def _stands_alone(value: str, text: str, at: int) -> bool:
-    is_joined = at and _WORD_CHAR.match(text, at - 1)
-    return not is_joined and not _WORD_CHAR.match(text, at + len(value))
 
 
 def _leaves(arguments: str) -> Iterator[str]:

@@ -1,9 +1,6 @@
 """What a policy scored."""
 
-from array import array
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
 
 from ..analysis.cost import CACHE_DISCOUNT, Prices
 from ..policies.spec import Policy
@@ -20,32 +17,7 @@ class Loss:
     watched: bool = False
 
 
-class Losses(Sequence[Loss]):
-    """A list in columns, which take a quarter of the memory: each policy may have 100,000."""
-
-    def __init__(self) -> None:
-        self._columns: tuple[Any, ...] = (array("I"), array("I"), [], array("B"))
-
-    def extend(self, losses: Iterable[Loss]) -> None:
-        conversations, calls, values, kinds = self._columns
-        for loss in losses:
-            conversations.append(loss.conversation)
-            calls.append(loss.call)
-            values.append(loss.value)
-            kinds.append(loss.watched)
-
-    def __len__(self) -> int:
-        return len(self._columns[0])
-
-    def __getitem__(self, at: Any) -> Any:
-        conversation, call, value, is_watched = (column[at] for column in self._columns)
-        return Loss(conversation, call, value, bool(is_watched))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Score:
     policy: Policy
     conversations: int = 0
@@ -72,12 +44,21 @@ class Score:
     failure: Problem | None = None
     """The first, in conversation number `failure_at`."""
     failure_at: int | None = None
-    losses: Losses = field(default_factory=Losses)
+    losses: list[Loss] = field(default_factory=list)
     """Watched facts first. What a crash prevented is not among them."""
     unstated: tuple[str, ...] = ()
     """The watched facts that no conversation states, and so no score counts."""
     baseline: "Score | None" = None
     """The score of `none` on the same conversations."""
+
+    def add(self, other: "Score") -> None:
+        """Count in the score of a later conversation."""
+        for name in (count.name for count in fields(self) if count.type is int):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.losses += other.losses
+        self.unstated = tuple(fact for fact in self.unstated if fact in other.unstated)
+        if not self.failure:
+            self.failure, self.failure_at = other.failure, other.failure_at
 
     @property
     def is_sound(self) -> bool:
@@ -92,14 +73,6 @@ class Score:
     def cached_cost(self) -> float:
         summaries = self.summary_input_tokens + self.summary_output_tokens
         return round(self.uncached_tokens + self.cached_tokens / CACHE_DISCOUNT + summaries, 1)
-
-    @property
-    def kept_share(self) -> float | None:
-        return self.kept / self.needed if self.needed else None
-
-    @property
-    def watched_share(self) -> float | None:
-        return self.watched_kept / self.watched if self.watched else None
 
     @property
     def saving(self) -> float | None:

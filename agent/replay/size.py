@@ -1,6 +1,9 @@
 """What a public server does not replay, since it takes many times its size in memory."""
 
+from collections.abc import Iterable, Iterator
+
 from ..problems import Problem
+from ..values import Message
 from .needed import texts
 from .transcripts.assembly import PUBLIC_MESSAGE_MB
 from .transcripts.conversation import Conversation
@@ -10,34 +13,27 @@ MAX_PARALLEL_CALLS = 500
 MAX_ARGUMENT_VALUES = 300_000
 
 
-class SizeCheck:
-    """Passes on the conversations of one comparison."""
-
-    def __init__(self) -> None:
-        self._values = 0
-
-    def __call__(self, conversation: Conversation) -> Conversation:
+def within_limits(conversations: Iterable[Conversation]) -> Iterator[Conversation]:
+    values = 0
+    for conversation in conversations:
         for message in conversation.messages:
-            if sum(map(len, texts([message]))) > MAX_MESSAGE_CHARS:
-                cause = Problem("A message has over {limit} characters.", limit=MAX_MESSAGE_CHARS)
-                raise _refusal(conversation, cause)
-            if len(message.tool_calls) > MAX_PARALLEL_CALLS:
-                cause = Problem("A reply makes over {limit} tool calls.", limit=MAX_PARALLEL_CALLS)
-                raise _refusal(conversation, cause)
             # Each JSON value follows one of these, and counting them needs no parsing.
-            self._values += sum(c.arguments.count(s) for c in message.tool_calls for s in ",[{")
-            if self._values > MAX_ARGUMENT_VALUES:
-                cause = Problem(
-                    "The tool calls up to here hold over {limit} values.", limit=MAX_ARGUMENT_VALUES
+            values += sum(call.arguments.count(s) for call in message.tool_calls for s in ",[{")
+            if cause := _excess(message, values):
+                raise Problem(
+                    "Conversation “{name}” is too large for this server. {cause}"
+                    " Run Threadglass on your own machine to compare it.",
+                    name=conversation.name,
+                    cause=cause,
                 )
-                raise _refusal(conversation, cause)
-        return conversation
+        yield conversation
 
 
-def _refusal(conversation: Conversation, cause: Problem) -> Problem:
-    return Problem(
-        "Conversation “{name}” is too large for this server. {cause}"
-        " Run Threadglass on your own machine to compare it.",
-        name=conversation.name,
-        cause=cause,
-    )
+def _excess(message: Message, values: int) -> Problem | None:
+    if sum(map(len, texts([message]))) > (limit := MAX_MESSAGE_CHARS):
+        return Problem("A message has over {limit} characters.", limit=limit)
+    if len(message.tool_calls) > (limit := MAX_PARALLEL_CALLS):
+        return Problem("A reply makes over {limit} tool calls.", limit=limit)
+    if values > (limit := MAX_ARGUMENT_VALUES):
+        return Problem("The tool calls up to here hold over {limit} values.", limit=limit)
+    return None

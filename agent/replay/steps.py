@@ -4,8 +4,10 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from cachetools import cached
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
@@ -15,7 +17,7 @@ from ..policies.spec import Policy
 from ..problems import Problem
 from ..run.recorder import CallRecorder
 from ..values import INPUT_NODE, Message, ModelCall, Step, Write
-from .needed import occurs, texts
+from .needed import ValueFinder, texts
 from .pausing import Pause, go_on
 from .player import THREAD, Player
 from .scores import Loss
@@ -72,7 +74,9 @@ class _Search:
         self._pause = pause
         self._recent: deque[Step] = deque(maxlen=REACH + 1)
         self._calls = 0
-        self._held_by_text: dict[int, bool] = {}
+        self._finder = ValueFinder([loss.value])
+        # By hash, so that it keeps no text that a policy wrote and dropped.
+        self._mentions = cached({}, key=hash)(partial(mentions, fact=loss.value))
 
     def add(self, step: Step) -> None:
         self._pause()
@@ -99,14 +103,9 @@ class _Search:
             raise _Enough
 
     def _holds(self, messages: Sequence[Message]) -> bool:
-        value, known = self._loss.value, self._held_by_text
-        for text in texts(messages):
-            if hash(text) not in known:
-                is_watched = self._loss.watched
-                known[hash(text)] = mentions(text, value) if is_watched else occurs(value, text)
-            if known[hash(text)]:
-                return True
-        return False
+        if self._loss.watched:
+            return any(map(self._mentions, texts(messages)))
+        return bool(self._finder.held(messages))
 
 
 class _StepBuilder:

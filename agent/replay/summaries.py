@@ -15,38 +15,31 @@ from ..problems import Problem
 from ..tokens import count_tokens
 from .pausing import Pause
 from .player import MODEL_TYPE, RecordedModel
-from .tally import Tally
+from .scores import Score
+
+Place = tuple[int, int]
+"""The positions of a policy and a conversation."""
 
 
 class Summaries:
-    """What a real model answered, so that a replay can be repeated exactly and for free.
-
-    A place is the positions of a policy and a conversation.
-    """
+    """What a real model answered, so that a replay can be repeated exactly and for free."""
 
     def __init__(self) -> None:
         self.is_waiting = False
         """Whether a call is under way."""
-        self._replies: dict[object, list[BaseMessage | None]] = defaultdict(list)
+        self.replies: dict[Place, list[tuple[int, BaseMessage | None]]] = defaultdict(list)
+        """With a digest of each prompt. `None` is one that was too long: a shorter one follows."""
 
-    def add(
-        self, place: tuple[int, int], sent: Sequence[BaseMessage], reply: BaseMessage | None
-    ) -> None:
-        """`None` is a prompt that was too long, after which LangChain tries a shorter one."""
-        self._replies[place, _digest(sent)].append(reply)
-
-    def model(self, place: tuple[int, int], name: str) -> BaseChatModel:
-        served: dict[int, int] = defaultdict(int)
+    def model(self, place: Place, name: str) -> BaseChatModel:
+        unserved = list(self.replies[place])
 
         def answer(sent: Sequence[BaseMessage]) -> BaseMessage:
-            digest = _digest(sent)
-            replies = self._replies.get((place, digest), [])[served[digest] :]
-            served[digest] += 1
-            if not replies:
+            digests = [digest for digest, _ in unserved]
+            if _digest(sent) not in digests:
                 raise Problem("The comparison got no summary of these messages.")
-            if replies[0] is None:
+            if (reply := unserved.pop(digests.index(_digest(sent)))[1]) is None:
                 raise ContextOverflowError
-            return replies[0]
+            return reply
 
         return RecordedModel(answer=answer, name=name, cache=False)
 
@@ -54,42 +47,27 @@ class Summaries:
 class SummaryMeter(BaseCallbackHandler):
     ignore_chain = True
 
-    def __init__(
-        self, tally: Tally, pause: Pause, summaries: Summaries | None, place: tuple[int, int]
-    ) -> None:
-        self._tally = tally
-        self._pause = pause
-        self._summaries = summaries
-        self._place = place
+    def __init__(self, score: Score, pause: Pause, summaries: Summaries, place: Place) -> None:
+        self._score, self._pause, self._summaries, self._place = score, pause, summaries, place
         self._sent: dict[UUID, list[BaseMessage]] = {}
 
-    def on_chat_model_start(
-        self,
-        serialized: Any,  # noqa: ARG002
-        messages: list[list[BaseMessage]],
-        *,
-        run_id: UUID,
-        **details: Any,
-    ) -> None:
-        if details.get("invocation_params", {}).get("_type") != MODEL_TYPE:
+    def on_chat_model_start(self, serialized: Any, messages: Any, **run: Any) -> None:  # noqa: ARG002
+        if run.get("invocation_params", {}).get("_type") != MODEL_TYPE:
             self._pause()
-            self._sent[run_id] = messages[0]
-            if self._summaries:
-                self._summaries.is_waiting = True
+            self._sent[run["run_id"]], self._summaries.is_waiting = messages[0], True
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        reply = response.generations[0][0]
+        reply, self._summaries.is_waiting = response.generations[0][0], False
         if (sent := self._sent.pop(run_id, None)) and isinstance(reply, ChatGeneration):
-            self._tally.add_summary(count_tokens(sent), count_tokens([reply.message]))
-            if self._summaries:
-                self._summaries.is_waiting = False
-                self._summaries.add(self._place, sent, reply.message)
+            self._score.summary_calls += 1
+            self._score.summary_input_tokens += count_tokens(sent)
+            self._score.summary_output_tokens += count_tokens([reply.message])
+            self._summaries.replies[self._place].append((_digest(sent), reply.message))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        if (sent := self._sent.pop(run_id, None)) and self._summaries:
-            self._summaries.is_waiting = False
-            if isinstance(error, ContextOverflowError):
-                self._summaries.add(self._place, sent, None)
+        self._summaries.is_waiting = False
+        if (sent := self._sent.pop(run_id, None)) and isinstance(error, ContextOverflowError):
+            self._summaries.replies[self._place].append((_digest(sent), None))
 
 
 def _digest(sent: Sequence[BaseMessage]) -> int:

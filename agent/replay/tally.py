@@ -1,76 +1,67 @@
 """Counting, call by call, what a policy kept of one conversation."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..analysis.cost import cacheable, shared_start
 from ..analysis.matching import mentions
 from ..analysis.validity import violations
 from ..messages import to_message
+from ..policies.spec import Policy
 from ..tokens import count_tokens, message_tokens
 from ..values import Message
-from .needed import ValueFinder, needed_values, texts
+from .needed import needed_values, texts
 from .pausing import Pause, go_on
-from .scores import Loss, Losses
+from .scores import Loss, Score
 from .script import Script, to_langchain
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Stakes:
     """A conversation, and what any policy should keep of it."""
 
-    position: int
-    script: Script
-    needed: list[list[str]]
-    finder: ValueFinder
-    watched: list[str]
-    unchanged: list[Message]
-    """The script's messages as a model is sent them, which spells some arguments differently."""
-    faulty: list[bool]
-    """For each call, whether the recording itself breaks a provider's rule."""
-
-    @classmethod
-    def of(cls, position: int, script: Script, watch: Sequence[str], pause: Pause) -> "Case":
-        needed, finder = needed_values(script, pause)
+    def __init__(self, position: int, script: Script, watch: Sequence[str], pause: Pause) -> None:
+        self.position, self.script, self.pause = position, script, pause
+        needed, self.finder = needed_values(script, pause)
+        # Made once for all policies, each of which may lose 100,000.
+        self.needed = [[Loss(position, n, v) for v in values] for n, values in enumerate(needed)]
         # The last reply is sent to no call, so nothing can keep what it states.
-        watched = mentioned(script.messages[:-1], watch, pause)
-        unchanged = []
+        self.watched = mentioned(script.messages[:-1], watch, pause)
+        self.unstated = tuple(fact for fact in watch if fact not in self.watched)
+        self.unchanged: list[Message] = []
+        """The script's messages as a model is sent them, which spells some arguments otherwise."""
         for message in script.messages:
             pause()
             # Thinking that follows what was recorded is never stale, so it need not be checked.
             plain = replace(message, thinking=None) if message.thinking else message
-            unchanged.append(to_message(to_langchain(plain)) if plain.tool_calls else plain)
-        faulty, start = [], 0
+            self.unchanged.append(to_message(to_langchain(plain)) if plain.tool_calls else plain)
+        self.faulty: list[bool] = []
+        """For each call, whether the recording itself breaks a provider's rule."""
+        start = 0
         for at in script.replies:
             pause()
-            faulty.append(bool(violations(unchanged[start:at])))
+            self.faulty.append(bool(violations(self.unchanged[start:at])))
             # What was valid up to a user's message has no bearing on the calls after it.
-            if not faulty[-1] and unchanged[at - 1].role == "user":
+            if not self.faulty[-1] and self.unchanged[at - 1].role == "user":
                 start = at - 1
-        return cls(position, script, needed, finder, watched, unchanged, faulty)
 
-    def stakes(self) -> Counter[str]:
-        return Counter(
-            conversations=1, needed=sum(map(len, self.needed)), watched=len(self.watched)
-        )
+    def blank_score(self) -> Score:
+        needed, watched = sum(map(len, self.needed)), len(self.watched)
+        return Score(Policy(), 1, needed=needed, watched=watched, unstated=self.unstated)
 
-    def baseline(self, pause: Pause) -> Counter[str]:
-        """The counts of `none`. Each call is sent what the last was and more, so sums will do."""
-        counts, prompt = self.stakes(), self.script.system_prompt
-        counts.update(kept=counts["needed"], watched_kept=counts["watched"])
-        counts.update(calls=len(self.faulty), invalid=sum(self.faulty))
+    def baseline(self) -> Score:
+        """The score of `none`. Each call is sent what the last was and more, so sums will do."""
+        score, prompt = self.blank_score(), self.script.system_prompt
+        score.kept, score.watched_kept = score.needed, score.watched
+        score.calls, score.invalid = len(self.faulty), sum(self.faulty)
         prompt_tokens = message_tokens(Message("", "system", prompt)) if prompt else 0
         history = previous = 0
         for message in self.unchanged:
-            pause()
+            self.pause()
             if message.role == "assistant":
-                counts["history_tokens"] += history
-                counts["cached_tokens"] += cacheable(previous)
-                counts["uncached_tokens"] += prompt_tokens + history - cacheable(previous)
+                _add_tokens(score, history, prompt_tokens + history, previous)
                 previous = prompt_tokens + history
             history += message_tokens(message)
-        return counts
+        return score
 
 
 def mentioned(messages: Iterable[Message], facts: Sequence[str], pause: Pause = go_on) -> list[str]:
@@ -84,56 +75,43 @@ def mentioned(messages: Iterable[Message], facts: Sequence[str], pause: Pause = 
 
 
 class Tally:
-    """The counts of one conversation under one policy, by the names of `Score`'s fields."""
+    """Scores one conversation under one policy."""
 
-    def __init__(self, case: Case, pause: Pause) -> None:
-        self.counts = case.stakes()
-        self.forgotten, self.lost = Losses(), Losses()
-        self._case = case
-        self._pause = pause
+    def __init__(self, stakes: Stakes) -> None:
+        self.score = stakes.blank_score()
+        self._stakes = stakes
         self._previous: Sequence[Message] = ()
-        self._running_tokens = [0]
-        """Of the first so many messages of the previous call."""
 
     def add_call(self, sent: Sequence[Message]) -> None:
-        case, counts, call = self._case, self.counts, self.counts["calls"]
-        history = _without_prompt(sent, case.script.system_prompt)
-        self._add_tokens(sent, history)
-        counts["calls"] += 1
-        if violations(sent):
-            counts.update(invalid=1, broken=int(not case.faulty[call]))
-        if not counts["changed"]:
-            recorded = case.script.replies[call]
-            is_same = len(history) == recorded == shared_start(history, case.unchanged)
-            counts["changed"] = int(not is_same)
-
-        held = case.finder.held(history) if case.needed[call] else set()
-        lost = [value for value in case.needed[call] if value not in held]
-        counts["kept"] += len(case.needed[call]) - len(lost)
-        self.lost.extend(Loss(case.position, call, value) for value in lost)
-        if call == len(case.needed) - 1:
-            kept = mentioned(history, case.watched, self._pause)
-            counts["watched_kept"] += len(kept)
-            forgotten = (fact for fact in case.watched if fact not in kept)
-            self.forgotten.extend(Loss(case.position, call, fact, True) for fact in forgotten)
-
-    def add_summary(self, input_tokens: int, output_tokens: int) -> None:
-        self.counts.update(
-            summary_calls=1, summary_input_tokens=input_tokens, summary_output_tokens=output_tokens
-        )
-
-    def _add_tokens(self, sent: Sequence[Message], history: Sequence[Message]) -> None:
-        shared, running = shared_start(sent, self._previous), self._running_tokens
-        self._previous = sent
-        del running[shared + 1 :]
-        for message in sent[shared:]:
-            running.append(running[-1] + message_tokens(message))
-        cached = cacheable(running[shared])
-        self.counts["cached_tokens"] += cached
-        self.counts["uncached_tokens"] += running[-1] - cached
+        stakes, score, call = self._stakes, self.score, self.score.calls
+        history = _without_prompt(sent, stakes.script.system_prompt)
+        sizes = list(map(message_tokens, sent))
         # The two lists differ at most in their first message.
-        start = history[: len(history) - len(sent) + 1]
-        self.counts["history_tokens"] += running[-1] - count_tokens(sent[:1]) + count_tokens(start)
+        first = count_tokens(history[: len(history) - len(sent) + 1])
+        shared, self._previous = shared_start(sent, self._previous), sent
+        _add_tokens(score, first + sum(sizes[1:]), sum(sizes), sum(sizes[:shared]))
+        score.calls += 1
+        if violations(sent):
+            score.invalid += 1
+            score.broken += not stakes.faulty[call]
+        recorded = stakes.script.replies[call]
+        if not len(history) == recorded == shared_start(history, stakes.unchanged):
+            score.changed = 1
+
+        held = stakes.finder.held(history) if stakes.needed[call] else set()
+        score.kept += sum(loss.value in held for loss in stakes.needed[call])
+        score.losses += (loss for loss in stakes.needed[call] if loss.value not in held)
+        if call == len(stakes.needed) - 1:
+            kept = mentioned(history, stakes.watched, stakes.pause)
+            score.watched_kept = len(kept)
+            forgotten = (fact for fact in stakes.watched if fact not in kept)
+            score.losses += (Loss(stakes.position, call, fact, True) for fact in forgotten)
+
+
+def _add_tokens(score: Score, history: int, whole: int, shared_with_previous: int) -> None:
+    score.history_tokens += history
+    score.cached_tokens += cacheable(shared_with_previous)
+    score.uncached_tokens += whole - cacheable(shared_with_previous)
 
 
 def _without_prompt(sent: Sequence[Message], prompt: str) -> Sequence[Message]:

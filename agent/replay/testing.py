@@ -10,8 +10,7 @@ from ..models.providers import ModelChoice, build_model
 from ..policies.build import Middleware
 from ..policies.spec import Policy
 from ..values import Message
-from .bench import Bench, Job
-from .compare import add_up
+from .compare import compare
 from .player import Player
 from .scores import Score
 from .script import script_of
@@ -21,7 +20,7 @@ from .transcripts.conversation import Conversation
 Messages = Sequence[dict[str, Any]]
 
 
-def replay(messages: Messages, middleware: Sequence[Middleware]) -> list[Messages]:
+def replay_prompts(messages: Messages, middleware: Sequence[Middleware]) -> list[Messages]:
     """What the model is sent for each recorded assistant message."""
     prompts: list[list[Message]] = []
     script = script_of([to_message(message) for message in messages])
@@ -34,18 +33,21 @@ def facts_in(messages: Messages, facts: Sequence[str]) -> set[str]:
     return set(mentioned(map(to_message, messages), facts))
 
 
-def score(
+def replay_score(
     conversations: Sequence[Mapping[str, Any]],
     middleware: Sequence[Middleware],
     watch: Sequence[str],
 ) -> Score:
     """Counted as a comparison counts. Each conversation has a `name` and `messages`."""
-    job = Job((Policy(),), summarizer(), ModelChoice(), tuple(watch), keeps_prompts=False)
-    bench = Bench(job, players=[Player(middleware, checkpoints=True)])
-    read = (Conversation(c["name"], tuple(map(to_message, c["messages"]))) for c in conversations)
-    return add_up(job, bench.run_all(read))[0]
+    read = [Conversation(c["name"], tuple(map(to_message, c["messages"]))) for c in conversations]
+    players = [Player(middleware, checkpoints=True)]
+    return compare(read, [Policy()], summarizer=summary_model, watch=watch, players=players)[0]
 
 
-def summarizer(name: str = "offline", base_url: str = "") -> BaseChatModel:
+def summary_model(name: str = "offline", base_url: str = "") -> BaseChatModel:
     """The key comes from the provider's environment variable."""
     return build_model(ModelChoice(name, base_url=base_url), local=True)
+
+
+# The names that earlier exports import.
+replay, score, summarizer = replay_prompts, replay_score, summary_model

@@ -306,6 +306,6 @@ def test_the_documented_figures_on_tau_airline(shared_data, vocabulary):
     chats = read_transcript((shared_data / "tau-airline.jsonl").read_bytes()).conversations
     (score,) = compare(chats, [parse_policy("pin")], summarizer=OfflineChatModel())
     assert (score.calls, score.needed, score.invalid, score.failed) == (1381, 1807, 0, 0)
-    assert score.kept_share >= 0.99
+    assert score.kept / score.needed >= 0.99
     assert score.cost_ratio <= 0.90
     assert score.saving >= 0.53

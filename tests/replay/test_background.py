@@ -150,7 +150,7 @@ def test_a_public_server_refuses_what_takes_many_times_its_size(messages, cause)
 def test_a_shelf_gives_back_what_it_was_given():
     chats = [*CONVERSATIONS, conversation(name="empty"), conversation(*small_talk(600))]
     shelf = Shelf(iter(chats))
-    assert (list(shelf), shelf.name(1)) == (chats, "empty")
+    assert (list(shelf), shelf[1].name) == (chats, "empty")
 
 
 @pytest.mark.parametrize("local", [False, True])

@@ -14,7 +14,7 @@ from agent.policies.spec import parse_policy
 from agent.replay import compare as replaying
 from agent.replay.choice import frontier, sweep, verdict
 from agent.replay.compare import compare
-from agent.replay.needed import ValueFinder, needed_values, occurs
+from agent.replay.needed import ValueFinder, needed_values
 from agent.replay.pausing import Cancelled
 from agent.replay.sample import SAMPLE_POLICIES, SAMPLE_WATCH, sample_conversations
 from agent.replay.scores import Loss, Score, bill
@@ -60,9 +60,8 @@ def test_needed_values_follow_their_definition():
     assert needed_values(script_of(chat))[0] == [[], ["1042", "X-77", "7.5", "earlier"]]
 
 
-@given(st.text("aя_-. 1", min_size=1, max_size=3), st.text("aя_-. 1", max_size=12))
-def test_occurs_is_the_documented_pattern(value, text):
-    assert occurs(value, text) == bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text))
+def occurs(value, text):
+    return re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text)
 
 
 @given(st.lists(st.text("aя_-. 1", min_size=1, max_size=4)), st.text("aя_-. 1", max_size=16))

@@ -113,7 +113,8 @@ class Choices:
         """Compare these too, on the conversations that are shown."""
         shown = self.shown
         comparison = _comparison(None, [*shown.policies, *policies], shown.watch)
-        comparison.conversations, comparison.notes = shown.conversations, shown.notes
+        comparison.conversations = shown.conversations
+        comparison.names, comparison.notes = shown.names, shown.notes
         self._run(replace(self.attempt, comparison=comparison))
         self.policies = list(dict.fromkeys([*self.policies, *map(str, policies)]))
         visitor.session().selections["scores"] = Selection(step=staying_on)

@@ -108,8 +108,7 @@ def table(choices: Choices, scores: Sequence[Score], shown: int, best: Score | N
 
 
 def conversation_name(comparison: Comparison, position: int) -> str:
-    assert comparison.conversations
-    name = comparison.conversations.name(position)
+    name = comparison.names[position]
     return _("Conversation {n}", n=name) if name.isdigit() else name[:40]
 
 
