@@ -8,6 +8,7 @@ from dataclasses import astuple
 from urllib.parse import quote
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from agent.problems import Problem
 
@@ -55,6 +56,12 @@ def note(tone: Tone, message: str | Problem) -> str:
 
 def draw(*content: str | Iterable[str], classes: str = "") -> None:
     st.html(tag("div", f"tg {classes}", *content))
+
+
+def toolbar_row(*, wrap: bool = True) -> DeltaGenerator:
+    return st.container(
+        key="toolbar", horizontal=True, vertical_alignment="center", gap="xsmall", wrap=wrap
+    )
 
 
 def draw_code_shortcut() -> None:

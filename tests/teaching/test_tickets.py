@@ -1,4 +1,7 @@
 import json
+import re
+import threading
+import tomllib
 from typing import get_type_hints
 
 import pytest
@@ -10,10 +13,15 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import StateGraph
 
+from agent.models.providers import SUGGESTED, ModelChoice
+from agent.run.queue import running_turns
 from agent.teaching.tickets.card import state_source
 from agent.teaching.tickets.graph import EDGES, build_ticket_graph
 from agent.teaching.tickets.knowledge import find_documents, guess_category
 from agent.teaching.tickets.nodes import MAX_DRAFTS
+from agent.teaching.tickets.run import TicketRun
+from agent.teaching.tickets.ticket import Ticket
+from tests.ui.catalog import ROOT
 
 THREAD = {"configurable": {"thread_id": "ticket"}}
 REQUEST = "I was charged twice"
@@ -198,3 +206,34 @@ def test_the_source_runs_and_matches_the_schema(reducer, raw):
 def test_edges_match_the_compiled_graph():
     real = {(edge.source, edge.target, edge.conditional) for edge in build().get_graph().edges}
     assert real == {(source, target, bool(verdict)) for source, target, verdict in EDGES}
+
+
+def test_every_sentence_has_the_same_fields_in_both_languages():
+    wording = tomllib.loads((ROOT / "agent/teaching/tickets/wording.toml").read_text("utf-8"))
+    for text in wording.values():
+        assert set(re.findall("{.*?}", text["en"])) == set(re.findall("{.*?}", text["ru"])), text
+
+
+def test_a_run_counts_as_a_running_turn_until_it_is_stopped(monkeypatch):
+    class Hanging(FakeListChatModel):
+        def _call(self, *args, **kwargs):
+            calls.append(args)
+            called.set()
+            released.wait(60)
+            return "payment"
+
+    def start(choice):
+        return TicketRun(Ticket(request=REQUEST), "en", choice, lambda _: Hanging(responses=[]))
+
+    calls, called, released = [], threading.Event(), threading.Event()
+    monkeypatch.setenv("THREADGLASS_MAX_RUNNING_TURNS", str(running_turns() + 1))
+    hanging = start(ModelChoice(SUGGESTED))
+    assert called.wait(30)
+    assert "running its limit" in str(start(ModelChoice()).problem)
+    hanging.stop()
+    assert "run was stopped" in str(hanging.problem)
+    released.set()
+    offline = start(ModelChoice())
+    assert offline.wait(30)
+    assert (offline.problem, len(offline.steps)) == (None, 6)
+    assert (len(hanging.steps), len(calls)) == (1, 1)

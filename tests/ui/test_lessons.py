@@ -2,6 +2,7 @@
 
 import html
 import re
+import tomllib
 import warnings
 
 import pytest
@@ -13,8 +14,10 @@ from agent.workbench.outcome import outcomes, payback_turn
 from agent.workbench.scenario_files import built_in_names
 from agent.workbench.workbench import editing, load_workbench
 from tests.ui.catalog import ROOT, russian
+from ui.visitor import Session
 
 NAMES = {"en": ("Anna", "Boris"), "ru": ("Анна", "Борис")}
+TEXTS = tomllib.loads((ROOT / "ui/lessons/lessons.toml").read_text(encoding="utf-8"))
 
 
 def no_memory(names, anna):
@@ -171,8 +174,14 @@ def verdict(app):
     return found and html.unescape(found[1])
 
 
-def worded(text, language):
-    return russian().get(text, [text])[0] if language == "ru" else text
+def worded(lesson, text, language):
+    """An option, given in English, as that language labels it."""
+    (option,) = (label for label in TEXTS[lesson]["options"].values() if text in forms(label))
+    return option if isinstance(option, str) else option[language]
+
+
+def forms(text):
+    return [text] if isinstance(text, str) else [text["en"], text["ru"]]
 
 
 def check_snippets(app, workspace):
@@ -216,7 +225,7 @@ def test_every_lesson_has_its_point_checked():
 def test_a_lesson_makes_its_point(lesson, language, tmp_path, monkeypatch):
     app, workspace = play(lesson, language)
     answer = POINTS[lesson](NAMES[language], *outcomes(workspace, load_workbench(workspace)))
-    assert verdict(app) == worded(answer, language)
+    assert verdict(app) == worded(lesson, answer, language)
     monkeypatch.chdir(tmp_path)
     warnings.simplefilter("ignore", ResourceWarning)
     check_snippets(app, workspace)
@@ -224,7 +233,7 @@ def test_a_lesson_makes_its_point(lesson, language, tmp_path, monkeypatch):
         (tmp_path / "mended").mkdir()
         monkeypatch.chdir(tmp_path / "mended")
         app.toggle(key="mistake").set_value(False).run()
-        assert verdict(app) == worded(MENDED[lesson], language)
+        assert verdict(app) == worded(lesson, MENDED[lesson], language)
         check_snippets(app, workspace)
 
 
@@ -247,8 +256,30 @@ def test_a_column_moved_onto_another_thread_does_not_borrow_its_answers():
     assert verdict(app) is None
 
 
+def lesson_texts():
+    for lesson in TEXTS.values():
+        yield from (lesson["text"], lesson["question"], lesson["moral"])
+        yield from lesson["options"].values()
+
+
+def test_every_text_of_a_lesson_is_in_both_languages():
+    for text in lesson_texts():
+        assert text.isdecimal() if isinstance(text, str) else re.search("[а-я]", text["ru"]), text
+
+
+def test_a_guess_outlives_a_reload():
+    app = AppTest.from_file(str(ROOT / "app.py"), default_timeout=60)
+    app.switch_page("pages/lessons.py").query_params.update(lesson="no-memory", projector="1")
+    app.run().button(key="guess-A").click().run()
+    for _ in range(2):
+        app.button(key="forward").click().run()
+    app.session_state["session"] = Session(app.session_state["session"].visitor, returning=True)
+    assert verdict(app.run()) == "No — your guess was “Yes”"
+
+
 def test_no_text_places_a_column_on_the_left_or_right():
     # A phone stacks them.
     sides = re.compile(r"\b(?:the (?:left|right)|слева|справа|лев(?:ый|ой|ом|ая))\b", re.IGNORECASE)
-    texts = (text for english, forms in russian().items() for text in (english, *forms))
+    texts = [text for english, translated in russian().items() for text in (english, *translated)]
+    texts += [form for text in lesson_texts() for form in forms(text)]
     assert [text for text in texts if sides.search(text)] == []

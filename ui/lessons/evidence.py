@@ -4,18 +4,11 @@ from collections.abc import Iterator
 
 from agent.policies.spec import parse_policy
 from agent.workbench.outcome import Outcome
-from agent.workbench.scenario_files import Language
 from agent.workbench.workbench import Workbench
 
 from ..language import _, worded
-from .lesson import Lesson, about_user
-
-
-def as_taught(lesson: Lesson, language: Language, *, mended: bool) -> Workbench:
-    taught = Workbench.named(lesson.scenario, language)
-    if mended:
-        taught.change(taught.columns[-1].key, **lesson.fix)
-    return taught
+from .findings import about_user
+from .lesson import Lesson
 
 
 def changes(
@@ -57,7 +50,8 @@ def failures(lesson: Lesson, played: list[Outcome]) -> Iterator[str]:
             if problem is None:
                 yield about_user(who, _("Turn {turn} is unfinished.", turn=number))
                 break
-            if not (lesson.intends and lesson.intends(who, problem)):
+            is_intended = lesson.intended_failure and lesson.intended_failure in str(problem)
+            if not is_intended or (lesson.breaks_history and not who.violations):
                 failed = _("Turn {turn} failed. {cause}", turn=number, cause=worded(problem))
                 yield about_user(who, failed)
                 break

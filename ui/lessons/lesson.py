@@ -1,24 +1,15 @@
-"""What a lesson is made of."""
+"""What a lesson is made of, and the lessons of `lessons.toml`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 
-from agent.problems import Problem
-from agent.workbench.outcome import Outcome
+from agent.teaching.translated import Language, read_translated
+from agent.workbench.scenario_files import built_in
 from agent.workbench.workbench import Workbench
 
-from ..language import _, number, worded
-from ..messages import about
-
-
-@dataclass(frozen=True, slots=True)
-class Reveal:
-    """Worked out from the run, so a real model or a changed policy can change it."""
-
-    right: int | None
-    """The option that came true, if one did."""
-    findings: list[str]
-    chart: str = ""
+from ..visitor import session
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,60 +17,37 @@ class Lesson:
     scenario: str
     text: str
     question: str
-    options: tuple[str, ...]
-    reveal: Callable[..., Reveal]
-    """Takes one `Outcome` for each of the scenario's users."""
-    moral: str
-    expected: int
+    options: Mapping[str, str]
+    """Their labels, by key."""
+    expected: str
     """The option that the moral explains."""
+    moral: str
     fix: Mapping[str, object] = field(default_factory=dict)
-    """The change to the last user that cures a mistake."""
-    expected_mended: int | None = None
-    intends: Callable[[Outcome, Problem], bool] | None = None
-    """Whether a failed turn is the one that the lesson sets out to show."""
-    holds_despite: tuple[str, ...] = ()
+    """The change to the last user that cures a mistake. TOML has no `None`, so `false` clears."""
+    expected_mended: str | None = None
+    intended_failure: str | None = None
+    """Words in the cause of the failure that the lesson sets out to show."""
+    breaks_history: bool = False
+    """That failure counts only if a request had an invalid history."""
+    holds_despite: Sequence[str] = ()
     """The kinds of `evidence.changes` that leave its question meaningful."""
+
+    def workbench(self, language: Language, *, mended: bool = False) -> Workbench:
+        taught = Workbench.named(self.scenario, language)
+        if mended:
+            taught.change(taught.columns[-1].key, **{k: v or None for k, v in self.fix.items()})
+        return taught
 
     def is_mended(self, workbench: Workbench) -> bool:
         last = workbench.columns[-1]
-        return bool(self.fix) and all(getattr(last, k) == value for k, value in self.fix.items())
+        return bool(self.fix) and all(getattr(last, k) == (v or None) for k, v in self.fix.items())
 
 
-YES, NO = 0, 1
+def lessons() -> dict[str, Lesson]:
+    tables = read_translated(Path(__file__).with_name("lessons.toml"), session().language)
+    return {scenario: Lesson(scenario, **table) for scenario, table in tables.items()}
 
 
-def yes_or_no() -> tuple[str, str]:
-    return _("Yes"), _("No")
-
-
-def is_yes(outcome: bool) -> int:
-    return YES if outcome else NO
-
-
-def answer(who: Outcome, turn: int = -1) -> str:
-    turn = min(turn, len(who.turns) - 1)
-    if not who.replies[turn] and who.failure:
-        return failure(who)
-    return _(
-        "“{question}” was answered: “{reply}”",
-        question=who.turns[turn].text,
-        reply=who.replies[turn][:200],
-    )
-
-
-def failure(who: Outcome) -> str:
-    if not who.failure:
-        return _("Every turn was answered.")
-    return _("Turn {turn} failed. {cause}", turn=who.failure[0], cause=worded(who.failure[1]))
-
-
-def stored_counts(who: Outcome) -> str:
-    return _("Messages stored after each turn: {counts}.", counts=", ".join(map(str, who.stored)))
-
-
-def total(who: Outcome) -> str:
-    return about(who.turns[-1].estimated) + number(who.totals[-1])
-
-
-def about_user(who: Outcome, sentence: str) -> str:
-    return f"{who.name}, {who.thread}. {sentence}"
+@cache
+def title(scenario: str, language: Language) -> str:
+    return built_in(scenario, language).title

@@ -1,7 +1,8 @@
 """The parts of the lessons page."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+import json
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
@@ -14,23 +15,16 @@ from .. import visitor
 from ..guard import guarded
 from ..keys import Key, letter, widget
 from ..language import _
-from ..markup import draw, draw_code_shortcut, escape, note, text
+from ..markup import draw, draw_code_shortcut, escape, note, text, toolbar_row
 from ..model_form import model_menu
 from ..shell import page_file
 from ..threads.controls import HOME, LESSONS, tell_kept
 from ..threads.playback_bar import playback_bar
 from ..threads.sharing import current_workbench, leave_projector, projector_title, share_menu
-from .evidence import as_taught
-from .lesson import Lesson
-from .path import lessons, title
-from .reveal import draw_reveal
+from .lesson import Lesson, lessons, title
+from .verdict import draw_verdict
 
 _GUESS_KEYS = ("A", "B", "C", "D")
-
-
-@dataclass
-class _Guesses:
-    by_lesson: dict[str, int | None] = field(default_factory=dict)
 
 
 def current_lesson() -> tuple[Lesson, Workbench]:
@@ -46,77 +40,59 @@ def current_lesson() -> tuple[Lesson, Workbench]:
 
 def toolbar(lesson: Lesson, workbench: Workbench) -> None:
     language, names = visitor.session().language, list(lessons())
-    at = names.index(lesson.scenario)
-    projector = visitor.session().projector
-    with st.container(
-        key="toolbar",
-        horizontal=True,
-        vertical_alignment="center",
-        gap="xsmall",
-        wrap=not projector,
-    ):
+    at, projector = names.index(lesson.scenario), visitor.session().projector
+
+    def go_to(label: str, key: str, to: int) -> None:
+        is_there = to in range(len(names))
+        st.button(label, key=key, disabled=not is_there, on_click=guarded(lambda: _open(names[to])))
+
+    with toolbar_row(wrap=not projector):
         if projector:
             projector_title(f"{at + 1}. {workbench.title}")
-        else:
-            st.selectbox(
-                _("Lesson"),
-                format_func=lambda name: f"{names.index(name) + 1}. {title(name, language)}",
-                label_visibility="collapsed",
-                width=300,
-                **visitor.bound_menu(f"lesson-{language}", names, lesson.scenario, guarded(_open)),
-            )
-        playback_bar(LESSONS, workbench)
-        if projector:
-            st.button(
-                _("Previous lesson"),
-                key="previous",
-                disabled=at == 0,
-                on_click=guarded(lambda: _open(names[at - 1])),
-            )
-        st.button(
-            _("Next lesson"),
-            key="next",
-            disabled=at == len(names) - 1,
-            on_click=guarded(lambda: _open(names[at + 1])),
-        )
-        if projector:
+            playback_bar(LESSONS, workbench)
+            go_to(_("Previous lesson"), "previous", at - 1)
+            go_to(_("Next lesson"), "next", at + 1)
             leave_projector(*_keys(lesson, workbench))
-        else:
-            draw_code_shortcut()
-            st.space("stretch")
-            model_menu(LESSONS, workbench)
-            share_menu(LESSONS, workbench)
+            return
+        st.selectbox(
+            _("Lesson"),
+            format_func=lambda name: f"{names.index(name) + 1}. {title(name, language)}",
+            label_visibility="collapsed",
+            width=300,
+            **visitor.bound_menu(f"lesson-{language}", names, lesson.scenario, guarded(_open)),
+        )
+        playback_bar(LESSONS, workbench)
+        go_to(_("Next lesson"), "next", at + 1)
+        draw_code_shortcut()
+        st.space("stretch")
+        model_menu(LESSONS, workbench)
+        share_menu(LESSONS, workbench)
 
 
 def guide(lesson: Lesson, workbench: Workbench, is_busy: bool) -> None:
-    """The lesson's text, the guess, and once its lines are played, the reveal."""
+    """The lesson's text, the guess, and once its lines are played, the verdict."""
     projector, is_over = visitor.session().projector, workbench.is_finished and not is_busy
-    # The projector has room for the text or for the reveal.
+    # The projector has room for the text or for the verdict.
     draw("" if projector and is_over else text("", lesson.text, "p"), classes="lesson")
     if lesson.fix:
         switch = guarded(partial(_switch_mistake, lesson))
         is_made = not lesson.is_mended(workbench)
         st.toggle(_("Make the mistake"), **visitor.bound("mistake", is_made, switch))
     if workbench.restart_after:
-        st.button(
-            _("Restart"),
-            key="restart",
-            icon=":material/power_settings_new:",
-            on_click=guarded(LESSONS.restart),
-        )
+        icon = ":material/power_settings_new:"
+        st.button(_("Restart"), key="restart", icon=icon, on_click=guarded(LESSONS.restart))
     if workbench.position and workbench.rounds[workbench.position - 1] is None:
         draw(note("info", _("Restarted: the savers were dropped and opened again.")))
-    guesses = visitor.page_state(_Guesses).by_lesson
-    guess = guesses.get(lesson.scenario)
+    guess = LESSONS.workspace.memory().ledger.parsed(f"guess-{lesson.scenario}", json.loads)
+    guess = guess if guess in lesson.options else None
     with st.container(key=None if is_over else "first-action", gap="xsmall"):
         draw(text("", lesson.question, "b"), classes="lesson")
         if not is_over:
-            _ask_for_guess(lesson, guess, partial(guesses.__setitem__, lesson.scenario))
-        elif not draw_reveal(lesson, workbench, guess):
+            _ask_for_guess(lesson, guess)
+        elif not draw_verdict(lesson, workbench, guess):
             st.button(_("Start it again"), on_click=guarded(partial(_open, lesson.scenario)))
-    if not projector and st.button(
-        _("Open in Threads"), type="tertiary", icon=":material/open_in_new:"
-    ):
+    icon = ":material/open_in_new:"
+    if not projector and st.button(_("Open in Threads"), type="tertiary", icon=icon):
         tell_kept(layout.transplant(LESSONS.workspace, HOME.workspace))
         st.switch_page(page_file("threads"))
 
@@ -124,29 +100,31 @@ def guide(lesson: Lesson, workbench: Workbench, is_busy: bool) -> None:
 def code(workbench: Workbench) -> None:
     model = replace(visitor.session().model, context_window=workbench.context_window)
     labels = [_("Code of agent {n}", n=n) for n in range(1, len(workbench.columns) + 1)]
-    for tab, column in zip(
-        st.container(key="code").tabs(labels if len(labels) > 1 else [_("The agent's code")]),
-        workbench.columns,
-        strict=True,
-    ):
+    tabs = st.container(key="code").tabs(labels if len(labels) > 1 else [_("The agent's code")])
+    for tab, column in zip(tabs, workbench.columns, strict=True):
         tab.code(agent_source(column, model, workbench.source or "memory"))
 
 
-def _ask_for_guess(lesson: Lesson, guess: int | None, choose: Callable[[int], None]) -> None:
+def _ask_for_guess(lesson: Lesson, guess: str | None) -> None:
+    @guarded
+    def choose(option: str | None) -> None:
+        ledger = LESSONS.workspace.memory().ledger
+        ledger.save_document(f"guess-{lesson.scenario}", json.dumps(option))
+
     if visitor.session().projector:
         # Pills are walked with the arrow keys, which step here.
-        for at, (sign, option) in enumerate(zip(_GUESS_KEYS, lesson.options, strict=False)):
+        for sign, (option, label) in zip(_GUESS_KEYS, lesson.options.items(), strict=False):
             st.button(
-                f"`{sign}` {option}",
+                f"`{sign}` {label}",
                 key=f"guess-{sign}",
-                type="primary" if at == guess else "secondary",
-                on_click=partial(choose, at),
+                type="primary" if option == guess else "secondary",
+                on_click=partial(choose, option),
             )
     else:
         key = f"guess-{lesson.scenario}-{visitor.session().language}"
         st.pills(
             _("Your guess"),
-            range(len(lesson.options)),
+            list(lesson.options),
             format_func=lesson.options.__getitem__,
             label_visibility="collapsed",
             **visitor.bound_choice(key, guess, choose),
@@ -172,5 +150,5 @@ def _open(scenario: str) -> None:
 
 
 def _switch_mistake(lesson: Lesson, on: bool) -> None:
-    workbench = as_taught(lesson, visitor.session().language, mended=not on)
+    workbench = lesson.workbench(visitor.session().language, mended=not on)
     LESSONS.open(workbench, len(workbench.rounds))

@@ -20,7 +20,7 @@ from .. import visitor
 from ..guard import guarded
 from ..keys import letter
 from ..language import _
-from ..markup import draw, draw_code_shortcut, draw_notices, escape, note, text
+from ..markup import draw, draw_code_shortcut, draw_notices, escape, note, text, toolbar_row
 from ..model_form import model_menu, model_name
 from ..shell import keep_refreshing
 from ..steps import strip
@@ -63,7 +63,7 @@ def state_page() -> None:
             draw(note("error", run.problem))
             st.button(_("Retry"), key="retry", on_click=partial(setattr, page, "ran_with", None))
     if steps:
-        _walk_through(ticket, steps[at])
+        _walk_through(ticket, steps[at], can_step=at < len(steps) - 1)
     keep_refreshing(_REFRESH_SECONDS if page.next_step_at or not has_ended else None)
 
 
@@ -138,7 +138,7 @@ def _toolbar(page: _Page, steps: list[Step], at: int) -> None:
         page.next_step_at = time.monotonic() if play else None
 
     is_last, playing = at >= len(steps) - 1, page.next_step_at is not None
-    with st.container(key="toolbar", horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with toolbar_row():
         with playback_container():
             st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=go, args=(0,))
             st.button(_("Back"), key="back", disabled=at == 0, on_click=go, args=(at - 1,))
@@ -167,15 +167,13 @@ def _toolbar(page: _Page, steps: list[Step], at: int) -> None:
             enter_projector()
 
 
-def _walk_through(ticket: Ticket, step: Step) -> None:
+def _walk_through(ticket: Ticket, step: Step, *, can_step: bool) -> None:
     side, main = st.columns([2, 5])
     with side:
         if not visitor.session().projector:
-            hint = (
-                _("Press Step to run {node}.", node=step.next_nodes[0])
-                if step.next_nodes
-                else _("Now flip a switch, or write a request of your own.")
-            )
+            hint = _("Flip a switch, or write a request of your own.")
+            if can_step:
+                hint = _("Press Step to run {node}.", node=", ".join(step.next_nodes))
             with st.container(key="first-action"):
                 draw(escape(hint), classes="hint")
         draw(graph_picture(step), classes="graph")
@@ -194,25 +192,25 @@ def _walk_through(ticket: Ticket, step: Step) -> None:
 
 
 def _switches(ticket: Ticket) -> None:
-    """Each with what its present position means."""
+    def switch(key: str, field: str, label: str, if_on: str, if_off: str) -> None:
+        is_on = getattr(ticket, field)
+        st.toggle(label, **bound(key, is_on, guarded(lambda on: _change(**{field: on}))))
+        draw(text("", if_on if is_on else if_off, "p"), classes="point")
+
     notes, documents = st.columns(2)
     with notes, st.container(gap=None):
-        switch = guarded(lambda on: _change(reducer=on))
-        st.toggle(_("Reducer on zametki"), **bound("reducer", ticket.reducer, switch))
-        point = (
-            _("zametki has a reducer, so each node's note is added to the list.")
-            if ticket.reducer
-            else _("zametki has no reducer, so each node's note overwrites the list.")
+        switch(
+            "reducer",
+            "reducer",
+            _("Reducer on zametki"),
+            _("zametki has a reducer, so each node's note is added to the list."),
+            _("zametki has no reducer, so each node's note overwrites the list."),
         )
-        draw(text("", point, "p"), classes="point")
     with documents, st.container(gap=None):
-        switch = guarded(lambda on: _change(raw_documents=on))
-        st.toggle(_("Raw data in dokumenty"), **bound("raw", ticket.raw_documents, switch))
-        point = (
-            _("dokumenty is raw data: the drafter quotes it, and the checker checks against it.")
-            if ticket.raw_documents
-            else _(
-                "dokumenty is a finished sentence: there is nothing to quote or to check against."
-            )
+        switch(
+            "raw",
+            "raw_documents",
+            _("Raw data in dokumenty"),
+            _("dokumenty is raw data: the drafter quotes it, and the checker checks against it."),
+            _("dokumenty is a finished sentence: there is nothing to quote or to check against."),
         )
-        draw(text("", point, "p"), classes="point")

@@ -9,7 +9,7 @@ from .. import visitor
 from ..guard import guarded
 from ..keys import Key
 from ..language import _
-from ..lessons.path import lessons, title
+from ..lessons.lesson import lessons, title
 from ..model_form import model_menu
 from .columns import MAX_IN_A_ROW
 from .controls import HOME

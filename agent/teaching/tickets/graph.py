@@ -7,9 +7,9 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
+from ..translated import Language
 from .card import card_schema
 from .nodes import MAX_DRAFTS, Card, Nodes
-from .wording import Language
 
 EDGES: tuple[tuple[str, str, str | None], ...] = (
     (START, "classifier", None),
@@ -32,12 +32,8 @@ def build_ticket_graph(
     """The input is `{"zayavka": text}`. Without a model the nodes work by rules."""
     nodes = Nodes(model, language, raw_documents)
     graph = StateGraph(card_schema(reducer, raw_documents))
-    graph.add_node("classifier", nodes.classifier)
-    graph.add_node("drafter", nodes.drafter)
-    graph.add_node("checker", nodes.checker)
+    graph.add_sequence([nodes.classifier, nodes.drafter, nodes.checker])
     graph.add_edge(START, "classifier")
-    graph.add_edge("classifier", "drafter")
-    graph.add_edge("drafter", "checker")
     graph.add_conditional_edges("checker", _after_check, ["drafter", END])
     return graph.compile(checkpointer=checkpointer)
 

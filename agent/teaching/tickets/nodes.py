@@ -2,25 +2,26 @@
 
 import json
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from ...messages import text_of
+from ..translated import Language, read_translated
 from .card import Document
 from .knowledge import find_documents, guess_category
-from .wording import WORDING, Category, Language, Wording
 
 MAX_DRAFTS = 3
+_WORDING = Path(__file__).with_name("wording.toml")
 
 # Not the TypedDict: which one it is depends on the switches.
 Card = Any
 Update = dict[str, Any]
 
-_CATEGORY_NAMES: Mapping[Category, str] = {
+_CATEGORY_NAMES = {
     "payment": r"payment|billing|оплат|плат[её]ж",
     "support": r"tech|support|тех|поддержк",
     "sales": r"sale|продаж",
@@ -35,70 +36,63 @@ class Nodes:
     language: Language
     raw_documents: bool
 
-    @property
-    def words(self) -> Wording:
-        return WORDING[self.language]
-
     def classifier(self, state: Card) -> Update:
-        words, request = self.words, state["zayavka"]
+        request = state["zayavka"]
         category = guess_category(request)
-        note = words.classified if category else words.defaulted
+        note = "classified" if category else "defaulted"
         if self.model:
-            named = _category_in(_ask(self.model, words.classify_prompt, request))
-            note = words.classified if named else words.classified_by_rules
+            named = _category_in(_ask(self.model, self._say("classify_prompt"), request))
+            note = "classified" if named else "classified_by_rules"
             category = named or category
         category = category or "support"
         found = find_documents(request, category, self.language)
-        titles = ", ".join(words.title.format(**document) for document in found)
+        titles = ", ".join(self._say("title", **document) for document in found)
         update = _changed(
             state,
-            note.format(category=words.categories[category], count=len(found)),
-            kategoriya=words.categories[category],
-            dokumenty=found if self.raw_documents else words.sentence.format(titles=titles),
+            self._say(note, category=self._say(category), count=len(found)),
+            kategoriya=self._say(category),
+            dokumenty=found if self.raw_documents else self._say("sentence", titles=titles),
         )
         # A second ticket on the same thread gets its own attempts.
         return {**update, "popytki": 0} if state.get("popytki") else update
 
     def drafter(self, state: Card) -> Update:
-        words, documents = self.words, _documents(state)
         number = state.get("popytki", 0) + 1
         # With or without a reducer, the checker's note is the last one.
         remark = state["zametki"][-1] if number > 1 else ""
-        note = words.drafted if documents else words.drafted_blind
+        note = "drafted" if _documents(state) else "drafted_blind"
         draft = ""
         if self.model:
             earlier = {"chernovik": state["chernovik"], "zametki": [remark]} if remark else {}
-            draft = _ask(self.model, words.draft_prompt, _ticket(state, **earlier))
-            note = note if draft else words.drafted_by_rules
-        return _changed(
-            state,
-            note.format(number=number, ids=_ids(documents)),
-            chernovik=draft or self._draft_by_rules(state, remark),
-            popytki=number,
-        )
+            draft = _ask(self.model, self._say("draft_prompt"), _ticket(state, **earlier))
+            note = note if draft else "drafted_by_rules"
+        draft = draft or self._draft_by_rules(state, remark)
+        note = self._say(note, number=number, ids=_ids(state))
+        return _changed(state, note, chernovik=draft, popytki=number)
 
     def checker(self, state: Card) -> Update:
-        documents = _documents(state)
         fault = self._model_fault(self.model, state) if self.model else self._rule_fault(state)
-        if not documents:
+        if not _documents(state):
             # Even a model's approval is worth nothing without facts to compare.
-            fault = " ".join(filter(None, (fault, self.words.unverifiable)))
+            fault = " ".join(filter(None, (fault, self._say("unverifiable"))))
         if not fault:
-            return _changed(state, self.words.approved.format(ids=_ids(documents)), verdict="ok")
+            return _changed(state, self._say("approved", ids=_ids(state)), verdict="ok")
         if state["popytki"] >= MAX_DRAFTS:
-            fault += " " + self.words.gave_up.format(limit=MAX_DRAFTS)
+            fault += " " + self._say("gave_up", limit=MAX_DRAFTS)
         return _changed(state, fault, verdict="dorabotat")
+
+    def _say(self, sentence: str, /, **values: object) -> str:
+        return str(read_translated(_WORDING, self.language)[sentence]).format(**values)
 
     def _draft_by_rules(self, state: Card, remark: str) -> str:
         """Gives the answers, and promises a deadline only once the checker has asked for it."""
-        words, documents = self.words, _documents(state)
-        parts = [words.greeting]
-        for document in documents:
-            parts.append(words.cited.format(**document))
+        parts = [self._say("greeting")]
+        for document in _documents(state):
+            parts.append(self._say("cited", **document))
             if document["deadline"] in remark:
-                parts.append(words.deadline.format(**document))
-        if not documents:
-            parts.append(words.vague.format(sentence=state["dokumenty"]))
+                parts.append(self._say("deadline", **document))
+        if not _documents(state):
+            parts.append(self._say("vague", sentence=state["dokumenty"]))
         return " ".join(parts)
 
     def _rule_fault(self, state: Card) -> str:
@@ -108,15 +102,16 @@ class Nodes:
             for field in ("id", "deadline")
             if document[field] not in state["chernovik"]
         ]
-        return self.words.missing.format(facts="; ".join(missing)) if missing else ""
+        return self._say("missing", facts="; ".join(missing)) if missing else ""
 
     def _model_fault(self, model: BaseChatModel, state: Card) -> str:
-        answer = _ask(model, self.words.check_prompt, _ticket(state, chernovik=state["chernovik"]))
+        ticket = _ticket(state, chernovik=state["chernovik"])
+        answer = _ask(model, self._say("check_prompt"), ticket)
         opens_with_ok = re.match(rf"\W*{_OK}[^\w\n]*(?:\n|$)", answer, re.IGNORECASE)
         if not opens_with_ok and re.search(_REDRAFT, answer, re.IGNORECASE):
             remark = re.sub(rf"^\W*(?:\w+:\W*)?{_REDRAFT}[\s*.,:—-]*", "", answer, flags=re.I)
-            return self.words.rejected.format(remark=remark).strip()
-        return "" if re.search(_OK, answer, re.IGNORECASE) else self.words.no_verdict
+            return self._say("rejected", remark=remark).strip()
+        return "" if re.search(_OK, answer, re.IGNORECASE) else self._say("no_verdict")
 
 
 def _changed(state: Card, note: str, **fields: Any) -> Update:
@@ -130,8 +125,8 @@ def _documents(state: Card) -> list[Document]:
     return found if isinstance(found, list) else []
 
 
-def _ids(documents: list[Document]) -> str:
-    return ", ".join(document["id"] for document in documents)
+def _ids(state: Card) -> str:
+    return ", ".join(document["id"] for document in _documents(state))
 
 
 def _ticket(state: Card, **more: Any) -> str:
@@ -145,7 +140,7 @@ def _ask(model: BaseChatModel, instruction: str, text: str) -> str:
     return text_of(answer.content).rpartition("</think>")[2].strip()
 
 
-def _category_in(answer: str) -> Category | None:
+def _category_in(answer: str) -> str | None:
     named = [
         (match.start(), category)
         for category, pattern in _CATEGORY_NAMES.items()

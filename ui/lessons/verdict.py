@@ -6,15 +6,16 @@ from agent.workbench.workbench import Workbench
 from ..language import _
 from ..markup import draw, tag, text
 from ..threads.controls import LESSONS
-from .evidence import as_taught, changes, failures
+from . import reveals
+from .evidence import changes, failures
 from .lesson import Lesson
 
 
-def draw_reveal(lesson: Lesson, workbench: Workbench, guess: int | None) -> bool:
+def draw_verdict(lesson: Lesson, workbench: Workbench, guess: str | None) -> bool:
     """Says whether the run could be judged."""
     is_mended = lesson.is_mended(workbench)
     played = outcomes(LESSONS.workspace, workbench)
-    changed = changes(workbench, as_taught(lesson, workbench.language, mended=is_mended), played)
+    changed = changes(workbench, lesson.workbench(workbench.language, mended=is_mended), played)
     obstacles = [sentence for kind, sentence in changed.items() if kind not in lesson.holds_despite]
     if played:
         obstacles += failures(lesson, played)
@@ -24,9 +25,9 @@ def draw_reveal(lesson: Lesson, workbench: Workbench, guess: int | None) -> bool
         _draw(text("no-verdict", _("No verdict for this run"), "div"), _listed(obstacles))
         return False
 
-    reveal = lesson.reveal(*played)
+    reveal: reveals.Reveal = getattr(reveals, lesson.scenario.replace("-", "_"))(*played)
     findings = [*reveal.findings, *changed.values()]
-    if reveal.right is None:
+    if reveal.right is None or reveal.right not in lesson.options:
         headline = text("no-verdict", _("This run bears out none of the options"), "div")
     else:
         headline = text("verdict", _verdict(lesson, reveal.right, guess, is_mended), "div")
@@ -40,7 +41,7 @@ def draw_reveal(lesson: Lesson, workbench: Workbench, guess: int | None) -> bool
     return True
 
 
-def _verdict(lesson: Lesson, right: int, guess: int | None, is_mended: bool) -> str:
+def _verdict(lesson: Lesson, right: str, guess: str | None, is_mended: bool) -> str:
     verdict = lesson.options[right]
     if guess is None or is_mended:
         return verdict
