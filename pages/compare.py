@@ -36,8 +36,7 @@ elif scores := choices.shown.scores:
         lossy = next((n for n, score in enumerate(scores) if score.losses), None)
         at = next((n for n, score in enumerate(scores) if score is found.best), lossy or 0)
         lossy = at if lossy is None or scores[at].losses else lossy
-    comparison = choices.shown
-    draw(caveats(choices, comparison, scores), finding(choices, comparison, found, scores[0]))
+    draw(caveats(choices, scores), finding(choices, scores, found))
     left, right = st.columns([2, 1])
     with left:
         draw(table(choices, scores, at, found.best))

@@ -3,12 +3,9 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from pathlib import PurePath
 
 import streamlit as st
 
-from agent.policies.rule import Rule
-from agent.policies.spec import Policy
 from agent.replay.choice import sweep
 from agent.replay.export import export_policy, results_csv
 from agent.replay.scores import Score
@@ -30,6 +27,8 @@ def policy_actions(choices: Choices, scores: Sequence[Score], at: int, best: Sco
         close_loss()
         choices.add(swept, at)
 
+    without_folders = re.sub(r"[^+]*[/\\]|\.py(?=:)", "", str(score.policy))
+    too_many = _("Remove some policies first: {n} is the most.", n=MAX_POLICIES)
     export = (score, comparison.conversations or (), comparison.watch, comparison.choice)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         badge = text("badge present", _("Best")) if score is best else ""
@@ -38,15 +37,13 @@ def policy_actions(choices: Choices, scores: Sequence[Score], at: int, best: Sco
             _("Sweep its threshold"),
             icon=":material/timeline:",
             disabled=not swept or not fits,
-            help=None
-            if fits
-            else _("Remove some policies first: {n} is the most.", n=MAX_POLICIES),
+            help=None if fits else too_many,
             on_click=guarded(add_sweep),
         )
         st.download_button(
             _("Policy as Python"),
             partial(export_policy, *export),
-            f"test_{_slug(_spec(score.policy), '_')}.py",
+            f"test_{_slug(without_folders, '_')}.py",
             "text/x-python",
             icon=":material/code:",
             on_click="ignore",  # A rerun can drop the file before the browser has asked for it.
@@ -59,14 +56,6 @@ def policy_actions(choices: Choices, scores: Sequence[Score], at: int, best: Sco
             icon=":material/download:",
             on_click="ignore",
         )
-
-
-def _spec(policy: Policy) -> str:
-    rules = (
-        rule if isinstance(rule, Rule) else f"{PurePath(rule.path).stem} {rule.name}"
-        for rule in policy.rules
-    )
-    return " ".join(map(str, rules)) or "none"
 
 
 def _slug(name: str, joiner: str) -> str:

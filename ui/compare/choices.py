@@ -1,12 +1,13 @@
 """What a visitor has chosen to compare, and the comparison of it."""
 
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import PurePath
 from typing import Literal
+
+from cachetools import TTLCache
 
 from agent import settings, tokens
 from agent.analysis.cost import DEFAULT_PRICES, Prices
@@ -151,25 +152,21 @@ class Choices:
         return (self.source,)
 
 
-_kept: dict[str | None, tuple[float, Choices]] = {}
-"""By visitor, the one who came last at the end."""
+_by_visitor = TTLCache[str | None, Choices](KEPT_VISITORS, KEPT_SECONDS)
 _keeping = threading.Lock()
 
 
 def current_choices() -> Choices:
     """This tab's. After a reload they start as a copy of the visitor's latest."""
-    session, now = visitor.session(), time.monotonic()
+    session = visitor.session()
     with _keeping:
-        for at, (name, (seen, _)) in enumerate(reversed(list(_kept.items()))):
-            if at >= KEPT_VISITORS or now - seen > KEPT_SECONDS:
-                del _kept[name]
-        if Choices not in session.pages and session.visitor in _kept:
-            session.pages[Choices] = replace(_kept[session.visitor][1])
+        _by_visitor.expire()
+        if Choices not in session.pages and (kept := _by_visitor.get(session.visitor)):
+            session.pages[Choices] = replace(kept)
         choices = visitor.page_state(Choices)
         if choices != Choices():
             choices.is_edited = True
-            _kept.pop(session.visitor, None)
-            _kept[session.visitor] = (now, choices)
+            _by_visitor[session.visitor] = choices
     return choices
 
 

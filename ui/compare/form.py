@@ -124,6 +124,10 @@ def _input(choices: Choices) -> None:
                 n=MAX_THREADS,
             )
         )
+    else:
+        st.caption(
+            _("Click a row to see what that policy lost, or Upload or Paste your own chats.")
+        )
 
 
 def _prices(choices: Choices) -> None:
@@ -134,12 +138,8 @@ def _prices(choices: Choices) -> None:
     caching = bound("cached", choices.cached, partial(setattr, choices, "cached"))
     st.toggle(_("Prefix caching"), **caching)
     with st.popover(_("Prices"), icon=":material/sell:"):
-        st.caption(
-            _(
-                "US dollars for a million tokens. The defaults are {model}'s.",
-                model=DEFAULT_PRICES_MODEL,
-            )
-        )
+        model = DEFAULT_PRICES_MODEL
+        st.caption(_("US dollars for a million tokens. The defaults are {model}'s.", model=model))
         labels = {"input": _("Input"), "cached_input": _("Cached input"), "output": _("Output")}
         for name, label in labels.items():
             edit = bound(f"price-{name}", getattr(prices, name), guarded(partial(change, name)))

@@ -1,13 +1,9 @@
 """Where conversations come from. Each reader runs in the background, away from the session."""
 
 import hashlib
-import tempfile
-import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
 
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
@@ -18,6 +14,7 @@ from agent.problems import Problem
 from agent.replay.background import Reader
 from agent.replay.pausing import Pause
 from agent.replay.sample import sample_conversations
+from agent.replay.shelf import Shelf
 from agent.replay.transcripts.conversation import Conversation
 from agent.replay.transcripts.read import read_transcript
 
@@ -36,19 +33,11 @@ class KeptFile:
         content = upload.getvalue()
         self.name, self.size = upload.name, len(content)
         self.digest = hashlib.sha256(content).hexdigest()
-        self._lock = threading.Lock()
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._file.write(content)
+        self._shelf = Shelf([content])
         release(upload)
 
     def read(self, pause: Pause) -> Read:
-        return read_text(self._content(), pause)
-
-    def _content(self) -> bytes:
-        with self._lock:
-            self._file.seek(0)
-            return self._file.read()
+        return read_text(self._shelf[0], pause)
 
 
 def read_sample(_: Pause) -> Read:
@@ -67,18 +56,10 @@ def inspect_reader(source: Inspection) -> Reader:
             threads = list(source.threads(history))
     if not threads:
         raise Problem("Inspect lists no thread with messages.")
-    notes = []
-    if len(threads) > MAX_THREADS:
-        cut = Problem(
-            "Only the newest {limit} of {count} threads are compared.",
-            limit=MAX_THREADS,
-            count=len(threads),
-        )
-        notes.append(cut)
+    notes: list[Problem] = []
     # Only the session can find a workspace, and only the thread that reads a file may open it.
     opened = nullcontext(history) if source.memory else replace(source).open()
-    read = partial(_said_in, opened, threads[:MAX_THREADS], notes)
-    return lambda pause: (read(pause), notes)
+    return lambda pause: (_said_in(opened, threads, notes, pause), notes)
 
 
 def _said_in(
@@ -90,7 +71,7 @@ def _said_in(
     found, damaged = 0, []
     with opened as history:
         history.keeper.pause = pause
-        for thread in threads:
+        for thread in threads[:MAX_THREADS]:
             pause()
             steps = branch(history.steps(thread))
             damaged += [thread] * any(step.uncertain for step in steps)
@@ -99,10 +80,13 @@ def _said_in(
                 yield Conversation(thread, tuple(said))
     if not found:
         raise Problem("Inspect lists no thread with messages.")
-    if damaged:
-        notes.append(
-            Problem(
-                "These threads have unreadable steps, and may lack messages: {names}.",
-                names=", ".join(damaged[:20]) + ", …" * (len(damaged) > 20),
-            )
+    if (count := len(threads)) > (limit := MAX_THREADS):
+        cut = Problem(
+            "Only the newest {limit} of {count} threads are compared.", limit=limit, count=count
         )
+        notes.append(cut)
+    if names := ", ".join(damaged[:20]) + ", …" * (len(damaged) > 20):
+        gaps = Problem(
+            "These threads have unreadable steps, and may lack messages: {names}.", names=names
+        )
+        notes.append(gaps)

@@ -7,7 +7,6 @@ from functools import cache, partial
 
 import streamlit as st
 
-from agent.policies.spec import FileRule
 from agent.problems import Problem
 from agent.replay.background import Comparison, Opening
 from agent.replay.scores import Loss, Score
@@ -41,7 +40,7 @@ def losses(choices: Choices, score: Score, slot: int) -> None:
         return
     selection = visitor.selection("losses")
     # A file's middleware may call a model of its own, so only a click runs it again.
-    at = None if any(isinstance(rule, FileRule) for rule in score.policy.rules) else 0
+    at = None if score.policy.has_file else 0
     if selection.choice == str(score.policy) and selection.step in range(len(score.losses)):
         at = selection.step
     side, main = st.columns([1, 4])

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from agent.policies.spec import Policy
-from agent.problems import Problem
 from agent.replay.background import Comparison
 from agent.replay.choice import Verdict, retention
 from agent.replay.scores import Score, bill
@@ -15,29 +14,27 @@ from ..visitor import Selection
 from .choices import Choices
 
 
-def caveats(choices: Choices, comparison: Comparison, scores: Sequence[Score]) -> Iterator[str]:
+def caveats(choices: Choices, scores: Sequence[Score]) -> Iterator[str]:
     if choices.is_stale:
         yield note(
             "warning", _("These results are for the earlier choice. Press Compare policies.")
         )
-    yield from (note("warning", problem) for problem in comparison.notes)
+    yield from (note("warning", problem) for problem in choices.shown.notes)
     # One cause, such as a rejected key, often fails several policies.
     crashed: dict[tuple[int, str], list[Score]] = {}
     for score in scores:
         if score.failure and score.failure_at is not None:
             crashed.setdefault((score.failure_at, worded(score.failure)), []).append(score)
     for (position, cause), alike in crashed.items():
-        name = conversation_name(comparison, position)
+        name = conversation_name(choices.shown, position)
         said = _("{policies} failed, first in “{name}”.", policies=_listed(alike), name=name)
         yield note("error", f"{said} {cause}")
     if broken := _listed([score for score in scores if score.broken]):
         yield note(
             "error", _("A provider would reject histories from: {policies}", policies=broken)
         )
-    if (baseline := scores[0].baseline) and baseline.invalid:
-        faulty = Problem(
-            "Calls that are invalid in the recording itself: {count}.", count=baseline.invalid
-        )
+    if count := scores[0].baseline and scores[0].baseline.invalid:
+        faulty = _("Calls that are invalid in the recording itself: {count}.", count=count)
         yield note("warning", faulty)
     if facts := ", ".join(scores[0].unstated):
         yield note("warning", _("Not counted, as no conversation states it: {facts}", facts=facts))
@@ -50,17 +47,17 @@ def caveats(choices: Choices, comparison: Comparison, scores: Sequence[Score]) -
         yield note("warning", untested)
 
 
-def finding(choices: Choices, comparison: Comparison, verdict: Verdict, first: Score) -> str:
+def finding(choices: Choices, scores: Sequence[Score], verdict: Verdict) -> str:
     scope = [
-        ngettext("{n} conversation", "{n} conversations", first.conversations),
+        ngettext("{n} conversation", "{n} conversations", scores[0].conversations),
         _("prices as of {date}", date=choices.prices.date),
     ]
     if choices.attempt.mark == ("sample",):
         scope.insert(0, _("An invented sample"))
-    if any(score.summary_calls for score in comparison.scores or ()):
+    if any(score.summary_calls for score in scores):
         offline = _("summaries by the offline model, which is not an LLM")
-        real = _("summaries by {model}", model=comparison.choice.name)
-        scope.append(offline if comparison.choice.is_offline else real)
+        real = _("summaries by {model}", model=choices.shown.choice.name)
+        scope.append(offline if choices.shown.choice.is_offline else real)
     headline, reasons = _("No recommendation"), [_reason(verdict)]
     if best := verdict.best:
         name = best.policy if best.policy.rules else _("keep everything")
@@ -69,7 +66,7 @@ def finding(choices: Choices, comparison: Comparison, verdict: Verdict, first: S
         if whole and best.policy.rules:
             share = percent(bill(best, choices.prices, choices.cached) / whole)
             reasons.append(_("Its bill is {share} of keeping everything.", share=share))
-        if any(score.is_idle or not score.is_sound for score in comparison.scores or ()):
+        if any(score.is_idle or not score.is_sound for score in scores):
             reasons.append(_("Failed, invalid and untested policies are left out."))
     return tag(
         "div",
@@ -131,10 +128,8 @@ def dollars(amount: float) -> str:
 
 def _reason(verdict: Verdict) -> str:
     if (best := verdict.best) and verdict.reason == "keeps_most":
-        return _(
-            "None keeps nearly everything, and this one keeps the most: {share}.",
-            share=percent(retention(best)),
-        )
+        share = percent(retention(best))
+        return _("None keeps nearly everything, and this one keeps the most: {share}.", share=share)
     if best and not best.watched:
         return _("The cheapest that keeps 99% of the needed values.")
     if best and not best.needed:
