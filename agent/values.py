@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 Role = Literal["system", "user", "assistant", "tool", "remove"]
 ChangeKind = Literal["kept", "removed", "added", "edited"]
+Purpose = Literal["reply", "summary", "other"]
 
 INPUT_NODE = "__start__"
 UPDATE_NODE = "update_state"
@@ -75,7 +76,7 @@ class Change:
 class ModelCall:
     """What a model was really sent, the system prompt included, and what it answered."""
 
-    purpose: Literal["reply", "summary"]
+    purpose: Purpose
     model: str
     sent: tuple[Message, ...]
     reply: Message | None

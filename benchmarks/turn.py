@@ -10,6 +10,7 @@ from agent.run.request import Request
 from agent.run.turns import run_turn
 from agent.run.workspace import Workspace
 from agent.storage.sqlite.backup import BackedUpStore
+from agent.teaching.demo_agent import DemoAgent
 from tests.browser.harness import chromium_options
 
 from .pages import POLICY, address, app_server, bare_server, column, report, take_turn
@@ -61,7 +62,10 @@ async def late_against_early(browser, app):
     def fill(user, turns):
         workspace.erase("sqlite", f"user-{user}")
         for turn in range(turns):
-            run_turn(workspace, Request(f"user-{user}", f"Remark {turn}.", parse_policy(POLICY)))
+            run_turn(
+                workspace,
+                Request(f"user-{user}", f"Remark {turn}.", DemoAgent(parse_policy(POLICY))),
+            )
 
     fill(1, 499)
     early, late = [], []

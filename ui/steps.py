@@ -210,7 +210,7 @@ def call_panel(call: ModelCall, stored: Sequence[Message], style: Style) -> str:
     if call.purpose == "summary":
         return head + tag("div", "list", _summary_prompt(call, style))
     prompt, sent = _split_prompt(call, stored)
-    if not stored:
+    if not stored or call.purpose == "other":
         return head + tag("div", "list", listing(call.sent, style))
     return head + listing(prompt, style) + comparison(stored, sent, (_("Stored"), _("Sent")), style)
 

@@ -17,6 +17,7 @@ from ..run.workspace import Workspace
 from ..settings import UNLIMITED
 from ..storage.faults import storage_problem
 from ..storage.location import open_store
+from ..teaching.demo_agent import DemoAgent
 from .printing import print_json, print_table
 
 
@@ -30,7 +31,7 @@ from .printing import print_json, print_table
 def say(db: str, thread: str, policy: str, model: str, as_json: bool, texts: list[str]) -> None:
     """Send each TEXT to a thread as one turn. A - reads one text from standard input."""
     os.environ["THREADGLASS_LOCAL"] = "1"
-    parsed = parse_policy(policy, allow_files=True)
+    agent = DemoAgent(parse_policy(policy, allow_files=True))
     check_thread_id(thread)
     said = [check_text(_read_input() if text == "-" else text, UNLIMITED) for text in texts]
     choice = ModelChoice(model)
@@ -40,7 +41,7 @@ def say(db: str, thread: str, policy: str, model: str, as_json: bool, texts: lis
         for text in said:
             # What a user's middleware prints must not end up among the JSON lines.
             with redirect_stdout(sys.stderr):
-                turn = run_turn(workspace, Request(thread, text, parsed, model=choice))
+                turn = run_turn(workspace, Request(thread, text, agent, model=choice))
             assert turn is not None
             if turn.problem:
                 raise Problem.from_data(turn.problem)

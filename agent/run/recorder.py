@@ -1,6 +1,7 @@
 """A record of what each model call was really sent. No checkpoint shows that."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
 from uuid import UUID
 
@@ -10,10 +11,20 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.config import get_config
 
 from ..replies import reply_fault
+from ..values import Purpose
+
+_HOOK_NODE = re.compile(r"\.(before|after)_(model|agent)$")
 
 Sink = Callable[[str, dict[str, Any]], None]
 """Takes the checkpoint that the calling node started from, and a dict of `ModelCall`'s fields,
 in which the messages are still LangChain's."""
+
+
+def purpose_of(metadata: Mapping[str, Any]) -> Purpose:
+    if source := metadata.get("lc_source"):
+        return "summary" if source == "summarization" else "other"
+    # A hook that asks a model something of its own is not answering the user.
+    return "other" if _HOOK_NODE.search(metadata.get("langgraph_node", "")) else "reply"
 
 
 class CallRecorder(BaseCallbackHandler):
@@ -34,7 +45,7 @@ class CallRecorder(BaseCallbackHandler):
     ) -> None:
         metadata = metadata or {}
         record = {
-            "purpose": "reply" if metadata.get("langgraph_node") == "model" else "summary",
+            "purpose": purpose_of(metadata),
             "model": metadata.get("ls_model_name") or serialized.get("name") or "",
             "sent": messages[0],
             "reply": None,

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..models.providers import ModelChoice
-from ..policies.spec import Policy
 from ..problems import Problem
+from .agent import Agent
 
 MemoryKind = Literal["none", "memory", "sqlite"]
 """`sqlite` is the lasting memory, also where the host keeps it in Postgres."""
-Mistake = Literal["no-thread-id", "resend-history", "blind-cut"]
 
 MAX_THREAD_CHARS = 100
 
@@ -19,13 +18,14 @@ MAX_THREAD_CHARS = 100
 class Request:
     thread: str
     text: str | None
-    """`None` finishes the thread's failed or unfinished turn."""
-    policy: Policy = field(default_factory=Policy)
+    """`None` finishes the thread's failed, paused or unfinished turn."""
+    agent: Agent
     memory: MemoryKind = "sqlite"
     model: ModelChoice = field(default_factory=ModelChoice)
-    mistake: Mistake | None = None
     speaker: str = ""
     scripted: bool = False
+    resume: tuple[str | None, object] | None = None
+    """For a paused turn: the checkpoint that it paused at, and the answer to its interrupt."""
 
 
 def check_thread_id(thread: str) -> str:

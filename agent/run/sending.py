@@ -28,16 +28,16 @@ def send(workspace: Workspace, *requests: Request) -> None:
     """Queue a turn for each. A `Problem` means that none was taken: the caller has the text."""
     for request in requests:
         check_text(request.text or "", settings.limits().message_chars)
-    if _count_unsent(workspace) >= MAX_UNSENT:
+    if workspace.outbox.count(workspace.memories()) >= MAX_UNSENT:
         raise Problem("{limit} messages are still unsent. Discard some.", limit=MAX_UNSENT)
     for request in requests:
         _queue(workspace, [Job(request)])
 
 
-def retry(workspace: Workspace, request: Request, *, finish: bool = True) -> None:
-    """Send the thread's unsent messages. With `finish`, its unfinished last turn goes first."""
+def resend(workspace: Workspace, request: Request, first: Request | None = None) -> None:
+    """Send the thread's unsent messages as `request` says, after `first` has finished its turn."""
     with workspace.queue.changed:
-        jobs = [Job(replace(request, text=None))] if finish else []
+        jobs = [Job(first)] if first else []
         for message in unsent(workspace, request.memory, request.thread):
             said = replace(request, speaker=message.speaker, scripted=message.scripted)
             if message.text is not None:
@@ -49,9 +49,7 @@ def unsent(workspace: Workspace, kind: MemoryKind, thread: str) -> list[Unsent]:
     """The thread's messages that are not in this process's queue, oldest first."""
     with workspace.queue.changed:
         queued = {job.id for job in workspace.queue.jobs(thread)}
-        messages = workspace.memory(kind).ledger.unsent(thread, but=queued)
-        messages |= workspace.unstored.get((kind, thread), {})
-    return [messages[name] for name in sorted(messages)]
+        return workspace.outbox.messages(kind, thread, but=queued)
 
 
 def discard(
@@ -62,18 +60,7 @@ def discard(
 ) -> None:
     with workspace.queue.changed:
         for message in filter(chosen, unsent(workspace, kind, thread)):
-            workspace.memory(kind).ledger.remove_unsent(thread, message.id)
-            workspace.unstored.get((kind, thread), {}).pop(message.id, None)
-
-
-def _count_unsent(workspace: Workspace) -> int:
-    count = sum(map(len, list(workspace.unstored.values())))
-    # A database that cannot be read is no reason to refuse: the message is then held in memory.
-    with suppress(Exception):
-        count += sum(
-            len(memory.ledger.unsent_threads()) for memory in workspace.memories().values()
-        )
-    return count
+            workspace.outbox.remove(kind, thread, message.id)
 
 
 def _queue(workspace: Workspace, jobs: Sequence[Job]) -> None:
@@ -81,15 +68,15 @@ def _queue(workspace: Workspace, jobs: Sequence[Job]) -> None:
     limit = settings.limits().running_turns
     with workspace.queue.changed:
         for at, job in enumerate(jobs):
-            held = workspace.unstored.get((job.request.memory, job.request.thread), {})
-            held.pop(_NO_MESSAGE, None)
+            kind, thread = job.request.memory, job.request.thread
+            workspace.outbox.let_go(kind, thread, _NO_MESSAGE)
             try:
                 # A turn that waits behind its own thread's adds nothing to what runs.
-                if running_turns() >= limit and not workspace.queue.jobs(job.request.thread):
+                if running_turns() >= limit and not workspace.queue.jobs(thread):
                     raise Problem(
                         "The server is running its limit of {limit} turns. Try again.", limit=limit
                     )
-                _store(workspace, job.request, _unsent(job, None))
+                workspace.outbox.store(kind, thread, _unsent(job, None))
             except Exception as error:
                 _hold(workspace, jobs[at:], error)
                 return
@@ -117,19 +104,13 @@ def _run(workspace: Workspace, job: Job) -> None:
 
 def _hold(workspace: Workspace, jobs: Sequence[Job], error: BaseException) -> None:
     problem = storage_problem(error) or explain(error, jobs[0].request.model)
-    held = [(job.request, _unsent(job, problem)) for job in jobs]
-    for request, message in held:
-        workspace.unstored.setdefault((request.memory, request.thread), {})[message.id] = message
+    held = [(job.request.memory, job.request.thread, _unsent(job, problem)) for job in jobs]
+    for entry in held:
+        workspace.outbox.hold(*entry)
     if not storage_problem(error):
         with suppress(Exception):
-            for request, message in held:
-                _store(workspace, request, message)
-
-
-def _store(workspace: Workspace, request: Request, message: Unsent) -> None:
-    if message.text is not None:
-        workspace.memory(request.memory).ledger.save_unsent(request.thread, message)
-        workspace.unstored.get((request.memory, request.thread), {}).pop(message.id, None)
+            for entry in held:
+                workspace.outbox.store(*entry)
 
 
 def _unsent(job: Job, problem: Problem | None) -> Unsent:

@@ -4,10 +4,12 @@ Python cannot interrupt a blocked call. So the graph runs in a thread that can b
 from then on it may neither write nor call a model.
 """
 
+import asyncio
 import copy
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -39,9 +41,9 @@ class Stop(BaseCallbackHandler):
 
     on_chat_model_start = on_llm_new_token = check
 
-    def run(self, work: Callable[[], object]) -> None:
+    def run(self, work: Callable[[], T]) -> T:
         """Return when `work` does, or raise as soon as a stop is requested."""
-        result: Future[object] = Future()
+        result: Future[T] = Future()
 
         def run_and_tell() -> None:
             try:
@@ -57,7 +59,7 @@ class Stop(BaseCallbackHandler):
             self._changed.wait_for(lambda: result.done() or self._requested)
         if not result.done():
             self.check()
-        result.result()
+        return result.result()
 
     def guard(self, write: Callable[P, T]) -> Callable[P, T]:
         def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -71,4 +73,7 @@ class Stop(BaseCallbackHandler):
     def guard_saver(self, saver: BaseCheckpointSaver[str]) -> BaseCheckpointSaver[str]:
         guarded = copy.copy(saver)
         vars(guarded).update(put=self.guard(saver.put), put_writes=self.guard(saver.put_writes))
+        # The savers are sync, and a graph need not be.
+        for name in ("get_tuple", "put", "put_writes", "get_delta_channel_history"):
+            vars(guarded)[f"a{name}"] = partial(asyncio.to_thread, getattr(guarded, name))
         return guarded

@@ -1,29 +1,33 @@
-"""Running one turn, and finishing one that failed or was cut off."""
+"""Running one turn, and finishing one that failed, paused or was cut off."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphRecursionError
+from langgraph.types import Command
 
-from .. import settings, tokens
+from .. import settings
+from ..approvals import asked_calls
 from ..models.failures import explain
 from ..problems import Problem
 from ..storage.faults import is_damage, storage_problem
 from ..storage.ledger import Turn, Unsent
 from ..storage.memory import Memory
-from ..teaching.demo_agent import Graph, agent_for
-from ..values import INPUT_NODE, Message, Step
+from ..tokens import count_tokens, is_estimated
+from ..values import Message, Step
+from .agent import Graph, messages_field
 from .queue import Job, ordered_id
 from .recorder import CallRecorder
 from .request import Request, check_text, check_thread_id
+from .resuming import can_go_on, missing_results, reroute
+from .streaming import stream
 from .workspace import Workspace
 
 # `create_agent` allows 9,999, and a model that loops on a tool would spend them all.
 MAX_STEPS = 200
-NOT_RUN = "This call was not run: its turn failed."
 
 
 def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> Turn | None:
@@ -33,28 +37,30 @@ def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> 
     if request.text is not None:
         check_text(request.text, settings.limits().message_chars)
         workspace.check_room(request.memory, thread)
-    graph = agent_for(request, workspace.model_for)
+    graph = request.agent.graph(request.model, workspace.model_for)
     with workspace.lock(request.memory, thread):
         memory = workspace.memory(request.memory)
-        if memory.checkpoints:
-            graph = graph.copy({"checkpointer": job.stop.guard_saver(memory.saver)})
+        saver = job.stop.guard_saver(memory.saver) if memory.checkpoints else None
+        graph = graph.copy({"checkpointer": saver})
         turn = memory.ledger.last_turn(thread)
-        # A new message finishes a turn that was cut off, and leaves one that failed behind.
-        if turn and (turn.status == "open" or (turn.status == "failed" and request.text is None)):
-            turn = _run(memory, graph, request, turn, job)
-        if request.text is not None:
-            job.stop.check()
-            new = _next_turn(memory, request, turn)
-            if turn and turn.number == new.number and not turn.scripted:
-                # It left no checkpoint, so the new turn takes its number and its record.
-                displaced = Unsent(ordered_id(), turn.text, turn.speaker, False, turn.problem)
-                memory.ledger.save_unsent(thread, displaced)
-            is_tidy = turn is not None and turn.status == "answered" and turn.head == new.base
-            memory.ledger.save_turn(thread, new)
-            job.turn = new.number
-            memory.ledger.remove_unsent(thread, job.id)
-            turn = _run(memory, graph, request, new, job, is_tidy=is_tidy or not new.base)
-    return turn
+        if turn and _is_to_finish(turn, request):
+            turn = _run(memory, graph, job, turn)
+        if request.text is None:
+            return turn
+        # In an agent that lacks the hook which paused, a new message leaves the pause behind.
+        if turn and turn.status == "paused" and can_go_on(graph, memory.steps(thread, turn)):
+            raise Problem("The turn before it waits for Approve or Reject.")
+        job.stop.check()
+        new = _next_turn(memory, request, turn)
+        if turn and turn.number == new.number and not turn.scripted:
+            # It left no checkpoint, so the new turn takes its number and its record.
+            displaced = Unsent(ordered_id(), turn.text, turn.speaker, False, turn.problem)
+            memory.ledger.save_unsent(thread, displaced)
+        is_tidy = turn is not None and turn.status == "answered" and turn.head == new.base
+        memory.ledger.save_turn(thread, new)
+        job.turn = new.number
+        memory.ledger.remove_unsent(thread, job.id)
+        return _run(memory, graph, job, new, is_tidy=is_tidy or not new.base)
 
 
 def reply_of(steps: Sequence[Step]) -> Message | None:
@@ -64,6 +70,15 @@ def reply_of(steps: Sequence[Step]) -> Message | None:
         if last and last.role == "assistant" and not last.tool_calls:
             return last
     return None
+
+
+def _is_to_finish(turn: Turn, request: Request) -> bool:
+    if turn.status == "paused":
+        # A second click must not answer the next pause of the same turn.
+        return request.resume is not None and request.resume[0] == turn.head
+    # A new message finishes a turn that was cut off, and leaves one that failed behind.
+    is_retry = request.text is None and request.resume is None
+    return turn.status == "open" or (turn.status == "failed" and is_retry)
 
 
 def _next_turn(memory: Memory, request: Request, last: Turn | None) -> Turn:
@@ -79,50 +94,47 @@ def _next_turn(memory: Memory, request: Request, last: Turn | None) -> Turn:
         number=number,
         text=request.text or "",
         speaker=request.speaker,
-        policy=str(request.policy),
+        policy=str(request.agent),
         scripted=request.scripted,
         base=head,
         tokens_before=last.tokens_so_far if last else 0,
     )
 
 
-def _run(
-    memory: Memory,
-    graph: Graph,
-    request: Request,
-    turn: Turn,
-    job: Job,
-    *,
-    is_tidy: bool = False,
-) -> Turn:
+def _run(memory: Memory, graph: Graph, job: Job, turn: Turn, *, is_tidy: bool = False) -> Turn:
     """`is_tidy` says that the history is known not to end on a call without its result."""
-    thread = request.thread
-    history = memory.history()
-    has_started = history.head(thread) != turn.base
-    policy_changed = turn.policy != str(request.policy)
-    if policy_changed or turn.status != "open":
-        turn = replace(turn, policy=str(request.policy), head=None, status="open", problem=None)
+    request, thread, history = job.request, job.request.thread, memory.history()
+    is_new_agent = turn.policy != str(request.agent)
+    resume = request.resume if turn.status == "paused" else None
+    if is_new_agent or turn.status != "open":
+        turn = replace(turn, policy=str(request.agent), head=None, status="open", problem=None)
         memory.ledger.save_turn(thread, turn)
     if request.text is None:
         job.turn = turn.number
+    has_started = history.head(thread) != turn.base
+    done = memory.steps(thread, turn, history) if has_started else []
+    # Counted as they are made, so that a turn is decoded only to be shown.
+    costs = [_cost(c.purpose, c.sent, c.reply) for step in done for c in step.calls or ()]
 
     def record(parent: str, call: dict[str, Any]) -> None:
         key = parent if memory.checkpoints else str(turn.number)
         memory.ledger.save_call(thread, key, memory.saver.serde.dumps_typed(call))
+        costs.append(_cost(call["purpose"], call["sent"], call["reply"]))
 
     callbacks = [job.stop, CallRecorder(job.stop.guard(record))]
     config: RunnableConfig = {"callbacks": callbacks, "recursion_limit": MAX_STEPS}
-    if request.mistake != "no-thread-id":
-        config |= memory.address(thread)
-    problem = None
+    config |= request.agent.config(memory.address(thread))
+    field, problem, interrupts = messages_field(graph), None, []
     try:
-        entry = None
+        entry: Any = Command(resume=resume[1]) if resume else None
         if has_started:
-            _reroute(memory, graph, thread, turn, policy_changed)
+            reroute(graph, memory.address(thread), done, is_new_agent)
         else:
-            results = [] if is_tidy else _missing_results(memory.messages(thread))
-            entry = {"messages": [*results, *_input(memory, request, turn)]}
-        job.stop.run(partial(_stream, graph, entry, config, job))
+            results = [] if is_tidy else missing_results(memory.messages(thread, field))
+            said = request.agent.messages(turn.text, _exchanges(memory, thread, turn))
+            entry = {field: [*results, *said]}
+        on_reply = partial(setattr, job, "reply")
+        interrupts = job.stop.run(partial(stream, graph, entry, config, on_reply))
     except GraphRecursionError:
         problem = Problem(
             "The turn was ended after {limit} steps, as the model kept calling tools.",
@@ -132,68 +144,32 @@ def _run(
         if is_damage(error):
             raise
         problem = storage_problem(error) or explain(error, request.model)
-        memory.messages(thread)  # Raises if the cause is a checkpoint that does not decode.
-
-    turn = replace(turn, head=history.head(thread))
-    steps = memory.steps(thread, turn, history)
-    if not problem and steps and steps[-1].interrupts:
+        memory.messages(thread, field)  # Raises if the cause is a checkpoint that does not decode.
+    if interrupts and not asked_calls(interrupts):
         problem = Problem("A middleware paused the turn to ask a person, which is not supported.")
-    replies = [c for step in steps for c in step.calls or () if c.purpose == "reply" and c.reply]
+    elif interrupts and not memory.checkpoints:
+        problem = Problem("A pause needs a checkpointer to go on from. Give this user a memory.")
     turn = replace(
         turn,
-        status="failed" if problem else "answered",
+        head=history.head(thread),
+        status="failed" if problem else "paused" if interrupts else "answered",
         problem=problem.to_data() if problem else None,
-        tokens_sent=sum(tokens.count_tokens(call.sent) for call in replies),
-        summary_tokens=sum(
-            tokens.count_tokens([*c.sent, c.reply])
-            for s in steps
-            for c in s.calls or ()
-            if c.purpose == "summary" and c.reply
-        ),
-        estimated=tokens.is_estimated(),
+        tokens_sent=sum(sent for sent, _ in costs),
+        summary_tokens=sum(summary for _, summary in costs),
+        estimated=is_estimated(),
     )
     memory.ledger.save_turn(thread, turn)
     return turn
 
 
-def _stream(graph: Graph, entry: Any, config: RunnableConfig, job: Job) -> None:
-    durability: Any = "sync" if graph.checkpointer else None
-    message_id = None
-    events: Any = graph.stream(entry, config, stream_mode="messages", durability=durability)
-    for chunk, metadata in events:
-        # The stream also carries removals, tool results and the summarizer's words.
-        if metadata["langgraph_node"] == "model":
-            job.reply = (job.reply if chunk.id == message_id else "") + chunk.text
-            message_id = chunk.id
+def _cost(purpose: str, sent: Sequence[Any], reply: Any) -> tuple[int, int]:
+    """What a call adds to a turn's `tokens_sent` and `summary_tokens`."""
+    if not reply:
+        return 0, 0
+    return (0, count_tokens([*sent, reply])) if purpose == "summary" else (count_tokens(sent), 0)
 
 
-def _reroute(memory: Memory, graph: Graph, thread: str, turn: Turn, policy_changed: bool) -> None:
-    """Let a new graph take over, where the old one was about to run a node."""
-    for step in memory.steps(thread, turn)[-1:]:
-        due = set(step.next_nodes)
-        if due and "tools" not in due and (policy_changed or not due <= graph.nodes.keys()):
-            # The new hooks see the history, but a model that has spoken is not asked again.
-            has_spoken = step.after and step.after[-1].role == "assistant"
-            node = "model" if has_spoken else INPUT_NODE
-            graph.update_state(memory.address(thread), {"messages": []}, as_node=node)
-
-
-def _missing_results(messages: Sequence[Message]) -> list[dict[str, str]]:
-    """Providers reject a history in which a call has no result, in every later turn too."""
-    answered = set()
-    for message in reversed(messages):
-        if message.role != "tool":
-            waiting = (call.id for call in message.tool_calls if call.id not in answered)
-            return [{"role": "tool", "tool_call_id": id_, "content": NOT_RUN} for id_ in waiting]
-        answered.add(message.tool_call_id)
-    return []
-
-
-def _input(memory: Memory, request: Request, turn: Turn) -> list[dict[str, str]]:
-    messages = []
-    if request.mistake == "resend-history":
-        for earlier in memory.ledger.turns(request.thread, up_to=turn.number - 1):
-            if reply := reply_of(memory.steps(request.thread, earlier)):
-                messages.append({"role": "user", "content": earlier.text})
-                messages.append({"role": "assistant", "content": reply.text})
-    return [*messages, {"role": "user", "content": turn.text}]
+def _exchanges(memory: Memory, thread: str, turn: Turn) -> Iterator[tuple[str, str]]:
+    for earlier in memory.ledger.turns(thread, up_to=turn.number - 1):
+        if reply := reply_of(memory.steps(thread, earlier)):
+            yield earlier.text, reply.text

@@ -1,23 +1,21 @@
 """One person's threads, in each kind of memory."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from itertools import count
 
-from langchain_core.language_models import BaseChatModel
-
 from .. import settings
-from ..models.providers import ModelChoice, build_model
+from ..models.providers import build_model
 from ..problems import Problem
 from ..storage.in_process import InProcessStore
-from ..storage.ledger import Unsent
 from ..storage.memory import Memory
 from ..storage.store import LASTING, Store
+from .agent import ModelFactory
+from .outbox import Outbox
 from .queue import TurnQueue
 from .request import MemoryKind
 
-ModelFactory = Callable[[ModelChoice], BaseChatModel]
 STOP_SECONDS = 15
 
 
@@ -32,8 +30,7 @@ class Workspace:
         self.scope = scope
         self.model_for: ModelFactory = model_for or (lambda choice: build_model(choice, local=True))
         self.queue = TurnQueue()
-        self.unstored: dict[tuple[MemoryKind, str], dict[str, Unsent]] = {}
-        """Unsent messages that the database could not take, by memory, thread and id."""
+        self.outbox = Outbox(self.memory)
         self.emptied: set[tuple[MemoryKind, str]] = set()
         """The threads whose earlier turns a `restart` took."""
         self.computing = threading.Lock()
@@ -50,7 +47,7 @@ class Workspace:
     @property
     def has_in_process_threads(self) -> bool:
         in_savers = (memory.ledger.threads() for memory in list(self._in_process.values()))
-        return any(in_savers) or any(list(self.unstored.values()))
+        return any(in_savers) or self.outbox.held_count > 0
 
     def memory(self, kind: MemoryKind = LASTING) -> Memory:
         if kind == LASTING:
@@ -89,7 +86,7 @@ class Workspace:
 
     def erase(self, kind: MemoryKind, thread: str) -> None:
         self.stop(kind, thread)
-        self.unstored.pop((kind, thread), None)
+        self.outbox.let_go(kind, thread)
         self.emptied.discard((kind, thread))
         memory = self.memory(kind)
         with self.lock(kind, thread):

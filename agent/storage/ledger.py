@@ -40,7 +40,7 @@ class Turn:
     tokens_before: int = 0
     """What all earlier turns sent, with their summary calls."""
     head: str | None = None
-    status: Literal["open", "answered", "failed"] = "open"
+    status: Literal["open", "answered", "failed", "paused"] = "open"
     problem: dict[str, Any] | None = None
     tokens_sent: int = 0
     summary_tokens: int = 0

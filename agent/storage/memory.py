@@ -71,11 +71,11 @@ class Memory:
             for at, call in enumerate(self.unattached_calls(thread, turn, history))
         ]
 
-    def messages(self, thread: str) -> list[Message]:
+    def messages(self, thread: str, field: str = "messages") -> list[Message]:
         """What the agent would start from."""
         with self.store.repairing(), decoding("checkpoints"):
             row = self.saver.get_tuple(self.address(thread))
-            stored = row.checkpoint["channel_values"].get("messages", ()) if row else ()
+            stored = row.checkpoint["channel_values"].get(field, ()) if row else ()
             return list(map(to_message, stored))
 
     def unattached_calls(self, thread: str, turn: Turn, history: History) -> Sequence[ModelCall]:

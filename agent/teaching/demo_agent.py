@@ -1,28 +1,29 @@
-"""The agent that the workbench runs."""
+"""The agent that the workbench runs, and the mistakes that the lessons make with it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from itertools import chain, cycle
+from typing import Literal
 
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage
-from langgraph.graph.state import CompiledStateGraph
+from langchain_core.runnables import RunnableConfig
 
 from ..models.provider_switch import ProviderSwitchMiddleware
 from ..models.providers import ModelChoice, build_model, provider_id
 from ..policies.build import build_middleware
 from ..policies.hooks import with_sync_hooks
 from ..policies.rewriter import HistoryRewriter
-from ..policies.spec import FileRule, parse_policy
+from ..policies.spec import Policy
 from ..policies.thinking import StaleThinkingMiddleware
-from ..run.request import Request
+from ..run.agent import Agent, Graph, ModelFactory
 from .tools import DEMO_TOOLS
 
 SYSTEM_PROMPT = "Keep answers short, in the user's language."
 BLIND_CUT = 4
-
-Graph = CompiledStateGraph[Any, Any, Any, Any]
+Mistake = Literal["no-thread-id", "resend-history", "blind-cut"]
 
 
 class BlindCutMiddleware(HistoryRewriter):
@@ -32,32 +33,40 @@ class BlindCutMiddleware(HistoryRewriter):
         return messages[-BLIND_CUT:] if len(messages) > BLIND_CUT else None
 
 
-def agent_for(request: Request, model_for: Callable[[ModelChoice], BaseChatModel]) -> Graph:
-    """The graph, without a checkpointer."""
-    blind_cut = request.mistake == "blind-cut"
-    has_file = any(isinstance(rule, FileRule) for rule in request.policy.rules)
-    if request.model.is_offline and not has_file:
-        return _offline_agent(str(request.policy), request.model.context_window, blind_cut)
-    # Not cached: a real model holds a key, and a file may have been edited.
-    model = model_for(request.model)
-    return _agent(model, build_middleware(request.policy, model), blind_cut, request.model)
+@dataclass(frozen=True, slots=True)
+class DemoAgent(Agent):
+    policy: Policy = field(default_factory=Policy)
+    mistake: Mistake | None = None
+
+    def __str__(self) -> str:
+        return str(self.policy)
+
+    def graph(self, choice: ModelChoice, model_for: ModelFactory) -> Graph:
+        if choice.is_offline and not self.policy.has_file:
+            return _offline_graph(self, choice.context_window)
+        # Not cached: a real model holds a key, and a file may have been edited.
+        return _graph(self, choice, model_for(choice))
+
+    def config(self, address: RunnableConfig) -> RunnableConfig:
+        return {} if self.mistake == "no-thread-id" else address
+
+    def messages(self, text: str, earlier: Iterable[tuple[str, str]]) -> list[dict[str, str]]:
+        resent = earlier if self.mistake == "resend-history" else ()
+        said = [*chain.from_iterable(resent), text]
+        return [{"role": r, "content": t} for r, t in zip(cycle(("user", "assistant")), said)]
 
 
 @lru_cache(maxsize=32)
-def _offline_agent(spec: str, context_window: int, blind_cut: bool) -> Graph:
+def _offline_graph(agent: DemoAgent, context_window: int) -> Graph:
     choice = ModelChoice(context_window=context_window)
-    model = build_model(choice, local=False)
-    return _agent(model, build_middleware(parse_policy(spec), model), blind_cut, choice)
+    return _graph(agent, choice, build_model(choice, local=False))
 
 
-def _agent(
-    model: BaseChatModel, middleware: list[Any], blind_cut: bool, choice: ModelChoice
-) -> Graph:
-    middleware = list(map(with_sync_hooks, middleware))
-    if blind_cut:
-        middleware = [*middleware, BlindCutMiddleware()]
+def _graph(agent: DemoAgent, choice: ModelChoice, model: BaseChatModel) -> Graph:
+    middleware = list(map(with_sync_hooks, build_middleware(agent.policy, model)))
+    if agent.mistake == "blind-cut":
+        middleware.append(BlindCutMiddleware())
     if not choice.is_offline:
         # Innermost, and with no step of their own: they see each request as the policy leaves it.
-        foreign = ProviderSwitchMiddleware(provider_id(choice))
-        middleware = [*middleware, foreign, StaleThinkingMiddleware()]
+        middleware += [ProviderSwitchMiddleware(provider_id(choice)), StaleThinkingMiddleware()]
     return create_agent(model, DEMO_TOOLS, system_prompt=SYSTEM_PROMPT, middleware=middleware)

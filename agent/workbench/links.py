@@ -8,7 +8,8 @@ from pydantic import Field, ValidationError
 
 from ..policies.spec import parse_policy
 from ..problems import Problem
-from ..run.request import MemoryKind, Mistake
+from ..run.request import MemoryKind
+from ..teaching.demo_agent import Mistake
 from .scenario_files import MAX_USERS, Language, Scenario, Strict, User, built_in
 from .workbench import Column, Workbench
 

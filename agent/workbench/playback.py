@@ -5,7 +5,7 @@ import threading
 from dataclasses import replace
 
 from ..models.providers import ModelChoice
-from ..run.sending import retry, send, unsent
+from ..run.sending import resend, send, unsent
 from ..run.workspace import Workspace
 from .workbench import Column, Workbench, editing, load_workbench
 
@@ -19,7 +19,7 @@ def step(workspace: Workspace, model: ModelChoice) -> bool:
         with editing(workspace) as workbench:
             if behind := _behind(workspace, workbench):
                 for column in behind:
-                    retry(workspace, workbench.request(column, None, model), finish=False)
+                    resend(workspace, workbench.request(column, None, model))
                 return True
             if workbench.is_finished:
                 return False

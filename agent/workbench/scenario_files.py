@@ -12,7 +12,8 @@ from ..analysis.matching import check_fact
 from ..decoding import decode_text
 from ..policies.spec import parse_policy
 from ..problems import Problem
-from ..run.request import MemoryKind, Mistake, check_thread_id
+from ..run.request import MemoryKind, check_thread_id
+from ..teaching.demo_agent import Mistake
 
 Language = Literal["en", "ru"]
 

@@ -68,7 +68,6 @@ def view_thread(
     if number and latest and number <= latest[0].number:
         recent = memory.ledger.turns(thread, up_to=number + CHART_TURNS // 2, last=CHART_TURNS)
     turn = next((t for t in recent if t.number == number), latest[-1] if latest else None)
-    finished = next((t for t in reversed(latest) if t.status != "open"), None)
     failed = turn is not None and turn.status == "failed" and memory.checkpoints
     steps = memory.steps(thread, turn, history) if turn else ()
     return ThreadView(
@@ -77,7 +76,7 @@ def view_thread(
         last_number=latest[-1].number if latest else 0,
         steps=steps,
         failed_calls=memory.unattached_calls(thread, turn, history) if turn and failed else (),
-        traces=watched(memory, thread, facts, finished, history) if memory.checkpoints else {},
+        traces=watched(history, thread, facts, latest) if memory.checkpoints else {},
         running=running,
         jobs=jobs,
         unsent=messages,

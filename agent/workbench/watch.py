@@ -1,67 +1,39 @@
 """Traces of watched facts, kept up to date without reading a thread from its start."""
 
-import json
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+import threading
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
-from ..analysis.trace import Place, Trace, follow
+from cachetools import LRUCache
+
+from ..analysis.trace import Trace, follow
 from ..history.reader import History
-from ..storage.faults import storage_problem
 from ..storage.ledger import Turn
-from ..storage.memory import Memory
 
-# Enough for six columns on one thread, each with its own facts.
-_MAX_FACTS = 64
-
-
-@dataclass(frozen=True, slots=True)
-class _Mark:
-    """A fact's trace up to a checkpoint."""
-
-    trace: Trace
-    head: str | None = None
-    turn: int = 0
+# By checkpoint and fact. A checkpoint's id is unique, and what led up to it never changes.
+_traces: LRUCache[tuple[str | None, str], Trace] = LRUCache(10_000)
+_lock = threading.Lock()
 
 
 def watched(
-    memory: Memory, thread: str, facts: list[str], turn: Turn | None, history: History
+    history: History, thread: str, facts: Sequence[str], turns: Sequence[Turn]
 ) -> dict[str, Trace]:
-    """Each fact's trace at the end of `turn`, which is the thread's latest finished one."""
-    if not facts or not turn or not turn.head:
+    """Each fact's trace at the end of the last of these turns that is not running."""
+    ended = [turn for turn in turns if turn.head]
+    if not ended:
         return dict.fromkeys(facts, Trace())
-    marks = _load(memory, thread)
-    # A mark can be ahead, while a failed turn is tried again.
-    behind = [fact for fact in facts if fact not in marks or (marks[fact].head or "") < turn.head]
-    since = cache(lambda base, number: history.steps_between(thread, base, turn.head, turn=number))
-    for fact in behind:
-        mark = marks.pop(fact, _Mark(Trace()))
-        steps = since(mark.head, mark.turn)
-        if steps and steps[0].parent != mark.head:  # It was made on another branch.
-            mark, steps = _Mark(Trace()), since(None, 0)
-        marks[fact] = _Mark(follow(fact, steps, mark.trace), turn.head, turn.number)
-    if behind:
-        _save(memory, thread, dict(list(marks.items())[-_MAX_FACTS:]))
-    return {fact: marks[fact].trace for fact in facts}
-
-
-def _load(memory: Memory, thread: str) -> dict[str, _Mark]:
-    # A cache: whatever cannot be read is worked out again.
-    with suppress(ValueError, TypeError, LookupError, AttributeError):
-        saved = json.loads(memory.ledger.document("watch", thread) or "")
-        return {fact: _Mark(**m | {"trace": _trace(m["trace"])}) for fact, m in saved.items()}
-    return {}
-
-
-def _save(memory: Memory, thread: str, marks: dict[str, _Mark]) -> None:
-    try:
-        memory.ledger.save_document("watch", json.dumps(marks, default=asdict), thread)
-    except Exception as error:
-        if not storage_problem(error):
-            raise
-
-
-def _trace(data: dict[str, Any]) -> Trace:
-    places: Any = {name: Place(**value) for name, value in data.items() if isinstance(value, dict)}
-    return Trace(**data | places | {"fields": tuple(data["fields"])})
+    head, traces = ended[-1].head, {}
+    since = cache(lambda base, number: history.steps_between(thread, base, head, turn=number))
+    for fact in facts:
+        with _lock:
+            known = next((turn for turn in reversed(ended) if (turn.head, fact) in _traces), None)
+            trace = _traces[known.head, fact] if known else Trace()
+        if known is not ended[-1]:
+            steps = since(known.head, known.number) if known else ()
+            if not (known and steps and steps[0].parent == known.head):  # Or on another branch.
+                trace, steps = Trace(), since(None, 0)
+            trace = follow(fact, steps, trace)
+            with _lock:
+                _traces[head, fact] = trace
+        traces[fact] = trace
+    return traces

@@ -14,6 +14,7 @@ from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..run.request import MemoryKind, Request
 from ..run.workspace import Workspace
+from ..teaching.demo_agent import DemoAgent
 from .scenario_files import (
     MAX_CONTEXT_WINDOW,
     MAX_USERS,
@@ -114,10 +115,11 @@ class Workbench(Strict):
         return Request(
             thread=column.thread,
             text=text,
-            policy=parse_policy(column.policy, allow_files=settings.is_local()),
+            agent=DemoAgent(
+                parse_policy(column.policy, allow_files=settings.is_local()), column.mistake
+            ),
             memory=column.memory,
             model=replace(model, context_window=window),
-            mistake=column.mistake,
             speaker=column.name,
         )
 

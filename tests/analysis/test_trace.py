@@ -19,6 +19,7 @@ from agent.run.turns import run_turn
 from agent.run.workspace import Workspace
 from agent.storage.external.database import open_database
 from agent.storage.location import open_store
+from agent.teaching.demo_agent import DemoAgent
 from agent.teaching.tools import catalog
 from tests.history.graphs import Model, agent, chain, keep_three, on, reply, say
 
@@ -41,7 +42,7 @@ def recorded(tmp_path):
         # The offline model is never asked of `model_for`.
         choice = ModelChoice(name="openai:stand-in") if model else ModelChoice()
         for line in lines:
-            request = Request("t", line, parse_policy(spec), model=choice)
+            request = Request("t", line, DemoAgent(parse_policy(spec)), model=choice)
             assert run_turn(workspace, request).status == "answered"
         with open_database(path) as history:
             return trace_thread(history, "t", fact)

@@ -11,6 +11,7 @@ from agent.problems import Problem
 from agent.run import sending
 from agent.run.request import Request
 from agent.run.turns import reply_of, run_turn
+from agent.teaching.demo_agent import DemoAgent
 from agent.workbench.view import view_thread
 
 THREAD = "anna-1"
@@ -21,8 +22,9 @@ PATIENCE = 60
 """Seconds. Only a test that has already failed waits that long."""
 
 
-def request_for(text, *, thread=THREAD, policy="none", **options):
-    return Request(thread, text, parse_policy(policy, allow_files=True), **options)
+def request_for(text, *, thread=THREAD, policy="none", mistake=None, agent=None, **options):
+    agent = agent or DemoAgent(parse_policy(policy, allow_files=True), mistake)
+    return Request(thread, text, agent, **options)
 
 
 def say(workspace, *texts, **options):
@@ -32,8 +34,11 @@ def say(workspace, *texts, **options):
 
 def submit(workspace, text, *, thread=THREAD, memory="sqlite", **options):
     """Send as a page does, or press Retry for `None`, and return what the page would then show."""
-    press = sending.retry if text is None else sending.send
-    press(workspace, request_for(text, thread=thread, memory=memory, **options))
+    request = request_for(text, thread=thread, memory=memory, **options)
+    if text is None:
+        sending.resend(workspace, request, first=request)
+    else:
+        sending.send(workspace, request)
     assert workspace.queue.wait(PATIENCE)
     return view(workspace, thread, memory)
 

@@ -5,6 +5,7 @@ from agent.analysis.validity import violations
 from agent.models.providers import ModelChoice
 from agent.run import turns
 from agent.run.export import thread_json, workspace_file
+from agent.run.resuming import NOT_RUN
 from agent.run.workspace import Workspace
 from agent.storage.location import open_store
 from tests.run.chat import (
@@ -128,7 +129,7 @@ def test_a_new_message_after_a_failed_tool_leaves_a_history_that_providers_accep
     say(workspace, NAME, model=served_by(provider))
     assert statuses(workspace) == [(1, "failed"), (2, "answered")]
     assert violations(stored(workspace), as_request=False) == []
-    assert stored(workspace)[2].text == turns.NOT_RUN
+    assert stored(workspace)[2].text == NOT_RUN
 
 
 @pytest.mark.parametrize(("name", "words"), [("leaves", "SystemExit"), ("asks", "paused the turn")])

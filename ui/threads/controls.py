@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from agent import settings
 from agent.run.request import MemoryKind, Request
-from agent.run.sending import discard, retry, send
+from agent.run.sending import discard, resend, send
 from agent.run.workspace import Workspace
 from agent.workbench import layout, playback
 from agent.workbench.view import view_thread
@@ -47,7 +47,8 @@ class Controls:
         send(self.workspace, *self._requests(text, key))
 
     def retry(self, key: str) -> None:
-        retry(self.workspace, *self._requests(None, key))
+        (request,) = self._requests(None, key)
+        resend(self.workspace, request, first=request)
 
     def discard(self, column: Column) -> None:
         discard(self.workspace, column.memory, column.thread)

@@ -1,0 +1,17 @@
+"""The pause of LangChain's `HumanInTheLoopMiddleware`: what it asks, and how it is answered."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+def asked_calls(interrupts: Sequence[Any]) -> list[dict[str, Any]]:
+    """The `name` and `args` of each tool call that waits. Empty for any other kind of pause."""
+    match interrupts:
+        case [{"action_requests": list(calls)}]:
+            return calls
+    return []
+
+
+def decisions(interrupts: Sequence[Any], *, approved: bool) -> dict[str, Any]:
+    decision = {"type": "approve" if approved else "reject"}
+    return {"decisions": [decision] * len(asked_calls(interrupts))}
