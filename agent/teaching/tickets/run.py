@@ -1,5 +1,7 @@
 """One run of the ticket graph. It is queued like a turn, since a model can hang."""
 
+from dataclasses import dataclass
+
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -8,15 +10,29 @@ from ...history.reader import History
 from ...models.failures import explain
 from ...models.providers import ModelChoice
 from ...problems import Problem
+from ...run.agent import Agent, Graph, ModelFactory
 from ...run.queue import Job, TurnQueue, running_turns
 from ...run.request import Request
-from ...run.workspace import ModelFactory
 from ...values import Step
 from ..translated import Language
 from .graph import build_ticket_graph
 from .ticket import Ticket
 
 _THREAD = "ticket"
+
+
+@dataclass(frozen=True)
+class _TicketAgent(Agent):
+    ticket: Ticket
+    language: Language
+
+    def graph(self, choice: ModelChoice, model_for: ModelFactory) -> Graph:
+        return build_ticket_graph(
+            None if choice.is_offline else model_for(choice),
+            language=self.language,
+            reducer=self.ticket.reducer,
+            raw_documents=self.ticket.raw_documents,
+        )
 
 
 class TicketRun:
@@ -30,20 +46,17 @@ class TicketRun:
         def work(job: Job) -> None:
             config: RunnableConfig = {"configurable": {"thread_id": _THREAD}}
             try:
-                graph = build_ticket_graph(
-                    None if model.is_offline else model_for(model),
-                    language=language,
-                    reducer=ticket.reducer,
-                    raw_documents=ticket.raw_documents,
-                    checkpointer=job.stop.guard_saver(self._saver),
-                )
+                graph = job.request.agent.graph(model, model_for)
+                graph.checkpointer = job.stop.guard_saver(self._saver)
                 card = {"zayavka": ticket.request}
                 job.stop.run(lambda: graph.invoke(card, config, durability="sync"))
             except Exception as error:
                 self.problem = self.problem or explain(error, model)
 
         if running_turns() < (limit := settings.limits().running_turns):
-            self._queue.put(Job(Request(_THREAD, ticket.request)), work)
+            self._queue.put(
+                Job(Request(_THREAD, ticket.request, _TicketAgent(ticket, language))), work
+            )
         else:
             self.problem = Problem(
                 "The server is running its limit of {limit} turns. Try again.", limit=limit
