@@ -1,5 +1,6 @@
 """The pause of LangChain's `HumanInTheLoopMiddleware`: what it asks, and how it is answered."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,12 @@ def asked_calls(interrupts: Sequence[Any]) -> list[dict[str, Any]]:
         case [{"action_requests": list(calls)}]:
             return calls
     return []
+
+
+def written_calls(interrupts: Sequence[Any]) -> str:
+    return ", ".join(
+        f"{c['name']}({json.dumps(c['args'], ensure_ascii=False)})" for c in asked_calls(interrupts)
+    )
 
 
 def decisions(interrupts: Sequence[Any], *, approved: bool) -> dict[str, Any]:

@@ -45,6 +45,12 @@ def say(db: str, thread: str, policy: str, model: str, as_json: bool, texts: lis
             assert turn is not None
             if turn.problem:
                 raise Problem.from_data(turn.problem)
+            if turn.status == "paused":
+                raise Problem(
+                    "Turn {turn} is paused before a tool call. To approve or reject it, open"
+                    " this thread in `threadglass --db DB`.",
+                    turn=turn.number,
+                )
             steps = workspace.memory().steps(thread, turn)
             reply = reply_of(steps)
             row = {

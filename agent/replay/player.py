@@ -15,6 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+from ..approvals import asked_calls, decisions
 from ..messages import to_message
 from ..policies.build import Middleware, build_middleware
 from ..policies.hooks import with_sync_hooks
@@ -124,13 +125,14 @@ class _NewestValues(InMemorySaver):
 class Player:
     """Plays one script at a time under one list of middleware.
 
-    With `checkpoints`, a turn finds the whole state that the last one left. Without, only the
-    messages carry over, which is all that most policies use.
+    With `checkpoints`, or middleware that declares state, a turn finds the whole state that the
+    last one left. Otherwise only the messages carry over, which is quicker.
     """
 
     def __init__(self, middleware: Sequence[Middleware], *, checkpoints: bool) -> None:
-        self._saver = _NewestValues() if checkpoints else None
         self._tools = RecordedTools()
+        has_state = any(item.state_schema is not self._tools.state_schema for item in middleware)
+        self._saver = _NewestValues() if checkpoints or has_state else None
         self._middleware = [*map(with_sync_hooks, middleware), self._tools]
         self._model = RecordedModel(answer=lambda sent: self._tools.tape.reply(sent), cache=False)
         self._graph: Any = None
@@ -138,9 +140,7 @@ class Player:
 
     @classmethod
     def of(cls, policy: Policy, summarizer: BaseChatModel) -> "Player":
-        middleware = build_middleware(policy, summarizer)
-        has_state = any(m.state_schema is not RecordedTools().state_schema for m in middleware)
-        return cls(middleware, checkpoints=has_state or policy.has_file)
+        return cls(build_middleware(policy, summarizer), checkpoints=policy.has_file)
 
     def play(
         self,
@@ -181,17 +181,21 @@ class Player:
             "durability": "exit" if self._saver else None,
         }
         carried: list[AnyMessage] = []
+        state: dict[str, Any] = {}
         while tape.calls_made < len(tape.script.replies):
             said = tape.next_input()
             if on_event:
                 on_event("input", said)
-            with closing(
-                self._graph.stream({"messages": carried + said}, config, **options)
-            ) as run:
-                for mode, event in run:
-                    if mode == "values" and not self._saver:
-                        carried = event["messages"]
-                    if on_event:
-                        on_event(mode, event)
+            entry: Any = {"messages": carried + said}
+            while entry:
+                with closing(self._graph.stream(entry, config, **options)) as run:
+                    for mode, event in run:
+                        state = event if mode == "values" else state
+                        if on_event:
+                            on_event(mode, event)
+                # The recording shows that the calls were run, so a pause before them is approved.
+                asked = [paused.value for paused in state.get("__interrupt__", ())]
+                entry = asked_calls(asked) and Command(resume=decisions(asked, approved=True))
+            carried = [] if self._saver else state["messages"]
             if tape.reply_is_due:
                 raise Problem("The policy ended a turn before the recorded reply.")

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..activity import note_activity
 from ..analysis.trace import Trace
+from ..history.packed import unpacked
 from ..problems import Problem
 from ..run.queue import Job
 from ..run.request import MemoryKind
@@ -45,6 +47,14 @@ class ThreadView:
     def can_retry(self) -> bool:
         unfinished = self.turn is not None and self.turn.status != "answered" and self.is_latest
         return not self.running and (unfinished or bool(self.unsent))
+
+    @property
+    def is_paused(self) -> bool:
+        return self.turn is not None and self.turn.status == "paused" and self.is_latest
+
+    @property
+    def interrupts(self) -> list[Any]:
+        return [unpacked(asked) for step in self.steps[-1:] for asked in step.interrupts]
 
 
 def view_thread(

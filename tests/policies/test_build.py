@@ -45,6 +45,7 @@ def test_repeats_get_the_names_that_the_spec_promises():
         "trim:tokens=300+trim+naive-trim:messages=30",
         "summarize:tokens=500,messages=9,keep=3,input=300",
         "clear-tools:keep=1+pin:budget=300+summarize:messages=7,keep=2",
+        "pii+pii:strategy=mask+call-limit:calls=50+approve",
         "trim+{own}:one+{own}:several+{own}:TrimMiddleware",
     ],
 )

@@ -1,8 +1,14 @@
-import pytest
+from typing import Annotated
 
+import pytest
+from pydantic import Field
+
+from agent.policies.pii import Pii
 from agent.policies.pin.middleware import PinFactsMiddleware
+from agent.policies.registry import kinds
+from agent.policies.rule import Option
 from agent.policies.spec import FileRule, parse_policy
-from agent.problems import Problem
+from agent.problems import Problem, Sentence
 
 
 @pytest.mark.parametrize(
@@ -13,6 +19,8 @@ from agent.problems import Problem
         (" Trim : Tokens = 50 ", "trim:tokens=50"),
         ("summarize:messages=8", "summarize:messages=8,keep=10"),
         ("summarize:input=4000", "summarize:tokens=4000,keep=10,input=4000"),
+        ("PII:Strategy=Mask", "pii:type=email,strategy=mask"),
+        ("approve+call-limit", "approve+call-limit:calls=3"),
         ("none+clear-tools:keep=0+naive-trim", "clear-tools:keep=0,tokens=0+naive-trim:messages=6"),
     ],
 )
@@ -32,6 +40,10 @@ def test_a_bare_pin_has_the_defaults_of_the_class():
         ("trim+", "Unknown policy"),
         ("forget", "Choose from: none, trim"),
         ("none:messages=1", "takes no options"),
+        ("approve:tools=1", "takes no options"),
+        ("pii:type=5", "one of these: email, credit_card"),
+        ("trim:messages=", "whole number from 1"),
+        ("clear-tools:keep=-1", "whole number from 0"),
         ("trim:turns=3", "no option “turns”"),
         ("trim:messages=0", "whole number from 1"),
         ("trim:messages=²", "whole number"),
@@ -44,6 +56,17 @@ def test_a_bad_spec_names_its_fault(spec, cause):
     with pytest.raises(Problem) as raised:
         parse_policy(spec)
     assert cause in str(raised.value)
+
+
+def test_an_option_can_be_a_word_that_matches_a_pattern(monkeypatch):
+    class Tagged(Pii):
+        kind = "tagged"
+        tag: Annotated[str, Field(pattern="^[a-z0-9]+$"), Option(Sentence("Tag"))] = "a"
+
+    monkeypatch.setitem(kinds(), "tagged", Tagged)
+    assert parse_policy("tagged:tag=12").rules[0].tag == "12"
+    with pytest.raises(Problem, match="a word that matches"):
+        parse_policy("tagged:tag=a-b")
 
 
 def test_a_file_rule_keeps_its_letter_case_and_needs_a_name():

@@ -40,8 +40,7 @@ def tokens_per_turn(target: str, turns: Sequence[Turn], shown: int) -> str:
         if turn.summary_tokens:
             title += " " + _("+ {cost} for a summary", cost=number(turn.summary_tokens))
             label += ["+Σ", number(turn.summary_tokens)] if label else ["Σ"]
-        if turn.status == "failed":
-            label = ["✕"]
+        label = {"failed": ["✕"], "paused": ["‖"]}.get(turn.status, label)
         columns.append(
             link(
                 target,

@@ -6,6 +6,7 @@ from functools import partial
 
 import streamlit as st
 
+from agent.approvals import decisions
 from agent.policies.spec import parse_policy
 from agent.run.request import MAX_THREAD_CHARS
 from agent.workbench.view import ThreadView, view_thread
@@ -131,14 +132,22 @@ def _column(controls: Controls, column: Column, sharing: list[str], drawing: _Dr
 def _actions(controls: Controls, column: Column, view: ThreadView, sharing: list[str]) -> None:
     def button(name: str, label: str, icon: str, action: Callable[[], None]) -> None:
         click = partial(_for_column, guarded(action, column.key), sharing)
-        st.button(label, key=f"{name}-{column.key}", icon=f":material/{icon}:", on_click=click)
+        # With the checkpoint in the key, a late second click cannot answer the next pause.
+        key = f"{name}-{column.key}" + f"-{view.turn and view.turn.head}" * view.is_paused
+        st.button(label, key=key, icon=f":material/{icon}:", on_click=click)
 
     if view.jobs:
         button("stop", _("Stop"), "stop", partial(controls.stop, column))
     elif view.can_retry:
         with st.container(key=f"actions-{column.key}", horizontal=True, gap="xsmall"):
-            label = _("Resume") if view.turn and view.turn.status == "open" else _("Retry")
-            button("retry", label, "refresh", partial(controls.retry, column.key))
+            if view.turn and view.is_paused:
+                decide = partial(controls.decide, column, view.turn)
+                yes, no = (decisions(view.interrupts, approved=is_yes) for is_yes in (True, False))
+                button("approve", _("Approve"), "check", partial(decide, yes))
+                button("reject", _("Reject"), "block", partial(decide, no))
+            else:
+                label = _("Resume") if view.turn and view.turn.status == "open" else _("Retry")
+                button("retry", label, "refresh", partial(controls.retry, column.key))
             if any(message.text for message in view.unsent):
                 button("discard", _("Discard unsent"), "close", partial(controls.discard, column))
 

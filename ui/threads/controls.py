@@ -1,12 +1,15 @@
 """A workbench on a page: which workspace it is in, and what the visitor can do to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from agent import settings
+from agent.policies.spec import parse_policy
 from agent.run.request import MemoryKind, Request
 from agent.run.sending import discard, resend, send
 from agent.run.workspace import Workspace
+from agent.storage.ledger import Turn
+from agent.teaching.demo_agent import DemoAgent
 from agent.workbench import layout, playback
 from agent.workbench.view import view_thread
 from agent.workbench.workbench import Column, Workbench, editing, load_workbench
@@ -49,6 +52,15 @@ class Controls:
     def retry(self, key: str) -> None:
         (request,) = self._requests(None, key)
         resend(self.workspace, request, first=request)
+
+    def decide(self, column: Column, turn: Turn, answer: object) -> None:
+        """Under the policy that paused, since another might run a call that was rejected."""
+        (request,) = self._requests(None, column.key)
+        policy = parse_policy(turn.policy, allow_files=settings.is_local())
+        first = replace(
+            request, agent=DemoAgent(policy, column.mistake), resume=(turn.head, answer)
+        )
+        resend(self.workspace, request, first=first)
 
     def discard(self, column: Column) -> None:
         discard(self.workspace, column.memory, column.thread)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from agent.approvals import written_calls
 from agent.history.diff import changes
 from agent.problems import Problem
 from agent.run.turns import reply_of
@@ -48,6 +49,12 @@ def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]
     elif view.problem:
         yield note("error", view.problem)
         yield note("info", _done_before_failing(view.steps))
+    elif turn.status == "paused":
+        calls = written_calls(view.interrupts)
+        if view.is_paused:
+            yield note("warning", _("Paused until you approve or reject: {calls}", calls=calls))
+        else:
+            yield note("info", _("Nobody approved this, so it was not run: {calls}", calls=calls))
     elif turn.status == "open":
         yield note("warning", _("This turn is unfinished: it was cut off before its answer."))
 
