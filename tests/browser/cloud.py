@@ -1,12 +1,14 @@
 """The page in which Community Cloud frames an app, and a way to drive the app inside it."""
 
-import re
+from base64 import b64encode
+from urllib.parse import urlsplit
 
 from tests.browser.harness import CLOUD_PATH
 
+BLANK_PATH = "/blank"
+_HEAD = '<!doctype html><link rel="icon" href="data:,">'
 # Like Cloud's, it passes its address on to the frame, follows the frame's, and keeps the focus.
-_OUTER_PAGE = """<!doctype html>
-<link rel="icon" href="data:,">
+_OUTER_PAGE = """
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <iframe name="app" style="position: fixed; inset: 0; width: 100%; height: 100%; border: 0"
   allow="clipboard-write; fullscreen"
@@ -22,11 +24,25 @@ _OUTER_PAGE = """<!doctype html>
 </script>""".replace("CLOUD_PATH", CLOUD_PATH)
 
 
-def serve_frame(context, origin):
-    context.route(
-        re.compile(f"^{re.escape(origin)}(?!{re.escape(CLOUD_PATH)})/"),
-        lambda route: route.fulfill(content_type="text/html", body=_OUTER_PAGE),
-    )
+def serve_frame(tab):
+    """Answer every address outside `CLOUD_PATH`. Playwright's routing would turn the cache off."""
+    session = tab.context.new_cdp_session(tab)
+
+    def answer(event):
+        url, request = urlsplit(event["request"]["url"]), {"requestId": event["requestId"]}
+        if url.path.startswith(CLOUD_PATH):
+            session.send("Fetch.continueRequest", request)
+        else:
+            page = "" if url.path == BLANK_PATH else _OUTER_PAGE
+            request |= {
+                "responseCode": 200,
+                "responseHeaders": [{"name": "Content-Type", "value": "text/html"}],
+                "body": b64encode((_HEAD + page).encode()).decode(),
+            }
+            session.send("Fetch.fulfillRequest", request)
+
+    session.on("Fetch.requestPaused", answer)
+    session.send("Fetch.enable", {"patterns": [{"resourceType": "Document"}]})
 
 
 class App:
@@ -37,6 +53,11 @@ class App:
 
     def __init__(self, tab):
         self.tab = tab
+
+    def new_tab(self):
+        tab = self.tab.context.new_page()
+        serve_frame(tab)
+        return App(tab)
 
     def __getattr__(self, name):
         frame = self.tab.frame("app")

@@ -1,55 +1,97 @@
+from contextlib import ExitStack
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser.cloud import App, serve_frame
+from tests.browser.cloud import BLANK_PATH, App, serve_frame
 from tests.browser.harness import Server, chromium_options
 
 PATIENCE_MS = 45_000
+SCREEN = {"width": 1280, "height": 720}
+# Most of these tests' time is Chromium's. None of this changes what a page does.
+THRIFT = [
+    # The window's own address bar and buttons are web pages too.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
+    "WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,PaintHolding,"
+    "HttpsUpgrades,Translate",
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    # No page lives long enough to repay optimizing its scripts, or collecting their garbage early.
+    "--js-flags=--max-opt=1 --min-semi-space-size=64 --initial-old-space-size=256",
+]
 expect.set_options(timeout=PATIENCE_MS)
 
 
-# Playwright keeps an event loop running in this thread, which other modules' tests cannot share.
-@pytest.fixture(scope="module")
-def browser():
+# Playwright keeps an event loop running in this thread, which tests elsewhere cannot share.
+@pytest.fixture(scope="package")
+def warm_tab(tmp_path_factory):
+    """A tab that has Streamlit's scripts compiled, and so opens a page in a third of the time."""
     if not (options := chromium_options()):
         pytest.skip("Chromium is not on the PATH")
+    options["args"] += THRIFT
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(**options)
+        context = playwright.chromium.launch_persistent_context(
+            tmp_path_factory.mktemp("profile"), reduced_motion="reduce", **options
+        )
+        (tab,) = context.pages
+        serve_frame(tab)
+        yield tab
+        context.close()
 
 
-@pytest.fixture(scope="module")
-def public(tmp_path_factory, browser):
+@pytest.fixture(scope="package")
+def public(tmp_path_factory, warm_tab):
     with Server(tmp_path_factory.mktemp("public")) as server:
         yield server
 
 
-@pytest.fixture(scope="module")
-def local(tmp_path_factory, browser):
+@pytest.fixture(scope="package")
+def local(tmp_path_factory, warm_tab):
     with Server(tmp_path_factory.mktemp("local"), THREADGLASS_LOCAL="1") as server:
         yield server
 
 
 @pytest.fixture
-def visit(browser):
+def visit(warm_tab):
     """Open a page as a new visitor. Afterwards, none may have crashed or fetched from elsewhere."""
     contexts, strays = [], []
 
-    def open_page(server, path="/", *, also=(), **options):
-        context = browser.new_context(**{"viewport": {"width": 1280, "height": 720}} | options)
-        context.set_default_timeout(PATIENCE_MS)
-        contexts.append(context)
-        allowed = (server.origin, "data:", "blob:", *also)
-        context.on("request", lambda sent: sent.url.startswith(allowed) or strays.append(sent.url))
-        if server.cloud:
-            serve_frame(context, server.origin)
-        page = context.new_page()
-        page.on("pageerror", lambda error: strays.append(error))
-        page.goto(server.origin + path)
-        return App(page)
+    def listen(emitter, event, listener):
+        emitter.on(event, listener)
+        cleanup.callback(emitter.remove_listener, event, listener)
 
-    yield open_page
-    for context in contexts:
-        for frame in (frame for page in context.pages for frame in page.frames):
+    def open_page(server, path="/", *, also=(), viewport=SCREEN, **options):
+        if server.cloud and not options and warm_tab.context not in contexts:
+            tab = warm_tab
+            tab.set_viewport_size(viewport)
+            cleanup.callback(_forget, tab, [*also, server.origin])
+        else:
+            tab = warm_tab.context.browser.new_context(viewport=viewport, **options).new_page()
+            cleanup.callback(tab.context.close)
+            if server.cloud:
+                serve_frame(tab)
+        tab.context.set_default_timeout(PATIENCE_MS)
+        contexts.append(tab.context)
+        allowed = (server.origin, "data:", "blob:", *also)
+        listen(tab.context, "request", lambda r: r.url.startswith(allowed) or strays.append(r.url))
+        listen(tab, "pageerror", lambda error: strays.append(error))
+        tab.goto(server.origin + path)
+        return App(tab)
+
+    with ExitStack() as cleanup:
+        yield open_page
+        for frame in (frame for c in contexts for tab in c.pages for frame in tab.frames):
             strays.extend(frame.get_by_test_id("stException").all_inner_texts())
-        context.close()
     assert strays == []
+
+
+def _forget(tab, origins):
+    """Leave the tab as a new visitor's."""
+    for other in tab.context.pages:
+        if other is not tab:
+            other.close()
+    for origin in origins:
+        tab.goto(origin + BLANK_PATH)
+        tab.evaluate("localStorage.clear(), sessionStorage.clear()")
+    tab.context.clear_cookies()
+    tab.mouse.move(0, 0)

@@ -74,7 +74,7 @@ def test_two_replicas_on_postgres_share_a_visitors_threads(visit, tmp_path, post
         Server(tmp_path / "a", THREADGLASS_DATABASE_URL=postgres_url) as first,
         Server(tmp_path / "b", THREADGLASS_DATABASE_URL=postgres_url) as second,
     ):
-        here = visit(first, also=[second.url])
+        here = visit(first, also=[second.origin])
         say(here, "anna-1", "My code word is periwinkle.")
         # Behind a load balancer both would have one address, and so one localStorage.
         visitor = here.evaluate("localStorage['threadglass.visitor']")

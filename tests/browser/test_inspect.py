@@ -13,7 +13,6 @@ from playwright.sync_api import expect
 
 from agent import OfflineChatModel, TrimMiddleware
 from tests.browser.actions import choose, column, download, enter, go_to, press, say, settled
-from tests.browser.cloud import App
 from tests.browser.harness import Server
 
 
@@ -84,7 +83,7 @@ def test_an_upload_and_the_place_in_it_outlive_another_page_and_a_reload(visit, 
     assert started.value.suggested_filename == "a-b-all-said.json"
     page.keyboard.press("Escape")
 
-    other = App(page.context.new_page())
+    other = page.new_tab()
     other.goto(public.origin + "/inspect")
     press(other, "Remove")
     expect(other.get_by_text("read as data only")).to_be_visible()
@@ -166,23 +165,23 @@ def test_a_fact_deep_in_a_long_message_is_shown_without_a_click(visit, public):
 
 def test_my_threads_are_downloaded_forked_and_erased(visit, public):
     page = visit(public)
-    say(page, "anna-1", "My code word is periwinkle.")
+    say(page, "anna-1", "My code word is samphire.")  # No other test tells this server so.
     go_to(page, "Inspect")
     press(page, "Download")
     said = json.loads(download(page, "All that was said, as OpenAI JSON").read_text())
     thread = json.loads(download(page, "Its messages now, as OpenAI JSON").read_text())
     assert (len(said["messages"]), len(thread["messages"])) == (10, 6)
-    assert thread["messages"][-2] == {"role": "user", "content": "My code word is periwinkle."}
+    assert thread["messages"][-2] == {"role": "user", "content": "My code word is samphire."}
     file = download(page, "My workspace, as SQLite")
     with closing(sqlite3.connect(file, check_same_thread=False)) as connection:
         stored = SqliteSaver(connection).get({"configurable": {"thread_id": "anna-1"}})
-    assert "periwinkle" in stored["channel_values"]["messages"][-2].text
+    assert "samphire" in stored["channel_values"]["messages"][-2].text
 
     page.keyboard.press("Escape")
     press(page, "Delete")
     press(page, "Erase this thread for good")
     expect(page.locator(".entry")).to_have_text(["boris-1"])
-    assert not any(b"periwinkle" in f.read_bytes() for f in public.data.rglob("*") if f.is_file())
+    assert not any(b"samphire" in f.read_bytes() for f in public.data.rglob("*") if f.is_file())
 
     page.keyboard.press("Escape")
     press(page, "What if")
