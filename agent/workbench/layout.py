@@ -142,7 +142,8 @@ def _own_columns(workspace: Workspace, workbench: Workbench) -> list[Column]:
 
 
 def _settings(column: Column) -> object:
-    return column.model_dump(exclude={"key", "policy"} if column.changes else {"key"})
+    # Not its lines: a visitor cannot edit them, and a release may add some.
+    return column.model_dump(exclude={"key", "lines"} | ({"policy"} if column.changes else set()))
 
 
 def _threads(columns: Iterable[Column]) -> list[Thread]:

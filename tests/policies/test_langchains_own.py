@@ -150,7 +150,8 @@ def test_a_replay_approves_the_calls_that_were_recorded():
     assert list(map(texts, prompts(chat, "approve"))) == list(map(texts, prompts(chat, "none")))
 
 
-def test_say_tells_of_a_pause(tmp_path):
+def test_say_tells_of_a_pause(tmp_path, monkeypatch):
+    monkeypatch.setenv("THREADGLASS_LOCAL", "1")  # The command sets it, for good.
     options = ["--db", str(tmp_path / "a.db"), "--thread", "t", "--policy", "approve"]
     result = CliRunner().invoke(main, ["say", *options, ASK_ORDER])
     assert (result.exit_code, "Turn 1 is paused" in result.stderr) == (1, True)

@@ -48,7 +48,7 @@ def test_reset_stops_a_hanging_turn(sqlite_workspace, provider):
         send(sqlite_workspace, request_for("Hang.", thread="boris-1", model=served_by(provider)))
         assert asked.wait(PATIENCE)
         assert layout.reset(sqlite_workspace) == ["boris-2"]
-        assert sqlite_workspace.memory().ledger.threads() == {"boris-2": 5}
+        assert sqlite_workspace.memory().ledger.threads() == {"boris-2": 6}
     assert load_workbench(sqlite_workspace).position == 0
 
 

@@ -58,8 +58,9 @@ def test_the_first_scenario_loses_one_name_and_keeps_the_other(any_host):
     home = after_server_restart(visitor).home
     anna, boris = outcomes(home, load_workbench(home))
 
-    assert (anna.trace("Anna").reason, anna.answered_with("Anna")) == ("trimmed", False)
-    assert (boris.trace("Boris").summarized.turn, boris.answered_with("Boris")) == (4, True)
+    assert (anna.trace("Anna").reason, anna.answered_with("Anna", 3)) == ("trimmed", False)
+    assert (boris.trace("Boris").summarized.turn, boris.answered_with("Boris", 3)) == (4, True)
+    assert (anna.answered_with("1042"), boris.answered_with("2087")) == (False, True)
     assert load_workbench(home).is_finished
     assert not playback.step(home, OFFLINE)
 
@@ -146,7 +147,7 @@ def test_what_if_replays_the_later_lines_and_leaves_the_original_alone(workspace
         "boris-1",
     ]
     assert said(workspace, twin.thread) == anna.lines
-    assert reply(workspace, twin.thread) == ANSWER != reply(workspace)
+    assert reply(workspace, twin.thread, turn=4) == ANSWER != reply(workspace, turn=4)
     workspace.erase("sqlite", THREAD)
     first = view(workspace, twin.thread, turn=1)
     assert (first.turn.policy == "none") == (turn == 1)

@@ -31,10 +31,10 @@ def current_lesson() -> tuple[Lesson, Workbench]:
     path = lessons()
     asked = st.query_params.pop("lesson", None)
     first = asked if asked in path else next(iter(path))
-    workbench = current_workbench(LESSONS, first, played=False)
+    workbench = current_workbench(LESSONS, first)
     if workbench.source not in path or (asked in path and asked != workbench.source):
         _open(first)
-        workbench = current_workbench(LESSONS, first, played=False)
+        workbench = current_workbench(LESSONS, first)
     return path[workbench.source or first], workbench
 
 

@@ -20,7 +20,7 @@ from .controls import HOME, Controls
 from .share_link import open_link, share_link
 
 
-def current_workbench(controls: Controls, default: str, *, played: bool) -> Workbench:
+def current_workbench(controls: Controls, default: str, position: int = 0) -> Workbench:
     """What a link asks for, else the stored workbench, else the default scenario."""
     session = visitor.session()
     with controls.workspace.editing:
@@ -31,7 +31,7 @@ def current_workbench(controls: Controls, default: str, *, played: bool) -> Work
         workbench = controls.workbench()
         if workbench is None:
             workbench = Workbench.named(default, session.language)
-            controls.open(workbench, len(workbench.rounds) if played else 0)
+            controls.open(workbench, position)
         elif workbench.language != session.language and _is_untouched(controls, workbench):
             translated = Workbench.named(workbench.source or default, session.language)
             for new, old in zip(translated.columns, workbench.columns, strict=True):
@@ -131,7 +131,7 @@ def _is_untouched(controls: Controls, workbench: Workbench) -> bool:
     """Whether it can be played again in another language with nothing of the visitor's lost."""
     if not workbench.source or controls.workspace.is_busy or not visitor.session().model.is_offline:
         return False
-    ignored = {"position": True, "set_aside": True, "columns": {"__all__": {"key"}}}
+    ignored = {"position": True, "set_aside": True, "columns": {"__all__": {"key", "lines"}}}
     original = Workbench.named(workbench.source, workbench.language)
     if original.model_dump(exclude=ignored) != workbench.model_dump(exclude=ignored):  # type: ignore[arg-type]
         return False

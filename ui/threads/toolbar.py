@@ -17,12 +17,13 @@ from .playback_bar import playback_bar
 from .sharing import current_workbench, leave_projector, projector_title, share_menu
 
 FIRST_SCENARIO = "trim-or-summarize"
+_PLAYED_AT_FIRST = 4
 _FILE = "/file"
 
 
 def home_workbench() -> Workbench:
-    """A first visit gets a scenario that has already run."""
-    return current_workbench(HOME, FIRST_SCENARIO, played=True)
+    """A first visit gets a scenario that has run up to its first loss, with a line left to Step."""
+    return current_workbench(HOME, FIRST_SCENARIO, _PLAYED_AT_FIRST)
 
 
 def toolbar(workbench: Workbench) -> None:

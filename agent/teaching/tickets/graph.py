@@ -27,7 +27,7 @@ def build_ticket_graph(
     language: Language,
     reducer: bool,
     raw_documents: bool,
-    checkpointer: BaseCheckpointSaver[Any] | None,
+    checkpointer: BaseCheckpointSaver[Any] | None = None,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """The input is `{"zayavka": text}`. Without a model the nodes work by rules."""
     nodes = Nodes(model, language, raw_documents)
