@@ -15,7 +15,7 @@ from agent.workbench.withheld import Withheld
 from ..language import _, ngettext
 from ..markup import note, tag, text
 from ..messages import prose
-from ..steps import step_name
+from ..steps import node_name, step_name
 
 _LISTED_LINES = 5
 _QUOTED_LINES = 2
@@ -52,7 +52,9 @@ def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]
     elif turn.status == "paused":
         calls = written_calls(view.interrupts)
         if view.is_paused:
-            yield note("warning", _("Paused until you approve or reject: {calls}", calls=calls))
+            node = ", ".join(node_name(n) for step in view.steps[-1:] for n in step.next_nodes)
+            said = _("{node} waits for you to approve or reject: {calls}", node=node, calls=calls)
+            yield note("warning", said)
         else:
             yield note("info", _("Nobody approved this, so it was not run: {calls}", calls=calls))
     elif turn.status == "open":
