@@ -71,18 +71,18 @@ def state_history(path: str) -> None:
 
 def first_view(path: str) -> None:
     """The Inspect page's own code, from opening the file to the list and the newest step."""
-    source = Inspection(location=path, kind="location")
-    with source.open() as history:
-        thread, _ = thread_list(source, history)
+    inspection = Inspection(location=path, kind="location")
+    with inspection.open() as history:
+        thread, _ = thread_list(inspection, history)
         assert thread and preview(history, thread)
 
 
 def whole_page(path: str) -> None:
     """The same, and then the timeline, which takes every step."""
-    source = Inspection(location=path, kind="location")
-    with source.open() as history:
-        thread, _ = thread_list(source, history)
-        assert thread and thread_view(source, history, thread)
+    inspection = Inspection(location=path, kind="location")
+    with inspection.open() as history:
+        thread, _ = thread_list(inspection, history)
+        assert thread and thread_view(inspection, history, thread)
 
 
 def all_steps(path: str) -> None:

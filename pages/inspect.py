@@ -21,26 +21,28 @@ from ui.threads.toolbar import home_workbench
 
 if HOME.workbench() is None:
     home_workbench()
-source = resumed_inspection()
+inspection = resumed_inspection()
 bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
 with bar:
-    source_choice(source)
+    source_choice(inspection)
     st.text_input(
         _("Fact to trace"),
         placeholder=_("Trace a fact: 1042, Anna…"),
         max_chars=MAX_FACT_CHARS,
         icon=":material/target:",
         label_visibility="collapsed",
-        **visitor.bound("fact", source.fact, lambda fact: source.choose("fact", fact.strip())),
+        **visitor.bound(
+            "fact", inspection.fact, lambda fact: inspection.choose("fact", fact.strip())
+        ),
     )
-source_details(source)
+source_details(inspection)
 draw_notices("page")
-is_following = source.follow and source.kind == "location" and source.is_chosen
+is_following = inspection.follow and inspection.kind == "location" and inspection.is_chosen
 is_tracing = False
-if not source.is_chosen:
+if not inspection.is_chosen:
     draw(text("empty", _("The database is read as data only, and is never changed."), "div"))
 else:
-    with showing_faults(), source.open() as history:
+    with showing_faults(), inspection.open() as history:
         if history.without_wal:
             behind = _(
                 "There is no -wal file with this database. If it was copied while its agent was"
@@ -49,13 +51,13 @@ else:
             draw(note("info", behind))
         side, main = st.columns([1, 4])
         with side, st.container(gap="xsmall"):
-            thread, is_tracing = thread_list(source, history)
+            thread, is_tracing = thread_list(inspection, history)
         if thread is not None:
             with main, st.container(gap="xsmall"):
-                steps = thread_view(source, history, thread)
+                steps = thread_view(inspection, history, thread)
             with bar:
-                thread_actions(source, thread, steps)
-remember(source)
+                thread_actions(inspection, thread, steps)
+remember(inspection)
 shell.keep_refreshing(
     0.2 if is_tracing else 1.5 if is_following or HOME.workspace.is_busy else None
 )

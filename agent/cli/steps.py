@@ -54,7 +54,7 @@ def threads_of(history: History, only: str | None) -> list[str]:
     # An argument that is not UTF-8 cannot be put into a query.
     if only is not None and not history.head(only.encode(errors="replace").decode()):
         raise Problem("The database has no thread “{thread}”.", thread=only)
-    return list(history.index.threads())[::-1] if only is None else [only]
+    return list(history.heads())[::-1] if only is None else [only]
 
 
 def _row(step: Step) -> dict[str, Any]:

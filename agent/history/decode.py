@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -13,6 +14,8 @@ from ..values import Message
 from .keeper import Keeper
 
 CLASS = "<class>"
+UNDECODABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+"""What stored data of an unexpected shape can raise."""
 _DELTA_SNAPSHOT = 7
 _LAST_CONSTRUCTOR = 5
 _LONGEST_KEY = 600
@@ -40,11 +43,9 @@ class DataOnlySerializer:
         self._messages: dict[bytes, Message] = {}
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        self.keeper.admit(*data)
-        return self.loads_admitted(*data)
-
-    def loads_admitted(self, encoding: str, content: bytes) -> Any:
-        try:
+        encoding, content = data
+        self.keeper.admit(encoding, content)
+        with suppress(*UNDECODABLE):
             match encoding:
                 case "msgpack":
                     return self._unpack(content)
@@ -54,16 +55,11 @@ class DataOnlySerializer:
                     return None
                 case "bytes" | "bytearray":
                     return content
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-            pass
         return Unreadable(encoding)
 
     def forget(self) -> None:
         self._messages.clear()
         self.keeper.clear()
-
-    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
-        raise TypeError(f"a reader cannot store a {type(obj).__name__}")
 
     def _unpack(self, content: bytes) -> Any:
         return ormsgpack.unpackb(
@@ -109,10 +105,8 @@ def as_message(item: Any) -> Message:
     if is_pair(item):
         return to_message({"role": item[0], "content": item[1]})
     if is_message(item):
-        try:
+        with suppress(TypeError, AttributeError):
             return to_message(item)
-        except (TypeError, AttributeError):
-            pass
     return to_message({"content": item})
 
 

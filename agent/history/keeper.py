@@ -36,10 +36,11 @@ def too_large(limit: int) -> TooLarge:
 
 
 class Keeper:
-    def __init__(self, limit: int | None = None, pause: Callable[[], object] = lambda: None):
-        """`limit` is in bytes. `pause` is called often, so that other work can go first."""
+    def __init__(self, limit: int | None = None) -> None:
         self.limit = limit
-        self.pause = pause
+        """In bytes."""
+        self.pause: Callable[[], object] = lambda: None
+        """Called often, so that other work can go first."""
         self.clear()
 
     def clear(self) -> None:

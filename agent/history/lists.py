@@ -16,14 +16,9 @@ _OVERWRITE = "__overwrite__"
 Messages = tuple[Message, ...]
 
 
-def extended(earlier: Messages, items: Sequence[Any], met: set[str]) -> Messages:
-    """`met` holds at least the ids of `earlier`, which spares a look at each. It gets the new."""
-    messages = tuple(map(as_message, items))
-    if len({message.id for message in messages if message.id} - met) < len(messages):
-        taken = {message.id for message in earlier}
-        messages = tuple(_named(message, taken) for message in messages)
-    met.update(message.id for message in messages)
-    return earlier + messages
+def extended(earlier: Messages, items: Sequence[Any]) -> Messages:
+    taken = {message.id for message in earlier} if items else set()
+    return earlier + tuple(_named(as_message(item), taken) for item in items)
 
 
 def rewritten(earlier: Messages, items: Sequence[Any]) -> Messages:

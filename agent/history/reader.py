@@ -5,23 +5,24 @@ import sys
 from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..values import INPUT_NODE, UPDATE_NODE, ModelCall, Step, Write
+from .backends import Address, Backend, Row, backend_of
 from .decode import CLASS, DataOnlySerializer
-from .index import MemoryIndex, SqlIndex
 from .keeper import Keeper
 from .lists import as_list
 from .packed import unpacked
-from .rows import Row, rows_of
 from .snapshots import Snapshot, is_state_field, read_snapshot
 
-Calls = Callable[[str, str], tuple[ModelCall, ...] | None]
+Calls = Callable[[str, str, DataOnlySerializer], tuple[ModelCall, ...]]
 """The recorded calls of the step that followed a checkpoint, by thread and checkpoint."""
 
 _NOT_NODES = ("__input__", "__interrupt__", "__snapshot_bumps__")
+_ERROR = "__error__"
 # Stores what `Command(update=...)` changed when a run was resumed.
 _NO_TASK = "00000000-0000-0000-0000-000000000000"
 # In memory, apart from their messages and values.
@@ -38,34 +39,47 @@ class _Moment(NamedTuple):
 
 
 class History:
-    """A reader for one look at a saver.
+    """A reader for one look at a saver, or at the `Backend` that reads one.
 
-    `prefix` is put before thread ids in the saver, and left off in the steps.
+    `prefix` is put before thread ids in the saver, and left off in the steps. `limit` is the
+    `Keeper`'s. With `skips_damage`, a damaged page of a file makes a step unreadable, not an error.
     """
 
-    def __init__(self, saver: Any, calls: Calls | None = None, prefix: str = "") -> None:
-        self.keeper = Keeper()
+    def __init__(
+        self,
+        saver: Any,
+        calls: Calls | None = None,
+        *,
+        prefix: str = "",
+        limit: int | None = None,
+        skips_damage: bool = True,
+        without_wal: bool = False,
+    ) -> None:
+        self.backend = saver if isinstance(saver, Backend) else backend_of(saver)
+        self.keeper = Keeper(limit)
         self.serde = DataOnlySerializer(self.keeper)
-        self.index = SqlIndex(saver) if hasattr(saver, "conn") else MemoryIndex(saver)
-        self.calls = calls
-        self.skips_damage = True
-        """Whether a damaged page of the file makes an unreadable step, or an error."""
-        self.without_wal = False
+        self.without_wal = without_wal
         """Whether it is a WAL-mode file with no -wal beside it, which may hold newer steps."""
-        self._original = saver  # Its connection closes when nobody holds it.
-        self._stored = rows_of(saver, self.serde)
+        self._calls = calls
         self._prefix = prefix
+        self._skips_damage = skips_damage
         self._rows: dict[tuple[str, str], Row] = {}
         self._last_read: dict[str, list[_Moment]] = {}
 
+    def heads(self, threads: Iterable[str] | None = None) -> dict[str, str]:
+        """The newest checkpoint of these threads, or of all in the saver. Latest first."""
+        heads = self.backend.heads() if threads is None else {t: self.head(t) for t in threads}
+        found = ((thread, head) for thread, head in heads.items() if head)
+        return dict(sorted(found, key=lambda pair: pair[1], reverse=True))
+
     def head(self, thread: str) -> str | None:
-        return self.index.head(self._prefix + thread)
+        return self.backend.head(self._prefix + thread)
 
     def length(self, thread: str) -> int:
-        return len(self.index.checkpoints(self._prefix + thread, ""))
+        return len(self.backend.checkpoints(self._prefix + thread, ""))
 
     def subgraphs(self, thread: str) -> list[str]:
-        return self.index.subgraphs(self._prefix + thread)
+        return self.backend.subgraphs(self._prefix + thread)
 
     def steps(self, thread: str, namespace: str = "") -> list[Step]:
         """Every step of every branch, oldest first. A subgraph's are in its thread's turns."""
@@ -119,11 +133,11 @@ class History:
     def _parents(self, thread: str, namespace: str) -> dict[str, str | None]:
         """Where a link is lost, the checkpoint before stands in: the thread stays whole."""
         ids: list[str] = []
-        try:
-            parents = self.index.parents(self._prefix + thread, namespace)
-        except sqlite3.DatabaseError as error:
-            self._skip_or_raise(error)
-            ids = self.index.checkpoints(self._prefix + thread, namespace)
+        parents = None
+        with self._skipping_damage():
+            parents = self.backend.parents(self._prefix + thread, namespace)
+        if parents is None:
+            ids = self.backend.checkpoints(self._prefix + thread, namespace)
             rows = ((checkpoint, self._fetch(thread, namespace, checkpoint)) for checkpoint in ids)
             parents = {checkpoint: row.parent for checkpoint, row in rows if row.checkpoint}
         ids = sorted(
@@ -136,18 +150,24 @@ class History:
         }
 
     def _fetch(self, thread: str, namespace: str, checkpoint: str) -> Row:
-        try:
-            return self._stored.fetch(self._prefix + thread, namespace, checkpoint)
-        except sqlite3.DatabaseError as error:
-            self._skip_or_raise(error)
-            return Row()
+        address = Address(self._prefix + thread, namespace, checkpoint)
+        with self._skipping_damage():
+            return self.backend.fetch(address, self.serde)
+        return Row()
 
-    def _skip_or_raise(self, error: sqlite3.DatabaseError) -> None:
-        # Text that is not UTF-8 is Python's own error, and has no code.
-        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-        is_closed = isinstance(error, sqlite3.ProgrammingError)
-        if code != sqlite3.SQLITE_CORRUPT or is_closed or not self.skips_damage:
-            raise error
+    def _recorded(self, thread: str, parent: str) -> tuple[ModelCall, ...] | None:
+        return (self._calls(thread, parent, self.serde) or None) if self._calls else None
+
+    @contextmanager
+    def _skipping_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            # Text that is not UTF-8 is Python's own error, and has no code.
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            is_closed = isinstance(error, sqlite3.ProgrammingError)
+            if code != sqlite3.SQLITE_CORRUPT or is_closed or not self._skips_damage:
+                raise
 
     def _build(
         self,
@@ -159,9 +179,7 @@ class History:
         base: str | None = None,
     ) -> Iterator[Step]:
         # By checkpoint: its snapshot, its turn, and the latest step at or before it.
-        known: dict[str | None, tuple[Snapshot, int, str | None]] = {
-            base: (Snapshot(), first_turn, base)
-        }
+        known = {base: (Snapshot(), first_turn, base)}
         gaps: set[str] = set()
         for checkpoint, parent_id, row in rows:
             parent, turn, previous = known.get(parent_id) or (Snapshot(), first_turn, None)
@@ -194,10 +212,10 @@ class History:
                 fields_before=parent.fields,
                 fields_after=snapshot.fields,
                 returned=returned,
-                calls=self.calls(thread, parent.id) if self.calls and not namespace else None,
+                calls=None if namespace else self._recorded(thread, parent.id),
                 next_nodes=tuple(dict.fromkeys(snapshot.triggered + snapshot.sends)),
                 interrupts=tuple(map(self.keeper.value, _interrupts(snapshot))),
-                errors=tuple(value for _, name, value in snapshot.writes if name == "__error__"),
+                errors=tuple(value for _, name, value in snapshot.writes if name == _ERROR),
                 unreadable=snapshot.unreadable,
                 follows_gap=checkpoint in gaps or (parent.source == "input" and parent_id in gaps),
                 uncertain=snapshot.uncertain,
@@ -213,7 +231,9 @@ class History:
         nodes = _nodes(parent, snapshot)
         by_task: Mapping[str, str] = {}
         if len(nodes) != 1 and snapshot.source != "fork":
-            by_task = self.index.task_nodes(self._prefix + thread, namespace, parent.id)
+            with self._skipping_damage():
+                address = Address(self._prefix + thread, namespace, parent.id)
+                by_task = self.backend.task_nodes(address)
             if parent.unreadable or snapshot.unreadable:
                 nodes = tuple(dict.fromkeys((*by_task.values(), *parent.sends)))
         only = nodes[0] if len(nodes) == 1 else None

@@ -7,12 +7,13 @@ from itertools import chain
 from typing import Any
 
 from ..values import INPUT_NODE
-from .decode import Unreadable, is_message, is_pair
+from .backends import Row
+from .decode import UNDECODABLE, Unreadable, is_message, is_pair
 from .keeper import Keeper
 from .lists import Messages, as_list, extended, replayed, rewritten
 from .packed import unpacked
-from .rows import Row
 
+_SENDS = "__pregel_tasks"
 _PLUMBING = ("__", "branch:", "start:", "join:")
 
 
@@ -26,8 +27,6 @@ class Snapshot:
     messages: Messages = ()
     stored: tuple[Any, ...] | None = ()
     """The items that the messages were made from. `None` if they were rebuilt from writes."""
-    ids: set[str] = field(default_factory=set)
-    """Every id in a stored list so far, on any branch. The snapshots of a thread share it."""
     fields: Mapping[str, Any] = field(default_factory=dict)
     seen: Mapping[str, Any] = field(default_factory=dict)
     input_version: Any = None
@@ -45,7 +44,7 @@ def read_snapshot(checkpoint_id: str, row: Row, parent: Snapshot, keeper: Keeper
     """An unreadable checkpoint carries its parent's state forward."""
     try:
         return _read(checkpoint_id, row, parent, keeper)
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+    except UNDECODABLE:
         # No later checkpoint of a `DeltaChannel` repeats these writes.
         written = _written(parent, parent.key) if parent.stored is None else []
         readable = (value for value in written if not isinstance(value, Unreadable))
@@ -76,7 +75,7 @@ def _read(checkpoint_id: str, row: Row, parent: Snapshot, keeper: Keeper) -> Sna
     seen = {sys.intern(str(node)): read for node, read in checkpoint["versions_seen"].items()}
     key = _message_key(values, versions, parent)
     messages, stored = _message_list(key, values, parent)
-    sends = values.get("__pregel_tasks") or checkpoint.get("pending_sends") or ()
+    sends = values.get(_SENDS) or checkpoint.get("pending_sends") or ()
     inputs = versions if row.source == "input" else seen.get(INPUT_NODE, {})
     if row.source in ("fork", "update"):
         inputs = {}
@@ -98,7 +97,6 @@ def _read(checkpoint_id: str, row: Row, parent: Snapshot, keeper: Keeper) -> Sna
         key=key,
         messages=_kept(messages, parent.messages, keeper),
         stored=stored,
-        ids=parent.ids,
         fields=fields,
         seen=seen,
         input_version=inputs.get(INPUT_NODE, parent.input_version),
@@ -139,12 +137,10 @@ def _message_list(
         return replayed(parent.messages, map(_readable, _written(parent, key))), None
     items, known = tuple(as_list(_readable(values.get(key)))), parent.stored
     if known is None or items[: len(known)] != known:
-        messages = rewritten(parent.messages, items)
-        parent.ids.update(message.id for message in messages)
-        return messages, items
+        return rewritten(parent.messages, items), items
     # Built on the parent's items, so that a thread holds each of them once.
     new = items[len(known) :]
-    return extended(parent.messages, new, parent.ids), known + new
+    return extended(parent.messages, new), known + new
 
 
 def _written(parent: Snapshot, key: str | None) -> list[Any]:

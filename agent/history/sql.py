@@ -13,12 +13,6 @@ class Sql(Protocol):
         """Takes `?` placeholders, commits, and returns all rows."""
 
 
-def sql_of(saver: Any) -> Sql:
-    if isinstance(saver.conn, sqlite3.Connection):
-        return sqlite_sql(saver.conn, saver.lock)
-    return postgres_sql(saver.conn)
-
-
 def sqlite_sql(connection: sqlite3.Connection, lock: AbstractContextManager[Any]) -> Sql:
     def run(statement: str, values: Sequence[Any] = ()) -> Rows:
         with lock, connection:

@@ -16,6 +16,10 @@ FORMAT = 1
 T = TypeVar("T")
 
 _UNSENT = "unsent/"
+_RECORDS = (
+    "SELECT encoding, record FROM threadglass_calls"
+    " WHERE thread = ? AND parent = ? ORDER BY position"
+)
 _SCHEMA = (
     "threadglass_format (version INTEGER PRIMARY KEY)",
     "threadglass_turns (thread TEXT, turn INTEGER, scope TEXT, data TEXT,"
@@ -88,8 +92,7 @@ def check_format(sql: Sql) -> int:
 def recorded_calls(
     sql: Sql, thread: str, parent: str, serde: DataOnlySerializer
 ) -> tuple[ModelCall, ...]:
-    query = "SELECT encoding, record FROM threadglass_calls WHERE thread = ? AND parent = ?"
-    records = map(serde.loads_typed, sql(f"{query} ORDER BY position", (thread, parent)))
+    records = map(serde.loads_typed, sql(_RECORDS, (thread, parent)))
     return tuple(
         ModelCall(
             purpose=record["purpose"],
@@ -107,7 +110,7 @@ class Ledger:
 
     def __init__(self, store: Store, scope: str = "") -> None:
         self._store = store
-        self.sql = store.sql
+        self.sql: Sql = store.repairing()(store.sql)
         self.scope = scope
 
     def threads(self) -> dict[str, int]:
@@ -150,11 +153,7 @@ class Ledger:
         )
 
     def records(self, thread: str, parent: str) -> list[tuple[str, bytes]]:
-        return self.sql(
-            "SELECT encoding, record FROM threadglass_calls WHERE thread = ? AND parent = ?"
-            " ORDER BY position",
-            (self.scope + thread, parent),
-        )
+        return self.sql(_RECORDS, (self.scope + thread, parent))
 
     def calls(self, thread: str, parent: str, serde: DataOnlySerializer) -> tuple[ModelCall, ...]:
         return recorded_calls(self.sql, self.scope + thread, parent, serde)

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 
-import ormsgpack
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from ..history.reader import History
 from ..messages import to_message
 from ..values import Message, ModelCall, Step
 from .faults import Damage, decoding
 from .ledger import Ledger, Turn
+from .serializer import PassingSerializer
 from .store import Store
 
 
@@ -39,16 +38,20 @@ class Memory:
 
     def size(self, thread: str | None = None) -> int:
         """Roughly the bytes of the whole scope, or that a copy of one thread would add."""
-        if thread is None:
-            return self.store.size(self.scope)
-        return self.store.thread_size(self.scope + thread)
+        with self.store.repairing():
+            if thread is None:
+                return self.store.size(self.scope)
+            return self.store.thread_size(self.scope + thread)
 
     def history(self) -> History:
-        history = History(self.saver, prefix=self.scope)
-        ledger, serde = self.ledger, history.serde
-        history.calls = lambda thread, parent: ledger.calls(thread, parent, serde) or None
-        history.skips_damage = False  # Our own file can be restored, once the damage is noticed.
-        return history
+        # Damage is not skipped: our own file can be restored, once it is noticed.
+        return History(
+            self.store.backend(), self.ledger.calls, prefix=self.scope, skips_damage=False
+        )
+
+    def heads(self) -> dict[str, str]:
+        """The newest checkpoint of each thread that has had a turn, latest first."""
+        return self.history().heads(self.ledger.threads())
 
     def address(self, thread: str, checkpoint: str | None = None) -> RunnableConfig:
         address = {"thread_id": self.scope + thread, "checkpoint_ns": ""}
@@ -92,10 +95,8 @@ class Memory:
         cut = next((turn for turn in turns if before and turn.number >= before), None)
         turns = turns[: turns.index(cut)] if cut else turns
         reader = copy.copy(self.saver)
-        # Values pass through still encoded: building each message again is what takes the time.
-        reader.serde = JsonPlusSerializer(__unpack_ext_hook__=ormsgpack.Ext)
-        index = self.history().index
-        parents = index.parents(self.scope + thread, "")
+        reader.serde = PassingSerializer()
+        parents = self.store.backend().parents(self.scope + thread, "")
         chain: list[str] = []
         # Not the last turn's head: another program may have written after it.
         checkpoint = cut.base if cut else max(parents, default=None)

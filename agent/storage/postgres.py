@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -33,24 +32,17 @@ _SIZES = (
 _connecting = threading.Lock()
 
 
-@dataclass(frozen=True)
-class _Pools:
-    statements: ConnectionPool[Any]
-    # A turn holds a lock's connection throughout, so those must not starve its statements.
-    locks: ConnectionPool[Any]
-
-
 class PostgresStore(Store):
     """Backups, and reclaiming deleted rows, are the server's jobs."""
 
     def __init__(self, url: str) -> None:
         with _connecting:
-            self._pools = _connect(url)
-        self.sql = postgres_sql(self._pools.statements)
+            self._statements, self._locks = _connect(url)
+        self.sql = postgres_sql(self._statements)
         self.reopen()
 
     def reopen(self) -> None:
-        self.saver = PostgresSaver(self._pools.statements, serde=StrictSerializer())
+        self.saver = PostgresSaver(self._statements, serde=StrictSerializer())
 
     @contextmanager
     def lock(self, thread: str) -> Iterator[None]:
@@ -62,7 +54,7 @@ class PostgresStore(Store):
             # A lost connection has released its locks already.
             with suppress(psycopg.OperationalError):
                 connection.execute("SELECT pg_advisory_unlock_all()")
-            self._pools.locks.putconn(connection)
+            self._locks.putconn(connection)
 
     def is_locked(self, thread: str) -> bool:
         return not self.sql("SELECT pg_try_advisory_xact_lock(?)", (_lock_key(thread),))[0][0]
@@ -84,32 +76,41 @@ class PostgresStore(Store):
     def _lock_connection(self) -> Any:
         while True:
             try:
-                return self._pools.locks.getconn()
+                return self._locks.getconn()
             except PoolTimeout:
                 # Wait for other turns to give one back, but not for a server that is down.
-                stats = self._pools.locks.get_stats()
+                stats = self._locks.get_stats()
                 if stats["pool_size"] < stats["pool_max"]:
                     raise
                 self.sql("SELECT 1")
 
 
-def read_only_saver(url: str) -> tuple[PostgresSaver, psycopg.Connection[Any]]:
-    connection: psycopg.Connection[Any] = psycopg.connect(url, **_OPTIONS)
-    connection.execute("SET default_transaction_read_only = on")
-    return PostgresSaver(connection), connection
+@contextmanager
+def read_only_saver(url: str) -> Iterator[PostgresSaver]:
+    connection: psycopg.Connection[Any]
+    with psycopg.connect(url, **_OPTIONS) as connection:
+        connection.execute("SET default_transaction_read_only = on")
+        yield PostgresSaver(connection)
 
 
 @cache
-def _connect(url: str) -> _Pools:
+def _connect(url: str) -> tuple[ConnectionPool[Any], ConnectionPool[Any]]:
     connection: psycopg.Connection[Any]
     with psycopg.connect(url, **_OPTIONS) as connection:
+        sql = postgres_sql(connection)
         # Polled, since `CREATE INDEX CONCURRENTLY` would wait for a waiting statement forever.
-        while not postgres_sql(connection)("SELECT pg_try_advisory_lock(0, 0)")[0][0]:
+        while not sql("SELECT pg_try_advisory_lock(0, 0)")[0][0]:
             time.sleep(0.1)
-        create_tables(postgres_sql(connection))  # First, since it refuses a newer format.
+        create_tables(sql)  # First, since it refuses a newer format.
         PostgresSaver(connection).setup()
-        create_host_tables(postgres_sql(connection))
-    return _Pools(statements=_pool(url, 8), locks=_pool(url, 24))
+        create_host_tables(sql)
+        # To find a scope's documents. Under most collations the primary key cannot find a prefix.
+        sql(
+            "CREATE INDEX IF NOT EXISTS threadglass_document_scopes"
+            " ON threadglass_documents (thread text_pattern_ops)"
+        )
+    # A turn holds a lock's connection throughout, so locks must not starve the statements.
+    return _pool(url, 8), _pool(url, 24)
 
 
 def _pool(url: str, size: int) -> ConnectionPool[Any]:

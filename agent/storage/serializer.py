@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ormsgpack
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 
@@ -14,3 +15,12 @@ class StrictSerializer(JsonPlusSerializer):
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         # LangGraph stores a failed node's error, and a provider's error can quote the key.
         return super().dumps_typed(type(obj).__name__ if isinstance(obj, BaseException) else obj)
+
+
+class PassingSerializer(StrictSerializer):
+    """For copying. Objects stay encoded, since building each message is what takes the time."""
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        if data[0] != "msgpack":
+            return super().loads_typed(data)
+        return ormsgpack.unpackb(data[1], ext_hook=ormsgpack.Ext, option=ormsgpack.OPT_NON_STR_KEYS)

@@ -1,9 +1,11 @@
 """What a workspace needs of a database. The defaults suit one that needs no care."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Final, Literal
 
+from ..history.backends import Backend, backend_of
 from ..history.sql import Sql
 
 if TYPE_CHECKING:  # Reading a file must not wait for LangGraph's import.
@@ -33,6 +35,9 @@ class Store(ABC):
     def thread_size(self, thread: str) -> int:
         """About what a copy of the thread would add to `size`."""
 
+    def backend(self) -> Backend:
+        return backend_of(self.saver)
+
     def lock(self, thread: str) -> AbstractContextManager[object]:
         """Wait for a thread and hold it against every other process."""
         return nullcontext()
@@ -48,9 +53,10 @@ class Store(ABC):
     def saved(self, thread: str, what: Literal["turns", "documents"]) -> None:
         """The ledger has saved a finished turn, or changed a document."""
 
-    def repairing(self) -> AbstractContextManager[object]:
-        """Around the decoding of stored values, which alone shows some kinds of damage."""
-        return nullcontext()
+    @contextmanager
+    def repairing(self) -> Iterator[None]:
+        """Around a use of the data. Damage that the store can repair comes out as `Repaired`."""
+        yield
 
     def reopen(self) -> None:
         """Drop the saver and open it again, as a new process would."""

@@ -91,6 +91,19 @@ def test_an_upload_and_the_place_in_it_outlive_another_page_and_a_reload(visit, 
     expect(page.get_by_text("agent.db is no longer on this server")).to_be_visible()
 
 
+def test_after_a_restart_the_upload_is_said_to_be_gone(visit, public, tmp_path):
+    with SqliteSaver.from_conn_string(tmp_path / "agent.db") as saver:
+        chat(saver, "anna", "Hello.")
+    page = visit(public, "/inspect")
+    page.get_by_text("Upload", exact=True).click()
+    page.locator("input[type=file]").set_input_files(tmp_path / "agent.db")
+    expect(page.locator(".timeline")).to_be_visible()
+    public.kill()
+    public.start()
+    page.reload()
+    expect(page.get_by_text("agent.db is no longer on this server")).to_be_visible()
+
+
 def test_a_phone_shows_the_verdict_and_nothing_is_wider_than_it(visit, public):
     page = visit(public, "/inspect", viewport={"width": 390, "height": 844})
     trace(page, "Anna")

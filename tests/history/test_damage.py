@@ -138,7 +138,7 @@ def test_a_checkpoint_whose_address_is_garbled_counts_as_missing(file, column, g
     lost = read_file(file)[3].checkpoint
     alter(file, f"UPDATE checkpoints SET {column} = ? WHERE checkpoint_id = ?", garbage, lost)
     with open_database(str(file)) as history:
-        assert (list(history.index.threads()), history.subgraphs("t")) == (["t"], [])
+        assert (list(history.heads()), history.subgraphs("t")) == (["t"], [])
         assert [step.checkpoint for step in history.steps("t") if step.unreadable] == [lost]
 
 

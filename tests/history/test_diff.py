@@ -33,8 +33,7 @@ def test_changes_are_the_rows_that_were_not_kept(before, after, cut):
 
 @given(careless, careless, careless)
 def test_missing_and_repeated_ids_become_unique(first, second, third):
-    met = set()
-    earlier = extended(extended((), first, met), second, met)
+    earlier = extended(extended((), first), second)
     for result, source in ((earlier, first + second), (rewritten(earlier, third), third)):
         assert [message.text for message in result] == [message.text for message in source]
         assert len({message.id for message in result} - {""}) == len(source)

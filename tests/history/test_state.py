@@ -165,9 +165,8 @@ def test_a_graph_without_messages_shows_its_fields():
     assert (step.after, step.fields_before, step.fields_after) == ((), {"n": 1}, {"n": 2})
 
 
-def test_long_lists_are_read_right_though_their_repeats_are_skipped():
+def test_long_lists_are_read_right_beside_a_field_that_copies_them():
     def copy(state):
-        # The same bytes under the same key, and earlier in the checkpoint.
         is_copied = state["messages"][-1].text == "copy"
         return {"backup": {"messages": state["messages"][:-1] if is_copied else []}}
 
@@ -184,16 +183,16 @@ def test_long_lists_are_read_right_though_their_repeats_are_skipped():
         assert_same_as_langgraph(graph)
 
 
-def test_a_long_list_is_not_decoded_again_at_every_checkpoint(monkeypatch):
-    met, decode = [], DataOnlySerializer._extension
-    monkeypatch.setattr(DataOnlySerializer, "_extension", lambda *a: met.append(1) or decode(*a))
+def test_a_message_is_not_decoded_again_at_every_checkpoint(monkeypatch):
+    met, decode = [], DataOnlySerializer._as_data
+    monkeypatch.setattr(DataOnlySerializer, "_as_data", lambda *a: met.append(1) or decode(*a))
     with SqliteSaver.from_conn_string(":memory:") as saver:
         graph = chain(saver, reply=reply)
         graph.invoke({"messages": list(map(str, range(200)))}, on())
         say(graph, *"abcdefghij")
         history = History(saver)
         assert len(history.steps("t")[-1].after) == 221
-    assert 221 < len(met) < 1000 + 221
+    assert 221 <= len(met) < 2 * 221
 
 
 def test_the_2024_layout(shared_data):

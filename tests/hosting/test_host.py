@@ -1,3 +1,4 @@
+import hashlib
 import time
 from types import SimpleNamespace
 
@@ -10,6 +11,9 @@ from agent.problems import Problem
 from agent.run.sending import send
 from agent.run.turns import run_turn
 from agent.storage import host_records
+from agent.storage.ledger import Ledger
+from agent.storage.location import open_store
+from agent.storage.store import SCOPE_END
 from agent.tokens import count_tokens
 from agent.workbench.workbench import Column, Workbench
 from tests.history.graphs import write_file
@@ -274,3 +278,17 @@ def test_a_database_url_of_another_kind_is_refused(sqlite_host, monkeypatch):
     monkeypatch.setenv("THREADGLASS_DATABASE_URL", "mysql://127.0.0.1/chat")
     with pytest.raises(Problem, match="must start with postgresql://"):
         new_visitor()
+
+
+def test_unsent_messages_are_found_without_reading_other_visitors_documents(postgres_location):
+    store = open_store(postgres_location)
+    store.sql(
+        "INSERT INTO threadglass_documents"
+        " SELECT md5(n::text) || ?, 'unsent/1', '{}' FROM generate_series(1, 5000) AS n",
+        (SCOPE_END + THREAD,),
+    )
+    store.sql("ANALYZE threadglass_documents")
+    ledger = Ledger(store, hashlib.md5(b"7").hexdigest() + SCOPE_END)
+    assert ledger.unsent_threads() == [THREAD]
+    ledger.sql = lambda statement, values: store.sql(f"EXPLAIN {statement}", values)
+    assert "Index" in " ".join(ledger.unsent_threads())

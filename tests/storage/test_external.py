@@ -14,7 +14,6 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.history.decode import DataOnlySerializer
-from agent.history.sql import sql_of
 from agent.problems import Problem
 from agent.storage.external.database import is_ours_or_new, open_database
 from agent.storage.external.headers import read_only_uri
@@ -186,13 +185,13 @@ def test_listing_ten_thousand_threads_decodes_nothing(file, monkeypatch):
     )
     monkeypatch.setattr(DataOnlySerializer, "loads_typed", lambda *_: pytest.fail("decoded"))
     with open_database(str(file)) as history:
-        threads = list(history.index.threads())
+        threads = list(history.heads())
     assert (len(threads), threads[0]) == (10_000, "t")
 
 
 def test_the_connection_cannot_write(live, tmp_path):
     with open_database(str(tmp_path / "live.db")) as history:
-        sql = sql_of(history._original)
+        sql = history.backend.sql
         with pytest.raises(sqlite3.OperationalError, match="readonly"):
             sql("DELETE FROM writes", ())
 
@@ -203,7 +202,7 @@ def test_postgres_is_read_through_a_connection_that_cannot_write(postgres_url, r
         say(agent(saver), "one")
     assert texts(read_file(postgres_url)[-1].after) == ["one", "ok"]
     with pytest.raises(Problem, match="read-only"), open_database(postgres_url) as history:
-        sql_of(history._original)("DELETE FROM checkpoints", ())
+        history.backend.sql("DELETE FROM checkpoints", ())
 
 
 def test_a_postgres_error_does_not_show_the_password(postgres_url):

@@ -45,7 +45,7 @@ def read(request, tmp_path):
     def newest(database, log):
         (folder := tmp_path / "copy").mkdir()
         with open_database(str(request.param(folder, database, log))) as history:
-            return texts(history.steps(next(iter(history.index.threads())))[-1].after)[::2]
+            return texts(history.steps(next(iter(history.heads())))[-1].after)[::2]
 
     return newest
 

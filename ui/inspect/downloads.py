@@ -22,14 +22,16 @@ from ..threads.controls import HOME
 from .source import Inspection
 
 
-def thread_actions(source: Inspection, thread: str, steps: Sequence[Step]) -> None:
-    if source.memory:
+def thread_actions(inspection: Inspection, thread: str, steps: Sequence[Step]) -> None:
+    if inspection.memory:
         what_if = st.popover(
             _("What if"), icon=":material/fork_right:", key="fork", on_change="rerun"
         )
         if what_if.open:
             with what_if, st.container(width=440):
-                if what_if_form(HOME, _seat(source.memory, thread, source.fact), "inspect-fork"):
+                if what_if_form(
+                    HOME, _column_of(inspection.memory, thread, inspection.fact), "inspect-fork"
+                ):
                     st.switch_page(page_file("threads"))
     with st.popover(_("Download"), icon=":material/download:"):
         versions = (
@@ -48,14 +50,14 @@ def thread_actions(source: Inspection, thread: str, steps: Sequence[Step]) -> No
         st.caption(_("An edited or redacted message has its last text."))
         if any(step.uncertain for step in steps):
             st.caption(_("Some checkpoints are unreadable, so messages may be missing."))
-        if source.memory:
+        if inspection.memory:
             whole = partial(workspace_file, HOME.workspace)
             st.download_button(
                 _("My workspace, as SQLite"), whole, "threadglass-workspace.db", on_click="ignore"
             )
-    if source.memory:
+    if inspection.memory:
         # Keyed by thread, so that a second click cannot erase the one that is shown next.
-        key = f"erase-{hash((source.memory, thread))}"
+        key = f"erase-{hash((inspection.memory, thread))}"
         with st.popover(
             _("Delete"), icon=":material/delete:", key=f"{key}-menu", on_change="rerun"
         ):
@@ -64,7 +66,7 @@ def thread_actions(source: Inspection, thread: str, steps: Sequence[Step]) -> No
                 _("Erase this thread for good"),
                 key=key,
                 type="primary",
-                on_click=guarded(partial(_erase, source, source.memory, thread)),
+                on_click=guarded(partial(_erase, inspection, inspection.memory, thread)),
             )
 
 
@@ -74,20 +76,15 @@ def file_name(thread: str, content: str) -> str:
     return f"{stem}-{content}.json"
 
 
-def _seat(memory: MemoryKind, thread: str, fact: str) -> Column:
-    workbench = HOME.workbench()
-    columns = (
-        (s for s in workbench.columns if (s.memory, s.thread) == (memory, thread))
-        if workbench
-        else iter(())
-    )
-    column = next(columns, None) or Column(name=thread[:40], thread=thread, memory=memory)
-    return column.model_copy(
-        update={"watch": list(dict.fromkeys([fact] * bool(fact) + column.watch))[:8]}
-    )
+def _column_of(memory: MemoryKind, thread: str, fact: str) -> Column:
+    columns = workbench.columns if (workbench := HOME.workbench()) else []
+    shown = next((c for c in columns if (c.memory, c.thread) == (memory, thread)), None)
+    column = shown or Column(name=thread[:40], thread=thread, memory=memory)
+    watch = list(dict.fromkeys([fact] * bool(fact) + column.watch))[:8]
+    return column.model_copy(update={"watch": watch})
 
 
-def _erase(source: Inspection, memory: MemoryKind, thread: str) -> None:
-    source.reading.forget()
+def _erase(inspection: Inspection, memory: MemoryKind, thread: str) -> None:
+    inspection.reading.forget()
     HOME.workspace.erase(memory, thread)
     visitor.tell("info", _("Thread {thread} is erased.", thread=thread))

@@ -1,55 +1,51 @@
 """Inspect's choices across a reload, which begins a new session."""
 
 import copy
-import threading
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
+
+from agent.run.workspace import Workspace
+from agent.storage.external.last_upload import noted_upload
 
 from .. import visitor
 from ..visitor import Selection
 from .reading import Reading
-from .source import Inspection, spotS
+from .source import THREADS, TIMELINE, Inspection
 from .upload import Uploaded
 
-_MOST_VISITORS = 1_000
 
-
-@dataclass(frozen=True)
-class _Visit:
-    source: Inspection
+class _Visit(NamedTuple):
+    inspection: Inspection
     selections: dict[str, Selection]
-    names: Sequence[str]
     upload: weakref.ref[Uploaded] | None
     """It lasts as long as the old session, which Streamlit keeps for a while after a reload."""
 
 
-_visits: dict[str | None, _Visit] = {}
-_lock = threading.Lock()
+_visits: weakref.WeakKeyDictionary[Workspace, _Visit] = weakref.WeakKeyDictionary()
 
 
 def resumed_inspection() -> Inspection:
-    """This session's source. A new session takes up where the visitor's last one was."""
-    session = visitor.session()
-    if Inspection not in session.pages and (last := _visits.get(session.visitor)):
-        upload = (last.upload() or Uploaded(last.names)) if last.upload else None
-        session.pages[Inspection] = replace(_choices(last.source), upload=upload)
-        session.selections |= last.selections
+    """This session's. A new session takes up where the visitor's last one was."""
+    session, home = visitor.session(), visitor.current().home
+    if Inspection not in session.pages:
+        if last := _visits.get(home):
+            session.pages[Inspection] = resumed = _choices(last.inspection)
+            resumed.upload = (last.upload and last.upload()) or resumed.upload
+            session.selections |= last.selections
+        elif names := noted_upload(home.memory()):
+            session.pages[Inspection] = Inspection(kind="upload", upload=Uploaded(names))
     return visitor.page_state(Inspection)
 
 
-def remember(source: Inspection) -> None:
-    session, upload = visitor.session(), source.upload
-    selections = {name: session.selections[name] for name in spotS if name in session.selections}
-    names, held = (upload.names, weakref.ref(upload)) if upload else ((), None)
-    visit = _Visit(_choices(source), selections, names, held)
-    with _lock:
-        _visits.pop(session.visitor, None)
-        _visits[session.visitor] = visit
-        if len(_visits) > _MOST_VISITORS:
-            del _visits[next(iter(_visits))]
+def remember(inspection: Inspection) -> None:
+    selections = {name: visitor.selection(name) for name in (THREADS, TIMELINE)}
+    upload = weakref.ref(inspection.upload) if inspection.upload else None
+    _visits[visitor.current().home] = _Visit(_choices(inspection), selections, upload)
 
 
-def _choices(source: Inspection) -> Inspection:
-    focus = copy.copy(source.focus)
-    return replace(source, upload=None, focus=focus, traces={}, reading=Reading())
+def _choices(inspection: Inspection) -> Inspection:
+    """Without the upload's files, and without anything that was read."""
+    upload = inspection.upload and Uploaded(inspection.upload.names)
+    focus = copy.copy(inspection.focus)
+    return replace(inspection, upload=upload, focus=focus, traces={}, reading=Reading())

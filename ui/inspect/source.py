@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import streamlit as st
@@ -13,17 +14,20 @@ from agent.analysis.trace import Trace
 from agent.history.reader import History
 from agent.run.request import MemoryKind
 from agent.storage.external.database import open_database
+from agent.storage.external.last_upload import note_upload
+from agent.storage.store import LASTING
 
 from .. import visitor
+from ..guard import guarded
 from ..language import _
 from ..threads.controls import HOME, memory_names
 from ..visitor import bound, bound_choice
 from .reading import Reading
 from .upload import Uploaded, upload_row
 
-Kind = Literal["sqlite", "memory", "upload", "location"]
+Kind = MemoryKind | Literal["upload", "location"]
 
-spotS = THREADS, TIMELINE = "threads", "timeline"
+THREADS, TIMELINE = "threads", "timeline"
 _THREAD_SHARE = 0.4
 """Of the limit on an upload's size on disk, how much memory one of its threads may take."""
 
@@ -48,9 +52,11 @@ class Focus:
 
 @dataclass
 class Inspection:
+    """A session's choices on the page, and what has been read for them."""
+
     location: str = field(default_factory=lambda: settings.opened_database() or "")
     kind: Kind = field(
-        default_factory=lambda: "location" if settings.opened_database() else "sqlite"
+        default_factory=lambda: "location" if settings.opened_database() else LASTING
     )
     upload: Uploaded | None = None
     follow: bool = False
@@ -63,7 +69,7 @@ class Inspection:
     @property
     def memory(self) -> MemoryKind | None:
         """Set if the threads are the visitor's own."""
-        return self.kind if self.kind in ("sqlite", "memory") else None
+        return None if self.kind in ("upload", "location") else self.kind
 
     @property
     def address(self) -> str:
@@ -94,14 +100,9 @@ class Inspection:
 
     def threads(self, history: History) -> dict[str, str]:
         """The newest checkpoint of each thread that the search finds, latest first."""
-        if self.memory:
-            names = HOME.workspace.memory(self.memory).ledger.threads()
-            heads = [(name, head) for name in names if (head := history.head(name))]
-            heads.sort(key=lambda pair: pair[1], reverse=True)
-        else:
-            heads = list(history.index.threads().items())
+        heads = HOME.workspace.memory(self.memory).heads() if self.memory else history.heads()
         wanted = self.search.strip().casefold()
-        return {name: head for name, head in heads if wanted in name.casefold()}
+        return {name: head for name, head in heads.items() if wanted in name.casefold()}
 
     def choose(self, name: str, value: object) -> None:
         setattr(self, name, value)
@@ -111,11 +112,14 @@ class Inspection:
         if name in ("kind", "location", "upload"):
             selections.pop(THREADS, None)
             self.reading.forget()
+        if name == "upload" or (name == "kind" and self.upload):
+            shown = self.upload.names if self.upload and self.kind == "upload" else ()
+            note_upload(HOME.workspace.memory(), shown)
 
 
-def source_choice(source: Inspection) -> None:
-    kinds = {"sqlite": _("My threads")}
-    if "memory" in HOME.workspace.memories() or source.kind == "memory":
+def source_choice(inspection: Inspection) -> None:
+    kinds: dict[Kind, str] = {LASTING: _("My threads")}
+    if "memory" in HOME.workspace.memories() or inspection.kind == "memory":
         kinds["memory"] = memory_names()["memory"]
     kinds["upload"] = _("Upload")
     if settings.is_local():
@@ -128,29 +132,31 @@ def source_choice(source: Inspection) -> None:
         label_visibility="collapsed",
         **bound_choice(
             f"source-{visitor.session().language}",
-            source.kind,
-            lambda kind: source.choose("kind", kind),
+            inspection.kind,
+            guarded(partial(inspection.choose, "kind")),
         ),
     )
 
 
-def source_details(source: Inspection) -> None:
+def source_details(inspection: Inspection) -> None:
     with st.container():
-        if source.kind == "upload":
-            upload_row(source.upload, lambda upload: source.choose("upload", upload))
-        elif source.kind == "location" and settings.is_local():
-            with st.container(horizontal=True, vertical_alignment="center"):
-                st.text_input(
-                    _("A SQLite path or a Postgres URL"),
-                    placeholder=_("A SQLite path or a Postgres URL"),
-                    label_visibility="collapsed",
-                    # A URL may hold a password.
-                    type="password" if "@" in source.location else "default",
-                    **bound(
-                        "location",
-                        source.location,
-                        lambda typed: source.choose("location", typed.strip().strip("\"'")),
-                    ),
-                )
-                follow = bound("follow", source.follow, lambda on: setattr(source, "follow", on))
-                st.toggle(_("Follow the agent"), **follow)
+        if inspection.kind == "upload":
+            upload_row(inspection.upload, partial(inspection.choose, "upload"))
+        elif inspection.kind == "location" and settings.is_local():
+            _location_row(inspection)
+
+
+def _location_row(inspection: Inspection) -> None:
+    def choose(typed: str) -> None:
+        inspection.choose("location", typed.strip().strip("\"'"))
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.text_input(
+            _("A SQLite path or a Postgres URL"),
+            placeholder=_("A SQLite path or a Postgres URL"),
+            label_visibility="collapsed",
+            type="password" if "@" in inspection.location else "default",  # A URL may hold one.
+            **bound("location", inspection.location, choose),
+        )
+        follow = bound("follow", inspection.follow, partial(setattr, inspection, "follow"))
+        st.toggle(_("Follow the agent"), **follow)

@@ -27,20 +27,21 @@ _LONG_STEPS = 200
 _MENU_ITEMS = 200
 
 
-def thread_view(source: Inspection, history: History, thread: str) -> list[Step]:
+def thread_view(inspection: Inspection, history: History, thread: str) -> list[Step]:
     """Returns the branch that it has drawn."""
-    focus = source.focus
+    focus = inspection.focus
     meanwhile = st.empty()
-    if focus.thread != (source.identity, thread, source.fact):
-        if not source.fact:
-            source.reading.forget()
+    if focus.thread != (inspection.identity, thread, inspection.fact):
+        if not inspection.fact:
+            inspection.reading.forget()
             with meanwhile, suppress(TooLarge):
                 preview(history, thread)
         focus.subgraph = focus.tip = None
-        focus.choose("thread", (source.identity, thread, source.fact))
-    found = source.traces.get((thread, history.head(thread) or ""), Trace())
+        focus.choose("thread", (inspection.identity, thread, inspection.fact))
+    found = inspection.traces.get((thread, history.head(thread) or ""), Trace())
     subgraph = found.subgraph if focus.subgraph is None else focus.subgraph
-    version, kept = _version(source, history, thread, subgraph), source.reading.result
+    version = _version(inspection, history, thread, subgraph)
+    kept, paced = inspection.reading.result, history.paced
     every_step = kept("steps", version, lambda: _read(history, thread, subgraph))
     meanwhile.empty()
     subgraphs = kept("subgraphs", version, lambda: history.subgraphs(thread))
@@ -54,18 +55,13 @@ def thread_view(source: Inspection, history: History, thread: str) -> list[Step]
     steps = branch(every_step, focus.tip)
     version = version and (version, focus.tip)
     trace = None
-    if source.fact:
-        paced = history.paced(steps)
-        trace = kept(
-            "trace", version and (version, source.fact), lambda: follow(source.fact, paced)
-        )
+    if fact := inspection.fact:
+        trace = kept("trace", version and (version, fact), lambda: follow(fact, paced(steps)))
     if trace and not subgraph and not focus.tip:
         # What only the subgraphs tell.
-        is_open = trace.status == "never_seen" and found.status == "unknown"
-        trace = (
-            found if is_open and not found.subgraph else replace(trace, inner_loss=found.inner_loss)
-        )
-    draw(_verdict(source.fact, trace, steps) if trace else (), _warnings(steps))
+        is_open = trace.status == "never_seen" and found.status == "unknown" and not found.subgraph
+        trace = found if is_open else replace(trace, inner_loss=found.inner_loss)
+    draw(_verdict(fact, trace, steps) if trace else (), _warnings(steps))
     selection = visitor.selection(TIMELINE)
     if selection.step != focus.step and focus.turns and selection.step in range(len(steps)):
         turn = steps[selection.step or 0].turn
@@ -78,17 +74,13 @@ def thread_view(source: Inspection, history: History, thread: str) -> list[Step]
 
     at = selection.step
     if at is None or not 0 <= at < len(steps):
-        at = _first_look(steps, trace, source.follow)
+        at = _first_look(steps, trace, inspection.follow)
     first, last = focus.turns or (steps[0].turn, steps[-1].turn)
     within = [n for n, step in enumerate(steps) if first <= step.turn <= last] or [0]
     window = range(within[0], within[-1] + 1)
-    whole = kept("timeline", version, lambda: timeline(history.paced(steps)))
-    draw(picture(TIMELINE, steps, whole, window, at, source.fact))
-    draw(
-        step_browser(
-            TIMELINE, steps, replace(selection, step=at), [source.fact] * bool(source.fact)
-        )
-    )
+    whole = kept("timeline", version, lambda: timeline(paced(steps)))
+    draw(picture(steps, whole, window, at, fact))
+    draw(step_browser(TIMELINE, steps, replace(selection, step=at), [fact] if fact else []))
     return steps
 
 
@@ -101,13 +93,15 @@ def preview(history: History, thread: str) -> bool:
     return step is not None
 
 
-def _version(source: Inspection, history: History, thread: str, subgraph: str) -> Hashable | None:
+def _version(
+    inspection: Inspection, history: History, thread: str, subgraph: str
+) -> Hashable | None:
     """What the steps depend on, or `None` if they are to be read anew each time."""
     # A run in progress can add an interrupt or a subgraph's step under the same head.
-    may_change = source.follow or subgraph or history.length(thread) < _LONG_STEPS
-    if source.kind != "upload" and may_change:
+    may_change = inspection.follow or subgraph or history.length(thread) < _LONG_STEPS
+    if inspection.kind != "upload" and may_change:
         return None
-    return source.identity, thread, subgraph, history.head(thread)
+    return inspection.identity, thread, subgraph, history.head(thread)
 
 
 def _read(history: History, thread: str, subgraph: str) -> list[Step] | str:
@@ -133,16 +127,10 @@ def _verdict(fact: str, trace: Trace, steps: Sequence[Step]) -> str:
         _("Loss"): trace.loss,
         _("Answer"): trace.ignored,
     }
-    jumps = (
-        link(
-            TIMELINE,
-            Selection(step=positions[place.checkpoint]),
-            "chip",
-            text("", f"{name} →", "u"),
-        )
-        for name, place in places.items()
-        if place
-    )
+    selections = {
+        name: Selection(step=positions[place.checkpoint]) for name, place in places.items() if place
+    }
+    jumps = (link(TIMELINE, to, "chip", text("", f"{n} →", "u")) for n, to in selections.items())
     kind, label = standing(trace)
     headline = text("headline", label.replace(" ", f" {fact}: ", 1), "b")
     return tag(

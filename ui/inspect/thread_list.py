@@ -23,24 +23,24 @@ TRACE_SECONDS = 1.0
 _ORDER = ("lost", "hidden", "warning", "summarized", "present", "unknown", None, "never_seen")
 
 
-def thread_list(source: Inspection, history: History) -> tuple[str | None, bool]:
+def thread_list(inspection: Inspection, history: History) -> tuple[str | None, bool]:
     """The chosen thread, and whether some threads are still to be traced."""
     st.text_input(
         _("Find a thread"),
         placeholder=_("Find a thread"),
         icon=":material/search:",
         label_visibility="collapsed",
-        **bound("search", source.search, lambda typed: setattr(source, "search", typed)),
+        **bound("search", inspection.search, lambda typed: setattr(inspection, "search", typed)),
     )
-    heads = source.threads(history)
-    traces = _trace_some(source, history, heads) if source.fact else {}
+    heads = inspection.threads(history)
+    traces = _trace_some(inspection, history, heads) if inspection.fact else {}
     kind_of = cache(lambda trace: standing(trace)[0])
     kinds = {thread: kind_of(trace) for thread, trace in traces.items()}
     names = sorted(heads, key=lambda thread: _ORDER.index(kinds.get(thread)))
     chosen = visitor.selection(THREADS).choice
     if chosen not in heads:
         chosen = next((name for name in names if _handle(name) == chosen), next(iter(names), None))
-    is_tracing = bool(source.fact) and len(traces) < len(heads)
+    is_tracing = bool(inspection.fact) and len(traces) < len(heads)
 
     summary = ngettext("{n} thread", "{n} threads", len(heads))
     if is_tracing:
@@ -52,19 +52,18 @@ def thread_list(source: Inspection, history: History) -> tuple[str | None, bool]
     return chosen, is_tracing
 
 
-def _trace_some(source: Inspection, history: History, heads: Mapping[str, str]) -> dict[str, Trace]:
+def _trace_some(
+    inspection: Inspection, history: History, heads: Mapping[str, str]
+) -> dict[str, Trace]:
     """For a moment only: the page runs again for the rest, and stays usable meanwhile."""
     deadline = time.monotonic() + TRACE_SECONDS
-    traces = {}
-    for thread, head in heads.items():
-        if (thread, head) not in source.traces and time.monotonic() < deadline:
+    for key in heads.items():
+        if key not in inspection.traces and time.monotonic() < deadline:
             try:
-                source.traces[thread, head] = trace_thread(history, thread, source.fact)
+                inspection.traces[key] = trace_thread(history, key[0], inspection.fact)
             except TooLarge:
-                source.traces[thread, head] = Trace(status="unknown", has_gaps=True)
-        if (thread, head) in source.traces:
-            traces[thread] = source.traces[thread, head]
-    return traces
+                inspection.traces[key] = Trace(status="unknown", has_gaps=True)
+    return {key[0]: inspection.traces[key] for key in heads.items() if key in inspection.traces}
 
 
 def _handle(thread: str) -> str:
@@ -77,11 +76,5 @@ def _entry(thread: str, trace: Trace | None, is_chosen: bool) -> str:
     if trace:
         kind, label = standing(trace)
         status = text(f"fact {kind}", label)
-    return link(
-        THREADS,
-        Selection(choice=_handle(thread)),
-        "entry",
-        text("", thread[:_NAME_CHARS], "b"),
-        status,
-        aria_pressed=str(is_chosen).lower(),
-    )
+    name, to = text("", thread[:_NAME_CHARS], "b"), Selection(choice=_handle(thread))
+    return link(THREADS, to, "entry", name, status, aria_pressed=str(is_chosen).lower())

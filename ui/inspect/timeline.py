@@ -13,6 +13,7 @@ from ..messages import about, speaker, token_count
 from ..steps import step_name
 from ..threads.bars import bar
 from ..visitor import Selection
+from .source import TIMELINE
 
 LABELLED_ROWS = 60
 MAX_COLUMNS = 150
@@ -20,9 +21,7 @@ MAX_ROWS = 300
 _TICKS = 12
 
 
-def picture(
-    target: str, steps: Sequence[Step], whole: Timeline, window: range, shown: int, fact: str
-) -> str:
+def picture(steps: Sequence[Step], whole: Timeline, window: range, shown: int, fact: str) -> str:
     """`window` is the steps to draw. In a long one, neighbouring rows and columns merge."""
     lives = [
         life
@@ -43,23 +42,11 @@ def picture(
         rows.append(_dense(lives, window, holds))
     tokens = whole.tokens[window.start : window.stop]
     peak = _("Stored tokens, at most {n}", n=about() + number(max(tokens)))
-    return tag(
-        "div",
-        "timeline",
-        _row(text("dim", _("Turn")), "".join(_ticks(steps, window)), "axis"),
-        tag(
-            "div",
-            "scroller",
-            tag(
-                "div",
-                "lanes",
-                _row(text("dim", peak), "", "tokens"),
-                rows,
-                tag("div", "columns", _columns(target, steps, whole, window, shown)),
-            ),
-        ),
-        _legend(is_labelled, any(step.interrupts for step in steps)),
-    )
+    axis = _row(text("dim", _("Turn")), "".join(_ticks(steps, window)), "axis")
+    columns = tag("div", "columns", _columns(steps, whole, window, shown))
+    lanes = tag("div", "lanes", _row(text("dim", peak), "", "tokens"), rows, columns)
+    legend = _legend(is_labelled, any(step.interrupts for step in steps))
+    return tag("div", "timeline", axis, tag("div", "scroller", lanes), legend)
 
 
 def _ever_held(life: Life, fact: str) -> bool:
@@ -118,9 +105,7 @@ def _life(life: Life, window: range, holds: bool, *, signs: bool) -> str:
     )
 
 
-def _columns(
-    target: str, steps: Sequence[Step], whole: Timeline, window: range, shown: int
-) -> Iterator[str]:
+def _columns(steps: Sequence[Step], whole: Timeline, window: range, shown: int) -> Iterator[str]:
     top = max(whole.tokens[window.start : window.stop]) or 1
     width = ceil(len(window) / MAX_COLUMNS)
     for start in range(window.start, window.stop, width):
@@ -134,7 +119,7 @@ def _columns(
         title += f" · {token_count(whole.tokens[at])}"
         sign = "✕" if step.unreadable else "‖" if step.interrupts else ""
         yield link(
-            target,
+            TIMELINE,
             Selection(step=at),
             "slice",
             tag("span", "track", bar(max(whole.tokens[n] for n in merged) / top)),

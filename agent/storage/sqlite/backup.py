@@ -15,6 +15,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
+from ...history.backends import SqliteBackend
 from ..faults import Damage, Repaired, if_there_is_room, is_damage, is_full
 from .store import OPENING, THREAD_COLUMNS, SqliteStore, tune
 
@@ -89,6 +90,9 @@ class BackedUpStore(SqliteStore):
                 self._repaired = time.monotonic()
             raise Repaired(*error.args) from error
 
+    def backend(self) -> SqliteBackend:
+        return SqliteBackend(self.repairing()(self.sql))
+
     def is_gone(self) -> bool:
         with self._repairs:  # A repair replaces the file.
             return super().is_gone()
@@ -116,7 +120,6 @@ class BackedUpStore(SqliteStore):
 
     def _connect(self) -> None:
         super()._connect()
-        self.sql = self.repairing()(self.sql)
         with if_there_is_room():
             self._attach()
         # SQLite drops a damaged -wal file without a word, and the latest turns with it. Asked

@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import threading
 import weakref
 from contextlib import suppress
 from pathlib import Path
@@ -33,7 +34,7 @@ class SqliteStore(Store):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._savers: weakref.WeakSet[SqliteSaver] = weakref.WeakSet()
+        self._connections = weakref.WeakKeyDictionary[threading.Lock, sqlite3.Connection]()
         self.reopen()
 
     def reopen(self) -> None:
@@ -43,9 +44,9 @@ class SqliteStore(Store):
     def close(self) -> None:
         """A turn that still runs then fails, rather than write to a file that is gone."""
         self._inode: int | None = None
-        for saver in list(self._savers):
-            with saver.lock:
-                saver.conn.close()
+        for lock, connection in list(self._connections.items()):
+            with lock:
+                connection.close()
 
     def is_gone(self) -> bool:
         with suppress(FileNotFoundError):
@@ -115,8 +116,9 @@ class SqliteStore(Store):
     def _connect(self) -> None:
         connection = sqlite3.connect(self.path, check_same_thread=False, timeout=BUSY_SECONDS)
         saver = SqliteSaver(connection, serde=StrictSerializer())
-        weakref.finalize(saver, connection.close)
-        self._savers.add(saver)
+        # Whatever uses the connection holds its lock, also after `reopen` has made another.
+        weakref.finalize(saver.lock, connection.close)
+        self._connections[saver.lock] = connection
         sql = sqlite_sql(connection, saver.lock)
         # Both before the first write: such a file is not ours to change.
         if "threadglass_format" in (tables := sqlite_tables(sql)):
