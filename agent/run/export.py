@@ -19,7 +19,7 @@ def workspace_file(workspace: Workspace) -> bytes:
         path = Path(folder, "workspace.db")
         with closing(SqliteStore(path)) as store:
             _copy(workspace, Workspace(store))
-            store.sql("PRAGMA journal_mode=DELETE", ())  # So that it needs no -wal file beside it.
+            store.sql("PRAGMA journal_mode=DELETE")  # So that it needs no -wal file beside it.
         return path.read_bytes()
 
 

@@ -24,10 +24,11 @@ SECRET = "Zanzibar"
 
 
 def confide(workspace, memory="sqlite"):
-    """The secret gets into checkpoints, writes, a summary, call records and a watched fact."""
+    """The secret gets into checkpoints, writes, a summary, call records and a document."""
     lines = [f"I live in {SECRET}.", f"{SECRET} " * 2_000, "Hello.", "Thanks."]
     say(workspace, *lines, policy="summarize:messages=5,keep=1", memory=memory)
-    view(workspace, memory=memory, facts=[SECRET])
+    # Earlier versions stored the traces of watched facts.
+    workspace.memory(memory).ledger.save_document("watch", SECRET, THREAD)
 
 
 def test_no_row_is_left_and_other_threads_stay(workspace):
