@@ -32,7 +32,7 @@ def policy_actions(choices: Choices, scores: Sequence[Score], at: int, best: Sco
     export = (score, comparison.conversations or (), comparison.watch, comparison.choice)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         badge = text("badge present", _("Best")) if score is best else ""
-        draw(tag("span", "name", policy_name(score.policy)), badge, classes="seat picked")
+        draw(tag("span", "name", policy_name(score.policy)), badge, classes="heading picked")
         st.button(
             _("Sweep its threshold"),
             icon=":material/timeline:",
