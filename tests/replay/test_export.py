@@ -1,3 +1,4 @@
+import ast
 import csv
 import io
 import json
@@ -6,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import agent
 from agent.analysis.cost import Prices
 from agent.messages import to_openai
 from agent.models.offline.model import OfflineChatModel
@@ -81,6 +83,14 @@ def test_exported_tests_agree_with_the_comparison(tmp_path, provider, monkeypatc
         ("crashed", "needed_values_survive"),
     }
     assert len(provider.requests) == 2 * paid > 0
+
+
+def test_an_export_imports_only_public_names():
+    code = export_policy(Score(parse_policy("pin+summarize+clear-tools")), [], [], ModelChoice())
+    imports = [node for node in ast.parse(code).body if isinstance(node, ast.ImportFrom)]
+    ours = [node for node in imports if node.module.startswith("threadglass")]
+    assert {node.module for node in ours} == {"threadglass.agent"}
+    assert {name.name for node in ours for name in node.names} <= set(agent.__all__)
 
 
 def test_a_base_url_is_exported_without_its_secrets():

@@ -127,7 +127,8 @@ class MessageReader:
         def emit() -> None:
             if calls and head["role"] != "assistant":
                 raise at_line(line, Problem("Only the assistant can call tools."))
-            message = replace(to_message(head | {"content": kept}), tool_calls=tuple(calls))
+            message = to_message(head | {"content": kept})
+            message = replace(message, tool_calls=tuple(calls)) if calls else message
             # Blocks that were all results, or all reasoning, leave no message of their own.
             if calls or message.thinking or not parts or any(isinstance(k, str) for k in kept):
                 self._assembly.add(self.draft, line, message, joins=joins)
