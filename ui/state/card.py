@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from langgraph.graph import END
+
 from agent.history.packed import unpacked
 from agent.teaching.tickets.card import card_schema
 from agent.teaching.tickets.graph import EDGES
@@ -16,7 +18,7 @@ from ..steps import value_text
 
 def graph_picture(step: Step) -> str:
     order = list(dict.fromkeys(node for edge in EDGES for node in edge[:2]))
-    labels = {INPUT_NODE: "START", "__end__": "END"}
+    labels = {INPUT_NODE: "START", END: "END"}
     parts = []
     for row, node in enumerate(order):
         current = "step" if node in step.nodes else None
@@ -26,7 +28,7 @@ def graph_picture(step: Step) -> str:
         )
     for source, target, verdict in EDGES:
         start, end = order.index(source), order.index(target)
-        is_next = source in step.nodes and target in (step.next_nodes or ("__end__",))
+        is_next = source in step.nodes and target in (step.next_nodes or (END,))
         classes = ("edge" if end > start else "loop") + " next" * is_next
         rows = f"{2 * start + 2}" if end > start else f"{2 * end + 1} / {2 * start + 2}"
         if is_next and verdict and verdict != step.fields_after.get("verdict"):

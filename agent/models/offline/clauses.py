@@ -33,10 +33,9 @@ _RETRACTED = re.compile(
     r"|, (?:not|а не) [\w-]+"
 )
 _FORGOTTEN = re.compile(r"i forg[eo]t|i (?:don't|can't) remember|(?:я )?(?:забыла?|не помню)", re.I)
-_SUBJECTS = (
-    lexicon.FIRST_PERSON | lexicon.SECOND_PERSON | lexicon.THIRD_PERSON | lexicon.THE_USER
-) | {"у", "call", "зови"}
+_SUBJECTS = lexicon.PERSONS | {"у", "call", "зови"}
 _OPENERS = lexicon.ASKING | lexicon.REQUESTS
+_STARTERS = _SUBJECTS | lexicon.AUXILIARY | {"now", "then", "теперь", "сейчас"}
 
 
 @remembered
@@ -114,13 +113,11 @@ def _starts_clause(piece: str, before: str, *, may_ask: bool) -> bool:
         return False
     if words[0] in _OPENERS or (words[0] in lexicon.PREPOSITIONS and words[1] in lexicon.ASKING):
         return words[0] in lexicon.REQUESTS or (may_ask and words[0] != "who") or _asks(before)
-    if words[0] in ("now", "then", "теперь", "сейчас") or lexicon.IMPLIED_I.match(piece):
-        return True
-    if words[0] in _SUBJECTS or words[0] in lexicon.AUXILIARY or find_name(before):
+    if words[0] in _STARTERS or lexicon.IMPLIED_I.match(piece) or find_name(before):
         return True
     if term_of(words[0]) in lexicon.BEINGS and "зовут" in before and not _asks(before):
         return True
-    if term_of(words[0]) in lexicon.TOPICS | lexicon.BEINGS:
+    if term_of(words[0]) in lexicon.CONCEPTS:
         return not _asks(before) and (term_of(words[0]) not in lexicon.KIND_OF or len(words) > 2)
     return not {"is", "are", "зовут"}.isdisjoint(words[1:4]) or term_of(words[1]) == "home"
 

@@ -20,10 +20,6 @@ _VALUE = re.compile(r"\d[\w-]*|(?<= )[A-ZА-ЯЁ]\w+")
 _BARE_VALUE = re.compile(r"(?i:it['’]s |it is |make that |это )?(\d[\w-]*|[A-ZА-ЯЁ]\w+)")
 
 
-def facts_in(messages: Iterable[Message]) -> list[Clause]:
-    return [clause for clause in clauses_in(messages) if not clause.asks]
-
-
 def clauses_in(messages: Iterable[Message]) -> Iterator[Clause]:
     last_said: Clause | None = None
     name = ""
@@ -74,9 +70,7 @@ def _in_context(clause: Clause, before: Clause) -> Clause:
         return clause
     if before.user_name or "user" in before.words:
         return replace(clause, personal=True)
-    things = before.owners or frozenset(
-        term_of(plain(word)) for word in before.words if word not in lexicon.FUNCTION_WORDS
-    )
+    things = before.owners or lexicon.content_terms(map(plain, before.words))
     kinds = {lexicon.KIND_OF[thing] for thing in things if thing in lexicon.KIND_OF}
     return replace(
         clause,

@@ -23,12 +23,13 @@ _IDIOMS = {
     concept: re.compile(pattern, re.IGNORECASE)
     for concept, pattern in {
         "name": r"^who am i$|who i am|\bcall (?:me|him|her|it|them)\b|^кто я(?: так\w+)?$"
-        r"|ко мне обращаться",
+        r"|ко мне обращаться|(?:first|full) name",
         "home": r"(?:\bam|['’]m|\bim|\bis|\bare|\bcomes?)(?: \w+)? from\b|\bwhere\b.{,99} from$"
         r"|\b(?:я|вы|она?|родом) из\b|\bоткуда\b|^из какого|\b(?:my|your|мой|ваш) (?:city|город)",
         "age": r"(?:\bam|['’]m|\bim|\bis|\bare|['’]s) \d{1,3}$|turn(?:ed|s) \d"
         r"|\b(?:мне|вам|ему|ей) \d+$"
-        r"|(?<!через )\b\w+[еуй] (?:уже |исполнилось )?\d+ (?:лет|года?)$|сколько.{,99} лет",
+        r"|(?<!через )\b\w+[еуй] (?:уже |исполнилось )?\d+ (?:лет|года?)$|сколько.{,99} лет"
+        r"|^мне (?:\w+дцать|\w+десят|сорок)(?: \w+)? (?:лет|года?)$",
         "job": r"for a living|^what do i do$",
         "surname": r"\b(?:last|family) name",
     }.items()
@@ -38,6 +39,7 @@ _IDIOM_WORDS = re.compile(
     r"|день(?= рождения)|дата(?= рождения)|date(?= of birth)|(?<=would )like|(?<='d )like",
     re.IGNORECASE,
 )
+_BEFORE_NAME = re.compile(r"\b(\w+)(?:,| is| [—–-])? (?=[A-ZА-ЯЁ][a-zа-яё])")
 _BESIDE = frozenset({"with", "to", "for", "about", "с", "со", "для", "про", "к"})
 
 
@@ -93,11 +95,8 @@ def analyse(
         name = name[0].upper() + name[1:]
         return Clause(text, speaker, frozenset({"name"}), words, personal=True, user_name=name)
 
-    content = (plain(word) for word in words_of(_IDIOM_WORDS.sub(" ", text)))
-    terms = {term_of(word) for word in content if word not in lexicon.FUNCTION_WORDS}
+    terms = set(lexicon.content_terms(map(plain, words_of(_IDIOM_WORDS.sub(" ", text)))))
     terms |= {concept for concept, idiom in _IDIOMS.items() if idiom.search(text)}
-    if re.search(r"(?:first|full) name", text):
-        terms.add("name")
     if not asks:
         terms |= {lexicon.KIND_OF[term] for term in terms if term in lexicon.KIND_OF}
     names = {
@@ -105,28 +104,14 @@ def analyse(
         for at, (word, original) in enumerate(zip(words, written, strict=True))
         if original[0].isupper()
         and word not in lexicon.FUNCTION_WORDS
-        and (at > 0 or term_of(word) not in lexicon.TOPICS | lexicon.BEINGS)
+        and (at > 0 or term_of(word) not in lexicon.CONCEPTS)
     }
-    if not asks and _names_a_being(text):
+    # As in "my dog Rex" and "my brother is Max".
+    if not asks and any(term_of(plain(w)) in lexicon.BEINGS for w in _BEFORE_NAME.findall(text)):
         terms.add("name")
     owners |= _owners(written, words, personal=personal, asks=asks)
-    return Clause(
-        text,
-        speaker,
-        frozenset(terms),
-        words,
-        frozenset(owners) or _NONE,
-        frozenset(names) or _NONE,
-        personal,
-        asks,
-        corrects,
-    )
-
-
-def _names_a_being(text: str) -> bool:
-    """As in "my dog Rex" and "my brother is Max"."""
-    before_capitals = re.findall(r"\b(\w+)(?:,| is| [—–-])? (?=[A-ZА-ЯЁ][a-zа-яё])", text)
-    return any(term_of(plain(word)) in lexicon.BEINGS for word in before_capitals)
+    about, named = frozenset(owners) or _NONE, frozenset(names) or _NONE
+    return Clause(text, speaker, frozenset(terms), words, about, named, personal, asks, corrects)
 
 
 def _owners(written: list[str], words: tuple[str, ...], *, personal: bool, asks: bool) -> set[str]:

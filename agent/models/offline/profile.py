@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from . import lexicon
+from .lexicon import word_set
 from .meaning import Clause
 from .recall import NEGATIONS, find_answer, slot_of
 from .summary import worth
@@ -16,15 +17,13 @@ _ABOUT_ME = re.compile(
     r"|remember anything|что(?: (?!я )\w+){0,2} (?:помни|запомни|знае)",
     re.IGNORECASE,
 )
-_VAGUE = frozenset(
-    map(lexicon.term_of, lexicon.word_set("facts information info факты информация рассказывал"))
-)
+_VAGUE = lexicon.content_terms(word_set("facts information info факты информация рассказывал"))
 _PLURAL = re.compile(
     r"what (?:do i (?:like|love)|(?:pets|animals) do i have|are my pets)"
     r"|что (?:я люблю|мне нравится)|какие (?:у меня (?:есть )?)?(?:животные|питомцы)(?: у меня)?",
     re.IGNORECASE,
 )
-_INSTEAD = lexicon.word_set("now instead теперь сейчас")
+_INSTEAD = word_set("now instead теперь сейчас")
 
 
 def asks_for_profile(question: Clause) -> bool:
@@ -33,14 +32,8 @@ def asks_for_profile(question: Clause) -> bool:
 
 def about_user(facts: Sequence[Clause]) -> list[Clause]:
     # A system prompt mentions the user in passing, so there the user must be the subject.
-    return main_facts(
-        [
-            fact
-            for fact in facts
-            if (fact.personal or fact.antecedent)
-            and (fact.speaker != "system" or lexicon.THE_USER.intersection(fact.words[:2]))
-        ]
-    )
+    own = (f for f in facts if f.speaker != "system" or lexicon.THE_USER.intersection(f.words[:2]))
+    return main_facts([fact for fact in own if fact.personal or fact.antecedent])
 
 
 def main_facts(facts: Sequence[Clause]) -> list[Clause]:

@@ -24,7 +24,6 @@ _UNMARKED_QUESTION = re.compile(
     re.IGNORECASE,
 )
 _WRITE_OUT = re.compile(r"(?:write|напиши(?:те)?),? (?=my |what |мо[йяеёию] |как |где )", re.I)
-_AGE_IN_WORDS = re.compile(r"мне (?:\w+дцать|\w+десят|сорок)(?: \w+)? (?:лет|года?)", re.IGNORECASE)
 _BARE_NUMBER = re.compile(r"(?:it['’]?s|it is|это|номер)? ?[#№]?(\d{1,20})[.!]?", re.IGNORECASE)
 
 
@@ -54,9 +53,8 @@ def read_prompt(prompt: Sequence[Message]) -> list[Clause]:
         if message.role == "assistant":
             own, quoted = wording.split_quotes(message.text)
             quotes += [Message("", "user", text) for text in quoted]
-            messages.append(message if own == message.text else replace(message, text=own))
-        else:
-            messages.append(message)
+            message = message if own == message.text else replace(message, text=own)
+        messages.append(message)
     # Quotes go first, so that quoting an old statement does not undo its correction.
     return [
         _understood(clause)
@@ -72,8 +70,4 @@ def _understood(clause: Clause) -> Clause:
         return analyse(clause.text[lead.end() :], "user", asks=True)
     if _UNMARKED_QUESTION.match(clause.text) or smalltalk.phrase_for(clause):
         return analyse(clause.text, "user", asks=True)
-    if dialogue.is_about_dialogue(clause):
-        return replace(clause, asks=True)
-    if _AGE_IN_WORDS.fullmatch(clause.text):
-        return replace(clause, terms=clause.terms | {"age"})
-    return clause
+    return replace(clause, asks=True) if dialogue.is_about_dialogue(clause) else clause

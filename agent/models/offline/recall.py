@@ -14,9 +14,6 @@ _GENERAL_NOUNS = lexicon.word_set(
     "число год месяц дата компания"
 )
 _OPTIONAL = frozenset(map(term_of, _GENERAL_NOUNS))
-_ONE_VALUE = frozenset(
-    {"name", "surname", "home", "age", "job", "birthday", "order", "phone", "email"}
-)
 _NEXT_BEST = {"city": "home", "country": "home", "hobby": "favourite"} | {
     # The tools name their fields in English.
     term_of(word): term_of(field)
@@ -52,7 +49,7 @@ def slot_of(fact: Clause) -> tuple[frozenset[str], frozenset[str]]:
     """What a statement gives the value of. A later one with the same slot replaces it."""
     if fact.speaker == "tool":
         return frozenset({"tool"}), frozenset(fact.text.split()[:1])
-    topics = fact.terms & _ONE_VALUE
+    topics = fact.terms & lexicon.ONE_VALUE
     subject = (subject_of(fact) - _OPTIONAL).difference(lexicon.KIND_OF)
     if len(topics) == 1 and subject <= topics | fact.owners:
         return fact.owners, topics
@@ -70,7 +67,7 @@ def subject_of(fact: Clause) -> frozenset[str]:
             continue
         if word not in lexicon.FUNCTION_WORDS:
             terms.add(term)
-        if term in _ONE_VALUE:
+        if term in lexicon.ONE_VALUE:
             break
     return frozenset(terms) & fact.terms
 
@@ -130,7 +127,7 @@ def _same_owner(question: Clause, fact: Clause) -> bool:
 
 
 def _closeness(question: Clause, fact: Clause) -> tuple[bool, ...]:
-    topics = question.terms & _ONE_VALUE
+    topics = question.terms & lexicon.ONE_VALUE
     return (
         fact.speaker != "tool" or not question.personal,
         # "My work laptop is slow" does not replace "I work at Acme".

@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from ...messages import compact_json
 from ...values import Message, ToolCall
 from . import dialogue, lexicon, profile, shop, smalltalk, wording
 from .facts import SUMMARY_HEADER
@@ -23,20 +22,21 @@ def reply_to(prompt: Sequence[Message], tools: Collection[str]) -> Message:
     start = users[-1] if users else -1
     heard = spelled_out(prompt[: start + 1])
     asked = heard[-1] if users else Message("", "user", "")
-    clauses = read_message(asked)
     russian = _speaks_russian([_own_words(prompt[at]) for at in users[-3:]])
-    done = list(_results(prompt[start + 1 :]))
-    questions = [clause for clause in clauses if clause.asks or shop.needs_tool(clause)]
+    turn = prompt[start + 1 :]
+    results = {message.tool_call_id: message.text for message in turn if message.role == "tool"}
+    done = [call for message in turn for call in message.tool_calls]
+    questions = [c for c in read_message(asked) if c.asks or shop.calls_for(c, ()) is not None]
     # "Repeat" or "Remind me" may only lead in to the question itself.
     questions = [q for q in questions if not _is_lead_in(q)][-_MOST_QUESTIONS:] or questions[-1:]
     said = read_prompt(heard) if questions else []
-    wanted = {question: _calls_for(question, said) for question in questions}
+    wanted = {question: shop.calls_for(question, said) for question in questions}
 
-    made = {(call.name, call.arguments) for call, _ in done}
+    made = {(call.name, call.arguments) for call in done}
     calls = dict.fromkeys(call for calls in wanted.values() for call in calls or ())
     due = [c for c in calls if c.name in tools and (c.name, c.arguments) not in made]
     if due:
-        due = due[:1] if shop.is_one_by_one(asked.text) else due
+        due = due[:1] if shop.ONE_BY_ONE.search(asked.text) else due
         return Message("", "assistant", "", tuple(_with_ids(due, prompt)))
 
     parts = []
@@ -51,7 +51,7 @@ def reply_to(prompt: Sequence[Message], tools: Collection[str]) -> Message:
             known = find_answer(question, facts)
             unknown = [shop.report(call, "", russian) for call in needs]
             parts += [wording.restate(known, russian)] if known else unknown
-    parts += [shop.report(call, result, russian) for call, result in done]
+    parts += [shop.report(call, results.get(call.id, ""), russian) for call in done]
     otherwise = wording.UNKNOWN if questions else smalltalk.acknowledgement(asked.text)
     return Message("", "assistant", _joined(parts, russian) or otherwise.say(russian))
 
@@ -74,23 +74,6 @@ def _speaks_russian(texts: Sequence[str]) -> bool:
             words = [word for word in words if word.islower()] or words
             return 3 * sum(map(lexicon.is_russian, words)) >= len(words)
     return False
-
-
-def _results(turn: Sequence[Message]) -> Iterator[tuple[ToolCall, str]]:
-    results = {message.tool_call_id: message.text for message in turn if message.role == "tool"}
-    for message in turn:
-        for call in message.tool_calls:
-            yield call, results.get(call.id, "")
-
-
-def _calls_for(clause: Clause, said: Sequence[Clause]) -> list[ToolCall] | None:
-    """`None` if the clause needs no tool, and empty if it needs an order number."""
-    if section := shop.catalog_section(clause):
-        return [ToolCall("", shop.CATALOG, compact_json({"section": section}))]
-    if not shop.asks_for_status(clause):
-        return None
-    numbers = shop.numbers_asked(clause) or filter(None, [shop.latest_order(said)])
-    return [ToolCall("", shop.ORDER_STATUS, compact_json({"order_id": n})) for n in numbers]
 
 
 def _with_ids(calls: Sequence[ToolCall], prompt: Sequence[Message]) -> Iterator[ToolCall]:

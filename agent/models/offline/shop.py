@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ...messages import compact_json
 from ...values import ToolCall
 from .lexicon import term_of
 from .meaning import Clause
@@ -51,7 +52,7 @@ _WHEREABOUTS = re.compile(
 )
 _IMPLIED_REQUEST = re.compile(r"(?i)^(?:order )?status|^статус|to (?:track|check|know)|узнать")
 _PARCEL = frozenset(map(term_of, ("order", "package", "parcel", "посылка")))
-_ONE_BY_ONE = re.compile(r"one by one|one at a time|in turn|по очереди|по одному", re.IGNORECASE)
+ONE_BY_ONE = re.compile(r"one by one|one at a time|in turn|по очереди|по одному", re.IGNORECASE)
 _CATALOG = re.compile(
     r"catalog|(?:on|for) sale|do you sell|in stock|каталог|в продаже|прода[её]те|ассортимент"
     r"|what (?:products|goods|can i buy)|как\w+ (?:у вас )?(?:есть )?товары|что можно купить",
@@ -80,11 +81,20 @@ def latest_order(clauses: Sequence[Clause]) -> str | None:
     return None
 
 
-def needs_tool(clause: Clause) -> bool:
-    return bool(catalog_section(clause)) or asks_for_status(clause)
+def calls_for(clause: Clause, said: Sequence[Clause]) -> list[ToolCall] | None:
+    """`None` if the clause needs no tool, and empty if it needs an order number."""
+    if section := _catalog_section(clause):
+        return [ToolCall("", CATALOG, compact_json({"section": section}))]
+    if not _asks_for_status(clause):
+        return None
+    # Apart from the word "order", a short number is more likely a date or a count.
+    alone = len(clause.terms) == 1
+    loose = [word for word in clause.words if word.isdecimal() and (alone or len(word) > 2)]
+    numbers = order_numbers(clause.text) or loose or filter(None, [latest_order(said)])
+    return [ToolCall("", ORDER_STATUS, compact_json({"order_id": n})) for n in numbers]
 
 
-def asks_for_status(clause: Clause) -> bool:
+def _asks_for_status(clause: Clause) -> bool:
     rest = {term for term in clause.terms if not re.fullmatch(_NUMBER, term)}
     if clause.terms & _PARCEL:
         if not clause.asks:
@@ -105,18 +115,7 @@ def asks_for_status(clause: Clause) -> bool:
     return not rest and points_back and not {"where", "about", "где"}.isdisjoint(clause.words)
 
 
-def numbers_asked(clause: Clause) -> list[str]:
-    # Apart from the word "order", a short number is more likely a date or a count.
-    alone = len(clause.terms) == 1
-    loose = [word for word in clause.words if word.isdecimal() and (alone or len(word) > 2)]
-    return order_numbers(clause.text) or loose
-
-
-def is_one_by_one(text: str) -> bool:
-    return _ONE_BY_ONE.search(text) is not None
-
-
-def catalog_section(clause: Clause) -> str | None:
+def _catalog_section(clause: Clause) -> str | None:
     """The section that the clause asks to see, if it asks for the catalog."""
     wanted = clause.asks or len(clause.words) < 4 or re.search(r"(?i)\bsee\b|хочу", clause.text)
     if not (wanted and _CATALOG.search(clause.text)):

@@ -10,7 +10,7 @@ from ...messages import ROLES
 from ...tokens import text_tokens
 from ...values import Message
 from . import lexicon, shop
-from .facts import SUMMARY_HEADER, facts_in
+from .facts import SUMMARY_HEADER, clauses_in
 from .meaning import Clause
 from .recall import slot_of, subject_of
 from .records import fields_of
@@ -26,15 +26,12 @@ _FILLER = 1
 _MESSAGE = re.compile(r'<message type="(\w+)">([^<]*)')
 _NOTE = re.compile(r".*:\n(?:(?:User|User said|Assistant): |\S+\(.*\).*:)")
 _VALUES = re.compile(r"\d+|(?<==)\S+")
-_PROFILE = frozenset({"name", "surname", "home", "age", "job", "birthday", "phone", "email"})
 
 
 def messages_to_summarize(prompt: Sequence[Message]) -> list[Message] | None:
     """The history inside LangChain's summary prompt, or `None` for any other prompt."""
-    if len(prompt) != 1 or not prompt[0].text.rstrip().endswith("</messages>"):
-        return None
-    _, marker, body = prompt[0].text.partition("<messages>")
-    if not marker:
+    body = prompt[0].text.partition("<messages>")[2] if len(prompt) == 1 else ""
+    if not body.rstrip().endswith("</messages>"):
         return None
     messages = []
     for kind, escaped in _MESSAGE.findall(body):
@@ -49,7 +46,7 @@ def messages_to_summarize(prompt: Sequence[Message]) -> list[Message] | None:
 def summarize(messages: Sequence[Message]) -> str:
     short = [m for m in messages if m.role != "tool" or len(m.text) <= _LONGEST_RESULT]
     latest: dict[object, Clause] = {}
-    for fact in facts_in(short):
+    for fact in (clause for clause in clauses_in(short) if not clause.asks):
         # The assistant mostly repeats the others, so it counts only for what they did not say.
         repeats = fact.speaker == "assistant" and (slot_of(fact) in latest or not fact.user_name)
         if len(fact.text) <= _LONGEST_FACT and fact.speaker != "system" and not repeats:
@@ -86,9 +83,9 @@ def worth(fact: Clause) -> int:
     if "order" in fact.terms and shop.order_numbers(fact.text):
         return 5
     if fact.personal or fact.owners:
-        if fact.terms & _PROFILE and has_value:
+        if fact.terms & (lexicon.ONE_VALUE - {"order"}) and has_value:
             return 5
-        if fact.terms & (lexicon.TOPICS | lexicon.BEINGS) - {"number"}:
+        if fact.terms & lexicon.CONCEPTS - {"number"}:
             return 4
         if fact.words[0].startswith(("my", "мо", "у")):
             return 3

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from .lexicon import IMPLIED_I, is_russian, plain
+from .lexicon import IMPLIED_I, SWAPS, is_russian, plain
 from .meaning import Clause
 
 
@@ -80,20 +80,6 @@ STOCK_PHRASE = re.compile(
     r"don't know|не знаю|^(?:got it|понятно|you're welcome|you said|вы говорили)$", re.IGNORECASE
 )
 _NOT_KNOWING = re.compile(r"\bI don't know\b|\b[Яя] (?:пока ничего о вас )?не знаю\b")
-_PAIRS = """
-    i_am>you_are i_was>you_were i'm>you're im>you're i've>you've i'll>you'll i'd>you'd i>you
-    me>you my>your mine>yours myself>yourself we>you we're>you're our>your you_are>I_am you're>I'm
-    your>my the_user's>your user's>your the_user_is>you_are the_user_has>you_have
-    the_user_lives>you_live the_user_works>you_work the_user_likes>you_like я>вы меня>вас мне>вам
-    мной>вами мой>ваш моя>ваша мое>ваше мои>ваши моего>вашего моей>вашей моему>вашему мою>вашу
-    моих>ваших моем>вашем моим>вашим мы>вы нас>вас нам>вам наш>ваш наша>ваша наше>ваше наши>ваши
-    нашего>вашего нашей>вашей нашу>вашу тебя>меня пользователя>вас живу>живёте живем>живёте
-    люблю>любите учусь>учитесь хочу>хотите вожу>водите езжу>ездите пью>пьёте ем>едите иду>идёте
-    еду>едете лечу>летите говорю>говорите могу>можете пишу>пишете хожу>ходите ношу>носите
-    учу>учите смотрю>смотрите боюсь>боитесь жду>ждёте ищу>ищете храню>храните встаю>встаёте
-    преподаю>преподаёте ненавижу>ненавидите женат>женаты
-"""
-_SWAPS = dict(pair.replace("_", " ").split(">") for pair in _PAIRS.split())
 _SWAPPED = re.compile(
     r"(?<![\w@./-])(?:(?:the )?user['’]s|the user \w+|i am|i was|you are|[\w'’]+)(?![@/-]|\.\w)",
     re.IGNORECASE,
@@ -161,7 +147,7 @@ def _swap(match: re.Match[str]) -> str:
         return match[0]  # A title, such as "Despicable Me".
     if word == "еду" and [plain(w) for w in before] != ["я"]:
         return match[0]  # It also means "food".
-    return _SWAPS.get(word, match[0])
+    return SWAPS.get(word, match[0])
 
 
 def _conjugated(verb: str) -> str:
