@@ -100,9 +100,11 @@ def test_one_retry_outlasts_one_rate_limit(provider):
     assert len(provider.requests) == 2
 
 
-def test_an_empty_reply(provider):
+def test_an_empty_reply(provider, caplog):
     provider.fail("empty")
     assert Chat(provider.url).failure() == "The model's reply was empty."
+    # `checks.py` knows the logger of LangChain's callbacks by its name, which may change.
+    assert [record.name for record in caplog.records if record.levelname == "WARNING"] == []
 
 
 def test_a_server_that_has_stopped():

@@ -137,25 +137,21 @@ def _toolbar(page: _Page, steps: list[Step], at: int) -> None:
         _show(step)
         page.next_step_at = time.monotonic() if play else None
 
-    is_last, playing = at >= len(steps) - 1, page.next_step_at is not None
+    def button(label: str, key: str, to: int, **looks: Any) -> None:
+        is_there = to == 0 or to in range(len(steps))
+        st.button(label, key=key, disabled=not is_there, on_click=go, args=(to,), **looks)
+
+    playing = page.next_step_at is not None
     with toolbar_row():
         with playback_container():
-            st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=go, args=(0,))
-            st.button(_("Back"), key="back", disabled=at == 0, on_click=go, args=(at - 1,))
-            st.button(
-                _("Step"),
-                key="forward",
-                type="primary",
-                icon=":material/skip_next:",
-                disabled=is_last,
-                on_click=go,
-                args=(at + 1,),
-            )
+            button(_("Reset"), "reset", 0, icon=":material/replay:")
+            button(_("Back"), "back", at - 1)
+            button(_("Step"), "forward", at + 1, type="primary", icon=":material/skip_next:")
             st.button(
                 _("Pause") if playing else _("Play"),
                 key="play",
                 icon=":material/pause:" if playing else ":material/play_arrow:",
-                disabled=is_last,
+                disabled=at >= len(steps) - 1,
                 on_click=lambda: go(at, play=not playing),
             )
         draw(strip(_TARGET, steps, [Selection(step=n) for n in range(len(steps))], at))

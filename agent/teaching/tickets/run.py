@@ -54,9 +54,8 @@ class TicketRun:
                 self.problem = self.problem or explain(error, model)
 
         if running_turns() < (limit := settings.limits().running_turns):
-            self._queue.put(
-                Job(Request(_THREAD, ticket.request, _TicketAgent(ticket, language))), work
-            )
+            request = Request(_THREAD, ticket.request, _TicketAgent(ticket, language))
+            self._queue.put(Job(request), work)
         else:
             self.problem = Problem(
                 "The server is running its limit of {limit} turns. Try again.", limit=limit
