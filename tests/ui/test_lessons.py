@@ -174,10 +174,11 @@ def verdict(app):
     return found and html.unescape(found[1])
 
 
-def worded(lesson, text, language):
-    """An option, given in English, as that language labels it."""
-    (option,) = (label for label in TEXTS[lesson]["options"].values() if text in forms(label))
-    return option if isinstance(option, str) else option[language]
+def worded(text, language):
+    """A lesson's option, or a sentence of the catalog, as that language has it."""
+    options = (forms(label) for lesson in TEXTS.values() for label in lesson["options"].values())
+    translated = russian() | {option[0]: option[-1:] for option in options}
+    return translated.get(text, [text])[0] if language == "ru" else text
 
 
 def forms(text):
@@ -225,7 +226,7 @@ def test_every_lesson_has_its_point_checked():
 def test_a_lesson_makes_its_point(lesson, language, tmp_path, monkeypatch):
     app, workspace = play(lesson, language)
     answer = POINTS[lesson](NAMES[language], *outcomes(workspace, load_workbench(workspace)))
-    assert verdict(app) == worded(lesson, answer, language)
+    assert verdict(app) == worded(answer, language)
     monkeypatch.chdir(tmp_path)
     warnings.simplefilter("ignore", ResourceWarning)
     check_snippets(app, workspace)
@@ -233,7 +234,7 @@ def test_a_lesson_makes_its_point(lesson, language, tmp_path, monkeypatch):
         (tmp_path / "mended").mkdir()
         monkeypatch.chdir(tmp_path / "mended")
         app.toggle(key="mistake").set_value(False).run()
-        assert verdict(app) == worded(lesson, MENDED[lesson], language)
+        assert verdict(app) == worded(MENDED[lesson], language)
         check_snippets(app, workspace)
 
 
