@@ -25,7 +25,7 @@ def test_a_word_option_is_chosen_in_the_form_and_shows_as_an_edit(visit, public)
     expect(anna.locator('[data-change="edited"]')).to_contain_text("anna@****.com")
 
 
-def test_a_pause_outlasts_a_reload_and_a_restart(visit, browser, tmp_path):
+def test_a_pause_outlasts_a_reload_and_a_restart(visit, tmp_path):
     with Server(tmp_path) as server:
         page = visit(server)
         anna, boris = column(page, "anna-1"), column(page, "boris-1")
