@@ -80,7 +80,7 @@ def fork(
         original = next((s for s in workbench.columns if s.thread == column.thread), None)
         taken = [other.thread for other in workbench.columns]
         twin = Column(**column.model_dump(exclude={"key"}))
-        # Before it is seated, or it would take the memory of a column on the old thread id.
+        # Before it is added, or it would take the memory of a column on the old thread id.
         twin.thread = workspace.unused_thread(column.thread, taken)
         workbench.add(twin, after=original)
         workbench.change(twin.key, policy=policy)

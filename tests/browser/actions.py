@@ -24,10 +24,10 @@ def enter(field, text):
 
 def say(page, thread, text):
     """Send a message, and return the column's answer once it is painted."""
-    seat = column(page, thread)
-    enter(seat.locator("textarea"), text)
-    expect(seat.locator(".exchange .question").first).to_contain_text(text[:100])
-    reply = seat.locator(".reply:not(.live) .text")
+    user = column(page, thread)
+    enter(user.locator("textarea"), text)
+    expect(user.locator(".exchange .question").first).to_contain_text(text[:100])
+    reply = user.locator(".reply:not(.live) .text")
     expect(reply).to_be_visible()
     return reply.inner_text()
 

@@ -15,8 +15,8 @@ from tests.browser.actions import (
 from tests.browser.harness import Server
 
 
-def rows(seat, change):
-    return seat.locator(f'[data-change="{change}"]')
+def rows(user, change):
+    return user.locator(f'[data-change="{change}"]')
 
 
 def test_a_first_visit_shows_a_name_trimmed_and_a_name_summarized(visit, public):

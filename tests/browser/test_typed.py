@@ -71,7 +71,7 @@ def test_a_value_typed_before_a_click_outside_is_used_or_its_error_stays(visit, 
     anna = column(page, "anna-1")
     open_settings(page, "anna-1").get_by_label("Messages", exact=True).fill("12")
     click_outside(page)
-    expect(anna.locator(".seat")).to_contain_text("trim, 12 messages")
+    expect(anna.locator(".heading")).to_contain_text("trim, 12 messages")
     expect(anna).to_contain_text("This turn ran under: trim, 6 messages.")
 
     open_settings(page, "anna-1").get_by_label("Messages", exact=True).fill("0")
@@ -84,7 +84,7 @@ def test_a_value_typed_before_a_click_outside_is_used_or_its_error_stays(visit, 
     form = open_settings(page, "anna-1")
     form.get_by_role("textbox", name="Policy spec").fill("summarize:tokens=4000,messages=9")
     click_outside(page)
-    expect(anna.locator(".seat")).to_contain_text("summarize, 9 messages or 4,000 tokens")
+    expect(anna.locator(".heading")).to_contain_text("summarize, 9 messages or 4,000 tokens")
     expect(anna.get_by_role("alert")).to_have_count(0)
 
     open_settings(page, "anna-1", "User").get_by_label("Name").fill("Zoe")
@@ -101,7 +101,7 @@ def test_what_if_takes_a_value_typed_just_before_the_click(visit, public):
     form.get_by_label("Tokens", exact=True).fill("777")
     form.get_by_role("button", name="Fork and replay").click()
     twin = column(page, "anna-2")
-    expect(twin.locator(".seat")).to_contain_text("pin, 777 tokens")
+    expect(twin.locator(".heading")).to_contain_text("pin, 777 tokens")
     expect(twin).to_contain_text("pin did not fire")
 
 

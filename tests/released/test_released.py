@@ -106,7 +106,11 @@ def test_the_ticket_is_kept(release):
 def test_a_link_opens_the_same_turn_step_and_tab(release):
     query = urlsplit((release / "link.txt").read_text().strip()).query
     app = pages.visit(visitor="", **dict(parse_qsl(query)))
-    assert pages.shown(app) == as_released(release, "link")
+    shown, released = pages.shown(app), as_released(release, "link")
+    for page in (shown, released):
+        # A built-in scenario can gain lines at its end.
+        page["played"] = [played.partition("/")[0] for played in page["played"]]
+    assert shown == released
 
 
 def test_a_scenario_file_plays_the_same(release):

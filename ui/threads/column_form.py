@@ -30,7 +30,7 @@ class _WhatIf:
 
 def form_places(column: Column) -> tuple[str, str]:
     """Where the form shows its faults. The column takes them over when it closes."""
-    return f"seat-{column.key}", f"seat-{column.key}-fork"
+    return f"column-{column.key}", f"column-{column.key}-fork"
 
 
 def column_form(controls: Controls, column: Column) -> None:

@@ -30,7 +30,7 @@ def draw_columns(controls: Controls, workbench: Workbench, was_busy: bool) -> No
     """`was_busy` is from before the workbench was read, so that the last change is always drawn."""
     drawing = _Drawing(live=was_busy)
     count = len(workbench.columns)
-    grid = st.grid(count if count <= MAX_IN_A_ROW else 3, min_column_width=290, key="board")
+    grid = st.grid(count if count <= MAX_IN_A_ROW else 3, min_column_width=290, key="columns")
     keys: set[str] = set()
     for column in workbench.columns:
         names = (f"thread-{column.thread}" + f"--{n}" * (n > 1) for n in range(1, count + 2))
