@@ -12,13 +12,7 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "cp1251", "cp1252"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
-_UTF8_LETTERS = re.compile(rb"(?:[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2,3})++")
-_CYRILLIC_WORD = re.compile(rb"\B[\xc0-\xff]{2,}+\B")
 _BYTE_ORDER_MARKS = re.compile(rb"^(?:\xef\xbb\xbf)+", re.MULTILINE)
-
-
-def decode_text(data: bytes) -> str:
-    return even_lines(as_utf8(data, "strict")[0]).decode()
 
 
 def as_utf8(data: bytes, errors: str = "surrogatepass") -> tuple[bytes, str]:
@@ -32,10 +26,7 @@ def as_utf8(data: bytes, errors: str = "surrogatepass") -> tuple[bytes, str]:
         include_encodings=_ENCODINGS,
         compat_names=False,
     )
-    encoding = found["encoding"] or ""
-    if not encoding or (encoding.startswith("cp") and _would_be_garbled(data, encoding)):
-        encoding = "utf-8"  # Which refuses it, at the line that is not text.
-    file, out = io.BytesIO(data), io.BytesIO()
+    encoding, file, out = found["encoding"] or "utf-8", io.BytesIO(data), io.BytesIO()
     stream = io.TextIOWrapper(file, encoding, errors, newline="")
     try:
         while piece := stream.read(65_536):
@@ -54,23 +45,23 @@ def as_utf8(data: bytes, errors: str = "surrogatepass") -> tuple[bytes, str]:
     return (data if out.getvalue() == data else out.getvalue()), encoding
 
 
-def even_lines(text: bytes) -> bytes:
+def guess_note(encoding: str) -> Problem | None:
+    """Any bytes decode in a code page, so a wrong guess raises nothing."""
+    said = Problem(
+        "The file is not UTF-8, and was read as Windows-{page}, which is a guess."
+        " If its letters look wrong, save it as UTF-8.",
+        page=encoding[2:],
+    )
+    return said if encoding.startswith("cp") else None
+
+
+def even_lines(data: bytes) -> bytes:
     """UTF-8 with one kind of line end, no byte-order marks, and no NUL."""
-    text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b"\0" in text:
+    data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\0" in data:
         raise Problem(
             "Line {line} holds a NUL character: the file is binary. Save it as text.",
-            line=text.count(b"\n", 0, text.index(b"\0")) + 1,
+            line=data.count(b"\n", 0, data.index(b"\0")) + 1,
         )
     # Joined files have a mark at the start of each part, and `copy` ends them with Ctrl-Z.
-    return _BYTE_ORDER_MARKS.sub(b"", text).removesuffix(b"\x1a")
-
-
-def _would_be_garbled(data: bytes, code_page: str) -> bool:
-    """Any bytes decode in a code page, so a wrong guess raises nothing by itself.
-
-    chardet names one for UTF-8 with a damaged byte, and a Western one for Russian among English.
-    """
-    in_utf8 = sum(len(letters[0]) for letters in _UTF8_LETTERS.finditer(data))
-    is_damaged_utf8 = 2 * in_utf8 >= len(data.translate(None, bytes(range(128))))
-    return is_damaged_utf8 or bool(_CYRILLIC_WORD.search(data)) != (code_page == "cp1251")
+    return _BYTE_ORDER_MARKS.sub(b"", data).removesuffix(b"\x1a")

@@ -16,6 +16,7 @@ from ..models.providers import OFFLINE, ModelChoice, build_model
 from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..values import Message
+from .policy_help import WithPolicies
 from .printing import print_json, print_table, printable
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ _MESSAGES_PER_WORKER = 500
 _FILE = partial(click.Path, dir_okay=False, path_type=Path)
 
 
-@click.command()
+@click.command(cls=WithPolicies)
 @click.argument("file", type=_FILE(exists=True))
 @click.option(
     "--policy",

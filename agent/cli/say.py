@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 
 import click
 
-from ..decoding import as_utf8
+from ..decoding import as_utf8, guess_note
 from ..models.failures import explain
 from ..models.providers import OFFLINE, ModelChoice
 from ..policies.spec import parse_policy
@@ -18,10 +18,11 @@ from ..settings import UNLIMITED
 from ..storage.faults import storage_problem
 from ..storage.location import open_store
 from ..teaching.demo_agent import DemoAgent
+from .policy_help import WithPolicies
 from .printing import print_json, print_table
 
 
-@click.command()
+@click.command(cls=WithPolicies)
 @click.option("--db", required=True, help="A SQLite path or a Postgres URL.")
 @click.option("--thread", required=True, help="The thread_id.")
 @click.option("--policy", default="none", show_default=True, help="A policy spec.")
@@ -75,5 +76,7 @@ def say(db: str, thread: str, policy: str, model: str, as_json: bool, texts: lis
 
 
 def _read_input() -> str:
-    text = as_utf8(sys.stdin.buffer.read())[0].decode(errors="surrogatepass")
-    return text.removesuffix("\n").removesuffix("\r")
+    data, encoding = as_utf8(sys.stdin.buffer.read())
+    if note := guess_note(encoding):
+        click.echo(note, err=True)
+    return data.decode(errors="surrogatepass").removesuffix("\n").removesuffix("\r")

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -9,7 +10,7 @@ import tomli_w
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..analysis.matching import check_fact
-from ..decoding import decode_text
+from ..decoding import as_utf8, even_lines, guess_note
 from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..run.request import MemoryKind, check_thread_id
@@ -81,10 +82,15 @@ def built_in_names() -> list[str]:
     return sorted(path.stem for path in LIBRARY.glob("*.toml"))
 
 
-def read_scenario(content: bytes, language: Language = "en") -> Scenario:
+def read_scenario(
+    content: bytes, language: Language = "en", tell: Callable[[Problem], object] = lambda _: None
+) -> Scenario:
     if len(content) > MAX_BYTES:
         raise Problem("A scenario file can have at most {limit} bytes.", limit=MAX_BYTES)
-    return _parse(decode_text(content), language)
+    text, encoding = as_utf8(content, "strict")
+    if note := guess_note(encoding):
+        tell(note)
+    return _parse(even_lines(text).decode(), language)
 
 
 def _parse(content: str, language: Language) -> Scenario:

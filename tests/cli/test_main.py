@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from agent.cli.main import main
+from agent.policies.registry import kinds
 from tests.history.graphs import write_file
 
 ROOT = Path(__file__).parents[2]
@@ -64,3 +65,10 @@ def test_reading_a_file_does_not_wait_for_langchain(path, words):
     loaded = {name.partition(".")[0] for name in result.stderr.decode().split()}
     assert (result.returncode, "ormsgpack" in loaded) == (0, True)
     assert not loaded & {"langchain", "langchain_core", "langgraph", "streamlit", "tiktoken"}
+
+
+@pytest.mark.parametrize("name", ["say", "compare"])
+def test_the_help_lists_every_policy_with_its_defaults(name):
+    printed = CliRunner().invoke(main, [name, "--help"]).stdout
+    assert "trim:messages=6" in printed
+    assert [kind for kind in kinds() if f"\n  {kind}" not in printed] == []

@@ -68,7 +68,7 @@ def test_what_a_middleware_prints_stays_out_of_the_json(tmp_path):
     ("words", "stdin", "cause"),
     [
         ([NAME, " "], None, "The message is empty."),
-        (["-"], b"a\xed\xa0\x80", "Character 2 is a lone surrogate, which is not valid text."),
+        (["a\ud800"], None, "Character 2 is a lone surrogate, which is not valid text."),
         (["--thread", "", NAME], None, "A thread id cannot be empty."),
         (["--policy", "none:x", NAME], None, "The policy none takes no options."),
         (["--policy", "own.py:x", NAME], None, "There is no file own.py."),

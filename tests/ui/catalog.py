@@ -6,7 +6,9 @@ from pathlib import Path
 from babel.messages.pofile import read_po
 
 ROOT = Path(__file__).parents[2]
-_WORDING = {"_": 1, "ngettext": 2, "Problem": 1, "Sentence": 1, "Plural": 2, "_NoTables": 1}
+_WORDING = {"ngettext": 2, "Plural": 2} | dict.fromkeys(
+    ("_", "Sentence", "Problem", "NoTables", "TooLarge"), 1
+)
 
 
 def wording_calls():

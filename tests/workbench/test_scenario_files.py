@@ -77,3 +77,10 @@ def test_a_fault_gives_its_line_or_field_and_its_cause(content, monkeypatch):
     with pytest.raises(Problem) as fault:
         read_scenario(content.encode())
     assert str(fault.value) == FAULTS[content]
+
+
+def test_a_guessed_code_page_is_told():
+    text, told = '[[users]]\nname = "Анна"\nthread = "a"\nlines = ["Меня зовут Анна."]', []
+    for encoding in ("utf-8", "cp1251"):
+        assert read_scenario(text.encode(encoding), tell=told.append).users[0].name == "Анна"
+    assert [problem.values for problem in told] == [{"page": "1251"}]

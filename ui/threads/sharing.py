@@ -1,6 +1,7 @@
 """The instructor's tools: links, scenario files and the projector."""
 
 import re
+from functools import partial
 
 import streamlit as st
 
@@ -113,7 +114,8 @@ def _load_file() -> None:
     if upload := visitor.widget_value("scenario-file"):
         language = visitor.session().language
         try:
-            scenario = read_scenario(upload.getvalue(), language)
+            tell = partial(visitor.tell, "warning", place="share")
+            scenario = read_scenario(upload.getvalue(), language, tell)
         except Problem as cause:
             raise Problem("{name}: {cause}", name=upload.name, cause=cause) from None
         scenario.title = scenario.title or upload.name[:100]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from ...decoding import as_utf8, even_lines
+from ...decoding import as_utf8, even_lines, guess_note
 from ...problems import Problem
 from .assembly import Assembly
 from .conversation import Transcript
@@ -38,9 +38,8 @@ def read_transcript(
     if len(source) > MAX_BYTES:
         raise Problem("The transcript is over {limit} MB. Split it.", limit=MAX_MEGABYTES)
     source, encoding = as_utf8(data) if isinstance(data, bytes) else (source, "utf-8")
-    if encoding.startswith("cp"):
-        cause = Problem("The file is not UTF-8, and was read as Windows-{page}.", page=encoding[2:])
-        assembly.notes.add(1, cause)
+    if note := guess_note(encoding):
+        assembly.notes.add(1, note)
     source = even_lines(source)
     if fenced := _FENCED.fullmatch(source):
         source, fenced = fenced[1] + fenced[2], None

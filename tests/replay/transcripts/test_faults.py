@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.decoding import decode_text
+from agent.decoding import as_utf8, even_lines
 from agent.problems import Problem
 from agent.replay.transcripts import assembly
 from agent.replay.transcripts.read import MAX_BYTES, read_transcript
@@ -130,7 +130,8 @@ def test_a_pause_can_cancel_the_reading(part):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-be"])
 def test_marks_and_line_ends_are_normalised(encoding):
-    assert decode_text("\ufeffЯ\r\n\ufeffb\rc\u2028".encode(encoding)) == "Я\nb\nc\u2028"
+    text, _ = as_utf8("\ufeffЯ\r\n\ufeffb\rc\u2028".encode(encoding))
+    assert even_lines(text).decode() == "Я\nb\nc\u2028"
 
 
 VOCABULARY = (
