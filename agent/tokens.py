@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import platformdirs
 
 from . import settings
+from .activity import give_way
 from .messages import to_message
 from .values import Message
 
@@ -93,8 +94,12 @@ def _start_loading() -> threading.Thread:
 
 def _pieces(text: str) -> Iterator[str]:
     for found in _SLICE.finditer(text):
+        give_way()
         part = found[0]
-        runs = _LONG_RUN.finditer(part)
+        # The search is slower than the count, and a long run must fill one of these blocks.
+        blocks = (part[at : at + 500] for at in range(0, len(part) - 499, 500))
+        has_run = any(len(block.split(maxsplit=1)) < 2 for block in blocks)
+        runs = _LONG_RUN.finditer(part) if has_run else ()
         cuts = [0, *(at for run in runs for at in range(run.start() + 1000, run.end(), 1000))]
         yield from (part[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True))
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from ..activity import give_way
 from ..values import Message
 from .pausing import Pause, go_on
 from .script import Script
@@ -35,6 +36,7 @@ class ValueFinder:
         found: set[str] = set()
         for text in texts(messages) if self._by_rarest_word else ():
             if (known := self._known.get(hash(text))) is None:
+                give_way()
                 known = self._known[hash(text)] = tuple(set(self._find(text)))
             found.update(known)
         return found
