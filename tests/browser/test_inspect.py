@@ -200,3 +200,16 @@ def test_my_threads_are_downloaded_forked_and_erased(visit, public):
     press(page, "What if")
     press(page, "Fork and replay")
     expect(column(page, "boris-2").locator(".reply")).to_contain_text("Boris")
+
+
+def test_what_was_typed_in_a_lesson_is_found_and_erased_apart_from_my_threads(visit, public):
+    page = visit(public, "/lessons?lesson=trim")
+    say(page, "anna-1", "My code word is tamarind.")
+    go_to(page, "Inspect")
+    page.get_by_test_id("stMain").get_by_text("Lessons", exact=True).click()
+    expect(page.locator(".timeline")).to_contain_text("tamarind")
+    press(page, "Delete")
+    press(page, "Erase this thread for good")
+    expect(page.locator(".entry")).to_have_count(0)
+    press(page, "My threads")
+    expect(page.locator(".entry", has_text="anna-1")).to_be_visible()

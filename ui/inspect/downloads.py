@@ -10,6 +10,7 @@ from agent.analysis.timeline import ever_said
 from agent.run.export import thread_json, workspace_file
 from agent.run.request import MemoryKind
 from agent.values import Step
+from agent.workbench.scenario_files import MAX_FACTS
 from agent.workbench.workbench import Column
 
 from .. import visitor
@@ -23,7 +24,8 @@ from .source import Inspection
 
 
 def thread_actions(inspection: Inspection, thread: str, steps: Sequence[Step]) -> None:
-    if inspection.memory:
+    is_at_home = inspection.kind != "lessons"
+    if inspection.memory and is_at_home:
         what_if = st.popover(
             _("What if"), icon=":material/fork_right:", key="fork", on_change="rerun"
         )
@@ -50,14 +52,14 @@ def thread_actions(inspection: Inspection, thread: str, steps: Sequence[Step]) -
         st.caption(_("An edited or redacted message has its last text."))
         if any(step.uncertain for step in steps):
             st.caption(_("Some checkpoints are unreadable, so messages may be missing."))
-        if inspection.memory:
+        if inspection.memory and is_at_home:
             whole = partial(workspace_file, HOME.workspace)
             st.download_button(
                 _("My workspace, as SQLite"), whole, "threadglass-workspace.db", on_click="ignore"
             )
     if inspection.memory:
         # Keyed by thread, so that a second click cannot erase the one that is shown next.
-        key = f"erase-{hash((inspection.memory, thread))}"
+        key = f"erase-{hash((inspection.kind, thread))}"
         with st.popover(
             _("Delete"), icon=":material/delete:", key=f"{key}-menu", on_change="rerun"
         ):
@@ -80,11 +82,11 @@ def _column_of(memory: MemoryKind, thread: str, fact: str) -> Column:
     columns = workbench.columns if (workbench := HOME.workbench()) else []
     shown = next((c for c in columns if (c.memory, c.thread) == (memory, thread)), None)
     column = shown or Column(name=thread[:40], thread=thread, memory=memory)
-    watch = list(dict.fromkeys([fact] * bool(fact) + column.watch))[:8]
+    watch = list(dict.fromkeys([fact] * bool(fact) + column.watch))[:MAX_FACTS]
     return column.model_copy(update={"watch": watch})
 
 
 def _erase(inspection: Inspection, memory: MemoryKind, thread: str) -> None:
     inspection.reading.forget()
-    HOME.workspace.erase(memory, thread)
+    inspection.workspace.erase(memory, thread)
     visitor.tell("info", _("Thread {thread} is erased.", thread=thread))

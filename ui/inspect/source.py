@@ -13,6 +13,7 @@ from agent.activity import give_way
 from agent.analysis.trace import Trace
 from agent.history.reader import History
 from agent.run.request import MemoryKind
+from agent.run.workspace import Workspace
 from agent.storage.external.database import open_database
 from agent.storage.external.last_upload import note_upload
 from agent.storage.store import LASTING
@@ -20,12 +21,12 @@ from agent.storage.store import LASTING
 from .. import visitor
 from ..guard import guarded
 from ..language import _
-from ..threads.controls import HOME, memory_names
+from ..threads.controls import HOME, LESSONS, memory_names
 from ..visitor import bound, bound_choice
 from .reading import Reading
 from .upload import Uploaded, upload_row
 
-Kind = MemoryKind | Literal["upload", "location"]
+Kind = MemoryKind | Literal["lessons", "upload", "location"]
 
 THREADS, TIMELINE = "threads", "timeline"
 _THREAD_SHARE = 0.4
@@ -69,7 +70,13 @@ class Inspection:
     @property
     def memory(self) -> MemoryKind | None:
         """Set if the threads are the visitor's own."""
-        return None if self.kind in ("upload", "location") else self.kind
+        if self.kind in ("upload", "location"):
+            return None
+        return LASTING if self.kind == "lessons" else self.kind
+
+    @property
+    def workspace(self) -> Workspace:
+        return (LESSONS if self.kind == "lessons" else HOME).workspace
 
     @property
     def address(self) -> str:
@@ -91,7 +98,7 @@ class Inspection:
         folder = self.upload.folder if self.upload and self.kind == "upload" else None
         limit = int(settings.limits().unzipped_mb * settings.MB * _THREAD_SHARE) if folder else None
         with (
-            nullcontext(HOME.workspace.memory(self.memory).history())
+            nullcontext(self.workspace.memory(self.memory).history())
             if self.memory
             else open_database(self.address, limit)
         ) as history:
@@ -100,7 +107,7 @@ class Inspection:
 
     def threads(self, history: History) -> dict[str, str]:
         """The newest checkpoint of each thread that the search finds, latest first."""
-        heads = HOME.workspace.memory(self.memory).heads() if self.memory else history.heads()
+        heads = self.workspace.memory(self.memory).heads() if self.memory else history.heads()
         wanted = self.search.strip().casefold()
         return {name: head for name, head in heads.items() if wanted in name.casefold()}
 
@@ -121,6 +128,8 @@ def source_choice(inspection: Inspection) -> None:
     kinds: dict[Kind, str] = {LASTING: _("My threads")}
     if "memory" in HOME.workspace.memories() or inspection.kind == "memory":
         kinds["memory"] = memory_names()["memory"]
+    if LESSONS.workspace.memory().ledger.threads() or inspection.kind == "lessons":
+        kinds["lessons"] = _("Lessons")
     kinds["upload"] = _("Upload")
     if settings.is_local():
         kinds["location"] = _("Path or URL")
