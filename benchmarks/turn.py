@@ -47,9 +47,9 @@ async def against_bare(browser, app):
             return sample % USERS + 1
 
         times = await medians([(ours, rotating), (four, rotating), (one, lambda _: 1)])
-    for name, baseline in (("four chats", times[1]), ("one chat", times[2])):
+    for name, baseline, most in (("four chats", times[1], 1.5), ("one chat", times[2], 1.1)):
         detail = f"{times[0]:.0f} ms against {baseline:.0f} ms"
-        report(f"Four users against a bare page of {name}", times[0] / baseline, 1.5, detail)
+        report(f"Four users against a bare page of {name}", times[0] / baseline, most, detail)
 
 
 async def late_against_early(browser, app):

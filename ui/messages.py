@@ -8,9 +8,10 @@ from agent import tokens
 from agent.analysis.matching import mentions, spans
 from agent.history.diff import align
 from agent.history.lists import REMOVE_ALL
+from agent.problems import Sentence
 from agent.values import Change, ChangeKind, Message
 
-from .language import _, ngettext, number
+from .language import _, ngettext, number, worded
 from .markup import escape, link, tag, text
 from .visitor import Selection
 
@@ -19,6 +20,19 @@ SHORT_CHARS = 240
 MAX_CHARS = 50_000
 _LONGEST_RUN = 8
 _PEEK_CHARS = 30
+_CALL = Sentence("call")
+_ROLES = {
+    "system": Sentence("system"),
+    "user": Sentence("user"),
+    "assistant": Sentence("agent"),
+    "tool": Sentence("result"),
+    "remove": Sentence("marker"),
+}
+_CHANGES = {
+    "removed": Sentence("removed"),
+    "added": Sentence("added"),
+    "edited": Sentence("edited"),
+}
 
 
 @dataclass(slots=True)
@@ -80,14 +94,7 @@ def about(estimated: bool | None = None) -> str:
 def speaker(message: Message) -> str:
     if message.summary:
         return _("pinned") if message.summary == "pin" else _("summary")
-    roles = {
-        "system": _("system"),
-        "user": _("user"),
-        "assistant": _("call") if message.tool_calls else _("agent"),
-        "tool": _("result"),
-        "remove": _("marker"),
-    }
-    return roles[message.role]
+    return worded(_CALL if message.tool_calls else _ROLES[message.role])
 
 
 def comparison(
@@ -167,9 +174,8 @@ def _row(change: Change, style: Style) -> str:
 
 
 def _cell(message: Message, kind: ChangeKind, style: Style) -> str:
-    words = {"kept": "", "removed": _("removed"), "added": _("added"), "edited": _("edited")}
     is_flagged = message.id in style.flagged
-    word = _("rejected") if is_flagged else words[kind]
+    word = _("rejected") if is_flagged else worded(_CHANGES[kind]) if kind != "kept" else ""
     classes = ["cell", "summary" if message.summary else message.role]
     classes += ["call"] * bool(message.tool_calls) + ["flagged"] * is_flagged
     return tag(

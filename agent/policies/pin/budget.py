@@ -1,4 +1,7 @@
-"""What gives way when `pin`'s notes pass their budget: every value is ranked, the lowest go."""
+"""What gives way when `pin`'s notes pass their budget: every value is ranked, the lowest go.
+
+The ranks are the constants below, the lowest first. A value never outlives its record's identifier.
+"""
 
 import re
 from bisect import bisect_left
@@ -25,11 +28,13 @@ _Ranks: TypeAlias = dict[str, "float | list[_Ranks]"]
 _MINOR = 1.0
 """A wide record's clock times, breakdowns of numbers and prose; small talk."""
 _DETAIL = 2.0
-"""The rest of a record that lies inside another, such as an item of an order."""
+"""Other prose, a question that names nothing, and the details of a record inside another."""
 _PART = 3.0
 """Such a record's identifiers, dates and names."""
 _RECORD = 4.0
+"""A whole record. The oldest goes first."""
 _STATEMENT = 5.0
+"""A user's short statement or reply, or a sentence with a name, a number or an identifier."""
 _MENTIONED = 0.5
 """Added for a record that the user or the assistant has named."""
 _TIE = 1e-6
