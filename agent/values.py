@@ -116,6 +116,8 @@ class Step:
     errors: tuple[Any, ...] = ()
     """What the nodes that ran next raised."""
     unreadable: bool = False
+    follows_unreadable: bool = False
+    """Whether its changes include those of the unreadable step before it."""
     follows_gap: bool = False
     """Whether steps just before it were never stored, or have been pruned."""
     uncertain: bool = False

@@ -1,6 +1,7 @@
 const STORED_ID = "threadglass.visitor";
 const PHONE = matchMedia("(max-width: 640px)");
 const CONTROLS = "button, summary, a[href], input";
+const DRAFTS = '[data-testid="stChatInput"] textarea, .st-key-pasted textarea';
 // What a step changes, on a page of columns and on the State page.
 const RESULTS = ".notices, .exchange, .cards .changed";
 // Where Streamlit writes English of its own.
@@ -62,9 +63,10 @@ function watchPage(onChange, signal) {
   signal.addEventListener("abort", () => observer.disconnect());
 }
 
-// Streamlit forgets a half-written message with its box, at a page switch or a reload.
+// Streamlit forgets a half-written text with its box: at a page switch, a reload or another scenario.
 function keepDrafts(signal) {
   const boxes = (window.threadglassBoxes ??= new Map());
+  const keyOf = (element) => element?.className.match(/st-key-\S+/)[0];
   const stored = (act) => {
     try {
       return act(sessionStorage);
@@ -73,15 +75,22 @@ function keepDrafts(signal) {
     }
   };
   const restore = () => {
-    for (const box of document.querySelectorAll('[data-testid="stChatInput"] textarea')) {
-      const key = box.closest('[class*="st-key-"]').className.match(/st-key-\S+/)[0];
+    for (const box of document.querySelectorAll(DRAFTS)) {
+      const key = keyOf(box.closest('[class*="st-key-"]'));
       if (boxes.get(key) === box) continue;
-      const draft = boxes.get(key)?.value ?? stored((storage) => storage.getItem(key));
-      boxes.set(key, box);
-      if (!draft || box.value) continue;
+      // Another scenario has new columns, so a draft also waits under its page and thread.
+      const thread = keyOf(box.closest('[class*="st-key-thread-"]'));
+      const keys = thread ? [key, location.pathname + thread] : [key];
+      const earlier = keys.map((name) => boxes.get(name)).find(Boolean);
+      const draft = earlier?.value ?? stored((storage) => storage.getItem(key) ?? storage.getItem(keys.at(-1)));
+      if (earlier && !earlier.isConnected) earlier.value = "";
+      keys.forEach((name) => boxes.set(name, box));
+      if (!draft || box.value === draft) continue;
       // React sees a new value only through the prototype's setter and an event.
       Reflect.set(HTMLTextAreaElement.prototype, "value", draft, box);
       box.dispatchEvent(new Event("input", { bubbles: true }));
+      // A text area reports its value only when it loses the focus.
+      setTimeout(() => box.dispatchEvent(new FocusEvent("focusout", { bubbles: true })));
     }
   };
   const save = () => boxes.forEach((box, key) => stored((storage) => storage.setItem(key, box.value)));

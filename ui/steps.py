@@ -36,14 +36,18 @@ def node_name(node: str) -> str:
 
 
 def telling_step(steps: Sequence[Step]) -> int:
-    """The last step that removed or edited a message or was input several, or else the last."""
+    """The last step that removed or edited a message or was input several.
+
+    Failing that, the last that changed the history at all.
+    """
     telling = (
         at
         for at, step in enumerate(steps)
         if step.after[: len(step.before)] != step.before
         or (INPUT_NODE in step.nodes and step.before and len(step.after) > len(step.before) + 1)
     )
-    return max(telling, default=len(steps) - 1)
+    changing = (at for at, step in enumerate(steps) if step.after != step.before)
+    return max(telling, default=max(changing, default=len(steps) - 1))
 
 
 def step_browser(
@@ -134,6 +138,9 @@ def step_panel(target: str, selection: Selection, step: Step, facts: Sequence[st
     notes = [note("error", violation_text(found)) for found in broken[:3]]
     if step.unreadable:
         notes.append(note("error", _("This checkpoint cannot be read. The others are unaffected.")))
+    if step.follows_unreadable:
+        said = _("The step before it is unreadable, and may have made some of these changes.")
+        notes.append(note("warning", said))
     head = tag("div", "tabs", buttons, text("node", _name(", ".join(step.nodes))))
     return tag("div", "step", head, body, notes)
 

@@ -71,7 +71,8 @@ def current() -> "Visitor":
         state.model, state.has_model = load_model(found.home), True
         if state.model.key_forgotten and not state.model.is_offline:
             said = Problem(
-                "The API key for {model} is never stored. Enter it again in the model menu.",
+                "The API key for {model} is never stored. Enter it again in the model menu"
+                " before you send a message.",
                 model=state.model.name,
             )
             tell("warning", said)

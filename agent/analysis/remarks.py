@@ -1,6 +1,7 @@
 """Why a built-in middleware did what it did, where the lists alone do not show it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from ..policies.rule import Remark
 from ..policies.spec import Policy
@@ -23,4 +24,12 @@ def idle_remarks(steps: Sequence[Step], policy: Policy) -> Iterator[Remark]:
         runs = runs or [s for s in steps if any(c.purpose == "reply" for c in s.calls or ())]
         if runs and (reason := rule.why_idle(runs[-1].before)):
             said = Sentence("{policy} did not fire ({reason}).", policy=rule.kind, reason=reason)
+            yield "info", said
+
+
+def failure_remarks(last: Step, policy: Policy) -> Iterator[Remark]:
+    """About a hook that raised after a turn's last step."""
+    for node, error in product(last.next_nodes, last.errors):
+        rule = policy.named_rules().get(node.partition(".")[0])
+        if rule and (said := rule.why_failed(error)):
             yield "info", said

@@ -161,20 +161,25 @@ def _check(spec: str, score: "Score", least: float) -> None:
         raise Problem("{policy} crashed, so it fails --min-kept.", policy=spec)
     if score.broken:
         raise Problem("{policy} broke a history, so it fails --min-kept.", policy=spec)
-    counts = ((score.kept, score.needed), (score.watched_kept, score.watched))
-    shares = [kept / total for kept, total in counts if total]
+    counts = {
+        "needed values": (score.kept, score.needed),
+        "watched facts": (score.watched_kept, score.watched),
+    }
+    shares = {name: kept / total for name, (kept, total) in counts.items() if total}
     if not shares and least:
         raise Problem(
             "--min-kept has nothing to check: no tool call needs an earlier value, "
             "and no --watch fact is stated."
         )
-    if not all(share >= least for share in shares):
-        raise Problem(
-            "{policy} kept {share}, below --min-kept {least}.",
-            policy=spec,
-            share=f"{min(shares):.4f}",
-            least=least,
-        )
+    for name, share in shares.items():
+        if not share >= least:
+            raise Problem(
+                "{policy} kept {share} of the {name}, below --min-kept {least}.",
+                policy=spec,
+                share=f"{share:.4f}",
+                name=name,
+                least=least,
+            )
 
 
 def _cores() -> int:

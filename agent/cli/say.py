@@ -48,8 +48,8 @@ def say(db: str, thread: str, policy: str, model: str, as_json: bool, texts: lis
                 raise Problem.from_data(turn.problem)
             if turn.status == "paused":
                 raise Problem(
-                    "Turn {turn} is paused before a tool call. To approve or reject it, open"
-                    " this thread in `threadglass --db DB`.",
+                    "Turn {turn} is paused before a tool call. To approve or reject it, run"
+                    " `threadglass serve` with the same --db, and open this thread.",
                     turn=turn.number,
                 )
             steps = workspace.memory().steps(thread, turn)

@@ -79,6 +79,7 @@ def _row(step: Step) -> dict[str, Any]:
             e if isinstance(e, str) else compact_json(e) for e in map(unpacked, step.errors)
         ],
         "unreadable": step.unreadable,
+        "follows_unreadable": step.follows_unreadable,
     }
 
 
@@ -97,6 +98,7 @@ def _table(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[object, ...]]:
         lines += [f"interrupt: {_start(asked)}" for asked in row["interrupts"]]
         lines += [f"then raised: {_start(error)}" for error in row["errors"]]
         lines += ["unreadable"] * row["unreadable"]
+        lines += ["(with the unreadable step's changes)"] * row["follows_unreadable"]
         counts = f"{row['before']} > {row['after']}"
         yield row["thread"], row["turn"], ", ".join(row["nodes"]), counts, "\n".join(lines)
         above = row["checkpoint"]

@@ -217,6 +217,7 @@ class History:
                 interrupts=tuple(map(self.keeper.value, _interrupts(snapshot))),
                 errors=tuple(value for _, name, value in snapshot.writes if name == _ERROR),
                 unreadable=snapshot.unreadable,
+                follows_unreadable=parent.unreadable and not snapshot.unreadable,
                 follows_gap=checkpoint in gaps or (parent.source == "input" and parent_id in gaps),
                 uncertain=snapshot.uncertain,
             )

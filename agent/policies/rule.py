@@ -63,6 +63,10 @@ class Rule(BaseModel):
         """Why it left those messages alone, if it can tell."""
         return None
 
+    def why_failed(self, error: str) -> Sentence | None:  # noqa: ARG002
+        """What to do about an error of that class in its hook."""
+        return None
+
     @property
     def middleware_name(self) -> str:
         """What its graph nodes' names start with."""

@@ -49,7 +49,7 @@ def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> 
             return turn
         # In an agent that lacks the hook which paused, a new message leaves the pause behind.
         if turn and turn.status == "paused" and can_go_on(graph, memory.steps(thread, turn)):
-            raise Problem("The turn before it waits for Approve or Reject.")
+            raise Problem("It came while a turn was waiting for Approve or Reject.")
         job.stop.check()
         new = _next_turn(memory, request, turn)
         if turn and turn.number == new.number and not turn.scripted:

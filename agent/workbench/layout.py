@@ -20,7 +20,7 @@ def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = Fa
     """Replace the workbench, with its threads empty.
 
     A thread in the way that holds typed messages is moved, not lost. Returns those new ids.
-    With `only_typed`, just the columns that were typed in since the last layout are set aside.
+    With `only_typed`, just the columns that were typed in are set aside.
     """
     for column in workbench.columns:
         for line in filter(str.strip, column.lines):
@@ -32,7 +32,7 @@ def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = Fa
         own = _own_columns(workspace, old) if old else []
         earlier = old.set_aside if old else []
         if only_typed:
-            own, earlier = [s for s in own if not is_scripted(workspace, s.memory, s.thread)], []
+            own = [c for c in own if not is_scripted(workspace, c.memory, c.thread)]
         moved = _empty(workspace, workbench.columns, leaving, spared=_threads(own))
         set_aside = [*earlier, *own][-_MAX_SET_ASIDE:]
         for column in set_aside:

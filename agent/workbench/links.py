@@ -10,7 +10,8 @@ from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..run.request import MemoryKind
 from ..teaching.demo_agent import Mistake
-from .scenario_files import MAX_USERS, Language, Scenario, Strict, User, built_in
+from ..teaching.translated import Language
+from .scenario_files import MAX_USERS, Scenario, Strict, User, built_in
 from .workbench import Column, Workbench
 
 _MAX_BYTES = 20_000

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..models.providers import ModelChoice
 from ..run.sending import resend, send, unsent
 from ..run.workspace import Workspace
+from ..storage.ledger import Turn, Unsent
 from .workbench import Column, Workbench, editing, load_workbench
 
 PLAY_SECONDS = 6.0
@@ -88,12 +89,14 @@ def fork(
         size = workspace.size(column.memory, column.thread)
         workspace.check_room(column.memory, twin.thread, len(later), size)
         twin.thread = workspace.copy(column.memory, column.thread, taken, before_turn=turn)
+    lines: list[Turn | Unsent] = [said for said in later if said.number >= turn]
+    lines += unsent(workspace, column.memory, column.thread)
     requests = (
         replace(
             workbench.request(twin, said.text, model), scripted=said.scripted, speaker=said.speaker
         )
-        for said in later
-        if said.number >= turn
+        for said in lines
+        if said.text
     )
     send(workspace, *requests)
     return twin

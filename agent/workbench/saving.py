@@ -8,7 +8,7 @@ from .workbench import Column, Workbench
 
 
 def conversation_as_scenario(workspace: Workspace, workbench: Workbench) -> Scenario:
-    """Every line so far, scripted or typed, with the policy that it ran under."""
+    """Every line so far, scripted or typed, sent or not, with the policy that it ran under."""
     fields = {"title", "context_window"} | ({"restart_after"} if workbench.has_restarted else set())
     users = [_user(workspace, workbench, column) for column in workbench.columns]
     try:
@@ -29,11 +29,14 @@ def _user(workspace: Workspace, workbench: Workbench, column: Column) -> dict[st
         unrecorded = max(workbench.position - turns[0].scripted, 0)
     lines = [*column.lines, *[""] * unrecorded][:unrecorded]
     policies: list[dict[str, object]] = []
-    for turn in turns:
-        is_mine = by_name.get(turn.speaker, sharing[0]) is column
-        lines.append(turn.text if is_mine else "")
-        if is_mine and (not policies or policies[-1]["policy"] != turn.policy):
-            policies.append({"round": len(lines), "policy": turn.policy})
+    said = [(turn.speaker, turn.text, turn.policy) for turn in turns]
+    for message in workspace.outbox.messages(column.memory, column.thread):
+        said += [(message.speaker, message.text, column.policy)] if message.text else []
+    for speaker, text, policy in said:
+        is_mine = by_name.get(speaker, sharing[0]) is column
+        lines.append(text if is_mine else "")
+        if is_mine and (not policies or policies[-1]["policy"] != policy):
+            policies.append({"round": len(lines), "policy": policy})
     return column.model_dump(exclude={"key", "origin"}) | {
         "lines": lines,
         "policy": policies[0]["policy"] if policies else column.policy,

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -15,8 +15,7 @@ from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..run.request import MemoryKind, check_thread_id
 from ..teaching.demo_agent import Mistake
-
-Language = Literal["en", "ru"]
+from ..teaching.translated import Language, in_language
 
 MAX_USERS = 6
 MAX_FACTS = 8
@@ -95,7 +94,7 @@ def read_scenario(
 
 def _parse(content: str, language: Language) -> Scenario:
     try:
-        data = _in_language(tomllib.loads(content), language)
+        data = in_language(tomllib.loads(content), language)
     except tomllib.TOMLDecodeError as error:
         line = re.search(r"at line (\d+)", str(error))
         raise Problem(
@@ -167,14 +166,3 @@ def field_problem(error: ValidationError) -> Problem:
             cause = Problem("{kind}: {cause}", kind=first["type"], cause=first["msg"])
     field = "".join(parts).lstrip(".") or "users"
     return Problem("Field {field}: {cause}", field=field, cause=cause)
-
-
-def _in_language(value: Any, language: Language) -> Any:
-    """Any value may be a table of its translations."""
-    if isinstance(value, list):
-        return [_in_language(item, language) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if value and value.keys() <= set(get_args(Language)):
-        return _in_language(value.get(language, next(iter(value.values()))), language)
-    return {key: _in_language(item, language) for key, item in value.items()}

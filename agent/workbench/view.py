@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from ..activity import note_activity
 from ..analysis.trace import Trace
+from ..approvals import written_calls
 from ..history.packed import unpacked
 from ..problems import Problem
 from ..run.queue import Job
@@ -55,6 +57,15 @@ class ThreadView:
     @property
     def interrupts(self) -> list[Any]:
         return [unpacked(asked) for step in self.steps[-1:] for asked in step.interrupts]
+
+    @property
+    def rejected(self) -> list[str]:
+        """The calls of each pause that the hook answered itself, so that no tool ran."""
+        return [
+            written_calls(list(map(unpacked, paused.interrupts)))
+            for paused, hook in pairwise(self.steps)
+            if paused.interrupts and any(message.role == "tool" for message in hook.after[-1:])
+        ]
 
 
 def view_thread(

@@ -15,11 +15,11 @@ from ..problems import Problem
 from ..run.request import MemoryKind, Request
 from ..run.workspace import Workspace
 from ..teaching.demo_agent import DemoAgent
+from ..teaching.translated import Language
 from .scenario_files import (
     MAX_CONTEXT_WINDOW,
     MAX_USERS,
     Change,
-    Language,
     Scenario,
     Strict,
     User,

@@ -88,7 +88,7 @@ def test_what_is_typed_just_before_the_click_counts_and_a_fault_stays(visit, pub
     page.locator(".st-key-compare button").click()
     expect(page.locator(".finding")).to_contain_text("No recommendation")
     expect(page.get_by_text("It lost nothing")).to_have_count(0)
-    expect(row(page, "summarize")).to_contain_text("never fired")
+    expect(row(page, "summarize")).to_contain_text("changed nothing")
     page.get_by_role("combobox", name="Watched facts").press_sequentially("4471")
     page.locator(".st-key-compare button").click(force=True)
     expect(row(page, "trim")).to_contain_text("0/1")

@@ -88,7 +88,7 @@ def test_an_upload_and_the_place_in_it_outlive_another_page_and_a_reload(visit, 
     press(other, "Remove")
     expect(other.get_by_text("read as data only")).to_be_visible()
     trace(page, "1043")
-    expect(page.get_by_text("agent.db is no longer on this server")).to_be_visible()
+    expect(page.get_by_text("no longer on this server: agent.db")).to_be_visible()
 
 
 def test_after_a_restart_the_upload_is_said_to_be_gone(visit, public, tmp_path):
@@ -101,7 +101,7 @@ def test_after_a_restart_the_upload_is_said_to_be_gone(visit, public, tmp_path):
     public.kill()
     public.start()
     page.reload()
-    expect(page.get_by_text("agent.db is no longer on this server")).to_be_visible()
+    expect(page.get_by_text("no longer on this server: agent.db")).to_be_visible()
 
 
 def test_a_phone_shows_the_verdict_and_nothing_is_wider_than_it(visit, public):

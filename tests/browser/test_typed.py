@@ -136,6 +136,33 @@ def test_a_draft_outlives_a_page_switch_and_a_reload_until_it_is_sent(visit, pub
     expect(box).to_have_value("")
 
 
+def test_a_draft_waits_for_its_thread_across_scenarios(visit, public):
+    page = visit(public)
+    anna, boris = (column(page, thread).locator("textarea") for thread in ("anna-1", "boris-1"))
+    anna.fill("Half of Anna's")
+    boris.fill("Half of Boris's")
+    choose(page, "Scenario", "Trimming")
+    expect(boris).to_have_count(0)
+    expect(anna).to_have_value("Half of Anna's")
+    anna.press("Enter")
+    expect(column(page, "anna-1").locator(".question")).to_contain_text("Half of Anna's")
+    choose(page, "Scenario", "Trim or summarize?")
+    expect(boris).to_have_value("Half of Boris's")
+    expect(anna).to_have_value("")
+
+
+def test_a_transcript_that_is_being_typed_outlives_a_reload_and_is_compared(visit, public):
+    page = visit(public, "/compare")
+    press(page, "Paste")
+    box = page.locator(".st-key-pasted textarea")
+    box.fill("User: Hi.\nAssistant: Hello.")
+    page.reload()
+    expect(box).to_have_value("User: Hi.\nAssistant: Hello.")
+    settled(page)
+    press(page, "Compare policies")
+    expect(page.locator(".finding")).to_contain_text("1 conversation ")
+
+
 def test_a_double_click_on_delete_erases_one_thread(visit, public):
     page = visit(public, "/inspect")
     expect(page.locator(".entry")).to_have_count(2)

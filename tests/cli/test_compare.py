@@ -56,7 +56,11 @@ def test_the_table_says_whose_summaries_they_are(run):
     ("words", "status", "cause"),
     [
         ("--policy pin --min-kept 1", 0, ""),
-        ("--policy pin --policy trim --min-kept 0.5", 1, "trim kept 0.0000, below"),
+        (
+            "--policy pin --policy trim --min-kept 0.5",
+            1,
+            "trim kept 0.0000 of the needed values, below",
+        ),
         ("--policy naive-trim:messages=1 --min-kept 0", 1, "crashed"),
         ("--policy summarize --min-kept 0.9", 0, "summarize never changed a prompt"),
         ("--policy summarize", 0, "summarize never changed a prompt"),

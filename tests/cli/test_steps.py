@@ -39,6 +39,7 @@ def test_json_names_what_each_step_changed(tmp_path):
         "interrupts": [],
         "errors": [],
         "unreadable": False,
+        "follows_unreadable": False,
         "without_wal": True,
     }
 

@@ -156,6 +156,7 @@ def test_without_tools_it_still_knows_which_order_is_meant():
 @pytest.mark.parametrize(
     ("told", "asked", "answer"),
     [
+        ("My email is bo@****.com.", "What is my email?", "Your email is bo@****.com."),
         ("I live in St. Petersburg.", "Where do I live?", "You live in St. Petersburg."),
         ("i live in st. louis. i like tea", "where do i live", "You live in st. louis."),
         ("I live on Main St. My dog is Rex.", "Where do I live?", "You live on Main St."),

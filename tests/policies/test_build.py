@@ -7,6 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.models.offline.model import OfflineChatModel
 from agent.policies.build import build_middleware
+from agent.policies.registry import kinds
 from agent.policies.source import PolicyCode
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
@@ -42,6 +43,7 @@ def test_repeats_get_the_names_that_the_spec_promises():
     "spec",
     [
         "none",
+        *kinds(),
         "trim:tokens=300+trim+naive-trim:messages=30",
         "summarize:tokens=500,messages=9,keep=3,input=300",
         "clear-tools:keep=1+pin:budget=300+summarize:messages=7,keep=2",

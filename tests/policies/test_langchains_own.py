@@ -3,7 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
-from agent.analysis.remarks import remarks
+from agent.analysis.remarks import failure_remarks, remarks
 from agent.analysis.validity import violations
 from agent.approvals import decisions, written_calls
 from agent.cli.main import main
@@ -16,7 +16,8 @@ from agent.run.workspace import Workspace
 from agent.storage.location import open_store
 from agent.teaching.tools import DEMO_TOOLS
 from agent.workbench import layout, playback
-from agent.workbench.workbench import Workbench
+from agent.workbench.saving import conversation_as_scenario
+from agent.workbench.workbench import Workbench, load_workbench
 from tests.policies.chats import assistant, lookup, prompts, texts, user
 from tests.run.chat import (
     ASK_ORDER,
@@ -65,6 +66,8 @@ def test_pii_edits_the_message_before_the_model_is_sent_it(sqlite_workspace, str
 def test_pii_can_block_and_two_of_one_type_chain(sqlite_workspace):
     blocked = submit(sqlite_workspace, EMAIL, policy="pii:strategy=block")
     assert ("email" in str(blocked.problem), blocked.failed_calls) == (True, ())
+    [(_, advice)] = failure_remarks(blocked.steps[-1], parse_policy("pii:strategy=block"))
+    assert "another strategy" in str(advice)
     policy = "pii+pii:type=ip+pii:strategy=mask"
     assert submit(sqlite_workspace, None, policy=policy).turn.status == "answered"
     names = [item.name for item in build_middleware(parse_policy(policy), None)]
@@ -106,13 +109,14 @@ def test_a_pause_outlives_a_restart_and_a_waiting_message_follows_it(
     shown = submit(reopened, None, policy="approve")
     assert (shown.is_paused, roles(reopened)) == (True, ["user", "assistant"])
     assert written_calls(shown.interrupts) == 'order_status({"order_id": "1042"})'
-    assert unsent(shown) == [(NAME, "The turn before it waits for Approve or Reject.")]
+    assert unsent(shown) == [(NAME, "It came while a turn was waiting for Approve or Reject.")]
 
     decide(reopened, approved)
     assert statuses(reopened) == [(1, "answered"), (2, "answered")]
     assert result in stored(reopened)[2].text
     assert (said(reopened), view(reopened).unsent) == ([ASK_ORDER, NAME], [])
     first = view(reopened, turn=1)
+    assert first.rejected == [written_calls(shown.interrupts)] * (not approved)
     assert first.turn.tokens_sent > shown.turn.tokens_sent > 0
     assert sum(len(step.calls or ()) for step in first.steps) == 2
 
@@ -167,3 +171,16 @@ def test_each_has_a_scenario_that_shows_it(sqlite_workspace, language):
     assert "[REDACTED_EMAIL]" in played("pii").steps[-1].after[-1].text
     assert "run limit" in played("call-limit").steps[-1].after[-1].text
     assert played("approve").is_paused
+
+
+def test_a_message_that_waits_behind_a_pause_is_saved_and_forked(sqlite_workspace):
+    model = request_for("").model
+    layout.lay_out(sqlite_workspace, Workbench.named("approve", "en"))
+    playback.play_to(sqlite_workspace, 9, model)
+    submit(sqlite_workspace, "My cat is Tom.", policy="approve")
+    workbench = load_workbench(sqlite_workspace)
+    lines = [*workbench.columns[0].lines, "My cat is Tom."]
+    assert conversation_as_scenario(sqlite_workspace, workbench).users[0].lines == lines
+    twin = playback.fork(sqlite_workspace, workbench.columns[0], 1, "none", model)
+    assert sqlite_workspace.queue.wait(PATIENCE)
+    assert said(sqlite_workspace, twin.thread) == lines

@@ -60,6 +60,9 @@ def test_a_workspace_keeps_every_setting_and_line(release):
     released = tomllib.loads((release / "scenario.toml").read_text("utf-8"))
     for scenario in (saved, released):
         scenario["users"][4].pop("lines", None)  # Sam's were in an InMemorySaver.
+    if release.name == "d9705cc":  # It left an unsent message out of the file.
+        [user] = (u for u in saved["users"] if u.get("lines", [])[-1:] == ["Still there?"])
+        user["lines"].pop()
     assert released_part(saved, released) == released
 
 

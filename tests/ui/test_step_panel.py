@@ -1,7 +1,7 @@
 import pytest
 
 from agent.values import Message, Step, Write
-from ui.steps import step_panel
+from ui.steps import step_panel, telling_step
 from ui.visitor import Selection, Session
 
 
@@ -39,3 +39,15 @@ def test_fields_and_names_are_limited(choice):
     drawn = panel(choice=choice, nodes=("n" * 50_000,), fields_after=fields, returned=writes)
     assert "… and 30 more, not shown" in drawn
     assert len(drawn) < 40_000
+
+
+def test_changes_after_an_unreadable_step_are_not_credited_to_this_one_alone():
+    assert "may have made some of these" in panel(after=messages(1, "a"), follows_unreadable=True)
+
+
+def test_a_turn_does_not_open_on_a_last_hook_that_changed_nothing():
+    sizes = [(0, 1), (1, 2), (2, 2)]
+    steps = [
+        Step("t", "c", None, 1, (), *(tuple(messages(n, "a")) for n in pair)) for pair in sizes
+    ]
+    assert telling_step(steps) == 1

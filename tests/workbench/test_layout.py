@@ -101,6 +101,7 @@ def test_a_typed_thread_in_another_memory_comes_back_under_a_free_id(sqlite_work
     played(sqlite_workspace, "no-memory")
     say(sqlite_workspace, "Typed.", memory="none")
     layout.lay_out(sqlite_workspace, Workbench.named("trim", "en"), only_typed=True)
+    layout.lay_out(sqlite_workspace, Workbench.named("summarize", "en"), only_typed=True)
     layout.bring_back(sqlite_workspace)
     back = load_workbench(sqlite_workspace).columns[-1]
     assert view(sqlite_workspace, back.thread, back.memory).turn.text == "Typed."

@@ -33,6 +33,9 @@ class _Opened:
 
 
 def losses(choices: Choices, score: Score, slot: int) -> None:
+    if score.failed and score.kept + score.watched_kept < score.needed + score.watched:
+        said = _("What was needed or watched after a failure counts as lost, and is not listed.")
+        draw(note("info", said))
     if not score.losses:
         close_loss()
         if score.is_sound and (score.needed or score.watched) and not score.is_idle:

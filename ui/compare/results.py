@@ -38,13 +38,11 @@ def caveats(choices: Choices, scores: Sequence[Score]) -> Iterator[str]:
         yield note("warning", faulty)
     if facts := ", ".join(scores[0].unstated):
         yield note("warning", _("Not counted, as no conversation states it: {facts}", facts=facts))
-    if idle := _listed([score for score in scores if score.is_idle]):
-        untested = _(
-            "Not tested, as it never changed a prompt: {policies}."
-            " Try a lower threshold or longer conversations.",
-            policies=idle,
-        )
-        yield note("warning", untested)
+    if idle := [score for score in scores if score.is_idle]:
+        said = _("Not tested, as it never changed a prompt: {policies}.", policies=_listed(idle))
+        if any(rule.sweep for score in idle for rule in score.policy.named_rules().values()):
+            said += " " + _("Try a lower threshold or longer conversations.")
+        yield note("warning", said)
 
 
 def finding(choices: Choices, scores: Sequence[Score], verdict: Verdict) -> str:
@@ -146,7 +144,7 @@ def _reason(verdict: Verdict) -> str:
         ),
         "nothing_fired": _("No policy changed what the model was sent."),
         "nothing_kept": _("Each policy lost all that was needed or watched."),
-        "only_idle_keeps": _("The policies that kept the most did so by never firing."),
+        "only_idle_keeps": _("The policies that kept the most did so by changing nothing."),
     }[verdict.reason]
 
 
@@ -165,7 +163,7 @@ def _name_cell(score: Score, at: int, *, is_shown: bool, is_best: bool) -> str:
     )
     badge = text("badge present", _("Best")) if is_best else ""
     return tag(
-        "td", "", button, text("badge warning", _("never fired")) if score.is_idle else badge
+        "td", "", button, text("badge warning", _("changed nothing")) if score.is_idle else badge
     )
 
 

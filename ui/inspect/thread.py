@@ -9,7 +9,9 @@ import streamlit as st
 
 from agent.analysis.timeline import timeline
 from agent.analysis.trace import Trace, follow
+from agent.approvals import written_calls
 from agent.history.keeper import TooLarge
+from agent.history.packed import unpacked
 from agent.history.reader import History, branch, tips
 from agent.values import Step
 
@@ -162,7 +164,14 @@ def _warnings(steps: Sequence[Step]) -> Iterator[str]:
         for error in step.errors[:5]:
             yield note("error", _("It stopped on an error: {error}", error=value_text(error)[:400]))
         for asked in step.interrupts[:5]:
-            yield note("warning", _("Pending interrupt: {value}", value=value_text(asked)[:400]))
+            yield note("warning", _("Pending interrupt: {value}", value=_asked(asked)[:400]))
+
+
+def _asked(interrupt: object) -> str:
+    # Another program's interrupt can hold anything.
+    with suppress(LookupError, TypeError):
+        return written_calls([unpacked(interrupt)]) or value_text(interrupt)
+    return value_text(interrupt)
 
 
 def _only_newest(count: int) -> str:

@@ -71,7 +71,10 @@ def upload_row(held: Uploaded | None, on_change: Callable[[Uploaded | None], obj
     if held and held.problem:
         draw(note("error", held.problem))
     elif held and not held.folder:
-        gone = _("{names} is no longer on this server. Upload it again.", names=_listed(held))
+        gone = _(
+            "This upload is no longer on this server: {names}. Upload it again.",
+            names=_listed(held),
+        )
         draw(note("warning", gone))
 
 

@@ -41,7 +41,9 @@ def exchange(view: ThreadView, facts: Sequence[str]) -> Iterator[str]:
 def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]:
     if turn.status == "answered" and (reply := reply_of(view.steps)):
         yield _line("reply", _("Agent"), reply.text, facts)
-        if view.withheld:
+        if calls := ", ".join(view.rejected):
+            yield text("why", _("Rejected, and so not run: {calls}", calls=calls), "div")
+        if view.withheld and (view.withheld.texts or not calls):
             yield text("why", _why_unanswered(view.withheld, turn), "div")
     elif view.running and view.is_latest:
         streaming = next((job.reply for job in view.jobs if job.turn == turn.number), "")
@@ -95,7 +97,9 @@ def _done_before_failing(steps: Sequence[Step]) -> str:
         )
         for node, count in counts.items()
     ]
-    return " ".join([_("The turn failed."), *(done or [_("It removed no stored message.")])])
+    return " ".join(
+        [_("The turn did not finish."), *(done or [_("It removed no stored message.")])]
+    )
 
 
 def _lines(classes: str, label: str, said: Sequence[str], facts: Sequence[str]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from agent.analysis.remarks import idle_remarks, remarks
+from agent.analysis.remarks import failure_remarks, idle_remarks, remarks
 from agent.analysis.trace import Trace
 from agent.policies.spec import parse_policy
 from agent.storage.ledger import Turn
@@ -82,7 +82,8 @@ def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) ->
             column.key, replace(selection, turn=number, step=at), steps[at], column.watch
         )
         policy = parse_policy(turn.policy, allow_files=True)
-        for tone, remark in (*remarks(steps[at], policy), *idle_remarks(steps, policy)):
+        of_turn = (*idle_remarks(steps, policy), *failure_remarks(steps[-1], policy))
+        for tone, remark in (*remarks(steps[at], policy), *of_turn):
             yield note(tone, worded(remark))
         if turn.policy != column.policy:
             yield note("info", _("This turn ran under: {policy}.", policy=policy_text(policy)))

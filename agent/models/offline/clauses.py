@@ -9,6 +9,7 @@ from .lexicon import plain, term_of, words_of
 from .meaning import Clause, Speaker, analyse, remembered
 from .names import find_name
 
+_BOLD = re.compile(r"(?<![\w*])\*\*([^*]+)\*\*")
 _SENTENCE_END = re.compile(r"(?<=[.!?…]) ")
 # An initial, a short word with no vowel ("St.", "кв."), or a usual abbreviation.
 _ABBREVIATED = re.compile(
@@ -64,7 +65,7 @@ def clauses_of(text: str, speaker: Speaker = "user") -> tuple[Clause, ...]:
 
 def _sentences(text: str) -> Iterator[str]:
     for line in text.splitlines():
-        line = " ".join(line.replace("**", "").split()).lstrip("-*•# ")
+        line = " ".join(_BOLD.sub(r"\1", line).split()).lstrip("-*•# ")
         parts: list[str] = []
         for part, following in pairwise([*_SENTENCE_END.split(line), ""]):
             parts.append(part)
