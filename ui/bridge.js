@@ -39,7 +39,7 @@ export default function ({ data, setStateValue, setTriggerValue }) {
   }
   keepDrafts(signal);
   followSteps(signal);
-  if (data.texts) translate(data.texts, signal);
+  if (data.texts) translate(JSON.parse(data.texts), signal);
   if (data.projector) listenToKeys(signal);
 }
 

@@ -1,5 +1,6 @@
 """The one piece of script in the browser: the visitor's id, clicks, keys and scrolling."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,7 +33,8 @@ def mount() -> None:
             "visitor": session.visitor if session.returning else None,
             "language": session.language,
             "projector": session.projector,
-            "texts": None if session.language == "en" else built_in_texts(),
+            # As JSON: to see if a dict is a table, Streamlit imports pandas, which takes 100 MB.
+            "texts": None if session.language == "en" else json.dumps(built_in_texts()),
         },
         on_visitor_change=lambda: None,
         on_go_change=_go,

@@ -38,7 +38,7 @@ def node_name(node: str) -> str:
 def telling_step(steps: Sequence[Step]) -> int:
     """The last step that removed or edited a message or was input several.
 
-    Failing that, the last that changed the history at all.
+    Failing that, the last that is not a middleware's hook which left the messages alone.
     """
     telling = (
         at
@@ -46,8 +46,12 @@ def telling_step(steps: Sequence[Step]) -> int:
         if step.after[: len(step.before)] != step.before
         or (INPUT_NODE in step.nodes and step.before and len(step.after) > len(step.before) + 1)
     )
-    changing = (at for at, step in enumerate(steps) if step.after != step.before)
-    return max(telling, default=max(changing, default=len(steps) - 1))
+    working = (
+        at
+        for at, step in enumerate(steps)
+        if step.after != step.before or not any(".after_" in node for node in step.nodes)
+    )
+    return max(telling, default=max(working, default=len(steps) - 1))
 
 
 def step_browser(

@@ -1,6 +1,7 @@
 """The app as a real server on loopback, and Chromium to visit it. Benchmarks use these too."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -78,6 +79,12 @@ class Server:
     @property
     def log(self):
         return self._log.read_text(encoding="utf-8", errors="replace")
+
+    @property
+    def has_loaded_pandas(self):
+        """It would take a seventh of the smallest host's memory. Known only on Linux."""
+        mapped = Path(f"/proc/{self.process.pid}/maps")
+        return mapped.exists() and bool(re.search("/(pandas|pyarrow)/", mapped.read_text()))
 
     def start(self):
         with self._log.open("ab") as log:

@@ -1,7 +1,6 @@
 import csv
 import json
 import re
-from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -58,8 +57,7 @@ def test_the_sample_is_compared_swept_and_taken_away(visit, public):
     results = list(csv.DictReader(download(page, "Results as CSV").read_text().splitlines()))
     assert len(results) == 9
     assert results[0]["kept"] == results[0]["needed"]
-    if (mapped := Path(f"/proc/{public.process.pid}/maps")).exists():
-        assert not re.search("/(pandas|pyarrow)/", mapped.read_text())
+    assert not public.has_loaded_pandas
 
 
 def test_pasted_text_is_replayed_and_a_fault_names_its_line(visit, public):

@@ -38,6 +38,7 @@ def test_each_page_opens_as_the_first_request_to_a_cold_server(visit, tmp_path, 
         page = visit(server, f"{path}?lang=ru")
         expect(page.locator(content).first).to_be_visible()
         expect(page.get_by_test_id("stTopNavLink").filter(has_text="Уроки").first).to_be_visible()
+        assert not server.has_loaded_pandas
 
 
 def test_a_lesson_is_guessed_played_left_and_opened_in_the_workbench(visit, public):

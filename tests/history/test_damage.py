@@ -90,9 +90,7 @@ def test_one_unreadable_checkpoint_is_marked_and_the_rest_open(file, statement, 
     assert [step.unreadable for step in steps] == [n == at for n in range(len(sound))]
     assert [step.turn for step in steps] == [step.turn for step in sound]
     assert [step.after for step in steps[at + 1 :]] == [step.after for step in sound[at + 1 :]]
-    assert [n for n, step in enumerate(steps) if step.follows_unreadable][:1] == [at + 1] * (
-        at == 3
-    )
+    assert [n for n, step in enumerate(steps) if step.follows_unreadable] == {3: [4], 5: []}[at]
     assert steps[at].nodes == sound[at].nodes
     assert len(timeline(steps).lives) == 6
 

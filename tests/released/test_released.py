@@ -61,8 +61,7 @@ def test_a_workspace_keeps_every_setting_and_line(release):
     for scenario in (saved, released):
         scenario["users"][4].pop("lines", None)  # Sam's were in an InMemorySaver.
     if release.name == "d9705cc":  # It left an unsent message out of the file.
-        [user] = (u for u in saved["users"] if u.get("lines", [])[-1:] == ["Still there?"])
-        user["lines"].pop()
+        assert saved["users"][5]["lines"].pop() == "Are you still there?"
     assert released_part(saved, released) == released
 
 

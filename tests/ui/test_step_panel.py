@@ -46,8 +46,9 @@ def test_changes_after_an_unreadable_step_are_not_credited_to_this_one_alone():
 
 
 def test_a_turn_does_not_open_on_a_last_hook_that_changed_nothing():
-    sizes = [(0, 1), (1, 2), (2, 2)]
-    steps = [
-        Step("t", "c", None, 1, (), *(tuple(messages(n, "a")) for n in pair)) for pair in sizes
-    ]
-    assert telling_step(steps) == 1
+    one, two = tuple(messages(1, "a")), tuple(messages(2, "a"))
+    model, hook, edit = (
+        Step("t", "c", None, 1, (node,), before, two)
+        for node, before in (("model", one), ("Pii.after_model", two), ("update_state", two))
+    )
+    assert (telling_step([model, hook]), telling_step([model, hook, edit])) == (0, 2)
