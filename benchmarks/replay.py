@@ -3,6 +3,7 @@
 It prints two ratios from one run, and fails if either passes its target.
 """
 
+import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -27,7 +28,8 @@ from agent.replay.transcripts.read import read_transcript
 
 OVERHEAD_TARGET = 1.3
 SCALING_TARGET = 11
-ROUNDS = 5
+OVERHEAD_ROUNDS = 41
+SCALING_ROUNDS = 5
 
 
 def bare_graph(conversations: Sequence[Conversation], policy: Policy) -> None:
@@ -66,10 +68,10 @@ def replay(conversations: Sequence[Conversation], policy: Policy) -> None:
     compare(conversations, [policy], summarizer=OfflineChatModel())
 
 
-def ratio(measured: Callable[[], None], reference: Callable[[], None]) -> float:
-    """Of the best CPU times, taken in turns so that a busy machine slows both alike."""
-    rounds = [(_cpu_seconds(measured), _cpu_seconds(reference)) for _ in range(ROUNDS)]
-    return min(first for first, _ in rounds) / min(second for _, second in rounds)
+def ratio(measured: Callable[[], None], reference: Callable[[], None], rounds: int) -> float:
+    """The median over rounds of both, since a machine's speed drifts from one round to the next."""
+    ratios = (_cpu_seconds(measured) / _cpu_seconds(reference) for _ in range(rounds))
+    return statistics.median(ratios)
 
 
 def _cpu_seconds(work: Callable[[], None]) -> float:
@@ -87,17 +89,19 @@ def main() -> int:
     rows = []
     for spec in ("none", "trim", "pin"):
         policy = parse_policy(spec)
-        found = ratio(partial(replay, few, policy), partial(bare_graph, few, policy))
+        found = ratio(
+            partial(replay, few, policy), partial(bare_graph, few, policy), OVERHEAD_ROUNDS
+        )
         rows.append((f"replay / bare graph, {spec}", found, OVERHEAD_TARGET))
     pin = parse_policy("pin")
 
     def ten_apart() -> None:
-        # Both sides last as long, or the short one's best round would dodge the machine's noise.
+        # Both sides last as long, so that the machine's noise meets them alike.
         for _ in range(10):
             tokens._counts.clear()
             replay(few, pin)
 
-    found = 10 * ratio(partial(replay, few * 10, pin), ten_apart)
+    found = 10 * ratio(partial(replay, few * 10, pin), ten_apart, SCALING_ROUNDS)
     rows.append((f"{10 * len(few)} conversations / {len(few)}, pin", found, SCALING_TARGET))
     for name, found, target in rows:
         print(f"{name:<32}{found:6.2f}  (target: at most {target})")
