@@ -29,9 +29,6 @@ class ValueFinder:
             # A sign or a space serves only for a value that has no word.
             word = min(_TOKEN.finditer(value), key=lambda token: (not token[1], uses[token[0]]))
             self._by_rarest_word[word[0]].append((value, word.start()))
-        # Half of a JSON text's tokens are signs, and few are worth a look.
-        signs = (re.escape(word) for word in self._by_rarest_word if not _WORD_CHAR.match(word))
-        self._words = re.compile(rf"\w+|[{listed}]" if (listed := "".join(signs)) else r"\w+")
         # By hash, so that it keeps no text that a policy wrote and dropped.
         self._known: dict[int, tuple[str, ...]] = {}
 
@@ -45,7 +42,7 @@ class ValueFinder:
         return found
 
     def _find(self, text: str) -> Iterator[str]:
-        for word in self._words.finditer(text):
+        for word in _TOKEN.finditer(text):
             for value, offset in self._by_rarest_word.get(word[0], ()):
                 if (at := word.start() - offset) >= 0 and text.startswith(value, at):
                     is_joined = at and _WORD_CHAR.match(text, at - 1)
