@@ -74,6 +74,11 @@ def shared_model() -> str | None:
     return _read("SHARED_MODEL")
 
 
+def may_run_code() -> bool:
+    """Whether visitors' own hooks and nodes run, in the sandbox."""
+    return _flag("CODE", default=True)
+
+
 def may_download_vocabulary() -> bool:
     return _flag("VOCABULARY_DOWNLOAD", default=True)
 
