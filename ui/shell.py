@@ -15,8 +15,8 @@ from .markup import draw, tag, text
 
 _HERE = Path(__file__).parent
 _STYLE = "".join(
-    (_HERE / folder / "style.css").read_text(encoding="utf-8")
-    for folder in ("", "compare", "inspect")
+    path.read_text(encoding="utf-8")
+    for path in (_HERE / "style.css", *sorted(_HERE.glob("*/style.css")))
 )
 _REFRESH_SHARE = 0.1
 _LONGEST_REST_SECONDS = 2.0
@@ -69,6 +69,7 @@ def _run() -> None:
     pages = [
         st.Page(page_file(name), title=title, default=name == "threads")
         for name, (title, _purpose) in described.items()
+        if page_file(name).exists()
     ]
     page = st.navigation(pages, position="top")
     st.set_page_config(page_title=f"{page.title} · Threadglass")
@@ -121,9 +122,17 @@ def _pages() -> dict[str, tuple[str, str]]:
             _("Lessons"),
             _("Learn how an agent's memory works: guess what will happen, then watch it run."),
         ),
+        "exercises": (
+            _("Exercises"),
+            _("Write your own hook, and have it checked on conversations that you have not seen."),
+        ),
         "state": (
             _("State"),
             _("Follow a support ticket through a graph, and see how each node changes its state."),
+        ),
+        "room": (
+            _("Room"),
+            _("Teach a group: see their guesses and solutions as they come."),
         ),
     }
 

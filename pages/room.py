@@ -1,0 +1,5 @@
+"""A room: an instructor and the students who joined by its link."""
+
+from ui import shell
+
+shell.enter()

@@ -1,0 +1,1 @@
+"""A room: an instructor and the students who joined by its link."""
