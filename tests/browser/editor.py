@@ -1,0 +1,30 @@
+"""What a visitor does in a code editor. `scope` is a page or a locator that holds one editor."""
+
+from tests.browser.actions import _page, settled
+
+
+def code_box(scope):
+    return scope.locator(".editor textarea")
+
+
+def marked_line(scope):
+    """The number of the line that is marked as the error's."""
+    return scope.locator(".editor .numbers .error")
+
+
+def type_code(scope, code):
+    """Replace the text, and stay in the editor."""
+    code_box(scope).fill(code)
+
+
+def save_code(scope, code):
+    type_code(scope, code)
+    code_box(scope).blur()
+    settled(_page(scope))
+
+
+def run_code(scope, code=None):
+    if code is not None:
+        type_code(scope, code)
+    scope.locator(".editor button").click()
+    settled(_page(scope))

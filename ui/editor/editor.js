@@ -1,0 +1,231 @@
+const INDENT = "    ";
+const LONGEST_HOLD_MS = 3000;
+const KEYWORDS = `and as assert async await break class continue def del elif else except finally for
+  from global if import in is lambda nonlocal not or pass raise return try while with yield`;
+const TOKEN = new RegExp(
+  Object.entries({
+    comment: /#.*/.source,
+    string: /(?:\b[rbfuRBFU]{1,2})?(?:(?<long>"""|''')(?:\\[^]|[^])*?(?:\k<long>|$)|(?<quote>["'])(?:\\.|.)*?(?:\k<quote>|(?=\n)|$))/.source,
+    decorator: /@[\w.]+/.source,
+    keyword: `\\b(?:${KEYWORDS.split(/\s+/).join("|")})\\b`,
+    constant: /\b(?:True|False|None|\d[\w.]*)\b/.source,
+    call: /\b\w+(?=\()/.source,
+  })
+    .map(([kind, pattern]) => `(?<${kind}>${pattern})`)
+    .join("|"),
+  "g",
+);
+const MARKUP = `
+  <div class="scroller"><div class="sheet">
+    <div class="numbers" aria-hidden="true"></div>
+    <pre aria-hidden="true"></pre>
+    <textarea wrap="off" spellcheck="false" autocorrect="off" autocapitalize="off" autocomplete="off"
+      aria-describedby="hint"></textarea>
+  </div></div>
+  <div class="footer"><button type="button"></button><span id="hint"></span></div>`;
+
+// Streamlit calls this again whenever the data or the theme changes.
+export default function ({ data, parentElement, setTriggerValue }) {
+  if (parentElement.editor?.key !== data.key) {
+    parentElement.editor?.close();
+    parentElement.editor = new Editor(parentElement, data);
+  }
+  const { editor } = parentElement;
+  editor.report = (sent) => setTriggerValue("sent", sent);
+  editor.update(data);
+  return () => editor.close();
+}
+
+class Editor {
+  closing = new AbortController();
+  heldClick = null;
+
+  constructor(parent, { key, code }) {
+    this.key = key;
+    this.root = element("div", "editor");
+    this.root.innerHTML = MARKUP;
+    parent.append(this.root);
+    this.box = this.root.querySelector("textarea");
+    this.button = this.root.querySelector("button");
+    // `base` is the server's last text, and `sent` is what it has not answered yet.
+    this.draft = { text: code, base: code, sent: [], edited: false, ...readDraft(key) };
+    this.box.value = this.draft.text;
+
+    const { signal } = this.closing;
+    const on = (target, type, listener, capture) => target.addEventListener(type, listener, { signal, capture });
+    on(this.box, "input", () => {
+      this.draft.edited = true;
+      this.paint();
+    });
+    on(this.box, "keydown", (event) => this.onKey(event));
+    on(this.box, "scroll", () => this.box.scrollTo(0, 0));
+    on(this.root, "focusout", ({ relatedTarget }) => this.root.contains(relatedTarget) || this.save());
+    // Safari gives a button no focus, so a press would count as leaving.
+    on(this.button, "mousedown", (event) => event.preventDefault());
+    on(this.button, "click", () => {
+      this.send(true);
+      this.button.focus(); // A phone's keyboard would cover the result.
+    });
+    on(window, "click", (event) => this.holdClick(event), true);
+  }
+
+  update(data) {
+    const { draft, box } = this;
+    const isFirst = !this.data;
+    const code = data.code.replace(/\r\n?/g, "\n"); // As a textarea holds it.
+    const isChanged = code !== draft.base;
+    const answered = draft.sent.findLastIndex(({ id, text }) => id === data.receipt || (isChanged && text === code));
+    const hasTypedOn = answered >= 0 && box.value !== draft.sent[answered].text;
+    if (isChanged && !hasTypedOn && box.value !== code) {
+      Object.assign(draft, { replaced: box.value, sent: [], edited: false });
+      box.value = code;
+    }
+    // What an earlier page sent gets no answer now.
+    draft.sent = isFirst ? [] : draft.sent.slice(answered + 1);
+    draft.base = code;
+    if (!isFirst && data.errorLine !== this.data.errorLine && box.value === code) draft.edited = false;
+    this.data = data;
+    box.ariaLabel = data.label;
+    this.button.textContent = data.runLabel;
+    this.root.querySelector("#hint").textContent = data.hint;
+    this.paint();
+    if (isFirst && !restored.has(this.key + box.value)) {
+      restored.add(this.key + box.value);
+      this.save();
+    }
+    if (!draft.sent.length) this.releaseClick();
+  }
+
+  paint() {
+    const { draft, root } = this;
+    draft.text = this.box.value;
+    writeDraft(this.key, draft);
+    const marked = draft.edited || draft.sent.length ? null : this.data.errorLine;
+    const numbers = draft.text.split("\n").map((_, at) => element("div", at + 1 === marked ? "error" : "", at + 1));
+    root.querySelector(".numbers").replaceChildren(...numbers);
+    root.querySelector("pre").replaceChildren(...highlighted(draft.text), "\n");
+    root.style.setProperty("--error-line", marked ?? -9);
+    this.box.ariaInvalid = String(Boolean(marked));
+    const number = numbers[marked - 1];
+    const scroller = root.querySelector(".scroller");
+    if (number && marked !== this.marked) scroller.scrollTop = number.offsetTop - scroller.clientHeight / 2;
+    this.marked = marked;
+  }
+
+  save() {
+    if (this.box.value !== (this.draft.sent.at(-1)?.text ?? this.draft.base)) this.send(false);
+  }
+
+  send(run) {
+    const sent = { id: Math.random().toString(36), text: this.box.value, run };
+    this.draft.sent.push(sent);
+    if (run) this.draft.edited = false;
+    this.paint();
+    this.report(sent);
+  }
+
+  // When a click and a save reach Streamlit together, it calls the button's callback first. That
+  // would act on the old text, and the save would undo a reset. So the click waits for the answer.
+  holdClick(event) {
+    const button = event.target.closest?.(".stButton button");
+    if (!button || !event.isTrusted || !this.draft.sent.length) return;
+    event.stopImmediatePropagation();
+    this.heldClick = button;
+    setTimeout(() => this.releaseClick(), LONGEST_HOLD_MS);
+  }
+
+  releaseClick() {
+    this.heldClick?.click();
+    this.heldClick = null;
+  }
+
+  onKey(event) {
+    event.stopPropagation(); // From outside, the editor does not look like a place to type.
+    if (event.isComposing) return;
+    const { box, draft } = this;
+    const isCommand = event.ctrlKey || event.metaKey;
+    const isUndo = isCommand && !event.shiftKey && event.code === "KeyZ";
+    if (event.key === "Enter" && isCommand) this.send(true);
+    else if (event.key === "Enter") breakLine(box);
+    else if (event.key === "Escape") this.button.focus();
+    else if (event.key === "Tab" && !isCommand && !event.altKey) indent(box, event.shiftKey);
+    else if (isUndo && draft.replaced && !draft.edited) {
+      // The browser's own undo does not reach back past a text from the server.
+      box.select();
+      type(draft.replaced);
+      draft.replaced = null;
+    } else return;
+    event.preventDefault();
+  }
+
+  close() {
+    this.closing.abort();
+    this.releaseClick();
+    this.root.remove();
+  }
+}
+
+// A restored draft is offered to the server once, however often its editor is drawn anew.
+const restored = new Set();
+const drafts = new Map();
+
+function readDraft(key) {
+  try {
+    return drafts.get(key) ?? JSON.parse(sessionStorage.getItem(`threadglass.editor.1.${key}`));
+  } catch {
+    return null;
+  }
+}
+
+function writeDraft(key, draft) {
+  drafts.set(key, draft);
+  try {
+    sessionStorage.setItem(`threadglass.editor.1.${key}`, JSON.stringify(draft));
+  } catch {
+    // With storage blocked, a draft lasts until a reload.
+  }
+}
+
+function element(name, className, textContent = "") {
+  return Object.assign(document.createElement(name), { className, textContent });
+}
+
+function* highlighted(text) {
+  let end = 0;
+  for (const { 0: token, index, groups } of text.matchAll(TOKEN)) {
+    yield text.slice(end, index);
+    yield element("span", Object.keys(groups).find((kind) => groups[kind]), token);
+    end = index + token.length;
+  }
+  yield text.slice(end);
+}
+
+// No other way of changing a textarea keeps the browser's undo.
+function type(text) {
+  document.execCommand(text ? "insertText" : "delete", false, text);
+}
+
+function lineStart({ value, selectionStart }) {
+  return value.slice(0, selectionStart).lastIndexOf("\n") + 1;
+}
+
+function breakLine(box) {
+  const before = box.value.slice(lineStart(box), box.selectionStart);
+  const opensBlock = /^[^#]*[:([{]\s*$/.test(before);
+  type("\n" + before.match(/^[ \t]*/)[0] + (opensBlock ? INDENT : ""));
+}
+
+function indent(box, isBack) {
+  const { value, selectionStart, selectionEnd } = box;
+  const start = lineStart(box);
+  const isCaret = selectionStart === selectionEnd;
+  if (isCaret && !isBack) return type(INDENT.slice((selectionStart - start) % INDENT.length));
+  const end = (value + "\n").indexOf("\n", isCaret ? selectionEnd : selectionEnd - 1);
+  const lines = value.slice(start, end);
+  const shifted = isBack ? lines.replace(/^(?: {1,4}|\t)/gm, "") : lines.replace(/^(?=.)/gm, INDENT);
+  if (shifted === lines) return;
+  box.setSelectionRange(start, end);
+  type(shifted);
+  const caret = Math.max(start, selectionStart + shifted.length - lines.length);
+  box.setSelectionRange(...(isCaret ? [caret, caret] : [start, start + shifted.length]));
+}
