@@ -1,0 +1,1 @@
+"""Hooks for a student to write, and the checks that judge them."""
