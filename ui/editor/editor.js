@@ -146,7 +146,7 @@ class Editor {
     const isCommand = event.ctrlKey || event.metaKey;
     const isUndo = isCommand && !event.shiftKey && event.code === "KeyZ";
     if (event.key === "Enter" && isCommand) this.send(true);
-    else if (event.key === "Enter") breakLine(box);
+    else if (event.key === "Enter") this.breakLine();
     else if (event.key === "Escape") this.button.focus();
     else if (event.key === "Tab" && !isCommand && !event.altKey) indent(box, event.shiftKey);
     else if (isUndo && draft.replaced && !draft.edited) {
@@ -156,6 +156,17 @@ class Editor {
       draft.replaced = null;
     } else return;
     event.preventDefault();
+  }
+
+  breakLine() {
+    const { box, root } = this;
+    const before = box.value.slice(lineStart(box), box.selectionStart);
+    const opensBlock = /^[^#]*[:([{]\s*$/.test(before);
+    type("\n" + before.match(/^[ \t]*/)[0] + (opensBlock ? INDENT : ""));
+    // The browser follows the caret only when it does the typing itself.
+    const row = box.value.slice(0, box.selectionStart).split("\n").length - 1;
+    root.querySelector(".numbers").children[row].scrollIntoView({ block: "nearest" });
+    root.querySelector(".scroller").scrollLeft = 0;
   }
 
   close() {
@@ -207,12 +218,6 @@ function type(text) {
 
 function lineStart({ value, selectionStart }) {
   return value.slice(0, selectionStart).lastIndexOf("\n") + 1;
-}
-
-function breakLine(box) {
-  const before = box.value.slice(lineStart(box), box.selectionStart);
-  const opensBlock = /^[^#]*[:([{]\s*$/.test(before);
-  type("\n" + before.match(/^[ \t]*/)[0] + (opensBlock ? INDENT : ""));
 }
 
 function indent(box, isBack) {

@@ -1,0 +1,49 @@
+"""Editors on a page of their own: one that is refreshed all the time, and one in a fragment."""
+
+import time
+from functools import partial
+
+import streamlit as st
+
+from ui.editor.widget import code_editor
+
+STARTER = "def first(state):\n    return None\n"
+
+
+@st.cache_resource
+def stored(name):
+    return {"code": STARTER, "ran": "", "line": None}
+
+
+def editor(name):
+    kept = stored(st.query_params["test"] + name)
+
+    def save(text):
+        if "refused" not in text:
+            kept["code"] = text
+
+    def run(text):
+        save(text)
+        kept.update(ran=text, line=2 if "fault" in text else None)
+
+    with st.container(key=name, width=290):
+        code_editor(
+            f"{name}-editor",
+            kept["code"],
+            on_save=save,
+            on_run=run,
+            run_label="Run",
+            error_line=kept["line"],
+        )
+        st.button("Reset", key=f"{name}-reset", on_click=partial(save, STARTER))
+        for shown in ("code", "ran"):
+            st.container(key=f"{name}-{shown}").text(ascii(kept[shown]))
+
+
+if not st.toggle("Hide"):
+    with st.container(horizontal=True):
+        editor("left")
+        st.fragment(editor)("right")
+if "busy" in st.query_params:
+    time.sleep(0.4)
+    st.rerun()

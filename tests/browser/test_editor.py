@@ -1,0 +1,110 @@
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.editor import code_box, marked_line, run_code, save_code, type_code
+from tests.browser.harness import ROOT, Server
+
+STARTER = "def first(state):\n    return None\n"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, warm_tab):
+    script = Path(__file__).with_name("editor_app.py")
+    options = {"PYTHONPATH": str(ROOT), "STREAMLIT_RUNNER_FAST_RERUNS": "false"}
+    with Server(tmp_path_factory.mktemp("editor"), script=script, **options) as server:
+        yield server
+        assert not server.has_loaded_pandas
+
+
+@pytest.fixture
+def open_editors(visit, server, request):
+    def open_page(query=""):
+        page = visit(server, f"/?test={request.node.name}{query}")
+        return page, page.locator(".st-key-left"), page.locator(".st-key-right")
+
+    return open_page
+
+
+def expect_on_server(editor, what, text):
+    expect(editor.locator(f'[class*="st-key-"][class*="-{what}"]').last).to_have_text(ascii(text))
+
+
+def test_keys_indent_undo_run_and_leave(open_editors):
+    page, left, right = open_editors()
+    box = right.get_by_role("textbox", name="Python code")
+    box.fill("")
+    page.keyboard.type("if a:\nb = '<img src=x>'\nc")
+    typed = "if a:\n    b = '<img src=x>'\n    c"
+    expect(box).to_have_value(typed)
+    expect(right.locator("pre .string")).to_have_text("'<img src=x>'")
+    page.keyboard.press("Shift+Tab")
+    expect(box).to_have_value("if a:\n    b = '<img src=x>'\nc")
+    page.keyboard.press("Control+z")
+    expect(box).to_have_value(typed)
+    page.keyboard.press("Control+a")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Control+Enter")
+    expect_on_server(right, "ran", "    " + typed.replace("\n", "\n    "))
+    page.keyboard.press("Escape")
+    page.keyboard.press("Tab")
+    expect(right.get_by_role("button", name="Reset")).to_be_focused()
+    expect(code_box(left)).to_have_value(STARTER)
+
+
+def test_the_caret_stays_in_view_and_over_its_letters(open_editors):
+    page, left, _ = open_editors()
+    type_code(left, "")
+    page.keyboard.type("\n" * 30 + "x" * 60)
+    scroller = left.locator(".scroller")
+    assert scroller.evaluate("e => e.scrollWidth - e.scrollLeft - e.clientWidth") < 30
+    assert scroller.evaluate("e => e.scrollHeight - e.scrollTop - e.clientHeight") < 20
+    assert code_box(left).evaluate("e => [e.scrollLeft, e.scrollTop]") == [0, 0]
+    assert scroller.bounding_box()["width"] <= 290
+    page.keyboard.press("Enter")
+    assert scroller.evaluate("e => e.scrollLeft") == 0
+
+
+def test_an_error_is_marked_until_the_text_is_edited(open_editors):
+    _, left, _ = open_editors()
+    run_code(left, "a\nfault\nb")
+    expect(marked_line(left)).to_have_text("2")
+    save_code(left, "\na\nfault\nb")
+    expect_on_server(left, "code", "\na\nfault\nb")
+    expect(marked_line(left)).to_have_count(0)
+    run_code(left)
+    expect(marked_line(left)).to_have_text("2")
+
+
+def test_a_draft_outlasts_a_refusal_its_editor_and_a_reload(open_editors):
+    page, left, right = open_editors()
+    save_code(left, "refused")
+    expect(code_box(left)).to_have_value("refused")
+    page.get_by_text("Hide").click()
+    expect(left).to_have_count(0)
+    page.get_by_text("Hide").click()
+    expect(code_box(left)).to_have_value("refused")
+    type_code(right, "half = ")
+    page.reload()
+    expect(code_box(left)).to_have_value("refused")
+    expect(code_box(right)).to_have_value("half = ")
+    expect_on_server(right, "code", "half = ")
+    expect_on_server(left, "code", STARTER)
+
+
+def test_a_busy_page_loses_no_letter_and_no_reset(open_editors):
+    page, left, _ = open_editors("&busy=1")
+    type_code(left, "")
+    for word in ("one ", "two ", "three "):
+        page.keyboard.type(word, delay=60)
+        page.keyboard.press("Control+Enter")
+    page.keyboard.type("four", delay=60)
+    expect_on_server(left, "ran", "one two three ")
+    expect(code_box(left)).to_have_value("one two three four")
+    for _ in range(3):
+        type_code(left, "mine")
+        left.get_by_role("button", name="Reset").click()
+        expect(code_box(left)).to_have_value(STARTER)
+    code_box(left).press("Control+z")
+    expect(code_box(left)).to_have_value("mine")
