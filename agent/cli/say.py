@@ -18,21 +18,38 @@ from ..settings import UNLIMITED
 from ..storage.faults import storage_problem
 from ..storage.location import open_store
 from ..teaching.demo_agent import DemoAgent
+from .code_option import code_option
 from .policy_help import WithPolicies
-from .printing import print_json, print_table
+from .printing import print_json, print_table, printable
 
 
 @click.command(cls=WithPolicies)
 @click.option("--db", required=True, help="A SQLite path or a Postgres URL.")
 @click.option("--thread", required=True, help="The thread_id.")
-@click.option("--policy", default="none", show_default=True, help="A policy spec.")
+@click.option("--policy", help="A policy spec.  [default: none, or code with --code]")
+@code_option
+@click.option("--system", help="The system prompt.")
 @click.option("--model", default=OFFLINE, show_default=True, help="provider:model")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
 @click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
-def say(db: str, thread: str, policy: str, model: str, as_json: bool, texts: list[str]) -> None:
+def say(
+    db: str,
+    thread: str,
+    policy: str | None,
+    code: str,
+    system: str | None,
+    model: str,
+    as_json: bool,
+    texts: list[str],
+) -> None:
     """Send each TEXT to a thread as one turn. A - reads one text from standard input."""
     os.environ["THREADGLASS_LOCAL"] = "1"
-    agent = DemoAgent(parse_policy(policy, allow_files=True))
+    spec = ("code" if code else "none") if policy is None else policy
+    agent = DemoAgent(parse_policy(spec, allow_files=True, code=code), system=system)
+    if agent.policy.has_code != bool(code):
+        raise Problem("The policy code and a --code FILE with hooks in it go together.")
+    if system:
+        check_text(system, UNLIMITED)
     check_thread_id(thread)
     said = [check_text(_read_input() if text == "-" else text, UNLIMITED) for text in texts]
     choice = ModelChoice(model)
@@ -44,6 +61,8 @@ def say(db: str, thread: str, policy: str, model: str, as_json: bool, texts: lis
             with redirect_stdout(sys.stderr):
                 turn = run_turn(workspace, Request(thread, text, agent, model=choice))
             assert turn is not None
+            for _parent, _hook, printed in turn.printed:
+                click.echo(printable(printed).removesuffix("\n"), err=True)
             if turn.problem:
                 raise Problem.from_data(turn.problem)
             if turn.status == "paused":

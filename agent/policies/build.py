@@ -29,7 +29,8 @@ def build_middleware(policy: Policy, summarizer: BaseChatModel) -> list[Middlewa
         if isinstance(rule, FileRule):
             items = load_file(rule)[1]
         else:
-            items = [_made(rule.constructor(), summarizer)]
+            made = _made(rule.constructor(), summarizer)
+            items = made if isinstance(made, list) else [made]
         for item in items:
             name = unused_name(item.name, named)
             named[name] = item if name == item.name else renamed(item, name)

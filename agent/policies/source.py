@@ -8,6 +8,8 @@ from typing import Any
 
 from langchain.agents import middleware as langchains
 
+from ..sandbox.hooks import hook_functions
+from .code import Code
 from .hooks import renamed
 from .python_file import load_file, run_file
 from .rule import MODEL, Call
@@ -17,10 +19,14 @@ from .spec import FileRule, Policy, unused_name
 class PolicyCode:
     def __init__(self, policy: Policy) -> None:
         self._imports: list[str] = []
+        self.definitions = ""
+        """The user's own hooks, which go above the expressions."""
         named: dict[str, str] = {}
         for rule in policy.rules:
             if isinstance(rule, FileRule):
                 items = list(self._file_items(rule))
+            elif isinstance(rule, Code):
+                items, self.definitions = hook_functions(rule.source), rule.source.strip("\n")
             else:
                 items = [(rule.middleware_name, self._written(rule.constructor()))]
             for own_name, code in items:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from ..problems import Problem, Sentence
+from .code import Code
 from .registry import kinds
 from .rule import LARGEST_OPTION, Rule
 
@@ -35,6 +36,10 @@ class Policy:
     def has_file(self) -> bool:
         return any(isinstance(rule, FileRule) for rule in self.rules)
 
+    @property
+    def has_code(self) -> bool:
+        return any(isinstance(rule, Code) for rule in self.rules)
+
     def named_rules(self) -> dict[str, Rule]:
         """The built-in rules by middleware name. A repeat is numbered: `TrimMiddleware2`."""
         named: dict[str, Rule] = {}
@@ -49,11 +54,15 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def parse_policy(spec: str, *, allow_files: bool = False) -> Policy:
+def parse_policy(spec: str, *, allow_files: bool = False, code: str = "") -> Policy:
+    """`code` is the source of the policy of that name."""
     parts = [part.strip() for part in spec.split("+")]
     if len(parts) > MAX_RULES:
         raise Problem("A policy can chain at most {limit} middlewares.", limit=MAX_RULES)
-    return Policy(tuple(_parse_rule(part, allow_files) for part in parts if part.lower() != "none"))
+    rules = [_parse_rule(part, allow_files) for part in parts if part.lower() != "none"]
+    if rules.count(Code()) > 1:
+        raise Problem("A policy can have code only once. Put all the hooks in its text.")
+    return Policy(tuple(Code.of(code) if isinstance(rule, Code) else rule for rule in rules))
 
 
 def _parse_rule(text: str, allow_files: bool) -> Rule | FileRule:

@@ -18,6 +18,11 @@ ModelFactory = Callable[[ModelChoice], BaseChatModel]
 class Agent(ABC):
     """Its `str` is stored with each turn. A retry under another one starts at its own hooks."""
 
+    @property
+    def revision(self) -> str:
+        """Tells apart agents of one `str`, such as two versions of a hook."""
+        return ""
+
     @abstractmethod
     def graph(self, choice: ModelChoice, model_for: ModelFactory) -> Graph:
         """Any graph with a message list. The runner gives it the thread's checkpointer."""

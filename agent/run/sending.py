@@ -26,12 +26,16 @@ _NO_MESSAGE = ""
 
 def send(workspace: Workspace, *requests: Request) -> None:
     """Queue a turn for each. A `Problem` means that none was taken: the caller has the text."""
+    check_sendable(workspace, requests)
+    for request in requests:
+        _queue(workspace, [Job(request)])
+
+
+def check_sendable(workspace: Workspace, requests: Sequence[Request]) -> None:
     for request in requests:
         check_text(request.text or "", settings.limits().message_chars)
     if workspace.outbox.count(workspace.memories()) >= MAX_UNSENT:
         raise Problem("{limit} messages are still unsent. Discard some.", limit=MAX_UNSENT)
-    for request in requests:
-        _queue(workspace, [Job(request)])
 
 
 def resend(workspace: Workspace, request: Request, first: Request | None = None) -> None:

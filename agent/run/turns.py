@@ -19,6 +19,7 @@ from ..storage.memory import Memory
 from ..tokens import count_tokens, is_estimated
 from ..values import Message, Step
 from .agent import Graph, messages_field
+from .hook_output import HookOutput
 from .queue import Job, ordered_id
 from .recorder import CallRecorder
 from .request import Request, check_text, check_thread_id
@@ -95,6 +96,7 @@ def _next_turn(memory: Memory, request: Request, last: Turn | None) -> Turn:
         text=request.text or "",
         speaker=request.speaker,
         policy=str(request.agent),
+        revision=request.agent.revision,
         scripted=request.scripted,
         base=head,
         tokens_before=last.tokens_so_far if last else 0,
@@ -104,10 +106,13 @@ def _next_turn(memory: Memory, request: Request, last: Turn | None) -> Turn:
 def _run(memory: Memory, graph: Graph, job: Job, turn: Turn, *, is_tidy: bool = False) -> Turn:
     """`is_tidy` says that the history is known not to end on a call without its result."""
     request, thread, history = job.request, job.request.thread, memory.history()
-    is_new_agent = turn.policy != str(request.agent)
+    policy, revision = str(request.agent), request.agent.revision
+    is_new_agent = (turn.policy, turn.revision) != (policy, revision)
     resume = request.resume if turn.status == "paused" else None
     if is_new_agent or turn.status != "open":
-        turn = replace(turn, policy=str(request.agent), head=None, status="open", problem=None)
+        turn = replace(
+            turn, policy=policy, revision=revision, head=None, status="open", problem=None
+        )
         memory.ledger.save_turn(thread, turn)
     if request.text is None:
         job.turn = turn.number
@@ -121,7 +126,9 @@ def _run(memory: Memory, graph: Graph, job: Job, turn: Turn, *, is_tidy: bool = 
         memory.ledger.save_call(thread, key, memory.saver.serde.dumps_typed(call))
         costs.append(_cost(call["purpose"], call["sent"], call["reply"]))
 
-    callbacks = [job.stop, CallRecorder(job.stop.guard(record))]
+    # What a failed hook printed goes, as it is about to run again.
+    output = HookOutput([entry for entry in turn.printed if entry[0] in {s.parent for s in done}])
+    callbacks = [job.stop, CallRecorder(job.stop.guard(record)), output]
     config: RunnableConfig = {"callbacks": callbacks, "recursion_limit": MAX_STEPS}
     config |= request.agent.config(memory.address(thread))
     field, problem, interrupts = messages_field(graph), None, []
@@ -157,6 +164,7 @@ def _run(memory: Memory, graph: Graph, job: Job, turn: Turn, *, is_tidy: bool = 
         tokens_sent=sum(sent for sent, _ in costs),
         summary_tokens=sum(summary for _, summary in costs),
         estimated=is_estimated(),
+        printed=list(output.printed),
     )
     memory.ledger.save_turn(thread, turn)
     return turn

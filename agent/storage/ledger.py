@@ -1,8 +1,8 @@
 """Our own tables, beside LangGraph's: turns, model calls and small documents."""
 
 import json
-from collections.abc import Callable, Container
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Container, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeVar
 
 from ..history.decode import DataOnlySerializer, as_message
@@ -49,6 +49,9 @@ class Turn:
     tokens_sent: int = 0
     summary_tokens: int = 0
     estimated: bool = False
+    revision: str = ""
+    printed: Sequence[Sequence[str]] = field(default_factory=list)
+    """For each hook's output: the checkpoint that its node started from, its name, and the text."""
 
     @property
     def tokens_so_far(self) -> int:

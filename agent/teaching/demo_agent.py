@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, cycle
 from typing import Literal
+from zlib import crc32
 
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
@@ -14,6 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from ..models.provider_switch import ProviderSwitchMiddleware
 from ..models.providers import ModelChoice, build_model, provider_id
 from ..policies.build import build_middleware
+from ..policies.code import Code
 from ..policies.hooks import with_sync_hooks
 from ..policies.rewriter import HistoryRewriter
 from ..policies.spec import Policy
@@ -37,6 +39,14 @@ class BlindCutMiddleware(HistoryRewriter):
 class DemoAgent(Agent):
     policy: Policy = field(default_factory=Policy)
     mistake: Mistake | None = None
+    system: str | None = None
+    """In place of `SYSTEM_PROMPT`. An empty one sends none."""
+
+    @property
+    def revision(self) -> str:
+        own = [rule.source for rule in self.policy.rules if isinstance(rule, Code)]
+        is_plain = not own and self.system is None
+        return "" if is_plain else f"{crc32(ascii((own, self.system)).encode()):x}"
 
     def __str__(self) -> str:
         return str(self.policy)
@@ -69,4 +79,5 @@ def _graph(agent: DemoAgent, choice: ModelChoice, model: BaseChatModel) -> Graph
     if not choice.is_offline:
         # Innermost, and with no step of their own: they see each request as the policy leaves it.
         middleware += [ProviderSwitchMiddleware(provider_id(choice)), StaleThinkingMiddleware()]
-    return create_agent(model, DEMO_TOOLS, system_prompt=SYSTEM_PROMPT, middleware=middleware)
+    system = SYSTEM_PROMPT if agent.system is None else agent.system or None
+    return create_agent(model, DEMO_TOOLS, system_prompt=system, middleware=middleware)

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field, ValidationError
 
-from ..policies.spec import parse_policy
+from ..policies.code import Code
+from ..policies.spec import Policy, parse_policy
 from ..problems import Problem
 from ..run.request import MemoryKind
 from ..teaching.demo_agent import Mistake
@@ -14,7 +15,9 @@ from ..teaching.translated import Language
 from .scenario_files import MAX_USERS, Scenario, Strict, User, built_in
 from .workbench import Column, Workbench
 
-_MAX_BYTES = 20_000
+_MAX_BYTES = 200_000
+_MAX_LINK_CHARS = 7_000
+"""Proxies commonly refuse an address of over 8,000."""
 _Position = Annotated[int, Field(ge=0, le=1_000_000)]
 
 Tab = Literal["stored", "sent", "returned"]
@@ -29,6 +32,9 @@ class _SharedColumn(Strict):
     policy: str
     memory: MemoryKind = "sqlite"
     mistake: Mistake | None = None
+    system: str | None = None
+    code: str | None = None
+    """`None` leaves the built-in scenario's."""
     origin: int | None = Field(default=None, ge=0)
     spot: Selection = (None, None)
 
@@ -42,24 +48,41 @@ class _Link(Strict):
     columns: list[_SharedColumn] = Field(min_length=1, max_length=MAX_USERS)
 
 
-def encode_link(workbench: Workbench, selections: dict[str, Selection]) -> str:
-    fields = set(_SharedColumn.model_fields)
-    columns = [
-        _SharedColumn(
-            **column.model_dump(include=fields), spot=selections.get(column.key, (None, None))
-        )
-        for column in workbench.columns
-    ]
-    for shared in columns:
-        if parse_policy(shared.policy, allow_files=True).has_file:
+def own_texts(workbench: Workbench, column: Column) -> dict[str, str]:
+    """The code and the system prompt that the visitor wrote, and that the column runs under."""
+    is_given = workbench.source and column.origin is not None
+    users = built_in(workbench.source or "", workbench.language).users if is_given else []
+    given = users[column.origin or 0].code if users else ""
+    texts = {"code": column.code} if column.has_code and column.code != given else {}
+    return texts | ({} if column.system is None else {"system": column.system})
+
+
+def encode_link(
+    workbench: Workbench, selections: dict[str, Selection], *, with_texts: bool = False
+) -> str:
+    columns = []
+    for column in workbench.columns:
+        policy, texts = parse_policy(column.policy, allow_files=True), own_texts(workbench, column)
+        if policy.has_file:
             raise Problem("A link cannot name a Python file. Choose a built-in policy to share.")
+        fields = column.model_dump(include=set(_SharedColumn.model_fields) - {"code", "system"})
+        if with_texts:
+            fields |= texts
+        elif "code" in texts:
+            fields["policy"] = str(
+                Policy(tuple(r for r in policy.rules if not isinstance(r, Code)))
+            )
+        columns.append(_SharedColumn(**fields, spot=selections.get(column.key, (None, None))))
     link = _Link(
         format=1,
         columns=columns,
         **workbench.model_dump(include=set(_Link.model_fields) - {"columns"}),
     )
-    packed = zlib.compress(link.model_dump_json(exclude_defaults=True).encode(), 9)
-    return base64.urlsafe_b64encode(packed).decode().rstrip("=")
+    content = link.model_dump_json(exclude_defaults=True).encode()
+    token = base64.urlsafe_b64encode(zlib.compress(content, 9)).decode().rstrip("=")
+    if len(token) > _MAX_LINK_CHARS or len(content) >= _MAX_BYTES:
+        raise Problem("This is too much text for a link. Send the scenario file instead.")
+    return token
 
 
 def decode_link(
@@ -83,11 +106,12 @@ def _workbench(link: _Link, language: Language) -> Workbench:
     as_shared = built_in(link.source, link.language) if link.source else None
     columns = []
     for shared in link.columns:
-        column = Column(**shared.model_dump(exclude={"spot"}))
+        column = Column(**shared.model_dump(exclude={"spot"}, exclude_none=True))
         column.policy = str(parse_policy(shared.policy))
         if source and as_shared and shared.origin is not None:
             user = source.users[shared.origin]
             column.lines, column.watch = user.lines, user.watch
+            column.code = user.code if shared.code is None else shared.code
             if column.name == as_shared.users[shared.origin].name:
                 column.name = user.name
         columns.append(column)

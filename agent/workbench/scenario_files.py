@@ -14,12 +14,14 @@ from ..decoding import as_utf8, even_lines, guess_note
 from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..run.request import MemoryKind, check_thread_id
+from ..sandbox.source import MAX_CHARS
 from ..teaching.demo_agent import Mistake
 from ..teaching.translated import Language, in_language
 
 MAX_USERS = 6
 MAX_FACTS = 8
 MAX_NAME_CHARS = 40
+MAX_SYSTEM_CHARS = 4_000
 MAX_CONTEXT_WINDOW = 10_000_000
 MAX_BYTES = 2_000_000
 LIBRARY = Path(__file__).with_name("library")
@@ -50,6 +52,9 @@ class User(Strict):
     policy: str = "none"
     memory: MemoryKind = "sqlite"
     mistake: Mistake | None = None
+    system: str | None = Field(default=None, max_length=MAX_SYSTEM_CHARS)
+    code: str = Field(default="", max_length=MAX_CHARS)
+    """The hooks of the policy `code`."""
     watch: list[Annotated[str, _checked(check_fact)]] = Field(default=[], max_length=MAX_FACTS)
     lines: list[str] = Field(default=[], max_length=2_000)
     """One a round. An empty line sits the round out."""
@@ -116,7 +121,10 @@ def _parse(content: str, language: Language) -> Scenario:
         for place, holder in holders.items():
             try:
                 # Never a Python file, in any mode: scenario files are passed around.
-                holder.policy = str(parse_policy(holder.policy))
+                policy = parse_policy(holder.policy)
+                if policy.has_code and not user.code.strip():
+                    raise Problem("The policy code needs the user's field code.")
+                holder.policy = str(policy)
             except Problem as cause:
                 field = f"{place}.policy"
                 raise Problem("Field {field}: {cause}", field=field, cause=cause) from None

@@ -10,10 +10,12 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from .. import settings
 from ..models.providers import ModelChoice
+from ..policies.code import STARTER
 from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..run.request import MemoryKind, Request
 from ..run.workspace import Workspace
+from ..sandbox.workers import check_allowed
 from ..teaching.demo_agent import DemoAgent
 from ..teaching.translated import Language
 from .scenario_files import (
@@ -35,6 +37,20 @@ class Column(User):
     key: str = Field(default_factory=lambda: secrets.token_hex(4))
     origin: int | None = None
     """Whose lines these are, among the built-in scenario's users."""
+
+    @property
+    def has_code(self) -> bool:
+        return parse_policy(self.policy, allow_files=True).has_code
+
+    @property
+    def revision(self) -> str:
+        policy = parse_policy(self.policy, allow_files=True, code=self.code)
+        return DemoAgent(policy, system=self.system).revision
+
+    def agent(self, policy: str | None = None) -> DemoAgent:
+        spec, is_local = policy or self.policy, settings.is_local()
+        parsed = parse_policy(spec, allow_files=is_local, code=self.code)
+        return DemoAgent(parsed, self.mistake, self.system)
 
 
 class Workbench(Strict):
@@ -115,9 +131,7 @@ class Workbench(Strict):
         return Request(
             thread=column.thread,
             text=text,
-            agent=DemoAgent(
-                parse_policy(column.policy, allow_files=settings.is_local()), column.mistake
-            ),
+            agent=column.agent(),
             memory=column.memory,
             model=replace(model, context_window=window),
             speaker=column.name,
@@ -135,7 +149,11 @@ class Workbench(Strict):
         """Columns on one thread share its saver, so they keep one memory between them."""
         column = self.column(key)
         if "policy" in fields:
-            fields["policy"] = str(parse_policy(fields["policy"], allow_files=settings.is_local()))
+            policy = parse_policy(fields["policy"], allow_files=settings.is_local())
+            fields["policy"] = str(policy)
+            if policy.has_code:
+                check_allowed()
+                fields.setdefault("code", column.code or STARTER)
             column.changes = []  # The scenario must not overrule a typed policy.
         if "name" in fields and not fields["name"].strip():
             raise Problem("A name cannot be empty.")

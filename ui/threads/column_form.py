@@ -8,8 +8,9 @@ import streamlit as st
 from agent import settings
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
+from agent.teaching.demo_agent import SYSTEM_PROMPT
 from agent.workbench import layout, playback
-from agent.workbench.scenario_files import MAX_FACTS, MAX_NAME_CHARS
+from agent.workbench.scenario_files import MAX_FACTS, MAX_NAME_CHARS, MAX_SYSTEM_CHARS
 from agent.workbench.workbench import Column
 
 from .. import visitor
@@ -46,6 +47,17 @@ def column_form(controls: Controls, column: Column) -> None:
     with user:
         st.text_input(
             _("Name"), max_chars=MAX_NAME_CHARS, **bound(f"{key}-name", column.name, setter("name"))
+        )
+        system = SYSTEM_PROMPT if column.system is None else column.system
+        st.text_area(
+            _("System prompt"),
+            max_chars=MAX_SYSTEM_CHARS,
+            height=68,
+            **bound(
+                f"{key}-system",
+                system,
+                lambda text: setter("system")(None if text == SYSTEM_PROMPT else text),
+            ),
         )
         st.segmented_control(
             _("Memory"),

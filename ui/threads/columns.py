@@ -18,6 +18,7 @@ from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, draw_notices, text
 from ..shell import keep_refreshing
+from .code_panel import code_panel
 from .column_form import column_form, form_places
 from .controls import Controls, memory_names
 from .thread_panel import thread_panel
@@ -39,6 +40,8 @@ def draw_columns(controls: Controls, workbench: Workbench, was_busy: bool) -> No
             _header(controls, column)
             sharing = [other.key for other in workbench.columns if other.thread == column.thread]
             st.fragment(_column, key=column.key)(controls, column, sharing, drawing)
+            if column.has_code:
+                code_panel(controls, column)
     drawing.is_whole_page = False
     keep_refreshing(LIVE_SECONDS if drawing.live else None)
 

@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from agent import settings
-from agent.policies.spec import parse_policy
 from agent.run.request import MemoryKind, Request
 from agent.run.sending import discard, resend, send
 from agent.run.workspace import Workspace
 from agent.storage.ledger import Turn
-from agent.teaching.demo_agent import DemoAgent
 from agent.workbench import layout, playback
+from agent.workbench.rerun import say_again
 from agent.workbench.view import view_thread
 from agent.workbench.workbench import Column, Workbench, editing, load_workbench
 
@@ -56,11 +55,16 @@ class Controls:
     def decide(self, column: Column, turn: Turn, answer: object) -> None:
         """Under the policy that paused, since another might run a call that was rejected."""
         (request,) = self._requests(None, column.key)
-        policy = parse_policy(turn.policy, allow_files=settings.is_local())
-        first = replace(
-            request, agent=DemoAgent(policy, column.mistake), resume=(turn.head, answer)
-        )
+        first = replace(request, agent=column.agent(turn.policy), resume=(turn.head, answer))
         resend(self.workspace, request, first=first)
+
+    def run_code(self, column: Column, code: str) -> None:
+        """Save the hooks, and say the column's lines again under them."""
+        self.change(column.key, code=code)
+        visitor.session().selections.pop(column.key, None)
+        if not say_again(self.workspace, column.key, visitor.session().model):
+            visitor.tell("info", _("The code is ready. Write a message to run it."), column.key)
+        self.wait()
 
     def discard(self, column: Column) -> None:
         discard(self.workspace, column.memory, column.thread)

@@ -49,7 +49,7 @@ def policy_form(key: str, spec: str, apply: Callable[[str], object]) -> None:
                 _options(f"{key}-{at}-{rule.kind}", rule, partial(set_option, at))
     st.pills(
         _("Add a middleware"),
-        list(kinds()),
+        [kind for kind in kinds() if kind != "code" or settings.may_run_code()],
         disabled=len(rules) >= MAX_RULES,
         **bound_choice(renewed(f"{key}-add", None), None, add),
     )

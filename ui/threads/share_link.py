@@ -17,14 +17,20 @@ from ..visitor import Selection
 from .controls import Controls
 
 
-def share_link(controls: Controls, workbench: Workbench) -> tuple[str, list[str]]:
+def share_link(
+    controls: Controls, workbench: Workbench, with_texts: bool = False
+) -> tuple[str, list[str]]:
     selections: dict[str, links.Selection] = {}
     omissions: list[str] = []
     for column in workbench.columns:
         thread = progress(controls.workspace, workbench, column)
         selections[column.key] = _selection(controls, column, thread)
         omissions += _omissions(controls, column, thread) if workbench.source else ()
-    token = links.encode_link(workbench, selections)
+        if not with_texts and links.own_texts(workbench, column):
+            omissions.append(
+                _("Your code and system prompts are left out. The link runs without them.")
+            )
+    token = links.encode_link(workbench, selections, with_texts=with_texts)
     query = urlencode({"lang": visitor.session().language, "share": token})
     return f"{st.context.url or ''}?{query}", list(dict.fromkeys(omissions))
 
@@ -67,6 +73,7 @@ def _omissions(controls: Controls, column: Column, thread: Progress) -> Iterator
     scripted = [turn for turn in thread.turns if turn.scripted]
     is_as_set = all(
         turn.policy == str(parse_policy(line.column.policy, allow_files=True))
+        and turn.revision == line.column.revision
         for turn in scripted
         if (line := thread.played.get(turn.number))
     )

@@ -7,6 +7,7 @@ import streamlit as st
 
 from agent.problems import Problem
 from agent.workbench.layout import is_scripted
+from agent.workbench.links import own_texts
 from agent.workbench.saving import conversation_as_scenario
 from agent.workbench.scenario_files import read_scenario, write_scenario
 from agent.workbench.workbench import LOADED_FILE, Workbench, load_workbench
@@ -48,8 +49,10 @@ def share_menu(controls: Controls, workbench: Workbench) -> None:
     if not menu.open:
         return
     with menu, st.container(width=420):
+        has_texts = any(own_texts(workbench, column) for column in workbench.columns)
+        with_texts = has_texts and st.checkbox(_("Put my code and system prompts in the link"))
         with showing_faults():
-            link, omissions = share_link(controls, workbench)
+            link, omissions = share_link(controls, workbench, with_texts)
             st.code(link, language=None)
             draw(note("warning", omission) for omission in omissions)
         st.caption(

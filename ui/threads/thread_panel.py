@@ -14,6 +14,7 @@ from ..explanations import STATUS_SIGNS, policy_text, status_text, trace_story
 from ..language import _, worded
 from ..markup import escape, link, note, tag, text
 from ..messages import Style
+from ..printed import printed_notes
 from ..steps import call_panel, node_name, pager, step_panel, strip, telling_step
 from ..visitor import Selection, session
 from .bars import tokens_per_turn
@@ -87,6 +88,9 @@ def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) ->
             yield note(tone, worded(remark))
         if turn.policy != column.policy:
             yield note("info", _("This turn ran under: {policy}.", policy=policy_text(policy)))
+        elif turn.revision != column.revision:
+            yield note("info", _("This turn ran under other code or another system prompt."))
+    yield from printed_notes(turn, steps[at] if steps else None)
     if column.memory == "none":
         yield note("info", _("No checkpointer: nothing is stored, and each call starts blank."))
     for call in view.failed_calls[-1:]:

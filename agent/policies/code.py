@@ -1,0 +1,41 @@
+"""`code`: the user's own hooks, in the sandbox."""
+
+from pydantic import PrivateAttr
+
+from ..problems import Sentence
+from ..sandbox.hooks import sandboxed_hooks
+from .rule import Call, Rule
+
+STARTER = """\
+from langchain.agents.middleware import before_model
+from langchain.messages import RemoveMessage
+
+
+@before_model
+def keep_last_five(state, runtime):
+    old = state["messages"][:-5]
+    print("Removing", len(old))
+    return {"messages": [RemoveMessage(id=m.id) for m in old]}
+"""
+
+
+class Code(Rule):
+    kind = "code"
+    description = Sentence("Your own LangChain hooks, run in a sandbox.")
+    position = 1_000
+
+    _source: str = PrivateAttr("")
+    """Not an option: it travels beside the spec."""
+
+    @classmethod
+    def of(cls, source: str) -> "Code":
+        rule = cls()
+        rule._source = source
+        return rule
+
+    @property
+    def source(self) -> str:
+        return self._source
+
+    def constructor(self) -> Call:
+        return Call(sandboxed_hooks, self._source)
