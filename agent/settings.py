@@ -31,6 +31,9 @@ class Limits:
     idle_hours: int = 72
     visitor_key_tokens: int = 100_000
     daily_key_tokens: int = 2_000_000
+    rooms: int = 100
+    room_students: int = 200
+    room_hours: int = 24
 
 
 def is_local() -> bool:
@@ -41,7 +44,8 @@ def is_local() -> bool:
 def limits() -> Limits:
     names = [field.name for field in fields(Limits)]
     if is_local():
-        return Limits(**dict.fromkeys(names, UNLIMITED) | {"upload_mb": 500, "unzipped_mb": 2_000})
+        kept = {"upload_mb": 500, "unzipped_mb": 2_000, "room_hours": 24}
+        return Limits(**dict.fromkeys(names, UNLIMITED) | kept)
     chosen = {}
     for name in names:
         if value := _read(f"MAX_{name.upper()}"):

@@ -3,3 +3,7 @@
 from ui import shell
 
 shell.enter()
+
+from ui.room.page import room_page
+
+room_page()

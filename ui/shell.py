@@ -69,13 +69,12 @@ def _run() -> None:
     pages = [
         st.Page(page_file(name), title=title, default=name == "threads")
         for name, (title, _purpose) in described.items()
-        if page_file(name).exists()
     ]
     page = st.navigation(pages, position="top")
     st.set_page_config(page_title=f"{page.title} · Threadglass")
     st.logo(_HERE / "logo.svg")
     st.html(f"<style>{_STYLE}</style>")
-    with st.container(key="frame"):
+    with (frame := st.container(key="frame")):
         st.segmented_control(
             _("Language"),
             LANGUAGES,
@@ -85,10 +84,8 @@ def _run() -> None:
             **visitor.bound_choice("language", visitor.session().language, _choose_language),
         )
         bridge_slot = st.container(key="bridge-slot")
-    if not visitor.session().projector:
-        purpose = described[page.url_path or "threads"][1]
-        name = tag("b", "product", "Threadglass", role="heading", aria_level=1)
-        draw(name, text("purpose", purpose), classes="intro")
+    purpose, room = described[page.url_path or "threads"][1], visitor.session().room
+    intro = None if visitor.session().projector else st.html(_intro(purpose))
     stored = "" if visitor.session().visitor else bridge.stored_id()
     with showing_faults():
         try:
@@ -99,8 +96,22 @@ def _run() -> None:
                 bridge.mount()
         if stored is None:
             draw(text("", _("Loading…"), "p"), classes="splash")
-        else:
+            return
+        from .room import joining, student
+
+        with frame:  # So that entering or leaving a room moves none of the page's widgets.
+            student.follow_room(page.url_path, page_file)
+        if intro and visitor.session().room != room:
+            intro.html(_intro(purpose))
+        if not joining.asks_to_join():
             page.run()
+
+
+def _intro(purpose: str) -> str:
+    name = tag("b", "product", "Threadglass", role="heading", aria_level=1)
+    room = visitor.session().room
+    in_room = text("in-room", _("Room {code}", code=room)) if room else ""
+    return tag("div", "tg intro", name, text("purpose", purpose), in_room)
 
 
 def _pages() -> dict[str, tuple[str, str]]:

@@ -43,6 +43,8 @@ class Session:
     language: Literal["en", "ru"] = "en"
     chose_language: bool = False
     projector: bool = False
+    room: str | None = None
+    """Its code, for the heading."""
     model: ModelChoice = field(default_factory=ModelChoice)
     has_model: bool = False
     """Whether the workspace's choice has been read."""

@@ -8,6 +8,7 @@ from ..problems import Problem
 from ..storage.host_records import HostRecords
 from ..storage.location import is_postgres, open_store
 from ..storage.memory import Memory
+from ..storage.room_records import RoomRecords
 from ..storage.sqlite.backup import BackedUpStore
 from ..storage.store import SCOPE_END, Store
 from .visitor import is_visitor_id, scopes
@@ -18,6 +19,7 @@ class InFolder:
 
     def __init__(self, folder: Path) -> None:
         self.records = HostRecords.in_folder(folder)
+        self.rooms = RoomRecords.in_folder(folder)
         self._folder = folder / "workspaces"
 
     def has(self, visitor: str) -> bool:
@@ -41,6 +43,7 @@ class OnPostgres:
             raise Problem("THREADGLASS_DATABASE_URL must start with postgresql://.")
         self._store = open_store(url)
         self.records = HostRecords(self._store.sql)
+        self.rooms = RoomRecords(self._store.sql)
 
     def has(self, visitor: str) -> bool:
         return self.records.knows(visitor)

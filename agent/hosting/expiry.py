@@ -1,4 +1,4 @@
-"""Removing the workspaces of visitors who have stayed away."""
+"""Removing the workspaces of visitors who have stayed away, and rooms whose time is up."""
 
 import logging
 import threading
@@ -29,6 +29,7 @@ def start_sweeping() -> None:
 
 def sweep() -> None:
     open_visitors.close_idle()
+    backend().rooms.remove_expired()
     while not settings.is_local() and expire_some():
         pass
 

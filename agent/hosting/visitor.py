@@ -20,6 +20,8 @@ class Visitor:
     used: float = 0.0
     recorded: float = 0.0
     """When the host's records last heard of a use."""
+    rooms_entered: int = 0
+    """So that the visitor's other tabs learn of a room without asking the database."""
 
     @property
     def event(self) -> Event | None:

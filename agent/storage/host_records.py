@@ -1,14 +1,11 @@
 """What a host keeps about all visitors: when each was last seen, and what its key has spent."""
 
-import sqlite3
 import time
-from collections.abc import Sequence
-from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import Any
 
-from ..history.sql import Rows, Sql, sqlite_sql
-from .faults import is_damage
+from ..history.sql import Sql
+from .host_file import creating, host_file
+from .room_records import ROOM_TABLES
 
 _SCHEMA = (
     "threadglass_visitors (id TEXT PRIMARY KEY, seen BIGINT)",
@@ -18,8 +15,8 @@ _DAY = 86_400
 
 
 def create_host_tables(sql: Sql) -> None:
-    for table in _SCHEMA:
-        sql(f"CREATE TABLE IF NOT EXISTS {table}")
+    for statement in creating([*_SCHEMA, *ROOM_TABLES]):
+        sql(statement)
 
 
 class HostRecords:
@@ -28,26 +25,7 @@ class HostRecords:
 
     @classmethod
     def in_folder(cls, folder: Path) -> "HostRecords":
-        # A connection for each statement: there are few, and the folder may be wiped at any time.
-        def run(statement: str, values: Sequence[Any]) -> Rows:
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with closing(sqlite3.connect(folder / "host.db", timeout=30)) as connection:
-                connected = sqlite_sql(connection, nullcontext())
-                connected("PRAGMA synchronous=OFF")
-                create_host_tables(connected)
-                return connected(statement, values)
-
-        def sql(statement: str, values: Sequence[Any] = ()) -> Rows:
-            try:
-                return run(statement, values)
-            except sqlite3.DatabaseError as error:
-                if not is_damage(error):
-                    raise
-                # It holds nobody's threads, and must not shut every new visitor out.
-                (folder / "host.db").unlink(missing_ok=True)
-                return run(statement, values)
-
-        return cls(sql)
+        return cls(host_file(folder / "host.db", _SCHEMA))
 
     def knows(self, visitor: str) -> bool:
         return bool(self._sql("SELECT 1 FROM threadglass_visitors WHERE id = ?", (visitor,)))

@@ -1,0 +1,74 @@
+"""Choosing hand-ins, and opening them side by side on Threads."""
+
+import streamlit as st
+
+from agent import settings
+from agent.hosting import rooms
+from agent.teaching.exercises.catalog import Exercise, exercises
+from agent.workbench import layout, playback
+from agent.workbench.workbench import Column, Workbench
+
+from .. import visitor
+from ..guard import guarded
+from ..language import _
+from ..markup import draw, draw_notices, text
+from ..shell import page_file
+from ..threads.columns import MAX_IN_A_ROW
+from ..threads.controls import HOME, tell_kept
+from . import member
+
+
+def hand_ins(overview: rooms.Overview) -> None:
+    catalog = exercises(visitor.session().language)
+    if not (names := [name for name in catalog if overview.hand_ins[name]]):
+        draw(text("dim", _("Nothing has been handed in yet.")))
+        return
+    language = visitor.session().language
+    name = st.selectbox(
+        _("Exercise"), names, format_func=lambda name: catalog[name].title, key=f"handed-{language}"
+    )
+    students = {student_name(overview, number): number for number in overview.hand_ins[name]}
+    labels = st.multiselect(
+        _("Up to four students"),
+        students,
+        key=f"chosen-{name}",
+        max_selections=MAX_IN_A_ROW,
+        placeholder=_("Choose whose code to see"),
+    )
+    chosen = {students[label]: overview.names[students[label]] for label in labels}
+    is_off = not chosen or not settings.may_run_code()
+    is_pressed = st.button(_("Open side by side"), type="primary", disabled=is_off)
+    if is_pressed and guarded(_open, "hand-ins")(catalog[name], chosen):
+        st.switch_page(page_file("threads"))
+    draw_notices("hand-ins")
+    for label in labels:
+        draw(text("", label, "b"))
+        st.code(rooms.handed_in(member.me(), name, students[label]))
+
+
+def student_name(overview: rooms.Overview, number: int) -> str:
+    """With the number, since two students may have one name."""
+    return f"{number}. {overview.names[number]}"
+
+
+def _open(exercise: Exercise, students: dict[int, str]) -> None:
+    columns = [
+        Column(
+            name=name,
+            thread=f"hand-in-{number}",
+            policy="code",
+            code=rooms.handed_in(member.me(), exercise.name, number),
+            lines=exercise.lines,
+            watch=exercise.watch,
+        )
+        for number, name in students.items()
+    ]
+    session, old = visitor.session(), HOME.workbench()
+    # Unchanged hand-ins can be opened again. Set aside, they would crowd out the user's columns.
+    only_typed = old is not None and all(
+        column.code and rooms.is_handed_in(member.me(), column.code) for column in old.columns
+    )
+    workbench = Workbench(columns=columns, language=session.language)
+    tell_kept(layout.lay_out(HOME.workspace, workbench, only_typed=only_typed))
+    if session.model.is_offline:  # Students' code spends a key only when the instructor says so.
+        playback.play(HOME.workspace, session.model)

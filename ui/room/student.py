@@ -1,0 +1,58 @@
+"""What a student has on every page: word from the room, which floats so that nothing moves."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import streamlit as st
+
+from agent.hosting import rooms
+from agent.storage.room_records import Invitation, Place
+
+from ..guard import showing_faults
+from ..language import _
+from ..markup import draw, note, text
+from . import member
+from .places import place_names
+
+POLL_SECONDS = 5
+
+
+def follow_room(page: str, page_file: Callable[[str], Path]) -> None:
+    with st.container(key="room-news"), showing_faults():
+        if (mine := member.refresh()) and mine.student:
+            if page not in ("lessons", "exercises"):
+                rooms.report_place(member.me(), mine.student, Place())
+            st.fragment(_poll, run_every=POLL_SECONDS)(page_file, [])
+
+
+def _poll(page_file: Callable[[str], Path], runs: list[None]) -> None:
+    """It never reruns the page, which could be taking a student's typing."""
+    runs.append(None)
+    with showing_faults():
+        mine = member.membership()
+        if mine and len(runs) > 1 and (mine := member.reread()) and mine.student:
+            rooms.report_place(member.me(), mine.student, mine.student.place)
+        if not mine:
+            draw(note("info", _("You are no longer in the room. Your own work is kept.")))
+        elif mine.invitation:
+            _invitation(mine.invitation, page_file)
+
+
+def _invitation(invitation: Invitation, page_file: Callable[[str], Path]) -> None:
+    place = invitation.place
+    where = place_names().get(place, place.topic)
+    if invitation.step:
+        where = _("{lesson}, step {n}", lesson=where, n=invitation.step)
+    slot = st.empty()
+    with slot.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        draw(text("dim", _("The instructor invites you to"), "div"), text("", where, "b"))
+        # With the number in the key, a late click cannot answer the next invitation.
+        goes = st.button(_("Go there"), key=f"accept-{invitation.number}", type="primary")
+        stays = st.button(_("Not now"), key=f"decline-{invitation.number}", type="tertiary")
+    if goes or stays:
+        rooms.answer(member.me(), invitation)
+        slot.empty()
+    if goes:
+        lesson = {"lesson": place.topic, "step": str(invitation.step)}
+        query = lesson if place.page == "lessons" else {"exercise": place.topic}
+        st.switch_page(page_file(place.page), query_params=query)
