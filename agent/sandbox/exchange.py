@@ -34,7 +34,7 @@ def checking() -> Iterator[None]:
         if isinstance(error, ValidationError):
             first = error.errors()[0]
             cause = f"{error.title}.{first['loc'][0] if first['loc'] else ''}: {first['msg']}"
-        problem = Problem("What it returned cannot be used: {cause}", cause=cause[:300])
+        problem = Problem("LangChain cannot use what it was given: {cause}", cause=cause[:300])
         raise Refused(problem) from None
 
 

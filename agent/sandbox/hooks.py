@@ -66,7 +66,8 @@ class _Hook:
         lists = {"stored": request.state["messages"]}
         if request.messages is not lists["stored"]:
             lists["request"] = request.messages
-        exchange, replies = Exchange(*lists.values()), []
+        exchange = Exchange(*lists.values())
+        replies: list[Any] = []
         system = [request.system_message] if request.system_message else []
         calls = iter(range(MAX_MODEL_CALLS))
 

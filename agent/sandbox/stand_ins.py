@@ -24,7 +24,7 @@ class BaseMessage:
     def __init__(self, content: Any = None, **fields: Any) -> None:
         if content is None:
             raise ValueError("A message needs its content.")
-        usual = {"additional_kwargs": {}, "response_metadata": {}, "name": None, "id": None}
+        usual: Any = {"additional_kwargs": {}, "response_metadata": {}, "name": None, "id": None}
         self._fill({"content": content, **usual, **deepcopy(self.own_fields), **fields})
         self.id: str = self.id or f"lc_{getrandbits(60):x}"
         if self.type == "tool" and "tool_call_id" not in fields:
@@ -42,7 +42,7 @@ class BaseMessage:
     def model_dump(self) -> dict[str, Any]:
         return deepcopy(self._fields())
 
-    def model_copy(self, *, update: Any = None, deep: bool = False) -> "BaseMessage":
+    def model_copy(self, *, update: Any = None, deep: bool = False) -> Any:
         return message_of((self.model_dump() if deep else self._fields()) | (update or {}))
 
     def pretty_print(self) -> None:
@@ -91,11 +91,12 @@ def refresh_text(message: Any) -> None:
         message.text = content  # type: ignore[attr-defined]
 
 
+# With ids, or `random` would be seeded now, and give every run the same ones.
 BLANKS = {
-    "human": HumanMessage(""),
-    "system": SystemMessage(""),
-    "ai": AIMessage(""),
-    "tool": ToolMessage("", tool_call_id=""),
+    "human": HumanMessage("", id="-"),
+    "system": SystemMessage("", id="-"),
+    "ai": AIMessage("", id="-"),
+    "tool": ToolMessage("", id="-", tool_call_id=""),
     "remove": RemoveMessage(""),
 }
 
@@ -243,7 +244,8 @@ def run_function(function: Any, text: str) -> str:
 
 def watch(before: list[str], result: str, after: list[str]) -> tuple[str, int | None]:
     """The result, and the first top-level variable that was changed for it."""
-    return result, ([at for at, value in enumerate(before) if value != after[at]] or [None])[0]
+    changed = [at for at, value in enumerate(before) if value != after[at]]
+    return result, changed[0] if changed else None
 
 
 EXPORTS = {

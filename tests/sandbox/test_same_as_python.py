@@ -1,0 +1,52 @@
+import pytest
+
+from agent.policies.code import STARTER
+from agent.policies.spec import parse_policy
+from agent.run.request import Request
+from agent.run.turns import run_turn
+from agent.run.workspace import Workspace
+from agent.sandbox.hooks import hook_functions
+from agent.storage.location import open_store
+from agent.teaching.demo_agent import DemoAgent
+from tests.sandbox.hooks import HOOKS, IMPORTS
+
+LINES = ["My name is Anna.", "Where is order 1042?", "Thanks 🙂", "Где заказ 2087?", "Who am I?"]
+CODES = {name: IMPORTS + hook for name, hook in HOOKS.items()} | {"the starter": STARTER}
+
+
+def history(workspace, thread, policy):
+    """Each step's node, stored list and requests, with ids numbered as they first appear."""
+    ids = {}
+
+    def plain(messages):
+        return [(ids.setdefault(m.id, len(ids)), m.role, m.name, m.full_text) for m in messages]
+
+    steps = []
+    for line in LINES:
+        turn = run_turn(workspace, Request(thread, line, DemoAgent(policy)))
+        assert turn.problem is None
+        steps += workspace.memory().steps(thread, turn)
+    return [
+        (s.nodes, plain(s.after), [[m.full_text for m in c.sent] for c in s.calls or ()])
+        for s in steps
+    ]
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    return Workspace(open_store(str(tmp_path_factory.mktemp("hooks") / "a.db")))
+
+
+@pytest.fixture(scope="module")
+def untouched(workspace):
+    return [step[1:] for step in history(workspace, "none", parse_policy("none"))]
+
+
+@pytest.mark.parametrize("name", CODES)
+def test_a_hook_gives_the_history_that_real_python_gives(name, workspace, untouched, tmp_path):
+    code, file = CODES[name], tmp_path / "hooks.py"
+    listed = ", ".join(function for _, function in hook_functions(code))
+    file.write_text(f"{code}\nmiddleware = [{listed}]\n", encoding="utf-8")
+    real = history(workspace, f"real {name}", parse_policy(f"{file}:middleware", allow_files=True))
+    assert history(workspace, name, parse_policy("code", code=code)) == real
+    assert [step[1:] for step in real if "." not in step[0][0]] != untouched
