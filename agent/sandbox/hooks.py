@@ -1,9 +1,11 @@
 """A visitor's decorated functions as real middleware, whose hooks call into the sandbox."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from langchain.agents import middleware
@@ -24,6 +26,8 @@ PRINTED = "threadglass.printed"
 """The custom event that carries a hook's output."""
 
 _NODES = ("before_agent", "before_model", "after_model", "after_agent")
+_repeats: ContextVar[Iterator[int] | None] = ContextVar("repeats", default=None)
+"""The further model calls that nested wrappers share, or their limits would multiply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +73,8 @@ class _Hook:
         exchange = Exchange(*lists.values())
         replies: list[Any] = []
         system = [request.system_message] if request.system_message else []
-        calls = iter(range(MAX_MODEL_CALLS))
+        repeats = _repeats.get() or iter(range(MAX_MODEL_CALLS - 1))
+        calls = chain([0], repeats)
 
         def call_model(text: str) -> str:
             if next(calls, None) is None:
@@ -100,7 +105,11 @@ class _Hook:
             return ModelResponse(result)
 
         data = exchange.write(system=system, **lists)
-        return self._run(exchange, data, checked, {"handler": call_model})
+        token = _repeats.set(repeats)
+        try:
+            return self._run(exchange, data, checked, {"handler": call_model})
+        finally:
+            _repeats.reset(token)
 
     def _run(self, exchange: Exchange, data: str, checked: Callable[[Any], Any], more: Host) -> Any:
         run = Run(self.source, self.source.functions[self.function], data)

@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from agent.cli.main import main
+from agent.policies.code import STARTER
 from agent.run.workspace import Workspace
 from agent.storage.location import open_store
 from tests.run.chat import ANSWER, ASK_NAME, KEY, NAME, said
@@ -31,6 +32,29 @@ def test_the_table(vocabulary):
         "1     Got it.                            2         22",
         "2     Your name is Anna.                 4         38",
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1251"])
+def test_hooks_from_a_file_run_and_print_to_stderr(tmp_path, encoding):
+    code = STARTER.replace("-5", "-1").replace("Removing", "Удаляю сообщения\\x1b")
+    (tmp_path / "my.py").write_text(code, encoding, newline="\r\n")
+    result = say("--json", "--code", "my.py", NAME, ASK_NAME)
+    assert [row["messages"] for row in rows(result)] == [2, 2]
+    assert result.stderr.splitlines()[-1] == "Удаляю сообщения\\u001b 2"
+
+
+def test_the_policy_code_and_its_file_need_each_other(tmp_path):
+    (tmp_path / "my.py").write_text(STARTER)
+    for words in (["--policy", "code"], ["--policy", "trim", "--code", "my.py"]):
+        assert "go together" in say(*words, NAME).stderr
+
+
+@pytest.mark.parametrize(("system", "sent"), [("Be brief.", ["Be brief.", NAME]), ("", [NAME])])
+def test_the_system_prompt_is_what_the_model_is_sent(system, sent):
+    rows(say("--json", "--system", system, NAME))
+    memory = Workspace(open_store("chat.db")).memory()
+    (call,) = memory.steps("anna-1", memory.ledger.last_turn("anna-1"))[-1].calls
+    assert [message.text for message in call.sent] == sent
 
 
 def test_json(vocabulary):

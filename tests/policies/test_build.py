@@ -7,6 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.models.offline.model import OfflineChatModel
 from agent.policies.build import build_middleware
+from agent.policies.code import STARTER
 from agent.policies.registry import kinds
 from agent.policies.source import PolicyCode
 from agent.policies.spec import parse_policy
@@ -43,7 +44,7 @@ def test_repeats_get_the_names_that_the_spec_promises():
     "spec",
     [
         "none",
-        *kinds(),
+        *(kind for kind in kinds() if kind != "code"),
         "trim:tokens=300+trim+naive-trim:messages=30",
         "summarize:tokens=500,messages=9,keep=3,input=300",
         "clear-tools:keep=1+pin:budget=300+summarize:messages=7,keep=2",
@@ -60,6 +61,15 @@ def test_the_source_builds_the_same_middleware(spec, own):
     assert [item.name for item in written] == [item.name for item in build(spec)]
     chat = sample_conversations()[0].messages
     assert list(map(texts, prompts(chat, written))) == list(map(texts, prompts(chat, spec)))
+
+
+def test_the_source_of_code_is_its_own_text():
+    policy, model = parse_policy("pii+code", code=STARTER), OfflineChatModel()
+    source, scope = PolicyCode(policy), {}
+    exec("\n".join([*source.imports, source.definitions]), scope)
+    names = [eval(expression, scope).name for expression in source.expressions]
+    assert names == [item.name for item in build_middleware(policy, model)]
+    assert names[1:] == ["keep_last_five"]
 
 
 def test_a_file_that_holds_no_middleware_says_why(own):

@@ -180,6 +180,16 @@ def test_a_wrapper_holds_no_worker_while_its_model_thinks():
         assert set(pool.map(ask, range(WORKERS + 1))) == {"Done"}
 
 
+def test_nested_wrappers_share_their_limit_of_model_calls():
+    twice = wrapper("handler(request); return handler(request)")
+    code = "".join(twice.replace("mine", name) for name in "abc")
+    replies = iter("12345678")
+    agent = create_agent(GenericFakeChatModel(messages=replies), middleware=sandboxed_hooks(code))
+    with pytest.raises(CodeProblem, match="3 times at most"):
+        agent.invoke({"messages": ["Hi"]})
+    assert next(replies) == "4"
+
+
 def test_nothing_is_left_for_the_next_run():
     call_function("def f(x): _threadglass['_run_function'] = None", 0)
     assert call_function("def f(x): return x", 1).value == 1

@@ -1,0 +1,77 @@
+"""A turn under a sandboxed trimmer against one under `trim`, and a turn beside endless hooks."""
+
+import asyncio
+import tempfile
+import threading
+import time
+from pathlib import Path
+from statistics import median
+
+from playwright.async_api import async_playwright
+
+from agent.policies.code import STARTER
+from agent.policies.spec import parse_policy
+from agent.run.request import Request
+from agent.run.turns import run_turn
+from agent.run.workspace import Workspace
+from agent.storage.sqlite.backup import BackedUpStore
+from agent.teaching.demo_agent import DemoAgent
+from agent.workbench.links import encode_link
+from agent.workbench.workbench import Column, Workbench
+from tests.browser.harness import chromium_options
+
+from .pages import POLICY, app_server, report
+from .turn import medians, visit
+
+TURNS = 200
+TRIMMER = """\
+from langchain.agents.middleware import before_model
+from langchain.messages import RemoveMessage
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+
+@before_model
+def trim(state, runtime):
+    if len(state["messages"]) > 6:
+        return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *state["messages"][-5:]]}
+"""
+ENDLESS = STARTER.replace("print(", "while True: (")
+
+
+def timed(workspace, spec, code=TRIMMER):
+    agent, start = DemoAgent(parse_policy(spec, code=code)), time.perf_counter()
+    turn = run_turn(workspace, Request(spec, "My lucky number is 7.", agent))
+    assert (turn.problem is None) == (code is TRIMMER), turn.problem
+    return (time.perf_counter() - start) * 1000
+
+
+def on_the_server(folder):
+    ours, other = (Workspace(BackedUpStore(Path(folder, name))) for name in ("a.db", "b.db"))
+    pairs = [(timed(ours, "code"), timed(ours, POLICY)) for _ in range(TURNS)]
+    alone, plain = map(median, zip(*pairs, strict=True))
+    report("On the server", alone / plain, 1.2, f"{alone:.1f} ms against {plain:.1f} ms")
+    looping = threading.Thread(target=lambda: [timed(other, "code", ENDLESS) for _ in range(10)])
+    looping.start()
+    beside = []
+    while looping.is_alive():
+        beside.append(timed(ours, "code"))
+    detail = f"{median(beside):.1f} ms against {alone:.1f} ms"
+    report("Beside a visitor's endless hooks", median(beside) / alone, 2, detail)
+
+
+async def in_the_browser():
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(**chromium_options())
+        with app_server() as app:
+            turns = []
+            for policy in ("code", POLICY):
+                column = Column(name="User", thread="user-1", policy=policy, code=TRIMMER)
+                link = encode_link(Workbench(columns=[column]), {}, with_texts=True)
+                turns.append((await visit(browser, f"{app.url}/?share={link}"), lambda _: 1))
+            code, plain = await medians(turns)
+    report("From Enter to the answer", code / plain, 1.2, f"{code:.0f} ms against {plain:.0f} ms")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as data:
+        on_the_server(data)
+    asyncio.run(in_the_browser())

@@ -1,0 +1,49 @@
+"""A column's own hooks, and its system prompt."""
+
+from playwright.sync_api import expect
+
+from agent.policies.code import STARTER
+from tests.browser.actions import close_menu, column, open_settings, press, say, set_policy
+from tests.browser.editor import code_box, marked_line, run_code
+
+
+def test_a_hook_is_written_run_mended_and_shared(visit, public):
+    page = visit(public)
+    anna = column(page, "anna-1")
+    set_policy(page, "anna-1", "code")
+    expect(code_box(anna)).to_have_value(STARTER)
+    run_code(anna, STARTER.replace("old = ", "old = = "))
+    expect(anna.get_by_role("alert")).to_contain_text("Line 7 of your code: SyntaxError")
+    expect(marked_line(anna)).to_have_text("7")
+    run_code(anna, STARTER.replace("m.id", "m.number").replace("Removing", "<b>Removing"))
+    expect(anna.get_by_role("alert").first).to_contain_text("Line 9 of your code: AttributeError")
+    expect(marked_line(anna)).to_have_text("9")
+    expect(anna.locator(".printed")).to_contain_text("<b>Removing")
+    code = STARTER.replace("keep_last_five", "mine")
+    run_code(anna, code)
+    page.reload()
+    expect(code_box(anna)).to_have_value(code)
+    expect(anna.locator('.chip[aria-pressed="true"]')).to_contain_text("mine")
+    expect(anna.locator('[data-change="removed"]').first).to_be_visible()
+    expect(anna.locator(".printed")).to_contain_text("Removing")
+    press(page, "Share")
+    expect(page.get_by_text("Your code and system prompts are left out")).to_be_visible()
+    page.get_by_text("Put my code and system prompts in the link").click()
+    expect(page.get_by_text("Your code and system prompts are left out")).to_be_hidden()
+    link = page.get_by_test_id("stPopoverBody").locator("code").inner_text()
+    other = visit(public, "/?" + link.partition("?")[2])
+    expect(code_box(column(other, "anna-1"))).to_have_value(code)
+
+
+def test_a_column_has_its_own_system_prompt(visit, public):
+    page = visit(public)
+    anna = column(page, "anna-1")
+    open_settings(page, "anna-1", "User").get_by_label("System prompt").fill(
+        "Answer like a pirate."
+    )
+    close_menu(page)
+    expect(anna).to_contain_text("This turn ran under other code or another system prompt.")
+    say(page, "anna-1", "Hello")
+    anna.locator(".chip", has_text="model").click()
+    press(anna, "Sent to model")
+    expect(anna.locator(".step")).to_contain_text("Answer like a pirate.")
