@@ -9,11 +9,11 @@ from itertools import count
 
 from .. import settings
 from ..problems import Problem
+from ..sandbox.source import MAX_CHARS
 from ..storage.room_records import Invitation, Kind, Place, Room, Student
 from .backends import backend
 
 MAX_NAME_CHARS = 40
-MAX_HAND_IN_CHARS = 20_000
 SEEN_SECONDS = 30
 """How often a student who stays in one place is recorded."""
 AWAY_SECONDS = 120
@@ -121,8 +121,8 @@ def report_pass(visitor: str, exercise: str) -> None:
 
 
 def hand_in(visitor: str, exercise: str, source: str) -> None:
-    if not source.strip() or len(source) > MAX_HAND_IN_CHARS:
-        raise Problem("Hand in code of up to {limit} characters.", limit=MAX_HAND_IN_CHARS)
+    if not source.strip() or len(source) > MAX_CHARS:
+        raise Problem("Hand in code of up to {limit} characters.", limit=MAX_CHARS)
     if not backend().rooms.joined_by(visitor):
         raise Problem("You are no longer in a room, so nothing was handed in.")
     backend().rooms.share(visitor, "hand-in", exercise, source, is_final=False)

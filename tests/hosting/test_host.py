@@ -212,6 +212,10 @@ def test_idle_workspaces_are_closed_but_not_busy_ones(
         for _ in range(5):
             clock.now += 1
             new_visitor()
+        assert len(open_visitors.by_key) == 7
+        for _ in range(2):
+            clock.now += open_visitors.IN_USE_SECONDS
+            new_visitor()
         assert len(open_visitors.by_key) == 3
         assert host.visitor(busy.id) is busy
     assert busy.home.queue.wait(PATIENCE)

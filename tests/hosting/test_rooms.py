@@ -167,7 +167,7 @@ def test_bad_input_is_refused_and_changes_nothing(room, monkeypatch):
         ("Leave room", rooms.open_room, anna),
         ("no place for another room", rooms.open_room, new_visitor_id()),
         ("Hand in code", rooms.hand_in, anna, "last-n", " "),
-        ("Hand in code", rooms.hand_in, anna, "last-n", "#" * (rooms.MAX_HAND_IN_CHARS + 1)),
+        ("Hand in code", rooms.hand_in, anna, "last-n", "#" * 10_001),
     ):
         with pytest.raises(Problem, match=cause):
             act(*arguments)

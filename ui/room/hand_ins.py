@@ -11,7 +11,7 @@ from agent.workbench.workbench import Column, Workbench
 from .. import visitor
 from ..guard import guarded
 from ..language import _
-from ..markup import draw, draw_notices, text
+from ..markup import draw, draw_notices, note, text
 from ..shell import page_file
 from ..threads.columns import MAX_IN_A_ROW
 from ..threads.controls import HOME, tell_kept
@@ -32,18 +32,23 @@ def hand_ins(overview: rooms.Overview) -> None:
         _("Up to four students"),
         students,
         key=f"chosen-{name}",
-        max_selections=MAX_IN_A_ROW,
+        wrap=True,
         placeholder=_("Choose whose code to see"),
     )
     chosen = {students[label]: overview.names[students[label]] for label in labels}
+    if len(chosen) > MAX_IN_A_ROW:  # Not `max_selections`, whose message is always in English.
+        draw(note("warning", _("Four fit side by side. Remove the others.")))
+        return
     is_off = not chosen or not settings.may_run_code()
     is_pressed = st.button(_("Open side by side"), type="primary", disabled=is_off)
     if is_pressed and guarded(_open, "hand-ins")(catalog[name], chosen):
         st.switch_page(page_file("threads"))
     draw_notices("hand-ins")
-    for label in labels:
-        draw(text("", label, "b"))
-        st.code(rooms.handed_in(member.me(), name, students[label]))
+    if labels:
+        with st.container(height=300, gap="xsmall"):
+            for label in labels:
+                draw(text("", label, "b"))
+                st.code(rooms.handed_in(member.me(), name, students[label]), wrap_lines=True)
 
 
 def student_name(overview: rooms.Overview, number: int) -> str:

@@ -15,7 +15,7 @@ def bars(counts: Iterable[tuple[str, int]], whole: int) -> str:
             "div",
             "count",
             text("", label),
-            text("", count, "b"),
+            text("", f"×{count}", "b"),
             style=f"--share: {count / max(whole, 1):.0%}",
         )
         for label, count in counts
