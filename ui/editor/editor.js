@@ -1,5 +1,5 @@
 const INDENT = "    ";
-const LONGEST_HOLD_MS = 3000;
+const PATIENCE_MS = 3000;
 const KEYWORDS = `and as assert async await break class continue def del elif else except finally for
   from global if import in is lambda nonlocal not or pass raise return try while with yield`;
 const TOKEN = new RegExp(
@@ -80,8 +80,7 @@ class Editor {
       Object.assign(draft, { replaced: box.value, sent: [], edited: false });
       box.value = code;
     }
-    // What an earlier page sent gets no answer now.
-    draft.sent = isFirst ? [] : draft.sent.slice(answered + 1);
+    draft.sent = draft.sent.slice(answered + 1);
     draft.base = code;
     if (!isFirst && data.errorLine !== this.data.errorLine && box.value === code) draft.edited = false;
     this.data = data;
@@ -89,18 +88,23 @@ class Editor {
     this.button.textContent = data.runLabel;
     this.root.querySelector("#hint").textContent = data.hint;
     this.paint();
-    if (isFirst && !restored.has(this.key + box.value)) {
+    if (isFirst && box.value !== code && !restored.has(this.key + box.value)) {
       restored.add(this.key + box.value);
-      this.save();
+      this.send(false);
     }
-    if (!draft.sent.length) this.releaseClick();
+    if (!this.isWaiting) this.releaseClick();
+  }
+
+  // Not for ever: a text can be lost with the connection.
+  get isWaiting() {
+    return Date.now() - (this.draft.sent.at(-1)?.at ?? 0) < PATIENCE_MS;
   }
 
   paint() {
     const { draft, root } = this;
     draft.text = this.box.value;
     writeDraft(this.key, draft);
-    const marked = draft.edited || draft.sent.length ? null : this.data.errorLine;
+    const marked = draft.edited || this.isWaiting ? null : this.data.errorLine;
     const numbers = draft.text.split("\n").map((_, at) => element("div", at + 1 === marked ? "error" : "", at + 1));
     root.querySelector(".numbers").replaceChildren(...numbers);
     root.querySelector("pre").replaceChildren(...highlighted(draft.text), "\n");
@@ -113,11 +117,13 @@ class Editor {
   }
 
   save() {
-    if (this.box.value !== (this.draft.sent.at(-1)?.text ?? this.draft.base)) this.send(false);
+    const { sent, base } = this.draft;
+    const known = this.isWaiting ? [sent.at(-1).text] : [base, ...sent.map(({ text }) => text)];
+    if (known.some((text) => text !== this.box.value)) this.send(false);
   }
 
   send(run) {
-    const sent = { id: Math.random().toString(36), text: this.box.value, run };
+    const sent = { id: Math.random().toString(36), text: this.box.value, run, at: Date.now() };
     this.draft.sent.push(sent);
     if (run) this.draft.edited = false;
     this.paint();
@@ -128,10 +134,10 @@ class Editor {
   // would act on the old text, and the save would undo a reset. So the click waits for the answer.
   holdClick(event) {
     const button = event.target.closest?.(".stButton button");
-    if (!button || !event.isTrusted || !this.draft.sent.length) return;
+    if (!button || !event.isTrusted || !this.isWaiting) return;
     event.stopImmediatePropagation();
     this.heldClick = button;
-    setTimeout(() => this.releaseClick(), LONGEST_HOLD_MS);
+    setTimeout(() => this.releaseClick(), PATIENCE_MS);
   }
 
   releaseClick() {
