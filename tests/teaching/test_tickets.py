@@ -16,9 +16,10 @@ from langgraph.graph import StateGraph
 from agent.models.providers import SUGGESTED, ModelChoice
 from agent.run.queue import running_turns
 from agent.teaching.tickets.card import state_source
-from agent.teaching.tickets.graph import EDGES, build_ticket_graph
+from agent.teaching.tickets.graph import build_ticket_graph, edges
 from agent.teaching.tickets.knowledge import find_documents, guess_category
 from agent.teaching.tickets.nodes import MAX_DRAFTS
+from agent.teaching.tickets.own_node import OwnNode
 from agent.teaching.tickets.run import TicketRun
 from agent.teaching.tickets.ticket import Ticket
 from tests.ui.catalog import ROOT
@@ -192,20 +193,23 @@ def test_a_model_cannot_approve_what_it_could_not_check():
     assert run(build("ok", raw_documents=False))[1]["verdict"] == "dorabotat"
 
 
+@pytest.mark.parametrize("own", [None, OwnNode(), OwnNode(reducer=True)])
 @pytest.mark.parametrize("raw", [True, False])
 @pytest.mark.parametrize("reducer", [True, False])
-def test_the_source_runs_and_matches_the_schema(reducer, raw):
+def test_the_source_runs_and_matches_the_schema(reducer, raw, own):
     shown = {}
-    exec(state_source(reducer, raw), shown)
-    real = build(reducer=reducer, raw_documents=raw).builder.state_schema
+    exec(state_source(reducer, raw, own and (own.field, own.reducer)), shown)
+    real = build(reducer=reducer, raw_documents=raw, own=own).builder.state_schema
     hints = [get_type_hints(card, include_extras=True) for card in (shown["Card"], real)]
     assert hints[0] == hints[1]
     assert StateGraph(shown["ChatCard"]).channels["messages"].operator
 
 
-def test_edges_match_the_compiled_graph():
-    real = {(edge.source, edge.target, edge.conditional) for edge in build().get_graph().edges}
-    assert real == {(source, target, bool(verdict)) for source, target, verdict in EDGES}
+@pytest.mark.parametrize("own", [None, OwnNode()])
+def test_edges_match_the_compiled_graph(own):
+    real = {(e.source, e.target, e.conditional) for e in build(own=own).get_graph().edges}
+    drawn = edges(own and own.name)
+    assert real == {(source, target, bool(verdict)) for source, target, verdict in drawn}
 
 
 def test_every_sentence_has_the_same_fields_in_both_languages():

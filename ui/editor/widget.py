@@ -38,7 +38,8 @@ def code_editor(
         match (visitor.widget_value(key) or {}).get("sent"):
             case {"id": str(receipt), "text": str(text), "run": run}:
                 receipts[key] = receipt
-                (on_run if run else on_save)(text)
+                # Half of a surrogate pair could not be stored.
+                (on_run if run else on_save)(text.encode(errors="replace").decode())
 
     st.components.v2.component("code_editor", js=_SCRIPT, css=_STYLE)(
         key=key,

@@ -10,10 +10,11 @@ import streamlit as st
 from agent import settings
 from agent.problems import Problem
 from agent.run.request import check_text
-from agent.teaching.tickets.card import state_source
-from agent.teaching.tickets.nodes import MAX_DRAFTS
+from agent.teaching.tickets.card import FIELDS, state_source
+from agent.teaching.tickets.nodes import MAX_DRAFTS, NODES, node_source
+from agent.teaching.tickets.own_node import OwnNode
 from agent.teaching.tickets.run import TicketRun
-from agent.teaching.tickets.ticket import Ticket, load_ticket, save_ticket
+from agent.teaching.tickets.ticket import Ticket, change_ticket, load_ticket
 from agent.values import Step
 
 from .. import visitor
@@ -27,11 +28,13 @@ from ..steps import strip
 from ..threads.playback_bar import playback_container
 from ..threads.sharing import enter_projector, leave_projector
 from ..visitor import Selection, bound
-from .card import cards, graph_picture
+from .card import cards, graph_picture, printout
+from .exercise import exercise, exercise_shortcut
 
 PLAY_SECONDS = 1.5
 _REFRESH_SECONDS = 0.5
 _TARGET = "ticket"
+_FIRST_OWN_STEP = 3
 
 
 @dataclass
@@ -62,15 +65,22 @@ def state_page() -> None:
         elif run.problem:
             draw(note("error", run.problem))
             st.button(_("Retry"), key="retry", on_click=partial(setattr, page, "ran_with", None))
-    if steps:
-        _walk_through(ticket, steps[at], can_step=at < len(steps) - 1)
+    # Always an element, so that the editor below keeps its place and its focus.
+    with st.container(gap="xsmall"):
+        if steps:
+            _walk_through(ticket, run, steps, at)
+    if not visitor.session().projector:
+        exercise(ticket, run, steps, on_run=partial(_run_again, page))
     keep_refreshing(_REFRESH_SECONDS if page.next_step_at or not has_ended else None)
 
 
 def _change(**fields: Any) -> None:
-    workspace = visitor.current().lessons
-    with workspace.editing:
-        save_ticket(workspace, load_ticket(workspace).model_copy(update=fields))
+    change_ticket(visitor.current().lessons, lambda _: fields)
+
+
+def _run_again(page: _Page) -> None:
+    page.ran_with = page.next_step_at = None
+    _show(_FIRST_OWN_STEP)
 
 
 def _request(ticket: Ticket) -> str:
@@ -102,8 +112,10 @@ def _request_form(page: _Page, ticket: Ticket) -> None:
 def _current_run(page: _Page, ticket: Ticket) -> TicketRun:
     """A new one, if anything that it depends on has changed."""
     session = visitor.session()
+    # Code that is saved but not run must not start a run, which a real model would be paid for.
+    own = ticket.own_in_graph or OwnNode()
     wanted = (
-        ticket.model_copy(update={"request": _request(ticket), "step": 0}),
+        ticket.model_copy(update={"request": _request(ticket), "step": 0, "own": own}),
         session.language,
         session.model,
     )
@@ -160,19 +172,21 @@ def _toolbar(page: _Page, steps: list[Step], at: int) -> None:
             leave_projector(*switches, tabs=False)
         else:
             draw_code_shortcut()
+            exercise_shortcut()
             enter_projector()
 
 
-def _walk_through(ticket: Ticket, step: Step, *, can_step: bool) -> None:
+def _walk_through(ticket: Ticket, run: TicketRun, steps: list[Step], at: int) -> None:
+    step, own = steps[at], run.own
     side, main = st.columns([2, 5])
     with side:
         if not visitor.session().projector:
             hint = _("Flip a switch, or write a request of your own.")
-            if can_step:
+            if at < len(steps) - 1:
                 hint = _("Press Step to run {node}.", node=", ".join(step.next_nodes))
             with st.container(key="first-action"):
                 draw(escape(hint), classes="hint")
-        draw(graph_picture(step), classes="graph")
+        draw(graph_picture(step, run.own_name), classes="graph")
         point = _(
             "State is one card that all nodes share. A node returns only what it changed. The"
             " verdict dorabotat sends the draft back, up to {n} drafts in all.",
@@ -181,10 +195,24 @@ def _walk_through(ticket: Ticket, step: Step, *, can_step: bool) -> None:
         draw(text("", point, "p"), classes="lesson")
     with main, st.container(gap="xsmall"):
         _switches(ticket)
-        draw(cards(step), classes="cards")
+        printed = printout(step.nodes[0], dict(run.own_calls(steps)).get(at, ""))
+        draw(cards(step, (*FIELDS, own.field) if own else FIELDS), printed, classes="cards")
         st.caption(_("MessagesState is a ready-made card: its messages field has a reducer."))
         if not visitor.session().projector:
-            st.container(key="code").code(state_source(ticket.reducer, ticket.raw_documents))
+            _sources(ticket, own, step)
+
+
+def _sources(ticket: Ticket, own: OwnNode | None, step: Step) -> None:
+    """The card's code and each node's, open at the node that made this step."""
+    card = state_source(ticket.reducer, ticket.raw_documents, own.card_field if own else None)
+    sources = {"Card": card} | {node: node_source(node) for node in NODES}
+    shown = step.nodes[0] if step.nodes[0] in NODES else "Card"
+    if own:
+        sources[_("Your node")] = own.code
+        shown = _("Your node") if own.name in step.nodes else shown
+    tabs = st.container(key="code").tabs(list(sources), default=shown, key=f"sources-{shown}")
+    for tab, source in zip(tabs, sources.values(), strict=True):
+        tab.code(source)
 
 
 def _switches(ticket: Ticket) -> None:

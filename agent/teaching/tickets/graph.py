@@ -1,5 +1,7 @@
 """Classifier, drafter and checker around one card, with a bounded way back to the drafter."""
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -10,15 +12,17 @@ from langgraph.graph.state import CompiledStateGraph
 from ..translated import Language
 from .card import card_schema
 from .nodes import MAX_DRAFTS, Card, Nodes
+from .own_node import OwnNode
 
-EDGES: tuple[tuple[str, str, str | None], ...] = (
-    (START, "classifier", None),
-    ("classifier", "drafter", None),
-    ("drafter", "checker", None),
-    ("checker", "drafter", "dorabotat"),
-    ("checker", END, "ok"),
-)
-"""Source, target, and the verdict that leads there. Running out of drafts also leads to the end."""
+
+def edges(own_node: str | None = None) -> list[tuple[str, str, str | None]]:
+    """Source, target, and the verdict that leads there. Running out of drafts also ends the run."""
+    line = filter(None, (START, "classifier", "drafter", own_node, "checker"))
+    return [
+        *((source, target, None) for source, target in pairwise(line)),
+        ("checker", "drafter", "dorabotat"),
+        ("checker", END, "ok"),
+    ]
 
 
 def build_ticket_graph(
@@ -27,12 +31,16 @@ def build_ticket_graph(
     language: Language,
     reducer: bool,
     raw_documents: bool,
+    own: OwnNode | None = None,
+    on_print: Callable[[str], object] = lambda _: None,
     checkpointer: BaseCheckpointSaver[Any] | None = None,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """The input is `{"zayavka": text}`. Without a model the nodes work by rules."""
     nodes = Nodes(model, language, raw_documents)
-    graph = StateGraph(card_schema(reducer, raw_documents))
-    graph.add_sequence([nodes.classifier, nodes.drafter, nodes.checker])
+    graph = StateGraph(card_schema(reducer, raw_documents, own.card_field if own else None))
+    # Inside the loop it runs more than once, which is when a reducer matters.
+    added: list[Any] = [(own.name, own.function(on_print))] if own else []
+    graph.add_sequence([nodes.classifier, nodes.drafter, *added, nodes.checker])
     graph.add_edge(START, "classifier")
     graph.add_conditional_edges("checker", _after_check, ["drafter", END])
     return graph.compile(checkpointer=checkpointer)

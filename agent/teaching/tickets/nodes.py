@@ -1,7 +1,9 @@
 """The three nodes. Each works by rules, or asks a model if it has one."""
 
+import inspect
 import json
 import re
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from .card import Document
 from .knowledge import find_documents, guess_category
 
 MAX_DRAFTS = 3
+NODES = ("classifier", "drafter", "checker")
 _WORDING = Path(__file__).with_name("wording.toml")
 
 # Not the TypedDict: which one it is depends on the switches.
@@ -112,6 +115,12 @@ class Nodes:
             remark = re.sub(rf"^\W*(?:\w+:\W*)?{_REDRAFT}[\s*.,:—-]*", "", answer, flags=re.I)
             return self._say("rejected", remark=remark).strip()
         return "" if re.search(_OK, answer, re.IGNORECASE) else self._say("no_verdict")
+
+
+def node_source(name: str) -> str:
+    """A node's own code, and that of the function which makes its update."""
+    parts = (getattr(Nodes, name), _changed)
+    return "\n\n".join(textwrap.dedent(inspect.getsource(part)) for part in parts)
 
 
 def _changed(state: Card, note: str, **fields: Any) -> Update:

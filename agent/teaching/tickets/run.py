@@ -1,6 +1,7 @@
 """One run of the ticket graph. It is queued like a turn, since a model can hang."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
@@ -13,9 +14,11 @@ from ...problems import Problem
 from ...run.agent import Agent, Graph, ModelFactory
 from ...run.queue import Job, TurnQueue, running_turns
 from ...run.request import Request
+from ...sandbox.faults import CodeProblem
 from ...values import Step
 from ..translated import Language
 from .graph import build_ticket_graph
+from .own_node import OwnNode
 from .ticket import Ticket
 
 _THREAD = "ticket"
@@ -25,6 +28,8 @@ _THREAD = "ticket"
 class _TicketAgent(Agent):
     ticket: Ticket
     language: Language
+    own: OwnNode | None
+    on_print: Callable[[str], object]
 
     def graph(self, choice: ModelChoice, model_for: ModelFactory) -> Graph:
         return build_ticket_graph(
@@ -32,6 +37,8 @@ class _TicketAgent(Agent):
             language=self.language,
             reducer=self.ticket.reducer,
             raw_documents=self.ticket.raw_documents,
+            own=self.own,
+            on_print=self.on_print,
         )
 
 
@@ -40,6 +47,14 @@ class TicketRun:
         self, ticket: Ticket, language: Language, model: ModelChoice, model_for: ModelFactory
     ) -> None:
         self.problem: Problem | None = None
+        self.printed: list[str] = []
+        """By each call of the student's node, a failed one included."""
+        self.own = ticket.own_in_graph
+        """The student's node. Code that does not even name one leaves the graph as it was."""
+        try:
+            self.own_name = self.own.name if self.own else None
+        except CodeProblem as problem:
+            self.own, self.own_name, self.problem = None, None, problem
         self._saver = InMemorySaver()
         self._queue = TurnQueue()
 
@@ -50,12 +65,14 @@ class TicketRun:
                 graph.checkpointer = job.stop.guard_saver(self._saver)
                 card = {"zayavka": ticket.request}
                 job.stop.run(lambda: graph.invoke(card, config, durability="sync"))
+            except CodeProblem as problem:
+                self.problem = self.problem or problem
             except Exception as error:
                 self.problem = self.problem or explain(error, model)
 
         if running_turns() < (limit := settings.limits().running_turns):
-            request = Request(_THREAD, ticket.request, _TicketAgent(ticket, language))
-            self._queue.put(Job(request), work)
+            agent = _TicketAgent(ticket, language, self.own, self.printed.append)
+            self._queue.put(Job(Request(_THREAD, ticket.request, agent)), work)
         else:
             self.problem = Problem(
                 "The server is running its limit of {limit} turns. Try again.", limit=limit
@@ -63,7 +80,12 @@ class TicketRun:
 
     @property
     def steps(self) -> list[Step]:
-        return History(self._saver).steps(_THREAD)
+        return list(map(self._with_own_field, History(self._saver).steps(_THREAD)))
+
+    def own_calls(self, steps: list[Step]) -> list[tuple[int, str]]:
+        """The positions of the steps that the student's node made, with what each printed."""
+        own = (at for at, step in enumerate(steps) if self.own_name in step.nodes)
+        return list(zip(own, self.printed, strict=False))
 
     def wait(self, seconds: float) -> bool:
         """Whether it has ended by then."""
@@ -75,3 +97,11 @@ class TicketRun:
             self.problem = Problem("The run was stopped before its end.")
             self._queue.stop(_THREAD)
             self.wait(1)  # So that the run which replaces it can have its place.
+
+    def _with_own_field(self, step: Step) -> Step:
+        """The reader takes a list of items such as `{"role": "user", ...}` for the messages."""
+        if not (self.own and step.after):
+            return step
+        before = {**step.fields_before, self.own.field: list(step.before) or None}
+        after = {**step.fields_after, self.own.field: list(step.after)}
+        return replace(step, before=(), after=(), fields_before=before, fields_after=after)
