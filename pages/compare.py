@@ -21,10 +21,10 @@ from ui.markup import draw, draw_notices, note
 choices = current_choices()
 if choices.is_asked:
     close_loss()
-compare_form(choices)
+is_running = compare_form(choices)
 draw_notices("page")
 
-if choices.latest and choices.is_running:
+if choices.latest and is_running:
     await_replay(choices.latest.comparison, "cancel")
 elif scores := choices.shown.scores:
     if choices.latest:

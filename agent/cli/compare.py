@@ -16,6 +16,7 @@ from ..models.providers import OFFLINE, ModelChoice, build_model
 from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..values import Message
+from .code_option import code_option
 from .policy_help import WithPolicies
 from .printing import print_json, print_table, printable
 
@@ -37,6 +38,7 @@ _FILE = partial(click.Path, dir_okay=False, path_type=Path)
     required=True,
     help="A policy to replay. Repeat it to compare several.",
 )
+@code_option
 @click.option("--watch", metavar="TEXT", multiple=True, help="A fact for the last call to keep.")
 @click.option("--model", metavar="M", default=OFFLINE, show_default=True, help="Writes summaries.")
 @click.option("--prompts", metavar="OUT", type=_FILE(), help="Write each call's prompt, as JSONL.")
@@ -50,6 +52,7 @@ _FILE = partial(click.Path, dir_okay=False, path_type=Path)
 def compare(
     file: Path,
     specs: tuple[str, ...],
+    code: str,
     watch: tuple[str, ...],
     model: str,
     prompts: Path | None,
@@ -62,7 +65,9 @@ def compare(
     from ..replay.export import FIELDS
     from ..replay.transcripts.read import read_transcript
 
-    policies = [parse_policy(spec, allow_files=True) for spec in specs]
+    policies = [parse_policy(spec, allow_files=True, code=code) for spec in specs]
+    if any(policy.has_code for policy in policies) != bool(code):
+        raise Problem("--policy code and --code FILE go together, and the file needs a hook.")
     transcript = read_transcript(file.read_bytes())
     for note in transcript.notes:
         _note(note)
@@ -150,6 +155,8 @@ def _explain(named: Sequence[tuple[str, "Score"]], choice: ModelChoice) -> None:
                 f"{spec} failed on {score.failed} of {score.conversations} conversations, "
                 f"first on number {score.failure_at} (from 0): {score.failure}"
             )
+            if score.policy.has_code and score.failed > 1:
+                _note(f"{spec} was not replayed after that, and the rest count as failed.")
     if choice.is_offline and any(s.summary_calls and summarizes(s.policy) for _, s in named):
         _note("The summaries are the offline model's, not an LLM's. --model chooses another.")
     if any(score.estimated for _, score in named):

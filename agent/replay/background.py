@@ -11,11 +11,11 @@ from langchain_core.language_models import BaseChatModel
 from .. import settings
 from ..activity import give_way
 from ..hosting.process import releasing_memory
-from ..models.failures import explain
 from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
 from ..problems import Problem
 from .compare import compare
+from .failure import failure_of
 from .pausing import Cancelled, Pause
 from .scores import Loss, Score
 from .shelf import Shelf
@@ -71,8 +71,7 @@ class Replay:
             except Cancelled:
                 pass
             except Exception as error:
-                # A copy, since a raised exception holds its frames and they hold the input.
-                self.problem = Problem.from_data(explain(error, self.choice).to_data())
+                self.problem = failure_of(error, self.choice)
             finally:
                 self._let_go()
                 with _starting:
@@ -126,6 +125,7 @@ class Comparison(Replay):
             progress=lambda done, total: setattr(self, "progress", done / total),
             pause=self._pause,
             summaries=None if self.choice.is_offline else self.summaries,
+            times_code=not settings.is_local(),
         )
         self._pause()
         self.scores = scores

@@ -44,16 +44,22 @@ def compare(
     summaries: Summaries | None = None,
     on_prompt: OnPrompt | None = None,
     players: Sequence[Player] = (),
+    times_code: bool = False,
 ) -> list[Score]:
     """One score for each policy, in order.
 
     `choice` names the summarizer in a failure, and the key to leave out of it. `summaries` is
-    filled, and `players` stand in for the policies' own, only with one worker.
+    filled, and `players` stand in for the policies' own, only with one worker. `times_code` fails
+    sandboxed hooks that are slow throughout, which would keep a shared server's replays waiting.
     """
     tokens.wait_for_vocabulary()
     facts = tuple(dict.fromkeys(map(check_fact, watch)))
     choice = choice or ModelChoice()
-    replayer = Replayer(policies, summarizer, choice, facts, bool(on_prompt), pause, summaries)
+    replayer = Replayer(
+        policies, summarizer, choice, facts, bool(on_prompt), pause, summaries, times_code
+    )
+    if any(policy.has_code for policy in policies):
+        workers = 1  # The sandbox has processes of its own, which a fork cannot share.
     # Also with several workers: a file that does not load is one error, not a failure a replay.
     replayer.players = players or replayer.players
     baseline = Score(Policy(), unstated=facts)

@@ -62,9 +62,11 @@ def export_policy(
     choice = choice if summarizes(score.policy) else ModelChoice()
     template = Path(__file__).with_name("export.py.tmpl").read_text(encoding="utf-8")
     head, tail = template.split("$conversations")
-    # Whatever a user wrote goes in as a `repr`, and so stays a string.
+    # Apart from their hooks, whatever a user wrote goes in as a `repr`, and so stays a string.
     head = Template(head).substitute(
         imports="".join(f"{line}\n" for line in source.imports),
+        # First in the file, where an import from `__future__` must be.
+        definitions=f"{source.definitions}\n\n\n" if source.definitions else "",
         policy=repr(str(score.policy)),
         middleware=f"[{listed}\n    ]" if listed else "[]",
         watch=repr([fact for fact in watch if fact not in score.unstated]),

@@ -11,7 +11,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolCall, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -46,6 +46,7 @@ class _Tape:
         self.calls_made = 0
         self.reply_is_due = False
         self._unserved: list[tuple[ToolCall, list[AnyMessage]]] = []
+        self._answered_node: str | None = None
         self._lock = threading.Lock()
 
     def next_input(self) -> list[AnyMessage]:
@@ -53,8 +54,11 @@ class _Tape:
         return [to_langchain(message) for message in self.script.before(self.calls_made)]
 
     def reply(self, sent: Sequence[BaseMessage]) -> AnyMessage:
-        if not self.reply_is_due:
+        # A wrapper that calls the model twice must not get the reply that follows a tool's result.
+        node = ensure_config()["metadata"].get("langgraph_checkpoint_ns")
+        if not self.reply_is_due or (node and node == self._answered_node):
             raise Problem("The policy made a model call that the recording has no answer for.")
+        self._answered_node = node
         self.on_call([to_message(message) for message in sent])
         reply = bound(
             to_langchain(self.script.messages[self.script.replies[self.calls_made]]), sent

@@ -1,16 +1,17 @@
 """Replaying and scoring one conversation under each policy."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from langchain_core.language_models import BaseChatModel
 
-from ..models.failures import explain
 from ..models.providers import ModelChoice
 from ..policies.spec import Policy
 from ..problems import Problem
 from ..values import Message
+from .failure import failure_of
 from .pausing import Pause, go_on
 from .player import Player
 from .scores import Score
@@ -24,6 +25,10 @@ Summarizer = BaseChatModel | Callable[[], BaseChatModel]
 Replayed = tuple[Score, Sequence[Sequence[Message]]]
 """One conversation's score under one policy, and its prompts if they are kept."""
 
+# Ordinary hooks take a tenth of this for a call.
+CODE_SECONDS_A_CALL = 0.1
+SPARE_CODE_SECONDS = 15.0
+
 
 @dataclass
 class Replayer:
@@ -34,6 +39,9 @@ class Replayer:
     keeps_prompts: bool = False
     pause: Pause = go_on
     summaries: Summaries | None = None
+    times_code: bool = False
+    _given_up: set[int] = field(default_factory=set, init=False)
+    _spare_seconds: float = field(default_factory=lambda: SPARE_CODE_SECONDS, init=False)
 
     @cached_property
     def players(self) -> Sequence[Player]:
@@ -51,19 +59,41 @@ class Replayer:
 
     def _replay(self, slot: int, stakes: Stakes) -> Replayed:
         tally, place = Tally(stakes), (slot, stakes.position)
-        score, prompts = tally.score, []
+        score = tally.score
+        prompts: list[list[Message]] = []
+        if slot in self._given_up:
+            score.failed = 1
+            return score, prompts
         meter = SummaryMeter(score, self.pause, self.summaries or Summaries(), place)
+        has_code = self.policies[slot].has_code
+        since, summaries = time.monotonic(), 0
 
         def on_call(sent: list[Message]) -> None:
+            nonlocal since, summaries
+            # The wait for a summary is not the hooks' doing.
+            if has_code and self.times_code and summaries == score.summary_calls:
+                self._charge(time.monotonic() - since)
             self.pause()
             tally.add_call(sent)
+            since, summaries = time.monotonic(), score.summary_calls
             if self.keeps_prompts:
                 prompts.append(sent)
 
         try:
             self.players[slot].play(stakes.script, on_call, [meter])
         except (Exception, SystemExit) as error:
-            # A copy, since a raised exception holds its frames and they hold the history.
-            score.failure = Problem.from_data(explain(error, self.choice).to_data())
+            score.failure = failure_of(error, self.choice)
             score.failed, score.failure_at = 1, stakes.position
+            if has_code:  # An endless hook would use up its time again in every conversation.
+                self._given_up.add(slot)
         return score, prompts
+
+    def _charge(self, seconds: float) -> None:
+        self._spare_seconds += CODE_SECONDS_A_CALL - seconds
+        if self._spare_seconds < 0:
+            self._spare_seconds = 0
+            raise Problem(
+                "The hooks take over {limit} ms a call on average, which is too slow for this"
+                " server. Run Threadglass on your own machine to compare them.",
+                limit=round(CODE_SECONDS_A_CALL * 1000),
+            )

@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from agent.cli.main import main
 from agent.messages import to_openai
+from agent.policies.code import STARTER
 from tests.policies.chats import assistant, lookup, small_talk, system, user
 
 CHAT = [
@@ -31,6 +32,19 @@ def test_json_has_a_line_for_each_policy_as_typed(run):
     assert trim.items() >= (same | {"policy": "trim", "kept": 0, "watched_kept": 0}).items()
     assert pin.items() >= (same | {"policy": "pin", "kept": 3, "watched_kept": 3}).items()
     assert trim.keys() >= {"history_tokens", "cached_cost", "estimated"}
+
+
+def test_hooks_come_from_a_file_and_a_fault_names_its_line(run, tmp_path):
+    (tmp_path / "hooks.py").write_text(STARTER)
+    result = run("--policy code --policy none --code hooks.py --json")
+    own, none = map(json.loads, result.stdout.splitlines())
+    assert (own["policy"], own["changed"], own["kept"], none["kept"]) == ("code", 3, 0, 3)
+    (tmp_path / "hooks.py").write_text(STARTER.replace("len(old)", "old[0]"))
+    failed = run("--policy trim+code --code hooks.py").stderr
+    assert "Line 8 of your code: IndexError" in failed
+    assert "was not replayed after that" in failed
+    for words in ("--policy code", "--policy trim --code hooks.py"):
+        assert "go together" in run(words).stderr
 
 
 def test_prompts_are_exact_and_in_order(run, tmp_path):

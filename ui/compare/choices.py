@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import PurePath
@@ -17,6 +18,7 @@ from agent.policies.spec import Policy, parse_policy
 from agent.problems import Problem
 from agent.replay.background import Comparison, Reader
 from agent.replay.export import summarizes
+from agent.replay.kept_code import load_code
 from agent.replay.sample import SAMPLE_POLICIES, SAMPLE_WATCH
 
 from .. import visitor
@@ -39,6 +41,8 @@ class Attempt:
     mark: tuple[object, ...] = ("sample",)
     """What tells its input from another."""
     name: str = "sample"
+    code: str = ""
+    """The text of the policy `code`, if that was compared."""
 
 
 @dataclass
@@ -78,12 +82,21 @@ class Choices:
         return bool(self.latest and self.latest.comparison.is_running)
 
     @property
+    def has_code(self) -> bool:
+        for spec in self.policies:
+            with suppress(Problem):
+                if parsed(spec).has_code:
+                    return True
+        return False
+
+    @property
     def is_stale(self) -> bool:
         shown, model = self.shown, visitor.session().model
         has_other_model = (shown.choice.name, shown.choice.base_url) != (model.name, model.base_url)
         return (
             self.attempt.mark != self._input_mark()
             or set(map(str, shown.policies)) != set(self.policies)
+            or self.attempt.code != self._code()
             or set(shown.watch) != set(self.watch)
             or bool(self.own and has_other_model and any(map(summarizes, shown.policies)))
         )
@@ -105,10 +118,12 @@ class Choices:
             raise Problem("Choose at least one policy.")
         if any(self.faults()):
             raise Problem("Nothing was compared. Mend the policies or the watched facts first.")
-        comparison = _comparison(self._reader(), list(map(parsed, self.policies)), self.watch)
+        code = self._code()
+        policies = [parsed(spec, code) for spec in self.policies]
+        comparison = _comparison(self._reader(), policies, self.watch)
         file = self.file if self.source == "upload" else None
         name = PurePath(file.name).stem if file else self.source
-        self._run(Attempt(comparison, self._input_mark(), name))
+        self._run(Attempt(comparison, self._input_mark(), name, code))
 
     def add(self, policies: list[Policy], staying_on: int) -> None:
         """Compare these too, on the conversations that are shown."""
@@ -127,6 +142,9 @@ class Choices:
         self.earlier, self.latest = self.own, attempt
         for target in ("scores", "losses", "loss-step"):
             visitor.session().selections.pop(target, None)
+
+    def _code(self) -> str:
+        return load_code(HOME.workspace) if self.has_code else ""
 
     def _reader(self) -> Reader:
         match self.source:
@@ -170,8 +188,8 @@ def current_choices() -> Choices:
     return choices
 
 
-def parsed(spec: str) -> Policy:
-    return parse_policy(spec, allow_files=settings.is_local())
+def parsed(spec: str, code: str = "") -> Policy:
+    return parse_policy(spec, allow_files=settings.is_local(), code=code)
 
 
 def _comparison(read: Reader | None, policies: list[Policy], watch: Sequence[str]) -> Comparison:

@@ -22,6 +22,7 @@ from ..markup import draw, note, text
 from ..model_form import model_menu
 from ..visitor import bound, bound_choice
 from .choices import Choices, Input, parsed
+from .hooks import hooks_form
 from .inputs import MAX_THREADS, KeptFile
 
 MAX_PASTED_CHARS = 1_000_000
@@ -29,11 +30,13 @@ MAX_PASTED_CHARS = 1_000_000
 _SCRIPT = Path(__file__).with_name("form.js").read_text(encoding="utf-8")
 
 
-def compare_form(choices: Choices) -> None:
+def compare_form(choices: Choices) -> bool:
+    """Whether it was drawn for a running comparison, and so must be drawn again at its end."""
     # Not in the button's callback, which may run before that of a value typed just before it.
     if choices.is_asked:
         choices.is_asked = False
         guarded(choices.start)()
+    is_running = choices.is_running
     sources = {
         "sample": _("Sample"),
         "upload": _("Upload"),
@@ -56,7 +59,7 @@ def compare_form(choices: Choices) -> None:
             key="compare",
             type="primary",
             icon=":material/play_arrow:",
-            disabled=choices.is_running,
+            disabled=is_running,
             on_click=partial(setattr, choices, "is_asked", True),
         )
         st.space("stretch")
@@ -64,10 +67,11 @@ def compare_form(choices: Choices) -> None:
         model_menu()
     with st.container():
         _input(choices)
+    offered = (str(parsed(kind)) for kind in kinds() if kind != "code" or settings.may_run_code())
     policies, watch = st.columns([2, 1])
     policies.multiselect(
         _("Policies: pick one, or type a spec such as trim:tokens=2000"),
-        list(dict.fromkeys([*choices.policies, "none", *(str(parsed(kind)) for kind in kinds())])),
+        list(dict.fromkeys([*choices.policies, "none", *offered])),
         accept_new_options=True,
         wrap=True,
         placeholder="trim:tokens=2000",
@@ -82,12 +86,17 @@ def compare_form(choices: Choices) -> None:
         **bound_choice("watch", choices.watch, partial(_set_watch, choices)),
     )
     draw(note("error", fault) for fault in choices.faults())
+    # Always an element, so that the editor's coming does not move the widgets that follow it.
+    with st.container(key="hooks"):
+        if choices.has_code:
+            hooks_form(choices)
     st.components.v2.component("compare_form", js=_SCRIPT)(
         key="compare-form",
         data={"edited": choices.is_edited, "longest": MAX_PASTED_CHARS},
         on_lost_change=_tell_loss,
         on_typed_change=partial(_add_typed, choices),
     )
+    return is_running
 
 
 def _input(choices: Choices) -> None:

@@ -29,6 +29,13 @@ def caveats(choices: Choices, scores: Sequence[Score]) -> Iterator[str]:
         name = conversation_name(choices.shown, position)
         said = _("{policies} failed, first in “{name}”.", policies=_listed(alike), name=name)
         yield note("error", f"{said} {cause}")
+    if cut_short := _listed([s for s in scores if s.policy.has_code and s.failed > 1]):
+        said = _(
+            "Not replayed after its first failure, so the later conversations count as failed:"
+            " {policies}",
+            policies=cut_short,
+        )
+        yield note("info", said)
     if broken := _listed([score for score in scores if score.broken]):
         yield note(
             "error", _("A provider would reject histories from: {policies}", policies=broken)
