@@ -15,6 +15,7 @@ from .workers import Refused
 
 MAX_GROWTH = 20_000
 _LARGEST_GROWN = 500_000
+_MOST_NEW = 200
 _TYPES = ("human", "ai", "system", "tool", "remove")
 
 
@@ -58,7 +59,7 @@ class Exchange:
         """The value. What the code changed in place is changed here too, as in real Python."""
         with checking():
             value, edits, lists = parsed(text)
-            for at, fields in edits:
+            for at, fields in dict(edits).items():
                 edited = self.message({"$message": fields})
                 check_growth([self._given[at]], [edited])
                 vars(self._given[at]).update(vars(edited))
@@ -72,6 +73,8 @@ class Exchange:
         with checking():
             if not isinstance(items, list):
                 raise TypeError("messages must be a list")
+            if len(items) > 2 * len(self._given) + _MOST_NEW:
+                raise ValueError(f"{len(items)} messages are too many")
             return list(map(self.message, items))
 
     def message(self, item: Any) -> BaseMessage:

@@ -42,6 +42,13 @@ def unsupported(what: str) -> Problem:
     )
 
 
+def out_of_time() -> Problem:
+    return Problem(
+        "It ran for more than {limit} ms, and was stopped. Does a loop never end?",
+        limit=int(SECONDS * 1000),
+    )
+
+
 def out_of_memory() -> Problem:
     return Problem("It needed more than {limit} MB of memory, and was stopped.", limit=MEMORY_MB)
 
@@ -57,10 +64,7 @@ def explained(error: MontyError, source: str, default_line: int) -> CodeProblem:
 def _cause(error: MontyError) -> Problem:
     said = str(error)[:_LONGEST_CAUSE]
     if said.startswith("TimeoutError: feed") or getattr(error, "timed_out", False):
-        return Problem(
-            "It ran for more than {limit} ms, and was stopped. Does a loop never end?",
-            limit=int(SECONDS * 1000),
-        )
+        return out_of_time()
     if said.startswith("MemoryError"):
         return out_of_memory()
     if said.startswith("PermissionError") or "not supported in this environment" in said:

@@ -4,6 +4,7 @@ import atexit
 import sys
 import textwrap
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -14,7 +15,7 @@ from pydantic_monty import FunctionSnapshot, Monty, MontyComplete, MontyError, M
 
 from .. import settings
 from ..problems import Problem
-from .faults import MEMORY_MB, SECONDS, CodeProblem, at_line, explained, out_of_memory
+from .faults import MEMORY_MB, SECONDS, CodeProblem, at_line, explained, out_of_memory, out_of_time
 from .source import STAND_INS, Source, not_kept
 
 WORKERS = 3
@@ -78,7 +79,11 @@ class Run:
 
     def _advance(self, state: Any, host: Host) -> tuple[bytes | None, Any]:
         """To the end and its output, or to a model call and its arguments."""
+        # Monty's own clock stands still while the host works for it.
+        deadline = time.thread_time() + SECONDS
         while not isinstance(state, MontyComplete):
+            if time.thread_time() > deadline:
+                raise self.failed(out_of_time())
             is_ours = isinstance(state, FunctionSnapshot) and state.function_name == _HOST
             if not (is_ours and len(state.args) == 2 and str(state.args[0]) in host):
                 state = state.resume_auto()  # With nothing to look names up in, this refuses them.

@@ -9,10 +9,17 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import column, go_to, say
+from tests.browser.actions import column, go_to, say, set_policy
+from tests.browser.editor import run_code
 from tests.browser.harness import ROOT, Server
 
-PAGES = {"Inspect": ".timeline", "Compare": ".scores", "Lessons": ".lesson", "State": ".cards"}
+PAGES = {
+    "Inspect": ".timeline",
+    "Compare": ".scores",
+    "Lessons": ".lesson",
+    "State": ".cards",
+    "Exercises": ".editor",
+}
 
 
 @pytest.fixture
@@ -24,6 +31,9 @@ def installs():
 
 def tour(page):
     expect(column(page, "boris-1").locator(".reply")).to_contain_text("Your name is Boris.")
+    set_policy(page, "anna-1", "code")  # The sandbox's program has to be found.
+    run_code(column(page, "anna-1"))
+    expect(page.locator(".printed")).to_contain_text("Removing")
     for name, content in PAGES.items():
         go_to(page, name)
         expect(page.locator(content).first).to_be_visible()

@@ -76,6 +76,7 @@ def say(workspace, text, code=None):
         (hook("return {'messages': [RemoveMessage(id='no')]}"), DEF, "doesn't exist"),
         (hook("return {'messages': ['a' * 30_000]}"), DEF, "adds more than"),
         (hook("return {'messages': ['a' * 3_000_000]}"), DEF, "too much data"),
+        (hook("return {'messages': ['a'] * 100_000}"), DEF, "too many"),
         (hook("state['messages'][0].content *= 9_000"), DEF, "adds more than"),
         (
             hook("return {'messages': HumanMessage([{'type': 'image', 'url': 'file:///a'}])}"),
