@@ -3,3 +3,7 @@
 from ui import shell
 
 shell.enter()
+
+from ui.exercises.page import exercises_page
+
+exercises_page()

@@ -1,0 +1,86 @@
+"""Writing a hook on Exercises, and changing the one in the trimming lesson."""
+
+from playwright.sync_api import expect
+
+from tests.browser.actions import go_to, press, settled
+from tests.browser.harness import Server
+
+HOOK = """\
+from langchain.agents.middleware import before_model
+from langchain.messages import RemoveMessage
+
+@before_model
+def trim(state, runtime):
+    print("<b>saw</b>", len(state["messages"]))
+    return {"messages": [RemoveMessage(id=m.id) for m in state["messages"][:-5]]}
+"""
+SLOW = HOOK.replace("    print", "    sum(n * n for n in range(400_000))\n    print")
+
+
+def editor(page):
+    return page.get_by_role("textbox", name="Python code")
+
+
+def run(page, code):
+    editor(page).fill(code)
+    page.locator(".editor button").click()
+
+
+def test_a_student_fails_reads_why_and_passes(visit, public):
+    page = visit(public, "/exercises?exercise=keep-name")
+    outcome, chip = page.locator(".outcome"), page.locator('.chip[aria-pressed="true"]')
+    press(page, "Check")
+    expect(outcome).to_contain_text("not sent the user's name")
+    expect(chip).to_contain_text("keep_name")
+    expect(page.locator('[data-change="removed"] mark').first).to_be_in_viewport()
+    expect(page.locator(".editor button")).to_be_in_viewport()
+    page.get_by_role("button", name="Earlier turn").click()
+    expect(page.locator(".pager")).to_contain_text("Turn 3 of 4")
+
+    press(page, "1. Keep the last five")
+    run(page, HOOK.replace("[:-5]", "[9]"))
+    expect(outcome).to_contain_text("Line 7 of your code: IndexError")
+    expect(page.locator(".numbers .error")).to_have_text("7")
+    expect(page.locator(".printed pre")).to_have_text("<b>saw</b> 1")
+    run(page, HOOK)
+    expect(outcome).to_contain_text("Passed")
+
+    editor(page).fill(HOOK.replace("5", "4"))
+    editor(page).blur()
+    expect(page.locator(".result")).to_contain_text("changed the code since")
+    page.reload()
+    expect(page.locator(".result")).to_have_text("iAn earlier version passed. This one has not.")
+    expect(editor(page)).to_have_value(HOOK.replace("5", "4"))
+    press(page, "Back to the code that passed")
+    expect(outcome).to_contain_text("Passed")
+    go_to(page, "Inspect")
+    page.get_by_test_id("stMain").get_by_text("Lessons", exact=True).click()
+    settled(page)
+    expect(page.locator(".entry")).to_have_count(0)
+
+
+def test_a_pass_outlives_a_click_during_its_check_and_a_restart(visit, tmp_path):
+    with Server(tmp_path) as server:
+        page = visit(server, "/exercises", viewport={"width": 390, "height": 800})
+        run(page, SLOW)
+        expect(page.locator(".outcome")).to_have_text("Checking…")
+        press(page, "5. Redact a number")
+        passed = page.locator(".st-key-open-last-five").get_by_text("check_circle")
+        expect(passed).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        page.goto("about:blank")
+        server.kill()
+        server.start()
+        page.goto(f"{server.origin}/exercises?exercise=last-five")
+        expect(page.locator(".outcome")).to_contain_text("Passed")
+        expect(editor(page)).to_have_value(SLOW)
+
+
+def test_the_lessons_hook_is_changed_beside_its_steps(visit, public):
+    page = visit(public, "/lessons?lesson=trim&step=4")
+    expect(page.locator(".verdict")).to_have_text("4")
+    run(page, editor(page).input_value().replace("LIMIT = 6", "LIMIT = 8"))
+    expect(page.locator(".verdict")).to_have_text("Never")
+    for part in (".verdict", ".exchange", ".editor"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+    expect(page.get_by_test_id("stCode")).to_contain_text("LIMIT = 8")
