@@ -7,7 +7,8 @@ from ui import shell
 shell.enter()
 
 from ui import visitor
-from ui.lessons.widgets import code, current_lesson, guide, toolbar
+from ui.lessons.opening import current_lesson
+from ui.lessons.widgets import code, guide, toolbar
 from ui.markup import draw_notices
 from ui.threads.columns import draw_columns
 from ui.threads.controls import LESSONS
@@ -19,7 +20,12 @@ was_busy |= LESSONS.workspace.is_busy
 toolbar(lesson, workbench)
 draw_notices("page")
 set_aside_columns(LESSONS, workbench)
-side, main = st.columns([2, 5])
+# A lone column's editor goes beside its steps, which takes room from the guide.
+has_hook = [column.has_code for column in workbench.columns] == [True]
+is_wide = has_hook and not visitor.session().projector
+side, main = st.container(key="hook-lesson" if has_hook else "lesson").columns(
+    [1, 4] if is_wide else [2, 5]
+)
 with side, st.container(gap="xsmall"):
     guide(lesson, workbench, was_busy)
 with main:

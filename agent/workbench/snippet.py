@@ -1,4 +1,4 @@
-"""The few lines of Python that build a user's agent."""
+"""A script that builds a user's agent, and says their lines to it."""
 
 from ..models.providers import ModelChoice, provider_id
 from ..policies.source import PolicyCode, bracketed, literal, merged_imports
@@ -15,6 +15,8 @@ _SAVERS = {
         ("import sqlite3", "from langgraph.checkpoint.sqlite import SqliteSaver"),
     ),
 }
+
+_EXTRAS = {"anthropic": "anthropic", "google_genai": "gemini", "ollama": "ollama"}
 
 _BLIND_CUT_IMPORTS = (
     "from langchain.agents.middleware import before_model",
@@ -47,9 +49,11 @@ def say(text):
 """
 
 
-def agent_source(user: User, model: ModelChoice, file: str) -> str:
+def agent_source(
+    user: User, model: ModelChoice, file: str, restart_after: int | None = None
+) -> str:
     """`file` names the SQLite database, if the agent has one."""
-    source = PolicyCode(parse_policy(user.policy, allow_files=True))
+    source = PolicyCode(parse_policy(user.policy, allow_files=True, code=user.code))
     saver, saver_imports = _SAVERS[user.memory]
     saver = saver.format(file=file)
     imports = ["from langchain.agents import create_agent", *source.imports, *saver_imports]
@@ -68,7 +72,8 @@ def agent_source(user: User, model: ModelChoice, file: str) -> str:
         middleware.append("blind_cut")
         body.insert(0, _BLIND_CUT)
 
-    arguments = ["model", "DEMO_TOOLS", f"system_prompt={literal(SYSTEM_PROMPT)}"]
+    system = SYSTEM_PROMPT if user.system is None else user.system
+    arguments = ["model", "DEMO_TOOLS"] + [f"system_prompt={literal(system)}"] * bool(system)
     arguments += [f"middleware={bracketed('[', middleware, ']')}"] if middleware else []
     body.append(bracketed("agent = create_agent(", [*arguments, f"checkpointer={saver}"], ")"))
     has_config = user.memory != "none" and user.mistake != "no-thread-id"
@@ -76,9 +81,23 @@ def agent_source(user: User, model: ModelChoice, file: str) -> str:
         body.append(f'config = {{"configurable": {{"thread_id": {literal(user.thread)}}}}}')
     say = _SAY_RESENDING if user.mistake == "resend-history" else _SAY
     body.append("\n\n" * (say is _SAY) + say.format(config=", config" * has_config))
-    if first := next(filter(None, user.lines), None):
-        body.append(f"\nprint(say({literal(first)}))")
-    return "\n".join([*merged_imports(imports), "", *body]).rstrip() + "\n"
+    body.append("")
+    for round_, line in enumerate(user.lines):
+        if round_ == restart_after:
+            body.append(f"agent.checkpointer = {saver}  # A restart.")
+        if line.strip():
+            body.append(f"print(say({literal(line)}))")
+    head = [f"# To install, in a clone of Threadglass: pip install {_requirement(model)}"]
+    if user.memory == "sqlite":
+        head.append(f"# The thread stays in {file}.db. Delete that file to start again.")
+    # The hooks go first and whole, with their own imports, as they are in the editor.
+    head.append(f"{source.definitions}\n\n" if source.definitions else "")
+    return "\n".join([*head, *merged_imports(imports), "", *body]).rstrip() + "\n"
+
+
+def _requirement(model: ModelChoice) -> str:
+    extra = _EXTRAS.get(_langchain_name(model).partition(":")[0])
+    return f'".[{extra}]"' if extra else "."
 
 
 def _langchain_name(model: ModelChoice) -> str:

@@ -4,8 +4,10 @@ import html
 import re
 import tomllib
 import warnings
+from contextlib import nullcontext
 
 import pytest
+from langchain_core.exceptions import ContextOverflowError
 from streamlit.testing.v1 import AppTest
 
 from agent.hosting import host
@@ -186,32 +188,27 @@ def forms(text):
 
 
 def check_snippets(app, workspace):
-    """Each displayed snippet, given the lesson's lines, must store what the column's agent did."""
+    """Each displayed snippet, run as it is, must answer and store what the column's agent did."""
     workbench = load_workbench(workspace)
-    for column, snippet in zip(workbench.columns, app.code, strict=True):
-        memory = workspace.memory(column.memory)
-        history = memory.history()
-        first = next(filter(None, column.lines))
-        later = [line for line in column.lines if line][1:]
-        scope = {}
-        if column.mistake == "no-thread-id":
-            with pytest.raises(ValueError, match="thread_id"):
-                exec(snippet.value, scope)
-            continue
-        assert first in snippet.value
-        exec(snippet.value, scope)
-        for line in later:
-            try:
-                scope["say"](line)
-            except Exception as error:
-                scope["failed"] = error
-        assert ("failed" in scope) == any(t.problem for t in memory.ledger.turns(column.thread))
-        if (
-            column.memory == "sqlite"
-            and column is [s for s in workbench.columns if s.thread == column.thread][-1]
+    played = outcomes(workspace, workbench)
+    for column, snippet, who in zip(workbench.columns, app.code, played, strict=True):
+        replies = []
+        scope = {"print": replies.append}
+        with (
+            pytest.raises((ValueError, IndexError, ContextOverflowError))
+            if who.failure
+            else nullcontext()
         ):
+            exec(snippet.value, scope)
+        assert all(line in snippet.value for line in column.lines)
+        if who.failure:
+            assert replies == who.replies[: who.replies.index("")]
+            continue
+        assert replies[-len(who.replies) :] == who.replies
+        sharing = [other for other in workbench.columns if other.thread == column.thread]
+        if column.memory != "none" and column is sharing[-1]:
             stored = scope["agent"].get_state(scope["config"]).values["messages"]
-            expected = history.steps(column.thread)[-1].after
+            expected = workspace.memory(column.memory).messages(column.thread)
             assert [to_message(m).full_text for m in stored] == [m.full_text for m in expected]
 
 

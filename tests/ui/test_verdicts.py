@@ -190,3 +190,50 @@ def test_lines_that_were_erased_on_the_way_give_no_verdict():
     visit.workspace.erase("sqlite", "anna-1")
     visit.finish()
     visit.assert_withheld("do not hold all of the lesson's lines")
+
+
+_HIDING = """
+from langchain.agents.middleware import wrap_model_call
+
+@wrap_model_call
+def hide(request, handler):
+    return handler(request.override(messages=request.messages[-3:]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "verdict"),
+    [
+        (lambda hook: hook.replace("LIMIT = 6", "LIMIT = 4"), "3"),
+        (lambda hook: hook.replace("LIMIT = 6", "LIMIT = 8"), "Never"),
+        (lambda hook: hook.replace("LIMIT = 6", "LIMIT = 2"), None),
+        (lambda hook: hook.replace("[clear, *last[at:]]", "[clear, *last[at:]][:]"), "4"),
+        (lambda hook: hook.replace("last[at:]", "last[99]"), None),
+        (lambda hook: _HIDING, "3"),
+    ],
+)
+def test_a_changed_hook_gets_the_verdict_of_its_own_run_and_no_moral(edit, verdict):
+    visit = Visit("trim")
+    visit.change(0, code=edit(load_workbench(visit.workspace).columns[0].code))
+    visit.finish()
+    assert (visit.part("verdict"), visit.part("moral")) == (verdict, None)
+    next(b for b in visit.app.button if b.label == "Run the lesson's hook").click().run()
+    visit.finish()
+    assert visit.part("verdict") == "4"
+    assert visit.part("moral")
+
+
+def test_an_edit_that_was_not_run_leaves_the_verdict_even_if_it_does_not_parse():
+    visit = Visit("trim")
+    visit.finish()
+    visit.change(0, code="def (")
+    visit.finish()
+    assert visit.part("moral")
+    assert not visit.app.code
+
+
+def test_a_name_in_the_system_prompt_is_not_called_memory():
+    visit = Visit("no-memory")
+    visit.change(0, system="The user's name is Anna.")
+    visit.finish()
+    visit.assert_withheld("The code or the system prompt of anna-1 was changed.")

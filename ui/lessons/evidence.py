@@ -31,6 +31,11 @@ def changes(
         policies = {str(parse_policy(spec, allow_files=True)) for spec in used}
         if policies != {str(parse_policy(original.policy))} or column.mistake != original.mistake:
             found["policy"] = _("The policy of {thread} was changed.", thread=column.thread)
+        # What ran counts, and not an edit that has yet to be run.
+        elif played and any(turn.revision != original.revision for turn in played[at].turns):
+            found["policy"] = _(
+                "The code or the system prompt of {thread} was changed.", thread=column.thread
+            )
         if played and played[at].was_interrupted:
             found["lines"] = _(
                 "Lines of your own came among the lesson's in {thread}.", thread=column.thread

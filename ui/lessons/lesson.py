@@ -31,9 +31,15 @@ class Lesson:
     """That failure counts only if a request had an invalid history."""
     holds_despite: Sequence[str] = ()
     """The kinds of `evidence.changes` that leave its question meaningful."""
+    without_code: str | None = None
+    """The policy that stands in for the lesson's hook where code is off, and in older links."""
 
-    def workbench(self, language: Language, *, mended: bool = False) -> Workbench:
+    def workbench(
+        self, language: Language, *, mended: bool = False, with_code: bool = True
+    ) -> Workbench:
         taught = Workbench.named(self.scenario, language)
+        if self.without_code and not with_code:
+            taught.change(taught.columns[-1].key, policy=self.without_code)
         if mended:
             taught.change(taught.columns[-1].key, **{k: v or None for k, v in self.fix.items()})
         return taught

@@ -15,7 +15,9 @@ def draw_verdict(lesson: Lesson, workbench: Workbench, guess: str | None) -> boo
     """Says whether the run could be judged."""
     is_mended = lesson.is_mended(workbench)
     played = outcomes(LESSONS.workspace, workbench)
-    changed = changes(workbench, lesson.workbench(workbench.language, mended=is_mended), played)
+    has_code = any(column.has_code for column in workbench.columns)
+    taught = lesson.workbench(workbench.language, mended=is_mended, with_code=has_code)
+    changed = changes(workbench, taught, played)
     obstacles = [sentence for kind, sentence in changed.items() if kind not in lesson.holds_despite]
     if played:
         obstacles += failures(lesson, played)

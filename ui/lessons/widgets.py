@@ -7,6 +7,8 @@ from functools import partial
 
 import streamlit as st
 
+from agent import settings
+from agent.problems import Problem
 from agent.workbench import layout
 from agent.workbench.snippet import agent_source
 from agent.workbench.workbench import Workbench
@@ -14,28 +16,19 @@ from agent.workbench.workbench import Workbench
 from .. import visitor
 from ..guard import guarded
 from ..keys import Key, letter, widget
-from ..language import _
+from ..language import _, worded
 from ..markup import draw, draw_code_shortcut, escape, note, text, toolbar_row
 from ..model_form import model_menu
+from ..room import presence
 from ..shell import page_file
 from ..threads.controls import HOME, LESSONS, tell_kept
 from ..threads.playback_bar import playback_bar
-from ..threads.sharing import current_workbench, leave_projector, projector_title, share_menu
+from ..threads.sharing import leave_projector, projector_title, share_menu
 from .lesson import Lesson, lessons, title
+from .opening import open_lesson
 from .verdict import draw_verdict
 
 _GUESS_KEYS = ("A", "B", "C", "D")
-
-
-def current_lesson() -> tuple[Lesson, Workbench]:
-    path = lessons()
-    asked = st.query_params.pop("lesson", None)
-    first = asked if asked in path else next(iter(path))
-    workbench = current_workbench(LESSONS, first)
-    if workbench.source not in path or (asked in path and asked != workbench.source):
-        _open(first)
-        workbench = current_workbench(LESSONS, first)
-    return path[workbench.source or first], workbench
 
 
 def toolbar(lesson: Lesson, workbench: Workbench) -> None:
@@ -44,7 +37,8 @@ def toolbar(lesson: Lesson, workbench: Workbench) -> None:
 
     def go_to(label: str, key: str, to: int) -> None:
         is_there = to in range(len(names))
-        st.button(label, key=key, disabled=not is_there, on_click=guarded(lambda: _open(names[to])))
+        go = guarded(lambda: open_lesson(names[to]))
+        st.button(label, key=key, disabled=not is_there, on_click=go)
 
     with toolbar_row(wrap=not projector):
         if projector:
@@ -59,7 +53,9 @@ def toolbar(lesson: Lesson, workbench: Workbench) -> None:
             format_func=lambda name: f"{names.index(name) + 1}. {title(name, language)}",
             label_visibility="collapsed",
             width=300,
-            **visitor.bound_menu(f"lesson-{language}", names, lesson.scenario, guarded(_open)),
+            **visitor.bound_menu(
+                f"lesson-{language}", names, lesson.scenario, guarded(open_lesson)
+            ),
         )
         playback_bar(LESSONS, workbench)
         go_to(_("Next lesson"), "next", at + 1)
@@ -90,7 +86,10 @@ def guide(lesson: Lesson, workbench: Workbench, is_busy: bool) -> None:
         if not is_over:
             _ask_for_guess(lesson, guess)
         elif not draw_verdict(lesson, workbench, guess):
-            st.button(_("Start it again"), on_click=guarded(partial(_open, lesson.scenario)))
+            st.button(_("Start it again"), on_click=guarded(partial(open_lesson, lesson.scenario)))
+    presence.at_lesson(lesson.scenario, workbench.position, guess, is_over)
+    if lesson.without_code and settings.may_run_code() and not projector:
+        _offer_hook(lesson, workbench)
     icon = ":material/open_in_new:"
     if not projector and st.button(_("Open in Threads"), type="tertiary", icon=icon):
         tell_kept(layout.transplant(LESSONS.workspace, HOME.workspace))
@@ -102,7 +101,28 @@ def code(workbench: Workbench) -> None:
     labels = [_("Code of agent {n}", n=n) for n in range(1, len(workbench.columns) + 1)]
     tabs = st.container(key="code").tabs(labels if len(labels) > 1 else [_("The agent's code")])
     for tab, column in zip(tabs, workbench.columns, strict=True):
-        tab.code(agent_source(column, model, workbench.source or "memory"))
+        with tab:
+            try:
+                file = workbench.source or "memory"
+                st.code(agent_source(column, model, file, workbench.restart_after))
+            except Problem as problem:
+                draw(note("info", _("There is no code to copy. {cause}", cause=worded(problem))))
+
+
+def _offer_hook(lesson: Lesson, workbench: Workbench) -> None:
+    column = next((column for column in workbench.columns if column.origin == 0), None)
+    hook = lesson.workbench(workbench.language).columns[0].code
+
+    def restore() -> None:
+        assert column is not None
+        LESSONS.change(column.key, policy="code")
+        LESSONS.run_code(column, hook)
+
+    if column and column.has_code and column.code == hook:
+        draw(text("dim", _("The hook is yours to change. Try another LIMIT, and press Run.")))
+    elif column:
+        label, icon = _("Run the lesson's hook"), ":material/replay:"
+        st.button(label, type="tertiary", icon=icon, on_click=guarded(restore))
 
 
 def _ask_for_guess(lesson: Lesson, guess: str | None) -> None:
@@ -143,10 +163,6 @@ def _keys(lesson: Lesson, workbench: Workbench) -> Iterator[Key]:
         yield letter("R", "restart", _("restart"))
     yield Key("Backspace", "Backspace", widget("previous"), _("previous lesson"))
     yield Key("Enter", "Enter", widget("next"), _("next lesson"))
-
-
-def _open(scenario: str) -> None:
-    LESSONS.open(Workbench.named(scenario, visitor.session().language))
 
 
 def _switch_mistake(lesson: Lesson, on: bool) -> None:

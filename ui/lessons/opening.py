@@ -1,0 +1,61 @@
+"""Which lesson is open, and at which position."""
+
+import streamlit as st
+
+from agent import settings
+from agent.workbench import layout, playback
+from agent.workbench.links import own_texts
+from agent.workbench.workbench import Workbench
+
+from .. import visitor
+from ..guard import guarded
+from ..threads.controls import LESSONS, tell_kept
+from ..threads.sharing import current_workbench
+from .lesson import Lesson, lessons
+
+
+def current_lesson() -> tuple[Lesson, Workbench]:
+    path = lessons()
+    # Popped, since a reload must not start the lesson over.
+    asked, step = st.query_params.pop("lesson", None), st.query_params.pop("step", "")
+    first = asked if asked in path else next(iter(path))
+    workbench = current_workbench(LESSONS, first)
+    if workbench.source not in path or (asked in path and asked != workbench.source):
+        open_lesson(first)
+    elif _needs_stand_in(path[workbench.source], workbench):
+        open_lesson(workbench.source)
+        _move_to(workbench.position)
+    if asked in path and step.isdecimal() and len(step) < 10:
+        guarded(_move_to)(int(step))
+    workbench = LESSONS.workbench() or workbench
+    return path[workbench.source or first], workbench
+
+
+def open_lesson(scenario: str) -> None:
+    language, old = visitor.session().language, LESSONS.workbench()
+    new = lessons()[scenario].workbench(language, with_code=settings.may_run_code())
+    # A column whose hook the student has changed is set aside, as one that they typed in is.
+    is_edited = old is not None and any("code" in own_texts(old, c) for c in old.columns)
+    tell_kept(layout.lay_out(LESSONS.workspace, new, only_typed=not is_edited))
+
+
+def _needs_stand_in(lesson: Lesson, workbench: Workbench) -> bool:
+    has_code = any(column.has_code for column in workbench.columns if column.origin is not None)
+    return bool(lesson.without_code) and not settings.may_run_code() and has_code
+
+
+def _move_to(position: int) -> None:
+    """The columns keep their settings and code, and typed lines stay in some thread."""
+    workspace, model = LESSONS.workspace, visitor.session().model
+    workspace.pause()
+    workbench = LESSONS.workbench()
+    assert workbench is not None
+    position, played = min(position, len(workbench.rounds)), workbench.position
+    if position < played:
+        LESSONS.reset()
+        played = 0
+    LESSONS.follow()
+    if model.is_offline:
+        playback.play_to(workspace, position - played, model)
+    elif position > played:
+        playback.play(workspace, model, position)
