@@ -9,9 +9,10 @@ from tests.browser.editor import code_box, marked_line, run_code, save_code, typ
 
 def test_a_student_adds_a_field_and_its_node(visit, public):
     page = visit(public, "/state")
-    sources = page.locator(".st-key-code").get_by_role("tabpanel")
+    sources = page.locator(".st-key-code").get_by_role("tabpanel").last
     press(page, "Step")
-    expect(sources).to_contain_text("def classifier(self")
+    press(page, "Step")
+    expect(sources).to_contain_text("def drafter(self")
     exercise = page.locator(".st-key-own-node")
     enter(page.get_by_label("Your field"), "verdict")
     expect(exercise.get_by_role("alert")).to_contain_text("verdict is taken")

@@ -198,19 +198,22 @@ def _walk_through(ticket: Ticket, run: TicketRun, steps: list[Step], at: int) ->
         printed = printout(step.nodes[0], dict(run.own_calls(steps)).get(at, ""))
         draw(cards(step, (*FIELDS, own.field) if own else FIELDS), printed, classes="cards")
         st.caption(_("MessagesState is a ready-made card: its messages field has a reducer."))
-        if not visitor.session().projector:
-            _sources(ticket, own, step)
+    if not visitor.session().projector:
+        _sources(ticket, own, step)
 
 
 def _sources(ticket: Ticket, own: OwnNode | None, step: Step) -> None:
-    """The card's code and each node's, open at the node that made this step."""
-    card = state_source(ticket.reducer, ticket.raw_documents, own.card_field if own else None)
-    sources = {"Card": card} | {node: node_source(node) for node in NODES}
-    shown = step.nodes[0] if step.nodes[0] in NODES else "Card"
+    """The card's code beside each node's, open at the node that made this step."""
+    sources = {node: node_source(node) for node in NODES}
+    shown = step.nodes[0] if step.nodes[0] in NODES else NODES[0]
     if own:
         sources[_("Your node")] = own.code
         shown = _("Your node") if own.name in step.nodes else shown
-    tabs = st.container(key="code").tabs(list(sources), default=shown, key=f"sources-{shown}")
+    card, nodes = st.container(key="code").columns([1, 2])
+    card.tabs(["Card"])[0].code(
+        state_source(ticket.reducer, ticket.raw_documents, own.card_field if own else None)
+    )
+    tabs = nodes.tabs(list(sources), default=shown, key=f"sources-{shown}")
     for tab, source in zip(tabs, sources.values(), strict=True):
         tab.code(source)
 
