@@ -12,6 +12,8 @@ from . import bridge, visitor
 from .guard import showing_faults
 from .language import LANGUAGES, _
 from .markup import draw, tag, text
+from .switching import is_switching
+from .switching import page_file as page_file
 
 _HERE = Path(__file__).parent
 _STYLE = "".join(
@@ -39,10 +41,6 @@ def run() -> None:
         _run()
     finally:
         _inside.reset(token)
-
-
-def page_file(name: str) -> Path:
-    return _HERE.parent / "pages" / f"{name}.py"
 
 
 def keep_refreshing(seconds: float | None) -> None:
@@ -94,13 +92,13 @@ def _run() -> None:
         finally:
             with bridge_slot:
                 bridge.mount()
-        if stored is None:
+        if stored is None or is_switching():
             draw(text("", _("Loading…"), "p"), classes="splash")
             return
         from .room import joining, student
 
         with frame:  # So that entering or leaving a room moves none of the page's widgets.
-            student.follow_room(page.url_path, page_file)
+            student.follow_room(page.url_path)
         if intro and visitor.session().room != room:
             intro.html(_intro(purpose))
         if not joining.asks_to_join():

@@ -12,7 +12,7 @@ from .. import visitor
 from ..guard import guarded
 from ..language import _
 from ..markup import draw, draw_notices, note, text
-from ..shell import page_file
+from ..switching import switch_page
 from ..threads.columns import MAX_IN_A_ROW
 from ..threads.controls import HOME, tell_kept
 from . import member
@@ -42,7 +42,7 @@ def hand_ins(overview: rooms.Overview) -> None:
     is_off = not chosen or not settings.may_run_code()
     is_pressed = st.button(_("Open side by side"), type="primary", disabled=is_off)
     if is_pressed and guarded(_open, "hand-ins")(catalog[name], chosen):
-        st.switch_page(page_file("threads"))
+        switch_page("threads")
     draw_notices("hand-ins")
     if labels:
         with st.container(height=300, gap="xsmall"):

@@ -1,8 +1,5 @@
 """What a student has on every page: word from the room, which floats so that nothing moves."""
 
-from collections.abc import Callable
-from pathlib import Path
-
 import streamlit as st
 
 from agent.hosting import rooms
@@ -11,21 +8,22 @@ from agent.storage.room_records import Invitation, Place
 from ..guard import showing_faults
 from ..language import _
 from ..markup import draw, note, text
+from ..switching import switch_page
 from . import member
 from .places import place_names
 
 POLL_SECONDS = 5
 
 
-def follow_room(page: str, page_file: Callable[[str], Path]) -> None:
+def follow_room(page: str) -> None:
     with st.container(key="room-news"), showing_faults():
         if (mine := member.refresh()) and mine.student:
             if page not in ("lessons", "exercises"):
                 rooms.report_place(member.me(), mine.student, Place())
-            st.fragment(_poll, run_every=POLL_SECONDS)(page_file, [])
+            st.fragment(_poll, run_every=POLL_SECONDS)([])
 
 
-def _poll(page_file: Callable[[str], Path], runs: list[None]) -> None:
+def _poll(runs: list[None]) -> None:
     """It never reruns the page, which could be taking a student's typing."""
     runs.append(None)
     with showing_faults():
@@ -35,10 +33,10 @@ def _poll(page_file: Callable[[str], Path], runs: list[None]) -> None:
         if not mine:
             draw(note("info", _("You are no longer in the room. Your own work is kept.")))
         elif mine.invitation:
-            _invitation(mine.invitation, page_file)
+            _invitation(mine.invitation)
 
 
-def _invitation(invitation: Invitation, page_file: Callable[[str], Path]) -> None:
+def _invitation(invitation: Invitation) -> None:
     place = invitation.place
     where = place_names().get(place, place.topic)
     if invitation.step:
@@ -55,4 +53,4 @@ def _invitation(invitation: Invitation, page_file: Callable[[str], Path]) -> Non
     if goes:
         lesson = {"lesson": place.topic, "step": str(invitation.step)}
         query = lesson if place.page == "lessons" else {"exercise": place.topic}
-        st.switch_page(page_file(place.page), query_params=query)
+        switch_page(place.page, **query)
