@@ -67,8 +67,12 @@ async def take_turn(page, user, said, settle_ms=0):
 
 
 def megabytes(server, field):
+    return process_megabytes(server.process.pid, field)
+
+
+def process_megabytes(pid, field):
     """`VmHWM` is the kernel's own record of the peak."""
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    status = Path(f"/proc/{pid}/status").read_text()
     return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 

@@ -1,0 +1,208 @@
+"""A class in one room. All at once, students join, guess, run their own hooks and hand them in.
+
+The instructor is a real browser, and each student is a connection that speaks Streamlit's protocol.
+"""
+
+import argparse
+import asyncio
+import re
+import statistics
+import time
+from contextlib import suppress
+
+import psutil
+from playwright.async_api import async_playwright, expect
+
+from agent import tokens
+from agent.storage.ledger import Ledger
+from agent.storage.location import open_store
+from agent.storage.room_records import Place, RoomRecords
+from agent.storage.store import SCOPE_END
+from agent.workbench.scenario_files import built_in
+from tests.browser.harness import chromium_options
+
+from .pages import app_server, megabytes, process_megabytes, report
+from .room import cpu_seconds
+from .tab import PATIENCE_SECONDS, Tab
+
+GUESSES = ("3", "4", "Never")
+EXERCISE = "last-five"
+HOOK = """\
+from langchain.agents.middleware import before_model
+from langchain.messages import RemoveMessage
+
+@before_model
+def trim(state, runtime):
+    print("mark-{student}-")
+    {mistake}
+    return {{"messages": [RemoveMessage(id=m.id) for m in state["messages"][:-{kept}]]}}
+"""
+RUNAWAYS = {
+    "while True: pass": "It ran for more than",
+    "big = [str(n) * 9999 for n in range(10**6)]": "It needed more than",
+}
+
+
+def hook(student, mistake="pass"):
+    """Every fourth student's keeps too few messages to pass the exercise."""
+    return HOOK.format(student=student, mistake=mistake, kept=5 if student % 4 else 3)
+
+
+def line(student, turn):
+    return f"My code is mark-{student}-{turn}."
+
+
+def marks(text):
+    return set(map(int, re.findall(r"mark-(\d+)-", text)))
+
+
+async def arrive(tab, student, link):
+    await tab.open(link)
+    await tab.fill("text_input", "join-name", string_value=f"Student {student}")
+    await tab.press("Join")
+    await tab.sees("Turn 4 of 4")
+
+
+async def guess(tab, student):
+    await tab.press("Go there")
+    option = GUESSES[student % len(GUESSES)]
+    await tab.use("button_group", "guess-trim", string_array_value={"data": [option]})
+    await tab.sees("lose Anna's name?")
+
+
+async def run_hook(tab, student):
+    if student % 10 == 9:
+        mistake, cause = list(RUNAWAYS.items())[student // 10 % len(RUNAWAYS)]
+        await tab.run_code(hook(student, mistake))
+        await tab.sees("Turn 4 of 4", cause)
+    await tab.run_code(hook(student))
+    await tab.sees("Turn 4 of 4", "I don't know your name")
+
+
+async def say(tab, student, turn):
+    await tab.use("chat_input", "say-", chat_input_value={"data": line(student, turn)})
+    await tab.sees(f"Turn {5 + turn} of {5 + turn}", line(student, turn), "model+1")
+    assert marks(tab.text) == {student}
+
+
+async def solve(tab, student):
+    await tab.press("Go there")
+    await tab.widget("button", "Hand in")
+    await tab.run_code(hook(student))
+    await tab.sees("✓ Passed" if student % 4 else "✕ Not yet")
+    await tab.press("Hand in")
+    await tab.sees("Handed in.")
+    assert marks(tab.text) == {student}
+
+
+async def all_at_once(server, tabs, act, *arguments):
+    async def timed(student, tab):
+        await act(tab, student, *arguments)
+        return time.monotonic() - start
+
+    start, cpu = time.monotonic(), cpu_seconds(server)
+    seconds = await asyncio.gather(*(timed(*pair) for pair in enumerate(tabs)))
+    print(
+        f"{act.__name__}: half done in {statistics.median(seconds):.0f} s, all in"
+        f" {max(seconds):.0f} s; server CPU {cpu_seconds(server) - cpu:.0f} s,"
+        f" memory {megabytes(server, 'VmRSS'):.0f} MB",
+        flush=True,
+    )
+
+
+async def invite(instructor, url):
+    await instructor.goto(url)
+    await instructor.get_by_role("button", name="Invite everyone here").click()
+
+
+async def watch_workers(server, peaks):
+    """Each worker's own peak, summed over those that live at one time."""
+    while True:
+        with suppress(psutil.Error, OSError, TypeError):  # One may end while it is read.
+            workers = psutil.Process(server.process.pid).children(recursive=True)
+            peaks.append(sum(process_megabytes(worker.pid, "VmHWM") for worker in workers))
+        await asyncio.sleep(0.1)
+
+
+async def check_live_view(instructor, server, students):
+    await instructor.goto(f"{server.url}/room")
+    await expect(instructor.locator(".whereabouts .count b")).to_have_text([f"×{students}"])
+    votes = [f"×{len(range(at, students, len(GUESSES)))}" for at in range(len(GUESSES))]
+    await expect(instructor.locator(".tally .count b")).to_have_text(votes)
+    rows = await instructor.locator(".results tr").all_inner_texts()
+    shown = {int(re.search(r"Student (\d+)", row)[1]): "✓" in row for row in rows[2:] if "✉" in row}
+    assert shown == {student: bool(student % 4) for student in range(students)}
+
+
+def check_stored(server, code, visitors, turns):
+    """A student's file and hand-in hold all that they said and wrote, and nothing of another's."""
+    lesson = built_in("trim", "en").users[0].lines
+    for student, visitor in enumerate(visitors):
+        file = server.data / "workspaces" / visitor / "workspace.db"
+        store = open_store(str(file))
+        said = Ledger(store, f"lessons{SCOPE_END}").turns("anna-1")
+        store.close()
+        assert [turn.text for turn in said] == lesson + [line(student, n) for n in range(turns)]
+        for turn in said:
+            assert turn.status == "answered"
+            assert [output for *_, output in turn.printed] == [f"mark-{student}-\n"]
+        content = b"".join(
+            part.read_bytes() for part in file.parent.glob("workspace.db*") if part.is_file()
+        )
+        assert marks(content.decode("latin-1")) == {student}
+        records = RoomRecords.in_folder(server.data)
+        _, stored = records.joined_by(visitor)
+        assert (stored.name, stored.place) == (f"Student {student}", Place("exercises", EXERCISE))
+        assert records.hand_in(code, stored.number, EXERCISE) == hook(student)
+    count = len(visitors)
+    print(
+        f"{count * (len(lesson) + turns)} turns under {count} hooks, and {count} guesses, checks"
+        " and hand-ins: none lost, doubled or crossed"
+    )
+
+
+async def teach(browser, server, students, turns):
+    instructor, tabs = await browser.new_page(), [Tab() for _ in range(students)]
+    instructor.set_default_timeout(1000 * PATIENCE_SECONDS)
+    await instructor.goto(f"{server.url}/room")
+    await instructor.get_by_role("button", name="Open a room").click()
+    link = (await instructor.get_by_test_id("stCode").inner_text()).strip()
+    await all_at_once(server, tabs, arrive, link)
+    await invite(instructor, f"{server.url}/lessons?lesson=trim")
+    await all_at_once(server, tabs, guess)
+    await all_at_once(server, tabs, run_hook)
+    for turn in range(turns):
+        await all_at_once(server, tabs, say, turn)
+    await invite(instructor, f"{server.url}/exercises?exercise={EXERCISE}")
+    await all_at_once(server, tabs, solve)
+    await check_live_view(instructor, server, students)
+    cpu = cpu_seconds(server)
+    await asyncio.sleep(20)
+    print(f"An idle room takes {(cpu_seconds(server) - cpu) / 20:.0%} of a core")
+    await asyncio.gather(*(tab.close() for tab in tabs))
+    visitors = [tab.visitor for tab in tabs]
+    check_stored(server, link.rpartition("=")[2], visitors, turns)
+
+
+async def main(students, turns):
+    tokens.wait_for_vocabulary()
+    assert not tokens.is_estimated(), "the memory target counts the tokenizer's vocabulary"
+    expect.set_options(timeout=1000 * PATIENCE_SECONDS)
+    peaks = []
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(**chromium_options())
+        with app_server() as server:
+            watching = asyncio.create_task(watch_workers(server, peaks))
+            await teach(browser, server, students, turns)
+            watching.cancel()
+            own, workers = megabytes(server, "VmHWM"), max(peaks)
+            assert workers, "no sandbox worker was seen"
+            detail = f"the server's {own:.0f} MB and the workers' {workers:.0f} MB"
+            report(f"Peak memory, {students} students", own + workers, 690, detail, " MB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--students", type=int, default=100)
+    parser.add_argument("--turns", type=int, default=3)
+    asyncio.run(main(**vars(parser.parse_args())))
