@@ -1,8 +1,11 @@
 """Writing a hook on Exercises, and changing the one in the trimming lesson."""
 
+import sqlite3
+from contextlib import closing
+
 from playwright.sync_api import expect
 
-from tests.browser.actions import go_to, press, settled
+from tests.browser.actions import press
 from tests.browser.harness import Server
 
 HOOK = """\
@@ -53,10 +56,9 @@ def test_a_student_fails_reads_why_and_passes(visit, public):
     expect(editor(page)).to_have_value(HOOK.replace("5", "4"))
     press(page, "Back to the code that passed")
     expect(outcome).to_contain_text("Passed")
-    go_to(page, "Inspect")
-    page.get_by_test_id("stMain").get_by_text("Lessons", exact=True).click()
-    settled(page)
-    expect(page.locator(".entry")).to_have_count(0)
+    student = page.evaluate("localStorage['threadglass.visitor']")
+    with closing(sqlite3.connect(public.data / "workspaces" / student / "workspace.db")) as stored:
+        assert stored.execute("SELECT * FROM threadglass_turns").fetchall() == []
 
 
 def test_a_pass_outlives_a_click_during_its_check_and_a_restart(visit, tmp_path):

@@ -19,7 +19,6 @@ from ..language import _
 from ..markup import draw, draw_notices, note, tag, text
 from ..messages import prose
 from ..room import presence
-from ..shell import keep_refreshing
 from .checks import Check, is_checking, latest_check, start_check
 from .result import error_line, result, standing
 
@@ -58,7 +57,14 @@ def exercises_page() -> None:
         draw(_folded(_("Hint"), text("", exercise.hint, "p")), classes="help")
         draw(_sample(exercise, is_open=check is None), classes="help")
         presence.at_exercise(exercise.name, work.passed_code is not None)
-    keep_refreshing(_WAIT_SECONDS if is_due else None)
+    if is_due:
+        st.fragment(_await_check, run_every=_WAIT_SECONDS)()
+
+
+def _await_check() -> None:
+    """It draws nothing, so that a class which waits leaves the server to its checks."""
+    if not is_checking():
+        st.rerun()
 
 
 def _chosen(names: list[str]) -> str:

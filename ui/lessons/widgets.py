@@ -20,7 +20,7 @@ from ..language import _, worded
 from ..markup import draw, draw_code_shortcut, escape, note, text, toolbar_row
 from ..model_form import model_menu
 from ..room import presence
-from ..shell import page_file
+from ..switching import switch_page
 from ..threads.controls import HOME, LESSONS, tell_kept
 from ..threads.playback_bar import playback_bar
 from ..threads.sharing import leave_projector, projector_title, share_menu
@@ -93,7 +93,7 @@ def guide(lesson: Lesson, workbench: Workbench, is_busy: bool) -> None:
     icon = ":material/open_in_new:"
     if not projector and st.button(_("Open in Threads"), type="tertiary", icon=icon):
         tell_kept(layout.transplant(LESSONS.workspace, HOME.workspace))
-        st.switch_page(page_file("threads"))
+        switch_page("threads")
 
 
 def code(workbench: Workbench) -> None:
