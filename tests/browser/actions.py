@@ -25,7 +25,7 @@ def enter(field, text):
 def say(page, thread, text):
     """Send a message, and return the column's answer once it is painted."""
     user = column(page, thread)
-    enter(user.locator("textarea"), text)
+    enter(user.get_by_test_id("stChatInputTextArea"), text)
     expect(user.locator(".exchange .question").first).to_contain_text(text[:100])
     reply = user.locator(".reply:not(.live) .text")
     expect(reply).to_be_visible()

@@ -51,7 +51,7 @@ def test_a_lesson_is_guessed_played_left_and_opened_in_the_workbench(visit, publ
     say(page, "anna-1", "I like tea.")
     press(page, "Play")
     expect(page.locator(".verdict")).to_have_text("4 — your guess was “Never”")
-    expect(page.get_by_test_id("stCode")).to_contain_text("TrimMiddleware(messages=6)")
+    expect(page.get_by_test_id("stCode")).to_contain_text("middleware=[trim]")
     press(page, "Open in Threads")
     expect(page.locator(".st-key-add-user")).to_be_visible()
     expect(column(page, "anna-1")).to_contain_text("Turn 5 of 5")

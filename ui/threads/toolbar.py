@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from agent import settings
 from agent.workbench.scenario_files import MAX_USERS, built_in_names
 from agent.workbench.workbench import LOADED_FILE, Workbench, load_workbench
 
@@ -55,6 +56,10 @@ def toolbar(workbench: Workbench) -> None:
 def _scenario_menu(workbench: Workbench) -> None:
     language = visitor.session().language
     names = dict.fromkeys([FIRST_SCENARIO, *lessons(), *built_in_names()])
+    if not settings.may_run_code():
+        for name, lesson in lessons().items():
+            if lesson.without_code and name != workbench.source:
+                del names[name]
     titles = {name: title(name, language) for name in names}
     file = workbench if workbench.is_from_file else load_workbench(HOME.workspace, LOADED_FILE)
     if file:
