@@ -18,7 +18,7 @@ PATIENCE_SECONDS = 600
 
 class Tab:
     def __init__(self):
-        self.visitor = self._answered_on = None
+        self.visitor = None
         self._elements, self._timers, self._values = {}, {}, {}
         self._page, self._run, self._is_running = "", 0, True
         self._finished = asyncio.Event()
@@ -32,7 +32,7 @@ class Tab:
             ping_interval=None,
         )
         self._listening = asyncio.create_task(self._listen())
-        await self._send()
+        await self.send()
 
     async def close(self):
         self._stop_timers()
@@ -41,7 +41,8 @@ class Tab:
     @property
     def text(self):
         bodies = (element.html.body for element, *_ in self._elements.values())
-        return html.unescape(re.sub("<[^>]*>", "", "\n".join(bodies)))
+        shown = "\n".join(body for body in bodies if not body.startswith("<style>"))
+        return html.unescape(re.sub("<[^>]*>", "", shown))
 
     async def until(self, find):
         """What `find` returns, once a run has ended and it returns anything."""
@@ -57,7 +58,7 @@ class Tab:
         await self.until(lambda: all(text in self.text for text in texts))
 
     async def widget(self, kind, name):
-        """The widget of that label or component, or with that in its key, and the fragment that drew it."""
+        """By its label, its component or a part of its key. With the fragment that drew it."""
 
         def find():
             for element, fragment, _ in self._elements.values():
@@ -78,7 +79,7 @@ class Tab:
 
     async def use(self, kind, name, **value):
         widget, fragment = await self.widget(kind, name)
-        await self._send(WidgetState(id=widget.id, **value), fragment_id=fragment)
+        await self.send(WidgetState(id=widget.id, **value), fragment_id=fragment)
 
     async def press(self, label):
         await self.use("button", label, trigger_value=True)
@@ -86,9 +87,13 @@ class Tab:
     async def run_code(self, code):
         editor, fragment = await self.widget("bidi_component", "code_editor")
         sent = {"id": str(self._run), "text": code, "run": True}
-        await self._send(_trigger(editor, "sent", sent), fragment_id=fragment)
+        trigger = WidgetState(
+            id=f"$$STREAMLIT_INTERNAL_KEY_{editor.id}__events",
+            json_trigger_value=json.dumps([{"event": "sent", "value": sent}]),
+        )
+        await self.send(trigger, fragment_id=fragment)
 
-    async def _send(self, *triggers, **fields):
+    async def send(self, *triggers, **fields):
         self._is_running |= not fields.get("is_auto_rerun")
         state = {
             "query_string": self._query,
@@ -101,7 +106,7 @@ class Tab:
     async def _repeat(self, timer):
         while True:
             await asyncio.sleep(timer.interval)
-            await self._send(fragment_id=timer.fragment_id, is_auto_rerun=True)
+            await self.send(fragment_id=timer.fragment_id, is_auto_rerun=True)
 
     def _stop_timers(self):
         while self._timers:
@@ -145,21 +150,10 @@ class Tab:
         }
 
     async def _answer(self, component):
-        """As the components' scripts do."""
-        if component.component_name == "switching":
-            if self._answered_on != self._page:
-                self._answered_on = self._page
-                await self._send(_trigger(component, "drawn", True))
-        elif component.component_name == "bridge":
+        """As `bridge.js` does."""
+        if component.component_name == "bridge":
             self.visitor = json.loads(component.json)["visitor"]
             if not self._values:
                 stored = json.dumps({"visitor": ""})
                 self._values[component.id] = WidgetState(id=component.id, json_value=stored)
-                await self._send()
-
-
-def _trigger(component, event, value):
-    return WidgetState(
-        id=f"$$STREAMLIT_INTERNAL_KEY_{component.id}__events",
-        json_trigger_value=json.dumps([{"event": event, "value": value}]),
-    )
+                await self.send()

@@ -12,8 +12,8 @@ from . import bridge, visitor
 from .guard import showing_faults
 from .language import LANGUAGES, _
 from .markup import draw, tag, text
-from .switching import is_switching
 from .switching import page_file as page_file
+from .timers import skip_untimely_ticks
 
 _HERE = Path(__file__).parent
 _STYLE = "".join(
@@ -61,6 +61,7 @@ def _run() -> None:
     # Community Cloud turns this on over config.toml, and a fast rerun can stop a script before its
     # callbacks have taken what was typed.
     config.set_option("runner.fastReruns", False)
+    skip_untimely_ticks()
     st.set_page_config(layout="wide", page_icon=_HERE / "logo.svg")
     _read_address()
     described = _pages()
@@ -92,7 +93,7 @@ def _run() -> None:
         finally:
             with bridge_slot:
                 bridge.mount()
-        if stored is None or is_switching():
+        if stored is None:
             draw(text("", _("Loading…"), "p"), classes="splash")
             return
         from .room import joining, student

@@ -1,0 +1,136 @@
+import re
+
+import segno
+from playwright.sync_api import expect
+
+from tests.browser.actions import column, enter, go_to, press, say
+from tests.browser.harness import Server
+
+PHONE = {"width": 390, "height": 780}
+NAME = "<img src=//x.test> ![a](//x.test) $5 $6"
+SOLUTION = """\
+from langchain.agents.middleware import before_model
+from langchain.messages import RemoveMessage
+
+@before_model
+def mine(state, runtime):  # </code><img src=//x.test>
+    return {"messages": [RemoveMessage(id=m.id) for m in state["messages"][:-5]]}
+"""
+
+
+def open_room(visit, server):
+    instructor = visit(server, "/room")
+    press(instructor, "Open a room")
+    return instructor, instructor.get_by_test_id("stCode").inner_text().strip()
+
+
+def join(page, name):
+    enter(page.get_by_label("Your name, or a nickname"), name)
+    expect(page.locator(".in-room")).to_be_visible()
+
+
+def counts(page, place):
+    return expect(page.locator(f"{place} .count"))
+
+
+def test_a_class_from_the_link_to_hand_ins_side_by_side(visit, public):
+    instructor, link = open_room(visit, public)
+    assert re.fullmatch(re.escape(public.origin) + r"/\?room=\w{7}", link)
+    picture = segno.make_qr(link).png_data_uri(scale=1, border=4)
+    expect(instructor.locator("img.qr")).to_have_attribute("src", picture)
+
+    student = visit(public, f"/lessons?lesson=trim&room={link[-7:].lower()}", viewport=PHONE)
+    expect(student.locator(".shared")).to_contain_text("The instructor sees")
+    press(student, "Join")
+    expect(student.get_by_role("alert")).to_contain_text("Enter a name")
+    expect(instructor.get_by_text("Students: 0")).to_be_visible()
+    join(student, NAME)
+    student.get_by_role("radio", name="Never").click()
+    counts(instructor, ".whereabouts").to_have_text([re.compile("Lesson .*Trimming.*×1")])
+    counts(instructor, ".tally").to_have_text(["3×0", "4×0", "Never×1"])
+
+    go_to(instructor, "Threads")
+    say(instructor, "anna-1", "The instructor's own line.")
+    instructor.goto(public.origin + "/lessons?lesson=isolation&step=1")
+    enter(column(student, "anna-1").get_by_test_id("stChatInputTextArea"), "I like tea.")
+    expect(student.locator(".question")).to_contain_text("I like tea.")
+    editor = student.get_by_label("Python code")
+    editor.press("Control+End")
+    editor.press_sequentially("# half a")
+    top = editor.bounding_box()["y"]
+    press(instructor, "Invite everyone here")
+    expect(student.get_by_text("The instructor invites you")).to_be_visible()
+    student.keyboard.type(" thought")
+    expect(editor).to_have_value(re.compile("# half a thought$"))
+    assert editor.bounding_box()["y"] == top
+    assert student.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    press(student, "Go there")
+    expect(column(student, "boris-1")).to_be_visible()
+    expect(student.locator(".progress")).to_contain_text("1/")
+    expect(instructor.get_by_text("Here: 1 of 1")).to_be_visible()
+    press(student, "Bring back")
+    expect(student.locator(".question").last).to_contain_text("I like tea.")
+    expect(editor).to_have_value(re.compile("# half a thought$"))
+
+    instructor.goto(public.origin + "/lessons?lesson=trim&projector=1")
+    counts(instructor, ".tally").to_have_text(["3×0", "4×0", "Never×1"])
+    expect(instructor.locator(".tally")).to_be_in_viewport(ratio=1)
+
+    student.goto(public.origin + "/exercises?exercise=last-five")
+    editor.fill(SOLUTION)
+    press(student, "Hand in")
+    expect(student.get_by_text("Handed in.")).to_be_visible()
+    expect(student.get_by_text("The instructor invites you")).to_have_count(0)
+    expect(student.locator(".st-key-invite")).to_have_count(0)
+    instructor.goto(public.origin + "/room")
+    row = instructor.locator(".results tr").last
+    expect(row).to_have_text(f"1. {NAME}✉")
+    editor.press("Control+Enter")
+    expect(row).to_have_text(f"1. {NAME}✓✉")
+
+    for _ in range(2):  # The second time, the first's unchanged column is not set aside.
+        instructor.get_by_role("combobox", name="Up to four students").click()
+        instructor.get_by_role("option", name=NAME).click()
+        instructor.keyboard.press("Escape")
+        press(instructor, "Open side by side")
+        handed = column(instructor, "hand-in-1")
+        expect(handed).to_contain_text("Turn 4 of 4")
+        expect(handed.locator(".name")).to_have_text(NAME)
+        expect(handed.get_by_label("Python code")).to_have_value(SOLUTION)
+        expect(handed.locator(".fact.lost")).to_contain_text("mine")
+        expect(instructor.locator(".st-key-set-aside .note")).to_contain_text(": Anna (anna-1).")
+        go_to(instructor, "Room")
+
+    student.goto(public.origin + "/room")
+    press(student, "Leave the room")
+    expect(student.get_by_text("You have left")).to_be_visible()
+    expect(instructor.get_by_text("Students: 0")).to_be_visible()
+    expect(instructor.get_by_text("Nothing has been handed in yet.")).to_be_visible()
+    expect(instructor.get_by_text("Nobody has guessed yet.")).to_be_visible()
+    assert not public.has_loaded_pandas
+
+
+def test_a_wrong_code_says_so_and_leaves_the_page_open_to_go_on(visit, public):
+    page = visit(public, "/state?room=%00<b>&lang=ru")
+    expect(page.get_by_role("alert")).to_contain_text("Комнаты с таким кодом нет")
+    press(page, "Продолжить без комнаты")
+    expect(page.locator(".cards")).to_be_visible()
+
+
+def test_a_room_spans_replicas_and_outlives_a_restart(visit, tmp_path, postgres_url):
+    one, other = (Server(tmp_path / name, THREADGLASS_DATABASE_URL=postgres_url) for name in "ab")
+    with one, other:
+        instructor, link = open_room(visit, one)
+        student = visit(other, "/room")
+        enter(student.get_by_label("Room code"), link[-7:])
+        join(student, "Vera")
+        expect(instructor.get_by_text("1. Vera")).to_be_visible()
+        instructor.goto("about:blank")
+        one.kill()
+        one.start()
+        instructor.goto(one.origin + "/room")
+        expect(instructor.get_by_text("1. Vera")).to_be_visible()
+        press(instructor, "Close the room")
+        press(instructor, "Close it")
+        expect(student.get_by_text("You are no longer in the room")).to_be_visible()
+        expect(instructor.get_by_text("Open a room")).to_be_visible()
