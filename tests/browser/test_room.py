@@ -66,7 +66,7 @@ def test_a_class_from_the_link_to_hand_ins_side_by_side(visit, public):
     assert student.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     press(student, "Go there")
     expect(column(student, "boris-1")).to_be_visible()
-    expect(student.locator(".progress")).to_contain_text("1/")
+    expect(student.locator(".st-key-transport .progress")).to_contain_text("1/")
     expect(instructor.get_by_text("Here: 1 of 1")).to_be_visible()
     press(student, "Bring back")
     expect(student.locator(".question").last).to_contain_text("I like tea.")
@@ -75,6 +75,10 @@ def test_a_class_from_the_link_to_hand_ins_side_by_side(visit, public):
     instructor.goto(public.origin + "/lessons?lesson=trim&projector=1")
     counts(instructor, ".tally").to_have_text(["3×0", "4×0", "Never×1"])
     expect(instructor.locator(".tally")).to_be_in_viewport(ratio=1)
+    press(instructor, "Invite everyone here")
+    press(student, "Not now")
+    expect(student.get_by_text("The instructor invites you")).to_have_count(0)
+    expect(column(student, "boris-1")).to_be_visible()
 
     student.goto(public.origin + "/exercises?exercise=last-five")
     editor.fill(SOLUTION)

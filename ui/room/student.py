@@ -1,11 +1,13 @@
 """What a student has on every page: word from the room, which floats so that nothing moves."""
 
+from functools import partial
+
 import streamlit as st
 
 from agent.hosting import rooms
 from agent.storage.room_records import Invitation, Place
 
-from ..guard import showing_faults
+from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, note, text
 from ..switching import switch_page
@@ -41,16 +43,15 @@ def _invitation(invitation: Invitation) -> None:
     where = place_names().get(place, place.topic)
     if invitation.step:
         where = _("{lesson}, step {n}", lesson=where, n=invitation.step)
-    slot = st.empty()
-    with slot.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    answer = guarded(partial(rooms.answer, member.me(), invitation))
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         draw(text("dim", _("The instructor invites you to"), "div"), text("", where, "b"))
         # With the number in the key, a late click cannot answer the next invitation.
         goes = st.button(_("Go there"), key=f"accept-{invitation.number}", type="primary")
-        stays = st.button(_("Not now"), key=f"decline-{invitation.number}", type="tertiary")
-    if goes or stays:
-        rooms.answer(member.me(), invitation)
-        slot.empty()
+        key = f"decline-{invitation.number}"
+        st.button(_("Not now"), key=key, type="tertiary", on_click=answer)
     if goes:
+        answer()
         lesson = {"lesson": place.topic, "step": str(invitation.step)}
         query = lesson if place.page == "lessons" else {"exercise": place.topic}
         switch_page(place.page, **query)
