@@ -1,4 +1,4 @@
-"""Translation. English is the source text, and `locales/ru*.po` hold the Russian."""
+"""Translation. English is the source text, and `locales/ru.po` holds the Russian."""
 
 import gettext
 from functools import cache
@@ -48,9 +48,8 @@ def _catalog(language: str) -> gettext.NullTranslations:
         return gettext.NullTranslations()
     from babel.messages import mofile, pofile
 
-    # One catalog in parts. Only the first has the header.
-    parts = sorted(Path(__file__).with_name("locales").glob(f"{language}*.po"), reverse=True)
     compiled = BytesIO()
-    mofile.write_mo(compiled, pofile.read_po(BytesIO(b"\n".join(map(Path.read_bytes, parts)))))
+    with (Path(__file__).with_name("locales") / f"{language}.po").open("rb") as source:
+        mofile.write_mo(compiled, pofile.read_po(source))
     compiled.seek(0)
     return gettext.GNUTranslations(compiled)

@@ -43,15 +43,19 @@ class Source:
     variables: dict[str, int]
 
 
-@lru_cache(maxsize=128)
-def prepare(text: str) -> Source:
+def check_size(text: str) -> str:
     if len(text) > MAX_CHARS:
         raise CodeProblem(
             "The code has {size} characters, and the limit is {limit}.",
             size=len(text),
             limit=MAX_CHARS,
         )
-    text = re.sub(r"\r\n?", "\n", text)
+    return text
+
+
+@lru_cache(maxsize=128)
+def prepare(text: str) -> Source:
+    text = re.sub(r"\r\n?", "\n", check_size(text))
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)

@@ -1,7 +1,6 @@
 """The sentences that the source words, and the Russian catalog."""
 
 import ast
-from io import BytesIO
 from pathlib import Path
 
 from babel.messages.pofile import read_po
@@ -33,9 +32,9 @@ def source_messages():
 
 def russian():
     """By first English form: all Russian forms."""
-    parts = sorted((ROOT / "ui/locales").glob("ru*.po"), reverse=True)
-    return {
-        (m.id[0] if m.pluralizable else m.id): list(m.string) if m.pluralizable else [m.string]
-        for m in read_po(BytesIO(b"\n".join(map(Path.read_bytes, parts))))
-        if m.id
-    }
+    with (ROOT / "ui/locales/ru.po").open("rb") as file:
+        return {
+            (m.id[0] if m.pluralizable else m.id): list(m.string) if m.pluralizable else [m.string]
+            for m in read_po(file)
+            if m.id
+        }

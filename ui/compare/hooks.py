@@ -7,8 +7,8 @@ import streamlit as st
 from agent import settings
 from agent.replay.kept_code import load_code, save_code
 from agent.sandbox.faults import CodeProblem
+from agent.sandbox.source import check_size
 
-from ..editor.size import check_size
 from ..editor.widget import code_editor
 from ..guard import guarded
 from ..language import _

@@ -7,12 +7,12 @@ from functools import partial
 import streamlit as st
 
 from agent import settings
+from agent.sandbox.source import check_size
 from agent.teaching.exercises.catalog import Exercise, exercises
 from agent.teaching.exercises.checking import Verdict
 from agent.teaching.exercises.work import Work, load_work, save_code
 
 from .. import visitor
-from ..editor.size import check_size
 from ..editor.widget import code_editor
 from ..guard import guarded
 from ..language import _

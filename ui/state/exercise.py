@@ -7,6 +7,7 @@ import streamlit as st
 
 from agent import settings
 from agent.sandbox.faults import CodeProblem
+from agent.sandbox.source import check_size
 from agent.teaching.tickets.card import field_source
 from agent.teaching.tickets.own_node import MAX_NAME_CHARS, starter_code
 from agent.teaching.tickets.run import TicketRun
@@ -14,7 +15,6 @@ from agent.teaching.tickets.ticket import Ticket, change_ticket
 from agent.values import Step
 
 from .. import visitor
-from ..editor.size import check_size
 from ..editor.widget import code_editor
 from ..guard import guarded
 from ..language import _

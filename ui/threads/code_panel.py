@@ -6,6 +6,7 @@ import streamlit as st
 
 from agent import settings
 from agent.problems import Problem
+from agent.sandbox.source import check_size
 from agent.workbench.workbench import Column
 
 from .. import visitor
@@ -25,7 +26,7 @@ def code_panel(controls: Controls, column: Column) -> None:
         code_editor(
             place,
             column.code,
-            on_save=guarded(lambda code: controls.change(column.key, code=code), place),
+            on_save=guarded(lambda code: controls.change(column.key, code=check_size(code)), place),
             on_run=guarded(partial(controls.run_code, column), place),
             run_label=_("Run"),
             error_line=_error_line(controls, column, place),

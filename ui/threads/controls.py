@@ -7,6 +7,7 @@ from agent import settings
 from agent.run.request import MemoryKind, Request
 from agent.run.sending import discard, resend, send
 from agent.run.workspace import Workspace
+from agent.sandbox.source import check_size
 from agent.storage.ledger import Turn
 from agent.workbench import layout, playback
 from agent.workbench.rerun import say_again
@@ -60,7 +61,7 @@ class Controls:
 
     def run_code(self, column: Column, code: str) -> None:
         """Save the hooks, and say the column's lines again under them."""
-        self.change(column.key, code=code)
+        self.change(column.key, code=check_size(code))
         visitor.session().selections.pop(column.key, None)
         if not say_again(self.workspace, column.key, visitor.session().model):
             visitor.tell("info", _("The code is ready. Write a message to run it."), column.key)
