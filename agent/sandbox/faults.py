@@ -16,7 +16,7 @@ _LONGEST_CAUSE = 300
 _VISITORS_FILE = "<python-input-1>"
 _LACKING = re.compile(r"not (yet )?support|^(NotImplemented|Import|ModuleNotFound)Error")
 _MISSING = re.compile(r"(?:'(\w+)' object has no attribute|NameError: name) '(\w+)'")
-_MISSING_IN_MODULE = re.compile(r"module '\w+' has no attribute")
+_MISSING_IN_MODULE = re.compile(r"(module|type object) '[a-z]+' has no attribute")
 
 
 class CodeProblem(Problem):
@@ -69,9 +69,18 @@ def _cause(error: MontyError) -> Problem:
         return out_of_memory()
     if said.startswith("PermissionError") or "not supported in this environment" in said:
         return Problem("The sandbox has no files, network or environment.")
+    shown = said.replace("'ReModule' object", "module 're'")
     if not isinstance(error, MontyRuntimeError) or _is_lacking(said):
-        return unsupported(said.removeprefix("NotImplementedError: "))
-    return raised(said)
+        return unsupported(shown.removeprefix("NotImplementedError: "))
+    return raised(shown)
+
+
+def _real_owners(name: str | None) -> list[object]:
+    """What Python has in place of the sandbox's class of that name."""
+    if name in (None, "ReModule"):
+        return [re if name else builtins]
+    homes = (builtins, messages, middleware, re)
+    return [getattr(home, str(name)) for home in homes if hasattr(home, str(name))]
 
 
 def _is_lacking(said: str) -> bool:
@@ -80,8 +89,6 @@ def _is_lacking(said: str) -> bool:
         return True
     if missing := _MISSING.search(said):
         owner, name = missing.groups()
-        homes = (builtins, messages, middleware, re)
-        classes = [vars(home).get(owner) or getattr(home, owner, None) for home in homes if owner]
-        return any(hasattr(real, name) for real in (filter(None, classes) if owner else [builtins]))
+        return any(hasattr(real, name) for real in _real_owners(owner))
     is_pythons = "object does not support" in said or "not supported between" in said
     return bool(_MISSING_IN_MODULE.search(said) or (_LACKING.search(said) and not is_pythons))

@@ -141,6 +141,7 @@ def hook_functions(code: str) -> list[tuple[str, str]]:
 @lru_cache(maxsize=128)
 def _hooks(code: str) -> list[_Hook]:
     source = prepare(code)
+    source.check_annotations()
     run = Run(source, 1)
     functions = "{" + ", ".join(f"{name!r}: {name}" for name in source.functions) + "}"
     try:

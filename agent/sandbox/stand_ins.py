@@ -5,6 +5,7 @@ So it keeps to Monty's Python: no `super`, no decorated methods, and no imports 
 
 import json
 from copy import copy, deepcopy
+from itertools import chain
 from random import getrandbits
 from typing import Any
 
@@ -17,6 +18,11 @@ lists: list[Any] = []
 made_hooks: list[Any] = []
 
 
+def new_id() -> str:
+    digits = f"{getrandbits(64):016x}{getrandbits(64):016x}"
+    return f"lc_{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
+
+
 class BaseMessage:
     type = ""
     own_fields: dict[str, Any] = {}
@@ -26,7 +32,7 @@ class BaseMessage:
             raise ValueError("A message needs its content.")
         usual: Any = {"additional_kwargs": {}, "response_metadata": {}, "name": None, "id": None}
         self._fill({"content": content, **usual, **deepcopy(self.own_fields), **fields})
-        self.id: str = self.id or f"lc_{getrandbits(60):x}"
+        self.id: str = self.id or new_id()
         if self.type == "tool" and "tool_call_id" not in fields:
             raise KeyError("tool_call_id")
 
@@ -49,11 +55,24 @@ class BaseMessage:
         print(f" {self.type.title()} Message ".center(80, "=") + f"\n\n{self.text}")  # type: ignore[attr-defined]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, BaseMessage) and self._fields() == other._fields()
+        return isinstance(other, BaseMessage) and self._compared() == other._compared()
+
+    def _compared(self) -> dict[str, Any]:
+        """LangChain leaves out an id that it made up."""
+        is_made_up = self.id and self.id.startswith("lc_") and len(self.id) == 39
+        return self._fields() | ({"id": None} if is_made_up else {})
+
+    def _shown(self) -> list[str]:
+        unset = {"type": self.type, "status": "success"}
+        hidden = ("additional_kwargs", "response_metadata") if self.type == "tool" else ()
+        fields = self._fields().items()
+        return [f"{k}={v!r}" for k, v in fields if v != unset.get(k) and k not in hidden]
 
     def __repr__(self) -> str:
-        shown = (f"{k}={v!r}" for k, v in self._fields().items() if k != "type" and v)
-        return f"{type(self).__name__}({', '.join(shown)})"
+        return f"{type(self).__name__}({', '.join(self._shown())})"
+
+    def __str__(self) -> str:
+        return " ".join(self._shown())
 
 
 class HumanMessage(BaseMessage):
@@ -140,8 +159,8 @@ class ModelResponse:
 
 class Hook:
     def __init__(self, kind: str, function: Any, name: Any, can_jump_to: Any) -> None:
-        self.function = function
-        self.described = {"kind": kind, "name": name, "can_jump_to": can_jump_to or []}
+        self.function, jumps = function if isinstance(function, tuple) else (function, [])
+        self.described = {"kind": kind, "name": name, "can_jump_to": can_jump_to or jumps or []}
         made_hooks.append(self)
 
 
@@ -156,6 +175,15 @@ def decorator(kind: str) -> Any:
         return Hook(kind, func, name, can_jump_to)
 
     return decorate
+
+
+def hook_config(*, can_jump_to: Any = None) -> Any:
+    return lambda function: (function, can_jump_to)
+
+
+def lazily(items_for: Any, items: Any) -> Any:
+    """A generator expression, which Monty would compute all at once."""
+    return chain.from_iterable(map(items_for, items))
 
 
 def encoded(value: Any) -> Any:
@@ -267,6 +295,8 @@ EXPORTS = {
     "after_agent": decorator("after_agent"),
     "wrap_model_call": decorator("wrap_model_call"),
     "dynamic_prompt": decorator("dynamic_prompt"),
+    "hook_config": hook_config,
+    "_lazily": lazily,
     "_refresh_text": refresh_text,
     "_describe_hooks": describe_hooks,
     "_watch": watch,

@@ -166,9 +166,12 @@ def _pool() -> tuple[Monty, bytes]:
         feed_duration_limit_grace=SECONDS,
     ).__enter__()
     atexit.register(pool.__exit__, None, None, None)
-    body = Path(__file__).with_name("stand_ins.py").read_text(encoding="utf-8")
-    # In a function, so that a visitor's code sees only what it imports.
-    code = f"def {STAND_INS}():\n{textwrap.indent(body, ' ')} return EXPORTS\n"
+    code = f"{STAND_INS} = {{}}\n"
+    for name in ("stand_ins.py", "stand_in_re.py"):
+        body = textwrap.indent(Path(__file__).with_name(name).read_text(encoding="utf-8"), " ")
+        # In a function, so that a visitor's code sees only what it imports.
+        code += f"def {STAND_INS}_file():\n{body} return EXPORTS\n"
+        code += f"{STAND_INS}.update({STAND_INS}_file())\n"
     with _checkout(pool) as session:
-        session.feed_run(f"{code}{STAND_INS} = {STAND_INS}()")
+        session.feed_run(code)
         return pool, session.dump()

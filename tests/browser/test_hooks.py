@@ -3,8 +3,8 @@
 from playwright.sync_api import expect
 
 from agent.policies.code import STARTER
-from tests.browser.actions import close_menu, column, open_settings, press, say, set_policy
-from tests.browser.editor import code_box, marked_line, run_code
+from tests.browser.actions import close_menu, column, go_to, open_settings, press, say, set_policy
+from tests.browser.editor import code_box, marked_line, run_code, type_code
 
 
 def test_a_hook_is_written_run_mended_and_shared(visit, public):
@@ -47,3 +47,16 @@ def test_a_column_has_its_own_system_prompt(visit, public):
     anna.locator(".chip", has_text="model").click()
     press(anna, "Sent to model")
     expect(anna.locator(".step")).to_contain_text("Answer like a pirate.")
+
+
+def test_an_edit_is_saved_on_the_way_to_another_page(visit, public):
+    page = visit(public)
+    set_policy(page, "anna-1", "code")
+    type_code(column(page, "anna-1"), STARTER + "# Edited")
+    go_to(page, "Inspect")
+    expect(page.locator(".timeline").first).to_be_visible()
+    # Without the tab's own draft, only the server can bring it back.
+    page.evaluate("sessionStorage.clear()")
+    page.reload()
+    go_to(page, "Threads")
+    expect(code_box(column(page, "anna-1"))).to_have_value(STARTER + "# Edited")

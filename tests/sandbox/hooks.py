@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from langchain.agents import AgentState
+from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import (
     ModelRequest,  # A comment inside an import.
     ModelResponse,
@@ -15,6 +15,7 @@ from langchain.agents.middleware import (
     before_agent,
     before_model,
     dynamic_prompt,
+    hook_config,
     wrap_model_call,
 )
 from langchain.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, trim_messages
@@ -114,6 +115,20 @@ def trim(state, runtime):
 def enough(state, runtime):
     if len(state["messages"]) > 6:
         return {"messages": [AIMessage("Enough.")], "jump_to": "end"}
+""",
+    "a jump by hook_config": """
+@before_model
+@hook_config(can_jump_to=["end"])
+def enough(state, runtime):
+    return {"jump_to": "end", "messages": [AIMessage("No.")]} if len(state["messages"]) > 6 else None
+""",
+    "messages as text, and their equality": """
+@before_model
+def describe(state, runtime):
+    made = [AIMessage("a"), HumanMessage("a", name="b"), ToolMessage("a", tool_call_id="1")]
+    sizes = [(len(str(m)), len(repr(m))) for m in made + state["messages"]]
+    same = [AIMessage("a") == made[0], AIMessage("a", id="1") == made[0], made[1] in made]
+    return {"messages": [HumanMessage(str([sizes, same]), id="note")]}
 """,
     "a shorter request": """
 @wrap_model_call

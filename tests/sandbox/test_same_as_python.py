@@ -5,6 +5,7 @@ from agent.policies.spec import parse_policy
 from agent.run.request import Request
 from agent.run.turns import run_turn
 from agent.run.workspace import Workspace
+from agent.sandbox.functions import call_function
 from agent.sandbox.hooks import hook_functions
 from agent.storage.location import open_store
 from agent.teaching.demo_agent import DemoAgent
@@ -50,3 +51,25 @@ def test_a_hook_gives_the_history_that_real_python_gives(name, workspace, untouc
     real = history(workspace, f"real {name}", parse_policy(f"{file}:middleware", allow_files=True))
     assert history(workspace, name, parse_policy("code", code=code)) == real
     assert [step[1:] for step in real if "." not in step[0][0]] != untouched
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        r"""re.sub(r"(\d{4})\d{8}(\d{4})", r"\1XXXXXXXX\2", "карта 🙂 4111222233334444!")""",
+        r"""re.sub(r"(?P<a>\w)(x)?\w+@", r"\g<a>_\2\g<0>\n\.$1\\", "anna@x.ru")""",
+        r"""re.subn(r"\d", lambda m: m[0] * 2, "a1 2 3", count=2)""",
+        r"""re.compile("А", re.I).sub("", "Анна"), sub("a", "b", "aA", flags=re.IGNORECASE)""",
+        r"""re.findall(r"\d+$", "1\n2\n"), re.findall(r"[$]\$$", "$$"), re.findall("(?m).$", "a\nb")""",
+        r"""next(re.finditer("b", "ab")).span(), re.split(",", "a,b,c", maxsplit=1), re.escape(".")""",
+        "next(1 / n for n in [1, 0]), any(n[0] for n in ('a', ''))",
+        "list((a, c) for a, b in reversed([(1, 'xy'), (2, 'z')]) if a for c in b)",
+        "[sum(x * y for x in (range(3) or 0)) for y in (1, 2)], max((n for n in []), default=0)",
+        "sum(sum(n for n in row) for row in (r for r in [[1], [2, 3]])), '-'.join(c for c in 'яё')",
+        "any((last := n) > 1 for n in [1, 2]), list(enumerate(c for c in 'ab'))",
+    ],
+)
+def test_an_expression_has_the_value_that_real_python_gives(expression):
+    code, scope = f"import re\nfrom re import sub\ndef f(_): return repr(({expression}))", {}
+    exec(code, scope)
+    assert call_function(code, None).value == scope["f"](None)

@@ -118,6 +118,7 @@ WRONG = {
         "never ends": (node("while True:\n    pass"), "was stopped"),
     },
     "tool-pairs": {
+        "off by one": (node(_CUT.replace("<= 6", "< 6") + "return drop(ms[:cut])"), "not sent"),
         "the last six": (node("return drop(ms[:-6])"), "result without its call"),
         "the popular trimmer": (
             node("kept = ms[-6:]\nreturn only(kept[starts(kept)[0]:])"),
@@ -170,6 +171,11 @@ WRONG = {
         "only in a row": (node("return only(hidden(ms, r'\\d{16}'))"), "was sent the card"),
         "only the first": (node("return only(hidden(ms, count=1))"), "was sent the card"),
         "every number": (node("return only(hidden(ms, r'\\d[\\d -]*\\d'))"), "in place of"),
+        "a space too": (node("return only(hidden(ms, r'(\\d{4}[ -]?){4}'))"), "in place of"),
+        "fifteen digits too": (
+            node("return only(hidden(ms, r'\\d[\\d -]{11,}\\d'))"),
+            "in place of",
+        ),
         "a phone too": (node("return only(hidden(ms, r'\\d[\\d -]{8,}\\d'))"), "in place of"),
         "appends a copy": (
             node("return {'messages': [HumanMessage(hidden(ms)[-1].content)]}"),

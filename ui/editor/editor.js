@@ -131,10 +131,12 @@ class Editor {
   }
 
   // When a click and a save reach Streamlit together, it calls the button's callback first. That
-  // would act on the old text, and the save would undo a reset. So the click waits for the answer.
+  // would act on the old text, and the save would undo a reset. A page link would drop the save.
+  // So the click waits for the answer.
   holdClick(event) {
-    const button = event.target.closest?.(".stButton button");
+    const button = event.target.closest?.('.stButton button, a[data-testid="stTopNavLink"], a[data-testid="stSidebarNavLink"]');
     if (!button || !event.isTrusted || !this.isWaiting) return;
+    event.preventDefault();
     event.stopImmediatePropagation();
     this.heldClick = button;
     setTimeout(() => this.releaseClick(), PATIENCE_MS);

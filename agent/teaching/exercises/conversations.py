@@ -30,6 +30,7 @@ def conversations(
         "small": map(str, random.sample(range(20, 70), 50)),
         "order": map(str, random.sample(range(1_000, 20_000), 50)),
         "phone": (str(random.randrange(10**10, 10**11)) for _ in range(50)),
+        "parcel": (str(random.randrange(10**14, 10**15)) for _ in range(50)),
         "card": (
             between.join(str(random.randrange(1_000, 10_000)) for _ in range(4))
             for between in cycle(random.sample(["", " ", "-"], 3))

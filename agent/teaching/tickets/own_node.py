@@ -56,6 +56,7 @@ class OwnNode(BaseModel):
 
     @property
     def name(self) -> str:
+        prepare(self.code).check_annotations(known=["Card"])
         name = function_name(self.code)
         if name in (*NODES, *_RESERVED) or name.startswith("__"):
             raise self._blamed(Problem("The name {name} is taken. Choose another.", name=name))
