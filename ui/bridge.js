@@ -131,6 +131,9 @@ function listenToKeys(signal) {
     if (!event.repeat) [...document.querySelectorAll(key.dataset.control)].at(-1)?.click();
   };
   document.addEventListener("keydown", onKey, { signal });
+  // A button that kept the focus after a mouse click would take the next Enter.
+  const letGo = ({ detail, target }) => detail && target.closest(".stButton button")?.blur();
+  document.addEventListener("click", letGo, { signal });
   // Community Cloud shows the app in a frame, which gets no keys until it has the focus.
   window.focus();
   window.frameElement?.ownerDocument.addEventListener("keydown", onKey, { signal });

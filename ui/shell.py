@@ -12,7 +12,7 @@ from . import bridge, visitor
 from .guard import showing_faults
 from .language import LANGUAGES, _
 from .markup import draw, tag, text
-from .switching import page_file as page_file
+from .switching import page_file
 from .timers import skip_untimely_ticks
 
 _HERE = Path(__file__).parent

@@ -120,11 +120,12 @@ def report_pass(visitor: str, exercise: str) -> None:
     backend().rooms.share(visitor, "pass", exercise, True, is_final=True)
 
 
-def hand_in(visitor: str, exercise: str, source: str) -> None:
+def hand_in(visitor: str, exercise: str, source: str, language: str = "en") -> None:
     if not source.strip() or len(source) > MAX_CHARS:
         raise Problem("Hand in code of up to {limit} characters.", limit=MAX_CHARS)
     if not backend().rooms.joined_by(visitor):
         raise Problem("You are no longer in a room, so nothing was handed in.")
+    backend().rooms.share(visitor, "language", exercise, language, is_final=False)
     backend().rooms.share(visitor, "hand-in", exercise, source, is_final=False)
 
 
@@ -168,6 +169,10 @@ def handed_in(visitor: str, exercise: str, number: int) -> str:
     if source is None:
         raise Problem("That student has left the room, and their code went with them.")
     return source
+
+
+def hand_in_language(visitor: str, exercise: str, number: int) -> str | None:
+    return backend().rooms.hand_in(_led_by(visitor).code, number, exercise, "language")
 
 
 def is_handed_in(visitor: str, source: str) -> bool:

@@ -26,7 +26,7 @@ _ROOM = "code, format, expires, invitations, invitation"
 _STUDENT = "number, name, page, topic, seen, answered"
 _SHARED = "threadglass_shared s JOIN threadglass_students USING (visitor)"
 
-Kind = Literal["guess", "pass", "hand-in"]
+Kind = Literal["guess", "pass", "hand-in", "language"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,11 +166,11 @@ class RoomRecords:
         )
         return [(lesson, json.loads(data), count) for lesson, data, count in rows]
 
-    def hand_in(self, code: str, number: int, exercise: str) -> str | None:
+    def hand_in(self, code: str, number: int, exercise: str, kind: Kind = "hand-in") -> str | None:
         rows = self._sql(
             f"SELECT data FROM {_SHARED}"
-            " WHERE room = ? AND number = ? AND kind = 'hand-in' AND s.topic = ?",
-            (code, number, exercise),
+            " WHERE room = ? AND number = ? AND kind = ? AND s.topic = ?",
+            (code, number, kind, exercise),
         )
         return next((json.loads(data) for (data,) in rows), None)
 

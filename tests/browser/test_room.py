@@ -4,6 +4,7 @@ import segno
 from playwright.sync_api import expect
 
 from tests.browser.actions import column, enter, go_to, press, say
+from tests.browser.editor import run_code, type_code
 from tests.browser.harness import Server
 
 PHONE = {"width": 390, "height": 780}
@@ -138,3 +139,30 @@ def test_a_room_spans_replicas_and_outlives_a_restart(visit, tmp_path, postgres_
         press(instructor, "Close it")
         expect(student.get_by_text("You are no longer in the room")).to_be_visible()
         expect(instructor.get_by_text("Open a room")).to_be_visible()
+
+
+def test_an_earlier_pass_counts_and_a_broken_hand_in_stops_no_other(visit, public):
+    instructor, link = open_room(visit, public)
+    vera = visit(public, "/exercises?lang=ru")
+    run_code(vera, SOLUTION)
+    expect(vera.locator(".st-key-open-last-five")).to_contain_text("check_circle")
+    vera.goto(f"{public.origin}/room?lang=en&room={link[-7:]}")
+    join(vera, "Vera")
+    expect(instructor.locator(".results tr").last).to_have_text("1. Vera✓")
+    vera.goto(public.origin + "/exercises?lang=ru")
+    press(vera, "Сдать")
+    gleb = visit(public, f"/exercises?room={link[-7:]}")
+    join(gleb, "Gleb")
+    type_code(gleb, "return [")
+    press(gleb, "Hand in")
+    expect(instructor.locator(".results tr").last).to_have_text("2. Gleb✉")
+    instructor.get_by_role("combobox", name="Up to four students").click()
+    for name in ("Vera", "Gleb"):
+        instructor.get_by_role("option", name=name).click()
+    instructor.keyboard.press("Escape")
+    press(instructor, "Open side by side")
+    expect(column(instructor, "hand-in-1").locator(".question")).to_contain_text("Как меня зовут?")
+    expect(instructor.get_by_role("alert")).to_contain_text("Gleb: Line 1 of your code: Syntax")
+    instructor.goto(public.origin + "/?projector=1")
+    expect(column(instructor, "hand-in-1").locator(".step")).to_be_in_viewport(ratio=1)
+    expect(column(instructor, "hand-in-1").get_by_test_id("stCode")).to_be_hidden()

@@ -17,7 +17,7 @@ from .. import visitor
 from ..guard import guarded
 from ..language import _
 from ..markup import draw, text
-from ..shell import page_file
+from ..switching import switch_page
 from ..threads.column_form import what_if_form
 from ..threads.controls import HOME
 from .source import Inspection
@@ -34,7 +34,7 @@ def thread_actions(inspection: Inspection, thread: str, steps: Sequence[Step]) -
                 if what_if_form(
                     HOME, _column_of(inspection.memory, thread, inspection.fact), "inspect-fork"
                 ):
-                    st.switch_page(page_file("threads"))
+                    switch_page("threads")
     with st.popover(_("Download"), icon=":material/download:"):
         versions = (
             (_("Its messages now, as OpenAI JSON"), "now", lambda: thread_json(steps[-1].after)),

@@ -4,7 +4,9 @@ import streamlit as st
 
 from agent import settings
 from agent.hosting import rooms
-from agent.teaching.exercises.catalog import Exercise, exercises
+from agent.problems import Problem
+from agent.sandbox.hooks import sandboxed_hooks
+from agent.teaching.exercises.catalog import exercises
 from agent.workbench import layout, playback
 from agent.workbench.workbench import Column, Workbench
 
@@ -41,7 +43,7 @@ def hand_ins(overview: rooms.Overview) -> None:
         return
     is_off = not chosen or not settings.may_run_code()
     is_pressed = st.button(_("Open side by side"), type="primary", disabled=is_off)
-    if is_pressed and guarded(_open, "hand-ins")(catalog[name], chosen):
+    if is_pressed and guarded(_open, "hand-ins")(name, chosen):
         switch_page("threads")
     draw_notices("hand-ins")
     if labels:
@@ -56,18 +58,24 @@ def student_name(overview: rooms.Overview, number: int) -> str:
     return f"{number}. {overview.names[number]}"
 
 
-def _open(exercise: Exercise, students: dict[int, str]) -> None:
-    columns = [
-        Column(
-            name=name,
-            thread=f"hand-in-{number}",
-            policy="code",
-            code=rooms.handed_in(member.me(), exercise.name, number),
-            lines=exercise.lines,
-            watch=exercise.watch,
-        )
-        for number, name in students.items()
-    ]
+def _column(exercise: str, number: int, name: str) -> Column:
+    """It speaks the student's language, whose words their hook may look for."""
+    is_russian = rooms.hand_in_language(member.me(), exercise, number) == "ru"
+    sample = exercises("ru" if is_russian else "en")[exercise]
+    code = rooms.handed_in(member.me(), exercise, number)
+    column = Column(name=name, thread=f"hand-in-{number}", policy="code", code=code)
+    try:
+        sandboxed_hooks(code)
+    except Problem as cause:
+        # It gets no lines, since one that cannot be sent would hold up every column.
+        visitor.tell("error", Problem("{name}: {cause}", name=name, cause=cause))
+    else:
+        column.lines, column.watch = sample.lines, sample.watch
+    return column
+
+
+def _open(exercise: str, students: dict[int, str]) -> None:
+    columns = [_column(exercise, number, name) for number, name in students.items()]
     session, old = visitor.session(), HOME.workbench()
     # Unchanged hand-ins can be opened again. Set aside, they would crowd out the user's columns.
     only_typed = old is not None and all(

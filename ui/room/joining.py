@@ -4,6 +4,8 @@ import streamlit as st
 
 from agent.hosting import rooms
 from agent.problems import Problem
+from agent.teaching.exercises.catalog import exercises
+from agent.teaching.exercises.work import load_work
 
 from .. import visitor
 from ..guard import guarded
@@ -51,7 +53,10 @@ def asks_to_join() -> bool:
 def what_is_shared() -> str:
     shared = (
         _("Your name, and which exercises you have passed."),
-        _("The code that you hand in, with your name. The instructor can run it and keep a copy."),
+        _(
+            "The code that you hand in, with your name and language. The instructor can run it"
+            " and keep a copy."
+        ),
         _(
             "As counts, without your name: whether you are here, which lesson or exercise you have"
             " open, and what you guessed in each lesson."
@@ -85,6 +90,9 @@ def code_form() -> None:
 
 def _join(code: str) -> None:
     rooms.join(member.me(), code, visitor.widget_value("join-name"))
+    for name, exercise in exercises("en").items():
+        if load_work(visitor.current().lessons, exercise).passed_code is not None:
+            rooms.report_pass(member.me(), name)
     member.note_entry()
     _go_on()
 

@@ -45,7 +45,7 @@ def hand_in(name: str, code: str) -> None:
     ):
         # Not in a callback, whose `code` would lack an edit that came with the click.
         if st.button(_("Hand in"), icon=":material/send:"):
-            rooms.hand_in(member.me(), name, code)
+            rooms.hand_in(member.me(), name, code, visitor.session().language)
         handed = rooms.own_hand_in(mine, name)
         if handed == code:
             draw(note("success", _("Handed in.")))

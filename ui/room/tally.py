@@ -28,5 +28,5 @@ def tally(overview: Overview, lesson: Lesson) -> str:
         (label, overview.guesses[lesson.scenario][key]) for key, label in lesson.options.items()
     ]
     guessed = sum(count for _label, count in votes)
-    caption = _("Guessed before the reveal: {n} of {all}", n=guessed, all=len(overview.names))
+    caption = _("Guessed before their reveal: {n} of {all}", n=guessed, all=len(overview.names))
     return tag("div", "tally", text("dim", caption, "div"), bars(votes, guessed))
