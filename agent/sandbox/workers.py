@@ -11,7 +11,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic_monty import FunctionSnapshot, Monty, MontyComplete, MontyError, MontySession
+from pydantic_monty import (
+    FunctionSnapshot,
+    Monty,
+    MontyComplete,
+    MontyError,
+    MontySession,
+    ResourceLimits,
+)
 
 from .. import settings
 from ..problems import Problem
@@ -23,6 +30,13 @@ MAX_PRINTED = 2_000
 _WAIT_SECONDS = 30
 _SPARE_BYTES = 1_000_000
 _HOST = f"{STAND_INS}_host"
+_LIMITS: ResourceLimits = {
+    "max_feed_duration_secs": SECONDS,
+    "max_memory": MEMORY_MB * settings.MB,
+    "max_recursion_depth": 200,
+    "max_suspensions": 500,
+    "max_total_sleep_secs": 0,
+}
 _starting = threading.Lock()
 
 Host = Mapping[str, Callable[[str], str]]
@@ -59,8 +73,9 @@ class Run:
             f"{self._source.text}\n{STAND_INS}['_watch']"
             f"({values}, {STAND_INS}[{entry!r}]({subject}, {STAND_INS}_data), {values})"
         )
+        interpreter = _interpreter(f"{STAND_INS}['re']" in code)
         with _session() as session:
-            session.load_session(_pool()[1])
+            session.load_session(interpreter)
             inputs = {f"{STAND_INS}_data": self._data}
             state = session.feed_start(code, inputs=inputs, print_callback=self._print)
             saved, output = self._advance(state, host)
@@ -134,29 +149,16 @@ def check_allowed() -> None:
 def _session() -> Iterator[MontySession]:
     check_allowed()
     with _starting:
-        pool = _pool()[0]
+        pool = _pool()
     try:
-        with _checkout(pool) as session:
+        with pool.checkout(limits=_LIMITS) as session:
             yield session
     except TimeoutError:
         raise CodeProblem("The sandbox is busy with other visitors' code. Try again.") from None
 
 
-def _checkout(pool: Monty) -> MontySession:
-    return pool.checkout(
-        limits={
-            "max_feed_duration_secs": SECONDS,
-            "max_memory": MEMORY_MB * settings.MB,
-            "max_recursion_depth": 200,
-            "max_suspensions": 500,
-            "max_total_sleep_secs": 0,
-        }
-    )
-
-
 @cache
-def _pool() -> tuple[Monty, bytes]:
-    """The workers, and an interpreter that holds the stand-ins."""
+def _pool() -> Monty:
     pool = Monty(
         max_processes=WORKERS,
         checkout_timeout=_WAIT_SECONDS,
@@ -166,12 +168,18 @@ def _pool() -> tuple[Monty, bytes]:
         feed_duration_limit_grace=SECONDS,
     ).__enter__()
     atexit.register(pool.__exit__, None, None, None)
+    return pool
+
+
+@cache
+def _interpreter(with_re: bool) -> bytes:
+    """One that holds the stand-ins. Loading it is nearly half of a run's time."""
     code = f"{STAND_INS} = {{}}\n"
-    for name in ("stand_ins.py", "stand_in_re.py"):
+    for name in ["stand_ins.py"] + ["stand_in_re.py"] * with_re:
         body = textwrap.indent(Path(__file__).with_name(name).read_text(encoding="utf-8"), " ")
         # In a function, so that a visitor's code sees only what it imports.
         code += f"def {STAND_INS}_file():\n{body} return EXPORTS\n"
         code += f"{STAND_INS}.update({STAND_INS}_file())\n"
-    with _checkout(pool) as session:
+    with _session() as session:
         session.feed_run(code)
-        return pool, session.dump()
+        return session.dump()
