@@ -1,6 +1,6 @@
 """Sentences that a page can translate, and the one exception for faults that one can act on."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 
 class Sentence:
@@ -34,7 +34,7 @@ class Problem(Sentence, Exception):
         return {"template": self.template, "values": values}
 
     @classmethod
-    def from_data(cls, data: dict[str, Any]) -> "Problem":
+    def from_data(cls, data: dict[str, Any]) -> Self:
         values = {
             name: cls.from_data(value) if isinstance(value, dict) else value
             for name, value in data["values"].items()

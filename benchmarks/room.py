@@ -18,7 +18,14 @@ from tests.browser.harness import chromium_options
 from .pages import address, app_server, bare_server, column, megabytes, report, take_turn
 
 USERS = 3
-PAGES = {"Inspect": ".timeline", "Compare": ".scores", "Lessons": ".lesson", "State": ".cards"}
+PAGES = {
+    "Inspect": ".timeline",
+    "Compare": ".scores",
+    "Lessons": ".lesson",
+    "State": ".cards",
+    "Exercises": ".st-key-exercise .editor",
+    "Room": ".st-key-room-code",
+}
 
 
 def line(visitor, user, turn):

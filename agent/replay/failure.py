@@ -8,8 +8,9 @@ from ..sandbox.faults import CodeProblem
 
 def failure_of(error: BaseException, choice: ModelChoice) -> Problem:
     """A copy, since a raised exception holds its frames and they hold the conversations."""
-    copy = Problem.from_data(explain(error, choice).to_data())
-    if isinstance(error, CodeProblem):
-        copy = CodeProblem(copy.template, **copy.values | {"line": error.line})
-        copy.printed = error.printed
+    data = explain(error, choice).to_data()
+    if not isinstance(error, CodeProblem):
+        return Problem.from_data(data)
+    copy = CodeProblem.from_data(data)
+    copy.printed = error.printed
     return copy

@@ -24,8 +24,7 @@ class CodeProblem(Problem):
 
     @property
     def line(self) -> int | None:
-        line = self.values.get("line")
-        return line if isinstance(line, int) else None
+        return int(str(self.values["line"])) if "line" in self.values else None
 
 
 def at_line(line: int, cause: Problem) -> CodeProblem:

@@ -6,19 +6,19 @@ from pathlib import Path
 from babel.messages.pofile import read_po
 
 ROOT = Path(__file__).parents[2]
-_WORDING = {"ngettext": 2, "Plural": 2} | dict.fromkeys(
-    ("_", "Sentence", "Problem", "NoTables", "TooLarge"), 1
-)
 
 
 def wording_calls():
     """Each call that words a sentence, with its file and its text arguments."""
-    for folder in ("agent", "ui", "pages"):
-        for path in sorted((ROOT / folder).rglob("*.py")):
-            calls = (n for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, ast.Call))
-            for call in sorted(calls, key=lambda call: call.lineno):
-                if count := _WORDING.get(getattr(call.func, "id", "")):
-                    yield path.relative_to(ROOT), call.args[:count]
+    paths = sorted(p for folder in ("agent", "ui", "pages") for p in (ROOT / folder).rglob("*.py"))
+    nodes = [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_bytes()))]
+    wording = {"ngettext": 2, "Plural": 2, "_": 1, "Sentence": 1, "Problem": 1}
+    for _, node in nodes:
+        if isinstance(node, ast.ClassDef) and wording.keys() & set(map(ast.unparse, node.bases)):
+            wording[node.name] = 1
+    for path, node in nodes:
+        if isinstance(node, ast.Call) and (count := wording.get(ast.unparse(node.func))):
+            yield path.relative_to(ROOT), node.args[:count]
 
 
 def source_messages():
