@@ -138,7 +138,7 @@ def test_a_draft_outlives_a_page_switch_and_a_reload_until_it_is_sent(visit, pub
 
 def test_a_draft_waits_for_its_thread_across_scenarios(visit, public):
     page = visit(public)
-    anna, boris = (column(page, thread).locator("textarea") for thread in ("anna-1", "boris-1"))
+    anna, boris = (column(page, f"{name}-1").get_by_label("Write as") for name in ("anna", "boris"))
     anna.fill("Half of Anna's")
     boris.fill("Half of Boris's")
     choose(page, "Scenario", "Trimming")
