@@ -16,6 +16,8 @@ def _read(_context: click.Context, _option: click.Parameter, file: IO[bytes] | N
     if len(data) > 8 * MAX_CHARS:
         raise Problem("--code takes at most {limit} characters.", limit=MAX_CHARS)
     text, encoding = as_utf8(data, "strict")
+    if not text.strip():
+        raise Problem("The file given to --code is empty.")
     if note := guess_note(encoding):
         click.echo(note, err=True)
     return even_lines(text).decode()

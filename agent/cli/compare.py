@@ -67,7 +67,7 @@ def compare(
 
     policies = [parse_policy(spec, allow_files=True, code=code) for spec in specs]
     if any(policy.has_code for policy in policies) != bool(code):
-        raise Problem("--policy code and --code FILE go together, and the file needs a hook.")
+        raise Problem("--policy code and --code FILE go together.")
     transcript = read_transcript(file.read_bytes())
     for note in transcript.notes:
         _note(note)

@@ -47,7 +47,7 @@ def say(
     spec = ("code" if code else "none") if policy is None else policy
     agent = DemoAgent(parse_policy(spec, allow_files=True, code=code), system=system)
     if agent.policy.has_code != bool(code):
-        raise Problem("The policy code and a --code FILE with hooks in it go together.")
+        raise Problem("The policy code and --code FILE go together.")
     if system:
         check_text(system, UNLIMITED)
     check_thread_id(thread)

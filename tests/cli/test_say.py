@@ -49,6 +49,11 @@ def test_the_policy_code_and_its_file_need_each_other(tmp_path):
         assert "go together" in say(*words, NAME).stderr
 
 
+def test_an_empty_file_of_hooks_is_refused(tmp_path):
+    (tmp_path / "my.py").touch()
+    assert "--code is empty" in say("--code", "my.py", NAME).stderr
+
+
 @pytest.mark.parametrize(("system", "sent"), [("Be brief.", ["Be brief.", NAME]), ("", [NAME])])
 def test_the_system_prompt_is_what_the_model_is_sent(system, sent):
     rows(say("--json", "--system", system, NAME))
