@@ -9,6 +9,7 @@ from streamlit.errors import StreamlitAPIException
 
 from . import visitor
 from .built_in_texts import built_in_texts
+from .timers import may_rerun_a_part
 from .visitor import Selection
 
 _SCRIPT = Path(__file__).with_name("bridge.js").read_text(encoding="utf-8")
@@ -51,6 +52,6 @@ def _go() -> None:
             wide,
         ]:
             visitor.session().selections[target] = Selection(turn, step, choice, bool(wide))
-            # Only that fragment, where the target is one.
-            with suppress(StreamlitAPIException):
-                st.rerun(target)
+            if may_rerun_a_part():
+                with suppress(StreamlitAPIException):  # Not every target is a fragment.
+                    st.rerun(target)

@@ -13,7 +13,7 @@ from .guard import showing_faults
 from .language import LANGUAGES, _
 from .markup import draw, tag, text
 from .switching import page_file
-from .timers import skip_untimely_ticks
+from .timers import every, noting_timers, skip_untimely_ticks
 
 _HERE = Path(__file__).parent
 _STYLE = "".join(
@@ -38,7 +38,8 @@ def run() -> None:
     token = _inside.set(True)
     _cpu_at_start.set(time.thread_time())
     try:
-        _run()
+        with noting_timers():
+            _run()
     finally:
         _inside.reset(token)
 
@@ -48,7 +49,7 @@ def keep_refreshing(seconds: float | None) -> None:
     if seconds:
         # A page that is costly to draw waits longer, so that it cannot take the whole server.
         rest = (time.thread_time() - _cpu_at_start.get()) / _REFRESH_SHARE
-        st.fragment(_tick, run_every=max(seconds, min(rest, _LONGEST_REST_SECONDS)))([])
+        every(max(seconds, min(rest, _LONGEST_REST_SECONDS)), _tick, [])
 
 
 def _tick(runs: list[None]) -> None:

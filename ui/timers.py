@@ -1,9 +1,40 @@
-"""Keeping a timed fragment from damaging the page around it."""
+"""Timed fragments, and keeping them and the page around them from damaging each other."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 
+import streamlit as st
 from streamlit.proto.ClientState_pb2 import ClientState
 from streamlit.runtime.app_session import AppSession
+
+from . import visitor
+
+
+@dataclass
+class _Page:
+    is_whole: bool = False
+    has_timers: bool = False
+
+
+def every(seconds: float, draw: Callable[..., None], *arguments: object) -> None:
+    visitor.page_state(_Page).has_timers = True
+    st.fragment(draw, run_every=seconds)(*arguments)
+
+
+@contextmanager
+def noting_timers() -> Iterator[None]:
+    page = visitor.page_state(_Page)
+    page.is_whole = page.has_timers = False
+    yield
+    page.is_whole = True
+
+
+def may_rerun_a_part() -> bool:
+    """A click outside a fragment stops the browser's timers, and only a whole run starts them."""
+    page = visitor.page_state(_Page)
+    return page.is_whole and not page.has_timers
 
 
 @cache

@@ -8,12 +8,13 @@ from agent.replay.background import Comparison, Replay
 
 from ..language import _
 from ..markup import draw, note
+from ..timers import every
 
 
 def await_replay(replay: Replay, key: str) -> None:
     """Only the bar is drawn again meanwhile, so the form is left alone."""
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.fragment(_bar, run_every=0.5)(replay)
+        every(0.5, _bar, replay)
         st.button(_("Cancel"), key=key, on_click=replay.cancel)
 
 

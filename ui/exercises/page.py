@@ -19,6 +19,7 @@ from ..language import _
 from ..markup import draw, draw_notices, note, tag, text
 from ..messages import prose
 from ..room import presence
+from ..timers import every
 from .checks import Check, is_checking, latest_check, start_check
 from .result import error_line, result, standing
 
@@ -58,7 +59,7 @@ def exercises_page() -> None:
         draw(_sample(exercise, is_open=check is None), classes="help")
         presence.at_exercise(exercise.name, work.passed_code is not None)
     if is_due:
-        st.fragment(_await_check, run_every=_WAIT_SECONDS)()
+        every(_WAIT_SECONDS, _await_check)
 
 
 def _await_check() -> None:

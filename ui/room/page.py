@@ -16,6 +16,7 @@ from ..guard import guarded, showing_faults
 from ..language import _
 from ..lessons.lesson import lessons
 from ..markup import draw, draw_notices, note, tag, text
+from ..timers import every
 from . import member
 from .hand_ins import hand_ins, student_name
 from .joining import code_form, what_is_shared
@@ -39,7 +40,7 @@ def room_page() -> None:
         with door:
             _door(mine.room)
         with live:
-            st.fragment(_live, run_every=LIVE_SECONDS)()
+            every(LIVE_SECONDS, _live)
 
 
 def _ways_in() -> None:

@@ -12,6 +12,7 @@ from ..guard import guarded, showing_faults
 from ..language import _
 from ..lessons.lesson import lessons
 from ..markup import draw, draw_notices, note, text
+from ..timers import every
 from . import member
 from .tally import tally
 
@@ -63,7 +64,7 @@ def _arrive(place: Place, step: int) -> bool:
             rooms.report_place(member.me(), mine.student, place)
     elif mine:
         with st.container(key="room-live"):
-            st.fragment(_teach, run_every=LIVE_SECONDS)(place, step)
+            every(LIVE_SECONDS, _teach, place, step)
     return bool(mine and mine.student)
 
 

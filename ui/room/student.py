@@ -11,6 +11,7 @@ from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, note, text
 from ..switching import switch_page
+from ..timers import every
 from . import member
 from .places import place_names
 
@@ -22,7 +23,7 @@ def follow_room(page: str) -> None:
         if (mine := member.refresh()) and mine.student:
             if page not in ("lessons", "exercises"):
                 rooms.report_place(member.me(), mine.student, Place())
-            st.fragment(_poll, run_every=POLL_SECONDS)([])
+            every(POLL_SECONDS, _poll, [])
 
 
 def _poll(runs: list[None]) -> None:
