@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,10 +35,11 @@ def node_name(node: str) -> str:
     return node.replace("Middleware", "").removesuffix(".before_model") or node
 
 
-def telling_step(steps: Sequence[Step]) -> int:
+def telling_step(steps: Sequence[Step], printing: Iterable[int] = ()) -> int:
     """The last step that removed or edited a message or was input several.
 
-    Failing that, the last that is not a middleware's hook which left the messages alone.
+    Failing that, the last of `printing`, or the last that is not a middleware's hook which left
+    the messages alone.
     """
     telling = (
         at
@@ -51,7 +52,7 @@ def telling_step(steps: Sequence[Step]) -> int:
         for at, step in enumerate(steps)
         if step.after != step.before or not any(".after_" in node for node in step.nodes)
     )
-    return max(telling, default=max(working, default=len(steps) - 1))
+    return max(telling, default=max(printing, default=max(working, default=len(steps) - 1)))
 
 
 def step_browser(

@@ -60,3 +60,11 @@ def test_an_edit_is_saved_on_the_way_to_another_page(visit, public):
     page.reload()
     go_to(page, "Threads")
     expect(code_box(column(page, "anna-1"))).to_have_value(STARTER + "# Edited")
+
+
+def test_a_turn_opens_at_a_hook_that_only_printed(visit, public):
+    page = visit(public)
+    anna = column(page, "anna-1")
+    set_policy(page, "anna-1", "code")
+    run_code(anna, STARTER.replace("-5", "-50"))
+    expect(anna.locator(".printed pre")).to_have_text("Removing 0")

@@ -68,7 +68,7 @@ def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) ->
         (at for at, step in enumerate(steps) if step.checkpoint == selection.choice), selection.step
     )
     if at is None or not 0 <= at < len(steps):
-        at = telling_step(steps)
+        at = telling_step(steps, (n for n, s in enumerate(steps) if any(printed_notes(turn, s))))
     earlier = Selection(number - 1) if number > view.recent[0].number else None
     later = (
         None
