@@ -126,6 +126,8 @@ def _edits(node: ast.AST, used: Container[str]) -> Iterator[_Edit]:
             raise at_line(node.lineno, unsupported(".text() → .text"))
         case ast.AsyncFunctionDef():
             raise at_line(node.lineno, unsupported("async def"))
+        case ast.Delete():
+            raise at_line(node.lineno, unsupported("del → .pop(...)"))
         case ast.Global():
             raise at_line(node.lineno, not_kept(node.names[0]))
     for child in children:
