@@ -26,5 +26,5 @@ def save_code(scope, code):
 def run_code(scope, code=None):
     if code is not None:
         type_code(scope, code)
-    scope.locator(".editor button").click()
+    scope.locator(".editor .run").click()
     settled(_page(scope))

@@ -36,6 +36,10 @@ def editor(name):
             error_line=kept["line"],
         )
         st.button("Reset", key=f"{name}-reset", on_click=partial(save, STARTER))
+        if st.button("Slow change", key=f"{name}-slowly"):
+            time.sleep(1)
+            save("from the server")
+            st.rerun()
         for shown in ("code", "ran"):
             st.container(key=f"{name}-{shown}").text(ascii(kept[shown]))
 

@@ -108,3 +108,26 @@ def test_a_busy_page_loses_no_letter_and_no_reset(open_editors):
         expect(code_box(left)).to_have_value(STARTER)
     code_box(left).press("Control+z")
     expect(code_box(left)).to_have_value("mine")
+
+
+def test_a_button_brings_back_what_a_reset_replaced(open_editors):
+    page, left, _ = open_editors()
+    undo = left.get_by_role("button", name="Bring back the earlier code")
+    save_code(left, "mine")
+    expect(undo).to_have_count(0)
+    left.get_by_role("button", name="Reset").click()
+    expect(code_box(left)).to_have_value(STARTER)
+    page.reload()
+    undo.click()
+    expect_on_server(left, "code", "mine")
+    expect(code_box(left)).to_have_value("mine")
+    expect(undo).to_have_count(0)
+
+
+def test_a_late_text_from_the_server_does_not_replace_what_is_being_typed(open_editors):
+    _, left, _ = open_editors()
+    left.get_by_role("button", name="Slow change").click()
+    type_code(left, "mine")
+    expect_on_server(left, "code", "from the server")
+    code_box(left).blur()
+    expect_on_server(left, "code", "mine")

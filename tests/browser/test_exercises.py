@@ -26,7 +26,7 @@ def editor(page):
 
 def run(page, code):
     editor(page).fill(code)
-    page.locator(".editor button").click()
+    page.locator(".editor .run").click()
 
 
 def test_a_student_fails_reads_why_and_passes(visit, public):
@@ -36,7 +36,7 @@ def test_a_student_fails_reads_why_and_passes(visit, public):
     expect(outcome).to_contain_text("not sent the user's name")
     expect(chip).to_contain_text("keep_name")
     expect(page.locator('[data-change="removed"] mark').first).to_be_in_viewport()
-    expect(page.locator(".editor button")).to_be_in_viewport()
+    expect(page.locator(".editor .run")).to_be_in_viewport()
     page.get_by_role("button", name="Earlier turn").click()
     expect(page.locator(".pager")).to_contain_text("Turn 3 of 4")
 

@@ -166,3 +166,33 @@ def test_an_earlier_pass_counts_and_a_broken_hand_in_stops_no_other(visit, publi
     instructor.goto(public.origin + "/?projector=1")
     expect(column(instructor, "hand-in-1").locator(".step")).to_be_in_viewport(ratio=1)
     expect(column(instructor, "hand-in-1").get_by_test_id("stCode")).to_be_hidden()
+
+
+def test_word_from_the_room_still_comes_after_a_click_inside_a_column(visit, public):
+    instructor, link = open_room(visit, public)
+    lesson = "/lessons?lesson=trim&step=2"
+    student = visit(public, f"{lesson}&room={link[-7:]}")
+    join(student, "Vera")
+    instructor.goto(public.origin + lesson)
+    instructor.get_by_label("Earlier turn").click()
+    expect(instructor.get_by_text("Turn 1 of 2")).to_be_visible()
+    student.get_by_role("radio", name="Never").click()
+    counts(instructor, ".tally").to_have_text(["3×0", "4×0", "Never×1"])
+    student.get_by_label("Earlier turn").click()
+    expect(student.get_by_text("Turn 1 of 2")).to_be_visible()
+    press(instructor, "Invite everyone here")
+    expect(student.get_by_text("The instructor invites you")).to_be_visible()
+
+
+def test_code_too_long_to_save_is_not_handed_in_as_its_earlier_text(visit, public):
+    _instructor, link = open_room(visit, public)
+    student = visit(public, f"/exercises?room={link[-7:]}")
+    join(student, "Vera")
+    run_code(student, SOLUTION)
+    type_code(student, SOLUTION + "#" * 10_000)
+    press(student, "Hand in")
+    expect(student.get_by_text("Hand in code of up to")).to_be_visible()
+    expect(student.get_by_text("Handed in.")).to_have_count(0)
+    type_code(student, SOLUTION)
+    press(student, "Hand in")
+    expect(student.get_by_text("Handed in.")).to_be_visible()

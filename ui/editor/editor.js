@@ -22,7 +22,9 @@ const MARKUP = `
     <textarea wrap="off" spellcheck="false" autocorrect="off" autocapitalize="off" autocomplete="off"
       aria-describedby="hint"></textarea>
   </div></div>
-  <div class="footer"><button type="button"></button><span id="hint"></span></div>`;
+  <div class="footer">
+    <button type="button" class="run"></button><button type="button" class="undo"></button><span id="hint"></span>
+  </div>`;
 
 // Streamlit calls this again whenever the data or the theme changes.
 export default function ({ data, parentElement, setTriggerValue }) {
@@ -46,7 +48,8 @@ class Editor {
     this.root.innerHTML = MARKUP;
     parent.append(this.root);
     this.box = this.root.querySelector("textarea");
-    this.button = this.root.querySelector("button");
+    this.button = this.root.querySelector(".run");
+    this.undo = this.root.querySelector(".undo");
     // `base` is the server's last text, and `sent` is what it has not answered yet.
     this.draft = { text: code, base: code, sent: [], edited: false, ...readDraft(key) };
     this.box.value = this.draft.text;
@@ -54,7 +57,7 @@ class Editor {
     const { signal } = this.closing;
     const on = (target, type, listener, capture) => target.addEventListener(type, listener, { signal, capture });
     on(this.box, "input", () => {
-      this.draft.edited = true;
+      Object.assign(this.draft, { edited: true, replaced: null });
       this.paint();
     });
     on(this.box, "keydown", (event) => this.onKey(event));
@@ -66,6 +69,10 @@ class Editor {
       this.send(true);
       this.button.focus(); // A phone's keyboard would cover the result.
     });
+    on(this.undo, "click", () => {
+      this.button.focus(); // This one is about to be hidden.
+      this.bringBack();
+    });
     on(window, "click", (event) => this.holdClick(event), true);
   }
 
@@ -75,7 +82,9 @@ class Editor {
     const code = data.code.replace(/\r\n?/g, "\n"); // As a textarea holds it.
     const isChanged = code !== draft.base;
     const answered = draft.sent.findLastIndex(({ id, text }) => id === data.receipt || (isChanged && text === code));
-    const hasTypedOn = answered >= 0 && box.value !== draft.sent[answered].text;
+    const hasTypedOn =
+      answered >= 0 ? box.value !== draft.sent[answered].text : this.root.matches(":focus-within") && box.value !== draft.base;
+    if (answered >= 0) draft.refused = draft.sent[answered].text !== code;
     if (isChanged && !hasTypedOn && box.value !== code) {
       Object.assign(draft, { replaced: box.value, sent: [], edited: false });
       box.value = code;
@@ -86,6 +95,7 @@ class Editor {
     this.data = data;
     box.ariaLabel = data.label;
     this.button.textContent = data.runLabel;
+    this.undo.textContent = data.undoLabel;
     this.root.querySelector("#hint").textContent = data.hint;
     this.paint();
     if (isFirst && box.value !== code && !restored.has(this.key + box.value)) {
@@ -109,6 +119,7 @@ class Editor {
     root.querySelector(".numbers").replaceChildren(...numbers);
     root.querySelector("pre").replaceChildren(...highlighted(draft.text), "\n");
     root.style.setProperty("--error-line", marked ?? -9);
+    this.undo.hidden = !draft.replaced;
     this.box.ariaInvalid = String(Boolean(marked));
     const number = numbers[marked - 1];
     const scroller = root.querySelector(".scroller");
@@ -117,9 +128,17 @@ class Editor {
   }
 
   save() {
-    const { sent, base } = this.draft;
+    const { sent, base, refused } = this.draft;
     const known = this.isWaiting ? [sent.at(-1).text] : [base, ...sent.map(({ text }) => text)];
-    if (known.some((text) => text !== this.box.value)) this.send(false);
+    // After a refusal, the server must also hear that the text is back to the stored one.
+    if ((refused && !this.isWaiting) || known.some((text) => text !== this.box.value)) this.send(false);
+  }
+
+  // The browser's own undo does not reach back past a text from the server.
+  bringBack() {
+    this.box.value = this.draft.replaced;
+    this.draft.replaced = null;
+    this.send(false);
   }
 
   send(run) {
@@ -157,12 +176,8 @@ class Editor {
     else if (event.key === "Enter") this.breakLine();
     else if (event.key === "Escape") this.button.focus();
     else if (event.key === "Tab" && !isCommand && !event.altKey) indent(box, event.shiftKey);
-    else if (isUndo && draft.replaced && !draft.edited) {
-      // The browser's own undo does not reach back past a text from the server.
-      box.select();
-      type(draft.replaced);
-      draft.replaced = null;
-    } else return;
+    else if (isUndo && draft.replaced) this.bringBack();
+    else return;
     event.preventDefault();
   }
 

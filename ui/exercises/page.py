@@ -115,7 +115,7 @@ def _editor(exercise: Exercise, work: Work, line: int | None) -> None:
         save(code)
         start_check(exercise.name, code)
 
-    code_editor(
+    held = code_editor(
         f"exercise-{exercise.name}",
         work.code,
         on_save=guarded(save),
@@ -123,7 +123,7 @@ def _editor(exercise: Exercise, work: Work, line: int | None) -> None:
         run_label=_("Check"),
         error_line=line,
     )
-    presence.hand_in(exercise.name, work.code)
+    presence.hand_in(exercise.name, held)
     earlier = {
         _("Back to the starter code"): exercise.starter,
         _("Back to the code that passed"): work.passed_code,
