@@ -41,14 +41,39 @@ def test_a_link_moves_the_open_lesson_and_keeps_what_was_typed_and_written():
     assert workbench().columns[0].code == code
 
 
-def test_a_changed_hook_is_set_aside_by_the_next_lesson_and_the_lessons_own_is_not():
-    press(visit("lessons", lesson="trim", step="4"), "Next lesson")
-    assert workbench().set_aside == []
+@pytest.mark.parametrize("way", ["Next lesson", "Run the lesson's hook", "link"])
+def test_a_changed_hook_waits_in_its_lesson(way):
     app = visit("lessons", lesson="trim", step="4")
-    change(code="# Mine")
+    assert "Run my earlier hook" not in [button.label for button in app.button]
+    hook = workbench().columns[0].code
+    change(code=hook + "# Mine\n")
+    if way == "link":
+        visit("lessons", share=encode_link(Workbench.named("isolation", "en"), {}))
+    else:
+        press(app.run(), way)
+    app = visit("lessons", lesson="trim")
+    assert (workbench().columns[0].code, workbench().set_aside) == (hook, [])
+    press(app, "Run my earlier hook")
+    assert [column.code for column in workbench().columns] == [hook + "# Mine\n"]
+
+
+def test_code_in_a_lesson_without_a_hook_is_set_aside():
+    app = visit("lessons", lesson="isolation")
+    change(policy="code", code="# Mine")
     press(app, "Next lesson")
+    assert "Discard, with the code" in [button.label for button in app.button]
     press(app, "Bring back")
     assert workbench().columns[-1].code == "# Mine"
+
+
+def test_a_link_with_a_hook_says_when_code_is_off(monkeypatch):
+    shared = Workbench.named("trim", "en")
+    shared.columns[0].code += "# Mine\n"
+    link = encode_link(shared, {}, with_texts=True)
+    monkeypatch.setenv("THREADGLASS_CODE", "0")
+    app = visit("lessons", share=link)
+    assert any("turned off on this server" in said for said in texts(app, "note"))
+    assert workbench().set_aside == []
 
 
 @pytest.mark.parametrize("was_on", [False, True])

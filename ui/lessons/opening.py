@@ -3,12 +3,14 @@
 import streamlit as st
 
 from agent import settings
-from agent.workbench import layout, playback
+from agent.workbench import playback
+from agent.workbench.lesson_hook import lay_out_lesson
 from agent.workbench.links import own_texts
 from agent.workbench.workbench import Workbench
 
 from .. import visitor
 from ..guard import guarded
+from ..language import _
 from ..threads.controls import LESSONS, tell_kept
 from ..threads.sharing import current_workbench
 from .lesson import Lesson, lessons
@@ -24,6 +26,8 @@ def current_lesson() -> tuple[Lesson, Workbench]:
         open_lesson(first)
     elif _needs_stand_in(path[workbench.source], workbench):
         open_lesson(workbench.source)
+        if any("code" in own_texts(workbench, column) for column in workbench.columns):
+            visitor.tell("warning", _("Running your own code is turned off on this server."))
         _move_to(workbench.position)
     if asked in path and step.isdecimal() and len(step) < 10:
         guarded(_move_to)(int(step))
@@ -32,11 +36,9 @@ def current_lesson() -> tuple[Lesson, Workbench]:
 
 
 def open_lesson(scenario: str) -> None:
-    language, old = visitor.session().language, LESSONS.workbench()
+    language = visitor.session().language
     new = lessons()[scenario].workbench(language, with_code=settings.may_run_code())
-    # A column whose hook the student has changed is set aside, as one that they typed in is.
-    is_edited = old is not None and any("code" in own_texts(old, c) for c in old.columns)
-    tell_kept(layout.lay_out(LESSONS.workspace, new, only_typed=not is_edited))
+    tell_kept(lay_out_lesson(LESSONS.workspace, new))
 
 
 def _needs_stand_in(lesson: Lesson, workbench: Workbench) -> bool:

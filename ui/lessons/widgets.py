@@ -10,6 +10,7 @@ import streamlit as st
 from agent import settings
 from agent.problems import Problem
 from agent.workbench import layout
+from agent.workbench.lesson_hook import keep_hook, kept_hook
 from agent.workbench.snippet import agent_source
 from agent.workbench.workbench import Workbench
 
@@ -113,16 +114,22 @@ def _offer_hook(lesson: Lesson, workbench: Workbench) -> None:
     column = next((column for column in workbench.columns if column.origin == 0), None)
     hook = lesson.workbench(workbench.language).columns[0].code
 
-    def restore() -> None:
-        assert column is not None
-        LESSONS.change(column.key, policy="code")
-        LESSONS.run_code(column, hook)
+    def offer(label: str, code: str) -> None:
+        def run() -> None:
+            # Read now, as an edit may have come with the click.
+            if column and (latest := LESSONS.workbench()):
+                keep_hook(LESSONS.workspace, latest)
+                LESSONS.change(column.key, policy="code")
+                LESSONS.run_code(column, code)
+
+        st.button(label, type="tertiary", icon=":material/replay:", on_click=guarded(run))
 
     if column and column.has_code and column.code == hook:
         draw(text("dim", _("The hook is yours to change. Try another LIMIT, and press Run.")))
+        if kept := kept_hook(LESSONS.workspace, lesson.scenario):
+            offer(_("Run my earlier hook"), kept)
     elif column:
-        label, icon = _("Run the lesson's hook"), ":material/replay:"
-        st.button(label, type="tertiary", icon=icon, on_click=guarded(restore))
+        offer(_("Run the lesson's hook"), hook)
 
 
 def _ask_for_guess(lesson: Lesson, guess: str | None) -> None:

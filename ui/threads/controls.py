@@ -10,6 +10,7 @@ from agent.run.workspace import Workspace
 from agent.sandbox.source import check_size
 from agent.storage.ledger import Turn
 from agent.workbench import layout, playback
+from agent.workbench.lesson_hook import lay_out_lesson
 from agent.workbench.rerun import say_again
 from agent.workbench.view import view_thread
 from agent.workbench.workbench import Column, Workbench, editing, load_workbench
@@ -34,7 +35,8 @@ class Controls:
         return load_workbench(self.workspace)
 
     def open(self, workbench: Workbench, position: int = 0) -> None:
-        tell_kept(layout.lay_out(self.workspace, workbench, only_typed=self.name == "lessons"))
+        lay_out = lay_out_lesson if self.name == "lessons" else layout.lay_out
+        tell_kept(lay_out(self.workspace, workbench))
         model = visitor.session().model
         if model.is_offline:
             playback.play_to(self.workspace, position, model)

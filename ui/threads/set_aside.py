@@ -23,7 +23,10 @@ def set_aside_columns(controls: Controls, workbench: Workbench) -> None:
         bring_back = guarded(lambda: layout.bring_back(controls.workspace))
         st.button(_("Bring back"), type="tertiary", icon=":material/undo:", on_click=bring_back)
         hide = guarded(lambda: _hide(controls))
-        st.button(_("Hide"), type="tertiary", icon=":material/close:", on_click=hide)
+        # Their threads stay, but code is kept nowhere else.
+        has_code = any(column.has_code for column in workbench.set_aside)
+        label = _("Discard, with the code") if has_code else _("Hide")
+        st.button(label, type="tertiary", icon=":material/close:", on_click=hide)
 
 
 def _hide(controls: Controls) -> None:

@@ -3,18 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel
-
+from ...run.code_documents import read_code, write_code
 from ...run.workspace import Workspace
 from .catalog import Exercise
 
 # A document each, so that a check which ends late cannot undo an edit.
 Version = Literal["written", "passed"]
-
-
-class _Stored(BaseModel):
-    format: Literal[1] = 1
-    code: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,14 +19,12 @@ class Work:
 
 
 def load_work(workspace: Workspace, exercise: Exercise) -> Work:
-    ledger = workspace.memory().ledger
     written, passed = (
-        ledger.parsed(f"exercise-{exercise.name}-{version}", _Stored.model_validate_json)
+        read_code(workspace, f"exercise-{exercise.name}-{version}")
         for version in ("written", "passed")
     )
-    return Work(written.code if written else exercise.starter, passed.code if passed else None)
+    return Work(exercise.starter if written is None else written, passed)
 
 
 def save_code(workspace: Workspace, name: str, version: Version, code: str) -> None:
-    stored = _Stored(code=code).model_dump_json()
-    workspace.memory().ledger.save_document(f"exercise-{name}-{version}", stored)
+    write_code(workspace, f"exercise-{name}-{version}", code)
