@@ -3,7 +3,16 @@
 from playwright.sync_api import expect
 
 from agent.policies.code import STARTER
-from tests.browser.actions import close_menu, column, go_to, open_settings, press, say, set_policy
+from tests.browser.actions import (
+    close_menu,
+    column,
+    go_to,
+    open_settings,
+    press,
+    say,
+    set_policy,
+    settled,
+)
 from tests.browser.editor import code_box, marked_line, run_code, type_code
 
 
@@ -68,3 +77,14 @@ def test_a_turn_opens_at_a_hook_that_only_printed(visit, public):
     set_policy(page, "anna-1", "code")
     run_code(anna, STARTER.replace("-5", "-50"))
     expect(anna.locator(".printed pre")).to_have_text("Removing 0")
+
+
+def test_a_click_that_would_leave_a_refused_text_behind_shows_the_refusal_instead(visit, public):
+    page = visit(public, "/lessons?lesson=trim")
+    type_code(page, "#" * 10_001)
+    press(page, "Next lesson")
+    expect(page.get_by_role("alert")).to_contain_text("the limit is")
+    settled(page)
+    expect(code_box(page)).to_have_value("#" * 10_001)
+    press(page, "Next lesson")
+    expect(code_box(page)).to_have_count(0)

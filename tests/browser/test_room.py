@@ -138,6 +138,7 @@ def test_a_room_spans_replicas_and_outlives_a_restart(visit, tmp_path, postgres_
         press(instructor, "Close the room")
         press(instructor, "Close it")
         expect(student.get_by_text("You are no longer in the room")).to_be_visible()
+        expect(student.locator(".in-room")).to_be_hidden()
         expect(instructor.get_by_text("Open a room")).to_be_visible()
 
 
@@ -190,6 +191,8 @@ def test_code_too_long_to_save_is_not_handed_in_as_its_earlier_text(visit, publi
     join(student, "Vera")
     run_code(student, SOLUTION)
     type_code(student, SOLUTION + "#" * 10_000)
+    student.get_by_label("Python code").blur()
+    expect(student.get_by_role("alert")).to_contain_text("the limit is")
     press(student, "Hand in")
     expect(student.get_by_text("Hand in code of up to")).to_be_visible()
     expect(student.get_by_text("Handed in.")).to_have_count(0)

@@ -85,6 +85,8 @@ class Editor {
     const hasTypedOn =
       answered >= 0 ? box.value !== draft.sent[answered].text : this.root.matches(":focus-within") && box.value !== draft.base;
     if (answered >= 0) draft.refused = draft.sent[answered].text !== code;
+    // The click might leave the page, and the refusal would go unseen.
+    if (answered >= 0 && draft.refused) this.heldClick = null;
     if (isChanged && !hasTypedOn && box.value !== code) {
       Object.assign(draft, { replaced: box.value, sent: [], edited: false });
       box.value = code;

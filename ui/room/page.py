@@ -75,7 +75,8 @@ def _door(room: Room) -> None:
     qr = tag("img", "qr", src=picture, alt=_("QR code of the link"))
     draw(text("room-code", room.code, "div"), qr)
     st.code(link, language=None, wrap_lines=True)
-    draw(text("dim", _time_left(room) + " " + _("Invite everyone from a lesson or an exercise.")))
+    advice = _("Invite everyone from a lesson or an exercise.")
+    every(60, lambda: draw(text("dim", f"{_time_left(room)} {advice}")))
     with st.popover(_("Close the room")):
         draw(
             text("", _("Students keep their own work. The room's names, guesses and hand-ins go."))

@@ -34,7 +34,10 @@ def _poll(runs: list[None]) -> None:
         if mine and len(runs) > 1 and (mine := member.reread()) and mine.student:
             rooms.report_place(member.me(), mine.student, mine.student.place)
         if not mine:
-            draw(note("info", _("You are no longer in the room. Your own work is kept.")))
+            draw(
+                note("info", _("You are no longer in the room. Your own work is kept.")),
+                classes="gone",
+            )
         elif mine.invitation:
             _invitation(mine.invitation)
 
