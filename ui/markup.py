@@ -65,8 +65,8 @@ def toolbar_row(*, wrap: bool = True) -> DeltaGenerator:
 
 
 def draw_code_shortcut() -> None:
-    """It leads to the container keyed `code`, which is usually below the screen."""
-    button = tag("button", "to-code", escape("↓ " + _("Code")), data_show=".st-key-code")
+    """It leads to a column's editor or the container keyed `code`, usually below the screen."""
+    button = tag("button", "to-code", escape("↓ " + _("Code")), data_show='[class*="st-key-code"]')
     st.html(tag("div", "tg", button), width="content")
 
 

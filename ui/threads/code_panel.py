@@ -19,7 +19,7 @@ from .controls import Controls
 
 def code_panel(controls: Controls, column: Column) -> None:
     if visitor.session().projector or not settings.may_run_code():
-        st.code(column.code, line_numbers=True)
+        st.code(column.code, line_numbers=True, wrap_lines=True)
         return
     place = f"code-{column.key}"
     with showing_faults():
