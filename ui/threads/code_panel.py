@@ -18,10 +18,10 @@ from .controls import Controls
 
 
 def code_panel(controls: Controls, column: Column) -> None:
-    if visitor.session().projector or not settings.may_run_code():
-        st.code(column.code, line_numbers=True, wrap_lines=True)
-        return
     place = f"code-{column.key}"
+    if visitor.session().projector or not settings.may_run_code():
+        st.container(key=f"{place}-shown").code(column.code, wrap_lines=True)
+        return
     with showing_faults():
         code_editor(
             place,
