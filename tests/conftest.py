@@ -25,6 +25,12 @@ def private_data_dir(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_timed_sweep(monkeypatch):
+    """Its thread would outlive the test, and write to the data folder of a much later one."""
+    monkeypatch.setattr("agent.hosting.host.start_sweeping", lambda: None)
+
+
+@pytest.fixture(autouse=True)
 def own_main_module(monkeypatch):
     """`AppTest` leaves the app as `__main__`, which a later test's child process would run."""
     monkeypatch.setitem(sys.modules, "__main__", _MAIN)

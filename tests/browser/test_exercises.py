@@ -17,7 +17,10 @@ def trim(state, runtime):
     print("<b>saw</b>", len(state["messages"]))
     return {"messages": [RemoveMessage(id=m.id) for m in state["messages"][:-5]]}
 """
-SLOW = HOOK.replace("    print", "    sum(n * n for n in range(400_000))\n    print")
+# By the clock: a count of loops would pass the sandbox's time limit on a slow machine.
+SLOW = "import time\n" + HOOK.replace(
+    "    print", "    end = time.time() + 0.2\n    while time.time() < end: pass\n    print"
+)
 
 
 def editor(page):

@@ -107,6 +107,8 @@ def test_an_endless_hook_uses_up_its_time_once():
 def test_a_shared_server_gives_up_on_hooks_that_are_slow_throughout(monkeypatch):
     monkeypatch.setattr(replayer, "SPARE_CODE_SECONDS", 0.1)
     monkeypatch.setattr(replayer, "CODE_SECONDS_A_CALL", 0.001)
-    slow = hook("before_model", "for n in range(500_000): n += 1")
+    slow = "import time\n" + hook(
+        "before_model", "end = time.time() + 0.03", "while time.time() < end: pass"
+    )
     assert not score(slow, [CHAT] * 10).failed
     assert "too slow" in str(score(slow, [CHAT] * 10, times_code=True).failure)
