@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from .policies.pin.middleware import PinFactsMiddleware
     from .policies.trim import TrimMiddleware
     from .replay.testing import replay_prompts, replay_score, summary_model
+    from .run.call_recorder import CallRecorder
     from .teaching.tools import DEMO_TOOLS
     from .tokens import count_tokens
 
 __all__ = [
     "DEMO_TOOLS",
+    "CallRecorder",
     "ContextEditingMiddleware",
     "NaiveTrimMiddleware",
     "OfflineChatModel",
@@ -31,6 +33,7 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(("replay_prompts", "replay_score", "summary_model"), ".replay.testing"),
+    "CallRecorder": ".run.call_recorder",
     "DEMO_TOOLS": ".teaching.tools",
     "NaiveTrimMiddleware": ".policies.naive_trim",
     "OfflineChatModel": ".models.offline.model",

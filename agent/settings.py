@@ -73,6 +73,11 @@ def opened_database() -> str | None:
     return _read("DB") if is_local() else None
 
 
+def own_agent() -> str | None:
+    """The agent that `threadglass serve --agent` named."""
+    return _read("AGENT") if is_local() else None
+
+
 def shared_model() -> str | None:
     """The one model that visitors may run on the host's key in public mode."""
     return _read("SHARED_MODEL")

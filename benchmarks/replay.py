@@ -22,9 +22,10 @@ from agent.policies.spec import Policy, parse_policy
 from agent.replay.compare import compare
 from agent.replay.player import RecordedModel
 from agent.replay.sample import SAMPLE_FILE
-from agent.replay.script import script_of, to_langchain
+from agent.replay.script import script_of
 from agent.replay.transcripts.conversation import Conversation
 from agent.replay.transcripts.read import read_transcript
+from agent.to_langchain import to_langchain
 
 OVERHEAD_TARGET = 1.3
 SCALING_TARGET = 11

@@ -51,12 +51,13 @@ else:
             draw(note("info", behind))
         side, main = st.columns([1, 4])
         with side, st.container(gap="xsmall"):
-            thread, is_tracing = thread_list(inspection, history)
+            thread, audit, is_tracing = thread_list(inspection, history)
         if thread is not None:
             with main, st.container(gap="xsmall"):
-                steps = thread_view(inspection, history, thread)
+                draw(audit)
+                opened = thread_view(inspection, history, thread)
             with bar:
-                thread_actions(inspection, thread, steps)
+                thread_actions(inspection, history, opened)
 remember(inspection)
 shell.keep_refreshing(
     0.2 if is_tracing else 1.5 if is_following or HOME.workspace.is_busy else None

@@ -1,7 +1,10 @@
 """The core's findings, in words."""
 
+from collections.abc import Sequence
+
 from agent.analysis.trace import Place, Reason, Trace
 from agent.analysis.validity import Violation
+from agent.history.store_items import StoreItem
 from agent.policies.rule import Rule
 from agent.policies.spec import FileRule, Policy
 from agent.values import INPUT_NODE
@@ -13,6 +16,7 @@ STATUS_SIGNS = {
     "summarized": "Σ",
     "hidden": "◐",
     "lost": "✕",
+    "stored": "?",
     "never_seen": "·",
     "unknown": "?",
 }
@@ -37,9 +41,17 @@ def violation_text(violation: Violation) -> str:
     return f"{said} {_('Message: “{text}”', text=start)}" if start else said
 
 
+def shown_status(trace: Trace) -> str:
+    """`stored` is for a fact that the state holds, with no evidence that the model got it."""
+    is_stored = trace.status in ("present", "summarized")
+    return "stored" if is_stored and trace.sent is None else trace.status
+
+
 def status_text(trace: Trace) -> str:
     turn = trace.loss.turn if trace.loss else 0
-    match trace.status:
+    match shown_status(trace):
+        case "stored":
+            return _("stored; what was sent is unknown")
         case "present":
             return _("kept by a summary") if trace.summarized and not trace.loss else _("kept")
         case "summarized":
@@ -60,7 +72,9 @@ def standing(trace: Trace) -> tuple[str, str]:
         return "warning", "! " + _("lost in turn {turn}, now back", turn=trace.loss.turn)
     if trace.status in ("present", "summarized") and trace.inner_loss:
         return "warning", "! " + _("lost in a subgraph")
-    return trace.status, f"{STATUS_SIGNS[trace.status]} {status_text(trace)}"
+    if trace.status == "lost" and trace.sent:
+        return "warning", "! " + _("no longer stored, but sent")
+    return shown_status(trace), f"{STATUS_SIGNS[shown_status(trace)]} {status_text(trace)}"
 
 
 def reason_text(reason: Reason) -> str:
@@ -81,7 +95,7 @@ def trace_story(trace: Trace) -> list[str]:
             _("It is in nothing that could be read, but some steps are unreadable or not stored.")
         ]
     if not trace.entered:
-        return [_("No message or state field of this thread ever held it.")]
+        return [_("No message or state field of this thread ever held it."), *_sent_anyway(trace)]
     entered, loss = trace.entered, trace.loss
     story = [_entry(entered)]
     if (place := trace.summarized) and place != entered:
@@ -113,9 +127,18 @@ def trace_story(trace: Trace) -> list[str]:
                 turn=place.turn,
             )
         )
-    if not trace.recorded and trace.status != "lost":
+    if trace.sent is None and trace.status != "lost":
         story.append(_("Whether the model was sent it is unknown: no calls are on record."))
-    return story
+    return story + (_sent_anyway(trace) if trace.status == "lost" else [])
+
+
+def store_story(items: Sequence[StoreItem]) -> list[str]:
+    names = ", ".join(str(item)[:200] for item in items[:3]) + ", …" * (len(items) > 3)
+    return [_("It is in the Store: {items}.", items=names)] if items else []
+
+
+def _sent_anyway(trace: Trace) -> list[str]:
+    return [_("Yet the last model call was sent it, from elsewhere.")] if trace.sent else []
 
 
 def _entry(place: Place) -> str:

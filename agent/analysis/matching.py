@@ -64,10 +64,23 @@ def check_fact(fact: str) -> str:
 
 
 def fold(text: str) -> str:
-    if "\\" in text:
-        # Tools often return JSON in which everything but ASCII is escaped.
-        text = _JSON_ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)
-    return unicodedata.normalize("NFC", text).casefold().replace("ё", "е")
+    return unicodedata.normalize("NFC", unescaped(text)).casefold().replace("ё", "е")
+
+
+def unescaped(text: str) -> str:
+    """Tools often return JSON in which everything but ASCII is escaped."""
+    if "\\" not in text:
+        return text
+    return _JSON_ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)
+
+
+def root_of(word: str) -> str:
+    """What the forms of a folded Russian word share. It is coarser than `mentions`."""
+    if word.isascii() or len(word) > 40:
+        return word
+    while (shorter := _CASE_ENDING.sub("", word)) != word:
+        word = shorter
+    return _FLEETING_VOWEL.sub("", word)
 
 
 @lru_cache(maxsize=256)

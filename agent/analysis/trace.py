@@ -1,19 +1,23 @@
 """Where a fact entered a thread, where it is now, and which step lost it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from typing import Any, Literal
 
-from ..history.decode import CLASS, Unreadable
+from ..history.decode import Unreadable
 from ..history.diff import changes
 from ..history.lists import REMOVE_ALL, as_list, overwrites
 from ..history.packed import unpacked
+from ..history.purposes import REQUEST_FIELDS
 from ..history.reader import History, branch
-from ..values import INPUT_NODE, Message, ModelCall, Step, Write
+from ..history.store_items import StoreItem
+from ..values import INPUT_NODE, Message, Step, Write
 from .matching import mentions
+from .requests import Request, with_requests
+from .texts import mentioned_in, texts_of
 
 Status = Literal["hidden", "present", "summarized", "lost", "never_seen", "unknown"]
 Reason = Literal[
@@ -28,8 +32,8 @@ Holds = Callable[[Iterable[Message]], bool]
 
 # What LangChain stores when nothing fits the summarizer's input limit.
 _SKIPPED = "Previous conversation was too long to summarize."
-# Where a `create_react_agent` hook leaves the model's input, when it spares the stored list.
-_REQUEST_FIELD = "llm_input_messages"
+_REQUEST_FIELD = REQUEST_FIELDS[0]
+"""It is written anew for each call, so a fact in it is not stored."""
 _CLAUSE_END = re.compile(r"[.,;!?\n]\s|\b(?:and|и|а)\b", re.IGNORECASE)
 # Two words, or a script that puts no spaces between them.
 _PROSE = re.compile(r"\S \S|[\u0e00-\u9fff]{4}")
@@ -58,8 +62,8 @@ class Trace:
     """The latest answer that left it out, though it was sent and seems to have been asked for."""
     fields: tuple[str, ...] = ()
     """The other state fields that hold it."""
-    recorded: bool = False
-    """Whether any model call was on record. If not, `hidden` and `ignored` cannot be told."""
+    sent: bool | None = None
+    """Whether the model's last request had it. `None` if nothing tells."""
     subgraph: str = ""
     """The namespace that all the above is about, if the thread itself never held the fact."""
     inner_loss: Place | None = None
@@ -79,11 +83,19 @@ def trace_thread(history: History, thread: str, fact: str) -> Trace:
             trace = replace(trace, status="unknown", has_gaps=True)
         if inner.entered and not trace.entered:
             return replace(inner, subgraph=namespace)
-        if inner.status == "lost":
-            return replace(trace, inner_loss=inner.loss, inner_run=namespace)
+        if inner.status in ("lost", "hidden"):
+            # From outside, whatever a subgraph does to a request looks like an edit.
+            reason = inner.reason if trace.status == "hidden" else trace.reason
+            return replace(trace, inner_loss=inner.loss, inner_run=namespace, reason=reason)
         if inner.entered:
             break
     return trace
+
+
+def store_items_with(history: History, fact: str) -> list[StoreItem]:
+    """The first few. A Store belongs to no thread, so only an item's namespace says whose it is."""
+    items = history.backend.store_items()
+    return list(islice((item for item in items if mentioned_in(item.value, fact)), 20))
 
 
 def follow(fact: str, steps: Iterable[Step], start: Trace | None = None) -> Trace:
@@ -98,7 +110,7 @@ def follow(fact: str, steps: Iterable[Step], start: Trace | None = None) -> Trac
     # Each field's last value and whether that holds the fact: most steps leave it as it is.
     searched: dict[str, tuple[Any, bool]] = {}
     after_gap = False
-    for step in steps:
+    for step, requests in with_requests(steps):
         if trace.status == "unknown":
             stored = _stored_as(step.before, trace.fields, holds)
             trace = replace(trace, status=stored if trace.entered else "never_seen")
@@ -108,19 +120,17 @@ def follow(fact: str, steps: Iterable[Step], start: Trace | None = None) -> Trac
             # It came in a checkpoint that has been pruned.
             entered = Place(step.turn, None, step.checkpoint)
             trace = replace(trace, status=_stored_as(step.before, (), holds), entered=entered)
-        for call in step.calls or ():
-            if call.purpose == "reply":
-                trace = _after_call(trace, step, call, fact, holds)
+        for request in () if step.follows_gap else requests:
+            trace = _after_request(trace, step, request, fact, holds)
         for name, value in step.fields_after.items():
             if name != _REQUEST_FIELD and (name not in searched or searched[name][0] is not value):
-                searched[name] = (value, _mentioned_in(value, fact))
+                searched[name] = (value, mentioned_in(value, fact))
         fields = tuple(name for name in step.fields_after if searched.get(name, (None, False))[1])
         if step.after is not step.before or fields != trace.fields:
             trace = _after_change(trace, step, fields, fact, holds, after_gap)
-        if step.calls is None and any(write.field == _REQUEST_FIELD for write in step.returned):
-            sent = Message("", "user", "\n".join(_texts(step.fields_after.get(_REQUEST_FIELD))))
-            if sent.text:
-                trace = _after_call(trace, step, ModelCall("reply", "", (sent,), None), fact, holds)
+        # A step that stands for a whole turn had its input before its requests.
+        for request in requests if step.follows_gap else ():
+            trace = _after_request(trace, step, request, fact, holds)
         after_gap = step.unreadable
     return replace(trace, status="unknown") if step and _cannot_tell(trace, step) else trace
 
@@ -136,18 +146,21 @@ def _is_in_doubt(step: Step) -> bool:
     return step.uncertain or any(isinstance(v, Unreadable) for v in step.fields_after.values())
 
 
-def _after_call(trace: Trace, step: Step, call: ModelCall, fact: str, holds: Holds) -> Trace:
-    if not trace.recorded:
-        trace = replace(trace, recorded=True)
-    if trace.status in ("never_seen", "lost"):
+def _after_request(trace: Trace, step: Step, request: Request, fact: str, holds: Holds) -> Trace:
+    has_it = None if request.messages is None else holds(request.messages)
+    if (sent := has_it if request.is_exact or not has_it else None) != trace.sent:
+        trace = replace(trace, sent=sent)
+    if has_it is None or trace.status in ("never_seen", "lost"):
         return trace
-    if not holds(call.sent):
-        if trace.status == "hidden":
+    if not has_it:
+        is_from_reply = trace.entered and trace.entered.checkpoint == step.checkpoint
+        if trace.status == "hidden" or is_from_reply:
             return trace
-        return _lose(trace, "hidden", _place(step), "request_edited")
+        return _lose(trace, "hidden", _place(request.shaped_by), why_hidden(request, holds))
     if trace.status == "hidden":
-        trace = replace(trace, status=_stored_as(step.before, trace.fields, holds))
-    return replace(trace, ignored=_place(step)) if _ignores(call, fact, holds) else trace
+        stored = step.after if step.follows_gap else step.before
+        trace = replace(trace, status=_stored_as(stored, trace.fields, holds))
+    return replace(trace, ignored=_place(step)) if _ignores(request, fact, holds) else trace
 
 
 def _after_change(
@@ -162,12 +175,10 @@ def _after_change(
         if after_gap:
             # The unreadable step is as likely to have done it.
             return _lose(trace, "lost", Place(step.turn, None, step.checkpoint), "unknown")
-        holders = {message.id for message in step.before if holds([message])}
-        place = _place(step, lambda write: write.field in had or _rewrites(write.value, holders))
-        return _lose(trace, "lost", place, _reason(step, holds))
+        return _lose(trace, "lost", where_lost(step, holds, had), why_lost(step, holds))
     if trace.status in (status, "hidden"):
         return trace
-    place = _place(step, lambda write: _mentioned_in(write.value, fact))
+    place = _place(step, lambda write: mentioned_in(write.value, fact))
     if after_gap:
         place = replace(place, node=None)
     if status == "summarized":
@@ -187,7 +198,18 @@ def _lose(trace: Trace, status: Status, place: Place, reason: Reason) -> Trace:
     )
 
 
-def _reason(step: Step, holds: Holds) -> Reason:
+def where_lost(step: Step, holds: Holds, fields: Sequence[str] = ()) -> Place:
+    holders = {message.id for message in step.before if holds([message])}
+    return _place(step, lambda write: write.field in fields or _rewrites(write.value, holders))
+
+
+def why_hidden(request: Request, holds: Holds) -> Reason:
+    if any(m.summary and _SKIPPED in m.text for m in request.messages or ()):
+        return "summarizer_skipped"
+    return _summarizers_fault(request.shaped_by, holds) or "request_edited"
+
+
+def why_lost(step: Step, holds: Holds) -> Reason:
     changed = changes(step.before, step.after)
     written = [change.after for change in changed if change.after]
     summary = next((message for message in written if message.summary), None)
@@ -195,11 +217,17 @@ def _reason(step: Step, holds: Holds) -> Reason:
         return "omitted_from_summary"
     if summary and summary.text.endswith(_SKIPPED):
         return "summarizer_skipped"
+    if reason := _summarizers_fault(step, holds):
+        return reason
+    removed = holds(change.message for change in changed if change.kind == "removed")
+    return "trimmed" if removed and not may_have_summarized(step) else "unknown"
+
+
+def _summarizers_fault(step: Step, holds: Holds) -> Reason | None:
     if answered := [call for call in step.calls or () if call.purpose == "summary" and call.reply]:
         shown = any(holds(call.sent) for call in answered)
         return "omitted_from_summary" if shown else "not_shown_to_summarizer"
-    removed = holds(change.message for change in changed if change.kind == "removed")
-    return "trimmed" if removed and not may_have_summarized(step) else "unknown"
+    return None
 
 
 def may_have_summarized(step: Step) -> bool:
@@ -212,7 +240,7 @@ def may_have_summarized(step: Step) -> bool:
         if message.summary and message not in step.before:
             return True
     written = (name for name in step.changed_fields if name != _REQUEST_FIELD)
-    return any(_PROSE.search(t) for name in written for t in _texts(step.fields_after.get(name)))
+    return any(_PROSE.search(t) for name in written for t in texts_of(step.fields_after.get(name)))
 
 
 def _continues_the_chat(step: Step, at: int) -> bool:
@@ -223,14 +251,15 @@ def _continues_the_chat(step: Step, at: int) -> bool:
     return role == "tool" or (role == "user" and step.nodes == (INPUT_NODE,))
 
 
-def _ignores(call: ModelCall, fact: str, holds: Holds) -> bool:
-    if not call.reply or call.reply.tool_calls or holds([call.reply]):
+def _ignores(request: Request, fact: str, holds: Holds) -> bool:
+    sent, reply = request.messages or (), request.reply
+    if not reply or reply.tool_calls or holds([reply]):
         return False
-    question = next((m for m in reversed(call.sent) if m.role == "user"), None)
+    question = next((m for m in reversed(sent) if m.role == "user"), None)
     if not question or "?" not in question.text or holds([question]):
         return False
     # It was asked for if the question shares a telling word with the clause that stated it.
-    stated = (m.text for m in call.sent if m.role == "user" and holds([m]))
+    stated = (m.text for m in sent if m.role == "user" and holds([m]))
     clauses = (c for text in stated for c in _CLAUSE_END.split(text) if mentions(c, fact))
     words = {word for clause in clauses for word in re.findall(r"\b[^\W\d_]{4,40}\b", clause)}
     return any(mentions(question.text, word) for word in words if word.lower() not in _COMMON)
@@ -251,37 +280,3 @@ def _rewrites(value: Any, ids: set[str]) -> bool:
     value = unpacked(value)
     written = {item.id for item in as_list(value) if isinstance(item, Message)}
     return overwrites(value) or REMOVE_ALL in written or bool(written & ids)
-
-
-def _mentioned_in(value: Any, fact: str) -> bool:
-    return any(mentions(text, fact) for text in _texts(value))
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """A value's text, a line for each string or number, in pieces of many lines."""
-    lines = _lines(unpacked(value))
-    while some := list(islice(lines, 5_000)):
-        yield "\n".join(some)
-
-
-def _lines(value: Any) -> Iterator[str]:
-    waiting = [value]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, str):
-            yield item
-        elif isinstance(item, dict):
-            # A dict's keys are data, but an object's class and attribute names are not.
-            if CLASS in item:
-                waiting += [inner for name, inner in reversed(item.items()) if name != CLASS]
-            else:
-                for name, inner in reversed(item.items()):
-                    waiting += (inner, name)
-        elif isinstance(item, (list, tuple)):
-            waiting += reversed(item)
-        elif isinstance(item, Message):
-            yield item.full_text
-        elif isinstance(item, bytes):
-            yield item.decode(errors="ignore")
-        elif item is not None and not isinstance(item, Unreadable):
-            yield str(item)

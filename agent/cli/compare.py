@@ -15,6 +15,8 @@ from ..messages import to_openai
 from ..models.providers import OFFLINE, ModelChoice, build_model
 from ..policies.spec import parse_policy
 from ..problems import Problem
+from ..storage.external.database import open_database
+from ..storage.external.headers import SQLITE_MAGIC
 from ..values import Message
 from .code_option import code_option
 from .policy_help import WithPolicies
@@ -22,6 +24,7 @@ from .printing import print_json, print_table, printable
 
 if TYPE_CHECKING:
     from ..replay.scores import Score
+    from ..replay.transcripts.conversation import Transcript
 
 # Less work than this is done before a new process has imported LangChain.
 _MESSAGES_PER_WORKER = 500
@@ -29,7 +32,7 @@ _FILE = partial(click.Path, dir_okay=False, path_type=Path)
 
 
 @click.command(cls=WithPolicies)
-@click.argument("file", type=_FILE(exists=True))
+@click.argument("file")
 @click.option(
     "--policy",
     "specs",
@@ -50,7 +53,7 @@ _FILE = partial(click.Path, dir_okay=False, path_type=Path)
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a policy.")
 def compare(
-    file: Path,
+    file: str,
     specs: tuple[str, ...],
     code: str,
     watch: tuple[str, ...],
@@ -59,19 +62,21 @@ def compare(
     min_kept: float | None,
     as_json: bool,
 ) -> None:
-    """Replay the conversations in FILE under each policy, and score what it kept and cost."""
+    """Replay the conversations in FILE under each policy, and score what it kept and cost.
+
+    FILE is a transcript, or a database as for `steps`.
+    """
     # `--help` lists this command, and should not wait for LangChain.
     from ..replay.compare import compare as run
     from ..replay.export import FIELDS
-    from ..replay.transcripts.read import read_transcript
 
     policies = [parse_policy(spec, allow_files=True, code=code) for spec in specs]
     if any(policy.has_code for policy in policies) != bool(code):
         raise Problem("--policy code and --code FILE go together.")
-    transcript = read_transcript(file.read_bytes())
+    transcript = _read(file)
     for note in transcript.notes:
         _note(note)
-    if prompts and prompts.exists() and prompts.samefile(file):
+    if prompts and prompts.exists() and "://" not in file and prompts.samefile(file):
         raise Problem("--prompts would overwrite the transcript {path}.", path=str(prompts))
 
     choice = ModelChoice(model)
@@ -117,6 +122,22 @@ def compare(
     if min_kept is not None:
         for spec, score in named:
             _check(spec, score, min_kept)
+
+
+def _read(source: str) -> "Transcript":
+    from ..replay.databases import conversations_in
+    from ..replay.transcripts.conversation import Transcript
+    from ..replay.transcripts.read import read_transcript
+
+    if "://" not in source:
+        path = _FILE(exists=True).convert(source, None, None)
+        with path.open("rb") as file:
+            if (start := file.read(len(SQLITE_MAGIC))) != SQLITE_MAGIC:
+                return read_transcript(start + file.read())
+    notes: list[Problem] = []
+    with open_database(source) as history:
+        conversations = tuple(conversations_in(history, list(history.heads())[::-1], notes))
+    return Transcript(conversations, tuple(notes))
 
 
 def _row(spec: str, score: "Score") -> dict[str, object]:

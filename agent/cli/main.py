@@ -11,7 +11,7 @@ from ..problems import Problem
 from .printing import printable
 
 # Each is imported when it is used: `steps` need not wait for LangChain.
-_COMMANDS = ("serve", "say", "steps", "trace", "compare")
+_COMMANDS = ("serve", "say", "steps", "trace", "audit", "compare")
 
 
 class _Commands(click.Group):

@@ -7,10 +7,14 @@ from contextlib import redirect_stdout
 import click
 
 from ..decoding import as_utf8, guess_note
+from ..messages import compact_json
 from ..models.failures import explain
 from ..models.providers import OFFLINE, ModelChoice
+from ..own.context import parse_context, with_user_id
+from ..own.own_agent import OwnAgent
 from ..policies.spec import parse_policy
 from ..problems import Problem
+from ..run.agent import Agent
 from ..run.request import Request, check_text, check_thread_id
 from ..run.turns import reply_of, run_turn
 from ..run.workspace import Workspace
@@ -18,6 +22,7 @@ from ..settings import UNLIMITED
 from ..storage.faults import storage_problem
 from ..storage.location import open_store
 from ..teaching.demo_agent import DemoAgent
+from .agent_option import agent_option, load_own_agent
 from .code_option import code_option
 from .policy_help import WithPolicies
 from .printing import print_json, print_table, printable
@@ -30,6 +35,8 @@ from .printing import print_json, print_table, printable
 @code_option
 @click.option("--system", help="The system prompt.")
 @click.option("--model", default=OFFLINE, show_default=True, help="provider:model")
+@agent_option
+@click.option("--context", metavar="JSON", help="For --agent.  [default: the thread as user_id]")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
 @click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
 def say(
@@ -39,19 +46,28 @@ def say(
     code: str,
     system: str | None,
     model: str,
+    own_agent: str | None,
+    context: str | None,
     as_json: bool,
     texts: list[str],
 ) -> None:
     """Send each TEXT to a thread as one turn. A - reads one text from standard input."""
     os.environ["THREADGLASS_LOCAL"] = "1"
-    spec = ("code" if code else "none") if policy is None else policy
-    agent = DemoAgent(parse_policy(spec, allow_files=True, code=code), system=system)
-    if agent.policy.has_code != bool(code):
-        raise Problem("The policy code and --code FILE go together.")
-    if system:
-        check_text(system, UNLIMITED)
+    if own_agent and (policy or code or system is not None or model != OFFLINE):
+        raise Problem("--agent has its own middleware, prompt and model: leave those options out.")
+    if context and not own_agent:
+        raise Problem("--context goes with --agent.")
     check_thread_id(thread)
     said = [check_text(_read_input() if text == "-" else text, UNLIMITED) for text in texts]
+    agent: Agent = (
+        OwnAgent(
+            load_own_agent(own_agent, db),
+            thread,
+            with_user_id(parse_context(context or ""), thread),
+        )
+        if own_agent
+        else _demo_agent(policy, code, system)
+    )
     choice = ModelChoice(model)
     rows = []
     try:
@@ -65,6 +81,13 @@ def say(
                 click.echo(printable(printed).removesuffix("\n"), err=True)
             if turn.problem:
                 raise Problem.from_data(turn.problem)
+            if turn.status == "paused" and own_agent:
+                raise Problem(
+                    "Turn {turn} is paused, and asks: {asked}. To answer, run `threadglass serve`"
+                    " with the same --db and --agent, and give a column this thread_id.",
+                    turn=turn.number,
+                    asked=", ".join(compact_json(value) for _, value in turn.asked) or "to go on",
+                )
             if turn.status == "paused":
                 raise Problem(
                     "Turn {turn} is paused before a tool call. To approve or reject it, run"
@@ -90,8 +113,19 @@ def say(
         raise storage_problem(error) or explain(error, choice) from None
     finally:
         if rows and not as_json:
-            reply_header = "reply (offline model, not an LLM)" if model == OFFLINE else "reply"
+            is_offline = model == OFFLINE and not own_agent
+            reply_header = "reply (offline model, not an LLM)" if is_offline else "reply"
             print_table(("turn", reply_header, "messages", "tokens sent"), rows)
+
+
+def _demo_agent(policy: str | None, code: str, system: str | None) -> DemoAgent:
+    spec = ("code" if code else "none") if policy is None else policy
+    agent = DemoAgent(parse_policy(spec, allow_files=True, code=code), system=system)
+    if agent.policy.has_code != bool(code):
+        raise Problem("The policy code and --code FILE go together.")
+    if system:
+        check_text(system, UNLIMITED)
+    return agent
 
 
 def _read_input() -> str:

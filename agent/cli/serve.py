@@ -8,6 +8,8 @@ from pathlib import Path
 
 import click
 
+from .agent_option import agent_option, load_own_agent
+
 APP = Path(__file__).parents[2] / "app.py"
 
 
@@ -18,7 +20,8 @@ APP = Path(__file__).parents[2] / "app.py"
     help="A SQLite path or a Postgres URL. A new database or one of Threadglass's becomes the"
     " workspace. Another agent's opens in Inspect, read-only.",
 )
-def serve(port: int | None, db: str | None) -> None:
+@agent_option
+def serve(port: int | None, db: str | None, own_agent: str | None) -> None:
     """Open the app in local mode, on loopback."""
     os.environ["THREADGLASS_LOCAL"] = "1"
     if db:
@@ -26,6 +29,11 @@ def serve(port: int | None, db: str | None) -> None:
 
         is_ours_or_new(db)  # A file that cannot be opened is reported here, not on every page.
         os.environ["THREADGLASS_DB"] = db
+    environment = dict(os.environ)
+    if own_agent:
+        # Loaded here only to report a fault. The server reads the agent's `.env` for itself.
+        environment["THREADGLASS_AGENT"] = load_own_agent(own_agent, None)
+        click.echo("Each turn, and each replay, calls your agent's real model and tools.")
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(APP)]
     command += ["--server.address=127.0.0.1", "--server.maxUploadSize=500"]
     # Loopback alone does not stop a web page that points its own host name at this machine.
@@ -34,5 +42,5 @@ def serve(port: int | None, db: str | None) -> None:
     if os.name == "nt":
         # Windows cannot replace a process. Ctrl+C reaches both, and the server shuts itself down.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        sys.exit(subprocess.call(command))
-    os.execv(sys.executable, command)
+        sys.exit(subprocess.call(command, env=environment))
+    os.execve(sys.executable, command, environment)

@@ -12,25 +12,31 @@ from ..history.reader import History
 from ..messages import compact_json
 from ..problems import Problem
 from ..storage.external.database import open_database
-from ..values import Step
+from ..values import Message, Step
 from .printing import print_json, print_table
+from .source_options import calls_option, thread_option
 
 _SIGNS = {"removed": "-", "added": "+", "edited": "~"}
 _SHOWN_CHARS = 100
+_SHOWN_UNSENT = 3
 
 
 @click.command(short_help="List the steps in a database, and what each changed.")
 @click.argument("db")
-@click.option("--thread", help="Only this thread.")
+@thread_option
+@calls_option
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
-def steps(db: str, thread: str | None, as_json: bool) -> None:
-    """List each step in DB, a SQLite path or a Postgres URL, and the messages that it changed."""
-    with open_database(db) as history:
-        rows = (_row(step) for name in threads_of(history, thread) for step in history.steps(name))
+def steps(db: str, thread: str | None, calls: str | None, as_json: bool) -> None:
+    """List each step in DB, the messages that it changed, and what it sent to a model.
+
+    DB is a SQLite path, a Postgres URL or the URL of `langgraph dev`.
+    """
+    with open_database(db, calls=calls) as history:
+        found = (step for name in threads_of(history, thread) for step in history.steps(name))
         if as_json:
-            print_rows(history, rows)
+            print_rows(history, (_row(step) | {"calls": _calls(step)} for step in found))
         else:
-            print_table(("thread", "turn", "nodes", "messages", "changes"), _table(rows))
+            print_table(("thread", "turn", "nodes", "messages", "changes"), _table(found))
             print_warning(history)
 
 
@@ -60,10 +66,7 @@ def threads_of(history: History, only: str | None) -> list[str]:
 def _row(step: Step) -> dict[str, Any]:
     changed: dict[str, list[dict[str, str]]] = {kind: [] for kind in _SIGNS}
     for change in changes(step.before, step.after):
-        message = change.message
-        changed[change.kind].append(
-            {"id": message.id, "role": message.role, "text": message.full_text}
-        )
+        changed[change.kind].append(_message(change.message))
     return {
         "thread": step.thread,
         "checkpoint": step.checkpoint,
@@ -83,10 +86,31 @@ def _row(step: Step) -> dict[str, Any]:
     }
 
 
-def _table(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[object, ...]]:
+def _message(message: Message) -> dict[str, str]:
+    return {"id": message.id, "role": message.role, "text": message.full_text}
+
+
+def _calls(step: Step) -> list[dict[str, Any]] | None:
+    calls = [
+        {"purpose": call.purpose, "model": call.model, "sent": list(map(_message, call.sent))}
+        for call in step.calls or ()
+    ]
+    return calls or None
+
+
+def _request_lines(step: Step) -> Iterator[str]:
+    for call in (call for call in step.calls or () if call.purpose == "reply"):
+        sent = {message.full_text for message in call.sent}
+        for message in step.before:
+            if message.full_text not in sent:
+                yield f"not sent as stored: {message.role}: {_start(message.full_text)}"
+
+
+def _table(found: Iterable[Step]) -> Iterator[tuple[object, ...]]:
     turns: dict[str, int] = {}
     above = None
-    for row in rows:
+    for step in found:
+        row = _row(step)
         lines = [
             f"{sign} {message['role']}: {_start(message['text'])}"
             for kind, sign in _SIGNS.items()
@@ -94,6 +118,9 @@ def _table(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[object, ...]]:
         ]
         if row["parent"] not in (above, None):
             lines.insert(0, f"forks from a step in turn {turns[row['parent']]}")
+        unsent = list(_request_lines(step))
+        lines += unsent[:_SHOWN_UNSENT]
+        lines += [f"and {len(unsent) - _SHOWN_UNSENT} more"] * (len(unsent) > _SHOWN_UNSENT)
         lines += [f"~ field {name}" for name in row["fields"]]
         lines += [f"interrupt: {_start(asked)}" for asked in row["interrupts"]]
         lines += [f"then raised: {_start(error)}" for error in row["errors"]]

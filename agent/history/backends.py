@@ -4,13 +4,14 @@ import copy
 import sqlite3
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from .decode import UNDECODABLE, DataOnlySerializer
 from .sql import Rows, Sql, postgres_sql, sqlite_sql
+from .store_items import StoreItem, items_in
 
 _PULLED = "~__pregel_pull, "
 """Starts the stored path of a task that an edge led to. Its node's name follows."""
@@ -69,6 +70,10 @@ class Backend(ABC):
 
     def checkpoints(self, thread: str, namespace: str) -> list[str]:
         return list(self.parents(thread, namespace))
+
+    def store_items(self) -> Iterator[StoreItem]:
+        """Those of a Store that shares the checkpoints' database."""
+        return iter(())
 
     def fetch(self, address: Address, serde: DataOnlySerializer) -> Row:
         saver = copy.copy(self.saver)
@@ -141,6 +146,14 @@ class SqlBackend(Backend):
             return _pulled(self._texts(query, *address))
         return {}
 
+    def store_items(self) -> Iterator[StoreItem]:
+        has_store = self.columns("store") >= {"prefix", "key", "value"}
+        return items_in(self.sql) if has_store else iter(())
+
+    @abstractmethod
+    def columns(self, table: str) -> set[str]:
+        """Empty if there is no such table."""
+
     def _texts(self, query: str, *values: str) -> Rows:
         """In a damaged SQLite file, any column can hold a value of any type."""
         return [row for row in self.sql(query, values) if all(isinstance(v, str) for v in row)]
@@ -152,6 +165,10 @@ class PostgresBackend(SqlBackend):
     def __init__(self, saver: Any) -> None:
         self.saver = saver
         self.sql = postgres_sql(saver.conn)
+
+    def columns(self, table: str) -> set[str]:
+        query = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(?)"
+        return {name for (name,) in self.sql(query, (table,))}
 
 
 class SqliteBackend(SqlBackend):
@@ -176,11 +193,15 @@ class SqliteBackend(SqlBackend):
         parent, metadata, encoding, content = found[0]
         return Row(parent, loads(("json", metadata)), loads((encoding, content)), writes)
 
+    def columns(self, table: str) -> set[str]:
+        return {name for (name,) in self.sql("SELECT name FROM pragma_table_info(?)", (table,))}
+
     @cached_property
     def _order(self) -> str:
         """The order in which LangGraph applied the writes. Older files have no `task_path`."""
-        columns = self.sql("SELECT name FROM pragma_table_info('writes')")
-        return "task_path, task_id, idx" if ("task_path",) in columns else "task_id, idx"
+        return (
+            "task_path, task_id, idx" if "task_path" in self.columns("writes") else "task_id, idx"
+        )
 
 
 def backend_of(saver: Any) -> Backend:

@@ -16,6 +16,8 @@ from .decode import CLASS, DataOnlySerializer
 from .keeper import Keeper
 from .lists import as_list
 from .packed import unpacked
+from .purposes import with_purposes
+from .recorded import RecordedCalls
 from .snapshots import Snapshot, is_state_field, read_snapshot
 
 Calls = Callable[[str, str, DataOnlySerializer], tuple[ModelCall, ...]]
@@ -50,6 +52,7 @@ class History:
         saver: Any,
         calls: Calls | None = None,
         *,
+        recorder: RecordedCalls | None = None,
         prefix: str = "",
         limit: int | None = None,
         skips_damage: bool = True,
@@ -61,6 +64,7 @@ class History:
         self.without_wal = without_wal
         """Whether it is a WAL-mode file with no -wal beside it, which may hold newer steps."""
         self._calls = calls
+        self._recorder = recorder
         self._prefix = prefix
         self._skips_damage = skips_damage
         self._rows: dict[tuple[str, str], Row] = {}
@@ -81,6 +85,15 @@ class History:
     def subgraphs(self, thread: str) -> list[str]:
         return self.backend.subgraphs(self._prefix + thread)
 
+    def address(self, thread: str, namespace: str, checkpoint: str) -> Address:
+        return Address(self._prefix + thread, namespace, checkpoint)
+
+    def labels(self, thread: str) -> set[str]:
+        """What its newest checkpoint's metadata holds, such as a `user_id`, and its own id."""
+        metadata = self._fetch(thread, "", self.head(thread) or "").metadata
+        values = metadata.values() if isinstance(metadata, dict) else ()
+        return {thread, *(value for value in values if isinstance(value, str))}
+
     def steps(self, thread: str, namespace: str = "") -> list[Step]:
         """Every step of every branch, oldest first. A subgraph's are in its thread's turns."""
         if namespace and thread not in self._last_read:
@@ -92,6 +105,8 @@ class History:
             steps = list(self._build(thread, namespace, rows, Counter(parents.values()), 0))
         finally:
             self.serde.forget()
+            if self._recorder:
+                self._recorder.forget()
         if not namespace:
             moments = [_Moment(step.checkpoint, step.turn, bool(step.next_nodes)) for step in steps]
             self._last_read = {thread: moments}
@@ -150,13 +165,21 @@ class History:
         }
 
     def _fetch(self, thread: str, namespace: str, checkpoint: str) -> Row:
-        address = Address(self._prefix + thread, namespace, checkpoint)
+        address = self.address(thread, namespace, checkpoint)
         with self._skipping_damage():
             return self.backend.fetch(address, self.serde)
         return Row()
 
-    def _recorded(self, thread: str, parent: str) -> tuple[ModelCall, ...] | None:
-        return (self._calls(thread, parent, self.serde) or None) if self._calls else None
+    def _recorded(
+        self, thread: str, namespace: str, parent: str, gap_end: str | None
+    ) -> tuple[ModelCall, ...] | None:
+        """With `gap_end`, also the calls of the steps before it that were never stored."""
+        calls = self._calls(thread, parent, self.serde) if self._calls else ()
+        if self._recorder and not calls:
+            with self._skipping_damage():
+                span = (parent, gap_end or f"{parent}\0")
+                calls = tuple(self._recorder.between(thread, namespace, *span, self.serde))
+        return calls or None
 
     @contextmanager
     def _skipping_damage(self) -> Iterator[None]:
@@ -201,6 +224,9 @@ class History:
             if not is_step:
                 continue
             nodes, returned = self._work(thread, namespace, parent, snapshot)
+            # What lies before a pruned thread's first step is gone, and so is not this step's.
+            is_gap = checkpoint in gaps and bool(parent.id or not row.parent)
+            calls = self._recorded(thread, namespace, parent.id, checkpoint if is_gap else None)
             step = Step(
                 thread=thread,
                 checkpoint=checkpoint,
@@ -212,7 +238,7 @@ class History:
                 fields_before=parent.fields,
                 fields_after=snapshot.fields,
                 returned=returned,
-                calls=None if namespace else self._recorded(thread, parent.id),
+                calls=calls,
                 next_nodes=tuple(dict.fromkeys(snapshot.triggered + snapshot.sends)),
                 interrupts=tuple(map(self.keeper.value, _interrupts(snapshot))),
                 errors=tuple(value for _, name, value in snapshot.writes if name == _ERROR),
@@ -223,7 +249,7 @@ class History:
             )
             self.keeper.count(_size(step))
             self.keeper.check()
-            yield step
+            yield with_purposes(step)
 
     def _work(
         self, thread: str, namespace: str, parent: Snapshot, snapshot: Snapshot
@@ -233,7 +259,7 @@ class History:
         by_task: Mapping[str, str] = {}
         if len(nodes) != 1 and snapshot.source != "fork":
             with self._skipping_damage():
-                address = Address(self._prefix + thread, namespace, parent.id)
+                address = self.address(thread, namespace, parent.id)
                 by_task = self.backend.task_nodes(address)
             if parent.unreadable or snapshot.unreadable:
                 nodes = tuple(dict.fromkeys((*by_task.values(), *parent.sends)))

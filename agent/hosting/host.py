@@ -1,7 +1,9 @@
 """Admitting a visitor, and finding them again."""
 
+import os
 import time
 from functools import cache, partial
+from hashlib import sha256
 
 from .. import settings
 from ..problems import Problem
@@ -37,9 +39,17 @@ def visitor(name: str, *, returning: bool = False) -> Visitor:
 
 
 def _own_database() -> str | None:
-    """The `--db` database, unless it is another program's, which is only ever inspected."""
+    """The `--db` database, unless it is another program's, which is only ever inspected.
+
+    Failing that, a user's own agent gets a file to itself.
+    """
     database = settings.opened_database()
-    return database if database and _is_ours_or_new(database) else None
+    if database and _is_ours_or_new(database):
+        return database
+    if not (agent := settings.own_agent()):
+        return None
+    (folder := settings.data_dir() / "agents").mkdir(parents=True, exist_ok=True, mode=0o700)
+    return str(folder / f"{sha256(os.fsencode(agent)).hexdigest()[:16]}.db")
 
 
 def _is_gone(found: Visitor) -> bool:

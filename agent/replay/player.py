@@ -22,8 +22,9 @@ from ..policies.hooks import with_sync_hooks
 from ..policies.spec import Policy
 from ..policies.thinking import bound
 from ..problems import Problem
+from ..to_langchain import to_langchain
 from ..values import Message
-from .script import Script, script_of, to_langchain
+from .script import Script, script_of
 
 THREAD = "replay"
 MODEL_TYPE = "recorded"

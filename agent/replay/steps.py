@@ -15,7 +15,7 @@ from ..analysis.matching import mentions
 from ..messages import to_message
 from ..policies.spec import Policy
 from ..problems import Problem
-from ..run.recorder import CallRecorder
+from ..run.recorder import TurnRecorder
 from ..values import INPUT_NODE, Message, ModelCall, Step, Write
 from .needed import ValueFinder, texts
 from .pausing import Pause, go_on
@@ -55,7 +55,7 @@ def scene_of(
     # A crash is its `Score`'s to report.
     with suppress(_Enough):
         with suppress(Exception, SystemExit):
-            player.play(script, lambda _: None, [CallRecorder(builder.add_call)], builder.add_event)
+            player.play(script, lambda _: None, [TurnRecorder(builder.add_call)], builder.add_event)
         builder.close_step()
     if not search.is_confirmed:
         raise Problem("Replayed again, the policy did not lose this value at that call.")
@@ -119,7 +119,7 @@ class _StepBuilder:
         self._calls: list[ModelCall] = []
         self._read: dict[int, tuple[BaseMessage, object, Message]] = {}
 
-    def add_call(self, _: str, call: dict[str, Any]) -> None:
+    def add_call(self, _: object, call: dict[str, Any]) -> None:
         reply = call["reply"] and to_message(call["reply"])
         sent = tuple(map(self._message, call["sent"]))
         self._calls.append(ModelCall(call["purpose"], call["model"], sent, reply))

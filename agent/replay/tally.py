@@ -8,12 +8,13 @@ from ..analysis.matching import mentions
 from ..analysis.validity import violations
 from ..messages import to_message
 from ..policies.spec import Policy
+from ..to_langchain import to_langchain
 from ..tokens import count_tokens, message_tokens
 from ..values import Message
 from .needed import needed_values, texts
 from .pausing import Pause, go_on
 from .scores import Loss, Score
-from .script import Script, to_langchain
+from .script import Script
 
 
 class Stakes:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
@@ -10,6 +10,9 @@ from langgraph.graph import add_messages
 from langgraph.graph.state import CompiledStateGraph
 
 from ..models.providers import ModelChoice
+from ..problems import Problem
+from ..storage.memory import Memory
+from ..storage.store import Store
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 ModelFactory = Callable[[ModelChoice], BaseChatModel]
@@ -17,6 +20,11 @@ ModelFactory = Callable[[ModelChoice], BaseChatModel]
 
 class Agent(ABC):
     """Its `str` is stored with each turn. A retry under another one starts at its own hooks."""
+
+    max_steps: ClassVar[int] = 200
+    """`create_agent` allows 9,999, and a model that loops on a tool would spend them all."""
+    takes_any_interrupt: ClassVar[bool] = False
+    """If not, a turn can pause only for `HumanInTheLoopMiddleware`."""
 
     @property
     def revision(self) -> str:
@@ -27,24 +35,47 @@ class Agent(ABC):
     def graph(self, choice: ModelChoice, model_for: ModelFactory) -> Graph:
         """Any graph with a message list. The runner gives it the thread's checkpointer."""
 
+    def attach(self, graph: Graph, memory: Memory, home: Store) -> tuple[Graph, Memory]:
+        """What a turn runs, and the memory that it runs on. `home` is the workspace's store."""
+        return graph, memory
+
     def config(self, address: RunnableConfig) -> RunnableConfig:
         return address
 
-    def messages(self, text: str, earlier: Iterable[tuple[str, str]]) -> list[dict[str, str]]:  # noqa: ARG002
-        """A turn's input. `earlier` gives each answered turn's question and answer."""
+    def run_context(self, graph: Graph) -> Any:
+        return None
+
+    def messages(self, text: str, earlier: Iterable[tuple[str, str]]) -> list[Any]:
+        """A turn's new messages. `earlier` gives each answered turn's question and answer."""
         return [{"role": "user", "content": text}]
+
+    def entry(self, graph: Graph, messages: list[Any]) -> dict[str, Any]:
+        return {messages_field(graph): messages}
+
+    def fault(self, error: BaseException) -> Problem | None:
+        """The cause, if the agent knows it better than the runner."""
+        return None
 
 
 def messages_field(graph: Graph) -> str:
-    lists = [n for n, c in graph.channels.items() if getattr(c, "operator", None) is add_messages]
-    return lists[0] if lists and "messages" not in graph.channels else "messages"
+    channels = graph.channels
+    if "messages" in channels:
+        return "messages"
+    lists = [n for n, c in channels.items() if getattr(c, "operator", None) is add_messages]
+    lists += [name for name in channels if "Message" in _annotation(graph, name)]
+    return lists[0] if lists else "messages"
 
 
 def is_async(graph: Graph) -> bool:
-    """Whether it has a node that only `astream` can run."""
-    nodes = [
-        node
+    """Whether it has a node or a tool that only `astream` can run."""
+    runnables = [
+        runnable
         for _, inner in (("", graph), *graph.get_subgraphs(recurse=True))
         for node in getattr(inner, "nodes", {}).values()
+        for runnable in (node.bound, *getattr(node.bound, "tools_by_name", {}).values())
     ]
-    return any(getattr(node.bound, "func", True) is None for node in nodes)
+    return any(getattr(runnable, "func", True) is None for runnable in runnables)
+
+
+def _annotation(graph: Graph, field: str) -> str:
+    return str(getattr(graph.builder.state_schema, "__annotations__", {}).get(field))

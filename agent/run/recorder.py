@@ -15,9 +15,13 @@ from ..values import Purpose
 
 _HOOK_NODE = re.compile(r"\.(before|after)_(model|agent)$")
 
-Sink = Callable[[str, dict[str, Any]], None]
-"""Takes the checkpoint that the calling node started from, and a dict of `ModelCall`'s fields,
-in which the messages are still LangChain's."""
+IN_THREADGLASS = "__threadglass"
+"""In the `configurable` of our own runs, in which a user's `CallRecorder` must write nothing."""
+
+Parents = Mapping[str, str]
+"""By namespace, the checkpoint that the calling node and each graph around it started from."""
+Sink = Callable[[Parents, dict[str, Any]], None]
+"""Takes a dict of `ModelCall`'s fields, in which the messages are still LangChain's."""
 
 
 def purpose_of(metadata: Mapping[str, Any]) -> Purpose:
@@ -27,12 +31,16 @@ def purpose_of(metadata: Mapping[str, Any]) -> Purpose:
     return "other" if _HOOK_NODE.search(metadata.get("langgraph_node", "")) else "reply"
 
 
-class CallRecorder(BaseCallbackHandler):
+def model_of(serialized: Mapping[str, Any] | None, metadata: Mapping[str, Any]) -> str:
+    return str(metadata.get("ls_model_name") or (serialized or {}).get("name") or "")
+
+
+class TurnRecorder(BaseCallbackHandler):
     raise_error = True
 
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
-        self._open: dict[UUID, tuple[str, dict[str, Any], str]] = {}
+        self._open: dict[UUID, tuple[Parents, dict[str, Any], str]] = {}
 
     def on_chat_model_start(
         self,
@@ -46,20 +54,22 @@ class CallRecorder(BaseCallbackHandler):
         metadata = metadata or {}
         record = {
             "purpose": purpose_of(metadata),
-            "model": metadata.get("ls_model_name") or serialized.get("name") or "",
+            "model": model_of(serialized, metadata),
             "sent": messages[0],
             "reply": None,
         }
-        parent = get_config()["configurable"]["checkpoint_map"][""]
-        self._open[run_id] = (parent, record, metadata.get("ls_provider", ""))
+        parents = dict(get_config()["configurable"].get("checkpoint_map", {}))
+        self._open[run_id] = (parents, record, metadata.get("ls_provider", ""))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        parent, record, provider = self._open.pop(run_id)
+        if run_id not in self._open:  # A model that takes plain text, not messages.
+            return
+        parents, record, provider = self._open.pop(run_id)
         generation = response.generations[0][0]
         # A cut or refused reply ends its call well, and fails in the model's own check after this.
         if isinstance(generation, ChatGeneration) and not reply_fault(generation.message, provider):
             record["reply"] = message_chunk_to_message(generation.message)
-        self._sink(parent, record)
+        self._sink(parents, record)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:  # noqa: ARG002
         if run_id in self._open:

@@ -25,7 +25,7 @@ class Request:
     speaker: str = ""
     scripted: bool = False
     resume: tuple[str | None, object] | None = None
-    """For a paused turn: the checkpoint that it paused at, and the answer to its interrupt."""
+    """For a paused turn: its `pause`, and the answer to its interrupt."""
 
 
 def check_thread_id(thread: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
+from pydantic_core import to_jsonable_python
 
 from .. import settings
 from ..approvals import asked_calls
@@ -21,14 +22,11 @@ from ..values import Message, Step
 from .agent import Graph, messages_field
 from .hook_output import HookOutput
 from .queue import Job, ordered_id
-from .recorder import CallRecorder
+from .recorder import Parents, TurnRecorder
 from .request import Request, check_text, check_thread_id
 from .resuming import can_go_on, missing_results, reroute
 from .streaming import stream
 from .workspace import Workspace
-
-# `create_agent` allows 9,999, and a model that loops on a tool would spend them all.
-MAX_STEPS = 200
 
 
 def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> Turn | None:
@@ -40,7 +38,9 @@ def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> 
         workspace.check_room(request.memory, thread)
     graph = request.agent.graph(request.model, workspace.model_for)
     with workspace.lock(request.memory, thread):
-        memory = workspace.memory(request.memory)
+        graph, memory = request.agent.attach(
+            graph, workspace.memory(request.memory), workspace.store
+        )
         saver = job.stop.guard_saver(memory.saver) if memory.checkpoints else None
         graph = graph.copy({"checkpointer": saver})
         turn = memory.ledger.last_turn(thread)
@@ -50,6 +50,8 @@ def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> 
             return turn
         # In an agent that lacks the hook which paused, a new message leaves the pause behind.
         if turn and turn.status == "paused" and can_go_on(graph, memory.steps(thread, turn)):
+            if request.agent.takes_any_interrupt:
+                raise Problem("It came while a turn was waiting for an answer to its interrupt.")
             raise Problem("It came while a turn was waiting for Approve or Reject.")
         job.stop.check()
         new = _next_turn(memory, request, turn)
@@ -76,7 +78,7 @@ def reply_of(steps: Sequence[Step]) -> Message | None:
 def _is_to_finish(turn: Turn, request: Request) -> bool:
     if turn.status == "paused":
         # A second click must not answer the next pause of the same turn.
-        return request.resume is not None and request.resume[0] == turn.head
+        return request.resume is not None and request.resume[0] == turn.pause
     # A new message finishes a turn that was cut off, and leaves one that failed behind.
     is_retry = request.text is None and request.resume is None
     return turn.status == "open" or (turn.status == "failed" and is_retry)
@@ -121,53 +123,62 @@ def _run(memory: Memory, graph: Graph, job: Job, turn: Turn, *, is_tidy: bool = 
     # Counted as they are made, so that a turn is decoded only to be shown.
     costs = [_cost(c.purpose, c.sent, c.reply) for step in done for c in step.calls or ()]
 
-    def record(parent: str, call: dict[str, Any]) -> None:
-        key = parent if memory.checkpoints else str(turn.number)
-        memory.ledger.save_call(thread, key, memory.saver.serde.dumps_typed(call))
+    def record(parents: Parents, call: dict[str, Any]) -> None:
+        packed = memory.saver.serde.dumps_typed(call)
+        for key in parents.values() if memory.checkpoints else [str(turn.number)]:
+            memory.ledger.save_call(thread, key, packed)
         costs.append(_cost(call["purpose"], call["sent"], call["reply"]))
 
     # What a failed hook printed goes, as it is about to run again.
     output = HookOutput([entry for entry in turn.printed if entry[0] in {s.parent for s in done}])
-    callbacks = [job.stop, CallRecorder(job.stop.guard(record)), output]
-    config: RunnableConfig = {"callbacks": callbacks, "recursion_limit": MAX_STEPS}
+    callbacks = [job.stop, TurnRecorder(job.stop.guard(record)), output]
+    config: RunnableConfig = {"callbacks": callbacks, "recursion_limit": request.agent.max_steps}
     config |= request.agent.config(memory.address(thread))
-    field, problem, interrupts = messages_field(graph), None, []
+    field, problem, interrupts = messages_field(graph), None, None
     try:
-        entry: Any = Command(resume=resume[1]) if resume else None
+        entry: Any = Command(resume=resume[1]) if resume and resume[1] is not None else None
         if has_started:
-            reroute(graph, memory.address(thread), done, is_new_agent)
+            reroute(graph, memory.address(thread), done, is_new_agent and not resume)
         else:
             results = [] if is_tidy else missing_results(memory.messages(thread, field))
             said = request.agent.messages(turn.text, _exchanges(memory, thread, turn))
-            entry = {field: [*results, *said]}
+            entry = request.agent.entry(graph, [*results, *said])
         on_reply = partial(setattr, job, "reply")
-        interrupts = job.stop.run(partial(stream, graph, entry, config, on_reply))
+        context = request.agent.run_context(graph)
+        interrupts = job.stop.run(partial(stream, graph, entry, config, context, on_reply))
     except GraphRecursionError:
         problem = Problem(
             "The turn was ended after {limit} steps, as the model kept calling tools.",
-            limit=MAX_STEPS,
+            limit=request.agent.max_steps,
         )
     except (Exception, SystemExit) as error:
-        if is_damage(error):
+        problem = request.agent.fault(error)
+        if is_damage(error) and not problem:
             raise
-        problem = storage_problem(error) or explain(error, request.model)
+        problem = problem or storage_problem(error) or explain(error, request.model)
         memory.messages(thread, field)  # Raises if the cause is a checkpoint that does not decode.
-    if interrupts and not asked_calls(interrupts):
+    is_paused, takes_any = interrupts is not None, request.agent.takes_any_interrupt
+    if is_paused and not takes_any and not asked_calls([each.value for each in interrupts or ()]):
         problem = Problem("A middleware paused the turn to ask a person, which is not supported.")
-    elif interrupts and not memory.checkpoints:
+    elif is_paused and not memory.checkpoints:
         problem = Problem("A pause needs a checkpointer to go on from. Give this user a memory.")
     turn = replace(
         turn,
         head=history.head(thread),
-        status="failed" if problem else "paused" if interrupts else "answered",
+        status="failed" if problem else "paused" if is_paused else "answered",
         problem=problem.to_data() if problem else None,
         tokens_sent=sum(sent for sent, _ in costs),
         summary_tokens=sum(summary for _, summary in costs),
         estimated=is_estimated(),
         printed=list(output.printed),
+        asked=[[each.id, _as_json(each.value)] for each in interrupts or () if takes_any],
     )
     memory.ledger.save_turn(thread, turn)
     return turn
+
+
+def _as_json(value: Any) -> Any:
+    return to_jsonable_python(value, fallback=str, bytes_mode="base64")
 
 
 def _cost(purpose: str, sent: Sequence[Any], reply: Any) -> tuple[int, int]:

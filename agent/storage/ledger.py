@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Container, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeVar
+from zlib import crc32
 
 from ..history.decode import DataOnlySerializer, as_message
 from ..history.sql import Sql
@@ -52,6 +53,13 @@ class Turn:
     revision: str = ""
     printed: Sequence[Sequence[str]] = field(default_factory=list)
     """For each hook's output: the checkpoint that its node started from, its name, and the text."""
+    asked: Sequence[Sequence[Any]] = field(default_factory=list)
+    """While a user's own agent is paused: each interrupt's id, and its value as JSON."""
+
+    @property
+    def pause(self) -> str | None:
+        """Tells one pause from the next, which a node or a subgraph can make at one checkpoint."""
+        return f"{self.head}-{crc32(ascii(self.asked).encode()):x}" if self.asked else self.head
 
     @property
     def tokens_so_far(self) -> int:
@@ -147,7 +155,7 @@ class Ledger:
             self._store.saved(self.scope + thread, "turns")
 
     def save_call(self, thread: str, parent: str, record: tuple[str, bytes]) -> None:
-        """`record` is a `CallRecorder`'s, serialized as LangGraph serializes a checkpoint."""
+        """`record` is a `TurnRecorder`'s, serialized as LangGraph serializes a checkpoint."""
         key = (self.scope + thread, parent)
         self.sql(
             "INSERT INTO threadglass_calls SELECT ?, ?, count(*), ?, ? FROM threadglass_calls"

@@ -53,8 +53,10 @@ class Memory:
         """The newest checkpoint of each thread that has had a turn, latest first."""
         return self.history().heads(self.ledger.threads())
 
-    def address(self, thread: str, checkpoint: str | None = None) -> RunnableConfig:
-        address = {"thread_id": self.scope + thread, "checkpoint_ns": ""}
+    def address(
+        self, thread: str, checkpoint: str | None = None, namespace: str = ""
+    ) -> RunnableConfig:
+        address = {"thread_id": self.scope + thread, "checkpoint_ns": namespace}
         return {"configurable": address | ({"checkpoint_id": checkpoint} if checkpoint else {})}
 
     def steps(self, thread: str, turn: Turn, history: History | None = None) -> list[Step]:
@@ -78,8 +80,9 @@ class Memory:
         """What the agent would start from."""
         with self.store.repairing(), decoding("checkpoints"):
             row = self.saver.get_tuple(self.address(thread))
-            stored = row.checkpoint["channel_values"].get(field, ()) if row else ()
-            return list(map(to_message, stored))
+            stored = row.checkpoint["channel_values"].get(field) if row else None
+            # A `DeltaChannel` stores no list.
+            return list(map(to_message, stored)) if isinstance(stored, list) else []
 
     def unattached_calls(self, thread: str, turn: Turn, history: History) -> Sequence[ModelCall]:
         """A turn's calls that no checkpoint followed."""
@@ -94,8 +97,6 @@ class Memory:
         turns = self.ledger.turns(thread)
         cut = next((turn for turn in turns if before and turn.number >= before), None)
         turns = turns[: turns.index(cut)] if cut else turns
-        reader = copy.copy(self.saver)
-        reader.serde = PassingSerializer()
         parents = self.store.backend().parents(self.scope + thread, "")
         chain: list[str] = []
         # Not the last turn's head: another program may have written after it.
@@ -103,18 +104,35 @@ class Memory:
         while checkpoint in parents and len(chain) < len(parents):
             chain.append(checkpoint)
             checkpoint = parents[checkpoint]
-        for checkpoint in reversed(chain):
-            row = reader.get_tuple(self.address(thread, checkpoint))
+        self._copy_checkpoints(thread, "", {c: parents[c] for c in reversed(chain)}, target, name)
+        for namespace in self.store.backend().subgraphs(self.scope + thread) if chain else ():
+            inner = self.store.backend().parents(self.scope + thread, namespace)
+            if not cut or max(inner) < (cut.base or ""):  # Ids are in the order of time.
+                self._copy_checkpoints(thread, namespace, inner, target, name)
+                chain += inner
+        for parent in chain or [str(turn.number) for turn in turns]:
+            for record in self.ledger.records(thread, parent):
+                target.ledger.save_call(name, parent, record)
+        target.ledger.save_turn(name, *turns)
+
+    def _copy_checkpoints(
+        self,
+        thread: str,
+        namespace: str,
+        parents: dict[str, str | None],
+        target: "Memory",
+        name: str,
+    ) -> None:
+        reader = copy.copy(self.saver)
+        reader.serde = PassingSerializer()
+        for checkpoint, parent in parents.items():
+            row = reader.get_tuple(self.address(thread, checkpoint, namespace))
             assert row is not None
             written = target.saver.put(
-                target.address(name, parents[checkpoint]),
+                target.address(name, parent, namespace),
                 row.checkpoint,
                 row.metadata,
                 row.checkpoint["channel_versions"],
             )
             for task, writes in groupby(row.pending_writes or (), key=lambda write: write[0]):
                 target.saver.put_writes(written, [write[1:] for write in writes], task)
-        for parent in chain or [str(turn.number) for turn in turns]:
-            for record in self.ledger.records(thread, parent):
-                target.ledger.save_call(name, parent, record)
-        target.ledger.save_turn(name, *turns)

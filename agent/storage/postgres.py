@@ -6,11 +6,12 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import psycopg
 from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.store.base import BaseStore
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool, PoolTimeout
 
@@ -43,6 +44,15 @@ class PostgresStore(Store):
 
     def reopen(self) -> None:
         self.saver = PostgresSaver(self._statements, serde=StrictSerializer())
+
+    @cached_property
+    def agent_store(self) -> BaseStore:
+        from langgraph.store.postgres import PostgresStore as ItemStore
+
+        store = ItemStore(self._statements)
+        with _connecting:
+            store.setup()
+        return store
 
     @contextmanager
     def lock(self, thread: str) -> Iterator[None]:

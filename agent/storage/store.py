@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from typing import TYPE_CHECKING, Final, Literal
 
 from ..history.backends import Backend, backend_of
@@ -10,6 +11,7 @@ from ..history.sql import Sql
 
 if TYPE_CHECKING:  # Reading a file must not wait for LangGraph's import.
     from langgraph.checkpoint.base import BaseCheckpointSaver
+    from langgraph.store.base import BaseStore
 
 LASTING: Final = "sqlite"
 """How stored columns spell the kind of memory that outlives the process, on Postgres too."""
@@ -37,6 +39,19 @@ class Store(ABC):
 
     def backend(self) -> Backend:
         return backend_of(self.saver)
+
+    @cached_property
+    def agent_store(self) -> "BaseStore":
+        """The LangGraph Store of a user's own agent."""
+        from langgraph.store.memory import InMemoryStore
+
+        return InMemoryStore()
+
+    def empty_agent_store(self) -> None:
+        store = self.agent_store
+        while items := store.search((), limit=500):
+            for item in items:
+                store.delete(item.namespace, item.key)
 
     def lock(self, thread: str) -> AbstractContextManager[object]:
         """Wait for a thread and hold it against every other process."""

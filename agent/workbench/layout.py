@@ -34,6 +34,8 @@ def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = Fa
         if only_typed:
             own = [c for c in own if not is_scripted(workspace, c.memory, c.thread)]
         moved = _empty(workspace, workbench.columns, leaving, spared=_threads(own))
+        if old and old.has_own_agent and workbench.has_own_agent:
+            workspace.store.empty_agent_store()
         set_aside = [*earlier, *own][-_MAX_SET_ASIDE:]
         for column in set_aside:
             column.thread = moved.get((column.memory, column.thread), column.thread)
@@ -50,7 +52,10 @@ def reset(workspace: Workspace) -> list[str]:
     """Empty every column's thread and rewind. Returns where the typed threads went."""
     workspace.pause()
     with editing(workspace) as workbench:
-        moved = _empty(workspace, workbench.columns)
+        moved = _empty(workspace, workbench.live_columns)
+        workbench.columns = workbench.live_columns
+        if workbench.has_own_agent:
+            workspace.store.empty_agent_store()
         workbench.position = 0
         workbench.follow_changes(0)
     return list(moved.values())
@@ -60,7 +65,7 @@ def bring_back(workspace: Workspace) -> None:
     """Add the columns that were set aside, as many as fit."""
     with editing(workspace) as workbench:
         workbench.check_room()
-        while workbench.set_aside and len(workbench.columns) < MAX_USERS:
+        while workbench.set_aside and len(workbench.live_columns) < MAX_USERS:
             column = workbench.set_aside.pop(0)
             taken = {
                 other.thread: other.memory
@@ -84,7 +89,7 @@ def remove(workspace: Workspace, key: str) -> None:
     """Remove a user, and erase the thread unless another column is on it."""
     with editing(workspace) as workbench:
         column = workbench.column(key)
-        if len(workbench.columns) == 1:
+        if workbench.live_columns == [column]:
             raise Problem("The last user cannot be deleted. Reset the thread instead.")
         workbench.columns.remove(column)
         workbench.own_memories.pop(key, None)
@@ -132,10 +137,12 @@ def _own_columns(workspace: Workspace, workbench: Workbench) -> list[Column]:
     scenario = scenario or (
         load_workbench(workspace, LOADED_FILE) if workbench.is_from_file else None
     )
+    if scenario and workbench.has_own_agent:
+        scenario = scenario.for_own_agent()
     given = [_settings(column) for column in scenario.columns] if scenario else []
     return [
         column
-        for column in workbench.columns
+        for column in workbench.live_columns
         if _settings(column) not in given
         or not is_scripted(workspace, column.memory, column.thread)
     ]

@@ -115,7 +115,7 @@ def _workbench(link: _Link, language: Language) -> Workbench:
             if column.name == as_shared.users[shared.origin].name:
                 column.name = user.name
         columns.append(column)
-    Scenario(users=[User(**column.model_dump(exclude={"key", "origin"})) for column in columns])
+    Scenario(users=[User(**column.as_user) for column in columns])
     return Workbench(
         source=link.source,
         language=language,

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 
 from ..models.providers import ModelChoice
@@ -46,24 +47,34 @@ def play_to(workspace: Workspace, position: int, model: ModelChoice) -> None:
 
 def play(workspace: Workspace, model: ModelChoice, position: int | None = None) -> None:
     """Play to a position, or to the end, in the background and slowly enough to watch."""
-    with workspace.editing:
-        workbench = load_workbench(workspace)
-        if workbench is None or workspace.playing:
-            return
-        stopped = workspace.playing = threading.Event()
+    if (workbench := load_workbench(workspace)) is None:
+        return
     end = min(position or len(workbench.rounds), len(workbench.rounds))
     pause = min(MAX_PAUSE_SECONDS, PLAY_SECONDS / max(len(workbench.rounds), 1))
 
+    def play_rounds(stopped: threading.Event) -> None:
+        while True:
+            with workspace.editing:
+                if stopped.is_set() or not step(workspace, model):
+                    return
+            now = _landed(workspace, model)
+            if now is None or now.position >= end:
+                return
+            stopped.wait(pause)
+
+    in_background(workspace, play_rounds)
+
+
+def in_background(workspace: Workspace, work: Callable[[threading.Event], None]) -> None:
+    """Unless something is playing already. `work` gets the event that Pause sets."""
+    with workspace.editing:
+        if workspace.playing:
+            return
+        stopped = workspace.playing = threading.Event()
+
     def run() -> None:
         try:
-            while True:
-                with workspace.editing:
-                    if stopped.is_set() or not step(workspace, model):
-                        return
-                now = _landed(workspace, model)
-                if now is None or now.position >= end:
-                    return
-                stopped.wait(pause)
+            work(stopped)
         except Exception as error:
             logging.getLogger(__name__).warning("Play stopped: %s", type(error).__name__)
         finally:
@@ -121,6 +132,7 @@ def _landed(workspace: Workspace, model: ModelChoice) -> Workbench | None:
         return None
     # Offline, a failure costs nothing and is what some scenarios are there to show.
     round_ = workbench.rounds[workbench.position - 1] if workbench.position else None
-    speakers = [] if round_ is None or model.is_offline else workbench.speakers(round_)
+    speakers = [] if round_ is None else workbench.speakers(round_)
+    speakers = [column for column in speakers if column.own_agent or not model.is_offline]
     turns = (workspace.memory(column.memory).ledger.last_turn(column.thread) for column in speakers)
     return workbench if all(turn and turn.status == "answered" for turn in turns) else None

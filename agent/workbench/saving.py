@@ -10,7 +10,7 @@ from .workbench import Column, Workbench
 def conversation_as_scenario(workspace: Workspace, workbench: Workbench) -> Scenario:
     """Every line so far, scripted or typed, sent or not, with the policy that it ran under."""
     fields = {"title", "context_window"} | ({"restart_after"} if workbench.has_restarted else set())
-    users = [_user(workspace, workbench, column) for column in workbench.columns]
+    users = [_user(workspace, workbench, column) for column in workbench.live_columns]
     try:
         return Scenario.model_validate(workbench.model_dump(include=fields) | {"users": users})
     except ValidationError as error:
@@ -37,7 +37,7 @@ def _user(workspace: Workspace, workbench: Workbench, column: Column) -> dict[st
         lines.append(text if is_mine else "")
         if is_mine and (not policies or policies[-1]["policy"] != policy):
             policies.append({"round": len(lines), "policy": policy})
-    return column.model_dump(exclude={"key", "origin"}) | {
+    return column.as_user | {
         "lines": lines,
         "policy": policies[0]["policy"] if policies else column.policy,
         "changes": policies[1:],

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    model_validator,
+)
 
 from ..analysis.matching import check_fact
 from ..decoding import as_utf8, even_lines, guess_note
@@ -55,6 +63,8 @@ class User(Strict):
     system: str | None = Field(default=None, max_length=MAX_SYSTEM_CHARS)
     code: str = Field(default="", max_length=MAX_CHARS)
     """The hooks of the policy `code`."""
+    context: dict[str, JsonValue] = Field(default={}, max_length=50)
+    """For the agent that `--agent` names."""
     watch: list[Annotated[str, _checked(check_fact)]] = Field(default=[], max_length=MAX_FACTS)
     lines: list[str] = Field(default=[], max_length=2_000)
     """One a round. An empty line sits the round out."""
@@ -166,7 +176,7 @@ def field_problem(error: ValidationError) -> Problem:
             cause = Problem("It must be text in quotes.")
         case "int_type" | "greater_than_equal":
             cause = Problem("It must be a whole number from 1.")
-        case "model_type":
+        case "model_type" | "dict_type":
             cause = Problem("It must be a table, such as [[users]].")
         case "list_type":
             cause = Problem("It must be a list.")

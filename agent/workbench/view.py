@@ -56,6 +56,9 @@ class ThreadView:
 
     @property
     def interrupts(self) -> list[Any]:
+        """Of several that a user's own agent has raised at once, the one to answer first."""
+        if self.turn and self.turn.asked:
+            return [self.turn.asked[0][1]]
         return [unpacked(asked) for step in self.steps[-1:] for asked in step.interrupts]
 
     @property

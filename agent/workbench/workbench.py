@@ -10,9 +10,12 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from .. import settings
 from ..models.providers import ModelChoice
+from ..own.context import with_user_id
+from ..own.own_agent import OwnAgent
 from ..policies.code import STARTER
 from ..policies.spec import parse_policy
 from ..problems import Problem
+from ..run.agent import Agent
 from ..run.request import MemoryKind, Request
 from ..run.workspace import Workspace
 from ..sandbox.workers import check_allowed
@@ -33,10 +36,28 @@ LOADED_FILE = "loaded-file"
 """The document that keeps the last scenario file, so that the menu can open it again."""
 
 
+def own_agent_spec() -> str:
+    if not (spec := settings.own_agent()):
+        raise Problem("This column runs your own agent. Start Threadglass with --agent again.")
+    return spec
+
+
 class Column(User):
     key: str = Field(default_factory=lambda: secrets.token_hex(4))
     origin: int | None = None
     """Whose lines these are, among the built-in scenario's users."""
+    own_agent: bool = False
+    """Whether it runs the graph that `--agent` names, and not the demo agent."""
+    is_old_run: bool = False
+    """Whether it only shows a thread from before that graph was reloaded."""
+
+    @property
+    def whole_context(self) -> dict[str, Any]:
+        return with_user_id(self.context, self.name.casefold())
+
+    @property
+    def as_user(self) -> dict[str, Any]:
+        return self.model_dump(include=set(User.model_fields))
 
     @property
     def has_code(self) -> bool:
@@ -44,10 +65,14 @@ class Column(User):
 
     @property
     def revision(self) -> str:
+        if self.own_agent:
+            return self.agent().revision if settings.own_agent() else ""
         policy = parse_policy(self.policy, allow_files=True, code=self.code)
         return DemoAgent(policy, system=self.system).revision
 
-    def agent(self, policy: str | None = None) -> DemoAgent:
+    def agent(self, policy: str | None = None) -> Agent:
+        if self.own_agent:
+            return OwnAgent(own_agent_spec(), self.thread, self.whole_context)
         spec, is_local = policy or self.policy, settings.is_local()
         parsed = parse_policy(spec, allow_files=is_local, code=self.code)
         return DemoAgent(parsed, self.mistake, self.system)
@@ -85,6 +110,20 @@ class Workbench(Strict):
     @classmethod
     def named(cls, source: str, language: Language) -> "Workbench":
         return cls.of(built_in(source, language), language, source)
+
+    def for_own_agent(self) -> "Workbench":
+        """The same users and lines. Middleware and prompts are then the agent's own."""
+        kept = {"key", "name", "thread", "memory", "context", "watch", "lines", "origin"}
+        columns = [Column(**c.model_dump(include=kept), own_agent=True) for c in self.columns]
+        return self.model_copy(update={"columns": columns, "position": 0})
+
+    @property
+    def has_own_agent(self) -> bool:
+        return any(column.own_agent for column in self.columns)
+
+    @property
+    def live_columns(self) -> list[Column]:
+        return [column for column in self.columns if not column.is_old_run]
 
     @property
     def rounds(self) -> list[int | None]:
@@ -142,7 +181,7 @@ class Workbench(Strict):
         self.columns.insert(self.columns.index(after) + 1 if after else len(self.columns), column)
 
     def check_room(self) -> None:
-        if len(self.columns) >= MAX_USERS:
+        if len(self.live_columns) >= MAX_USERS:
             raise Problem("There can be at most {limit} columns.", limit=MAX_USERS)
 
     def change(self, key: str, **fields: Any) -> None:

@@ -53,7 +53,7 @@ def recorded(tmp_path):
 def test_present_and_never_seen(recorded):
     trace = recorded("none", ["Hello.", NAME, "What is my name?"])
     assert verdict(trace) == ("present", None, None, None)
-    assert (trace.entered.turn, trace.recorded, trace.ignored) == (2, True, None)
+    assert (trace.entered.turn, trace.sent, trace.ignored) == (2, True, None)
     assert verdict(recorded("none", [], "Boris")) == ("never_seen", None, None, None)
 
 
@@ -133,7 +133,7 @@ def foreign(graph, fact="1042"):
 def test_a_stranger_s_trimmer_is_named():
     trace = foreign(agent(InMemorySaver(), keep_three))
     assert verdict(trace) == ("lost", "trimmed", 3, "keep_three.before_model")
-    assert not trace.recorded
+    assert trace.sent is None
 
 
 def test_what_a_stranger_s_summarizer_was_shown_is_unknown():
@@ -239,7 +239,7 @@ def test_the_input_that_a_pre_model_hook_stores_counts_as_a_record_of_the_call()
     graph = create_react_agent(Model(), [], pre_model_hook=last_three, checkpointer=saver)
     say(graph, NAME, SMALL_TALK[0])
     early = trace_thread(History(saver), "t", "Anna")
-    assert (early.status, early.fields, early.recorded) == ("present", (), True)
+    assert (early.status, early.fields, early.sent) == ("present", (), True)
     say(graph, *SMALL_TALK[1:3])
     late = trace_thread(History(saver), "t", "Anna")
     assert verdict(late) == ("hidden", "request_edited", 3, "pre_model_hook")

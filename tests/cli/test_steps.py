@@ -40,6 +40,7 @@ def test_json_names_what_each_step_changed(tmp_path):
         "errors": [],
         "unreadable": False,
         "follows_unreadable": False,
+        "calls": None,
         "without_wal": True,
     }
 

@@ -27,7 +27,7 @@ def test_json(path):
     assert run(path, "1042", "--thread", "anna", "--json") == [
         '{"thread": "anna", "status": "lost", "node": "keep_three.before_model", "turn": 3,'
         ' "reason": "trimmed", "entered": 1, "fields": [], "ignored": null,'
-        ' "subgraph": null, "inner_loss": null, "without_wal": true}'
+        ' "subgraph": null, "inner_loss": null, "sent": null, "store": [], "without_wal": true}'
     ]
 
 
@@ -36,7 +36,7 @@ def test_the_table(path):
         "thread  status      entered  lost    node                     reason   also",
         "anna    lost        turn 1   turn 3  keep_three.before_model  trimmed",
         "boris   never_seen",
-        "vera    present     turn 2",
+        "vera    present     turn 2" + " " * 45 + "stored; what was sent is unknown",
     ]
 
 

@@ -15,8 +15,9 @@ from agent.policies.pin.middleware import PinFactsMiddleware
 from agent.policies.pin.note import HEADER
 from agent.policies.spec import parse_policy
 from agent.replay.compare import compare
-from agent.replay.script import script_of, to_langchain
+from agent.replay.script import script_of
 from agent.replay.transcripts.read import read_transcript
+from agent.to_langchain import to_langchain
 from agent.tokens import count_tokens
 from tests.policies.chats import assistant, chats, lookup, prompts, small_talk, system, texts, user
 

@@ -3,7 +3,7 @@ from langchain_core.messages import AIMessage
 
 from agent.analysis.validity import violations
 from agent.models.providers import ModelChoice
-from agent.run import turns
+from agent.run.agent import Agent
 from agent.run.export import thread_json, workspace_file
 from agent.run.resuming import NOT_RUN
 from agent.run.workspace import Workspace
@@ -139,7 +139,7 @@ def test_a_middleware_that_exits_or_pauses_fails_its_turn_only(sqlite_workspace,
 
 
 def test_a_model_that_loops_on_a_tool_is_stopped(sqlite_workspace, provider, monkeypatch):
-    monkeypatch.setattr(turns, "MAX_STEPS", 6)
+    monkeypatch.setattr(Agent, "max_steps", 6)
     call = {"name": "order_status", "args": {"order_id": 1}}
     provider.answer = lambda body: AIMessage(
         "", tool_calls=[call | {"id": str(len(body["messages"]))}]

@@ -104,6 +104,7 @@ def _input(choices: Choices) -> None:
         "OpenAI, Anthropic, LangChain or ShareGPT JSON; CSV; or “User: … Assistant: …” text"
     )
     if choices.source == "upload":
+        formats += "; " + _("or a LangGraph SQLite file")
         # Each file gets a new box, since the last one's has been taken from it.
         key = f"transcript-{choices.uploads}"
         st.file_uploader(

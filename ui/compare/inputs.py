@@ -1,29 +1,35 @@
 """Where conversations come from. Each reader runs in the background, away from the session."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import io
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from agent import settings
-from agent.analysis.timeline import ever_said
-from agent.history.reader import History, branch
+from agent.history.reader import History
 from agent.problems import Problem
 from agent.replay.background import Reader
+from agent.replay.databases import conversations_in
 from agent.replay.pausing import Pause
 from agent.replay.sample import sample_conversations
 from agent.replay.shelf import Shelf
 from agent.replay.transcripts.conversation import Conversation
 from agent.replay.transcripts.read import read_transcript
+from agent.storage.external.database import open_database
+from agent.storage.external.headers import SQLITE_MAGIC
+from agent.storage.external.upload import Upload, unpack
 
-from ..inspect.source import Inspection
+from ..inspect.source import Inspection, thread_limit
 from ..uploads import release
 
 MAX_THREADS = 200
 
-Read = tuple[Sequence[Conversation], Sequence[Problem]]
+Read = tuple[Iterable[Conversation], Sequence[Problem]]
 
 
 class KeptFile:
@@ -37,7 +43,10 @@ class KeptFile:
         release(upload)
 
     def read(self, pause: Pause) -> Read:
-        return read_text(self._shelf[0], pause)
+        if not (content := self._shelf[0]).startswith(SQLITE_MAGIC):
+            return read_text(content, pause)
+        notes: list[Problem] = []
+        return _said_in(_as_database(content), None, notes, pause), notes
 
 
 def read_sample(_: Pause) -> Read:
@@ -64,29 +73,21 @@ def inspect_reader(source: Inspection) -> Reader:
 
 def _said_in(
     opened: AbstractContextManager[History],
-    threads: Sequence[str],
+    threads: Sequence[str] | None,
     notes: list[Problem],
     pause: Pause,
 ) -> Iterator[Conversation]:
-    found, damaged = 0, []
     with opened as history:
-        history.keeper.pause = pause
-        for thread in threads[:MAX_THREADS]:
-            pause()
-            steps = branch(history.steps(thread))
-            damaged += [thread] * any(step.uncertain for step in steps)
-            if said := ever_said(steps):
-                found += 1
-                yield Conversation(thread, tuple(said))
-    if not found:
-        raise Problem("Inspect lists no thread with messages.")
-    if (count := len(threads)) > (limit := MAX_THREADS):
-        cut = Problem(
-            "Only the newest {limit} of {count} threads are compared.", limit=limit, count=count
+        names = list(history.heads()) if threads is None else threads
+        yield from conversations_in(history, names, notes, pause, MAX_THREADS)
+
+
+@contextmanager
+def _as_database(content: bytes) -> Iterator[History]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = unpack(
+            [Upload("", len(content), io.BytesIO(content))], Path(folder), settings.limits()
         )
-        notes.append(cut)
-    if names := ", ".join(damaged[:20]) + ", …" * (len(damaged) > 20):
-        gaps = Problem(
-            "These threads have unreadable steps, and may lack messages: {names}.", names=names
-        )
-        notes.append(gaps)
+        del content
+        with open_database(str(path), thread_limit()) as history:
+            yield history

@@ -1,14 +1,19 @@
 """What can be done with a thread: download it, fork it, delete it."""
 
 import re
-from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
 
 from agent.analysis.timeline import ever_said
+from agent.history.reader import History, branch
+from agent.own.loading import OWN_REVISION
 from agent.run.export import thread_json, workspace_file
 from agent.run.request import MemoryKind
+from agent.storage.external.state_file import state_file
+from agent.storage.store import LASTING
 from agent.values import Step
 from agent.workbench.scenario_files import MAX_FACTS
 from agent.workbench.workbench import Column
@@ -18,23 +23,22 @@ from ..guard import guarded
 from ..language import _
 from ..markup import draw, text
 from ..switching import switch_page
-from ..threads.column_form import what_if_form
 from ..threads.controls import HOME
+from ..threads.what_if import what_if_form
 from .source import Inspection
+from .thread import Opened
 
 
-def thread_actions(inspection: Inspection, thread: str, steps: Sequence[Step]) -> None:
+def thread_actions(inspection: Inspection, history: History, opened: Opened) -> None:
+    thread, subgraph, steps, step = opened
     is_at_home = inspection.kind != "lessons"
-    if inspection.memory and is_at_home:
+    if step:
         what_if = st.popover(
             _("What if"), icon=":material/fork_right:", key="fork", on_change="rerun"
         )
         if what_if.open:
             with what_if, st.container(width=440):
-                if what_if_form(
-                    HOME, _column_of(inspection.memory, thread, inspection.fact), "inspect-fork"
-                ):
-                    switch_page("threads")
+                _what_if(inspection, history, opened, step)
     with st.popover(_("Download"), icon=":material/download:"):
         versions = (
             (_("Its messages now, as OpenAI JSON"), "now", lambda: thread_json(steps[-1].after)),
@@ -50,6 +54,14 @@ def thread_actions(inspection: Inspection, thread: str, steps: Sequence[Step]) -
                 label, content, name, "application/json", on_click="ignore", disabled=not steps
             )
         st.caption(_("An edited or redacted message has its last text."))
+        if step:
+            st.download_button(
+                _("The state after this step, as SQLite"),
+                partial(_state, replace(inspection), history, thread, subgraph, step.checkpoint),
+                file_name(thread, f"turn-{step.turn}", "db"),
+                on_click="ignore",
+                disabled=step.uncertain,
+            )
         if any(step.uncertain for step in steps):
             st.caption(_("Some checkpoints are unreadable, so messages may be missing."))
         if inspection.memory and is_at_home:
@@ -72,17 +84,41 @@ def thread_actions(inspection: Inspection, thread: str, steps: Sequence[Step]) -
             )
 
 
-def file_name(thread: str, content: str) -> str:
+def file_name(thread: str, content: str, extension: str = "json") -> str:
     """Safe on any system: letters, digits and dashes, and never a name that Windows reserves."""
-    stem = "-".join(re.findall(r"\w+", thread[:200]))[:60].strip("-") or "thread"
-    return f"{stem}-{content}.json"
+    return f"{_stem(thread)}-{content}.{extension}"
 
 
-def _column_of(memory: MemoryKind, thread: str, fact: str) -> Column:
+def _stem(thread: str) -> str:
+    return "-".join(re.findall(r"\w+", thread[:200]))[:60].strip("-") or "thread"
+
+
+def _what_if(inspection: Inspection, history: History, opened: Opened, step: Step) -> None:
+    thread, memory = opened.thread, inspection.memory if inspection.kind != "lessons" else None
+    audited = inspection.audits.get(thread)
+    losses = audited.audit.losses if audited and not inspection.fact else ()
+    lost = (loss.values[:2] for loss in losses if loss.place.checkpoint == step.checkpoint)
+    facts = [inspection.fact] if inspection.fact else list(next(lost, ()))
+    last = HOME.workspace.memory(memory).ledger.last_turn(thread) if memory else None
+    # Only the demo agent's own newest branch can be copied as it is.
+    is_demos = last and not last.revision.startswith(OWN_REVISION) and not inspection.focus.tip
+    steps = () if is_demos else branch(history.steps(thread)) if opened.subgraph else opened.steps
+    if what_if_form(HOME, _column_of(memory, thread, facts), "inspect-fork", step.turn, steps):
+        switch_page("threads")
+
+
+def _state(inspection: Inspection, history: History, *place: str) -> bytes:
+    # The click comes after the run has closed another program's database.
+    with nullcontext(history) if inspection.memory else inspection.open() as reopened:
+        return state_file(reopened, *place)
+
+
+def _column_of(memory: MemoryKind | None, thread: str, facts: list[str]) -> Column:
     columns = workbench.columns if (workbench := HOME.workbench()) else []
     shown = next((c for c in columns if (c.memory, c.thread) == (memory, thread)), None)
-    column = shown or Column(name=thread[:40], thread=thread, memory=memory)
-    watch = list(dict.fromkeys([fact] * bool(fact) + column.watch))[:MAX_FACTS]
+    name = thread if memory else _stem(thread)
+    column = shown or Column(name=name[:40], thread=name, memory=memory or LASTING)
+    watch = list(dict.fromkeys(facts + column.watch))[:MAX_FACTS]
     return column.model_copy(update={"watch": watch})
 
 

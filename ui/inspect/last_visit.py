@@ -48,4 +48,4 @@ def _choices(inspection: Inspection) -> Inspection:
     """Without the upload's files, and without anything that was read."""
     upload = inspection.upload and Uploaded(inspection.upload.names)
     focus = copy.copy(inspection.focus)
-    return replace(inspection, upload=upload, focus=focus, traces={}, reading=Reading())
+    return replace(inspection, upload=upload, focus=focus, traces={}, audits={}, reading=Reading())

@@ -23,6 +23,7 @@ from ..guard import guarded
 from ..language import _
 from ..threads.controls import HOME, LESSONS, memory_names
 from ..visitor import bound, bound_choice
+from .audit import Audited
 from .reading import Reading
 from .upload import Uploaded, upload_row
 
@@ -31,6 +32,10 @@ Kind = MemoryKind | Literal["lessons", "upload", "location"]
 THREADS, TIMELINE = "threads", "timeline"
 _THREAD_SHARE = 0.4
 """Of the limit on an upload's size on disk, how much memory one of its threads may take."""
+
+
+def thread_limit() -> int:
+    return int(settings.limits().unzipped_mb * settings.MB * _THREAD_SHARE)
 
 
 @dataclass
@@ -60,10 +65,12 @@ class Inspection:
         default_factory=lambda: "location" if settings.opened_database() else LASTING
     )
     upload: Uploaded | None = None
+    calls: str = ""
     follow: bool = False
     fact: str = ""
     search: str = ""
     traces: dict[tuple[str, ...], Trace] = field(default_factory=dict)
+    audits: dict[str, Audited] = field(default_factory=dict)
     focus: Focus = field(default_factory=Focus)
     reading: Reading = field(default_factory=Reading)
 
@@ -85,6 +92,11 @@ class Inspection:
         return self.location if settings.is_local() else ""
 
     @property
+    def shows_store(self) -> bool:
+        """On a public server, a Store beside the visitors' threads would be somebody else's."""
+        return not self.memory or settings.is_local()
+
+    @property
     def is_chosen(self) -> bool:
         return bool(self.memory or self.address)
 
@@ -96,11 +108,11 @@ class Inspection:
     def open(self) -> Iterator[History]:
         # While it is held here, another tab's Remove does not delete the open files.
         folder = self.upload.folder if self.upload and self.kind == "upload" else None
-        limit = int(settings.limits().unzipped_mb * settings.MB * _THREAD_SHARE) if folder else None
+        calls = self.calls if self.kind == "location" else None
         with (
             nullcontext(self.workspace.memory(self.memory).history())
             if self.memory
-            else open_database(self.address, limit)
+            else open_database(self.address, thread_limit() if folder else None, calls)
         ) as history:
             history.keeper.pause = give_way
             yield history
@@ -116,7 +128,8 @@ class Inspection:
         self.traces.clear()
         selections = visitor.session().selections
         selections.pop(TIMELINE, None)
-        if name in ("kind", "location", "upload"):
+        if name in ("kind", "location", "calls", "upload"):
+            self.audits.clear()
             selections.pop(THREADS, None)
             self.reading.forget()
         if name == "upload" or (name == "kind" and self.upload):
@@ -156,16 +169,19 @@ def source_details(inspection: Inspection) -> None:
 
 
 def _location_row(inspection: Inspection) -> None:
-    def choose(typed: str) -> None:
-        inspection.choose("location", typed.strip().strip("\"'"))
+    def box(name: str, label: str, width: int | Literal["stretch"]) -> None:
+        value = getattr(inspection, name)
+        st.text_input(
+            label,
+            placeholder=label,
+            label_visibility="collapsed",
+            width=width,
+            type="password" if "@" in value else "default",  # A URL may hold one.
+            **bound(name, value, lambda typed: inspection.choose(name, typed.strip().strip("\"'"))),
+        )
 
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.text_input(
-            _("A SQLite path or a Postgres URL"),
-            placeholder=_("A SQLite path or a Postgres URL"),
-            label_visibility="collapsed",
-            type="password" if "@" in inspection.location else "default",  # A URL may hold one.
-            **bound("location", inspection.location, choose),
-        )
+        box("location", _("A SQLite path, a Postgres URL or the URL of langgraph dev"), "stretch")
+        box("calls", _("CallRecorder's database, if another"), 300)
         follow = bound("follow", inspection.follow, partial(setattr, inspection, "follow"))
         st.toggle(_("Follow the agent"), **follow)

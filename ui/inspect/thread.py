@@ -4,33 +4,45 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import streamlit as st
 
+from agent.analysis.audit.losses import Loss
 from agent.analysis.timeline import timeline
-from agent.analysis.trace import Trace, follow
+from agent.analysis.trace import Trace, follow, store_items_with
 from agent.approvals import written_calls
 from agent.history.keeper import TooLarge
 from agent.history.packed import unpacked
 from agent.history.reader import History, branch, tips
+from agent.history.store_items import StoreItem
 from agent.values import Step
 
 from .. import visitor
-from ..explanations import standing, trace_story
+from ..explanations import standing, store_story, trace_story
 from ..language import _, number, worded
 from ..markup import draw, link, note, tag, text
 from ..steps import step_browser, step_name, step_panel, telling_step, value_text
+from ..store_panel import store_panel
 from ..visitor import Selection, bound, bound_menu
-from .source import TIMELINE, Focus, Inspection
+from .audit import LONG_STEPS
+from .source import THREADS, TIMELINE, Focus, Inspection
 from .timeline import picture
 
 _LONG_TURNS = 8
-_LONG_STEPS = 200
 _MENU_ITEMS = 200
 
 
-def thread_view(inspection: Inspection, history: History, thread: str) -> list[Step]:
-    """Returns the branch that it has drawn."""
+class Opened(NamedTuple):
+    thread: str
+    subgraph: str
+    steps: Sequence[Step]
+    """The branch on the page."""
+    step: Step | None = None
+
+
+def thread_view(inspection: Inspection, history: History, thread: str) -> Opened:
     focus = inspection.focus
     meanwhile = st.empty()
     if focus.thread != (inspection.identity, thread, inspection.fact):
@@ -40,6 +52,12 @@ def thread_view(inspection: Inspection, history: History, thread: str) -> list[S
                 preview(history, thread)
         focus.subgraph = focus.tip = None
         focus.choose("thread", (inspection.identity, thread, inspection.fact))
+    audited = None if inspection.fact else inspection.audits.get(thread)
+    losses = audited.audit.losses if audited else ()
+    clicked = _take_click(losses)
+    if clicked:
+        focus.tip = None
+        focus.choose("subgraph", clicked.subgraph)
     found = inspection.traces.get((thread, history.head(thread) or ""), Trace())
     subgraph = found.subgraph if focus.subgraph is None else focus.subgraph
     version = _version(inspection, history, thread, subgraph)
@@ -50,7 +68,7 @@ def thread_view(inspection: Inspection, history: History, thread: str) -> list[S
     if isinstance(every_step, str):
         draw(note("error", every_step))
         _controls(focus, subgraphs if subgraph else [], subgraph, "", [], [])
-        return []
+        return Opened(thread, subgraph, [])
     ends = tips(every_step)
     if focus.tip not in {step.checkpoint for step in ends[1:]}:
         focus.tip = None
@@ -63,7 +81,16 @@ def thread_view(inspection: Inspection, history: History, thread: str) -> list[S
         # What only the subgraphs tell.
         is_open = trace.status == "never_seen" and found.status == "unknown" and not found.subgraph
         trace = found if is_open else replace(trace, inner_loss=found.inner_loss)
-    draw(_verdict(fact, trace, steps) if trace else (), _warnings(steps))
+    in_store: list[StoreItem] = []
+    if fact and inspection.shows_store:
+        key = (inspection.identity, fact) if inspection.kind == "upload" else None
+        in_store = kept("store", key, lambda: store_items_with(history, fact))
+    draw(_verdict(fact, trace, steps, in_store) if trace else (), _warnings(steps))
+    positions = {step.checkpoint: at for at, step in enumerate(steps)}
+    if clicked:
+        visitor.session().selections[TIMELINE] = Selection(
+            step=positions.get(clicked.place.checkpoint)
+        )
     selection = visitor.selection(TIMELINE)
     if selection.step != focus.step and focus.turns and selection.step in range(len(steps)):
         turn = steps[selection.step or 0].turn
@@ -72,23 +99,38 @@ def thread_view(inspection: Inspection, history: History, thread: str) -> list[S
     _controls(focus, subgraphs, subgraph, found.inner_run, ends, steps)
     if not steps:
         draw(note("info", _("This thread has no steps yet.")))
-        return steps
+        return Opened(thread, subgraph, [])
 
     at = selection.step
     if at is None or not 0 <= at < len(steps):
-        at = _first_look(steps, trace, inspection.follow)
+        worst = (positions.get(loss.place.checkpoint) for loss in losses[: not inspection.follow])
+        at = next(worst, None) or _first_look(steps, trace, inspection.follow)
     first, last = focus.turns or (steps[0].turn, steps[-1].turn)
     within = [n for n, step in enumerate(steps) if first <= step.turn <= last] or [0]
     window = range(within[0], within[-1] + 1)
     whole = kept("timeline", version, lambda: timeline(paced(steps)))
-    draw(picture(steps, whole, window, at, fact))
-    draw(step_browser(TIMELINE, steps, replace(selection, step=at), [fact] if fact else []))
-    return steps
+    lost = (loss.values for loss in losses if loss.place.checkpoint == steps[at].checkpoint)
+    facts = [fact] if fact else list(next(lost, ()))
+    draw(picture(steps, whole, window, at, next(iter(facts), "")))
+    draw(step_browser(TIMELINE, steps, replace(selection, step=at), facts))
+    if inspection.shows_store:
+        items = history.backend.store_items()
+        draw(store_panel(chain(in_store, items), partial(history.labels, thread), facts))
+    return Opened(thread, subgraph, steps, steps[at])
+
+
+def _take_click(losses: Sequence[Loss]) -> Loss | None:
+    """The row of the audit that was just clicked."""
+    selection = visitor.selection(THREADS)
+    if selection.step is None:
+        return None
+    visitor.session().selections[THREADS] = replace(selection, step=None)
+    return losses[selection.step] if selection.step in range(len(losses)) else None
 
 
 def preview(history: History, thread: str) -> bool:
     """A long thread's newest step, to look at while the rest is read. Says whether it drew one."""
-    step = history.newest_step(thread) if history.length(thread) >= _LONG_STEPS else None
+    step = history.newest_step(thread) if history.length(thread) >= LONG_STEPS else None
     if step:
         waiting = note("info", _("This is the newest step. Reading the rest…"))
         draw(waiting, step_panel(TIMELINE, Selection(), step))
@@ -100,7 +142,7 @@ def _version(
 ) -> Hashable | None:
     """What the steps depend on, or `None` if they are to be read anew each time."""
     # A run in progress can add an interrupt or a subgraph's step under the same head.
-    may_change = inspection.follow or subgraph or history.length(thread) < _LONG_STEPS
+    may_change = inspection.follow or subgraph or history.length(thread) < LONG_STEPS
     if inspection.kind != "upload" and may_change:
         return None
     return inspection.identity, thread, subgraph, history.head(thread)
@@ -121,7 +163,7 @@ def _first_look(steps: Sequence[Step], trace: Trace | None, following: bool) -> 
     return len(steps) - 1 if following else telling_step(steps)
 
 
-def _verdict(fact: str, trace: Trace, steps: Sequence[Step]) -> str:
+def _verdict(fact: str, trace: Trace, steps: Sequence[Step], in_store: Sequence[StoreItem]) -> str:
     positions = {step.checkpoint: at for at, step in enumerate(steps)}
     places = {
         _("Entry"): trace.entered,
@@ -139,7 +181,7 @@ def _verdict(fact: str, trace: Trace, steps: Sequence[Step]) -> str:
         "div",
         f"finding {kind}",
         tag("div", "route", headline, jumps),
-        text("", " ".join(trace_story(trace)), "div"),
+        text("", " ".join([*trace_story(trace), *store_story(in_store)]), "div"),
         data_status=trace.status,
     )
 
@@ -168,10 +210,7 @@ def _warnings(steps: Sequence[Step]) -> Iterator[str]:
 
 
 def _asked(interrupt: object) -> str:
-    # Another program's interrupt can hold anything.
-    with suppress(LookupError, TypeError):
-        return written_calls([unpacked(interrupt)]) or value_text(interrupt)
-    return value_text(interrupt)
+    return written_calls([unpacked(interrupt)]) or value_text(interrupt)
 
 
 def _only_newest(count: int) -> str:

@@ -1,15 +1,14 @@
 """A user's settings, and the question of what another policy would have kept."""
 
-from dataclasses import dataclass, field
+import json
+from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
 
-from agent import settings
-from agent.policies.spec import parse_policy
-from agent.problems import Problem
+from agent.own.context import parse_context
 from agent.teaching.demo_agent import SYSTEM_PROMPT
-from agent.workbench import layout, playback
+from agent.workbench import layout
 from agent.workbench.scenario_files import MAX_FACTS, MAX_NAME_CHARS, MAX_SYSTEM_CHARS
 from agent.workbench.workbench import Column
 
@@ -20,13 +19,7 @@ from ..markup import draw_notices
 from ..visitor import bound, bound_choice
 from .controls import Controls, memory_names
 from .policy_form import policy_form
-
-
-@dataclass
-class _WhatIf:
-    policies: dict[str, str] = field(default_factory=dict)
-    refusal: Problem | None = None
-    """Of the last edit. A click on Fork can arrive together with that edit."""
+from .what_if import what_if_form
 
 
 def form_places(column: Column) -> tuple[str, str]:
@@ -41,24 +34,25 @@ def column_form(controls: Controls, column: Column) -> None:
         return partial(guarded(_set, key), controls, column.key, name)
 
     draw_notices(key)
-    policy, user, what_if = st.tabs([_("Policy"), _("User"), _("What if")])
+    first = _("Context") if column.own_agent else _("Policy")
+    policy, user, what_if = st.tabs([first, _("User"), _("What if")])
     with policy:
-        policy_form(key, column.policy, setter("policy"))
+        if column.own_agent:
+            _context_box(
+                key,
+                column,
+                guarded(
+                    lambda typed: _set(controls, column.key, "context", parse_context(typed)), key
+                ),
+            )
+        else:
+            policy_form(key, column.policy, setter("policy"))
     with user:
         st.text_input(
             _("Name"), max_chars=MAX_NAME_CHARS, **bound(f"{key}-name", column.name, setter("name"))
         )
-        system = SYSTEM_PROMPT if column.system is None else column.system
-        st.text_area(
-            _("System prompt"),
-            max_chars=MAX_SYSTEM_CHARS,
-            height=68,
-            **bound(
-                f"{key}-system",
-                system,
-                lambda text: setter("system")(None if text == SYSTEM_PROMPT else text),
-            ),
-        )
+        if not column.own_agent:
+            _system_box(key, column, setter("system"))
         st.segmented_control(
             _("Memory"),
             list(memory_names()),
@@ -76,7 +70,7 @@ def column_form(controls: Controls, column: Column) -> None:
             **bound_choice(f"{key}-watch", column.watch, setter("watch")),
         )
     with what_if:
-        what_if_form(controls, column, fork_key)
+        what_if_form(controls, column, fork_key, visitor.selection(column.key).turn)
     with st.container(horizontal=True):
         st.button(
             _("Reset thread"),
@@ -94,47 +88,27 @@ def column_form(controls: Controls, column: Column) -> None:
         st.caption(_("These two erase what you typed in this thread, for good."))
 
 
-def what_if_form(controls: Controls, column: Column, key: str) -> bool:
-    """Says whether the visitor has just forked."""
-    last = controls.workspace.memory(column.memory).ledger.last_turn(column.thread)
-    if last is None:
-        st.caption(_("Say something first."))
-        return False
-    what_if = visitor.page_state(_WhatIf)
-    what_if.policies.setdefault(key, str(parse_policy("pin")))
+def _system_box(key: str, column: Column, apply: Callable[[str | None], object]) -> None:
+    system = SYSTEM_PROMPT if column.system is None else column.system
+    st.text_area(
+        _("System prompt"),
+        max_chars=MAX_SYSTEM_CHARS,
+        height=68,
+        **bound(
+            f"{key}-system", system, lambda text: apply(None if text == SYSTEM_PROMPT else text)
+        ),
+    )
 
-    def choose(spec: str) -> None:
-        try:
-            what_if.policies[key] = str(parse_policy(spec, allow_files=settings.is_local()))
-            what_if.refusal = None
-        except Problem as problem:
-            what_if.refusal = problem
-            raise
 
-    def fork() -> None:
-        cause, what_if.refusal = what_if.refusal, None
-        turn = visitor.widget_value(f"{key}-turn")
-        if not 1 <= turn <= last.number:
-            cause = Problem(
-                "The turn must be from 1 to {last}, not {turn}.", last=last.number, turn=turn
-            )
-        if cause:
-            visitor.session().notices.pop(key, None)  # The edit's own, which this repeats.
-            raise Problem("Nothing was forked. {cause}", cause=cause)
-        playback.fork(
-            controls.workspace, column, turn, what_if.policies[key], visitor.session().model
+def _context_box(key: str, column: Column, apply: Callable[[str], object]) -> None:
+    shown = json.dumps(column.whole_context, ensure_ascii=False)
+    st.text_input(_("Context, as JSON"), **bound(f"{key}-context", shown, apply))
+    st.caption(
+        _(
+            "It goes to runtime.context, to configurable, and to state fields of these names."
+            " It is stored, so keep keys in .env."
         )
-        visitor.close(f"settings-{column.key}")
-        controls.wait()
-
-    st.caption(_("A new column replays this thread under another policy. This one is untouched."))
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.number_input(_("Fork before turn"), value=1, key=f"{key}-turn")
-        label = _("Fork and replay")
-        pressed = st.button(label, key=f"{key}-go", type="primary", on_click=guarded(fork, key))
-    draw_notices(key)
-    policy_form(key, what_if.policies[key], guarded(choose, key))
-    return pressed and not visitor.notices_to_show(key)
+    )
 
 
 def _set(controls: Controls, key: str, name: str, value: object) -> None:

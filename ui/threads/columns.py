@@ -6,7 +6,7 @@ from functools import partial
 
 import streamlit as st
 
-from agent.approvals import decisions
+from agent.approvals import asked_calls, decisions
 from agent.policies.spec import parse_policy
 from agent.run.request import MAX_THREAD_CHARS
 from agent.workbench.view import ThreadView, view_thread
@@ -21,6 +21,7 @@ from ..shell import keep_refreshing
 from .code_panel import code_panel
 from .column_form import column_form, form_places
 from .controls import Controls, memory_names
+from .own_agent import agent_heading, answer_form, column_store
 from .thread_panel import thread_panel
 
 LIVE_SECONDS = 0.25
@@ -31,7 +32,11 @@ def draw_columns(controls: Controls, workbench: Workbench, was_busy: bool) -> No
     """`was_busy` is from before the workbench was read, so that the last change is always drawn."""
     drawing = _Drawing(live=was_busy)
     count = len(workbench.columns)
-    grid = st.grid(count if count <= MAX_IN_A_ROW else 3, min_column_width=290, key="columns")
+    # An old run stays in one row with its replay.
+    in_a_row = MAX_IN_A_ROW if count > len(workbench.live_columns) else 3
+    grid = st.grid(
+        count if count <= MAX_IN_A_ROW else in_a_row, min_column_width=290, key="columns"
+    )
     keys: set[str] = set()
     for column in workbench.columns:
         names = (f"thread-{column.thread}" + f"--{n}" * (n > 1) for n in range(1, count + 2))
@@ -72,6 +77,10 @@ def _header(controls: Controls, column: Column) -> None:
             "resend-history": _("the history is resent"),
             "blind-cut": "blind_cut",
         }[column.mistake] + f" + {policy}" * (column.policy != "none")
+    if column.own_agent:
+        policy = agent_heading(column)
+    elif controls.runs_own_agent:
+        policy = _("demo agent") + f" · {policy}"
     about = text("dim", f"{policy} · {memory_names()[column.memory]}")
     if visitor.session().projector:
         draw(text("name", column.name), text("", column.thread, "code"), about, classes="heading")
@@ -111,14 +120,16 @@ def _column(controls: Controls, column: Column, sharing: list[str], drawing: _Dr
         goes_on = not finished or (view.running and not drawing.live)
         needs_page = not drawing.is_whole_page and bool(has_news or goes_on)
         drawing.live |= view.running
-        draw(thread_panel(column, view, selection), classes="column")
+        draw(
+            thread_panel(column, view, selection), column_store(controls, column), classes="column"
+        )
         with st.container(key=f"aside-{column.key}"):
             is_form_open = visitor.widget_value(f"settings-{column.key}")
             for place in (column.key, *(() if is_form_open else form_places(column))):
                 if visitor.notices_to_show(place):
                     draw_notices(place)
             _actions(controls, column, view, sharing)
-    if not visitor.session().projector:
+    if not visitor.session().projector and not column.is_old_run:
         key = f"say-{column.key}"
         st.chat_input(
             _("Write as {name}…", name=column.name),
@@ -136,14 +147,21 @@ def _actions(controls: Controls, column: Column, view: ThreadView, sharing: list
     def button(name: str, label: str, icon: str, action: Callable[[], None]) -> None:
         click = partial(_for_column, guarded(action, column.key), sharing)
         # With the checkpoint in the key, a late second click cannot answer the next pause.
-        key = f"{name}-{column.key}" + f"-{view.turn and view.turn.head}" * view.is_paused
+        key = f"{name}-{column.key}" + f"-{view.turn and view.turn.pause}" * view.is_paused
         st.button(label, key=key, icon=f":material/{icon}:", on_click=click)
 
     if view.jobs:
         button("stop", _("Stop"), "stop", partial(controls.stop, column))
-    elif view.can_retry:
+    elif view.can_retry and not column.is_old_run:
+        if view.turn and view.is_paused and view.turn.asked and not asked_calls(view.interrupts):
+            answer = guarded(partial(controls.decide, column, view.turn), column.key)
+            answer_form(f"answer-{column.key}-{view.turn.pause}", answer)
+            return
         with st.container(key=f"actions-{column.key}", horizontal=True, gap="xsmall"):
-            if view.turn and view.is_paused:
+            if view.turn and view.is_paused and not view.interrupts:
+                go_on = partial(controls.decide, column, view.turn, None)
+                button("retry", _("Resume"), "play_arrow", go_on)
+            elif view.turn and view.is_paused:
                 decide = partial(controls.decide, column, view.turn)
                 yes, no = (decisions(view.interrupts, approved=is_yes) for is_yes in (True, False))
                 button("approve", _("Approve"), "check", partial(decide, yes))

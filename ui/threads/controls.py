@@ -11,6 +11,7 @@ from agent.sandbox.source import check_size
 from agent.storage.ledger import Turn
 from agent.workbench import layout, playback
 from agent.workbench.lesson_hook import lay_out_lesson
+from agent.workbench.reloading import reload_and_replay
 from agent.workbench.rerun import say_again
 from agent.workbench.view import view_thread
 from agent.workbench.workbench import Column, Workbench, editing, load_workbench
@@ -31,11 +32,18 @@ class Controls:
         found = visitor.current()
         return found.home if self.name == "home" else found.lessons
 
+    @property
+    def runs_own_agent(self) -> bool:
+        return self.name == "home" and settings.own_agent() is not None
+
     def workbench(self) -> Workbench | None:
         return load_workbench(self.workspace)
 
     def open(self, workbench: Workbench, position: int = 0) -> None:
         lay_out = lay_out_lesson if self.name == "lessons" else layout.lay_out
+        if self.runs_own_agent:
+            # Never played unasked, since that calls its real tools.
+            workbench, position = workbench.for_own_agent(), 0
         tell_kept(lay_out(self.workspace, workbench))
         model = visitor.session().model
         if model.is_offline:
@@ -45,7 +53,8 @@ class Controls:
 
     def wait(self, thread: str | None = None) -> bool:
         """Let an offline turn finish, so that it is painted once. Says whether it did."""
-        return self.workspace.queue.wait(10 if visitor.session().model.is_offline else 0, thread)
+        is_quick = visitor.session().model.is_offline and not self.runs_own_agent
+        return self.workspace.queue.wait(10 if is_quick else 0, thread)
 
     def say(self, text: str, key: str | None = None) -> None:
         """As that user, or as everybody."""
@@ -58,7 +67,8 @@ class Controls:
     def decide(self, column: Column, turn: Turn, answer: object) -> None:
         """Under the policy that paused, since another might run a call that was rejected."""
         (request,) = self._requests(None, column.key)
-        first = replace(request, agent=column.agent(turn.policy), resume=(turn.head, answer))
+        by_id = {turn.asked[0][0]: answer} if turn.asked else answer
+        first = replace(request, agent=column.agent(turn.policy), resume=(turn.pause, by_id))
         resend(self.workspace, request, first=first)
 
     def run_code(self, column: Column, code: str) -> None:
@@ -79,7 +89,7 @@ class Controls:
     def _requests(self, text: str | None, key: str | None) -> list[Request]:
         workbench = self.workbench() or Workbench(columns=[])
         columns = (
-            workbench.columns
+            workbench.live_columns
             if workbench.columns and key is None
             else [workbench.column(key or "")]
         )
@@ -102,6 +112,10 @@ class Controls:
     def reset(self) -> None:
         self.follow()
         tell_kept(layout.reset(self.workspace))
+
+    def reload_agent(self) -> None:
+        self.follow()
+        reload_and_replay(self.workspace, visitor.session().model)
 
     def restart(self) -> None:
         self.workspace.restart()
@@ -153,7 +167,7 @@ class Controls:
             thread = self.workspace.unused_thread(
                 stem, (column.thread for column in workbench.columns)
             )
-            workbench.add(Column(name=name, thread=thread))
+            workbench.add(Column(name=name, thread=thread, own_agent=self.runs_own_agent))
 
 
 def memory_names() -> dict[MemoryKind, str]:

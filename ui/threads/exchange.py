@@ -15,7 +15,7 @@ from agent.workbench.withheld import Withheld
 from ..language import _, ngettext
 from ..markup import note, tag, text
 from ..messages import prose
-from ..steps import node_name, step_name
+from ..steps import node_name, step_name, value_text
 
 _LISTED_LINES = 5
 _QUOTED_LINES = 2
@@ -45,6 +45,8 @@ def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]
             yield text("why", _("Rejected, and so not run: {calls}", calls=calls), "div")
         if view.withheld and (view.withheld.texts or not calls):
             yield text("why", _why_unanswered(view.withheld, turn), "div")
+    elif turn.status == "answered":
+        yield note("info", _("The turn ended with no message from the assistant."))
     elif view.running and view.is_latest:
         streaming = next((job.reply for job in view.jobs if job.turn == turn.number), "")
         yield _line("reply live", _("Agent"), streaming, facts)
@@ -52,15 +54,22 @@ def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]
         yield note("error", view.problem)
         yield note("info", _done_before_failing(view.steps))
     elif turn.status == "paused":
-        calls = written_calls(view.interrupts)
-        if view.is_paused:
-            node = ", ".join(node_name(n) for step in view.steps[-1:] for n in step.next_nodes)
-            said = _("{node} waits for you to approve or reject: {calls}", node=node, calls=calls)
-            yield note("warning", said)
-        else:
-            yield note("info", _("Nobody approved this, so it was not run: {calls}", calls=calls))
+        yield _pause(view)
     elif turn.status == "open":
         yield note("warning", _("This turn is unfinished: it was cut off before its answer."))
+
+
+def _pause(view: ThreadView) -> str:
+    node = ", ".join(node_name(n) for step in view.steps[-1:] for n in step.next_nodes)
+    calls, asked = written_calls(view.interrupts), "".join(map(value_text, view.interrupts))[:2_000]
+    if calls and view.is_paused:
+        said = _("{node} waits for you to approve or reject: {calls}", node=node, calls=calls)
+        return note("warning", said)
+    if calls:
+        return note("info", _("Nobody approved this, so it was not run: {calls}", calls=calls))
+    if not view.interrupts:
+        return note("warning", _("The graph paused before {node}.", node=node))
+    return note("warning", _("{node} asks: {question}", node=node, question=asked))
 
 
 def _why_unanswered(withheld: Withheld, turn: Turn) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 
 import streamlit as st
 
+from agent import settings
 from agent.problems import Problem
 from agent.workbench.layout import is_scripted
 from agent.workbench.links import own_texts
@@ -49,23 +50,10 @@ def share_menu(controls: Controls, workbench: Workbench) -> None:
     if not menu.open:
         return
     with menu, st.container(width=420):
-        has_texts = any(own_texts(workbench, column) for column in workbench.columns)
-        with_texts = has_texts and st.checkbox(_("Put my code and system prompts in the link"))
-        with showing_faults():
-            link, omissions = share_link(controls, workbench, with_texts)
-            st.code(link, language=None)
-            draw(note("warning", omission) for omission in omissions)
-        st.caption(
-            _(
-                "The link replays this scenario, with these users and policies, in the recipient's"
-                " own workspace, and opens this turn, step and tab. It holds no key, nothing that"
-                " you said or guessed, and no facts that you chose to watch."
-            )
-            if workbench.source
-            else _(
-                "The link holds only the users and policies. Send the scenario file for the lines."
-            )
-        )
+        if workbench.has_own_agent:
+            st.caption(_("A link cannot carry your agent. Send the scenario file with its code."))
+        else:
+            _link(controls, workbench)
         with st.container(horizontal=True):
             with showing_faults():
                 st.download_button(
@@ -87,12 +75,34 @@ def share_menu(controls: Controls, workbench: Workbench) -> None:
             draw_notices("share")
 
 
+def _link(controls: Controls, workbench: Workbench) -> None:
+    has_texts = any(own_texts(workbench, column) for column in workbench.columns)
+    with_texts = has_texts and st.checkbox(_("Put my code and system prompts in the link"))
+    with showing_faults():
+        link, omissions = share_link(controls, workbench, with_texts)
+        st.code(link, language=None)
+        draw(note("warning", omission) for omission in omissions)
+    st.caption(
+        _(
+            "The link replays this scenario, with these users and policies, in the recipient's"
+            " own workspace, and opens this turn, step and tab. It holds no key, nothing that"
+            " you said or guessed, and no facts that you chose to watch."
+        )
+        if workbench.source
+        else _("The link holds only the users and policies. Send the scenario file for the lines.")
+    )
+
+
 def enter_projector() -> None:
     st.button(_("Projector"), icon=":material/present_to_all:", on_click=_project, args=(True,))
 
 
 def projector_title(title: str) -> None:
-    draw(text("name", title), text("dim", model_name()), classes="heading")
+    draw(
+        text("name", title),
+        text("dim", "" if settings.own_agent() else model_name()),
+        classes="heading",
+    )
 
 
 def leave_projector(*page_keys: Key, tabs: bool = True) -> None:
@@ -136,8 +146,12 @@ def _is_untouched(controls: Controls, workbench: Workbench) -> bool:
     """Whether it can be played again in another language with nothing of the visitor's lost."""
     if not workbench.source or controls.workspace.is_busy or not visitor.session().model.is_offline:
         return False
-    ignored = {"position": True, "set_aside": True, "columns": {"__all__": {"key", "lines"}}}
     original = Workbench.named(workbench.source, workbench.language)
+    if workbench.has_own_agent:
+        original = original.for_own_agent()
+        if workbench.position:
+            return False
+    ignored = {"position": True, "set_aside": True, "columns": {"__all__": {"key", "lines"}}}
     if original.model_dump(exclude=ignored) != workbench.model_dump(exclude=ignored):  # type: ignore[arg-type]
         return False
     return all(

@@ -10,7 +10,7 @@ from agent.storage.ledger import Turn
 from agent.workbench.view import ThreadView
 from agent.workbench.workbench import Column
 
-from ..explanations import STATUS_SIGNS, policy_text, status_text, trace_story
+from ..explanations import STATUS_SIGNS, policy_text, shown_status, status_text, trace_story
 from ..language import _, worded
 from ..markup import escape, link, note, tag, text
 from ..messages import Style
@@ -49,11 +49,14 @@ def _chip(target: str, fact: str, trace: Trace) -> str:
     status = status_text(trace) if place else _("not in this thread")
     if trace.status == "lost" and place and place.node:
         status += f" · {node_name(place.node)}"
+    shown = shown_status(trace)
+    if trace.status in ("lost", "never_seen") and trace.sent:
+        shown, status = "present", _("not stored here, but sent")
     return link(
         target,
         Selection(place.turn, choice=place.checkpoint) if place else None,
-        f"fact {trace.status}",
-        escape(STATUS_SIGNS[trace.status]),
+        f"fact {shown}",
+        escape(STATUS_SIGNS[shown]),
         text("", f"{fact}:", "b"),
         text("", status),
         title=" ".join(trace_story(trace)),
@@ -86,7 +89,10 @@ def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) ->
         of_turn = (*idle_remarks(steps, policy), *failure_remarks(steps[-1], policy))
         for tone, remark in (*remarks(steps[at], policy), *of_turn):
             yield note(tone, worded(remark))
-        if turn.policy != column.policy:
+        if column.own_agent:
+            if turn.revision != column.revision and not column.is_old_run:
+                yield note("info", _("This turn ran under another version of the agent."))
+        elif turn.policy != column.policy:
             yield note("info", _("This turn ran under: {policy}.", policy=policy_text(policy)))
         elif turn.revision != column.revision:
             yield note("info", _("This turn ran under other code or another system prompt."))

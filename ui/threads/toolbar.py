@@ -19,11 +19,16 @@ from .sharing import current_workbench, leave_projector, projector_title, share_
 
 FIRST_SCENARIO = "trim-or-summarize"
 _PLAYED_AT_FIRST = 4
+_FOR_OWN_AGENT = "isolation"
 _FILE = "/file"
 
 
 def home_workbench() -> Workbench:
     """A first visit gets a scenario that has run up to its first loss, with a line left to Step."""
+    if HOME.runs_own_agent:
+        if (stored := HOME.workbench()) and not stored.has_own_agent:
+            HOME.open(Workbench.named(_FOR_OWN_AGENT, visitor.session().language))
+        return current_workbench(HOME, _FOR_OWN_AGENT)
     return current_workbench(HOME, FIRST_SCENARIO, _PLAYED_AT_FIRST)
 
 
@@ -42,12 +47,13 @@ def toolbar(workbench: Workbench) -> None:
             _("First loss"), icon=":material/search_off:", on_click=guarded(HOME.show_first_loss)
         )
         st.space("stretch")
-        model_menu(HOME, workbench)
+        if not all(column.own_agent for column in workbench.columns):
+            model_menu(HOME, workbench)
         st.button(
             _("User"),
             key="add-user",
             icon=":material/add:",
-            disabled=len(workbench.columns) >= MAX_USERS,
+            disabled=len(workbench.live_columns) >= MAX_USERS,
             on_click=guarded(HOME.add_user),
         )
         share_menu(HOME, workbench)

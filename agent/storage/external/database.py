@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...history.backends import PostgresBackend, SqlBackend, SqliteBackend
 from ...history.reader import History
+from ...history.recorded import TABLE, RecordedCalls
 from ...history.sql import Rows, sqlite_tables
 from ...problems import Problem
 from ..faults import another_programs, storage_problem
@@ -15,6 +16,8 @@ from ..ledger import check_format, recorded_calls
 from ..location import is_postgres
 from .headers import NoTables
 from .sqlite_file import connect, expanded
+
+_SQLITE_TABLES = ("checkpoints", "writes")
 
 
 class _Database(NamedTuple):
@@ -28,12 +31,24 @@ class _Database(NamedTuple):
 
 
 @contextmanager
-def open_database(location: str, limit: int | None = None) -> Iterator[History]:
-    """`location` is a SQLite path or a Postgres URL.
+def open_database(
+    location: str, limit: int | None = None, calls: str | None = None
+) -> Iterator[History]:
+    """`location` is a SQLite path, a Postgres URL or the URL of `langgraph dev`.
 
     `limit` is the bytes of memory that a thread may take. Reading a larger one raises `TooLarge`.
+    `calls` is the database of a `CallRecorder`, if that is another one.
     """
-    with _open(location, limit) as database:
+    with _naming_faults(), ExitStack() as stack:
+        recorder = _recorder(calls, stack) if calls else None
+        if is_server(location):
+            from ...history.dev_server import DevServer
+
+            server = DevServer(location)
+            stack.enter_context(server.client)
+            yield History(server, recorder=recorder)
+            return
+        database = _open(location, limit, stack)
         sql = database.backend.sql
         if database.is_ours:
             check_format(sql)
@@ -42,31 +57,57 @@ def open_database(location: str, limit: int | None = None) -> Iterator[History]:
                 "The database holds no checkpoints. If it is a copy, it lacks its -wal file. Bring"
                 " both files, or make a whole copy with: sqlite3 agent.db '.backup copy.db'"
             )
-        calls = partial(recorded_calls, sql) if database.is_ours else None
-        yield History(database.backend, calls, limit=limit, without_wal=database.lacks_log)
+        if not recorder and TABLE in database.tables:
+            recorder = RecordedCalls(sql)
+        yield History(
+            database.backend,
+            partial(recorded_calls, sql) if database.is_ours else None,
+            recorder=recorder,
+            limit=limit,
+            without_wal=database.lacks_log,
+        )
+
+
+def is_server(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
 
 
 def is_ours_or_new(location: str) -> bool:
     """Whether Threadglass may keep a workspace there without touching another program's data."""
+    if is_server(location):
+        return False
     if not is_postgres(location) and not os.path.exists(expanded(location)):  # noqa: PTH110
         return True
     try:
-        with _open(location) as database:
-            return database.is_ours
+        with _naming_faults(), ExitStack() as stack:
+            return _open(location, None, stack).is_ours
     except NoTables:
         return True
 
 
 @contextmanager
-def _open(location: str, limit: int | None = None) -> Iterator[_Database]:
+def _naming_faults() -> Iterator[None]:
     try:
-        with ExitStack() as stack:
-            is_url = is_postgres(location)
-            yield _postgres(location, stack) if is_url else _sqlite(location, limit, stack)
+        yield
     except Exception as error:
         if problem := storage_problem(error):
             raise problem from None
         raise
+
+
+def _open(location: str, limit: int | None, stack: ExitStack) -> _Database:
+    return _postgres(location, stack) if is_postgres(location) else _sqlite(location, limit, stack)
+
+
+def _recorder(location: str, stack: ExitStack) -> RecordedCalls:
+    backend = (
+        _postgres_backend(location, stack)
+        if is_postgres(location)
+        else SqliteBackend(connect(location, None, stack)[0])
+    )
+    if not backend.columns(TABLE):
+        raise Problem("The database that was given for the calls holds no records of CallRecorder.")
+    return RecordedCalls(backend.sql)
 
 
 def _sqlite(location: str, limit: int | None, stack: ExitStack) -> _Database:
@@ -77,23 +118,25 @@ def _sqlite(location: str, limit: int | None, stack: ExitStack) -> _Database:
             "The database has no tables: it was copied without its -wal file. Bring both files,"
             " or make a whole copy with: sqlite3 agent.db '.backup copy.db'"
         )
-    columns, written = (
-        sql("SELECT name FROM pragma_table_info(?)", (table,)) if table in tables else []
-        for table in ("checkpoints", "writes")
-    )
-    _check_layout(tables, columns, all(("checkpoint_ns",) in each for each in (columns, written)))
+    backend = SqliteBackend(sql)
+    columns, written = (backend.columns(t) if t in tables else set() for t in _SQLITE_TABLES)
+    _check_layout(tables, columns, "checkpoint_ns" in columns & written)
     _check_encoding(sql("SELECT type FROM checkpoints LIMIT 1"))
-    return _Database(SqliteBackend(sql), tables, lacks_log)
+    return _Database(backend, tables, lacks_log)
+
+
+def _postgres_backend(url: str, stack: ExitStack) -> PostgresBackend:
+    from ..postgres import read_only_saver
+
+    return PostgresBackend(stack.enter_context(read_only_saver(url)))
 
 
 def _postgres(url: str, stack: ExitStack) -> _Database:
-    from ..postgres import read_only_saver
-
-    backend = PostgresBackend(stack.enter_context(read_only_saver(url)))
+    backend = _postgres_backend(url, stack)
     sql = backend.sql
     listing = "SELECT tablename FROM pg_tables WHERE schemaname = ANY(current_schemas(false))"
     tables = {name for (name,) in sql(listing)}
-    columns = sql("SELECT attname FROM pg_attribute WHERE attrelid = to_regclass('checkpoints')")
+    columns = backend.columns("checkpoints")
     # With `durability="exit"` there are no writes, and a thread of plain values has no blobs.
     encoded = ("checkpoint_blobs", "checkpoint_writes")
     _check_layout(tables, columns, tables >= {"checkpoints", *encoded})
@@ -102,8 +145,7 @@ def _postgres(url: str, stack: ExitStack) -> _Database:
     return _Database(backend, tables)
 
 
-def _check_layout(tables: set[str], checkpoint_columns: Rows, is_complete: bool) -> None:
-    columns = {name for (name,) in checkpoint_columns}
+def _check_layout(tables: set[str], columns: set[str], is_complete: bool) -> None:
     is_langgraphs = columns >= {"thread_id", "checkpoint"}
     if is_langgraphs and "checkpoint_ns" not in columns:
         raise Problem(
@@ -117,6 +159,11 @@ def _check_layout(tables: set[str], checkpoint_columns: Rows, is_complete: bool)
         )
     if not tables:
         raise NoTables("The database is empty: it has no tables.")
+    if tables == {TABLE}:
+        raise Problem(
+            "This database holds only the records of CallRecorder. Open the checkpoints' database,"
+            " and give this one for its calls."
+        )
     if not is_complete:
         raise another_programs(tables)
 

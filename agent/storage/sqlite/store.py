@@ -5,7 +5,9 @@ import sqlite3
 import threading
 import weakref
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -16,6 +18,9 @@ from ..faults import LOCKS_SUFFIX, another_programs, if_there_is_room
 from ..ledger import check_format, create_tables
 from ..serializer import StrictSerializer
 from ..store import THREAD_TABLES, Store
+
+if TYPE_CHECKING:
+    from langgraph.store.base import BaseStore
 
 BUSY_SECONDS = 5.0
 OPENING = "\0opening"
@@ -52,6 +57,20 @@ class SqliteStore(Store):
         with suppress(FileNotFoundError):
             return self.path.stat().st_ino != self._inode
         return True
+
+    @cached_property
+    def agent_store(self) -> "BaseStore":
+        from langgraph.store.sqlite import SqliteStore as ItemStore
+
+        connection = sqlite3.connect(
+            self.path, check_same_thread=False, timeout=BUSY_SECONDS, isolation_level=None
+        )
+        store = ItemStore(connection)
+        self._connections[store.lock] = connection
+        tune(connection, "main")
+        with self.lock(OPENING):
+            store.setup()
+        return store
 
     def lock(self, thread: str) -> FileLock:
         name = hashlib.sha256(thread.encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""The user's own agent, which `--agent` names. Local mode only."""

@@ -1,0 +1,147 @@
+import json
+
+import pytest
+from langchain.agents.middleware import PIIMiddleware, SummarizationMiddleware
+from langchain_core.language_models.fake_chat_models import FakeListChatModel
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from agent.analysis.audit.spotting import keys_of, values_in
+from tests.cli.commands import fields, rows, run
+from tests.history.graphs import agent, alter, chain, keep_three, say, write_file
+
+CHAT = ["Nice weather, isn't it?", "Ha, give me 5 minutes.", "Thanks. See you on Monday!"]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.db"
+
+
+def summarizer(*summaries):
+    model = FakeListChatModel(responses=list(summaries))
+    return SummarizationMiddleware(model, trigger=("messages", 4), keep=("messages", 1))
+
+
+@pytest.mark.parametrize(
+    ("role", "text", "values"),
+    [
+        (
+            "user",
+            "Hi! I'm Ada Lovell from New York, order #1042.",
+            ["Ada Lovell", "New York", "1042"],
+        ),
+        (
+            "user",
+            "Меня зовут олег, заказ № 77, почта o@example.com.",
+            ["77", "o@example.com", "олег"],
+        ),
+        (
+            "user",
+            "Call +44 20 7946 0958 by March 3 about $1,250.50",
+            ["+44 20 7946 0958", "March 3", "1,250.50"],
+        ),
+        ("user", "Rex is my dog. Everything is fine. Dr. Wu agrees.", ["Rex", "Wu"]),
+        ("user", "WOW, 100% sure. Good Morning! Message 12, in 10 minutes.", []),
+        ("user", "Спасибо Вам! С Новым Годом. Буду через 15 минут, ОК?", []),
+        ("assistant", "Here are 3 tips. Your ticket is TK-5521.", ["TK-5521"]),
+        (
+            "tool",
+            json.dumps({"first_name": "Анна", "status": "Shipped", "to": "JFK"}),
+            ["Анна", "JFK"],
+        ),
+    ],
+)
+def test_what_counts_as_a_value(role, text, values):
+    assert [value.text for value in values_in(text, role)] == values
+
+
+@pytest.mark.parametrize(
+    ("said", "kept", "other"),
+    [
+        ("я Павел", "у Павла", "у Павлова"),
+        ("pay 1,500", "1500.00 due", "pay 500"),
+        ("order 1042", "ORD-1042", "10425"),
+        ("on +7 900 555-31-08", "79005553108", "+7 900 555-31-09"),
+    ],
+)
+def test_another_spelling_keeps_a_value(said, kept, other):
+    (value,) = values_in(said, "user")
+    assert (value.keys <= keys_of(kept), value.keys <= keys_of(other)) == (True, False)
+
+
+def test_threads_where_the_user_asked_again_come_first(path):
+    lines = {
+        "quiet": ["I'm Ada, locker 5512, seat 14C.", *CHAT],
+        "talk": CHAT * 2,
+        "asked": ["Мой заказ 1042.", *CHAT, "Напомни номер заказа"],
+        "repeated": ["The code is X9-77.", *CHAT, "As I said, X9-77."],
+        "other": ["My order number is 3310.", *CHAT, "What is your phone number?"],
+    }
+    for thread, said in lines.items():
+        write_file(path, *said, middleware=[keep_three], thread=thread)
+    assert [fields(row, "thread values asked") for row in rows("audit", path)] == [
+        ("asked", ["1042"], True),
+        ("repeated", ["X9-77"], True),
+        ("quiet", ["Ada", "5512", "14C"], False),
+        ("other", ["3310"], False),
+    ]
+    assert {fields(row, "turn node reason") for row in rows("audit", path)} == {
+        (3, "keep_three.before_model", "trimmed")
+    }
+    table = run("audit", path).stdout
+    assert table.startswith("keep_three.before_model: 4 steps, asked again after 2\n")
+    assert "Losses in 4 of 5 threads." in table
+
+
+def test_a_value_is_lost_by_the_summary_that_drops_it(path):
+    middleware = [summarizer("Говорили с Анной о заказе 1042.", "Говорили о заказе 1042.")]
+    write_file(path, "Я Анна, заказ 1042.", *CHAT, middleware=middleware)
+    assert [fields(row, "turn values") for row in rows("audit", path)] == [(4, ["Анна"])]
+
+
+def test_a_value_said_twice_is_lost_when_the_last_copy_goes(path):
+    write_file(path, "order 1042", "yes, 1042", *CHAT, middleware=[keep_three])
+    assert [fields(row, "turn asked") for row in rows("audit", path)] == [(4, False)]
+
+
+def test_a_redaction_is_no_loss(path):
+    write_file(path, "Write to ada@example.com", middleware=[PIIMiddleware("email")])
+    assert rows("audit", path) == []
+
+
+def test_a_summary_in_a_field_keeps_a_name(shared_data):
+    assert rows("audit", shared_data / "academy-2024.db") == []
+
+
+def test_a_nested_agent_loses_a_value_once(path):
+    with SqliteSaver.from_conn_string(str(path)) as saver:
+        say(chain(saver, inner=agent(None, keep_three)), "order 1042", *CHAT)
+    (row,) = rows("audit", path)
+    assert fields(row, "turn node") == (3, "keep_three.before_model")
+    assert row["subgraph"].startswith("inner:")
+
+
+def test_an_unreadable_step_is_blamed_on_nobody(path):
+    write_file(path, "order 1042", *CHAT, middleware=[keep_three])
+    (row,) = rows("audit", path)
+    alter(path, "UPDATE checkpoints SET type = 'pickle' WHERE checkpoint_id = ?", row["checkpoint"])
+    assert [fields(row, "node reason") for row in rows("audit", path)] == [(None, "unknown")]
+    assert "unreadable" in run("audit", path).stdout
+
+
+def test_it_fails_in_ci_only_when_asked_to(path):
+    write_file(path, *CHAT, middleware=[keep_three], thread="talk")
+    assert run("audit", path, "--fail-on-loss").exit_code == 0
+    write_file(path, "order 1042", *CHAT, middleware=[keep_three])
+    assert run("audit", path).exit_code == 0
+    failed = run("audit", path, "--fail-on-loss", "--json")
+    assert (failed.exit_code, json.loads(failed.stdout)["values"]) == (1, ["1042"])
+    assert run("audit", path, "--fail-on-loss", "--thread", "talk").exit_code == 0
+
+
+def test_compare_takes_a_database(path):
+    write_file(path, "order 1042", *CHAT, middleware=[keep_three])
+    found = rows(
+        "compare", path, "--policy", "none", "--policy", "trim:messages=2", "--watch", "1042"
+    )
+    assert [row["watched_kept"] for row in found] == [1, 0]

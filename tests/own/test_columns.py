@@ -1,0 +1,182 @@
+import time
+from dataclasses import replace
+
+import pytest
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from agent.history.reader import branch
+from agent.models.providers import ModelChoice
+from agent.problems import Problem
+from agent.run.sending import resend, send, unsent
+from agent.run.turns import reply_of
+from agent.run.workspace import Workspace
+from agent.storage.external.database import open_database
+from agent.storage.location import open_store
+from agent.workbench import layout
+from agent.workbench.reloading import reload_and_replay
+from agent.workbench.saving import conversation_as_scenario
+from agent.workbench.scenario_files import read_scenario, write_scenario
+from agent.workbench.seeding import fork_steps
+from agent.workbench.workbench import Column, Workbench, load_workbench
+from tests.history.graphs import keep_three, write_file
+from tests.history.other_agents import deep, play
+from tests.own.projects import SHOP, write
+
+MODEL = ModelChoice()
+
+
+@pytest.fixture
+def workspace(project, monkeypatch):
+    write(project, {"app.py": SHOP})
+    monkeypatch.setenv("THREADGLASS_AGENT", f"{project / 'app.py'}:agent")
+    workspace = Workspace(open_store("ours.db"))
+    phone = Column(name="Phone", thread="phone-1", context={"user_id": "anna"})
+    layout.lay_out(
+        workspace, Workbench(columns=[Column(name="Anna", thread="anna-1"), phone]).for_own_agent()
+    )
+    return workspace
+
+
+def request(workspace, thread, text):
+    workbench = load_workbench(workspace)
+    return workbench.request(next(c for c in workbench.columns if c.thread == thread), text, MODEL)
+
+
+def say(workspace, thread, *texts):
+    send(workspace, *(request(workspace, thread, text) for text in texts))
+    assert workspace.queue.wait(60)
+
+
+def answer(workspace, thread, value):
+    turn, retry = workspace.memory().ledger.last_turn(thread), request(workspace, thread, None)
+    by_id = {turn.asked[0][0]: value} if turn.asked else None
+    resend(workspace, retry, first=replace(retry, resume=(turn.pause, by_id)))
+    assert workspace.queue.wait(60)
+    return turn
+
+
+def replies(workspace, thread):
+    assert workspace.queue.wait(60)
+    memory = workspace.memory()
+    found = (reply_of(memory.steps(thread, turn)) for turn in memory.ledger.turns(thread))
+    return [reply and reply.text for reply in found]
+
+
+def reload(workspace):
+    reload_and_replay(workspace, MODEL)
+    while workspace.is_busy:
+        time.sleep(0.01)
+    return [(column.thread, column.is_old_run) for column in load_workbench(workspace).columns]
+
+
+def test_a_reload_says_the_lines_again_in_their_order_and_from_an_empty_store(workspace, project):
+    say(workspace, "phone-1", "use visit")
+    say(workspace, "anna-1", "order 1042", "use visit", "Which?")
+    write(project, {"app.py": SHOP.replace("WINDOW = 1", "WINDOW = 9")})
+    assert reload(workspace) == [
+        ("anna-1", True),
+        ("anna-2", False),
+        ("phone-1", True),
+        ("phone-2", False),
+    ]
+    assert replies(workspace, "anna-1")[1:] == ["Visit 2 of anna", "First: Which?"]
+    assert replies(workspace, "anna-2")[1:] == ["Visit 2 of anna", "First: order 1042"]
+    assert reload(workspace)[:2] == [("anna-2", True), ("anna-3", False)]
+    saved = read_scenario(
+        write_scenario(conversation_as_scenario(workspace, load_workbench(workspace))).encode()
+    )
+    assert [(len(user.lines), user.context) for user in saved.users] == [
+        (3, {}),
+        (1, {"user_id": "anna"}),
+    ]
+    layout.reset(workspace)
+    assert len(load_workbench(workspace).columns) == 2
+    assert list(workspace.store.backend().store_items()) == []
+
+
+def test_code_that_does_not_load_changes_nothing(workspace, project):
+    say(workspace, "anna-1", "use visit")
+    write(project, {"shop_model.py": "Model = oops"})
+    with pytest.raises(Problem, match=r"shop_model.py, line 1: NameError"):
+        reload(workspace)
+    say(workspace, "anna-1", "use visit")
+    assert replies(workspace, "anna-1")[-1] == "Visit 2 of anna"
+
+
+def test_two_interrupts_of_one_node_are_answered_in_turn(workspace):
+    say(workspace, "anna-1", "use pay", "Thanks")
+    first = answer(workspace, "anna-1", 0)
+    retry = request(workspace, "anna-1", None)
+    resend(
+        workspace, retry, first=replace(retry, resume=(first.pause, {first.asked[0][0]: 9}))
+    )  # A late click.
+    assert workspace.queue.wait(60)
+    second = answer(workspace, "anna-1", "EUR")
+    assert [turn.asked[0][1] for turn in (first, second)] == [
+        "How much?",
+        {"choose": ["EUR", "USD"]},
+    ]
+    assert replies(workspace, "anna-1") == ["Paid 0 in EUR", "First: Thanks"]
+
+    reload(workspace)
+    assert [line.text for line in unsent(workspace, "sqlite", "anna-2")] == ["Thanks"]
+
+
+def test_parallel_interrupts_in_subgraphs_and_a_static_one(workspace, project):
+    code = """
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.types import interrupt
+
+    def asking(name):
+        ask = lambda state: {"messages": [("ai", f"{name} {interrupt(name)}")]}
+        return StateGraph(MessagesState).add_node("ask", ask).add_edge(START, "ask").compile()
+
+    builder = StateGraph(MessagesState).add_node("a", asking("a")).add_node("b", asking("b"))
+    builder.add_node("end", lambda state: {"messages": [("ai", str(sorted(m.text for m in state["messages"])))]})
+    agent = builder.add_edge(START, "a").add_edge(START, "b").add_edge(["a", "b"], "end").compile(interrupt_before=["end"])
+    """
+    write(project, {"app.py": code})
+    say(workspace, "anna-1", "go")
+    for _ in range(2):
+        answer(
+            workspace, "anna-1", workspace.memory().ledger.last_turn("anna-1").asked[0][1].upper()
+        )
+    assert answer(workspace, "anna-1", None).status == "paused"
+    assert replies(workspace, "anna-1") == ["['a A', 'b B', 'go']"]
+
+
+def test_a_public_server_runs_no_file(workspace, monkeypatch):
+    monkeypatch.setenv("THREADGLASS_LOCAL", "0")
+    with pytest.raises(Problem, match="--agent"):
+        request(workspace, "anna-1", "hello")
+
+
+def fork(workspace, path, turn, **fields):
+    with open_database(str(path)) as history:
+        steps = branch(history.steps("t"))
+    fork_steps(workspace, steps, turn, Column(name="t", thread="t", **fields), MODEL)
+    return load_workbench(workspace).columns[-1].thread
+
+
+def test_another_programs_thread_forks_under_a_policy(workspace, project):
+    path = write_file(
+        project / "a.db", "My name is Mira.", "Hm.", "What is my name?", middleware=[keep_three]
+    )
+    (kept,) = replies(workspace, fork(workspace, path, 3, policy="none"))
+    (cut,) = replies(workspace, thread := fork(workspace, path, 3, policy="trim:messages=2"))
+    assert ("Mira" in kept, "Mira" in cut) == (True, False)
+    numbers = [turn.number for turn in workspace.memory().ledger.turns(thread)]
+    assert numbers == [workspace.memory().history().steps(thread)[-1].turn]
+    assert len(replies(workspace, fork(workspace, path, 1))) == 3
+
+
+def test_it_forks_into_the_users_agent_with_its_fields_and_can_be_reloaded(workspace, project):
+    write(project, {"app.py": "from tests.history.other_agents import deep\nagent = deep(None)[0]"})
+    with SqliteSaver.from_conn_string("a.db") as saver:
+        play(*deep(saver))
+    fork(workspace, project / "a.db", 5, own_agent=True)
+    assert workspace.queue.wait(60)
+    for thread, _ in reload(workspace)[-2:]:
+        steps = workspace.memory().history().steps(thread)
+        (call,) = (call for step in steps for call in step.calls or ())
+        assert (len(steps[-1].after), call.sent[1].summary) == (10, "summarization")

@@ -1,0 +1,70 @@
+"""What the Threads page adds for the agent that `--agent` names."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+
+import streamlit as st
+
+from agent import settings
+from agent.own.loading import loaded
+from agent.workbench.workbench import Column, own_agent_spec
+
+from .. import visitor
+from ..guard import guarded, showing_faults
+from ..language import _
+from ..markup import draw, note
+from ..store_panel import store_panel
+from .controls import Controls
+
+
+def agent_bar(controls: Controls) -> None:
+    with st.container(key="agent-bar", horizontal=True, vertical_alignment="center"):
+        with showing_faults():
+            agent = loaded(own_agent_spec())
+            said = _(
+                "Each message, Step, Play and replay calls the real model and tools of {agent}.",
+                agent=agent.project.label,
+            )
+            if agent.is_outdated:
+                said += " " + _("Its code has changed since it was loaded.")
+            draw(note("warning", said))
+        st.button(
+            _("Reload and replay"),
+            key="reload-agent",
+            icon=":material/sync:",
+            help=_(
+                "Loads the code again, empties the Store, and says every line again beside the"
+                " old run."
+            ),
+            on_click=guarded(controls.reload_agent),
+        )
+
+
+def agent_heading(column: Column) -> str:
+    if column.is_old_run:
+        return _("before the reload")
+    return ", ".join(f"{name}={value}" for name, value in column.whole_context.items())[:80]
+
+
+def column_store(controls: Controls, column: Column) -> str:
+    if not column.own_agent or column.is_old_run or not settings.is_local():
+        return ""
+    labels = {column.thread, *map(str, column.whole_context.values())}
+    items = controls.workspace.store.backend().store_items()
+    return store_panel(items, lambda: labels, column.watch)
+
+
+def answer_form(key: str, answer: Callable[[object], None]) -> None:
+    """For any interrupt."""
+
+    def submit() -> None:
+        typed: object = visitor.widget_value(f"{key}-text")
+        with suppress(ValueError, RecursionError):
+            typed = json.loads(str(typed))
+        answer(typed)
+
+    with st.form(key, border=False), st.container(horizontal=True, gap="xsmall", wrap=False):
+        label = _("Text, or JSON such as true or 42")
+        st.text_input(label, key=f"{key}-text", placeholder=label, label_visibility="collapsed")
+        st.form_submit_button(_("Answer it"), type="primary", on_click=submit)
