@@ -160,7 +160,7 @@ def test_a_loss_inside_a_nested_agent_is_told(visit, local, saver, tmp_path):
     page = visit(local, "/inspect")
     page.get_by_text("Path or URL").click()
     enter(page.get_by_label("A SQLite path"), str(tmp_path / "agent.db"))
-    expect(page.locator(".entry")).to_have_text(["t"])
+    expect(page.locator(".entry")).to_have_text(["t1 loss"])
     trace(page, "1042")
     expect(page.locator(".finding")).to_contain_text("own copy in turn 2 at TrimMiddleware")
     expect(page.locator(".entry")).to_contain_text("lost in a subgraph")

@@ -131,7 +131,7 @@ def _row(target: str, audited: Audited, thread: str, at: int, loss: Loss) -> str
     return link(
         target,
         Selection(step=at, choice=thread_handle(thread)),
-        "entry loss",
+        "lead",
         text("where", thread[:NAME_CHARS], "b"),
         text("dim", _("Turn {turn}", turn=loss.place.turn)),
         tag("span", "values", values),

@@ -26,17 +26,14 @@ def agent_bar(controls: Controls) -> None:
                 "Each message, Step, Play and replay calls the real model and tools of {agent}.",
                 agent=agent.project.label,
             )
+            said += " " + _("A replay or a reset empties the Store.")
             if agent.is_outdated:
-                said += " " + _("Its code has changed since it was loaded.")
+                said += " " + _("The code has changed since it was loaded.")
             draw(note("warning", said))
         st.button(
             _("Reload and replay"),
             key="reload-agent",
             icon=":material/sync:",
-            help=_(
-                "Loads the code again, empties the Store, and says every line again beside the"
-                " old run."
-            ),
             on_click=guarded(controls.reload_agent),
         )
 

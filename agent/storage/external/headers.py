@@ -67,7 +67,8 @@ def check_length(path: Path, header: bytes) -> None:
 def pickles() -> Problem:
     return Problem(
         "This is Python's pickle format, as “langgraph dev” keeps it in .langgraph_api. Loading a"
-        " pickle can run any code, so it is never opened. Run the graph with a SqliteSaver instead."
+        " pickle can run any code, so it is never opened. Start that server and give its URL."
+        " Or run the graph with a SqliteSaver."
     )
 
 
