@@ -42,7 +42,7 @@ def test_an_agent_is_run_answered_edited_and_replayed(visit, tmp_path):
 
         write(tmp_path, {"agent.py": SHOP.replace("WINDOW = 1", "WINDOW = <b>")})
         press(page, "Reload and replay")
-        expect(page.get_by_role("alert")).to_contain_text("agent.py, line 9: SyntaxError")
+        expect(page.locator(".notices")).to_contain_text("agent.py, line 9: SyntaxError")
         write(tmp_path, {"agent.py": SHOP.replace("WINDOW = 1", "WINDOW = 9")})
         press(page, "Reload and replay")
         expect(column(page, "boris-2").locator(".exchange")).to_contain_text("How much?")

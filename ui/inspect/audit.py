@@ -115,13 +115,18 @@ def _groups(target: str, audits: Mapping[str, Audited]) -> Iterator[str]:
     by_node: dict[str | None, list[tuple[str, int, Loss]]] = {}
     for row in sorted(rows, key=lambda row: row[2].harm, reverse=True):
         by_node.setdefault(row[2].place.node, []).append(row)
+    # The groups share the room of six rows, so that a third is not out of sight.
+    style = f"--rows:{max(6 // len(by_node), 1)}"
     for node, found in list(by_node.items())[:_SHOWN_GROUPS]:
         name = text("", node_name(node)[:NAME_CHARS] if node else _("an unknown node"), "b")
         count = text("dim", ngettext("{n} step", "{n} steps", totals[node]))
         shown = [_row(target, audits[t], t, at, loss) for t, at, loss in found[:_SHOWN_ROWS]]
         more = left_out(totals[node] - len(shown))
         yield tag(
-            "div", "group", tag("div", "culprit", name, count), tag("div", "rows", shown, more)
+            "div",
+            "group",
+            tag("div", "culprit", name, count),
+            tag("div", "rows", shown, more, style=style),
         )
 
 

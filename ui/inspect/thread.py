@@ -111,7 +111,10 @@ def thread_view(inspection: Inspection, history: History, thread: str) -> Opened
     whole = kept("timeline", version, lambda: timeline(paced(steps)))
     lost = (loss.values for loss in losses if loss.place.checkpoint == steps[at].checkpoint)
     facts = [fact] if fact else list(next(lost, ()))
-    draw(picture(steps, whole, window, at, next(iter(facts), "")))
+    draw(
+        picture(steps, whole, window, at, next(iter(facts), "")),
+        classes="under-audit" * bool(losses),
+    )
     draw(step_browser(TIMELINE, steps, replace(selection, step=at), facts))
     if inspection.shows_store:
         items = history.backend.store_items()

@@ -9,6 +9,7 @@ import streamlit as st
 from agent.approvals import asked_calls, decisions
 from agent.policies.spec import parse_policy
 from agent.run.request import MAX_THREAD_CHARS
+from agent.storage.store import LASTING
 from agent.workbench.view import ThreadView, view_thread
 from agent.workbench.workbench import Column, Workbench
 
@@ -81,7 +82,8 @@ def _header(controls: Controls, column: Column) -> None:
         policy = agent_heading(column)
     elif controls.runs_own_agent:
         policy = _("demo agent") + f" · {policy}"
-    about = text("dim", f"{policy} · {memory_names()[column.memory]}")
+    is_plain = column.own_agent and column.memory == LASTING
+    about = text("dim", policy if is_plain else f"{policy} · {memory_names()[column.memory]}")
     if visitor.session().projector:
         draw(text("name", column.name), text("", column.thread, "code"), about, classes="heading")
         return
