@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +16,12 @@ from .project import Project
 
 _OURS = Path(__file__).resolve().parents[2]
 _OUR_NAMES = ("agent", "app", "pages", "ui")
+# Our own checkout, or Python itself, may lie within the project's folder.
+_NEVER_OWN = (
+    *(f"{_OURS / name}{os.sep}" for name in _OUR_NAMES),
+    str(_OURS / "__init__.py"),
+    f"{Path(os.__file__).parent}{os.sep}",
+)
 _ALIAS = "your_project"
 """The package that holds a project's modules whose names are taken, as `agent` often is."""
 _plain_import = builtins.__import__
@@ -47,10 +53,8 @@ def importing(project: Project) -> Iterator[ModuleType]:
 
 def own_modules() -> dict[str, str]:
     """By name, the file of each of the project's modules that has been imported."""
-    files = (
-        (name, getattr(m, "__dict__", {}).get("__file__")) for name, m in sys.modules.copy().items()
-    )
-    return {name: str(file) for name, file in files if name != "__main__" and _is_own(file)}
+    places = ((name, _place_of(module)) for name, module in sys.modules.copy().items())
+    return {name: place for name, place in places if name != "__main__" and _is_own(place)}
 
 
 def fault_in_own_code(error: BaseException) -> Problem | None:
@@ -68,16 +72,22 @@ def fault_in_own_code(error: BaseException) -> Problem | None:
     return None
 
 
+def _place_of(module: object) -> str:
+    names = getattr(module, "__dict__", {})
+    if file := names.get("__file__"):
+        return str(file)
+    # A folder without `__init__.py` would go on offering its old modules.
+    with suppress(Exception):
+        return f"{next(iter(names['__spec__'].submodule_search_locations))}{os.sep}"
+    return ""
+
+
 def _is_own(file: object) -> bool:
     if not isinstance(file, str) or "site-packages" in file or "dist-packages" in file:
         return False
-    # Our own checkout, or Python itself, may lie within the project's folder.
-    others = [*(str(_OURS / name) for name in _OUR_NAMES), str(Path(os.__file__).parent)]
-    if file.startswith(tuple(f"{other}{os.sep}" for other in others)) or file == str(
-        _OURS / "__init__.py"
-    ):
-        return False
-    return file.startswith(tuple(f"{root}{os.sep}" for root in _roots))
+    return file.startswith(tuple(f"{root}{os.sep}" for root in _roots)) and not file.startswith(
+        _NEVER_OWN
+    )
 
 
 def _add_roots(project: Project) -> None:

@@ -29,8 +29,6 @@ _lock = threading.RLock()
 class Loaded:
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.deleted_items: set[Any] = set()
-        """Of the agent's own Store, which still holds them."""
         self._graphs: dict[str, Graph] = {}
         self._opened, self._opened_async = ExitStack(), AsyncExitStack()
         try:

@@ -51,7 +51,7 @@ class OwnAgent(Agent):
         memory = copy.copy(memory)
         memory.saver = copy.copy(memory.saver)
         memory.saver.serde = DataClassSerializer(self.revision)
-        store = LayeredStore(home.agent_store, graph.store, loaded(self.spec).deleted_items)
+        store = LayeredStore(home.agent_store, graph.store)
         return graph.copy({"store": store}), memory
 
     def config(self, address: RunnableConfig) -> RunnableConfig:

@@ -47,12 +47,6 @@ class Store(ABC):
 
         return InMemoryStore()
 
-    def empty_agent_store(self) -> None:
-        store = self.agent_store
-        while items := store.search((), limit=500):
-            for item in items:
-                store.delete(item.namespace, item.key)
-
     def lock(self, thread: str) -> AbstractContextManager[object]:
         """Wait for a thread and hold it against every other process."""
         return nullcontext()

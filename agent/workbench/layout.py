@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from .. import settings
+from ..own.store import empty_store
 from ..problems import Problem
 from ..run.request import MemoryKind, check_text
 from ..run.sending import discard, unsent
@@ -35,7 +36,7 @@ def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = Fa
             own = [c for c in own if not is_scripted(workspace, c.memory, c.thread)]
         moved = _empty(workspace, workbench.columns, leaving, spared=_threads(own))
         if old and old.has_own_agent and workbench.has_own_agent:
-            workspace.store.empty_agent_store()
+            empty_store(workspace.store.agent_store)
         set_aside = [*earlier, *own][-_MAX_SET_ASIDE:]
         for column in set_aside:
             column.thread = moved.get((column.memory, column.thread), column.thread)
@@ -55,7 +56,7 @@ def reset(workspace: Workspace) -> list[str]:
         moved = _empty(workspace, workbench.live_columns)
         workbench.columns = workbench.live_columns
         if workbench.has_own_agent:
-            workspace.store.empty_agent_store()
+            empty_store(workspace.store.agent_store)
         workbench.position = 0
         workbench.follow_changes(0)
     return list(moved.values())

@@ -65,11 +65,13 @@ def play(workspace: Workspace, model: ModelChoice, position: int | None = None) 
     in_background(workspace, play_rounds)
 
 
-def in_background(workspace: Workspace, work: Callable[[threading.Event], None]) -> None:
+def in_background(
+    workspace: Workspace, work: Callable[[threading.Event], None]
+) -> threading.Thread | None:
     """Unless something is playing already. `work` gets the event that Pause sets."""
     with workspace.editing:
         if workspace.playing:
-            return
+            return None
         stopped = workspace.playing = threading.Event()
 
     def run() -> None:
@@ -81,7 +83,8 @@ def in_background(workspace: Workspace, work: Callable[[threading.Event], None])
             if workspace.playing is stopped:
                 workspace.playing = None
 
-    threading.Thread(target=run, name="play", daemon=True).start()
+    (thread := threading.Thread(target=run, name="play", daemon=True)).start()
+    return thread
 
 
 def fork(

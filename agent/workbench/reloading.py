@@ -4,9 +4,11 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from ..models.providers import ModelChoice
 from ..own.loading import reload
+from ..own.store import empty_store
 from ..problems import Problem
 from ..run.queue import ordered_id
 from ..run.request import Request
@@ -19,12 +21,15 @@ from .workbench import Column, editing, own_agent_spec
 _Line = tuple[str, Column, Turn | Unsent]
 """It starts with a checkpoint id. Their order is that of time, which matters to a shared Store."""
 _LAST = "~"
+_replays: WeakKeyDictionary[Workspace, threading.Thread | None] = WeakKeyDictionary()
 
 
 def reload_and_replay(workspace: Workspace, model: ModelChoice) -> None:
     """Each column goes on in a new thread, and its old one is shown before it."""
     workspace.pause()
     workspace.settle()
+    if earlier := _replays.get(workspace):
+        earlier.join()  # It stores the lines that it has not said.
     reload(own_agent_spec())
     with editing(workspace) as workbench:
         live = workbench.live_columns
@@ -49,12 +54,12 @@ def reload_and_replay(workspace: Workspace, model: ModelChoice) -> None:
                 column.thread = new_threads[column.thread]
             workbench.columns.append(column)
         # Or the new run would remember what the old one was told.
-        workspace.store.empty_agent_store()
+        empty_store(workspace.store.agent_store)
     requests = [
         replace(workbench.request(column, line.text, model), scripted=line.scripted)
         for _, column, line in sorted(lines, key=lambda line: line[0])
     ]
-    in_background(workspace, partial(_say_in_order, workspace, requests))
+    _replays[workspace] = in_background(workspace, partial(_say_in_order, workspace, requests))
 
 
 def _say_in_order(

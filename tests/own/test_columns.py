@@ -180,3 +180,28 @@ def test_it_forks_into_the_users_agent_with_its_fields_and_can_be_reloaded(works
         steps = workspace.memory().history().steps(thread)
         (call,) = (call for step in steps for call in step.calls or ())
         assert (len(steps[-1].after), call.sent[1].summary) == (10, "summarization")
+
+
+def test_a_reset_also_takes_back_what_the_agents_in_memory_store_was_given(workspace, project):
+    own = "store = InMemoryStore()\nstore.put(('visits', 'anna'), 'first', {})\nagent.store = store"
+    write(project, {"app.py": f"{SHOP}from langgraph.store.memory import InMemoryStore\n{own}"})
+    for _ in range(2):
+        say(workspace, "anna-1", "use visit")
+        assert replies(workspace, "anna-1") == ["Visit 2 of anna"]
+        layout.reset(workspace)
+
+
+def test_a_module_in_a_plain_folder_is_reloaded(workspace, project):
+    app = SHOP.replace("WINDOW = 1", "from options import size\nWINDOW = size.WINDOW")
+    write(project, {"app.py": app, "options/size.py": "WINDOW = 1"})
+    say(workspace, "anna-1", "one", "two")
+    write(project, {"options/size.py": "WINDOW = 9"})
+    reload(workspace)
+    assert replies(workspace, "anna-2") == ["First: one"] * 2
+
+
+def test_a_reload_during_a_replay_loses_no_line(workspace):
+    say(workspace, "anna-1", *"abcdefgh")
+    reload_and_replay(workspace, MODEL)
+    workspace.pause()
+    assert len(replies(workspace, reload(workspace)[1][0])) == 8

@@ -86,7 +86,7 @@ def keys_of(text: str) -> set[str]:
     keys = set()
     for token in set(_TOKEN.findall(fold(text))):
         keys.add(_key(token))
-        if not token.isalnum() and token[0].isalpha():
+        if not token.isalnum() and any(map(str.isalpha, token)):
             keys.update(map(_key, re.findall(r"\w+", token)))
     return keys
 
