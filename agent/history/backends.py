@@ -40,6 +40,14 @@ class Row(NamedTuple):
         return source if isinstance(source, str) else None
 
     @property
+    def lacks_messages(self) -> bool:
+        """Whether its list may be a `DeltaChannel`'s, of which it holds no snapshot."""
+        match self.metadata, self.checkpoint:
+            case {"counters_since_delta_snapshot": dict(deltas)}, {"channel_values": dict(values)}:
+                return bool(deltas) and "messages" not in values
+        return False
+
+    @property
     def number(self) -> int | None:
         """LangGraph counts a thread's steps from -1, also those that it does not store."""
         number = self.metadata.get("step") if isinstance(self.metadata, dict) else None

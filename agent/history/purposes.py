@@ -4,6 +4,7 @@ A callback cannot know: a router, a subagent and a hand-written summarizer call 
 answering node does. What became of each reply tells them apart.
 """
 
+import re
 from dataclasses import replace
 
 from ..values import Message, ModelCall, Purpose, Step
@@ -18,10 +19,9 @@ def with_purposes(step: Step) -> Step:
     if not step.calls or not candidates or step.unreadable:
         return step
     said = replies_in(step)
-    answers = [call for call in candidates if any(_is_same(call.reply, m) for m in said)]
-    if said:
-        # A node may reword the last reply, or take one field of it. A failed try is an answer too.
-        answers = (answers or candidates[-1:]) + [call for call in candidates if not call.reply]
+    answers = [call for message in said if (call := _source_of(message, candidates, step))]
+    # A try that failed was to be an answer too.
+    answers += [call for call in candidates if said and not call.reply]
     others = {id(call) for call in candidates} - {id(call) for call in answers}
     if not others:
         return step
@@ -40,8 +40,26 @@ def replies_in(step: Step) -> list[Message]:
     return [message for message in added if message.role == "assistant" and not message.summary]
 
 
-def _is_same(reply: Message | None, message: Message) -> bool:
-    return reply is not None and (reply.id == message.id or reply.full_text == message.full_text)
+def _source_of(message: Message, calls: list[ModelCall], step: Step) -> ModelCall | None:
+    """A node may add to a reply, or take one field of it. It may also say something of its own."""
+    replies = [(call, call.reply) for call in calls if call.reply]
+    if same := [call for call, reply in replies if reply.id == message.id]:
+        return same[-1]
+    words = _words(message)
+
+    def likeness(pair: tuple[ModelCall, Message]) -> tuple[int, int]:
+        return len(words & _words(pair[1])), len(pair[0].sent)
+
+    if not (best := max(reversed(replies), key=likeness, default=None)):
+        return None
+    shared = likeness(best)[0]
+    is_quoted = shared == len(_words(best[1])) > 2
+    # What the node of `create_agent` says is the model's answer, however a hook rewrote it.
+    return best[0] if 2 * shared >= len(words) or is_quoted or step.nodes == ("model",) else None
+
+
+def _words(message: Message) -> set[str]:
+    return set(re.findall(r"\w+", message.full_text[:5_000].casefold()))
 
 
 def _shortens(step: Step) -> bool:

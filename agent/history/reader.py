@@ -123,26 +123,31 @@ class History:
     def steps_between(
         self, thread: str, base: str | None, head: str | None, *, turn: int
     ) -> list[Step]:
-        """The steps after `base`, which lies in `turn`, up to `head`. Reads nothing older."""
-        chain: dict[str, tuple[str, str | None, Row]] = {}
-        while head and head not in chain:
-            if head == base and (not chain or next(reversed(chain.values()))[2].source == "input"):
-                break
-            if (thread, head) not in self._rows:
-                self._rows[thread, head] = self._fetch(thread, "", head)
-            row = self._rows[thread, head]
-            chain[head] = (head, row.parent, row)
-            head = None if head == base else row.parent
-        children = Counter(parent for _, parent, _ in chain.values())
-        steps = self._build(thread, "", reversed(chain.values()), children, turn, base)
-        return [step for step in steps if step.checkpoint != base]
+        """The steps after `base`, which lies in `turn`, up to `head`.
+
+        It reads nothing older, except what a `DeltaChannel`'s list is rebuilt from.
+        """
+        chain: dict[str, Row] = {}
+        while head and head != base and head not in chain:
+            chain[head] = row = self._kept_row(thread, head)
+            head = row.parent
+        older: dict[str, Row] = {}
+        oldest = next(reversed(chain.values()), None)
+        # A turn's input checkpoint repeats the state before it.
+        needs_base = oldest is not None and (oldest.source != "input" or oldest.lacks_messages)
+        while needs_base and head and head not in chain and head not in older:
+            older[head] = row = self._kept_row(thread, head)
+            head, needs_base = row.parent, row.lacks_messages
+        rows = [(id_, row.parent, row) for id_, row in reversed((chain | older).items())]
+        turn -= sum(row.source == "input" for row in older.values())
+        steps = self._build(thread, "", rows, Counter(row[1] for row in rows), turn, base)
+        return [step for step in steps if step.checkpoint in chain]
 
     def newest_step(self, thread: str) -> Step | None:
-        """From two checkpoints, so its turn is not known. `None` if those lack the messages."""
+        """From the last checkpoints, so its turn is not known. `None` if it has no messages."""
         head = self.head(thread)
         parent = self._fetch(thread, "", head).parent if head else None
         steps = self.steps_between(thread, parent, head, turn=0) if parent else []
-        # A `DeltaChannel` stores only what each step wrote.
         return steps[-1] if steps and steps[-1].before else None
 
     def _parents(self, thread: str, namespace: str) -> dict[str, str | None]:
@@ -163,6 +168,11 @@ class History:
         return {
             child: parents.get(child, before) for before, child in pairwise([None, *ids]) if child
         }
+
+    def _kept_row(self, thread: str, checkpoint: str) -> Row:
+        if (thread, checkpoint) not in self._rows:
+            self._rows[thread, checkpoint] = self._fetch(thread, "", checkpoint)
+        return self._rows[thread, checkpoint]
 
     def _fetch(self, thread: str, namespace: str, checkpoint: str) -> Row:
         address = self.address(thread, namespace, checkpoint)

@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from pydantic import BaseModel
 
 from ..models.failures import explain
@@ -75,9 +76,12 @@ class OwnAgent(Agent):
                 cause=" ".join(str(error).partition("For further")[0].split()),
             ) from None
 
-    def entry(self, graph: Graph, messages: list[Any]) -> dict[str, Any]:
-        fields = {name: value for name, value in self.context.items() if name in graph.channels}
-        return fields | {messages_field(graph): messages}
+    def entry(self, graph: Graph, messages: list[Any], address: RunnableConfig) -> dict[str, Any]:
+        names = self.context.keys() & graph.channels.keys()
+        if names and isinstance(saver := graph.checkpointer, BaseCheckpointSaver):
+            # Or each turn would undo what a node has written there.
+            names -= stored["channel_values"].keys() if (stored := saver.get(address)) else set()
+        return {name: self.context[name] for name in names} | {messages_field(graph): messages}
 
     def messages(self, text: str, earlier: Iterable[tuple[str, str]]) -> list[Any]:  # noqa: ARG002
         # Only `add_messages` would turn a dict into a message.

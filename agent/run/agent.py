@@ -49,7 +49,7 @@ class Agent(ABC):
         """A turn's new messages. `earlier` gives each answered turn's question and answer."""
         return [{"role": "user", "content": text}]
 
-    def entry(self, graph: Graph, messages: list[Any]) -> dict[str, Any]:
+    def entry(self, graph: Graph, messages: list[Any], address: RunnableConfig) -> dict[str, Any]:
         return {messages_field(graph): messages}
 
     def fault(self, error: BaseException) -> Problem | None:

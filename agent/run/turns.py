@@ -51,7 +51,9 @@ def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> 
         # In an agent that lacks the hook which paused, a new message leaves the pause behind.
         if turn and turn.status == "paused" and can_go_on(graph, memory.steps(thread, turn)):
             if request.agent.takes_any_interrupt:
-                raise Problem("It came while a turn was waiting for an answer to its interrupt.")
+                raise Problem(
+                    "The turn before it is paused. Answer its interrupt on the Threads page first."
+                )
             raise Problem("It came while a turn was waiting for Approve or Reject.")
         job.stop.check()
         new = _next_turn(memory, request, turn)
@@ -142,7 +144,7 @@ def _run(memory: Memory, graph: Graph, job: Job, turn: Turn, *, is_tidy: bool = 
         else:
             results = [] if is_tidy else missing_results(memory.messages(thread, field))
             said = request.agent.messages(turn.text, _exchanges(memory, thread, turn))
-            entry = request.agent.entry(graph, [*results, *said])
+            entry = request.agent.entry(graph, [*results, *said], memory.address(thread))
         on_reply = partial(setattr, job, "reply")
         context = request.agent.run_context(graph)
         interrupts = job.stop.run(partial(stream, graph, entry, config, context, on_reply))

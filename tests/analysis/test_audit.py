@@ -60,6 +60,10 @@ def test_what_counts_as_a_value(role, text, values):
     [
         ("я Павел", "у Павла", "у Павлова"),
         ("pay 1,500", "1500.00 due", "pay 500"),
+        ("on March 3rd", "3 Mar", "March 5, with 3 bags"),
+        ("take 75mg", "75 mg", "750mg"),
+        ("see ledger.py", "`src/ledger.py`", "the ledger"),
+        ("see TK-55", "_TK-55_", "TK-551"),
         ("order 1042", "ORD-1042", "10425"),
         ("on +7 900 555-31-08", "79005553108", "+7 900 555-31-09"),
     ],

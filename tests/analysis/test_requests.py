@@ -2,6 +2,7 @@
 
 import pytest
 from langchain.agents.middleware import dynamic_prompt
+from langchain_core.language_models.fake_chat_models import FakeListChatModel
 from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.postgres import PostgresStore
@@ -116,3 +117,23 @@ def test_and_so_on_postgres(postgres_url, request):
         store.setup()
         store.put(("memories", "mira"), "locker", {"number": 7731})
     assert rows("trace", postgres_url, "7731")[0]["store"] == ["memories.mira/locker"]
+
+
+@pytest.mark.parametrize(
+    ("written", "verdict", "sent"),
+    [
+        ("{} Regards, Bot", "safe", True),
+        ("{}", "It is safe here.", True),
+        ("Hold on.", "safe", None),
+    ],
+)
+def test_a_later_call_of_the_same_node_is_not_taken_for_the_answer(
+    saver, path, written, verdict, sent
+):
+    def answer(state):
+        reply = FakeListChatModel(responses=["It is safe here."]).invoke(state["messages"])
+        FakeListChatModel(responses=[verdict]).invoke(f"Moderate: {reply.text}")
+        return {"messages": [AIMessage(written.format(reply.text))]}
+
+    play(chain(saver, answer=answer), ["Hello.", TOLD, ASKED], CallRecorder(path))
+    assert fields(rows("trace", path, "7731")[0], VERDICT) == ("present", None, None, None, sent)

@@ -205,3 +205,14 @@ def test_a_reload_during_a_replay_loses_no_line(workspace):
     reload_and_replay(workspace, MODEL)
     workspace.pause()
     assert len(replies(workspace, reload(workspace)[1][0])) == 8
+
+
+def test_a_turn_of_a_delta_channel_shows_the_whole_list(workspace, project):
+    write(project, {"app.py": "from tests.history.other_agents import deep\nagent = deep(None)[0]"})
+    say(workspace, "anna-1", *map(str, range(30)))  # Past its first snapshot.
+    memory = workspace.memory()
+    by_turn = [
+        step for turn in memory.ledger.turns("anna-1") for step in memory.steps("anna-1", turn)
+    ]
+    assert by_turn == memory.history().steps("anna-1")
+    assert len(by_turn[-1].after) == 60

@@ -84,12 +84,12 @@ def test_its_own_state_and_classes_outlive_a_turn(project):
     def answer(state):
         count = state["tally"].count + 1 if "tally" in state else 1
         said = f"{state['user_id']} {count} {state['chat'][-1].content}"
-        return {"chat": [AIMessage(said)], "tally": Tally(count=count)}
+        return {"chat": [AIMessage(said)], "tally": Tally(count=count), "user_id": state["user_id"] + "!"}
 
     agent = StateGraph(State).add_node(answer).add_edge(START, "answer").compile()
     """
     write(project, {"app.py": code})
-    assert say("a", "b") + say("c") == ["anna 1 a", "anna 2 b", "anna 3 c"]
+    assert say("a", "b") + say("c") == ["anna 1 a", "anna! 2 b", "anna!! 3 c"]
 
 
 @pytest.mark.parametrize(("make", "turn"), [(deep, 4), (langmem, 3)])

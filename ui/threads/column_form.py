@@ -105,7 +105,7 @@ def _context_box(key: str, column: Column, apply: Callable[[str], object]) -> No
     st.text_input(_("Context, as JSON"), **bound(f"{key}-context", shown, apply))
     st.caption(
         _(
-            "It goes to runtime.context, to configurable, and to state fields of these names."
+            "It goes to runtime.context, to configurable, and to empty state fields of these names."
             " It is stored, so keep keys in .env."
         )
     )

@@ -49,6 +49,13 @@ _LAST_GAP = re.compile(r"(\W*+)(\w*)")
 _OWNED = re.compile(r"(?: is| was| [—-]| [—-]? ?это) (?:my|our|мо[йя]|наша?) ")
 _DATE_BEFORE = re.compile(rf"\b(?:{_MONTH}) \Z", re.IGNORECASE)
 _DATE_AFTER = re.compile(rf" (?:of )?(?:{_MONTH})\b", re.IGNORECASE)
+_SHORT_MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in _WORDS["months"])
+_DATE = re.compile(
+    rf"\b(?=(?P<month>{_SHORT_MONTH})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?\b"
+    rf"|(?P<first>\d\d?)(?:st|nd|rd|th|-?го)? (?:of )?(?P<second>{_SHORT_MONTH})\b)"
+)
+_DIGIT = re.compile(r"\d")
+_MEASURED = re.compile(rf"(?<=\d)(?:am|{'|'.join(_WORDS['measures'])})$")
 _LAST_WORD = re.compile(r"\b([^\W\d_][\w']*+)[:.]? \Z")
 _STREET = re.compile(r" [A-Z][a-z]+ [A-Z]")
 _NEXT_WORD = re.compile(r" ?(%|[^\W\d_]+)")
@@ -76,25 +83,35 @@ def values_in(text: str, role: Role) -> Iterator[Value]:
         found += [(*m.span("it"), True) for m in named if _may_be_name(m["it"])]
     for start, end, is_name in found:
         if end - start <= MAX_FACT_CHARS:
-            keys = frozenset(map(_key, _TOKEN.findall(fold(text[start:end]))))
+            folded = fold(text[start:end])
+            keys = frozenset(_date_keys(folded)) or frozenset(map(_key, _TOKEN.findall(folded)))
             before, after = text[max(start - _NEAR, 0) : start], text[end : end + _NEAR]
             yield Value(text[start:end], keys, is_name, before, after)
 
 
 def keys_of(text: str) -> set[str]:
     """Its words and numbers, spelt so that «Анне» is «Анна» and 1,500.00 is 1500."""
-    keys = set()
-    for token in set(_TOKEN.findall(fold(text))):
+    text = fold(text)
+    keys = set(_date_keys(text))
+    for token in set(_TOKEN.findall(text)):
         keys.add(_key(token))
         if not token.isalnum() and any(map(str.isalpha, token)):
-            keys.update(map(_key, re.findall(r"\w+", token)))
+            # A value may stand in a path, in another identifier, or between Markdown's marks.
+            parts = {*re.findall(r"[^\W_]+", token), *re.split("[/:]", token), token.strip("_")}
+            keys.update(map(_key, filter(None, parts)))
     return keys
+
+
+def _date_keys(text: str) -> Iterator[str]:
+    for found in _DATE.finditer(text) if _DIGIT.search(text) else ():
+        yield f"{int(found['day'] or found['first'])} {(found['month'] or found['second'])[:3]}"
 
 
 @lru_cache(maxsize=20_000)
 def _key(token: str) -> str:
     if token.isalpha():
         return root_of(token)
+    token = _MEASURED.sub("", token)
     number = re.sub(r"\.0+$", "", re.sub(r",(?=\d\d?$)", ".", token)).translate(_NUMBER_SIGNS)
     return number if number.replace(".", "").isdigit() else token
 
