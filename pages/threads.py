@@ -17,7 +17,7 @@ workbench = home_workbench()
 was_busy |= HOME.workspace.is_busy
 toolbar(workbench)
 if HOME.runs_own_agent:
-    agent_bar(HOME)
+    agent_bar(HOME, was_busy)
 draw_notices("page")
 set_aside_columns(HOME, workbench)
 draw_columns(HOME, workbench, was_busy)

@@ -39,6 +39,7 @@ export default function ({ data, setStateValue, setTriggerValue }) {
   }
   keepDrafts(signal);
   followSteps(signal);
+  showMarkedRow(signal);
   if (data.texts) translate(JSON.parse(data.texts), signal);
   if (data.projector) listenToKeys(signal);
 }
@@ -156,6 +157,21 @@ function followSteps(signal) {
     const changed = results().find((result, at) => result.textContent !== before.get(at));
     changed?.scrollIntoView({ block: "end" });
   }, signal);
+}
+
+// A timeline that has just been drawn opens at the message that holds the fact.
+function showMarkedRow(signal) {
+  const shown = new WeakSet();
+  const show = () => {
+    const row = document.querySelector(".scroller .labelled mark");
+    if (!row || shown.has(row)) return;
+    shown.add(row);
+    const scroller = row.closest(".scroller");
+    const below = row.getBoundingClientRect().bottom - scroller.getBoundingClientRect().bottom;
+    if (below > 0) scroller.scrollTop += below + row.offsetHeight;
+  };
+  show();
+  watchPage(show, signal);
 }
 
 function translate(texts, signal) {

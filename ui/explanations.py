@@ -83,7 +83,7 @@ def reason_text(reason: Reason) -> str:
         "not_shown_to_summarizer": _("it was never shown to the summarizer"),
         "summarizer_skipped": _("the history was too long, so the summarizer was never called"),
         "omitted_from_summary": _("it was shown, but left out of the summary"),
-        "request_edited": _("it is stored, but was edited out of the model's request"),
+        "request_edited": _("it was stored, but edited out of the model's request"),
         "unknown": _("the database shows what changed, but not why"),
     }[reason]
 

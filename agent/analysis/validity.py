@@ -63,7 +63,8 @@ def violations(messages: Sequence[Message], *, as_request: bool = True) -> list[
                 between = between or message
             else:
                 answered = set()
-            if not message.text.strip():
+            # Those providers take the system prompt apart from the messages.
+            if not message.text.strip() and message.role != "system":
                 found.append(Violation("empty_content", message))
 
     if as_request or between:

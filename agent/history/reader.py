@@ -1,5 +1,6 @@
 """Checkpoints as steps. It takes any saver and needs no graph."""
 
+import re
 import sqlite3
 import sys
 from bisect import bisect
@@ -24,6 +25,9 @@ Calls = Callable[[str, str, DataOnlySerializer], tuple[ModelCall, ...]]
 """The recorded calls of the step that followed a checkpoint, by thread and checkpoint."""
 
 _NOT_NODES = ("__input__", "__interrupt__", "__snapshot_bumps__")
+_LANGGRAPHS = re.compile(
+    r"source|step|created_by|(?:ls|lc|langgraph|run|checkpoint|_)_.*|(?:thread|graph|assistant)_id"
+)
 _ERROR = "__error__"
 # Stores what `Command(update=...)` changed when a run was resumed.
 _NO_TASK = "00000000-0000-0000-0000-000000000000"
@@ -88,11 +92,14 @@ class History:
     def address(self, thread: str, namespace: str, checkpoint: str) -> Address:
         return Address(self._prefix + thread, namespace, checkpoint)
 
-    def labels(self, thread: str) -> set[str]:
-        """What its newest checkpoint's metadata holds, such as a `user_id`, and its own id."""
+    def configurable(self, thread: str) -> dict[str, Any]:
+        """What its last run was configured with, such as a `user_id`, if the metadata kept that."""
         metadata = self._fetch(thread, "", self.head(thread) or "").metadata
-        values = metadata.values() if isinstance(metadata, dict) else ()
-        return {thread, *(value for value in values if isinstance(value, str))}
+        return {
+            name: value
+            for name, value in (metadata.items() if isinstance(metadata, dict) else ())
+            if isinstance(value, str | int | float) and not _LANGGRAPHS.fullmatch(str(name))
+        }
 
     def steps(self, thread: str, namespace: str = "") -> list[Step]:
         """Every step of every branch, oldest first. A subgraph's are in its thread's turns."""

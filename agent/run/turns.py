@@ -52,7 +52,7 @@ def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> 
         if turn and turn.status == "paused" and can_go_on(graph, memory.steps(thread, turn)):
             if request.agent.takes_any_interrupt:
                 raise Problem(
-                    "The turn before it is paused. Answer its interrupt on the Threads page first."
+                    "The turn before it is paused, until its interrupt is answered in a column."
                 )
             raise Problem("It came while a turn was waiting for Approve or Reject.")
         job.stop.check()

@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypedDict
 
 from langgraph.graph import END, START, StateGraph, add_messages
 
+from .. import settings
 from ..history.decode import CLASS, Unreadable
 from ..history.diff import changes
 from ..history.packed import unpacked
@@ -18,6 +19,7 @@ from ..to_langchain import to_langchain
 from ..values import INPUT_NODE, Message, Step
 from .workbench import Column, editing
 
+_MESSAGE_BYTES = 1_000
 _COPIES = 3
 """How many times a turn stores the list, at the least."""
 
@@ -38,6 +40,9 @@ def fork_steps(
     earlier = first.before
     if first.nodes == (INPUT_NODE,):  # An input may bring its own history.
         earlier = tuple(message for message in first.after if message is not said)
+    size = sum(_MESSAGE_BYTES + len(message.full_text) for message in earlier)
+    if size > (limit := settings.limits().memory_mb) * settings.MB:
+        raise Problem("A fork can start from at most {limit} MB of messages.", limit=limit)
     with editing(workspace) as workbench:
         beside = next((other for other in workbench.columns if other.thread == column.thread), None)
         column.thread = workspace.unused_thread(
@@ -48,8 +53,7 @@ def fork_steps(
         lines = (_said(inputs[number]) for number in sorted(inputs))
         requests = [workbench.request(column, line.text, model) for line in lines if line]
         check_sendable(workspace, requests)
-        size = _COPIES * sum(len(message.full_text) for message in earlier)
-        workspace.check_room(column.memory, column.thread, len(requests), size)
+        workspace.check_room(column.memory, column.thread, len(requests), _COPIES * size)
         graph = requests[0].agent.graph(requests[0].model, workspace.model_for)
         fields = {
             n: v for n, v in _plain_fields(first.fields_before).items() if n in graph.channels

@@ -1,6 +1,7 @@
 import pytest
 
 from agent.analysis.validity import violations
+from agent.values import Message
 from tests.policies.chats import assistant, calls, system, user
 
 ASK = user("Find it.")
@@ -22,6 +23,7 @@ BOTH, FIRST, SECOND = calls(("find", {}, "a"), ("find", {}, "b"))
         ([ASK, CALL, ASK, RESULT], ["message_between"]),
         ([ASK, CALL, RESULT, RESULT], ["duplicate_result"]),
         ([user(" ")], ["empty_content"]),
+        ([Message("s", "system", ""), user("Hi")], []),
         ([ASK, assistant()], ["ends_with_assistant"]),
         ([system("Be kind.")], ["no_messages"]),
         ([], ["no_messages"]),

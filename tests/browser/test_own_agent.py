@@ -98,3 +98,22 @@ def test_compare_takes_a_database(visit, public, tmp_path):
     expect(page.locator(".kept-file")).to_contain_text("agent.db")
     press(page, "Compare policies")
     expect(page.get_by_text("1 conversation").first).to_be_visible()
+
+
+def test_a_real_thread_forks_into_the_agent_as_its_own_user(visit, tmp_path):
+    write(tmp_path, {"app.py": SHOP})
+    with SqliteSaver.from_conn_string(str(tmp_path / "real.db")) as saver:
+        config = {"configurable": {"thread_id": "t1", "user_id": "mira"}}
+        for line in ("Hello.", "use visit"):
+            agent(saver).invoke({"messages": line}, config)
+    before = (tmp_path / "real.db").read_bytes()
+    options = ["--agent", "app.py:agent", "--db", "real.db", "--port"]
+    command = [Path(sys.executable).with_name("threadglass"), *options]
+    with Server(tmp_path / "data", command=command, options={"cwd": tmp_path}) as server:
+        page = visit(server, "/inspect")
+        press(page, "What if")
+        page.get_by_text("Under my agent").click()
+        expect(page.get_by_label("Context, as JSON")).to_have_value('{"user_id": "mira"}')
+        press(page, "Fork and replay")
+        expect(column(page, "t1-1").locator(".reply")).to_contain_text("Visit 1 of mira")
+    assert (tmp_path / "real.db").read_bytes() == before

@@ -216,3 +216,11 @@ def test_a_turn_of_a_delta_channel_shows_the_whole_list(workspace, project):
     ]
     assert by_turn == memory.history().steps("anna-1")
     assert len(by_turn[-1].after) == 60
+
+
+def test_a_public_server_refuses_to_fork_a_huge_state(workspace, project, monkeypatch):
+    path = write_file(project / "a.db", "word " * 1_100_000, "Hm.")
+    monkeypatch.setenv("THREADGLASS_LOCAL", "0")
+    with pytest.raises(Problem, match="at most 5 MB"):
+        fork(workspace, path, 2)
+    assert len(load_workbench(workspace).columns) == 2

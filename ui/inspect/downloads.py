@@ -4,6 +4,7 @@ import re
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import streamlit as st
 
@@ -103,7 +104,10 @@ def _what_if(inspection: Inspection, history: History, opened: Opened, step: Ste
     # Only the demo agent's own newest branch can be copied as it is.
     is_demos = last and not last.revision.startswith(OWN_REVISION) and not inspection.focus.tip
     steps = () if is_demos else branch(history.steps(thread)) if opened.subgraph else opened.steps
-    if what_if_form(HOME, _column_of(memory, thread, facts), "inspect-fork", step.turn, steps):
+    column = _column_of(memory, thread, facts)
+    if HOME.runs_own_agent and not column.context:
+        column.context = dict(islice(history.configurable(thread).items(), 20))
+    if what_if_form(HOME, column, "inspect-fork", step.turn, steps):
         switch_page("threads")
 
 

@@ -118,7 +118,13 @@ def thread_view(inspection: Inspection, history: History, thread: str) -> Opened
     draw(step_browser(TIMELINE, steps, replace(selection, step=at), facts))
     if inspection.shows_store:
         items = history.backend.store_items()
-        draw(store_panel(chain(in_store, items), partial(history.labels, thread), facts))
+        draw(
+            store_panel(
+                chain(in_store, items),
+                lambda: {thread, *map(str, history.configurable(thread).values())},
+                facts,
+            )
+        )
     return Opened(thread, subgraph, steps, steps[at])
 
 

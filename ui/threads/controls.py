@@ -42,6 +42,10 @@ class Controls:
     def open(self, workbench: Workbench, position: int = 0) -> None:
         lay_out = lay_out_lesson if self.name == "lessons" else layout.lay_out
         if self.runs_own_agent:
+            if any(column.policy != "none" or column.mistake for column in workbench.columns):
+                visitor.tell(
+                    "info", _("Your agent gets this scenario's lines, without its policies.")
+                )
             # Never played unasked, since that calls its real tools.
             workbench, position = workbench.for_own_agent(), 0
         tell_kept(lay_out(self.workspace, workbench))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from agent.approvals import written_calls
 from agent.history.diff import changes
+from agent.own.loading import OWN_REVISION
 from agent.problems import Problem
 from agent.run.turns import reply_of
 from agent.storage.ledger import Turn
@@ -53,6 +54,14 @@ def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]
     elif view.problem:
         yield note("error", view.problem)
         yield note("info", _done_before_failing(view.steps))
+        due = ", ".join(node for step in view.steps[-1:] for node in step.next_nodes)
+        if due and view.is_latest and turn.revision.startswith(OWN_REVISION):
+            again = _(
+                "Retry runs {node} from its start. Stop does not undo a tool's call, which"
+                " may still finish.",
+                node=due,
+            )
+            yield note("warning", again)
     elif turn.status == "paused":
         yield _pause(view)
     elif turn.status == "open":

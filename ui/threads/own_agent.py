@@ -18,7 +18,7 @@ from ..store_panel import store_panel
 from .controls import Controls
 
 
-def agent_bar(controls: Controls) -> None:
+def agent_bar(controls: Controls, is_busy: bool) -> None:
     with st.container(key="agent-bar", horizontal=True, vertical_alignment="center"):
         with showing_faults():
             agent = loaded(own_agent_spec())
@@ -26,7 +26,7 @@ def agent_bar(controls: Controls) -> None:
                 "Each message, Step, Play and replay calls the real model and tools of {agent}.",
                 agent=agent.project.label,
             )
-            said += " " + _("A replay or a reset empties the Store.")
+            said += " " + _("Reload and the Reset above empty the Store.")
             if agent.is_outdated:
                 said += " " + _("The code has changed since it was loaded.")
             draw(note("warning", said))
@@ -34,6 +34,7 @@ def agent_bar(controls: Controls) -> None:
             _("Reload and replay"),
             key="reload-agent",
             icon=":material/sync:",
+            disabled=is_busy,
             on_click=guarded(controls.reload_agent),
         )
 
@@ -57,6 +58,8 @@ def answer_form(key: str, answer: Callable[[object], None]) -> None:
 
     def submit() -> None:
         typed: object = visitor.widget_value(f"{key}-text")
+        if not str(typed).strip():
+            return
         with suppress(ValueError, RecursionError):
             typed = json.loads(str(typed))
         answer(typed)

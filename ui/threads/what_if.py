@@ -1,5 +1,6 @@
 """The question of what another policy would have kept."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ import streamlit as st
 
 from agent import settings
 from agent.history.reader import branch
+from agent.own.context import parse_context
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
 from agent.values import Step
@@ -45,6 +47,8 @@ def what_if_form(
     what_if = visitor.page_state(_WhatIf)
     what_if.policies.setdefault(key, str(parse_policy("pin")))
     start = min(turn or last, last)
+    context = json.dumps(column.whole_context, ensure_ascii=False)
+    context_key = f"{key}-context-{hash(context)}"
 
     def choose(spec: str) -> None:
         try:
@@ -66,6 +70,8 @@ def what_if_form(
             is_own = bool(visitor.widget_value(f"{key}-own"))
             policy = "none" if is_own else what_if.policies[key]
             kept = column.model_dump(include={"name", "thread", "watch", "context"})
+            if is_own:
+                kept["context"] = parse_context(visitor.widget_value(context_key))
             history = workspace.memory(column.memory).history()
             source = steps or branch(history.steps(column.thread))
             fork_steps(
@@ -79,7 +85,15 @@ def what_if_form(
     st.caption(_("A new column replays this thread under another policy. This one is untouched."))
     is_own = is_foreign and controls.runs_own_agent
     is_own = is_own and st.toggle(_("Under my agent, with its real tools"), key=f"{key}-own")
-    if is_foreign and not is_own:
+    if is_own:
+        st.text_input(_("Context, as JSON"), context, key=context_key)
+        st.caption(
+            _(
+                "The fork reads and writes the Store as it is now, with what later turns put there."
+                " For a fresh one, give another user_id."
+            )
+        )
+    elif is_foreign:
         st.caption(
             _(
                 "The demo agent starts from the messages stored before that turn. It lacks this"
