@@ -1,6 +1,7 @@
 """What `CallRecorder` adds to a turn on an instant model, and how its tables grow."""
 
 import asyncio
+import gc
 import sqlite3
 import tempfile
 import time
@@ -19,7 +20,7 @@ from tests.postgres import Postgres, find_programs
 from .pages import report
 
 SAID = {"messages": [("user", "My locker is 7731, on the second floor, next to the lifts.")]}
-ROUNDS, TURNS = 30, 10
+ROUNDS, TURNS = 40, 10
 
 
 def configs(records, name):
@@ -32,6 +33,7 @@ def overhead(label, run, records, *, is_one_thread=False):
     for round_ in range(ROUNDS):
         pairs.append([])
         for config in configs(records, label if is_one_thread else f"{label}{round_}"):
+            gc.collect()  # Or a full collection can fall on the same side in every round.
             start = time.perf_counter()
             run(config)
             pairs[-1].append((time.perf_counter() - start) * 1000 / TURNS)
@@ -53,7 +55,7 @@ def on_sqlite(path):
         overhead("SQLite, new threads", turns_of(agent(saver)), path)
         overhead("SQLite, trimmed", turns_of(agent(saver, keep_three)), path)
         overhead("SQLite, records in another file", turns_of(agent(saver)), f"{path}.calls")
-        overhead("SQLite, 300 turns", turns_of(agent(saver)), path, is_one_thread=True)
+        overhead("SQLite, 400 turns", turns_of(agent(saver)), path, is_one_thread=True)
 
 
 def after_a_pause(path):

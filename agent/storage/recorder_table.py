@@ -8,12 +8,12 @@ of a request leaves the later groups as they were.
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from hashlib import blake2b
 from itertools import chain
 from typing import Any, NamedTuple
 
 import ormsgpack
 from cachetools import TTLCache
+from xxhash import xxh3_64_digest
 
 from ..history.recorded import FORMAT, TABLE
 from ..history.sql import postgres_sql, sqlite_sql, sqlite_tables
@@ -48,7 +48,7 @@ class _Tree:
 
     def add(self, messages: list[bytes]) -> list[bytes]:
         """Returns the few digests that stand for all these, in order."""
-        level = [blake2b(message, digest_size=8).digest() for message in messages]
+        level = list(map(xxh3_64_digest, messages))
         self.messages.update(zip(level, messages, strict=True))
         top: list[bytes] = []
         while level:
@@ -56,7 +56,7 @@ class _Tree:
             for digest in level:
                 group.append(digest)
                 if (digest[0] < 64 and len(group) > 1) or len(group) == _LARGEST_GROUP:
-                    above.append(blake2b(b"".join(group), digest_size=8).digest())
+                    above.append(xxh3_64_digest(b"".join(group)))
                     self.groups[above[-1]], group = group, []
             top, level = group + top, above
         return top
@@ -119,7 +119,7 @@ class RecorderTable:
         # A power cut may cost a file of records alone, but must not damage anybody's checkpoints.
         self._sql(f"PRAGMA synchronous={'OFF' if tables <= {TABLE} else 'NORMAL'}")
         if TABLE not in tables:
-            self._sql(_CREATE)
+            self._sql(f"{_CREATE} WITHOUT ROWID")
 
     def _open_postgres(self, url: str) -> None:
         import psycopg

@@ -9,6 +9,7 @@ _SENTENCE_END = re.compile(r"(?<!\b[DM]r)[.!?;](?:\s|$)|\n|[\"'], ")
 _WHO_AM_I = re.compile(r"\bwho (?:am i|i am)\b|\bкто я\b", re.IGNORECASE)
 _I_AM = re.compile(r"\b(?:i am|i['’]?m|this is|я|это)[ —-]+\Z", re.IGNORECASE)
 _RECALLING = ASKING | (REQUESTS - {"name"}) | {"remember", "again", "forgot", "забыл", "забыла"}
+_NEAR_WORDS = 6
 _VAGUE = {"number"}
 _KINDS = (
     (re.compile(r"https?:"), "link url ссылка"),
@@ -30,6 +31,7 @@ def asked_terms(text: str) -> set[str]:
 def label_terms(value: Value) -> frozenset[str]:
     """What the sentence that stated it was about."""
     before, after = _SENTENCE_END.split(value.before)[-1], _SENTENCE_END.split(value.after)[0]
+    before, after = (" ".join(before.split()[-_NEAR_WORDS:]), " ".join(after.split()[:_NEAR_WORDS]))
     kinds = [words for shape, words in _KINDS if shape.match(value.text)]
     kinds += ["name"] * bool(value.is_name and _I_AM.search(before))
     return content_terms(_plain_words(" ".join((before, after, *kinds))))

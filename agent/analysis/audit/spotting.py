@@ -59,7 +59,7 @@ _MEASURED = re.compile(rf"(?<=\d)(?:am|{'|'.join(_WORDS['measures'])})$")
 _LAST_WORD = re.compile(r"\b([^\W\d_][\w']*+)[:.]? \Z")
 _STREET = re.compile(r" [A-Z][a-z]+ [A-Z]")
 _NEXT_WORD = re.compile(r" ?(%|[^\W\d_]+)")
-_IDIOM = re.compile(r"24/7|(\d+)/\1|\d(?:st|nd|rd|th)|\d+-[а-я]+")
+_IDIOM = re.compile(r"24/7|(\d+)/\1|\d(?:st|nd|rd|th)|\d+-[а-я]+|\d[xх]\d")
 _KEY_END = re.compile(r"""["']\s*:""")
 _NUMBER_SIGNS = str.maketrans("", "", "+()-, \u00a0\u202f")
 
@@ -120,8 +120,8 @@ def _judged(match: re.Match[str], role: Role) -> tuple[int, int, bool] | None:
     """Where the value starts and ends, and whether it is a name."""
     (start, end), word, text = match.span(), match[0], match.string
     before, after = text[max(start - _NEAR, 0) : start], text[end : end + _NEAR]
-    has_digit = any(map(str.isdigit, word))
-    if not has_digit and _KEY_END.match(after):
+    # A key of JSON names a value, unless it is an id itself.
+    if sum(map(str.isdigit, word)) < 2 and _KEY_END.match(after):
         return None
     if match["name"]:
         return _name(word, start, before, after)
@@ -144,7 +144,9 @@ def _counts(digits: str, before: str, after: str, role: Role) -> bool:
     if unit.startswith(_WORDS["idle_units"]) and (len(digits) < 3 or not digits.strip("10")):
         return False
     if len(digits) > 2:
-        return (digits, unit) != ("100", "%")
+        # "110% right", "for 100 years"
+        is_overstated = unit == "%" and digits.endswith("0")
+        return not is_overstated and (bool(digits.strip("10")) or unit not in ("years", "лет"))
     if role == "assistant":
         return False
     if before.rstrip().endswith(tuple("#№$€£")) or unit.startswith(_WORDS["measures"]):
