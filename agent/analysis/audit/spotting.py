@@ -21,6 +21,7 @@ _NOT_NAMES = {root_of(word) for word in _WORDS["not_names"]}
 _LABELS = {root_of(word) for word in _WORDS["labels"]}
 _NEVER_IN_NAMES = FUNCTION_WORDS.union(_WORDS["titles"])
 _MONTH = "|".join(_WORDS["months"])
+_AGES = ("years", "лет")
 _NEAR = 80
 _LONGEST_TEXT = 100_000
 
@@ -57,6 +58,10 @@ _DATE = re.compile(
 _DIGIT = re.compile(r"\d")
 _MEASURED = re.compile(rf"(?<=\d)(?:am|{'|'.join(_WORDS['measures'])})$")
 _LAST_WORD = re.compile(r"\b([^\W\d_][\w']*+)[:.]? \Z")
+_LAST_KEY = re.compile(r"""([^\W\d_]+)["']: ?\Z""")
+_LIKENED = re.compile(
+    r"\b(?:you(?:['’]re| are)? an?(?: \w+)?|ты (?:прям|прямо|просто|как)) \Z", re.I
+)
 _STREET = re.compile(r" [A-Z][a-z]+ [A-Z]")
 _NEXT_WORD = re.compile(r" ?(%|[^\W\d_]+)")
 _IDIOM = re.compile(r"24/7|(\d+)/\1|\d(?:st|nd|rd|th)|\d+-[а-я]+|\d[xх]\d")
@@ -143,15 +148,19 @@ def _counts(digits: str, before: str, after: str, role: Role) -> bool:
     unit = fold(found[1]) if (found := _NEXT_WORD.match(after)) else ""
     if unit.startswith(_WORDS["idle_units"]) and (len(digits) < 3 or not digits.strip("10")):
         return False
-    if len(digits) > 2:
-        # "110% right", "for 100 years"
-        is_overstated = unit == "%" and digits.endswith("0")
-        return not is_overstated and (bool(digits.strip("10")) or unit not in ("years", "лет"))
+    # "110% right", "for 100 years", «на все 100»
+    is_round = re.fullmatch("10+", digits) is not None
+    if len(digits) > 2 and ((unit == "%" and digits[-1] == "0") or (is_round and unit in _AGES)):
+        return False
+    if len(digits) > 2 and (unit or not is_round):
+        return True
     if role == "assistant":
         return False
     if before.rstrip().endswith(tuple("#№$€£")) or unit.startswith(_WORDS["measures"]):
         return True
     label = fold(found[1]) if (found := _LAST_WORD.search(before[-20:])) else ""
+    if role == "tool" and (key := _LAST_KEY.search(before[-20:])):
+        return len(digits) > 2 or root_of(fold(key[1])) in _LABELS
     if role == "tool":
         return bool(label) and label not in FUNCTION_WORDS
     return label in _WORDS["links"] or root_of(label) in _LABELS or bool(_STREET.match(after))
@@ -159,6 +168,8 @@ def _counts(digits: str, before: str, after: str, role: Role) -> bool:
 
 def _name(run: str, start: int, before: str, after: str) -> tuple[int, int, bool] | None:
     words = list(re.finditer(r"\S+", run))
+    if _LIKENED.search(before[-30:]):
+        return None
     is_quoted = before.endswith(('"', "'"))
     if is_quoted and after.startswith(before[-1]):
         is_first_plain = re.search(r"(?:status|state|type|level)\W+\Z", before) is not None
