@@ -73,16 +73,18 @@ def first_view(path: str) -> None:
     """The Inspect page's own code, from opening the file to the list and the newest step."""
     inspection = Inspection(location=path, kind="location")
     with inspection.open() as history:
-        thread, _ = thread_list(inspection, history)
+        thread, *_ = thread_list(inspection, history)
         assert thread and preview(history, thread)
 
 
 def whole_page(path: str) -> None:
-    """The same, and then the timeline, which takes every step."""
+    """The same, and then the timeline and the audit, which each take every step."""
     inspection = Inspection(location=path, kind="location")
     with inspection.open() as history:
-        thread, _ = thread_list(inspection, history)
-        assert thread and thread_view(inspection, history, thread)
+        thread, *_ = thread_list(inspection, history)
+        assert thread and thread_view(inspection, history, thread).step
+        thread_list(inspection, history)
+        assert inspection.audits
 
 
 def all_steps(path: str) -> None:

@@ -23,7 +23,9 @@ def load_own_agent(spec: str, db: str | None) -> str:
     from ..storage.external.database import is_ours_or_new
 
     with redirect_stdout(sys.stderr):
-        reload(spec := absolute(spec))
+        agent = reload(spec := absolute(spec))
+    # What its factory holds open, such as a connection's thread, could keep the command alive.
+    click.get_current_context().call_on_close(agent.close)
     # After loading, since that may be what creates the agent's own database.
     if db and not is_ours_or_new(db):
         raise Problem("--db is another program's database. With --agent, name a new one.")

@@ -93,7 +93,5 @@ class OwnAgent(Agent):
         if not (problem := fault_in_own_code(error)):
             if storage_problem(error):
                 return None
-            problem = Problem(
-                "{type}: {detail}", type=type(error).__name__, detail=str(error)[:400]
-            )
+            problem = Problem("{type}: {detail}", type=type(error).__name__, detail=str(error))
         return loaded(self.spec).without_secrets(explain(problem, ModelChoice()))

@@ -23,6 +23,7 @@ class RecorderQueue:
     def __init__(self, location: str) -> None:
         self.waiting: deque[Call] = deque(maxlen=MOST_WAITING)
         self._location = location
+        self._is_postgres = "://" in location
         self._table: RecorderTable | None = None
         self._writing = threading.Lock()
         self._failed = self._written = -math.inf
@@ -45,24 +46,38 @@ class RecorderQueue:
                 return
             was_open, is_quick = bool(self._table), not self._is_idle()
             self._quick_writes = self._quick_writes + 1 if is_quick else 0
-            call = None
             try:
-                self._table = self._table or RecorderTable(self._location)
-                while self.waiting:
-                    call = self.waiting.popleft()
-                    self._table.save(call)
+                try:
+                    self._save_waiting()
+                except Exception:
+                    if not was_open or not self._is_postgres:
+                        raise
+                    self._close()  # The server may have dropped an idle connection.
+                    self._save_waiting()
             except Exception as error:
-                # Last, so that a call which can never be stored does not hold up the others.
-                self.waiting.extend([call] if call else ())
                 self._failed, self._quick_writes = time.monotonic(), 0
+                self._close()
                 warn_once(f"CallRecorder cannot write. {storage_problem(error) or error}")
             self._written = time.monotonic()
-            # Only a busy program keeps the connection. While it is open, a checkpointer that
-            # closes leaves its newest steps in the -wal file.
+            if self._is_postgres:
+                return
+            # Only a busy program keeps a file open. Meanwhile, a checkpointer that closes leaves
+            # its newest steps in the -wal file.
             if self._quick_writes < _BUSY_WRITES:
                 self._close()
             elif not was_open:
                 threading.Thread(target=self._close_when_idle, name="recorder", daemon=True).start()
+
+    def _save_waiting(self) -> None:
+        self._table = self._table or RecorderTable(self._location)
+        while self.waiting:
+            call = self.waiting.popleft()
+            try:
+                self._table.save(call)
+            except Exception:
+                # Last, so that a call which can never be stored does not hold up the others.
+                self.waiting.append(call)
+                raise
 
     def _is_idle(self) -> bool:
         return time.monotonic() - self._written > _IDLE_SECONDS

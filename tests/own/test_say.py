@@ -220,3 +220,17 @@ def test_serve_reports_a_fault_before_it_starts(project):
 
 def test_options_of_the_demo_agent_are_refused():
     assert "has its own middleware" in refusal("app.py:agent", "--policy", "trim")
+
+
+def test_a_factorys_connection_is_closed_when_the_command_ends(project):
+    code = """
+import contextlib
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+@contextlib.asynccontextmanager
+async def agent():
+    async with AsyncSqliteSaver.from_conn_string("own.db") as saver:
+        yield create_agent(Model(), checkpointer=saver)
+    open("closed", "w").close()"""
+    write(project, {"app.py": HEAD + code})
+    assert say("one") == ["First: one"]
+    assert ((project / "closed").exists(), (project / "own.db").stat().st_size) == (True, 0)

@@ -3,6 +3,7 @@ import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import ormsgpack
 import pytest
@@ -178,3 +179,18 @@ def test_damaged_records_are_unknown_and_newer_ones_are_refused(saver, path):
     assert fields(rows("trace", path, "7731")[0], "status sent") == ("present", None)
     alter(path, f"UPDATE {TABLE} SET format = 2")
     assert "A newer Threadglass" in run("trace", path, "7731").stderr
+
+
+def test_records_of_format_1_are_read():
+    """That file must never be written again."""
+    path = Path(__file__).parents[1] / "storage" / "recorder-format-1.db"
+    assert [len(texts) for texts in sent(path)] == [1, 4, 6, 8, 10, 12, 14]
+    assert sent(path)[-1][2:6] == ["[cleared]", "nothing", "ok", ASKED]
+
+
+def test_it_outlives_a_restart_of_postgres(saver, path, postgres, postgres_url):
+    play(agent(saver), ["one"], CallRecorder(postgres_url))
+    postgres.stop()
+    postgres.start()
+    play(agent(saver), ["two"], CallRecorder(postgres_url))
+    assert sent(path, "--calls", postgres_url) == [["one"], ["one", "ok", "two"]]

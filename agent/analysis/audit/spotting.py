@@ -88,10 +88,8 @@ def values_in(text: str, role: Role) -> Iterator[Value]:
         found += [(*m.span("it"), True) for m in named if _may_be_name(m["it"])]
     for start, end, is_name in found:
         if end - start <= MAX_FACT_CHARS:
-            folded = fold(text[start:end])
-            keys = frozenset(_date_keys(folded)) or frozenset(map(_key, _TOKEN.findall(folded)))
             before, after = text[max(start - _NEAR, 0) : start], text[end : end + _NEAR]
-            yield Value(text[start:end], keys, is_name, before, after)
+            yield Value(text[start:end], _own_keys(text[start:end]), is_name, before, after)
 
 
 def keys_of(text: str) -> set[str]:
@@ -105,6 +103,12 @@ def keys_of(text: str) -> set[str]:
             parts = {*re.findall(r"[^\W_]+", token), *re.split("[/:]", token), token.strip("_")}
             keys.update(map(_key, filter(None, parts)))
     return keys
+
+
+@lru_cache(maxsize=5_000)
+def _own_keys(value: str) -> frozenset[str]:
+    folded = fold(value)
+    return frozenset(_date_keys(folded)) or frozenset(map(_key, _TOKEN.findall(folded)))
 
 
 def _date_keys(text: str) -> Iterator[str]:
@@ -126,7 +130,7 @@ def _judged(match: re.Match[str], role: Role) -> tuple[int, int, bool] | None:
     (start, end), word, text = match.span(), match[0], match.string
     before, after = text[max(start - _NEAR, 0) : start], text[end : end + _NEAR]
     # A key of JSON names a value, unless it is an id itself.
-    if sum(map(str.isdigit, word)) < 2 and _KEY_END.match(after):
+    if _KEY_END.match(after) and sum(map(str.isdigit, word)) < 2:
         return None
     if match["name"]:
         return _name(word, start, before, after)
@@ -188,6 +192,7 @@ def _starts_a_sentence(before: str) -> bool:
     return not reversed_word or any(sign in gap for sign in ".!?…\n")
 
 
+@lru_cache(maxsize=5_000)
 def _may_be_name(word: str) -> bool:
     folded = fold(word)
     if folded in FUNCTION_WORDS or {root_of(folded), folded.removesuffix("s")} & _NOT_NAMES:
