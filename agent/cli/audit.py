@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import click
@@ -89,8 +90,8 @@ def _print_groups(found: sqlite3.Connection) -> None:
     for node, steps, asked in found.execute(groups).fetchall():
         name = json.loads(node) or "an unknown node"
         click.echo(printable(f"{name}: {_count(steps, 'step')}, asked again after {asked}"))
-        rows = zip(range(_SHOWN_STEPS), _rows(found, "WHERE node = ?", node), strict=False)
-        print_table(("thread", "turn", "asked", "reason", "values"), (_cells(r) for _, r in rows))
+        rows = islice(_rows(found, "WHERE node = ?", node), _SHOWN_STEPS)
+        print_table(("thread", "turn", "asked", "reason", "values"), map(_cells, rows))
         more = steps - _SHOWN_STEPS
         click.echo(f"and {more} more, which --json lists\n" if more > 0 else "")
 

@@ -31,7 +31,7 @@ from .thread import Opened
 
 
 def thread_actions(inspection: Inspection, history: History, opened: Opened) -> None:
-    thread, subgraph, steps, step = opened
+    thread, subgraph, steps, step, _facts = opened
     is_at_home = inspection.kind != "lessons"
     if step:
         what_if = st.popover(
@@ -96,15 +96,11 @@ def _stem(thread: str) -> str:
 
 def _what_if(inspection: Inspection, history: History, opened: Opened, step: Step) -> None:
     thread, memory = opened.thread, inspection.memory if inspection.kind != "lessons" else None
-    audited = inspection.audits.get(thread)
-    losses = audited.audit.losses if audited and not inspection.fact else ()
-    lost = (loss.values[:2] for loss in losses if loss.place.checkpoint == step.checkpoint)
-    facts = [inspection.fact] if inspection.fact else list(next(lost, ()))
     last = HOME.workspace.memory(memory).ledger.last_turn(thread) if memory else None
     # Only the demo agent's own newest branch can be copied as it is.
     is_demos = last and not last.revision.startswith(OWN_REVISION) and not inspection.focus.tip
     steps = () if is_demos else branch(history.steps(thread)) if opened.subgraph else opened.steps
-    column = _column_of(memory, thread, facts)
+    column = _column_of(memory, thread, list(opened.facts[:2]))
     if HOME.runs_own_agent and not column.context:
         column.context = dict(islice(history.configurable(thread).items(), 20))
     if what_if_form(HOME, column, "inspect-fork", step.turn, steps):

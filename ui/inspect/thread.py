@@ -40,6 +40,8 @@ class Opened(NamedTuple):
     steps: Sequence[Step]
     """The branch on the page."""
     step: Step | None = None
+    facts: Sequence[str] = ()
+    """What is marked in it: the traced fact, or else the values that the step lost."""
 
 
 def thread_view(inspection: Inspection, history: History, thread: str) -> Opened:
@@ -85,8 +87,8 @@ def thread_view(inspection: Inspection, history: History, thread: str) -> Opened
     if fact and inspection.shows_store:
         key = (inspection.identity, fact) if inspection.kind == "upload" else None
         in_store = kept("store", key, lambda: store_items_with(history, fact))
-    draw(_verdict(fact, trace, steps, in_store) if trace else (), _warnings(steps))
     positions = {step.checkpoint: at for at, step in enumerate(steps)}
+    draw(_verdict(fact, trace, positions, in_store) if trace else (), _warnings(steps))
     if clicked:
         visitor.session().selections[TIMELINE] = Selection(
             step=positions.get(clicked.place.checkpoint)
@@ -125,7 +127,7 @@ def thread_view(inspection: Inspection, history: History, thread: str) -> Opened
                 facts,
             )
         )
-    return Opened(thread, subgraph, steps, steps[at])
+    return Opened(thread, subgraph, steps, steps[at], facts)
 
 
 def _take_click(losses: Sequence[Loss]) -> Loss | None:
@@ -172,8 +174,9 @@ def _first_look(steps: Sequence[Step], trace: Trace | None, following: bool) -> 
     return len(steps) - 1 if following else telling_step(steps)
 
 
-def _verdict(fact: str, trace: Trace, steps: Sequence[Step], in_store: Sequence[StoreItem]) -> str:
-    positions = {step.checkpoint: at for at, step in enumerate(steps)}
+def _verdict(
+    fact: str, trace: Trace, positions: dict[str, int], in_store: Sequence[StoreItem]
+) -> str:
     places = {
         _("Entry"): trace.entered,
         _("First loss"): trace.first_loss if trace.first_loss != trace.loss else None,
