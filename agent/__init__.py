@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .middleware.tokens import count_tokens
     from .models.offline.model import OfflineChatModel
     from .policies.build import ContextEditingMiddleware, SummarizationMiddleware, renamed, run_file
     from .policies.naive_trim import NaiveTrimMiddleware
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from .replay.testing import replay_prompts, replay_score, summary_model
     from .run.call_recorder import CallRecorder
     from .teaching.tools import DEMO_TOOLS
-    from .tokens import count_tokens
 
 __all__ = [
     "DEMO_TOOLS",
@@ -42,7 +42,7 @@ _HOMES = {
     "PinFactsMiddleware": ".policies.pin.middleware",
     "RecallMiddleware": ".policies.recall.middleware",
     "TrimMiddleware": ".policies.trim",
-    "count_tokens": ".tokens",
+    "count_tokens": ".middleware.tokens",
     "ContextEditingMiddleware": ".policies.clear_tools",
     "SummarizationMiddleware": ".policies.summarize",
     "renamed": ".policies.hooks",

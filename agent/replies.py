@@ -10,7 +10,7 @@ from typing import Any, Self
 from langchain_core.exceptions import ModelError
 from langchain_core.messages import BaseMessage
 
-from .messages import to_message
+from .middleware.messages import to_message
 from .problems import Problem
 
 # With the spellings of OpenAI-compatible servers. One that sends its reason twice gets it doubled.

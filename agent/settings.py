@@ -88,10 +88,6 @@ def may_run_code() -> bool:
     return _flag("CODE", default=True)
 
 
-def may_download_vocabulary() -> bool:
-    return _flag("VOCABULARY_DOWNLOAD", default=True)
-
-
 def _read(name: str) -> str | None:
     return os.environ.get(f"THREADGLASS_{name}", "").strip() or None
 

@@ -5,8 +5,8 @@ import json
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
-from .messages import to_content
-from .values import Message
+from .middleware.messages import to_content
+from .middleware.values import Message
 
 
 def to_langchain(message: Message) -> AnyMessage:

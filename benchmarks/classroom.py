@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 from playwright.async_api import async_playwright, expect
 
-from agent import tokens
+from agent.middleware import tokens
 from agent.storage.ledger import Ledger
 from agent.storage.location import open_store
 from agent.storage.room_records import Place, RoomRecords

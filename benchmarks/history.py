@@ -26,9 +26,9 @@ from langchain.agents import create_agent
 from langchain_core.language_models import GenericFakeChatModel
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent import tokens
 from agent.analysis.trace import trace_thread
 from agent.history.diff import changes
+from agent.middleware import tokens
 from agent.storage.external.database import open_database
 from ui.inspect.source import Inspection
 from ui.inspect.thread import preview, thread_view

@@ -15,7 +15,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool
 
-from agent import tokens
+from agent.middleware import tokens
 from agent.models.offline.model import OfflineChatModel
 from agent.policies.build import build_middleware
 from agent.policies.spec import Policy, parse_policy

@@ -10,8 +10,8 @@ import re
 import psutil
 from playwright.async_api import async_playwright
 
-from agent import tokens
 from agent.history.reader import branch
+from agent.middleware import tokens
 from agent.storage.external.database import open_database
 from tests.browser.harness import chromium_options
 

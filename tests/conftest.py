@@ -56,7 +56,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def vocabulary():
-    from agent import tokens
+    from agent.middleware import tokens
 
     tokens.wait_for_vocabulary()
     if tokens.is_estimated():

@@ -5,7 +5,7 @@ import pytest
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, ToolMessage
 
 from agent.history.decode import as_message
-from agent.messages import (
+from agent.middleware.messages import (
     read_blocks,
     read_call,
     text_of,
@@ -14,7 +14,7 @@ from agent.messages import (
     to_openai,
     to_tool_call,
 )
-from agent.values import Message, Thinking, ToolCall
+from agent.middleware.values import Message, Thinking, ToolCall
 
 CALL = ToolCall("c1", "find", '{"name":"Анна"}')
 

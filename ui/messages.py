@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from agent import tokens
 from agent.analysis.matching import mentions, spans
 from agent.history.diff import align
 from agent.history.lists import REMOVE_ALL
+from agent.middleware import tokens
+from agent.middleware.values import Message
 from agent.problems import Sentence
-from agent.values import Change, ChangeKind, Message
+from agent.values import Change, ChangeKind
 
 from .language import _, ngettext, number, worded
 from .markup import escape, link, tag, text

@@ -166,7 +166,7 @@ def _choose_language(language: str) -> None:
 
 
 def _admit(stored: str) -> None:
-    from agent import tokens
+    from agent.middleware import tokens
 
     tokens.load_vocabulary()
     from agent.hosting.visitor import is_visitor_id, new_visitor_id

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agent import tokens
 from agent.analysis.archives import archived_in
 from agent.analysis.validity import Violation, violations
 from agent.history.decode import Unreadable
 from agent.history.diff import changes
 from agent.history.packed import unpacked
-from agent.values import ARCHIVE_FIELD, INPUT_NODE, Message, ModelCall, Step
+from agent.middleware import tokens
+from agent.middleware.values import Message
+from agent.values import ARCHIVE_FIELD, INPUT_NODE, ModelCall, Step
 
 from .explanations import violation_text
 from .language import _, number

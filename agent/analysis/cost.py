@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from ..caching import CACHE_RULES, LEAST_CACHED, Cache, CacheRule, Reuse, Usage
+from ..middleware.values import Message
 from ..problems import Problem
-from ..values import Message
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 
-from ..folding import fold
+from ..middleware.folding import fold
 from ..problems import Problem
 
 MAX_FACT_CHARS = 200

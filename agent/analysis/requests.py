@@ -7,7 +7,8 @@ from ..history.decode import as_message
 from ..history.lists import as_list
 from ..history.packed import unpacked
 from ..history.purposes import REQUEST_FIELDS, replies_in
-from ..values import INPUT_NODE, UPDATE_NODE, Message, Step
+from ..middleware.values import Message
+from ..values import INPUT_NODE, UPDATE_NODE, Step
 
 SUMMARY_EVENT = "_summarization_event"
 """Where deepagents notes that a summary stands for the first `cutoff_index` messages."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..history.decode import CLASS, Unreadable
 from ..history.packed import unpacked
-from ..values import Message
+from ..middleware.values import Message
 from .matching import mentions
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..history.diff import changes
-from ..tokens import message_tokens
-from ..values import INPUT_NODE, Message, Step
+from ..middleware.tokens import message_tokens
+from ..middleware.values import Message
+from ..values import INPUT_NODE, Step
 from .trace import may_have_summarized
 
 # What `ClearToolUsesEdit` leaves of a result, and of a call's arguments.

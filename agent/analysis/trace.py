@@ -14,7 +14,8 @@ from ..history.packed import unpacked
 from ..history.purposes import REQUEST_FIELDS
 from ..history.reader import History, branch
 from ..history.store_items import StoreItem
-from ..values import ARCHIVE_FIELD, INPUT_NODE, Message, Step, Write
+from ..middleware.values import Message
+from ..values import ARCHIVE_FIELD, INPUT_NODE, Step, Write
 from .archives import archived_in
 from .matching import mentions
 from .requests import Request, with_requests

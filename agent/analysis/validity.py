@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..policies.binding import stale_thinking
-from ..values import Message
+from ..middleware.binding import stale_thinking
+from ..middleware.values import Message
 
 RuleName = Literal[
     "result_without_call",

@@ -13,13 +13,13 @@ import click
 
 from ..analysis.cost import DEFAULT_PRICES
 from ..caching import CACHE_RULES, Cache, CacheRule
-from ..messages import to_openai
+from ..middleware.messages import to_openai
+from ..middleware.values import Message
 from ..models.providers import OFFLINE, ModelChoice, build_model
 from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..storage.external.database import open_database
 from ..storage.external.headers import SQLITE_MAGIC
-from ..values import Message
 from .code_option import code_option
 from .policy_help import WithPolicies
 from .printing import print_json, print_table, printable

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 import click
 
 from ..decoding import as_utf8, guess_note
-from ..messages import compact_json
+from ..middleware.messages import compact_json
 from ..models.failures import explain
 from ..models.providers import OFFLINE, ModelChoice
 from ..own.context import parse_context, with_user_id

@@ -9,10 +9,11 @@ import click
 from ..history.diff import changes
 from ..history.packed import unpacked
 from ..history.reader import History
-from ..messages import compact_json
+from ..middleware.messages import compact_json
+from ..middleware.values import Message
 from ..problems import Problem
 from ..storage.external.database import open_database
-from ..values import Message, Step
+from ..values import Step
 from .printing import print_json, print_table
 from .source_options import calls_option, thread_option
 

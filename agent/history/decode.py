@@ -9,8 +9,8 @@ from typing import Any
 
 import ormsgpack
 
-from ..messages import ROLES, to_message
-from ..values import Message
+from ..middleware.messages import ROLES, to_message
+from ..middleware.values import Message
 from .keeper import Keeper
 
 CLASS = "<class>"

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..values import Change, Message
+from ..middleware.values import Message
+from ..values import Change
 
 
 def align(before: Sequence[Message], after: Sequence[Message]) -> list[Change]:

@@ -9,9 +9,9 @@ from typing import Any
 
 import ormsgpack
 
+from ..middleware.values import Message
 from ..problems import Problem
 from ..settings import MB
-from ..values import Message
 from .packed import Packed
 from .weight import MOST_PER_BYTE, json_weight, msgpack_weight
 

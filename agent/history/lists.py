@@ -7,7 +7,7 @@ from hashlib import blake2b
 from itertools import count
 from typing import Any
 
-from ..values import Message
+from ..middleware.values import Message
 from .decode import CLASS, as_message
 
 REMOVE_ALL = "__remove_all__"

@@ -7,7 +7,8 @@ answering node does. What became of each reply tells them apart.
 import re
 from dataclasses import replace
 
-from ..values import Message, ModelCall, Purpose, Step
+from ..middleware.values import Message, Purpose
+from ..values import ModelCall, Step
 from .diff import changes
 
 REQUEST_FIELDS = ("llm_input_messages", "summarized_messages")

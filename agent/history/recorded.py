@@ -3,8 +3,9 @@
 from bisect import bisect_left
 from contextlib import suppress
 
+from ..middleware.values import Message
 from ..problems import Problem
-from ..values import Message, ModelCall
+from ..values import ModelCall
 from .decode import UNDECODABLE, DataOnlySerializer, as_message
 from .sql import Sql
 

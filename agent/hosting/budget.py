@@ -8,11 +8,11 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from .. import settings
+from ..middleware.tokens import count_tokens
 from ..models.providers import ModelChoice, build_model, uses_host_key
 from ..problems import Problem
 from ..replies import FinalProblem
 from ..storage.host_records import HostRecords
-from ..tokens import count_tokens
 from .backends import backend
 
 

@@ -9,8 +9,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import BaseMessage
 
+from ..middleware.tokens import count_tokens
 from ..problems import Problem
-from ..tokens import count_tokens
 
 CONTEXT_TOKENS = 16_384
 _CONTEXT_VARIABLE = "OLLAMA_CONTEXT_LENGTH"

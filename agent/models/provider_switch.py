@@ -6,7 +6,7 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, AnyMessage
 
-from ..messages import text_of
+from ..middleware.messages import text_of
 
 
 class ProviderSwitchMiddleware(AgentMiddleware[AgentState[Any], Any]):

@@ -13,7 +13,7 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
 from ..event_loop import wait_for
-from ..messages import compact_json
+from ..middleware.messages import compact_json
 from ..problems import Problem
 from ..run.agent import Graph, messages_field
 from .importing import fault_in_own_code, importing, own_modules

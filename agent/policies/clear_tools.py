@@ -7,11 +7,11 @@ from langchain.agents import middleware
 from langchain.agents.middleware import ClearToolUsesEdit, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
 
+from ..middleware.thinking import bound_response, unchanged, without_stale
+from ..middleware.tokens import count_tokens
+from ..middleware.values import Message
 from ..problems import Sentence
-from ..tokens import count_tokens
-from ..values import Message
 from .rule import KEEP, TOKENS, Call, CountOrZero, Rule, under_limits
-from .thinking import bound_response, unchanged, without_stale
 
 
 class ClearTools(Rule):

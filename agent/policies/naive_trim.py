@@ -5,9 +5,9 @@ from typing import Annotated
 
 from langchain_core.messages import AnyMessage, HumanMessage
 
+from ..middleware.rewriter import HistoryRewriter
+from ..middleware.values import Message
 from ..problems import Sentence
-from ..values import Message
-from .rewriter import HistoryRewriter
 from .rule import MESSAGES, Call, Count, Rule, under_limits
 
 

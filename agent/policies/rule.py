@@ -6,9 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..middleware.tokens import count_tokens
+from ..middleware.values import Message
 from ..problems import Plural, Sentence
-from ..tokens import count_tokens
-from ..values import Message, Step
+from ..values import Step
 
 LARGEST_OPTION = 999_999_999
 Count = Annotated[int, Field(ge=1)]

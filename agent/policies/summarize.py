@@ -9,12 +9,13 @@ from langchain.agents.middleware import AgentState
 from langchain_core.messages import BaseMessage
 from langgraph.runtime import Runtime
 
+from ..middleware.thinking import after_rewrite
+from ..middleware.tokens import count_tokens
+from ..middleware.values import Message
 from ..problems import Problem, Sentence
 from ..replies import EMPTY, UnusableReply, checked
-from ..tokens import count_tokens
-from ..values import Message, Step
+from ..values import Step
 from .rule import KEEP, MESSAGES, MODEL, TOKENS, Call, Count, Option, Remark, Rule, under_limits
-from .thinking import after_rewrite
 
 Update = dict[str, Any] | None
 

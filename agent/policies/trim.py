@@ -6,10 +6,11 @@ from typing import Annotated
 
 from langchain_core.messages import AnyMessage, SystemMessage
 
+from ..middleware.rewriter import HistoryRewriter, turn_starts
+from ..middleware.tokens import count_tokens
+from ..middleware.values import Message
 from ..problems import Sentence
-from ..tokens import count_tokens
-from ..values import Message, Step
-from .rewriter import HistoryRewriter, turn_starts
+from ..values import Step
 from .rule import MESSAGES, TOKENS, Call, Count, Remark, Rule, under_limits
 
 

@@ -10,12 +10,12 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import starmap
 
-from .. import tokens
 from ..analysis.matching import check_fact
+from ..middleware import tokens
+from ..middleware.values import Message
 from ..models.providers import ModelChoice
 from ..policies.spec import Policy
 from ..problems import Problem
-from ..values import Message
 from .pausing import Pause, go_on
 from .player import Player
 from .replayer import Replayed, Replayer, Summarizer

@@ -11,11 +11,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..analysis.cost import Prices
-from ..messages import to_openai
+from ..middleware.messages import to_openai
+from ..middleware.values import Message
 from ..models.providers import ModelChoice
 from ..policies.source import PolicyCode
 from ..policies.spec import Policy
-from ..values import Message
 from .choice import least_kept, least_probes
 from .scores import Score, bill, bill_for_1000
 from .tally import probes_for

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from ..activity import give_way
-from ..values import Message
+from ..middleware.values import Message
 from .pausing import Pause, go_on
 from .script import Script
 

@@ -23,14 +23,15 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from ..approvals import asked_calls, decisions
-from ..messages import to_message
+from ..middleware.messages import to_message
+from ..middleware.thinking import bound
+from ..middleware.values import Message
 from ..policies.build import Middleware, build_middleware
 from ..policies.hooks import with_sync_hooks
 from ..policies.spec import Policy
-from ..policies.thinking import bound
 from ..problems import Problem
 from ..to_langchain import to_langchain
-from ..values import ARCHIVE_FIELD, Message
+from ..values import ARCHIVE_FIELD
 from .script import Script, script_of
 
 THREAD = "replay"

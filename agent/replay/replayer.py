@@ -7,10 +7,10 @@ from functools import cached_property, partial
 
 from langchain_core.language_models import BaseChatModel
 
+from ..middleware.values import Message
 from ..models.providers import ModelChoice
 from ..policies.spec import Policy
 from ..problems import Problem
-from ..values import Message
 from .failure import failure_of
 from .pausing import Pause, go_on
 from .player import Player, Probing

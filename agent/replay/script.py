@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from ..values import Message
+from ..middleware.values import Message
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from ..values import Message, ToolCall
+from ..middleware.values import Message, ToolCall
 from .pausing import Pause, go_on
 
 T = TypeVar("T")

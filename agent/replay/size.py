@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from ..middleware.values import Message
 from ..policies.spec import Policy
 from ..problems import Problem
-from ..values import Message
 from .needed import texts
 from .transcripts.assembly import PUBLIC_MESSAGE_MB
 from .transcripts.conversation import Conversation

@@ -12,11 +12,12 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
 from ..analysis.matching import mentions
-from ..messages import to_message
+from ..middleware.messages import to_message
+from ..middleware.values import Message
 from ..policies.spec import Policy
 from ..problems import Problem
 from ..run.recorder import TurnRecorder
-from ..values import INPUT_NODE, Message, ModelCall, Step, Write
+from ..values import INPUT_NODE, ModelCall, Step, Write
 from .needed import ValueFinder, texts
 from .pausing import Pause, go_on
 from .player import THREAD, Player, Probing

@@ -11,8 +11,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
+from ..middleware.tokens import count_tokens
 from ..problems import Problem
-from ..tokens import count_tokens
 from .pausing import Pause
 from .player import MODEL_TYPE, RecordedModel
 from .scores import Score

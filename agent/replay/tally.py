@@ -8,11 +8,11 @@ from ..analysis.cost import Prefixes, shared_start
 from ..analysis.matching import mentions
 from ..analysis.validity import violations
 from ..caching import Reuse
-from ..messages import to_message
+from ..middleware.messages import to_message
+from ..middleware.tokens import count_tokens, message_tokens
+from ..middleware.values import Message
 from ..policies.spec import Policy
 from ..to_langchain import to_langchain
-from ..tokens import count_tokens, message_tokens
-from ..values import Message
 from .needed import needed_values, texts
 from .pausing import Pause, go_on
 from .scores import Loss, Score, Spent

@@ -5,11 +5,11 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from ..messages import to_message, to_openai
+from ..middleware.messages import to_message, to_openai
+from ..middleware.values import Message
 from ..models.providers import ModelChoice, build_model
 from ..policies.build import Middleware
 from ..policies.spec import Policy
-from ..values import Message
 from .compare import compare
 from .player import Player
 from .scores import Score

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ..messages import to_openai
+from ..middleware.messages import to_openai
+from ..middleware.values import Message
 from ..storage.sqlite.store import SqliteStore
-from ..values import Message
 from .workspace import Workspace
 
 

@@ -10,8 +10,8 @@ from langchain_core.messages import BaseMessage, message_chunk_to_message
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.config import get_config
 
+from ..middleware.values import Purpose
 from ..replies import reply_fault
-from ..values import Purpose
 
 _HOOK_NODE = re.compile(r"\.(before|after)_(model|agent)$")
 

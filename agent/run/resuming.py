@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from langchain_core.runnables import RunnableConfig
 
-from ..values import INPUT_NODE, Message, Step
+from ..middleware.values import Message
+from ..values import INPUT_NODE, Step
 from .agent import Graph, messages_field
 
 NOT_RUN = "This call was not run: its turn did not finish."

@@ -12,13 +12,14 @@ from pydantic_core import to_jsonable_python
 
 from .. import settings
 from ..approvals import asked_calls
+from ..middleware.tokens import count_tokens, is_estimated
+from ..middleware.values import Message
 from ..models.failures import explain
 from ..problems import Problem
 from ..storage.faults import is_damage, storage_problem
 from ..storage.ledger import Turn, Unsent
 from ..storage.memory import Memory
-from ..tokens import count_tokens, is_estimated
-from ..values import Message, Step
+from ..values import Step
 from .agent import Graph, messages_field
 from .hook_output import HookOutput
 from .queue import Job, ordered_id

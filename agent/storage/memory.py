@@ -8,9 +8,10 @@ from itertools import groupby
 from langchain_core.runnables import RunnableConfig
 
 from ..history.reader import History
-from ..messages import to_message
+from ..middleware.messages import to_message
+from ..middleware.values import Message
 from ..policies.recall.archive import forget
-from ..values import Message, ModelCall, Step
+from ..values import ModelCall, Step
 from .faults import Damage, decoding
 from .ledger import Ledger, Turn
 from .serializer import PassingSerializer

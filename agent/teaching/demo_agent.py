@@ -12,14 +12,14 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig
 
+from ..middleware.rewriter import HistoryRewriter
+from ..middleware.thinking import StaleThinkingMiddleware
 from ..models.provider_switch import ProviderSwitchMiddleware
 from ..models.providers import ModelChoice, build_model, provider_id
 from ..policies.build import build_middleware
 from ..policies.code import Code
 from ..policies.hooks import with_sync_hooks
-from ..policies.rewriter import HistoryRewriter
 from ..policies.spec import Policy
-from ..policies.thinking import StaleThinkingMiddleware
 from ..run.agent import Agent, Graph, ModelFactory
 from .tools import DEMO_TOOLS
 

@@ -11,6 +11,7 @@ from ..analysis.archives import archived_in
 from ..history.decode import CLASS, Unreadable
 from ..history.diff import changes
 from ..history.packed import unpacked
+from ..middleware.values import Message
 from ..models.providers import ModelChoice
 from ..policies.recall.archive import Archive, empty_archive
 from ..problems import Problem
@@ -18,7 +19,7 @@ from ..run.agent import Graph, messages_field
 from ..run.sending import check_sendable, send
 from ..run.workspace import Workspace
 from ..to_langchain import to_langchain
-from ..values import ARCHIVE_FIELD, INPUT_NODE, Message, Step
+from ..values import ARCHIVE_FIELD, INPUT_NODE, Step
 from .workbench import Column, editing
 
 _MESSAGE_BYTES = 1_000

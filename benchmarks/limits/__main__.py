@@ -11,7 +11,7 @@ from pathlib import Path
 
 from playwright.async_api import async_playwright
 
-from agent import tokens
+from agent.middleware import tokens
 from tests.browser.harness import chromium_options
 
 from ..pages import address, app_server, column, megabytes, report, take_turn

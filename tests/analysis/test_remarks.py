@@ -1,8 +1,8 @@
 import pytest
 
 from agent.analysis.remarks import idle_remarks, remarks
+from agent.middleware.tokens import count_tokens
 from agent.policies.spec import parse_policy
-from agent.tokens import count_tokens
 from tests.run.chat import NAME, say, served_by, view
 from tests.storage.backends import provider, sqlite_location, sqlite_workspace  # noqa: F401
 

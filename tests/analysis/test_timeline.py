@@ -4,7 +4,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.analysis.timeline import ever_said, timeline
 from agent.history.reader import History
-from agent.tokens import count_tokens
+from agent.middleware.tokens import count_tokens
 from tests.history.graphs import Model, agent, chain, keep_three, on, say, texts
 from tests.history.test_state import state_with
 

@@ -1,7 +1,7 @@
 import pytest
 
 from agent.analysis.validity import violations
-from agent.values import Message
+from agent.middleware.values import Message
 from tests.policies.chats import assistant, calls, system, user
 
 ASK = user("Find it.")

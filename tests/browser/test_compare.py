@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from agent.messages import to_openai
+from agent.middleware.messages import to_openai
 from tests.browser.actions import (
     choose,
     close_menu,

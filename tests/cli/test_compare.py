@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from agent.cli.main import main
-from agent.messages import to_openai
+from agent.middleware.messages import to_openai
 from agent.policies.code import STARTER
 from tests.policies.chats import assistant, lookup, small_talk, system, user
 

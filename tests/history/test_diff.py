@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from agent.history.diff import align, changes
 from agent.history.lists import extended, rewritten
-from agent.values import Message
+from agent.middleware.values import Message
 
 messages = st.builds(Message, st.sampled_from("abcdefgh"), st.just("user"), st.sampled_from("xy"))
 lists = st.lists(messages, unique_by=lambda message: message.id).map(tuple)

@@ -14,7 +14,7 @@ from agent.analysis.trace import trace_thread
 from agent.history.keeper import Keeper, TooLarge
 from agent.history.packed import Packed, unpacked
 from agent.history.weight import json_weight, msgpack_weight
-from agent.messages import to_message
+from agent.middleware.messages import to_message
 from agent.settings import MB
 from agent.storage.external.database import open_database
 from tests.history.graphs import chain, on, reply, say

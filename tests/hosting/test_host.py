@@ -6,6 +6,7 @@ import pytest
 
 from agent import settings
 from agent.hosting import expiry, host, open_visitors
+from agent.middleware.tokens import count_tokens
 from agent.models.providers import ModelChoice
 from agent.problems import Problem
 from agent.run.sending import send
@@ -14,7 +15,6 @@ from agent.storage import host_records
 from agent.storage.ledger import Ledger
 from agent.storage.location import open_store
 from agent.storage.store import SCOPE_END
-from agent.tokens import count_tokens
 from agent.workbench.workbench import Column, Workbench
 from tests.history.graphs import write_file
 from tests.run.chat import (

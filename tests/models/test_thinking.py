@@ -12,11 +12,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.analysis.validity import violations
 from agent.cli.main import main
-from agent.messages import to_message
+from agent.middleware.messages import to_message
+from agent.middleware.thinking import bound
 from agent.models.providers import build_model
 from agent.policies.build import build_middleware
 from agent.policies.spec import parse_policy
-from agent.policies.thinking import bound
 from agent.teaching.tools import DEMO_TOOLS
 from tests.models.provider_apis import APIS
 from tests.run.chat import ASK_NAME, ASK_ORDER, NAME, new_visitor, say

@@ -12,6 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.analysis.validity import violations
+from agent.middleware.tokens import count_tokens
 from agent.models.offline.model import OfflineChatModel
 from agent.policies.pin.middleware import PinFactsMiddleware
 from agent.policies.pin.note import HEADER
@@ -21,7 +22,6 @@ from agent.replay.player import RecordedModel
 from agent.replay.script import script_of
 from agent.replay.transcripts.read import read_transcript
 from agent.to_langchain import to_langchain
-from agent.tokens import count_tokens
 from tests.policies.chats import (
     assistant,
     calls,

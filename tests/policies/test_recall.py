@@ -14,16 +14,10 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from agent import (
-    CallRecorder,
-    OfflineChatModel,
-    RecallMiddleware,
-    TrimMiddleware,
-    count_tokens,
-    tokens,
-)
+from agent import CallRecorder, OfflineChatModel, RecallMiddleware, TrimMiddleware, count_tokens
 from agent.analysis.trace import trace_thread
 from agent.analysis.validity import violations
+from agent.middleware import tokens
 from agent.policies.recall import archive
 from agent.policies.recall.quoting import HEADER
 from agent.problems import Problem

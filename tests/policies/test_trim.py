@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage
 
 from agent.analysis.validity import violations
+from agent.middleware.tokens import count_tokens
 from agent.policies.pin.middleware import PinFactsMiddleware
 from agent.policies.trim import TrimMiddleware
-from agent.tokens import count_tokens
 from tests.policies.chats import assistant, calls, chats, lookup, prompts, small_talk, texts, user
 
 FIND = ("find", {}, "found")
@@ -68,7 +68,9 @@ def test_a_user_message_with_some_other_source_starts_a_turn(middleware):
 
 def test_no_message_is_counted_twice(monkeypatch):
     counted = []
-    monkeypatch.setattr("agent.tokens.message_tokens", lambda m: counted.append(m.text) or 10)
+    monkeypatch.setattr(
+        "agent.middleware.tokens.message_tokens", lambda m: counted.append(m.text) or 10
+    )
     chat = [m for n in range(2_000) for m in (HumanMessage(f"Q{n}"), AIMessage(f"A{n}"))]
     assert TrimMiddleware(tokens=20_000).rewrite(chat) == chat[-2_000:]
     assert len(counted) == len(set(counted))

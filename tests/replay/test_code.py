@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from agent.messages import to_openai
+from agent.middleware.messages import to_openai
 from agent.models.offline.model import OfflineChatModel
 from agent.models.providers import ModelChoice
 from agent.policies.spec import parse_policy

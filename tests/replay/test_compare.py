@@ -9,6 +9,7 @@ from langchain_core.language_models import FakeListChatModel
 
 from agent.analysis.cost import DEFAULT_PRICES, Prices
 from agent.caching import Usage
+from agent.middleware.tokens import count_tokens
 from agent.models.offline.model import OfflineChatModel
 from agent.models.providers import ModelChoice, build_model
 from agent.policies.spec import parse_policy
@@ -19,7 +20,6 @@ from agent.replay.needed import ValueFinder, needed_values
 from agent.replay.pausing import Cancelled
 from agent.replay.scores import Loss, Score, bill
 from agent.replay.script import script_of
-from agent.tokens import count_tokens
 from tests.policies import chats as made_up
 from tests.policies.chats import assistant, calls, conversation, lookup, small_talk, system, user
 from tests.replay.shop import SHOP_POLICIES, SHOP_WATCH, shop_conversations

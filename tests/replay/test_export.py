@@ -10,7 +10,7 @@ from dataclasses import replace
 import agent
 from agent.analysis.cost import Prices
 from agent.caching import Cache, Usage
-from agent.messages import to_openai
+from agent.middleware.messages import to_openai
 from agent.models.offline.model import OfflineChatModel
 from agent.models.providers import ModelChoice, build_model
 from agent.policies.spec import FileRule, Policy, parse_policy

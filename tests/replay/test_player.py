@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 from langchain.agents.middleware import before_model, wrap_model_call, wrap_tool_call
 
+from agent.middleware.values import Message, ToolCall
 from agent.problems import Problem
-from agent.values import Message, ToolCall
 from tests.policies.chats import assistant, calls, lookup, prompts, system, texts, user
 
 ASK, DONE = user("Find it."), assistant()

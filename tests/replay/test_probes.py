@@ -6,7 +6,8 @@ from click.testing import CliRunner
 from langchain_core.language_models import FakeListChatModel
 
 from agent.cli.main import main
-from agent.messages import to_openai
+from agent.middleware.messages import to_openai
+from agent.middleware.tokens import count_tokens
 from agent.models.offline.model import OfflineChatModel
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
@@ -17,7 +18,6 @@ from agent.replay.steps import scene_of
 from agent.replay.suggestions import values_to_watch
 from agent.replay.transcripts.conversation import Conversation, Probe
 from agent.replay.transcripts.read import read_transcript
-from agent.tokens import count_tokens
 from tests.policies.chats import assistant, calls, conversation, small_talk, system, user
 from tests.replay.test_compare import run
 

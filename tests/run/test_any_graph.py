@@ -7,9 +7,9 @@ from typing import Annotated, Any, TypedDict
 import pytest
 from langgraph.graph import StateGraph, add_messages
 
+from agent.middleware.tokens import count_tokens
 from agent.models.offline.model import OfflineChatModel
 from agent.run.agent import Agent
-from agent.tokens import count_tokens
 from tests.policies.chats import lookup, prompts, texts
 from tests.run.chat import ANSWER, ASK_NAME, ASK_ORDER, NAME, reply, say, stored, submit, view
 

@@ -3,11 +3,11 @@ import json
 from langchain.agents import create_agent
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+from agent.middleware.values import Message
 from agent.models.offline.model import OfflineChatModel
 from agent.run.export import thread_json, workspace_file
 from agent.run.workspace import Workspace
 from agent.storage.location import open_store
-from agent.values import Message
 from tests.models.fake_provider import order_fault
 from tests.run.chat import (
     ANSWER,

@@ -5,13 +5,13 @@ import pytest
 from langchain.agents import create_agent
 
 from agent.analysis.validity import violations
+from agent.middleware.tokens import count_tokens
 from agent.models.offline.model import OfflineChatModel
 from agent.problems import Problem
 from agent.run.sending import send
 from agent.run.workspace import Workspace
 from agent.storage.location import open_store
 from agent.teaching.demo_agent import SYSTEM_PROMPT
-from agent.tokens import count_tokens
 from tests.run.chat import (
     ANSWER,
     ASK_NAME,

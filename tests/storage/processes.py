@@ -7,7 +7,7 @@ import signal
 import threading
 from pathlib import Path
 
-from agent import tokens
+from agent.middleware import tokens
 from agent.run.workspace import Workspace
 from agent.storage.ledger import Ledger
 from agent.storage.location import open_store

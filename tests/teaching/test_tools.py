@@ -1,7 +1,7 @@
 import json
 
+from agent.middleware.tokens import text_tokens
 from agent.teaching.tools import catalog, order_status
-from agent.tokens import text_tokens
 
 
 def test_an_orders_status_follows_from_its_number():

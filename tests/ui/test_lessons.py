@@ -11,7 +11,7 @@ from langchain_core.exceptions import ContextOverflowError
 from streamlit.testing.v1 import AppTest
 
 from agent.hosting import host
-from agent.messages import to_message
+from agent.middleware.messages import to_message
 from agent.workbench.outcome import outcomes, payback_turn
 from agent.workbench.scenario_files import built_in_names
 from agent.workbench.workbench import editing, load_workbench

@@ -1,6 +1,7 @@
 import pytest
 
-from agent.values import Message, Step, Write
+from agent.middleware.values import Message
+from agent.values import Step, Write
 from ui.steps import step_panel, telling_step
 from ui.visitor import Selection, Session
 

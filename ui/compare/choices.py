@@ -10,9 +10,10 @@ from typing import Literal
 
 from cachetools import TTLCache, cached
 
-from agent import settings, tokens
+from agent import settings
 from agent.analysis.cost import DEFAULT_PRESET, DEFAULT_PRICES, Prices
 from agent.analysis.matching import check_fact
+from agent.middleware import tokens
 from agent.models.providers import ModelChoice, build_model
 from agent.policies.spec import Policy, parse_policy
 from agent.problems import Problem

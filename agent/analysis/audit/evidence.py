@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ...folding import fold
+from ...middleware.folding import fold
 from ...models.offline.lexicon import FUNCTION_WORDS, PREPOSITIONS
 from .words import WORDS, Words, any_of
 

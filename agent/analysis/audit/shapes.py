@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from ...folding import fold
+from ...middleware.folding import fold
+from ...middleware.values import Role
 from ...models.offline.lexicon import FUNCTION_WORDS
-from ...values import Role
 from ..matching import root_of
 from .evidence import IDLE_UNITS, LABELS, is_owned, sentence_of, states_number
 from .words import WORDS, any_of

@@ -6,8 +6,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...folding import fold, unescaped
-from ...values import Role
+from ...middleware.folding import fold, unescaped
+from ...middleware.values import Role
 from ..matching import MAX_FACT_CHARS, root_of
 from .evidence import asks_for_a_fact, sentence_of, states_date, states_name, states_number
 from .shapes import NEAR, TOKEN, Span, neighbours, spans_in

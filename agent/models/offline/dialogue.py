@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ...values import Message
+from ...middleware.values import Message
 from . import lexicon, wording
 from .clauses import clauses_of
 from .lexicon import word_set

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ...values import Message
+from ...middleware.values import Message
 from . import lexicon
 from .clauses import clauses_of
 from .lexicon import plain, term_of

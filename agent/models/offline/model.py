@@ -15,9 +15,9 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from ...messages import to_message
-from ...tokens import count_tokens
-from ...values import Message
+from ...middleware.messages import to_message
+from ...middleware.tokens import count_tokens
+from ...middleware.values import Message
 from .reply import reply_to
 from .summary import messages_to_summarize, summarize
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...messages import ROLES
-from ...values import Message
+from ...middleware.messages import ROLES
+from ...middleware.values import Message
 from . import dialogue, smalltalk, wording
 from .clauses import clauses_of
 from .facts import clauses_in

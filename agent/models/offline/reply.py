@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from ...values import Message, ToolCall
+from ...middleware.values import Message, ToolCall
 from . import dialogue, lexicon, profile, shop, smalltalk, wording
 from .facts import SUMMARY_HEADER
 from .lexicon import term_of

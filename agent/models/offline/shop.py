@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...messages import compact_json
-from ...values import ToolCall
+from ...middleware.messages import compact_json
+from ...middleware.values import ToolCall
 from .lexicon import term_of
 from .meaning import Clause
 from .wording import Phrase

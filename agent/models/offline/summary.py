@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.sax.saxutils import unescape
 
-from ...messages import ROLES
-from ...tokens import text_tokens
-from ...values import Message
+from ...middleware.messages import ROLES
+from ...middleware.tokens import text_tokens
+from ...middleware.values import Message
 from . import lexicon, shop
 from .facts import SUMMARY_HEADER, clauses_in
 from .meaning import Clause

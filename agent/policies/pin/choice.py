@@ -9,8 +9,8 @@ from itertools import accumulate, filterfalse, pairwise
 
 from langchain_core.messages import AnyMessage, ToolMessage
 
-from ...tokens import count_tokens
-from ..rewriter import turn_starts
+from ...middleware.rewriter import turn_starts
+from ...middleware.tokens import count_tokens
 from .compaction import closing_words, compact, is_note, stays, tokens_in_note
 from .payback import Payback
 

@@ -5,9 +5,9 @@ from itertools import groupby, takewhile
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 
-from ...messages import to_message
-from ...tokens import PER_MESSAGE, count_tokens, text_tokens
-from ...values import Message
+from ...middleware.messages import to_message
+from ...middleware.tokens import PER_MESSAGE, count_tokens, text_tokens
+from ...middleware.values import Message
 from .budget import fit, without_minor
 from .note import HEADER, write_note
 from .records import Entry, last_question, last_sentence, read_entries, without_repeats, words

@@ -8,10 +8,10 @@ from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AnyMessage
 from pydantic import model_validator
 
+from ...middleware.rewriter import HistoryRewriter, turn_starts
+from ...middleware.tokens import count_tokens
+from ...middleware.values import Message
 from ...problems import Sentence
-from ...tokens import count_tokens
-from ...values import Message
-from ..rewriter import HistoryRewriter, turn_starts
 from ..rule import TOKENS, Call, Count, Option, Rule
 from .choice import best_rewrite
 from .compaction import compact, is_note, stays

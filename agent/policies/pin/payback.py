@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 from langchain_core.messages import AnyMessage, BaseMessage
 
 from ...caching import LEAST_CACHED, READ_PRICE, WRITE_PRICE, Cache, Reuse
-from ...messages import to_message
-from ...tokens import message_tokens
+from ...middleware.messages import to_message
+from ...middleware.tokens import message_tokens
 
 AnyKind = TypeVar("AnyKind", bound=BaseMessage)
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ...activity import give_way
-from ...messages import compact_json
-from ...values import Message, ToolCall
+from ...middleware.messages import compact_json
+from ...middleware.values import Message, ToolCall
 
 Record: TypeAlias = dict[str, "str | list[Record]"]
 """Values by label. An object or a list inside it is a list of records."""

@@ -19,10 +19,10 @@ from langgraph.config import get_config
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
+from ...middleware.thinking import bound_response, without_stale
 from ...problems import Problem, Sentence
 from ...values import ARCHIVE_FIELD, CHECKPOINTER_KEY
 from ..rule import Call, Count, Option, Rule
-from ..thinking import bound_response, without_stale
 from .archive import VERSION, Archive, OpenArchive, empty_archive
 from .index import Said
 from .noting import at_call, at_turn_start, whole_in

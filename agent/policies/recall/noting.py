@@ -5,7 +5,7 @@ from zlib import crc32
 
 from langchain_core.messages import AnyMessage, SystemMessage
 
-from ...messages import SUMMARY_SOURCES, to_message
+from ...middleware.messages import SUMMARY_SOURCES, to_message
 from .archive import Archive
 from .index import Said
 

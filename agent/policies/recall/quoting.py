@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import groupby
 
-from ...tokens import PER_MESSAGE, tokens_without_download
+from ...middleware.tokens import PER_MESSAGE, tokens_without_download
 from .index import Index, Passage, Said
 from .terms import has_mark, terms_of
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import snowballstemmer
 
-from ...folding import fold
+from ...middleware.folding import fold
 
 _LISTS = tomllib.loads(Path(__file__).with_name("words.toml").read_text("utf-8"))
 _IDLE = frozenset(_LISTS["idle"].split())

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TypeVar
 
+from ...middleware.values import Message, ToolCall
 from ...problems import Problem
-from ...values import Message, ToolCall
 from .conversation import Conversation, Probe, Transcript
 from .notes import Notes, at_line, excerpt
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ...analysis.matching import mentions
+from ...middleware.values import Message
 from ...problems import Problem
-from ...values import Message
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """One record that holds a message: its envelope, and the names that people give its fields.
 
-What the fields say is read by `agent.messages`.
+What the fields say is read by `middleware/messages.py`.
 """
 
 import json
@@ -10,9 +10,16 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ...messages import compact_json, read_blocks, read_call, text_of, to_message, to_tool_call
+from ...middleware.messages import (
+    compact_json,
+    read_blocks,
+    read_call,
+    text_of,
+    to_message,
+    to_tool_call,
+)
+from ...middleware.values import Message, ToolCall
 from ...problems import Problem
-from ...values import Message, ToolCall
 from .assembly import Assembly
 from .fields import Fields, JsonObject
 from .names import ROLE_KEYS, ROLES, TEXT_KEYS, fold, role_named, spellings
@@ -191,7 +198,7 @@ class MessageReader:
 
 
 def _either_case(value: Any) -> dict[str, Any]:
-    """A block or a call with the keys that `agent.messages` knows."""
+    """A block or a call with the keys that `middleware/messages.py` knows."""
     if not isinstance(value, dict):
         return {}
     if not value.keys().isdisjoint(("Type", "Text", "Name", "Function")):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...messages import compact_json
+from ...middleware.messages import compact_json
 from ...problems import Problem
 from .assembly import Assembly, drained
 from .exports import exported_messages

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
+from ...middleware.values import Role
 from ...problems import Problem
-from ...values import Role
 from .notes import at_line, excerpt
 
 _NOT_LETTERS = re.compile(r"[\W_]+")

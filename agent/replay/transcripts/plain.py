@@ -6,8 +6,8 @@ from io import BytesIO
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from ...middleware.values import Message
 from ...problems import Problem
-from ...values import Message
 from .assembly import Assembly, drained
 from .names import ROLES, fold, spellings
 from .notes import at_line, excerpt

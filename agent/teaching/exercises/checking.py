@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from langchain_core.runnables import RunnableConfig
 
 from ...analysis.validity import Violation, violations
+from ...middleware.values import Message
 from ...policies.spec import Policy, parse_policy
 from ...problems import Problem, Sentence
 from ...run.request import Request
@@ -13,7 +14,7 @@ from ...run.turns import reply_of, run_turn
 from ...run.workspace import Workspace
 from ...storage.in_process import InProcessStore
 from ...storage.ledger import Turn
-from ...values import INPUT_NODE, Message, Step
+from ...values import INPUT_NODE, Step
 from ..demo_agent import DemoAgent
 from ..translated import Language
 from .catalog import exercises

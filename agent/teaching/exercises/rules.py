@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from ...analysis.matching import mentions
+from ...middleware.values import Message
 from ...problems import Sentence
-from ...values import Message
 from .conversations import Conversation
 
 Messages = Sequence[Message]

@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from ...messages import text_of
+from ...middleware.messages import text_of
 from ..translated import Language, read_translated
 from .card import Document
 from .knowledge import find_documents, guess_category

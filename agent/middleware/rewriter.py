@@ -8,7 +8,7 @@ from langchain_core.messages import AnyMessage, HumanMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import Runtime
 
-from ..messages import SUMMARY_SOURCES
+from .messages import SUMMARY_SOURCES
 from .thinking import after_rewrite
 
 

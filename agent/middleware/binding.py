@@ -7,8 +7,8 @@ removed from the start or the end, but the blocks that are sent must have no gap
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..messages import compact_json
-from ..values import Message, Thinking
+from .messages import compact_json
+from .values import Message, Thinking
 
 
 class _Prefix:

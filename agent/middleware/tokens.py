@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
-from . import settings
-from .activity import give_way
 from .messages import to_message
 from .values import Message
 
@@ -101,7 +99,6 @@ def _start_loading() -> threading.Thread:
 
 def _pieces(text: str) -> Iterator[str]:
     for found in _SLICE.finditer(text):
-        give_way()
         part = found[0]
         # The search is slower than the count, and a long run must fill one of these blocks.
         blocks = (part[at : at + 500] for at in range(0, len(part) - 499, 500))
@@ -116,6 +113,11 @@ def _folder() -> str:
     return os.environ.get("TIKTOKEN_CACHE_DIR") or platformdirs.user_cache_dir("threadglass")
 
 
+def _may_download() -> bool:
+    setting = os.environ.get("THREADGLASS_VOCABULARY_DOWNLOAD", "").strip() or "1"
+    return setting.lower() in ("1", "true", "yes", "on")
+
+
 def _load() -> None:
     global _encoding
     folder = os.environ["TIKTOKEN_CACHE_DIR"] = _folder()
@@ -123,7 +125,7 @@ def _load() -> None:
     try:
         # tiktoken downloads what is missing or damaged, and has no switch for that.
         is_cached = file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == _SHA256
-        if is_cached or settings.may_download_vocabulary():
+        if is_cached or _may_download():
             import tiktoken
 
             encoding = tiktoken.get_encoding("o200k_base")

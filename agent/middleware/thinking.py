@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.messages import AnyMessage, BaseMessage
 
-from ..messages import BINDING, signature_of, to_message
 from .binding import binding, stale_thinking
+from .messages import BINDING, signature_of, to_message
 
 AnyKind = TypeVar("AnyKind", bound=BaseMessage)
 
