@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from langchain.agents import middleware
 from langchain.agents.middleware import AgentState
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AnyMessage, BaseMessage
 from langgraph.runtime import Runtime
 
 from ..middleware.thinking import after_rewrite
@@ -81,10 +81,16 @@ class Summarize(Rule):
 
 
 class SummarizationMiddleware(middleware.SummarizationMiddleware):
-    """It also drops Claude's thinking from the messages that it keeps: a summary makes it stale."""
+    """LangChain's, except that the summarizer is shown all that its summary replaces.
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
+    It never summarizes a summary alone, and it drops Claude's thinking from the messages that it
+    keeps, since a summary makes that stale.
+    """
+
+    def __init__(
+        self, *args: Any, trim_tokens_to_summarize: int | None = None, **options: Any
+    ) -> None:
+        super().__init__(*args, trim_tokens_to_summarize=trim_tokens_to_summarize, **options)
         # Exported code passes a model of the user's own, which checks nothing.
         self._summary_model: Any = self._summary_model | _checked_summary
 
@@ -95,6 +101,11 @@ class SummarizationMiddleware(middleware.SummarizationMiddleware):
     async def abefore_model(self, state: AgentState[Any], runtime: Runtime[Any]) -> Update:
         with _as_summary():
             return _with_valid_thinking(await super().abefore_model(state, runtime))
+
+    def _determine_cutoff_index(self, messages: list[AnyMessage]) -> int:
+        cutoff = super()._determine_cutoff_index(messages)
+        sources = {message.additional_kwargs.get("lc_source") for message in messages[:cutoff]}
+        return 0 if sources == {"summarization"} else cutoff
 
 
 def _checked_summary(reply: BaseMessage) -> BaseMessage:
