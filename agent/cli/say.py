@@ -5,6 +5,7 @@ import sys
 from contextlib import redirect_stdout
 
 import click
+from click.core import ParameterSource
 
 from ..decoding import as_utf8, guess_note
 from ..middleware.messages import compact_json
@@ -19,6 +20,7 @@ from ..run.request import Request, check_text, check_thread_id
 from ..run.turns import reply_of, run_turn
 from ..run.workspace import Workspace
 from ..settings import UNLIMITED
+from ..storage.external.database import is_ours_or_new
 from ..storage.faults import storage_problem
 from ..storage.location import open_store
 from ..teaching.demo_agent import DemoAgent
@@ -53,7 +55,9 @@ def say(
 ) -> None:
     """Send each TEXT to a thread as one turn. A - reads one text from standard input."""
     os.environ["THREADGLASS_LOCAL"] = "1"
-    if own_agent and (policy or code or system is not None or model != OFFLINE):
+    source_of = click.get_current_context().get_parameter_source
+    sources = {source_of(name) for name in ("policy", "code", "system", "model")}
+    if own_agent and ParameterSource.COMMANDLINE in sources:
         raise Problem("--agent has its own middleware, prompt and model: leave those options out.")
     if context and not own_agent:
         raise Problem("--context goes with --agent.")
@@ -61,13 +65,16 @@ def say(
     said = [check_text(_read_input() if text == "-" else text, UNLIMITED) for text in texts]
     agent: Agent = (
         OwnAgent(
-            load_own_agent(own_agent, db),
+            load_own_agent(own_agent),
             thread,
             with_user_id(parse_context(context or ""), thread),
         )
         if own_agent
         else _demo_agent(policy, code, system)
     )
+    # After loading an agent, since that may be what creates its own database.
+    if not is_ours_or_new(db):
+        raise Problem("--db is another program's database, which say would change. Name a new one.")
     choice = ModelChoice(model)
     rows = []
     try:

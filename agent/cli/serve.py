@@ -32,7 +32,7 @@ def serve(port: int | None, db: str | None, own_agent: str | None) -> None:
     environment = dict(os.environ)
     if own_agent:
         # Loaded here only to report a fault. The server reads the agent's `.env` for itself.
-        environment["THREADGLASS_AGENT"] = load_own_agent(own_agent, None)
+        environment["THREADGLASS_AGENT"] = load_own_agent(own_agent)
         click.get_current_context().close()
         click.echo("Each turn, and each replay, calls your agent's real model and tools.")
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(APP)]

@@ -2,11 +2,14 @@ import json
 
 import pytest
 from click.testing import CliRunner
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.cli.main import main
 from agent.policies.code import STARTER
 from agent.run.workspace import Workspace
 from agent.storage.location import open_store
+from tests.history import graphs
 from tests.run.chat import ANSWER, ASK_NAME, KEY, NAME, said
 from tests.storage.backends import *  # noqa: F403
 
@@ -102,7 +105,7 @@ def test_what_a_middleware_prints_stays_out_of_the_json(tmp_path):
         (["--policy", "none:x", NAME], None, "The policy none takes no options."),
         (["--policy", "own.py:x", NAME], None, "There is no file own.py."),
         (["--db", ".", NAME], None, "A database is the path of a SQLite file, or a postgresql://"),
-        (["--db", "notes.txt", NAME], None, "The database file is damaged or cut short: file is"),
+        (["--db", "notes.txt", NAME], None, "The file is not a SQLite database."),
         (["--db", "notes.txt/chat.db", NAME], None, "notes.txt"),
         (["--model", "openai:gpt-6-luna", NAME], None, "needs an API key"),
     ],
@@ -139,3 +142,15 @@ def test_a_postgres_error_does_not_show_the_password(postgres_location):
     assert line.startswith("threadglass: Postgres failed:")
     assert "does not exist" in line
     assert "hunter2" not in line
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_another_programs_database_is_refused_and_left_as_it_was(kind, tmp_path, request):
+    db = request.getfixturevalue("postgres_url") if kind == "postgres" else "theirs.db"
+    with (PostgresSaver if kind == "postgres" else SqliteSaver).from_conn_string(db) as saver:
+        saver.setup()
+        graphs.say(graphs.agent(saver), "one", thread="anna-1")
+        before = saver.get(graphs.on("anna-1"))
+        assert "another program's database" in say(NAME, db=db).stderr
+        assert saver.get(graphs.on("anna-1")) == before
+    assert not list(tmp_path.glob("*.locks"))

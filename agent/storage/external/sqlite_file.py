@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...history.keeper import too_large
-from ...history.sql import Rows, Sql
+from ...middleware.sql import Rows, Sql
 from ...problems import Problem
 from ..faults import Damage, is_damage
 from .headers import DEV_FOLDER, check_length, checked_header, is_wal_mode, pickles, read_only_uri
@@ -48,6 +48,8 @@ def _connect(path: Path, limit: int | None, stack: ExitStack) -> tuple[Sql, bool
     """Merely read-only, SQLite would create the -wal and -shm files, and write to the latter."""
     if path.is_dir() and (path.resolve().name == DEV_FOLDER or (path / DEV_FOLDER).is_dir()):
         raise pickles()
+    if path.is_dir():
+        raise Problem("A database is the path of a SQLite file, or a postgresql:// URL.")
     if not path.is_file():
         raise Problem("There is no file {path}.", path=path)
     path = path.resolve()
