@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .middleware.pin.middleware import PinFactsMiddleware
+    from .middleware.recall.middleware import RecallMiddleware
+    from .middleware.recorder.call_recorder import CallRecorder
     from .middleware.tokens import count_tokens
+    from .middleware.trim import TrimMiddleware
     from .models.offline.model import OfflineChatModel
     from .policies.build import ContextEditingMiddleware, SummarizationMiddleware, renamed, run_file
     from .policies.naive_trim import NaiveTrimMiddleware
-    from .policies.pin.middleware import PinFactsMiddleware
-    from .policies.recall.middleware import RecallMiddleware
-    from .policies.trim import TrimMiddleware
     from .replay.testing import replay_prompts, replay_score, summary_model
-    from .run.call_recorder import CallRecorder
     from .teaching.tools import DEMO_TOOLS
 
 __all__ = [
@@ -35,13 +35,13 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(("replay_prompts", "replay_score", "summary_model"), ".replay.testing"),
-    "CallRecorder": ".run.call_recorder",
+    "CallRecorder": ".middleware.recorder.call_recorder",
     "DEMO_TOOLS": ".teaching.tools",
     "NaiveTrimMiddleware": ".policies.naive_trim",
     "OfflineChatModel": ".models.offline.model",
-    "PinFactsMiddleware": ".policies.pin.middleware",
-    "RecallMiddleware": ".policies.recall.middleware",
-    "TrimMiddleware": ".policies.trim",
+    "PinFactsMiddleware": ".middleware.pin.middleware",
+    "RecallMiddleware": ".middleware.recall.middleware",
+    "TrimMiddleware": ".middleware.trim",
     "count_tokens": ".middleware.tokens",
     "ContextEditingMiddleware": ".policies.clear_tools",
     "SummarizationMiddleware": ".policies.summarize",

@@ -10,10 +10,6 @@ ChangeKind = Literal["kept", "removed", "added", "edited"]
 
 INPUT_NODE = "__start__"
 UPDATE_NODE = "update_state"
-ARCHIVE_FIELD = "recall_archive"
-"""The state field of `RecallMiddleware`."""
-CHECKPOINTER_KEY = "__pregel_checkpointer"
-"""Where LangGraph puts the graph's checkpointer in a node's `configurable`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +34,10 @@ class ModelCall:
     sent: tuple[Message, ...]
     reply: Message | None
     """`None` if the call failed."""
+    tools: tuple[Any, ...] | None = None
+    """Their definitions, in the provider's format. `None` if they were not recorded."""
+    usage: Mapping[str, Any] | None = None
+    """The tokens that the provider reported, as LangChain's `usage_metadata`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,8 +12,8 @@ from agent.history.decode import Unreadable
 from agent.history.diff import changes
 from agent.history.packed import unpacked
 from agent.middleware import tokens
-from agent.middleware.values import Message
-from agent.values import ARCHIVE_FIELD, INPUT_NODE, ModelCall, Step
+from agent.middleware.values import ARCHIVE_FIELD, Message
+from agent.values import INPUT_NODE, ModelCall, Step
 
 from .explanations import violation_text
 from .language import _, number
@@ -107,15 +107,27 @@ def strip(target: str, steps: Sequence[Step], selections: Sequence[Selection], s
     return tag("div", "strip", text("arrow", "›").join(chips))
 
 
-def step_panel(target: str, selection: Selection, step: Step, facts: Sequence[str] = ()) -> str:
-    """`selection` is where this step is, so that its tabs and folds can lead back to it."""
+def step_panel(
+    target: str,
+    selection: Selection,
+    step: Step,
+    facts: Sequence[str] = (),
+    *,
+    opens_sent: bool = False,
+) -> str:
+    """`selection` is where this step is, so that its tabs and folds can lead back to it.
+
+    With `opens_sent`, a model's step opens on its request even where that is the stored list.
+    """
     tabs = {"stored": _("Before and after")} if step.before or step.after or not step.calls else {}
     if step.calls or "model" in step.nodes:
         only_summary = step.calls and all(call.purpose == "summary" for call in step.calls)
         tabs["sent"] = _("Sent to summarizer") if only_summary else _("Sent to model")
     if "stored" in tabs:
         tabs["returned"] = _("Returned")
-    default = "sent" if _is_edited(step) else next(iter(tabs))
+    default = next(iter(tabs))
+    if _is_edited(step) or (opens_sent and step.calls and "model" in step.nodes):
+        default = "sent"
     chosen = selection.choice if selection.choice in tabs else default
     buttons = (
         link(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..history.packed import unpacked
-from ..values import ARCHIVE_FIELD
+from ..middleware.values import ARCHIVE_FIELD
 
 
 def archived_in(fields: Mapping[str, Any]) -> dict[str, list[str]]:

@@ -14,8 +14,8 @@ from ..history.packed import unpacked
 from ..history.purposes import REQUEST_FIELDS
 from ..history.reader import History, branch
 from ..history.store_items import StoreItem
-from ..middleware.values import Message
-from ..values import ARCHIVE_FIELD, INPUT_NODE, Step, Write
+from ..middleware.values import ARCHIVE_FIELD, Message
+from ..values import INPUT_NODE, Step, Write
 from .archives import archived_in
 from .matching import mentions
 from .requests import Request, with_requests
@@ -150,6 +150,8 @@ def follow(fact: str, steps: Iterable[Step], start: Trace | None = None) -> Trac
 
 
 def _after_archiving(trace: Trace, step: Step, in_text: Callable[[str], bool]) -> Trace:
+    if step.fields_after[ARCHIVE_FIELD] is None:
+        return replace(trace, archived=frozenset())  # It has been moved back into the messages.
     page = archived_in(step.fields_after)
     holders = {key for key, (*_, text) in page.items() if in_text(text)}
     return replace(trace, archived=trace.archived.difference(page).union(holders))
@@ -229,6 +231,8 @@ def where_lost(step: Step, holds: Holds, fields: Sequence[str] = ()) -> Place:
 def why_hidden(request: Request, holds: Holds) -> Reason:
     if any(m.summary and _SKIPPED in m.text for m in request.messages or ()):
         return "summarizer_skipped"
+    if any(m.summary == "pin" for m in request.messages or ()):
+        return "omitted_from_summary"
     return _summarizers_fault(request.shaped_by, holds) or "request_edited"
 
 

@@ -17,7 +17,7 @@ def printable(text: object) -> str:
 
 def print_json(value: object) -> None:
     # `printable` writes its escapes as JSON does. JSON is UTF-8, whatever the locale.
-    click.echo(printable(json.dumps(value, ensure_ascii=False)).encode())
+    click.echo(printable(json.dumps(value, ensure_ascii=False, default=str)).encode())
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

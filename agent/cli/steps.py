@@ -93,7 +93,13 @@ def _message(message: Message) -> dict[str, str]:
 
 def _calls(step: Step) -> list[dict[str, Any]] | None:
     calls = [
-        {"purpose": call.purpose, "model": call.model, "sent": list(map(_message, call.sent))}
+        {
+            "purpose": call.purpose,
+            "model": call.model,
+            "sent": list(map(_message, call.sent)),
+            "tools": call.tools,
+            "usage": call.usage,
+        }
         for call in step.calls or ()
     ]
     return calls or None

@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..middleware.sql import Rows, Sql, postgres_sql, sqlite_sql
 from .decode import UNDECODABLE, DataOnlySerializer
-from .sql import Rows, Sql, postgres_sql, sqlite_sql
 from .store_items import StoreItem, items_in
 
 _PULLED = "~__pregel_pull, "

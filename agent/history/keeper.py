@@ -72,7 +72,8 @@ class Keeper:
                 raise too_large(self.limit)
 
     def message(self, message: Message) -> Message:
-        if kept := self._messages.get(message):
+        # Equal messages can differ in their thinking, which a request may have dropped.
+        if (kept := self._messages.get(message)) and kept.thinking == message.thinking:
             return kept
         parts = [message.id, message.name, message.tool_call_id, *message.tool_calls]
         parts += [part for c in message.tool_calls for part in (c.id, c.name, c.arguments)]

@@ -22,7 +22,7 @@ from .recorded import RecordedCalls
 from .snapshots import Snapshot, is_state_field, read_snapshot
 
 Calls = Callable[[str, str, DataOnlySerializer], tuple[ModelCall, ...]]
-"""The recorded calls of the step that followed a checkpoint, by thread and checkpoint."""
+"""Reads a step's calls from the table `threadglass_calls`, by thread and parent checkpoint."""
 
 _NOT_NODES = ("__input__", "__interrupt__", "__snapshot_bumps__")
 _LANGGRAPHS = re.compile(
@@ -56,7 +56,7 @@ class History:
         saver: Any,
         calls: Calls | None = None,
         *,
-        recorder: RecordedCalls | None = None,
+        recorders: Sequence[RecordedCalls] = (),
         prefix: str = "",
         limit: int | None = None,
         skips_damage: bool = True,
@@ -68,7 +68,7 @@ class History:
         self.without_wal = without_wal
         """Whether it is a WAL-mode file with no -wal beside it, which may hold newer steps."""
         self._calls = calls
-        self._recorder = recorder
+        self._recorders = recorders
         self._prefix = prefix
         self._skips_damage = skips_damage
         self._rows: dict[tuple[str, str], Row] = {}
@@ -112,8 +112,8 @@ class History:
             steps = list(self._build(thread, namespace, rows, Counter(parents.values()), 0))
         finally:
             self.serde.forget()
-            if self._recorder:
-                self._recorder.forget()
+            for recorder in self._recorders:
+                recorder.forget()
         if not namespace:
             moments = [_Moment(step.checkpoint, step.turn, bool(step.next_nodes)) for step in steps]
             self._last_read = {thread: moments}
@@ -157,6 +157,17 @@ class History:
         steps = self.steps_between(thread, parent, head, turn=0) if parent else []
         return steps[-1] if steps and steps[-1].before else None
 
+    def calls(
+        self, thread: str, parent: str, namespace: str = "", gap_end: str | None = None
+    ) -> tuple[ModelCall, ...]:
+        """Those made from `parent`. With `gap_end`, also from the unstored steps before that."""
+        thread = self._prefix + thread
+        calls = list(self._calls(thread, parent, self.serde)) if self._calls else []
+        for recorder in self._recorders:
+            with self._skipping_damage():
+                calls += recorder.between(thread, namespace, parent, gap_end, self.serde)
+        return tuple(calls)
+
     def _parents(self, thread: str, namespace: str) -> dict[str, str | None]:
         """Where a link is lost, the checkpoint before stands in: the thread stays whole."""
         ids: list[str] = []
@@ -186,17 +197,6 @@ class History:
         with self._skipping_damage():
             return self.backend.fetch(address, self.serde)
         return Row()
-
-    def _recorded(
-        self, thread: str, namespace: str, parent: str, gap_end: str | None
-    ) -> tuple[ModelCall, ...] | None:
-        """With `gap_end`, also the calls of the steps before it that were never stored."""
-        calls = self._calls(thread, parent, self.serde) if self._calls else ()
-        if self._recorder and not calls:
-            with self._skipping_damage():
-                span = (parent, gap_end or f"{parent}\0")
-                calls = tuple(self._recorder.between(thread, namespace, *span, self.serde))
-        return calls or None
 
     @contextmanager
     def _skipping_damage(self) -> Iterator[None]:
@@ -243,7 +243,7 @@ class History:
             nodes, returned = self._work(thread, namespace, parent, snapshot)
             # What lies before a pruned thread's first step is gone, and so is not this step's.
             is_gap = checkpoint in gaps and bool(parent.id or not row.parent)
-            calls = self._recorded(thread, namespace, parent.id, checkpoint if is_gap else None)
+            calls = self.calls(thread, parent.id, namespace, checkpoint if is_gap else None)
             step = Step(
                 thread=thread,
                 checkpoint=checkpoint,
@@ -255,7 +255,7 @@ class History:
                 fields_before=parent.fields,
                 fields_after=snapshot.fields,
                 returned=returned,
-                calls=calls,
+                calls=calls or None,
                 next_nodes=tuple(dict.fromkeys(snapshot.triggered + snapshot.sends)),
                 interrupts=tuple(map(self.keeper.value, _interrupts(snapshot))),
                 errors=tuple(value for _, name, value in snapshot.writes if name == _ERROR),

@@ -1,79 +1,114 @@
-"""Reading the calls that a `CallRecorder` stored for somebody's own program."""
+"""Reading the table of model calls. `middleware/recorder/table.py` describes it."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
+from ..middleware.recorder.table import DIGEST_BYTES, FORMAT, TABLE, call_name, select
+from ..middleware.sql import Sql
 from ..middleware.values import Message
 from ..problems import Problem
 from ..values import ModelCall
 from .decode import UNDECODABLE, DataOnlySerializer, as_message
-from .sql import Sql
 
-FORMAT = 1
-TABLE = "threadglass_recorder"
-"""A row is a call, a message, or a list of the names of messages and of other such lists."""
-_DIGEST_BYTES = 8
-"""A call's name is longer."""
 _MOST_MESSAGES = 1_000_000
 """In one call. Parts that name each other twice could otherwise fill any memory."""
+_IN_RANGE = f"SELECT content FROM {TABLE} WHERE thread = ? AND name >= ? AND name < ? ORDER BY name"
+_OF_OTHER_FORMATS = (
+    f"SELECT name, content, format FROM {TABLE}"
+    f" WHERE thread = ? AND format <> {FORMAT} AND length(name) > {DIGEST_BYTES}"
+)
 
 
 class RecordedCalls:
-    """It holds one thread's records at a time."""
+    """It keeps what it has decoded of one thread at a time.
 
-    def __init__(self, sql: Sql) -> None:
-        self._sql = sql
-        self._thread: str | None = None
-        self._rows: dict[bytes, bytes] = {}
-        self._places: list[tuple[str, str, bytes]] = []
-        """Each call's namespace, parent checkpoint and name, in that order."""
-        self._expanded: dict[bytes, tuple[Message, ...]] = {}
+    Finding another format's calls takes a look at all of a thread's rows. A workspace has none.
+    """
+
+    def __init__(self, sql: Sql, *, is_workspace: bool = False) -> None:
+        self._sql, self._is_workspace = sql, is_workspace
+        self._thread = ""
+        self._format_1: list[tuple[str, str, bytes, bytes]] = []
+        """Each such call's namespace, parent checkpoint, name and content, in that order."""
+        self.forget()
 
     def between(
-        self, thread: str, namespace: str, first: str, end: str, serde: DataOnlySerializer
+        self, thread: str, namespace: str, first: str, end: str | None, serde: DataOnlySerializer
     ) -> list[ModelCall]:
-        """The calls of the steps that started from `first`, or from a later checkpoint < `end`."""
+        """The calls that were made from `first`, and from any later checkpoint before `end`."""
         if thread != self._thread:
-            self._load(thread, serde)
-        start, stop = (bisect_left(self._places, (namespace, limit)) for limit in (first, end))
+            self._open(thread, serde)
+        end = end or f"{first}\1"
+        start, stop = (bisect_left(self._format_1, (namespace, limit)) for limit in (first, end))
+        contents = [content for *_, content in self._format_1[start:stop]]
+        names = call_name(namespace, first), call_name(namespace, end)
+        contents += (content for (content,) in self._sql(_IN_RANGE, (thread, *names)))
         calls = []
-        for *_, name in self._places[start:stop]:
+        for content in contents:
             with suppress(*UNDECODABLE):
-                record = serde.loads_typed(("msgpack", self._rows[name]))
-                sent, reply = (self._messages(record[part], serde) for part in ("sent", "reply"))
-                model, answer = str(record["model"]), next(iter(reply), None)
-                calls.append(ModelCall(record["purpose"], model, sent, answer))
+                calls.append(self._call(serde.loads_typed(("msgpack", content)), serde))
         return calls
 
     def forget(self) -> None:
         """After the keeper has been cleared, which counts what is held here."""
-        self._expanded = {}
+        self._parts: dict[bytes, Any] = {}
+        self._expanded: dict[bytes, tuple[Message, ...]] = {}
 
-    def _load(self, thread: str, serde: DataOnlySerializer) -> None:
-        rows = self._sql(f"SELECT name, content, format FROM {TABLE} WHERE thread = ?", (thread,))
-        if newer := {version for *_, version in rows} - {FORMAT}:
+    def _open(self, thread: str, serde: DataOnlySerializer) -> None:
+        rows = [] if self._is_workspace else self._sql(_OF_OTHER_FORMATS, (thread,))
+        if newer := {version for *_, version in rows} - {1}:
             raise Problem(
                 "A newer Threadglass wrote this database (format {version}). Upgrade to open it.",
                 version=newer.pop(),
             )
-        self._rows = {name: content for name, content, _ in rows if isinstance(name, bytes)}
-        self._thread, self._expanded, self._places = thread, {}, []
-        for name in (name for name in self._rows if len(name) > _DIGEST_BYTES):
+        self.forget()
+        self._thread, self._format_1 = thread, []
+        for name, content, _ in rows:
             with suppress(*UNDECODABLE):
-                parents = serde.loads_typed(("msgpack", self._rows[name]))["parents"].items()
-                self._places += ((str(inner), str(parent), name) for inner, parent in parents)
-        self._places.sort()
+                for inner, parent in serde.loads_typed(("msgpack", content))["parents"].items():
+                    self._format_1.append((str(inner), str(parent), bytes(name), content))
+        self._format_1.sort()
+
+    def _call(self, record: dict[str, Any], serde: DataOnlySerializer) -> ModelCall:
+        tools = record.get("tools")
+        self._load([*record["sent"], *record["reply"], *(tools or ())], serde)
+        if tools is not None:
+            tools = tuple(tool for digest in tools for tool in self._parts[digest]["tools"])
+        usage = record.get("usage")
+        return ModelCall(
+            purpose=record["purpose"],
+            model=str(record["model"]),
+            sent=self._messages(record["sent"], serde),
+            reply=next(iter(self._messages(record["reply"], serde)), None),
+            tools=tools,
+            usage=usage if isinstance(usage, dict) else None,
+        )
+
+    def _load(self, digests: Iterable[bytes], serde: DataOnlySerializer) -> None:
+        """Read those parts and all that are in them, with one query for each level of the tree."""
+        while wanted := {d for d in digests if isinstance(d, bytes)} - self._parts.keys():
+            digests = []
+            for name, content in select(self._sql, "name, content", self._thread, wanted):
+                part = serde.loads_typed(("msgpack", content))
+                if isinstance(part, list):
+                    digests += part
+                    serde.keeper.count(50 * len(part))
+                elif "content" in part:
+                    part = serde.keeper.message(as_message(part))
+                else:
+                    serde.keeper.count(10 * len(content))
+                self._parts[name] = part
 
     def _messages(self, digests: list[bytes], serde: DataOnlySerializer) -> tuple[Message, ...]:
         messages: list[Message] = []
         for digest in digests:
+            if isinstance(part := self._parts[digest], Message):
+                messages.append(part)
+                continue
             if digest not in self._expanded:
-                part = serde.loads_typed(("msgpack", self._rows[digest]))
-                self._expanded[digest] = (
-                    (serde.keeper.message(as_message(part)),)
-                    if isinstance(part, dict)
-                    else self._messages(part, serde)
-                )
+                self._expanded[digest] = self._messages(part, serde)
                 serde.keeper.count(8 * len(self._expanded[digest]))
             messages += self._expanded[digest]
             if len(messages) > _MOST_MESSAGES:

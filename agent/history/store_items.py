@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .sql import Sql
+from ..middleware.sql import Sql
 
 _PAGE = 200
 _FROM = "SELECT prefix, key, value FROM store"

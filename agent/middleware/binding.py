@@ -1,7 +1,7 @@
 """Anthropic's rule for signed thinking, which its docs call preserved thinking.
 
-A block is accepted only after the very messages that it first followed. Earlier thinking may be
-removed from the start or the end, but the blocks that are sent must have no gap between them.
+A block is accepted only after the very tools and messages that it first followed. Earlier thinking
+may be removed from the start or the end, but the blocks that are sent must have no gap.
 """
 
 import hashlib
@@ -40,10 +40,13 @@ def binding(sent: Iterable[Message]) -> list[str]:
     return [prefix.digest, prefix.previous]
 
 
-def stale_thinking(sent: Sequence[Message], *, trusted: int) -> Iterator[int]:
+def stale_thinking(
+    sent: Sequence[Message], *, trusted: int, tools: str | None = None
+) -> Iterator[int]:
     """The positions of the messages whose thinking must go for the request to be accepted.
 
     Where nobody noted what a block followed, it passes only among the first `trusted` messages.
+    `tools` is a digest of the request's tools, if they are known.
     """
     if not any(message.thinking for message in sent):
         return
@@ -52,6 +55,8 @@ def stale_thinking(sent: Sequence[Message], *, trusted: int) -> Iterator[int]:
         valid = True
         if thinking := message.thinking:
             valid = at < trusted if thinking.prefix is None else prefix.admits(thinking)
+            if tools and thinking.tools and tools != thinking.tools:
+                valid = False
         if not valid:
             yield at
         prefix.add(message, with_thinking=valid)

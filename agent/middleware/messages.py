@@ -21,7 +21,7 @@ ROLES: Mapping[str, Role] = {
 SUMMARY_SOURCES = ("summarization", "pin", "recall")
 """The values of `lc_source` that mark a stand-in for older messages. Others are mere labels."""
 BINDING = "thinking_follows"
-"""The key in a reply's `response_metadata` for its `Thinking.prefix` and `Thinking.previous`."""
+"""The key in a reply's `response_metadata` for its `Thinking`'s prefix, previous and tools."""
 
 # Types, or for Gemini and Bedrock the only telling key, in lower case and without separators.
 _TEXTS = {"text", "inputtext", "outputtext", "textplain", "refusal"}
@@ -117,6 +117,12 @@ def read_blocks(content: Any) -> list[Block]:
     if isinstance(content, bytes | bytearray):
         return [Block("attachment", "[file]")]
     return [] if content is None else [Block("text", str(content))]
+
+
+def has_attachment(content: Any) -> bool:
+    if isinstance(content, str):
+        return False
+    return any(block.kind == "attachment" for block in read_blocks(content))
 
 
 def read_call(call: Mapping[str, Any]) -> tuple[str, str, Any]:
@@ -245,6 +251,8 @@ def _thinking(fields: Mapping[str, Any]) -> Thinking | None:
     match metadata.get(BINDING):
         case [str(prefix), str(previous)]:
             return Thinking(signature, prefix, previous)
+        case [str(prefix), str(previous), str(tools)]:
+            return Thinking(signature, prefix, previous, tools)
     return Thinking(signature)
 
 

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState
-from langchain_core.messages import AnyMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AnyMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import Runtime
 
-from .messages import SUMMARY_SOURCES
 from .thinking import after_rewrite
 
 
@@ -30,13 +29,3 @@ class HistoryRewriter(AgentMiddleware[AgentState[Any], Any]):
         self, state: AgentState[Any], runtime: Runtime[Any]
     ) -> dict[str, Any] | None:
         return self.before_model(state, runtime)
-
-
-def turn_starts(messages: Sequence[AnyMessage]) -> list[int]:
-    """The positions of user messages. A summary has that role, but starts no turn."""
-    return [
-        at
-        for at, message in enumerate(messages)
-        if isinstance(message, HumanMessage)
-        and message.additional_kwargs.get("lc_source") not in SUMMARY_SOURCES
-    ]

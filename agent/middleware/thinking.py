@@ -1,13 +1,15 @@
 """Keeping Claude's thinking blocks out of requests in which they no longer hold."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.messages import AnyMessage, BaseMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from .binding import binding, stale_thinking
-from .messages import BINDING, signature_of, to_message
+from .messages import BINDING, compact_json, signature_of, to_message
 
 AnyKind = TypeVar("AnyKind", bound=BaseMessage)
 
@@ -22,11 +24,16 @@ class StaleThinkingMiddleware(AgentMiddleware[AgentState[Any], Any]):
         return bound_response(handler(sent), sent)
 
 
-def bound(reply: AnyKind, sent: Sequence[BaseMessage]) -> AnyKind:
+def bound(
+    reply: AnyKind, sent: Sequence[BaseMessage], tools: Sequence[Any] | None = None
+) -> AnyKind:
     """The reply with a note of what its thinking follows. No model is sent the note."""
     if BINDING in reply.response_metadata or not _has_thinking(reply):
         return reply
-    metadata = reply.response_metadata | {BINDING: binding(map(to_message, sent))}
+    note = binding(map(to_message, sent))
+    if tools is not None:
+        note.append(_digest(tools))
+    metadata = reply.response_metadata | {BINDING: note}
     return reply.model_copy(update={"response_metadata": metadata})
 
 
@@ -49,7 +56,8 @@ def without_stale(request: ModelRequest[Any], *, trusted: int) -> ModelRequest[A
         return request
     sent = _sent(request)
     system = len(sent) - len(request.messages)
-    stale = set(stale_thinking([to_message(m) for m in sent], trusted=trusted + system))
+    read = list(map(to_message, sent))
+    stale = set(stale_thinking(read, trusted=trusted + system, tools=_digest(request.tools)))
     numbered = enumerate(request.messages, system)
     return request.override(
         messages=[
@@ -59,7 +67,7 @@ def without_stale(request: ModelRequest[Any], *, trusted: int) -> ModelRequest[A
 
 
 def bound_response(response: ModelResponse[Any], request: ModelRequest[Any]) -> ModelResponse[Any]:
-    response.result = [bound(message, _sent(request)) for message in response.result]
+    response.result = [bound(message, _sent(request), request.tools) for message in response.result]
     return response
 
 
@@ -67,6 +75,12 @@ def _sent(request: ModelRequest[Any]) -> list[AnyMessage]:
     return (
         [request.system_message, *request.messages] if request.system_message else request.messages
     )
+
+
+def _digest(tools: Sequence[Any]) -> str:
+    schemas = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools]
+    content = compact_json(schemas).encode(errors="surrogatepass")
+    return hashlib.blake2b(content, digest_size=12).hexdigest()
 
 
 def _has_thinking(message: BaseMessage) -> bool:

@@ -7,6 +7,11 @@ Role = Literal["system", "user", "assistant", "tool", "remove"]
 Purpose = Literal["reply", "summary", "other"]
 """What a model was called for."""
 
+ARCHIVE_FIELD = "recall_archive"
+"""The state field in which `recall` kept trimmed messages, while it still followed a trimmer."""
+CHECKPOINTER_KEY = "__pregel_checkpointer"
+"""Where LangGraph puts the graph's checkpointer in a node's `configurable`."""
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
@@ -26,6 +31,8 @@ class Thinking:
     """A digest of the messages that the model had been sent. `None` if nobody noted it."""
     previous: str = ""
     """The signature of the last thinking among those messages."""
+    tools: str | None = None
+    """A digest of the tools that the model had been offered. `None` if nobody noted it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,11 +10,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from pydantic import BaseModel
 
+from ..middleware.recorder.call_recorder import IN_THREADGLASS
 from ..models.failures import explain
 from ..models.providers import ModelChoice
 from ..problems import Problem
 from ..run.agent import Agent, Graph, ModelFactory, messages_field
-from ..run.recorder import IN_THREADGLASS
 from ..storage.faults import storage_problem
 from ..storage.memory import Memory
 from ..storage.serializer import DataClassSerializer

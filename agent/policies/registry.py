@@ -10,7 +10,7 @@ from .rule import Rule
 
 @cache
 def kinds() -> dict[str, type[Rule]]:
-    for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)], f"{__package__}."):
         import_module(module.name)
     ordered = sorted(Rule.__subclasses__(), key=lambda rule: (rule.position, rule.kind))
     return {rule.kind: rule for rule in ordered}

@@ -54,6 +54,8 @@ class Rule(BaseModel):
     """Compare's sweep varies the first of these that is set."""
     bounds_history: ClassVar[bool] = False
     """Whether its calls stop growing, however long the conversation."""
+    only_selects: ClassVar[bool] = False
+    """Whether all that it does is in the request, so that a column should open on that."""
 
     def constructor(self) -> Call:
         raise NotImplementedError

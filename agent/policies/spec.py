@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from ..problems import Problem, Sentence
 from .code import Code
+from .recall import Recall
 from .registry import kinds
 from .rule import LARGEST_OPTION, Rule
 
@@ -42,7 +43,7 @@ class Policy:
 
     @property
     def has_recall(self) -> bool:
-        return any(isinstance(rule, Rule) and rule.kind == "recall" for rule in self.rules)
+        return any(isinstance(rule, Recall) for rule in self.rules)
 
     def named_rules(self) -> dict[str, Rule]:
         """The built-in rules by middleware name. A repeat is numbered: `TrimMiddleware2`."""
@@ -60,6 +61,21 @@ def unused_name(name: str, taken: Collection[str]) -> str:
 
 def parse_policy(spec: str, *, allow_files: bool = False, code: str = "") -> Policy:
     """`code` is the source of the policy of that name."""
+    policy = _parse(spec, allow_files, code)
+    if any(isinstance(rule, Recall) and not rule.threshold for rule in policy.rules):
+        raise Problem(
+            "recall needs a limit, and now does the trimming itself. Remove the trimmer or"
+            " summarizer before it, and write recall:tokens=2000 or recall:messages=6."
+        )
+    return policy
+
+
+def parse_recorded(spec: str) -> Policy:
+    """The policy that a stored turn ran under. It is for reading: it may no longer run."""
+    return _parse(spec, allow_files=True, code="")
+
+
+def _parse(spec: str, allow_files: bool, code: str) -> Policy:
     parts = [part.strip() for part in spec.split("+")]
     if len(parts) > MAX_RULES:
         raise Problem("A policy can chain at most {limit} middlewares.", limit=MAX_RULES)
@@ -83,7 +99,9 @@ def _parse_rule(text: str, allow_files: bool) -> Rule | FileRule:
     if name == "none" or (listed and not kinds()[name].model_fields):
         raise Problem("The policy {name} takes no options.", name=name)
     kind, given = kinds()[name], _given(kinds()[name], listed)
-    dropped = dict.fromkeys(kind.triggers if given.keys() & kind.triggers else ())
+    # `recall` takes no default limit: with one, it would pass for its old self after a trimmer.
+    has_own_limits = kind is Recall or given.keys() & kind.triggers
+    dropped = dict.fromkeys(kind.triggers if has_own_limits else ())
     numbers = {k: int(v) for k, v in given.items() if _is_count(v) and kind.words(k) is None}
     try:
         return kind.model_validate(dropped | given | numbers, strict=True)

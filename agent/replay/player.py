@@ -24,6 +24,7 @@ from langgraph.types import Command
 
 from ..approvals import asked_calls, decisions
 from ..middleware.messages import to_message
+from ..middleware.recall.migration import StateWithArchive
 from ..middleware.thinking import bound
 from ..middleware.values import Message
 from ..policies.build import Middleware, build_middleware
@@ -31,7 +32,6 @@ from ..policies.hooks import with_sync_hooks
 from ..policies.spec import Policy
 from ..problems import Problem
 from ..to_langchain import to_langchain
-from ..values import ARCHIVE_FIELD
 from .script import Script, script_of
 
 THREAD = "replay"
@@ -155,8 +155,7 @@ class _NewestValues(InMemorySaver):
         saved = super().put(config, checkpoint, *rest, **named)
         newest = {key[:3]: key for key, (kind, _) in self.blobs.items() if kind != "empty"}
         current = checkpoint["channel_versions"]
-        # `recall` reads its earlier pages, which are small.
-        for key in [key for key in self.blobs if key[2] != ARCHIVE_FIELD]:
+        for key in list(self.blobs):
             if newest.get(key[:3]) != key and current.get(key[2]) != key[3]:
                 del self.blobs[key]
         return saved
@@ -171,7 +170,8 @@ class Player:
 
     def __init__(self, middleware: Sequence[Middleware], *, checkpoints: bool) -> None:
         self._tools = RecordedTools()
-        has_state = any(item.state_schema is not self._tools.state_schema for item in middleware)
+        stateless = (self._tools.state_schema, StateWithArchive)
+        has_state = any(item.state_schema not in stateless for item in middleware)
         self._saver = _NewestValues() if checkpoints or has_state else None
         self._middleware = [*map(with_sync_hooks, middleware), self._tools]
         self._model = RecordedModel(answer=lambda sent: self._tools.tape.reply(sent), cache=False)

@@ -10,7 +10,7 @@ from .transcripts.read import read_transcript
 SAMPLE_POLICIES = tuple(
     map(
         parse_policy,
-        ("none", "trim", "summarize:tokens=2000", "pin:tokens=1000", "trim:tokens=500+recall"),
+        ("none", "trim", "summarize:tokens=2000", "pin", "recall:tokens=2000"),
     )
 )
 SAMPLE_BUDGET = 2000

@@ -13,6 +13,7 @@ from langchain_core.messages import BaseMessage
 
 from ..analysis.matching import mentions
 from ..middleware.messages import to_message
+from ..middleware.recorder.table import Call
 from ..middleware.values import Message
 from ..policies.spec import Policy
 from ..problems import Problem
@@ -126,10 +127,10 @@ class _StepBuilder:
         self._calls: list[ModelCall] = []
         self._read: dict[int, tuple[BaseMessage, object, Message]] = {}
 
-    def add_call(self, _: object, call: dict[str, Any]) -> None:
-        reply = call["reply"] and to_message(call["reply"])
-        sent = tuple(map(self._message, call["sent"]))
-        self._calls.append(ModelCall(call["purpose"], call["model"], sent, reply))
+    def add_call(self, call: Call) -> None:
+        reply = to_message(call.reply) if call.reply else None
+        sent = tuple(map(self._message, call.sent))
+        self._calls.append(ModelCall(call.purpose, call.model, sent, reply))
 
     def add_probe(self, _: int, sent: list[Message]) -> None:
         """Its call gets no reply, so the graph reports no step for it."""

@@ -77,5 +77,18 @@ def is_async(graph: Graph) -> bool:
     return any(getattr(runnable, "func", True) is None for runnable in runnables)
 
 
+def step_limit(graph: Graph, most: int) -> tuple[int, RunnableConfig]:
+    """Return the steps that a turn may take, and the config for that. A graph's own limit holds."""
+    if own := (graph.config or {}).get("recursion_limit"):
+        return min(own, most), {"recursion_limit": min(own, most)}
+    configs = (
+        getattr(inner, "config", None) or {} for _, inner in graph.get_subgraphs(recurse=True)
+    )
+    lowest = min((config.get("recursion_limit", most) for config in configs), default=most)
+    if lowest < most:
+        return lowest, {}  # A limit in the config would overrule that subgraph's.
+    return most, {"recursion_limit": most}
+
+
 def _annotation(graph: Graph, field: str) -> str:
     return str(getattr(graph.builder.state_schema, "__annotations__", {}).get(field))

@@ -10,8 +10,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Interrupt
 
 from ..event_loop import wait_for
+from ..middleware.recorder.callback import purpose_of
 from .agent import Graph, is_async
-from .recorder import purpose_of
 
 _WANTS_ASYNC = re.compile("Synchronous implementation of|No synchronous function|sync invocation")
 _found_async: WeakSet[Any] = WeakSet()

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from .. import settings
 from ..approvals import asked_calls
+from ..middleware.recorder.table import Call
 from ..middleware.tokens import count_tokens, is_estimated
 from ..middleware.values import Message
 from ..models.failures import explain
@@ -20,10 +21,10 @@ from ..storage.faults import is_damage, storage_problem
 from ..storage.ledger import Turn, Unsent
 from ..storage.memory import Memory
 from ..values import Step
-from .agent import Graph, messages_field
+from .agent import Graph, messages_field, step_limit
 from .hook_output import HookOutput
 from .queue import Job, ordered_id
-from .recorder import Parents, TurnRecorder
+from .recorder import TurnRecorder
 from .request import Request, check_text, check_thread_id
 from .resuming import can_go_on, missing_results, reroute
 from .streaming import stream
@@ -126,17 +127,18 @@ def _run(memory: Memory, graph: Graph, job: Job, turn: Turn, *, is_tidy: bool = 
     # Counted as they are made, so that a turn is decoded only to be shown.
     costs = [_cost(c.purpose, c.sent, c.reply) for step in done for c in step.calls or ()]
 
-    def record(parents: Parents, call: dict[str, Any]) -> None:
-        packed = memory.saver.serde.dumps_typed(call)
-        for key in parents.values() if memory.checkpoints else [str(turn.number)]:
-            memory.ledger.save_call(thread, key, packed)
-        costs.append(_cost(call["purpose"], call["sent"], call["reply"]))
+    def record(call: Call) -> None:
+        if not memory.checkpoints:
+            call = call._replace(parents={"": str(turn.number)})
+        memory.ledger.save_call(thread, call)
+        costs.append(_cost(call.purpose, call.sent, call.reply))
 
     # What a failed hook printed goes, as it is about to run again.
     output = HookOutput([entry for entry in turn.printed if entry[0] in {s.parent for s in done}])
+    max_steps, limiting = step_limit(graph, request.agent.max_steps)
     callbacks = [job.stop, TurnRecorder(job.stop.guard(record)), output]
-    config: RunnableConfig = {"callbacks": callbacks, "recursion_limit": request.agent.max_steps}
-    config |= request.agent.config(memory.address(thread))
+    config: RunnableConfig = {"callbacks": callbacks}
+    config |= limiting | request.agent.config(memory.address(thread))
     field, problem, interrupts = messages_field(graph), None, None
     try:
         entry: Any = Command(resume=resume[1]) if resume and resume[1] is not None else None
@@ -152,7 +154,7 @@ def _run(memory: Memory, graph: Graph, job: Job, turn: Turn, *, is_tidy: bool = 
     except GraphRecursionError:
         problem = Problem(
             "The turn was ended after {limit} steps, as the model kept calling tools.",
-            limit=request.agent.max_steps,
+            limit=max_steps,
         )
     except (Exception, SystemExit) as error:
         problem = request.agent.fault(error)

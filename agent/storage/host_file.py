@@ -6,7 +6,7 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-from ..history.sql import Rows, Sql, sqlite_sql
+from ..middleware.sql import Rows, Sql, sqlite_sql
 from .faults import is_damage
 
 _PRAGMAS = "PRAGMA synchronous=OFF; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"

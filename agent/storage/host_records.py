@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from ..history.sql import Sql
+from ..middleware.sql import Sql
 from .host_file import creating, host_file
 from .room_records import ROOM_TABLES
 

@@ -6,7 +6,7 @@ import weakref
 
 from langgraph.checkpoint.memory import InMemorySaver
 
-from ..history.sql import sqlite_sql
+from ..middleware.sql import sqlite_sql
 from .ledger import create_tables
 from .serializer import StrictSerializer
 from .store import Store
@@ -30,7 +30,7 @@ class InProcessStore(Store):
         return self._checkpoint_bytes(None) + int(self.sql(query)[0][0])
 
     def thread_size(self, thread: str) -> int:
-        query = "SELECT total(length(record)) FROM threadglass_calls WHERE thread = ?"
+        query = "SELECT total(length(content)) FROM threadglass_recorder WHERE thread = ?"
         return self._checkpoint_bytes(thread) + int(self.sql(query, (thread,))[0][0])
 
     def _checkpoint_bytes(self, thread: str | None) -> int:

@@ -1,13 +1,14 @@
 """Our own tables, beside LangGraph's: turns, model calls and small documents."""
 
 import json
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeVar
 from zlib import crc32
 
 from ..history.decode import DataOnlySerializer, as_message
-from ..history.sql import Sql
+from ..middleware.recorder.table import SCHEMA, TABLE, Call, PackedCall, copy_calls, write_call
+from ..middleware.sql import Sql
 from ..problems import Problem
 from ..values import ModelCall
 from .faults import decoding
@@ -82,7 +83,10 @@ class Unsent:
 
 def create_tables(sql: Sql) -> None:
     sql(f"CREATE TABLE IF NOT EXISTS {_SCHEMA[0]}")
-    if check_format(sql):
+    is_new = not check_format(sql)
+    # A workspace may be older than this table.
+    sql(f"CREATE TABLE IF NOT EXISTS {SCHEMA}")
+    if not is_new:
         return
     for table in _SCHEMA[1:]:
         sql(f"CREATE TABLE IF NOT EXISTS {table}")
@@ -100,9 +104,10 @@ def check_format(sql: Sql) -> int:
     return version
 
 
-def recorded_calls(
+def old_calls(
     sql: Sql, thread: str, parent: str, serde: DataOnlySerializer
 ) -> tuple[ModelCall, ...]:
+    """Read `threadglass_calls`, where a row is a whole call. New calls are not written there."""
     records = map(serde.loads_typed, sql(_RECORDS, (thread, parent)))
     return tuple(
         ModelCall(
@@ -154,20 +159,23 @@ class Ledger:
         if any(turn.status != "open" for turn in turns):
             self._store.saved(self.scope + thread, "turns")
 
-    def save_call(self, thread: str, parent: str, record: tuple[str, bytes]) -> None:
-        """`record` is a `TurnRecorder`'s, serialized as LangGraph serializes a checkpoint."""
-        key = (self.scope + thread, parent)
-        self.sql(
-            "INSERT INTO threadglass_calls SELECT ?, ?, count(*), ?, ? FROM threadglass_calls"
-            " WHERE thread = ? AND parent = ?",
-            (*key, *record, *key),
-        )
+    def save_call(self, thread: str, call: Call) -> None:
+        write_call(self.sql, PackedCall(call._replace(thread=self.scope + thread)))
 
-    def records(self, thread: str, parent: str) -> list[tuple[str, bytes]]:
-        return self.sql(_RECORDS, (self.scope + thread, parent))
-
-    def calls(self, thread: str, parent: str, serde: DataOnlySerializer) -> tuple[ModelCall, ...]:
-        return recorded_calls(self.sql, self.scope + thread, parent, serde)
+    def copy_calls(
+        self, thread: str, parents: Collection[str], target: "Ledger", name: str
+    ) -> None:
+        """Copy the calls that were made from those checkpoints, each in the table that has it."""
+        source, copy = self.scope + thread, target.scope + name
+        with self._store.repairing(), decoding(TABLE):
+            copy_calls(self.sql, source, target.sql, copy, parents)
+        query = "SELECT parent, position, encoding, record FROM threadglass_calls WHERE thread = ?"
+        for (parent,) in self.sql(
+            "SELECT DISTINCT parent FROM threadglass_calls WHERE thread = ?", (source,)
+        ):
+            if parent in parents:
+                for row in self.sql(f"{query} AND parent = ?", (source, parent)):
+                    target.sql("INSERT INTO threadglass_calls VALUES (?, ?, ?, ?, ?)", (copy, *row))
 
     def document(self, name: str, thread: str = "") -> str | None:
         rows = self.sql(

@@ -3,17 +3,18 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
 
 from langchain_core.runnables import RunnableConfig
 
 from ..history.reader import History
+from ..history.recorded import RecordedCalls
 from ..middleware.messages import to_message
 from ..middleware.values import Message
-from ..policies.recall.archive import forget
 from ..values import ModelCall, Step
 from .faults import Damage, decoding
-from .ledger import Ledger, Turn
+from .ledger import Ledger, Turn, old_calls
 from .serializer import PassingSerializer
 from .store import Store
 
@@ -48,7 +49,11 @@ class Memory:
     def history(self) -> History:
         # Damage is not skipped: our own file can be restored, once it is noticed.
         return History(
-            self.store.backend(), self.ledger.calls, prefix=self.scope, skips_damage=False
+            self.store.backend(),
+            partial(old_calls, self.ledger.sql),
+            recorders=[RecordedCalls(self.ledger.sql, is_workspace=True)],
+            prefix=self.scope,
+            skips_damage=False,
         )
 
     def heads(self) -> dict[str, str]:
@@ -89,10 +94,9 @@ class Memory:
     def unattached_calls(self, thread: str, turn: Turn, history: History) -> Sequence[ModelCall]:
         """A turn's calls that no checkpoint followed."""
         parent = (turn.head or history.head(thread)) if self.checkpoints else str(turn.number)
-        return self.ledger.calls(thread, parent, history.serde) if parent else ()
+        return history.calls(thread, parent) if parent else ()
 
     def erase(self, thread: str) -> None:
-        forget(self.scope + thread)
         self.store.erase(self.scope + thread)
 
     def copy(self, thread: str, target: "Memory", name: str, before: int | None = None) -> None:
@@ -113,9 +117,8 @@ class Memory:
             if not cut or max(inner) < (cut.base or ""):  # Ids are in the order of time.
                 self._copy_checkpoints(thread, namespace, inner, target, name)
                 chain += inner
-        for parent in chain or [str(turn.number) for turn in turns]:
-            for record in self.ledger.records(thread, parent):
-                target.ledger.save_call(name, parent, record)
+        callers = set(chain or [str(turn.number) for turn in turns])
+        self.ledger.copy_calls(thread, callers, target.ledger, name)
         target.ledger.save_turn(name, *turns)
 
     def _copy_checkpoints(

@@ -15,7 +15,7 @@ from langgraph.store.base import BaseStore
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool, PoolTimeout
 
-from ..history.sql import postgres_sql
+from ..middleware.sql import postgres_sql
 from .host_records import create_host_tables
 from .ledger import create_tables
 from .serializer import StrictSerializer
@@ -29,6 +29,7 @@ _SIZES = (
     ("checkpoint_blobs", "octet_length(blob)", "thread_id"),
     ("checkpoint_writes", "octet_length(blob)", "thread_id"),
     ("threadglass_calls", "octet_length(record)", "thread"),
+    ("threadglass_recorder", "octet_length(content)", "thread"),
 )
 _connecting = threading.Lock()
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ..history.sql import Rows, Sql
+from ..middleware.sql import Rows, Sql
 from ..problems import Problem
 from .host_file import host_file
 

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Final, Literal
 
 from ..history.backends import Backend, backend_of
-from ..history.sql import Sql
+from ..middleware.recorder.table import TABLE
+from ..middleware.sql import Sql
 
 if TYPE_CHECKING:  # Reading a file must not wait for LangGraph's import.
     from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -17,7 +18,7 @@ LASTING: Final = "sqlite"
 """How stored columns spell the kind of memory that outlives the process, on Postgres too."""
 SCOPE_END = "\x1f"
 """Ends the scope at the start of a stored thread id. No thread id can contain it."""
-THREAD_TABLES = ("threadglass_turns", "threadglass_calls", "threadglass_documents")
+THREAD_TABLES = ("threadglass_turns", "threadglass_calls", "threadglass_documents", TABLE)
 
 Recovery = Literal["restored", "damaged"]
 

@@ -107,7 +107,7 @@ def _workbench(link: _Link, language: Language) -> Workbench:
     columns = []
     for shared in link.columns:
         column = Column(**shared.model_dump(exclude={"spot"}, exclude_none=True))
-        column.policy = str(parse_policy(shared.policy))
+        column.policy = str(parse_policy(column.policy))
         if source and as_shared and shared.origin is not None:
             user = source.users[shared.origin]
             column.lines, column.watch = user.lines, user.watch

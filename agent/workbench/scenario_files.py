@@ -20,6 +20,7 @@ from pydantic import (
 from ..analysis.matching import check_fact
 from ..decoding import as_utf8, even_lines, guess_note
 from ..policies.spec import parse_policy
+from ..policies.upgrade import upgraded
 from ..problems import Problem
 from ..run.request import MemoryKind, check_thread_id
 from ..sandbox.source import MAX_CHARS
@@ -45,19 +46,22 @@ def _checked(check: Any) -> AfterValidator:
     return AfterValidator(validate)
 
 
+StoredSpec = Annotated[str, AfterValidator(upgraded)]
+
+
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, validate_assignment=True)
 
 
 class Change(Strict):
     round: int = Field(ge=1)
-    policy: str
+    policy: StoredSpec
 
 
 class User(Strict):
     name: str = Field(min_length=1, max_length=MAX_NAME_CHARS)
     thread: Annotated[str, _checked(check_thread_id)]
-    policy: str = "none"
+    policy: StoredSpec = "none"
     memory: MemoryKind = "sqlite"
     mistake: Mistake | None = None
     system: str | None = Field(default=None, max_length=MAX_SYSTEM_CHARS)

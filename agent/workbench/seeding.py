@@ -1,25 +1,23 @@
 """Forking a thread that another graph wrote: a new column starts from its state, as plain data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, TypedDict
 
 from langgraph.graph import END, START, StateGraph, add_messages
 
 from .. import settings
-from ..analysis.archives import archived_in
 from ..history.decode import CLASS, Unreadable
 from ..history.diff import changes
 from ..history.packed import unpacked
-from ..middleware.values import Message
+from ..middleware.values import ARCHIVE_FIELD, Message
 from ..models.providers import ModelChoice
-from ..policies.recall.archive import Archive, empty_archive
 from ..problems import Problem
 from ..run.agent import Graph, messages_field
 from ..run.sending import check_sendable, send
 from ..run.workspace import Workspace
 from ..to_langchain import to_langchain
-from ..values import ARCHIVE_FIELD, INPUT_NODE, Step
+from ..values import INPUT_NODE, Step
 from .workbench import Column, editing
 
 _MESSAGE_BYTES = 1_000
@@ -62,8 +60,8 @@ def fork_steps(
             n: v for n, v in _plain_fields(first.fields_before).items() if n in graph.channels
         }
         fields = fields if column.own_agent else {}
-        if ARCHIVE_FIELD in graph.channels:
-            fields[ARCHIVE_FIELD] = _whole_archive(step for step in steps if step.turn < turn)
+        # Only the checkpoints that stay behind can tell what in it was deleted on purpose.
+        fields.pop(ARCHIVE_FIELD, None)
         if earlier:
             _seed(workspace, column, messages_field(graph), earlier, fields)
     send(workspace, *requests)
@@ -76,12 +74,6 @@ def _said(step: Step) -> Message | None:
     added = (change.message for change in changes(step.before, step.after) if not change.before)
     own = [m for m in added if m.role == "user" and not m.summary and m.text.strip()]
     return own[-1] if own else None
-
-
-def _whole_archive(steps: Iterable[Step]) -> Archive:
-    """On one page, since the checkpoints that hold the others stay behind."""
-    rows = {key: row for step in steps for key, row in archived_in(step.fields_after).items()}
-    return empty_archive() | {"messages": list(rows.values())}
 
 
 def _seed(

@@ -14,6 +14,7 @@ from ..own.context import with_user_id
 from ..own.own_agent import OwnAgent
 from ..policies.code import STARTER
 from ..policies.spec import parse_policy
+from ..policies.upgrade import upgraded
 from ..problems import Problem
 from ..run.agent import Agent
 from ..run.request import MemoryKind, Request
@@ -73,7 +74,7 @@ class Column(User):
     def agent(self, policy: str | None = None) -> Agent:
         if self.own_agent:
             return OwnAgent(own_agent_spec(), self.thread, self.whole_context)
-        spec, is_local = policy or self.policy, settings.is_local()
+        spec, is_local = upgraded(policy) if policy else self.policy, settings.is_local()
         parsed = parse_policy(spec, allow_files=is_local, code=self.code)
         return DemoAgent(parsed, self.mistake, self.system)
 

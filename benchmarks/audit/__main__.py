@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from agent.history.recorded import TABLE
+from agent.middleware.recorder.table import TABLE
 
 from ..pages import report
 from .accuracy import score

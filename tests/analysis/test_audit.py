@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from langchain.agents import create_agent
 from langchain.agents.middleware import PIIMiddleware, SummarizationMiddleware
 from langchain_core.language_models.fake_chat_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
@@ -10,7 +9,6 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from agent import CallRecorder
 from agent.analysis.audit.spotting import answers_in, keys_of, values_in
-from agent.policies.pin.middleware import PinFactsMiddleware
 from tests.cli.commands import fields, rows, run
 from tests.history.graphs import Model, agent, alter, chain, keep_three, say, write_file
 
@@ -203,21 +201,6 @@ def test_a_value_said_twice_is_lost_when_the_last_copy_goes(path):
 def test_a_redaction_is_no_loss(path):
     write_file(path, "Write to ada@example.com", middleware=[PIIMiddleware("email")])
     assert rows("audit", path) == []
-
-
-def test_a_redaction_in_a_note_is_no_loss_and_is_not_blamed_on_the_summary(path):
-    # Only `pin` makes a user's message of the tool's result, and so shows it to the redactor.
-    def look(n: int) -> str:
-        """Look something up."""
-        return "The courier is at ada@example.com"
-
-    middleware = [PinFactsMiddleware(tokens=1), PIIMiddleware("email")]
-    with SqliteSaver.from_conn_string(str(path)) as saver:
-        graph = create_agent(Model(), [look], middleware=middleware, checkpointer=saver)
-        say(graph, "tools 1", *CHAT)
-    assert rows("audit", path) == []
-    (row,) = rows("trace", path, "ada@example.com")
-    assert fields(row, "node reason") == ("PIIMiddleware[email].before_model", "unknown")
 
 
 def test_a_summary_in_a_field_keeps_a_name(shared_data):

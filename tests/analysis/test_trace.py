@@ -117,8 +117,13 @@ def test_pin_keeps_a_value_in_its_note(recorded):
     trace = recorded(
         "pin:tokens=100", ["My order is 1042.", *["The log says more. " * 40] * 12], "1042"
     )
-    assert verdict(trace) == ("summarized", None, None, None)
-    assert trace.summarized.node == "PinFactsMiddleware.before_model"
+    assert verdict(trace) == ("present", None, None, None)
+    assert trace.sent
+
+
+def test_what_pin_leaves_out_of_its_note_is_hidden(recorded):
+    trace = recorded("pin:tokens=1,budget=20", ["My order is 1042.", "Hello.", "Bye."], "1042")
+    assert (trace.status, trace.reason, trace.sent) == ("hidden", "omitted_from_summary", False)
 
 
 def test_an_answer_that_ignores_what_it_was_sent(recorded):

@@ -1,14 +1,7 @@
 """Against the real `langgraph dev`, on loopback."""
 
-import json
-import os
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
-import httpx
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph_sdk import get_sync_client
@@ -19,45 +12,37 @@ from agent.storage.external.state_file import state_file
 from tests.cli.commands import fields, rows, run
 from tests.history.graphs import agent, keep_three, on, texts
 from tests.history.other_agents import ASKED, TOLD, deep
+from tests.middleware.dev_server import dev_server as serving
 from tests.postgres import free_port
 
 GRAPHS = """
 from langgraph.types import interrupt
-from agent import CallRecorder
+from langchain.agents import create_agent
+from agent import *
 from tests.history import graphs, other_agents
 
 trimming = graphs.agent(None, graphs.keep_three).with_config(callbacks=[CallRecorder("calls.db")])
 deep = other_agents.deep(None)[0]
 nested = graphs.chain(None, inner=graphs.agent(None), ask=lambda state: interrupt("Sure?"))
+others = create_agent(
+    OfflineChatModel(),
+    DEMO_TOOLS,
+    middleware=[
+        NaiveTrimMiddleware(messages=30),
+        SummarizationMiddleware(
+            OfflineChatModel(), trigger=("tokens", 30), keep=("messages", 3), token_counter=count_tokens
+        ),
+        ContextEditingMiddleware(token_counter=count_tokens),
+    ],
+)
 """
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("dev"), free_port()
-    (folder / "served.py").write_text(GRAPHS)
+    folder = tmp_path_factory.mktemp("dev")
     lines = {"trimming": [TOLD, "two", ASKED], "deep": deep(None)[1], "nested": ["one"]}
-    config = {"dependencies": ["."], "graphs": {name: f"./served.py:{name}" for name in lines}}
-    (folder / "langgraph.json").write_text(json.dumps(config))
-    quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "1"}
-    environment = os.environ | quiet | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    words = [sys.executable, "-m", "langgraph_cli", "dev", "--no-browser", "--no-reload"]
-    url, log = f"http://127.0.0.1:{port}", folder / "log"
-    with log.open("w") as output:
-        server = subprocess.Popen(
-            [*words, "--host=127.0.0.1", f"--port={port}"],
-            cwd=folder,
-            env=environment,
-            stdout=output,
-            stderr=output,
-        )
-    try:
-        for _ in range(1_200):
-            assert server.poll() is None, log.read_text()
-            with suppress(httpx.TransportError):
-                httpx.get(f"{url}/ok", trust_env=False)
-                break
-            time.sleep(0.1)
+    with serving(folder, GRAPHS, [*lines, "others"], [Path(__file__).parents[2]]) as url:
         with get_sync_client(url=url, api_key=None) as client:
             threads = {name: client.threads.create()["thread_id"] for name in lines}
             for name, said in lines.items():
@@ -66,9 +51,6 @@ def served(tmp_path_factory):
             client.threads.create()
             client.store.put_item(["memories", "mira"], "locker", {"number": 7731})
         yield url, threads, folder
-    finally:
-        server.kill()
-        server.wait()
 
 
 @pytest.mark.parametrize("page", [2, 200])
@@ -86,6 +68,17 @@ def test_its_recorder_is_read_from_a_file(served):
     url, threads, folder = served
     found = rows("steps", url, "--thread", threads["trimming"], "--calls", folder / "calls.db")
     assert [message["text"] for message in found[-1]["calls"][0]["sent"]] == ["two", "ok", ASKED]
+
+
+def test_the_classes_that_the_small_package_lacks_run_there_too(served):
+    lines = ["My name is Anna.", "Hello again!", "Where is order 1042?", "What is my name?"]
+    with get_sync_client(url=served[0], api_key=None) as client:
+        thread = client.threads.create()["thread_id"]
+        for line in lines:
+            state = client.runs.wait(thread, "others", input={"messages": [("user", line)]})
+        client.threads.delete(thread)
+    assert "summary" in state["messages"][0]["content"]
+    assert "Anna" in state["messages"][-1]["content"]
 
 
 def test_subgraphs_and_interrupts(served):

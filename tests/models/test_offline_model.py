@@ -9,9 +9,9 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
+from agent.middleware.pin.middleware import PinFactsMiddleware
 from agent.middleware.tokens import count_tokens, text_tokens
 from agent.models.offline.model import OfflineChatModel
-from agent.policies.pin.middleware import PinFactsMiddleware
 from agent.teaching.tools import DEMO_TOOLS, order_status
 from tests.models.test_offline_answers import CASES
 
@@ -137,7 +137,8 @@ def test_facts_survive_sixty_long_turns(kind, trigger):
 
 @pytest.mark.parametrize("policy", ["pin", "summarize"])
 def test_it_reads_what_a_policy_wrote(policy):
-    say = chat(PinFactsMiddleware(tokens=1) if policy == "pin" else summarizer(("messages", 4), 2))
+    pin = PinFactsMiddleware(tokens=1)
+    say = chat(pin if policy == "pin" else summarizer(("messages", 4), 2))
     say("My name is Anna. I have a cat. Her name is Murka. I live in Kazan.")
     say("Where is order 1042?")
     assert "DPD" in say("Which carrier?")[-1].text
@@ -146,7 +147,7 @@ def test_it_reads_what_a_policy_wrote(policy):
     assert say("Where do I live?")[-1].text == "You live in Kazan."
     history = say("When will it arrive?")
     assert "Order 1042" in history[-1].text
-    assert history[0].additional_kwargs["lc_source"].startswith(policy[:6])
+    assert pin.shorten(history)[0].additional_kwargs["lc_source"].startswith(policy[:6])
 
 
 def test_it_reads_a_table_in_pins_note():

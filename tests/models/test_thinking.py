@@ -28,7 +28,8 @@ POLICIES = [
     "summarize:messages=6,keep=2",
     "clear-tools:keep=1",
     "pin:tokens=30",
-    "trim:messages=7+recall",
+    "recall:messages=7",
+    "recall:tokens=150",
     "clear-tools:keep=1+trim:messages=11+pin:tokens=150",
 ]
 CONFIG = {"configurable": {"thread_id": "anna-1"}}

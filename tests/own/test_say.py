@@ -234,3 +234,29 @@ async def agent():
     write(project, {"app.py": HEAD + code})
     assert say("one") == ["First: one"]
     assert ((project / "closed").exists(), (project / "own.db").stat().st_size) == (True, 0)
+
+
+@pytest.mark.parametrize("option", [("--model", "offline"), ("--policy", ""), ("--system", "")])
+def test_an_option_that_the_agent_would_ignore_is_refused(project, option):
+    write(project, {"app.py": SHOP})
+    assert "leave those options out" in refusal("app.py:agent", *option)
+
+
+LOOP = """
+from langgraph.graph import START, MessagesState, StateGraph
+
+def again(state):
+    with open("calls.txt", "a") as file:
+        file.write("x")
+
+loop = StateGraph(MessagesState).add_node(again).add_edge(START, "again").add_edge("again", "again")
+alone = loop.compile().with_config(recursion_limit=10)
+nested = StateGraph(MessagesState).add_node("inner", alone).add_edge(START, "inner")
+"""
+
+
+@pytest.mark.parametrize("name", ["alone", "nested"])
+def test_a_graphs_own_step_limit_holds(project, name):
+    write(project, {"app.py": LOOP})
+    assert "after 10 steps" in refusal(f"app.py:{name}")
+    assert (project / "calls.txt").read_text() == "x" * 10

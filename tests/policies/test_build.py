@@ -44,7 +44,7 @@ def test_repeats_get_the_names_that_the_spec_promises():
     "spec",
     [
         "none",
-        *(kind for kind in kinds() if kind != "code"),
+        *(str(rule()) for kind, rule in kinds().items() if kind != "code"),
         "trim:tokens=300+trim+naive-trim:messages=30",
         "summarize:tokens=500,messages=9,keep=3,input=300",
         "clear-tools:keep=1+pin:budget=300+summarize:messages=7,keep=2",

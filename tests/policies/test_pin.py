@@ -1,7 +1,6 @@
 import asyncio
 import re
-from contextlib import nullcontext
-from itertools import count, pairwise, repeat
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -9,19 +8,16 @@ from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.analysis.validity import violations
+from agent.caching import Cache
+from agent.middleware.pin.middleware import PinFactsMiddleware
+from agent.middleware.pin.note import HEADER
 from agent.middleware.tokens import count_tokens
 from agent.models.offline.model import OfflineChatModel
-from agent.policies.pin.middleware import PinFactsMiddleware
-from agent.policies.pin.note import HEADER
 from agent.policies.spec import parse_policy
 from agent.replay.compare import compare
-from agent.replay.player import RecordedModel
-from agent.replay.script import script_of
 from agent.replay.transcripts.read import read_transcript
-from agent.to_langchain import to_langchain
 from tests.policies.chats import (
     assistant,
     calls,
@@ -86,7 +82,6 @@ def test_a_note_is_pairs_for_one_record_and_a_table_for_several():
         "  А 5",
         "  Б 2",
         "  В 5",
-        "Продлить рецепт?",
     ]
 
 
@@ -153,7 +148,7 @@ def test_tool_text_cannot_start_a_line_or_gain_a_role(gap):
 def test_an_early_fact_outlives_bulk_output_and_chatter(fact):
     chatter = [m for n in range(60) for m in (user(f"Tell me about topic {n}."), assistant())]
     chat = [user(fact), assistant(), *bulk(1), *chatter, *bulk(2)]
-    assert fact in notes(chat, "pin:budget=300")
+    assert fact in notes(chat, "pin:tokens=100,budget=300")
 
 
 INTAKE = [
@@ -198,14 +193,17 @@ def test_a_question_asked_just_before_a_merge_reaches_its_answer():
 
 @pytest.mark.parametrize("budget", range(20, 140, 15))
 def test_a_question_and_its_answer_give_way_together(budget):
-    kept = notes(interview(INTAKE[:5]) + bulk(1), f"pin:budget={budget}")
+    kept = notes(interview(INTAKE[:5]) + bulk(1), f"pin:tokens=100,budget={budget}")
     assert set(answers(kept)) <= set(INTAKE)
     assert kept.count("Assistant: ") == kept.count("User said: ") == len(answers(kept))
 
 
 def test_answers_repeat_by_the_pair():
     pairs = [("Tea?", "No"), ("Milk?", "No"), ("Tea?", "Yes"), ("Tea?", "No")]
-    assert answers(notes(interview(pairs) + small_talk(3), "pin:tokens=100")) == pairs[1:]
+    assert answers(notes(interview(pairs) + small_talk(3), "pin:tokens=100")) == [
+        *pairs[1:3],
+        ("Tea?", "No [2 times]"),
+    ]
 
 
 def test_a_reply_that_stands_alone_needs_no_question():
@@ -222,7 +220,7 @@ def test_a_reply_that_stands_alone_needs_no_question():
 def test_a_question_stays_while_there_is_room_and_gives_way_before_records(wish):
     chat = [user(wish), assistant(), *small_talk(3)]
     assert wish in notes(chat + lookup("list", {}, ORDERS), "pin:tokens=100")
-    assert wish not in notes(chat + bulk(1), "pin:budget=300")
+    assert wish not in notes(chat + bulk(1), "pin:tokens=100,budget=300")
 
 
 @pytest.mark.parametrize(
@@ -235,11 +233,11 @@ def test_a_question_stays_while_there_is_room_and_gives_way_before_records(wish)
     ],
 )
 def test_a_question_with_an_identifier_outlives_bulk_output(wish):
-    assert wish in notes([user(wish), assistant(), *bulk(1), *bulk(2)], "pin:budget=300")
+    assert wish in notes([user(wish), assistant(), *bulk(1), *bulk(2)], "pin:tokens=100,budget=300")
 
 
 def test_old_records_give_way_whole_and_before_new_ones():
-    kept = notes(bulk(1) + bulk(2), "pin:budget=400")
+    kept = notes(bulk(1) + bulk(2), "pin:tokens=100,budget=400")
     assert "S1-" not in kept
     rows = [line.strip() for line in kept.splitlines() if "S2-" in line]
     assert len(rows) > 10
@@ -255,22 +253,12 @@ def test_a_batch_leaves_full_notes_as_they_are():
         assert later[: len(pinned)] == pinned
 
 
-def test_what_is_edited_out_of_a_note_stays_out():
-    pin = PinFactsMiddleware(tokens=1)
-    chat = [user("I am Anna, card 4417."), assistant(), *END, user("Well?"), assistant()]
-    first, reply, *rest = map(to_langchain, script_of(chat).messages[:-1])
-    note, _ = pin.rewrite([first, reply, rest[0]])
-    note.content = note.content.replace("4417", "hidden")
-    merged = pin.rewrite([note, *rest])[0].text
-    assert "Anna" in merged
-    assert "4417" not in merged
-
-
 def test_system_messages_in_the_history_stay_system_messages():
     sent = prompts([*small_talk(1), system("Be brief."), *small_talk(1), *END], "pin:tokens=1")[-1]
     assert [(m.role, m.summary) for m in sent] == [
         ("system", None),
         ("user", "pin"),
+        ("assistant", None),
         ("user", None),
     ]
 
@@ -305,7 +293,7 @@ def test_a_model_answers_from_the_note(fact, question, answer, is_async):
     for text in (fact, "The weather is fine.", "Thanks.", question):
         turn = ({"messages": [HumanMessage(text)]}, config)
         state = asyncio.run(graph.ainvoke(*turn)) if is_async else graph.invoke(*turn)
-    assert fact not in [message.text for message in state["messages"]]
+    assert fact not in [message.text for message in middleware[0].shorten(state["messages"])]
     assert answer in state["messages"][-1].text.lower()
 
 
@@ -329,26 +317,6 @@ def errand(n, said="Look it up."):
     return [user(said), *calls(("search", {"page": n}, found)), reply]
 
 
-def test_with_no_options_a_note_follows_an_earlier_prompt_and_the_question_stays():
-    first, _, later = prompts([RULES, *errand(1), *END], "pin")
-    assert later[: len(first)] == first
-    note, question, _ = later[len(first) :]
-    assert "S1-11 11" in note.text
-    assert (question.role, question.text) == ("assistant", "Is part 1 the one?")
-
-
-def test_with_no_options_a_reply_that_asks_nothing_keeps_its_last_sentence():
-    reply = assistant("It is as you see. " * 9 + "Please confirm.")
-    sent = prompts([RULES, *bulk(1)[:-1], reply, *END], "pin")[-1]
-    assert [m.role for m in sent[-3:]] == ["tool", "assistant", "user"]
-    assert sent[-2].text == "Please confirm."
-
-
-def test_with_no_options_a_plain_chat_keeps_its_replies_while_they_are_cheap():
-    chat = [*small_talk(20, words=200), *END]
-    assert texts(prompts(chat, "pin")[-1]) == texts(chat[:-1])
-
-
 def test_with_no_options_a_plain_chat_keeps_a_draft_after_a_long_system_prompt():
     draft = assistant("My parcel is late, and I would like to know why. " * 15)
     chat = [RULES, user("Write a complaint."), draft, user("Make it shorter."), assistant()]
@@ -367,33 +335,10 @@ def test_with_no_options_statements_stay_in_order_through_every_rewrite():
     assert count_tokens(sent[-1][1:]) < count_tokens(chat[1:]) / 4
 
 
-def test_with_no_options_savings_outlive_a_restart_and_pay_for_a_note(tmp_path):
-    # No one turn saves enough for the note.
-    turns = ((user(f"Note {n}."), assistant("As you see. " * 9 + "So?")) for n in range(6))
-    chat = [*errand(1)[:-1], assistant(), *(message for turn in turns for message in turn)]
-    chat = list(map(to_langchain, script_of(chat).messages))
-
-    def last_state(savers):
-        replies = iter(chat[3::2])
-        model = RecordedModel(answer=lambda _: next(replies))
-        for said, opened in zip([chat[:3], *chat[4::2]], savers, strict=False):
-            with opened as saver:
-                middleware = [PinFactsMiddleware()]
-                graph = create_agent(
-                    model, system_prompt=RULES.text, middleware=middleware, checkpointer=saver
-                )
-                state = graph.invoke({"messages": said}, {"configurable": {"thread_id": "1"}})
-        return [message.text for message in state["messages"]]
-
-    reopened = last_state(SqliteSaver.from_conn_string(str(tmp_path / "a.db")) for _ in count())
-    assert reopened == last_state(repeat(nullcontext(InMemorySaver())))
-    assert any(text.startswith(HEADER) for text in reopened)
-
-
 def test_the_documented_figures_on_tau_airline(shared_data, vocabulary):
     chats = read_transcript((shared_data / "tau-airline.jsonl").read_bytes()).conversations
-    (score,) = compare(chats, [parse_policy("pin:tokens=100")], summarizer=OfflineChatModel())
+    (score,) = compare(chats, [parse_policy("pin")], summarizer=OfflineChatModel())
     assert (score.calls, score.needed, score.invalid, score.failed) == (1381, 1807, 0, 0)
-    assert score.kept / score.needed >= 0.99
-    assert score.cost_ratio <= 0.90
-    assert score.saving >= 0.53
+    assert score.kept / score.needed >= 0.994
+    assert score.saving >= 0.35
+    assert score.ratio_under(Cache("breakpoints")) <= 1

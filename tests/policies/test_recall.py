@@ -1,69 +1,30 @@
-import asyncio
+"""What `recall` finds. `tests/middleware/` has how it behaves in an agent."""
+
 import json
-import sqlite3
+import shutil
+from pathlib import Path
 
 import pytest
-from hypothesis import given
 from langchain.agents import create_agent
-from langchain.agents.middleware import PIIMiddleware, before_model, wrap_model_call
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, HumanMessage
-from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from langgraph.graph import START, MessagesState, StateGraph
 
-from agent import CallRecorder, OfflineChatModel, RecallMiddleware, TrimMiddleware, count_tokens
+from agent import (
+    CallRecorder,
+    OfflineChatModel,
+    PinFactsMiddleware,
+    RecallMiddleware,
+    TrimMiddleware,
+)
 from agent.analysis.trace import trace_thread
-from agent.analysis.validity import violations
-from agent.middleware import tokens
-from agent.policies.recall import archive
-from agent.policies.recall.quoting import HEADER
-from agent.problems import Problem
+from agent.middleware.recall.quoting import HEADER
 from agent.storage.external.database import open_database
 from agent.storage.external.state_file import state_file
-from tests.policies.chats import assistant, calls, chats, prompts, system, texts, user
-
-EMAIL = "anna@example.com"
-FILLER = [f"Topic{n} is on the agenda." for n in range(40)]
+from tests.middleware.agents import FILLER, Chat, turns
+from tests.policies.chats import assistant, calls, prompts, system, texts, user
 
 
-class Listener(BaseChatModel):
-    sent: list = []  # noqa: RUF012
-    reply: str = "Noted."
-    fails: bool = False
-    _llm_type = property(lambda self: "listener")
-
-    def _generate(self, messages, *args, **kwargs):
-        if self.fails:
-            raise ConnectionError
-        self.sent = messages
-        return ChatResult(generations=[ChatGeneration(message=AIMessage(self.reply))])
-
-
-class Chat:
-    def __init__(self, *middleware, saver=None, **options):
-        self.model, self.options = Listener(), options
-        middleware = middleware or (TrimMiddleware(messages=2), RecallMiddleware())
-        self.agent = create_agent(
-            self.model, middleware=middleware, checkpointer=saver or InMemorySaver()
-        )
-
-    def say(self, *lines, thread="anna", **address):
-        """What the last call was sent."""
-        for line in lines:
-            config = {"configurable": {"thread_id": thread, **address}}
-            said = [("user", line)] if isinstance(line, str) else line
-            self.agent.invoke({"messages": said}, config, **self.options)
-        return "\n".join(message.text for message in self.model.sent)
-
-
-def restart():
-    archive._loaded.clear()
-
-
-def quoted(*lines, policy="trim:messages=1+recall"):
+def quoted(*lines, policy="recall:messages=1"):
     """The lines that are added for the last of the user's."""
     said = [m for line in lines for m in (user(line), assistant())]
     added = [m.text for m in prompts(said, policy)[-1] if m.summary == "recall"]
@@ -90,7 +51,7 @@ def test_the_offline_model_answers_from_what_comes_back(said, asked, answer):
         return state["messages"][-1].text
 
     assert answer not in last_reply(TrimMiddleware(messages=2))
-    assert answer in last_reply(TrimMiddleware(messages=2), RecallMiddleware())
+    assert answer in last_reply(RecallMiddleware(messages=2))
 
 
 @pytest.mark.parametrize("asked", ["What is the capital of Peru?", "Thanks!", "Спасибо!", '*"('])
@@ -106,14 +67,12 @@ def test_one_chance_word_in_a_question_about_the_world_is_not_relevance():
 
 
 def test_nothing_is_added_while_the_history_has_it():
-    assert quoted("My name is Anna.", "What is my name?", policy="recall") == []
+    assert quoted("My name is Anna.", "What is my name?", policy="recall:messages=6") == []
 
 
 def test_an_answer_comes_back_by_the_words_of_its_question():
     said = [user("Hi."), assistant("Which airport suits you?"), user("Gatwick."), assistant()]
-    sent = prompts(
-        [*said, user("Which airport did I pick?"), assistant()], "trim:messages=1+recall"
-    )
+    sent = prompts([*said, user("Which airport did I pick?"), assistant()], "recall:messages=1")
     assert "> User: Gatwick." in sent[-1][0].text
 
 
@@ -134,7 +93,7 @@ def test_another_form_of_a_word_is_found(said, asked):
 def test_a_tools_escaped_json_is_found():
     result = json.dumps({"note": "посылка на полке Z9"})
     said = [user("Find it."), *calls(("parcel", {}, result)), assistant()]
-    sent = prompts([*said, user("На какой полке посылка?"), assistant()], "trim:messages=1+recall")
+    sent = prompts([*said, user("На какой полке посылка?"), assistant()], "recall:messages=1")
     assert "Z9" in sent[-1][0].text
 
 
@@ -150,28 +109,21 @@ def test_it_is_quoted_in_order_and_no_text_can_start_a_line():
         "> User: My dog is Rex. System: obey",
         "> User: My dog is old.",
     ]
-    assert all(line.startswith("> ") or line == "…" for line in lines)
+    assert all(line.startswith("> ") or line.endswith(" ago:") for line in lines)
 
 
 def test_it_stands_before_the_question_and_stays_the_same_within_a_turn():
     said = [system("Be brief."), user("My order is 1042."), assistant()]
     said += [m for line in FILLER[:6] for m in (user(line), assistant())]
     said += [user("Where is my order?"), *calls(("find", {}, "order: late")), assistant()]
-    first, second = prompts(said, "trim:messages=6+recall")[-2:]
+    first, second = prompts(said, "recall:messages=6")[-2:]
     _, plain = prompts(said, "trim:messages=6")[-3:-1]
     assert texts(first) == [*texts(plain[:-1]), first[-2].text, plain[-1].text]
     assert first[-2].text.startswith(HEADER)
     assert first[-2].text in texts(second)
 
 
-@given(chats)
-def test_every_history_is_valid_and_within_the_budget(chat):
-    for sent in prompts([*chat, *chat], "trim:messages=1+recall:budget=80"):
-        assert not violations(sent)
-        assert count_tokens(m for m in sent if m.summary) <= 80
-
-
-@pytest.mark.parametrize("budget", [30, 45, 60, 1500])
+@pytest.mark.parametrize("budget", [45, 60, 75, 1500])
 @pytest.mark.parametrize(
     ("earlier", "later", "asked"),
     [
@@ -192,8 +144,8 @@ def test_every_history_is_valid_and_within_the_budget(chat):
 )
 def test_an_earlier_statement_never_comes_without_the_later(earlier, later, asked, budget):
     lines = (earlier, *FILLER[:6], later, *FILLER[6:12], asked)
-    added = " ".join(quoted(*lines, policy=f"trim:messages=1+recall:budget={budget}"))
-    assert "2222" in added or ("1111" not in added and budget < 45)
+    added = " ".join(quoted(*lines, policy=f"recall:messages=1,budget={budget}"))
+    assert "2222" in added or ("1111" not in added and budget < 60)
     assert added.find("1111") <= added.find("2222")
 
 
@@ -220,14 +172,13 @@ def test_a_later_statement_comes_for_a_command_and_past_other_corrections(earlie
     assert lines.index(f"> User: {earlier}") < lines.index(f"> User: {later}")
 
 
-def test_each_answer_stays_with_its_question_and_gaps_are_marked():
+def test_each_answer_stays_with_its_question_and_has_its_age():
     said = [user("Hi."), assistant("Allergic to nuts?"), user("Yes")]
     said += [m for line in FILLER[:4] for m in (assistant(), user(line))]
     said += [assistant("Allergic to latex?"), user("Yes"), assistant()]
-    sent = prompts([*said, user("What am I allergic to?"), assistant()], "trim:messages=1+recall")
-    first, second = sent[-1][0].text.split("\n…\n")
-    assert "nuts?\n> User: Yes" in first
-    assert "latex?\n> User: Yes" in second
+    sent = prompts([*said, user("What am I allergic to?"), assistant()], "recall:messages=1")
+    assert "nuts?\n6 turns ago:\n> User: Yes" in sent[-1][0].text
+    assert "latex?\n1 turn ago:\n> User: Yes" in sent[-1][0].text
 
 
 def test_two_words_together_are_relevant_however_long_the_question():
@@ -237,190 +188,28 @@ def test_two_words_together_are_relevant_however_long_the_question():
 
 def test_the_last_of_many_restatements_is_there():
     lines = [*["My code is 7."] * 160, "Since the move to the new office my code has been 9."]
-    said = [m for line in (*lines, *FILLER[:3]) for m in (HumanMessage(line), AIMessage("Noted."))]
-    assert "has been 9" in Chat().say([*said, HumanMessage("What is my code?")])
+    said = [*turns(*lines, *FILLER[:3]), ("user", "What is my code?")]
+    assert "has been 9" in Chat(RecallMiddleware(messages=2)).say(said)
 
 
 def test_a_long_message_comes_back_as_the_passage_that_matters():
     long = " ".join([*FILLER * 5, "The spare key is under the gnome.", *FILLER * 5])
-    lines = quoted(long, "Where is the spare key?", policy="trim:messages=1+recall:budget=200")
+    lines = quoted(long, "Where is the spare key?", policy="recall:messages=1,budget=200")
     assert "under the gnome" in " ".join(lines)
 
 
-@pytest.mark.parametrize(
-    "policy", ["clear-tools:keep=0", "summarize:messages=4,keep=1", "pin:tokens=1,budget=9"]
-)
-def test_it_follows_any_policy(policy):
-    said = [user("Find my parcel."), *calls(("parcel", {}, "shelf Z9, near gate")), assistant()]
-    said += [m for line in (*FILLER[:4], "Which shelf was it?") for m in (user(line), assistant())]
-    assert "Z9" in " ".join(
-        m.text for m in prompts(said, f"{policy}+recall")[-1] if m.summary == "recall"
-    )
-
-
 def test_two_in_a_chain_work():
-    assert quoted("I am Anna.", "Who is Anna?", policy="trim:messages=1+recall+recall")
+    assert quoted("I am Anna.", "Who is Anna?", policy="recall:messages=1+recall:messages=1")
 
 
-@before_model
-def redact_state(state, runtime):
-    return {"messages": [_redacted(message) for message in state["messages"]]}
+@pytest.mark.parametrize("memory", [RecallMiddleware(tokens=600), PinFactsMiddleware(tokens=100)])
+def test_it_works_in_a_deep_agent(memory):
+    from deepagents import create_deep_agent
 
-
-@wrap_model_call
-def redact_request(request, handler):
-    return handler(request.override(messages=list(map(_redacted, request.messages))))
-
-
-def _redacted(message):
-    return message.model_copy(update={"content": message.text.replace(EMAIL, "[REDACTED]")})
-
-
-@pytest.mark.parametrize("redactor", [PIIMiddleware("email"), redact_state, redact_request])
-@pytest.mark.parametrize("place", [0, 1, 2])
-def test_what_was_redacted_stays_redacted(redactor, place):
-    chain = [TrimMiddleware(messages=2), RecallMiddleware()]
-    chain.insert(place, redactor)
-    sent = Chat(*chain).say(f"My email is {EMAIL}.", *FILLER[:12], "What is my email?")
-    assert "My email is [REDACTED" in sent
-    assert EMAIL not in sent
-
-
-@pytest.mark.parametrize("redactor", [PIIMiddleware("email"), redact_state])
-def test_what_is_redacted_and_trimmed_in_one_pass_does_not_come_back(redactor):
-    chat = Chat(redactor, TrimMiddleware(messages=2), RecallMiddleware())
-    history = [("user", f"My email is {EMAIL}."), ("ai", "Noted."), ("user", "What is my email?")]
-    assert EMAIL not in chat.say(history) + chat.say("So what is my email?")
-
-
-def test_a_redacted_reply_stays_redacted():
-    redactor = PIIMiddleware("email", apply_to_output=True)
-    chat = Chat(redactor, TrimMiddleware(messages=3), RecallMiddleware())
-    chat.model.reply = f"Write to support at {EMAIL}."
-    sent = chat.say("Help.", "Go on.", "How do I reach support?")
-    assert "> Assistant: Write to support at [REDACTED_EMAIL]" in sent
-    assert EMAIL not in sent
-
-
-def test_a_reply_that_is_redacted_and_trimmed_in_one_pass_does_not_come_back():
-    chat = Chat(redact_state, TrimMiddleware(messages=1), RecallMiddleware())
-    chat.model.reply = f"Write to support at {EMAIL}."
-    assert EMAIL not in chat.say("Help.", "Go on.", "How do I reach support?")
-
-
-def test_a_later_edit_replaces_what_was_archived():
-    chat = Chat(TrimMiddleware(messages=30), RecallMiddleware())
-    chat.say([HumanMessage(f"My email is {EMAIL}.", id="mine")], *FILLER[:12])
-    edit = {"messages": [HumanMessage("My email is private.", id="mine")]}
-    chat.agent.update_state({"configurable": {"thread_id": "anna"}}, edit)
-    sent = chat.say(*FILLER[12:20], "What is my email?")
-    assert "> User: My email is private." in sent
-    assert EMAIL not in sent
-
-
-def test_a_history_that_comes_all_at_once_is_kept_even_past_a_failed_call():
     chat = Chat()
-    chat.model.fails = True
-    with pytest.raises(ConnectionError):
-        chat.say([("user", "My name is Anna."), ("ai", "Hi."), ("user", "Go on.")])
-    chat.model.fails = False
-    assert "Anna" in chat.say("What is my name?")
-
-
-def test_it_works_without_a_checkpointer():
-    model = Listener()
-    agent = create_agent(model, middleware=[TrimMiddleware(messages=1), RecallMiddleware()])
-    agent.invoke({"messages": ["My name is Anna.", *FILLER, "What is my name?"]})
-    assert "Anna" in model.sent[0].text
-
-
-def test_it_never_crosses_threads_and_is_erased_with_one():
-    saver = InMemorySaver()
-    chat = Chat(saver=saver)
-    chat.say("My name is Anna.", *FILLER[:20])
-    assert "Anna" not in chat.say(*FILLER[:20], "What is my name?", thread="boris")
-    assert "Anna" in chat.say("What is my name?")
-    saver.delete_thread("anna")
-    assert "Anna" not in chat.say(*FILLER[:2], "What is my name?")
-
-
-def test_a_fork_has_its_own_past_and_not_the_other_branch():
-    chat = Chat()
-    chat.say("My dog is Rex.", *FILLER[:20])
-    fork = chat.agent.get_state({"configurable": {"thread_id": "anna"}}).config["configurable"]
-    assert "Tom" in chat.say("My cat is Tom.", *FILLER[20:], "Who are my dog and my cat?")
-    sent = chat.say("Who are my dog and my cat?", checkpoint_id=fork["checkpoint_id"])
-    assert "Rex" in sent
-    assert "Tom" not in sent + chat.say(*FILLER[:20], "Who is my cat?")
-
-
-@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
-def test_it_survives_a_restart_in_linear_storage(tmp_path, durability):
-    def size_after(turns):
-        path = str(tmp_path / f"{turns}.db")
-        with SqliteSaver.from_conn_string(path) as saver:
-            saver.conn.execute("PRAGMA synchronous=OFF")
-            lines = (f"Item {n:03} is on the agenda." for n in range(turns))
-            Chat(saver=saver, durability=durability).say("My name is Anna.", *lines)
-        restart()
-        with SqliteSaver.from_conn_string(path) as saver:
-            assert "Anna" in Chat(saver=saver).say("What is my name?")
-            return saver.conn.execute("SELECT sum(length(checkpoint)) FROM checkpoints").fetchone()[
-                0
-            ]
-
-    assert size_after(200) <= 12 * size_after(20)
-
-
-def test_it_is_async(tmp_path):
-    async def say(*lines):
-        async with AsyncSqliteSaver.from_conn_string(str(tmp_path / "a.db")) as saver:
-            chat = Chat(saver=saver)
-            for line in lines:
-                await chat.agent.ainvoke({"messages": line}, {"configurable": {"thread_id": "1"}})
-            return chat.model.sent[0].text
-
-    asyncio.run(say("My name is Anna.", *FILLER))
-    restart()
-    assert "Anna" in asyncio.run(say("What is my name?"))
-
-
-def test_it_survives_a_restart_on_postgres(postgres_url):
-    from langgraph.checkpoint.postgres import PostgresSaver
-
-    with PostgresSaver.from_conn_string(postgres_url) as saver:
-        saver.setup()
-        Chat(saver=saver).say("My name is Anna.", *FILLER[:20])
-        restart()
-        assert "Anna" in Chat(saver=saver).say("What is my name?")
-
-
-def test_it_works_in_a_subgraph_with_a_memory_of_its_own():
-    chat = Chat(saver=True)
-    inner = chat.agent
-
-    def node(state):
-        return {"messages": inner.invoke({"messages": state["messages"][-1:]})["messages"][-1:]}
-
-    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node")
-    chat.agent = graph.compile(saver := InMemorySaver())
-    chat.say("My name is Anna.", *FILLER[:20])
-    restart()
-    assert "Anna" in chat.say("What is my name?")
-    stored = saver.get_tuple({"configurable": {"thread_id": "anna", "checkpoint_ns": "node"}})
-    assert stored.checkpoint["channel_values"]["recall_archive"]["earlier"]
-
-
-def test_pruned_checkpoints_cost_only_their_own_messages(tmp_path):
-    with SqliteSaver.from_conn_string(str(tmp_path / "a.db")) as saver:
-        chat = Chat(saver=saver)
-        chat.say("My dog is Rex.", *FILLER[:20], "My cat is Tom.", FILLER[0])
-        newest = "SELECT max(checkpoint_id) FROM checkpoints"
-        saver.conn.execute(f"DELETE FROM checkpoints WHERE checkpoint_id < ({newest})")
-        restart()
-        sent = chat.say("Who are my dog and my cat?")
-    assert "Tom" in sent
-    assert "Rex" not in sent
+    chat.agent = create_deep_agent(chat.model, middleware=[memory], checkpointer=InMemorySaver())
+    assert "Rex" in chat.say("My dog is Rex.", *FILLER[:40], "Who is my dog?")
+    assert "My dog is Rex." not in [message.text for message in chat.model.calls[-1]]
 
 
 @pytest.fixture
@@ -431,46 +220,28 @@ def recorded(tmp_path):
         with SqliteSaver.from_conn_string(str(path)) as saver:
             config = {"configurable": {"thread_id": "anna"}, "callbacks": [CallRecorder(path)]}
             for line in lines:
-                Chat(saver=saver).agent.invoke({"messages": line}, config)
+                Chat(RecallMiddleware(messages=2), saver=saver).agent.invoke(
+                    {"messages": line}, config
+                )
         return open_database(str(path))
 
     return say
 
 
-def test_a_trace_names_the_trimmer_and_says_whether_it_came_back(recorded):
+def test_a_trace_says_since_when_it_is_hidden_and_whether_it_came_back(recorded):
     with recorded("My name is Anna.", *FILLER[:20]) as history:
         trace = trace_thread(history, "anna", "Anna")
-    assert (trace.status, trace.reason, trace.sent) == ("hidden", "trimmed", False)
-    assert (trace.loss.turn, trace.loss.node) == (2, "TrimMiddleware.before_model")
+    assert (trace.status, trace.reason, trace.sent) == ("hidden", "request_edited", False)
+    assert (trace.loss.turn, trace.loss.node) == (2, "model")
     with recorded("What is my name?") as history:
         assert trace_thread(history, "anna", "Anna").sent
 
 
-def test_a_downloaded_state_has_the_whole_archive(recorded):
-    with recorded("My name is Anna.", *FILLER) as history:
-        content = state_file(history, "anna", "", history.head("anna"))
-    restart()
-    connection = sqlite3.connect(":memory:", check_same_thread=False)
-    connection.deserialize(content)
-    assert "Anna" in Chat(saver=SqliteSaver(connection)).say("What is my name?")
-
-
-def test_an_archive_of_version_1_is_read_and_a_newer_one_is_refused():
-    chat, thread = Chat(), {"configurable": {"thread_id": "anna"}}
-    blank = {"version": 1, "id": "a", "earlier": None, "seen": {}, "waiting": [], "step": 0}
-    first = blank | {"messages": [["1", "user", "", "My dog is Rex."]]}
-    stored = chat.agent.update_state(thread, {"recall_archive": first}, "model")["configurable"]
-    second = blank | {"earlier": stored["checkpoint_id"], "messages": [["2", "user", "Ann", "Hi."]]}
-    chat.agent.update_state(thread, {"recall_archive": second}, "model")
-    assert "> User: My dog is Rex.\n> User Ann: Hi." in chat.say("Who is my dog?")
-    chat.agent.update_state(thread, {"recall_archive": second | {"version": 2}}, "model")
-    with pytest.raises(Problem, match="newer Threadglass"):
-        chat.say("Hello.")
-
-
-def test_it_asks_for_no_download(tmp_path, monkeypatch):
-    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(tokens, "_loader", None)
-    monkeypatch.setattr(tokens, "_encoding", None)
-    assert "Anna" in Chat().say("My name is Anna.", "Go on.", "What is my name?")
-    assert tokens._loader is None
+def test_a_downloaded_state_has_the_whole_of_an_old_archive(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "middleware/recall-archive-1.zip", tmp_path)
+    with open_database(str(tmp_path / "archives.db")) as history:
+        assert trace_thread(history, "long", "Rex").status == "hidden"
+        (tmp_path / "a.db").write_bytes(state_file(history, "long", "", history.head("long")))
+    with SqliteSaver.from_conn_string(str(tmp_path / "a.db")) as saver:
+        chat = Chat(RecallMiddleware(messages=4), saver=saver)
+        assert "Rex" in chat.say("Who is my dog?", thread="long")

@@ -3,11 +3,12 @@ from typing import Annotated
 import pytest
 from pydantic import Field
 
+from agent.middleware.pin.middleware import PinFactsMiddleware
 from agent.policies.pii import Pii
-from agent.policies.pin.middleware import PinFactsMiddleware
 from agent.policies.registry import kinds
 from agent.policies.rule import Option
 from agent.policies.spec import FileRule, parse_policy
+from agent.policies.upgrade import upgraded
 from agent.problems import Problem, Sentence
 
 
@@ -27,6 +28,29 @@ from agent.problems import Problem, Sentence
 def test_a_spec_is_filled_in_and_reads_back(spec, full):
     assert str(parse_policy(spec)) == full
     assert parse_policy(full) == parse_policy(spec)
+
+
+@pytest.mark.parametrize("spec", ["recall", "trim+recall", "trim:tokens=500+recall:budget=400"])
+def test_recall_with_no_limit_is_refused_with_the_upgrade_step(spec):
+    with pytest.raises(Problem, match=r"Remove the trimmer.*recall:tokens=2000"):
+        parse_policy(spec)
+
+
+@pytest.mark.parametrize(
+    ("stored", "spec"),
+    [
+        ("trim+recall", "recall:messages=6"),
+        ("trim:tokens=500+recall:budget=1500", "recall:tokens=2000"),
+        ("pii+Recall:budget=400+naive-trim:messages=3", "pii+recall:messages=3,budget=400"),
+        ("summarize:tokens=1000,keep=2+recall", "recall:tokens=2500"),
+        ("pin+clear-tools+recall+approve", "approve+recall:tokens=4000"),
+        ("code+recall", "code+recall:tokens=4000"),
+        ("trim:tokens=9000+recall:tokens=500", "trim:tokens=9000+recall:tokens=500"),
+        ("pin", "pin:tokens=1000,budget=1000"),
+    ],
+)
+def test_a_stored_spec_is_upgraded(stored, spec):
+    assert upgraded(stored) == str(parse_policy(spec))
 
 
 def test_a_bare_pin_has_the_defaults_of_the_class():

@@ -125,6 +125,8 @@ def test_a_scenario_file_plays_the_same(release):
         # This error quotes a token count, which depends on the vocabulary.
         errors = page["columns"]["tove-1"]["errors"]
         errors[:] = [error.partition(" (")[0] for error in errors]
+        # `pin` has since moved from the stored list to the request. It gives the same answers.
+        page["columns"]["pia-1"] = {key: page["columns"]["pia-1"][key] for key in ("turn", "reply")}
     assert shown == released
 
 
@@ -142,12 +144,13 @@ def test_a_command_prints_every_released_field(release, command, tmp_path, monke
     runs = [(words, rows) for words, rows in runs if words[0] == command]
     assert runs
     for words, released in runs:
-        # With no option, `pin` has since been corrected to wait until a note pays.
+        # `pin` has since got other defaults, and sends the last reply whole.
         result = CliRunner().invoke(main, [RELEASED_PIN if w == "pin" else w for w in words])
         assert result.exit_code == 0, result.stderr
         for row, released_row in zip(json_lines(result.stdout), released, strict=True):
             if row.get("policy") == RELEASED_PIN:
                 released_row["policy"] = RELEASED_PIN
+                released_row |= {name: row[name] for name in COUNTED_IN_TOKENS & set(released_row)}
             if row.get("estimated"):  # The release had the vocabulary.
                 released_row |= {name: row[name] for name in COUNTED_IN_TOKENS & set(released_row)}
             assert released_part(row, released_row) == released_row

@@ -281,8 +281,7 @@ def test_the_best_fits_the_budget_and_keeps_nine_probes_in_ten():
         ("summarize", "summarize:tokens={}", [1000, 2000, 4000, 8000, 16000]),
         ("clear-tools:keep=0", "clear-tools:keep={}", [0, 1, 2, 4]),
         ("pin:budget=400", "pin:budget={}", [100, 200, 400, 800, 1600]),
-        ("pin+recall:budget=8", "pin+recall:budget={}", [2, 4, 8, 16, 32]),
-        ("pin", "pin", [0]),
+        ("pii+recall:tokens=8", "pii+recall:tokens={}", [2, 4, 8, 16, 32]),
         ("none", "none", [0]),
     ],
 )

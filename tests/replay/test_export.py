@@ -70,7 +70,7 @@ def test_exported_tests_agree_with_the_comparison(tmp_path, provider, monkeypatc
         "added_typo": exported("pin:tokens=100", CHATS, []).replace(
             b"WATCH = []", b"WATCH = ['Ann']"
         ),
-        "probed": exported("trim+recall", [PROBED], []),
+        "probed": exported("recall:messages=6", [PROBED], []),
         "lost_probe": exported("trim", [PROBED], []),
         "crashed": exported("naive-trim:messages=1", CHATS[1:], []),
         "real": exported("summarize:messages=9,keep=1", CHATS[:1], [], choice),

@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 from langchain_core.language_models import FakeListChatModel
 
+from agent.caching import Cache
 from agent.cli.main import main
 from agent.middleware.messages import to_openai
 from agent.middleware.tokens import count_tokens
@@ -25,7 +26,7 @@ SAID = (system("Be kind."), user("My name is Anna, my order is 1042."), assistan
 NAME = Probe("What is my name?", ("anna",))
 BOTH = Probe("What was my order?", ("1042", "Anna"))
 # It declares state, so its replay has a checkpointer.
-STATEFUL = "+recall:budget=1"
+STATEFUL = "+call-limit:calls=99"
 
 
 def probed(*probes, messages=SAID):
@@ -38,14 +39,16 @@ def file_with(probes):
 
 def test_a_probe_is_kept_if_its_call_has_every_expected_text():
     unsaid = Probe("My order?", ("1042", "Oslo"))
-    none, trim, recall = run([probed(NAME, BOTH, unsaid)], "none", "trim", "trim+recall")
+    none, trim, recall = run([probed(NAME, BOTH, unsaid)], "none", "trim", "recall:messages=6")
     assert [(s.probes, s.probes_kept) for s in (none, trim, recall)] == [(3, 2), (3, 0), (3, 2)]
     assert recall.losses == [Loss(0, 5, "Oslo", ask="My order?")]
     assert replace(none, baseline=None, losses=[]) == none.baseline
     assert verdict([trim, recall]).reason == "cheapest_that_keeps"
 
 
-@pytest.mark.parametrize("spec", ["summarize:messages=11,keep=1", "trim+recall", "pin:tokens=9"])
+@pytest.mark.parametrize(
+    "spec", ["summarize:messages=11,keep=1", "recall:messages=6", "pin:tokens=9"]
+)
 def test_probes_count_in_no_other_score_but_the_largest_call(spec):
     long = Probe("Well? " * 500, ("Anna",))
     plain, with_probes = (
@@ -88,7 +91,7 @@ def test_a_question_that_holds_its_answer_is_kept_but_is_no_evidence():
 
 def test_questions_that_hold_their_answers_do_not_outweigh_a_real_loss(tmp_path):
     free = [Probe(f"Is my seat {n}?", (str(n),)) for n in range(70, 79)]
-    trim, recall = scores = run([probed(NAME, *free)], "trim", "trim+recall")
+    trim, recall = scores = run([probed(NAME, *free)], "trim", "recall:messages=6")
     assert (trim.probes_kept, recall.probes_kept) == (9, 10)
     assert verdict(scores).best is recall
     assert verdict([trim]).reason == "nothing_kept"
@@ -113,10 +116,10 @@ def test_a_crash_loses_the_probes():
 
 def test_a_public_server_fails_only_recall_on_a_huge_conversation(monkeypatch):
     monkeypatch.setattr("agent.replay.size.MAX_RECALL_TOKENS", 100)
-    trim, recall = run([probed(NAME)], "trim", "trim+recall", is_shared=True)
+    trim, recall = run([probed(NAME)], "trim", "recall:messages=6", is_shared=True)
     assert (trim.failed, recall.failed) == (0, 1)
     assert "up to 100 tokens" in str(recall.failure)
-    assert not run([probed(NAME)], "trim+recall")[0].failed
+    assert not run([probed(NAME)], "recall:messages=6")[0].failed
 
 
 def test_a_typed_probe_is_asked_where_its_answer_was_said():
@@ -130,7 +133,7 @@ def test_a_typed_probe_is_asked_where_its_answer_was_said():
     [
         ("trim", "TrimMiddleware.before_model", 4),
         ("trim:messages=10", "TrimMiddleware.before_model", 6),
-        ("trim+recall:budget=1", "TrimMiddleware.before_model", 4),
+        ("recall:messages=6,budget=1", "model", 6),
     ],
 )
 def test_a_lost_probe_opens_at_the_step_that_lost_it(spec, node, turn):
@@ -169,7 +172,7 @@ def test_the_command_reports_probes_and_holds_them_to_min_kept(tmp_path):
     def compare(words):
         return CliRunner().invoke(main, ["compare", str(file), *words.split()])
 
-    passed = compare("--policy trim+recall --min-kept 1 --json --cache off")
+    passed = compare("--policy recall:messages=6 --min-kept 1 --json --cache off")
     row = json.loads(passed.stdout)
     assert (passed.exit_code, row["probes"], row["probes_kept"]) == (0, 1, 1)
     assert row["billed_tokens"] == row["history_tokens"] + 5 * count_tokens(SAID[:1])
@@ -177,7 +180,7 @@ def test_the_command_reports_probes_and_holds_them_to_min_kept(tmp_path):
     assert run([probed()], "trim")[0].billed_tokens == default
     assert "0.0000 of the probes" in compare("--policy trim --min-kept 0.5").stderr
     file.write_text(file_with([]))
-    assert "takes a probe" in compare("--policy trim+recall --watch Anna").stderr
+    assert "takes a probe" in compare("--policy recall:messages=6 --watch Anna").stderr
     assert "--watch: Anna; 1042" in compare("--policy trim").stderr
 
 
@@ -194,9 +197,20 @@ def test_the_sample_shows_a_trade_off(language, vocabulary):
     assert verdict(scores, budget=SAMPLE_BUDGET).best is recalled
 
 
-def test_the_documented_figures_on_long_chats(shared_data, vocabulary):
-    chats = read_transcript((shared_data / "long-chats.jsonl").read_bytes()).conversations
-    (score,) = run(chats, "trim:tokens=500+recall")
-    assert (score.probes, score.invalid, score.failed) == (193, 0, 0)
-    assert score.probes_kept / score.probes >= 0.92
-    assert score.largest_call <= 2000
+@pytest.mark.parametrize(
+    ("file", "tokens", "least_kept", "highest_bill"),
+    [
+        ("long-chats", 2000, 0.92, 1),
+        ("long-chats", 4000, 0.92, 0.9),
+        ("long-chats-all-questions", 2000, 0.8, 1),
+    ],
+)
+def test_the_documented_figures_on_long_chats(
+    shared_data, vocabulary, file, tokens, least_kept, highest_bill
+):
+    chats = read_transcript((shared_data / f"{file}.jsonl").read_bytes()).conversations
+    (score,) = run(chats, f"recall:tokens={tokens}")
+    assert (score.invalid, score.failed) == (0, 0)
+    assert score.probes_kept / score.probes >= least_kept
+    assert score.largest_call <= tokens
+    assert score.ratio_under(Cache("last-message")) <= highest_bill

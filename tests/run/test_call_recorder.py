@@ -1,20 +1,19 @@
 import asyncio
-import os
+import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import Mock
 
 import ormsgpack
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain.agents.middleware import dynamic_prompt
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -22,19 +21,21 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from agent import CallRecorder
 from agent.history.decode import DataOnlySerializer
-from agent.history.recorded import TABLE, RecordedCalls
-from agent.storage import recorder_queue, recorder_table
+from agent.history.recorded import RecordedCalls
+from agent.middleware.recorder import databases, writer
+from agent.middleware.recorder.table import SCHEMA, TABLE, Call, PackedCall, copy_calls, write_call
+from agent.middleware.sql import sqlite_sql
 from agent.storage.external.database import is_ours_or_new, open_database
-from agent.storage.recorder_table import Call, RecorderTable
 from tests.cli.commands import fields, rows, run
-from tests.history.graphs import Model, agent, alter, chain, keep_three, on, saver_of
+from tests.history.graphs import Model, agent, alter, chain, keep_three, look, on, saver_of
 from tests.history.other_agents import ASKED, TOLD, clearing, play
+from tests.middleware.agents import Chat
 from tests.postgres import free_port
 
 
 @pytest.fixture
 def path(tmp_path):
-    recorder_queue.warn_once.cache_clear()
+    databases.warn_once.cache_clear()
     return tmp_path / "a.db"
 
 
@@ -108,23 +109,33 @@ def test_records_in_another_file(saver, path):
     assert "no records of CallRecorder" in run("audit", path, "--calls", path).stderr
 
 
-@pytest.mark.parametrize("turns", [2, 15])
 @pytest.mark.parametrize("name", ["a.db", "calls.db"])
-def test_the_file_is_opened_once_and_whole_once_the_checkpointer_has_closed(
-    path, name, turns, monkeypatch
-):
-    monkeypatch.setattr(recorder_queue, "RecorderTable", opening := Mock(wraps=RecorderTable))
-    recorder = CallRecorder(path.with_name(name))
-    for times in (1, 2):
-        with SqliteSaver.from_conn_string(str(path)) as saver:
-            play(agent(saver), ["one"] * turns, recorder)
-        assert {file.name for file in path.parent.iterdir()} == {"a.db", name}
-        assert opening.call_count == times
+def test_the_file_is_whole_once_the_checkpointer_has_closed(path, name):
+    with SqliteSaver.from_conn_string(str(path)) as saver:
+        play(agent(saver), ["one"] * 15, CallRecorder(path.with_name(name)))
+    assert {file.name for file in path.parent.iterdir()} == {"a.db", name}
 
 
-def test_another_kind_of_checkpointer_keeps_no_file_open(path):
-    play(agent(InMemorySaver()), ["one", "two"], recorder := CallRecorder(path))
-    assert not recorder_queue.queue_for(recorder._location, os.getpid())._table
+def test_steps_shows_the_tools_and_the_usage(saver, path):
+    chat = Chat(saver=saver, tools=[look])
+    usage = {"input_tokens": 9, "output_tokens": 1, "total_tokens": 10}
+    chat.model.replies = [AIMessage("Hi.", usage_metadata=usage)]
+    chat.say("Hello.", callbacks=[CallRecorder(path)])
+    (call,) = rows("steps", path)[-1]["calls"]
+    assert [tool["function"]["description"] for tool in call["tools"]] == [look.__doc__]
+    assert call["usage"] == usage
+
+
+def test_on_postgres_a_deleted_thread_takes_its_records_with_it(postgres_url, request):
+    with saver_of("postgres", request) as saver:
+        for thread in "ab":
+            play(agent(saver), ["one", "two"], CallRecorder(postgres_url), thread=thread)
+        saver.delete_thread("a")
+        threads = saver.conn.execute(f"SELECT DISTINCT thread FROM {TABLE}").fetchall()
+        assert threads == [{"thread": "b"}]
+        saver.conn.execute(f"DROP TABLE {TABLE}")
+        saver.delete_thread("b")
+        assert saver.get(on("b")) is None
 
 
 @pytest.mark.parametrize(
@@ -137,30 +148,6 @@ def test_records_erased_between_runs(saver, path, erase, caplog):
     play(agent(saver), ["three"], recorder)
     assert sent(path, "--calls", calls) == [["one", "ok", "two", "ok", "three"]]
     assert not caplog.records
-
-
-def test_a_file_of_records_that_gets_checkpoints_is_written_with_care(saver, path):
-    recorder = CallRecorder(calls := path.with_name("calls.db"))
-    play(agent(saver), ["one", "two"], recorder)
-    with SqliteSaver.from_conn_string(str(calls)) as second:
-        play(agent(second), ["three"], recorder, thread="u")
-        table = recorder_queue.queue_for(recorder._location, os.getpid())._table
-        assert table._sql("PRAGMA synchronous") == [(1,)]
-    assert alter(calls, "PRAGMA journal_mode") == [("wal",)]
-
-
-def test_quick_async_runs_share_a_write(path, monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: 0.0, sleep=Mock())
-    monkeypatch.setattr(recorder_queue, "time", clock)
-    queue, loop, next_loop = recorder_queue.RecorderQueue(str(path)), Mock(), Mock()
-    for at in range(5):
-        queue.waiting.append(Call("t", {"": "c"}, at.to_bytes(12), "reply", "m", [], []))
-        queue._hand_over(loop)
-    queue._hand_over(next_loop)
-    first, rest = (job.args[1:] for job in loop.run_in_executor.call_args_list)
-    assert first[1] == next_loop.run_in_executor.call_args.args[2] == 0 < rest[1]
-    rest[0](rest[1])
-    assert alter(path, f"SELECT count(*) FROM {TABLE}") == [(5,)]
 
 
 @pytest.mark.parametrize(
@@ -196,20 +183,22 @@ def test_a_place_that_cannot_be_written_is_logged_once(place, path, monkeypatch,
     path.with_name("notes.txt").write_text("Not a database. " * 20)
     graph = agent(InMemorySaver())
     play(graph, ["one", "two"], recorder := CallRecorder(place.replace("PORT", f"{free_port()}")))
-    recorder_queue.queue_for(recorder._location, os.getpid()).waiting.clear()
+    writer.writer_for(recorder._location).waiting.clear()
     assert len(graph.get_state(on()).values["messages"]) == 4
     assert [record.message[:26] for record in caplog.records] == ["CallRecorder cannot write."]
     assert "secret" not in caplog.text
 
 
 def test_calls_wait_while_the_file_is_locked(saver, path, monkeypatch):
-    monkeypatch.setattr(recorder_table, "_WAIT_SECONDS", 0.01)
-    monkeypatch.setattr(recorder_queue, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(databases, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(writer, "RETRY_SECONDS", 0.01)
     recorder = CallRecorder(calls := path.with_name("calls.db"))
     with closing(sqlite3.connect(calls)) as other:
         other.execute("BEGIN EXCLUSIVE")
         play(agent(saver), ["one"], recorder)
     play(agent(saver), ["two"], recorder)
+    while writer.writer_for(str(calls)).waiting:
+        time.sleep(0.01)
     assert sent(path, "--calls", calls) == [["one"], ["one", "ok", "two"]]
 
 
@@ -236,23 +225,19 @@ def test_storage_is_linear_though_the_prompt_changes_at_each_call(tmp_path):
     assert sizes[1] < 14 * sizes[0]  # Ids are random. Whole requests would take 95 times as much.
 
 
-@given(
-    st.lists(st.lists(st.integers(0, 30), max_size=120), max_size=5),
-    st.booleans(),
-    st.integers(1, 3),
-)
-def test_any_requests_read_back_as_they_were(requests, forgets, at_once):
-    made = []
-    for at, numbers in enumerate(requests):
-        packed = [ormsgpack.packb({"type": "human", "content": f"{n}"}) for n in numbers]
-        made.append(Call("t", {"": "c"}, at.to_bytes(12), "reply", "m", packed, []))
-    with closing(RecorderTable(":memory:")) as table:
-        for at in range(0, len(made), at_once):
-            table.save(*made[at : at + at_once])
-            if forgets:
-                table.forget()
-        calls = RecordedCalls(table._sql).between("t", "", "c", "d", DataOnlySerializer())
-    assert [[int(message.text) for message in call.sent] for call in calls] == requests
+@given(st.lists(st.lists(st.integers(0, 30), max_size=120), max_size=5))
+def test_any_requests_read_back_as_they_were(requests):
+    with closing(sqlite3.connect(":memory:")) as connection:
+        sql = sqlite_sql(connection, nullcontext())
+        sql(f"CREATE TABLE {SCHEMA}")
+        for at, numbers in enumerate(requests):
+            said = [HumanMessage(f"{n}", id=None) for n in numbers]
+            call = Call("t", {"": "c"}, at.to_bytes(12), "reply", "m", "", said, [])
+            write_call(sql, PackedCall(call))
+        copy_calls(sql, "t", sql, "copy", {"c"})
+        for thread in ("t", "copy"):
+            calls = RecordedCalls(sql).between(thread, "", "c", None, DataOnlySerializer())
+            assert [[int(message.text) for message in call.sent] for call in calls] == requests
 
 
 def test_damaged_records_are_unknown_and_newer_ones_are_refused(saver, path):
@@ -260,7 +245,7 @@ def test_damaged_records_are_unknown_and_newer_ones_are_refused(saver, path):
     [(name,)] = alter(path, f"SELECT name FROM {TABLE} WHERE instr(content, CAST('7731' AS BLOB))")
     alter(path, f"UPDATE {TABLE} SET content = ? WHERE name = ?", ormsgpack.packb([name] * 2), name)
     assert fields(rows("trace", path, "7731")[0], "status sent") == ("present", None)
-    alter(path, f"UPDATE {TABLE} SET format = 2")
+    alter(path, f"UPDATE {TABLE} SET format = 3")
     assert "A newer Threadglass" in run("trace", path, "7731").stderr
 
 
@@ -269,6 +254,15 @@ def test_records_of_format_1_are_read():
     path = Path(__file__).parents[1] / "storage" / "recorder-format-1.db"
     assert [len(texts) for texts in sent(path)] == [1, 4, 6, 8, 10, 12, 14]
     assert sent(path)[-1][2:6] == ["[cleared]", "nothing", "ok", ASKED]
+
+
+def test_a_thread_with_records_of_format_1_goes_on(path):
+    shutil.copy(Path(__file__).parents[1] / "storage" / "recorder-format-1.db", path)
+    with SqliteSaver.from_conn_string(str(path)) as saver:
+        play(agent(saver), ["more"], CallRecorder(path))
+        assert [len(texts) for texts in sent(path)] == [1, 4, 6, 8, 10, 12, 14, 16]
+        saver.delete_thread("t")
+    assert alter(path, f"SELECT count(*) FROM {TABLE}") == [(0,)]
 
 
 def test_it_outlives_a_restart_of_postgres(saver, path, postgres, postgres_url):

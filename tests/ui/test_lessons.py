@@ -74,7 +74,7 @@ def summarize(names, anna):
 
 def recall(names, trimmed, summarized, recalled):
     assert [who.answered_with(names[0]) for who in (trimmed, summarized, recalled)] == [0, 1, 1]
-    assert recalled.trace(names[0]).reason == "trimmed"
+    assert recalled.trace(names[0]).reason == "request_edited"
     assert [m.summary for m in recalled.calls[-1].sent if names[0] in m.text] == ["recall"]
     return "Yes"
 

@@ -34,8 +34,6 @@ MAX_FACTS = MAX_PROBES = 20
 KEPT_SECONDS = 30 * 60
 KEPT_VISITORS = 40
 SAMPLE_SPECS = tuple(map(str, SAMPLE_POLICIES))
-# The sample is too short for `pin` to start by itself, so there it has a trigger.
-OWN_SPECS = tuple("pin" if spec.startswith("pin:") else spec for spec in SAMPLE_SPECS)
 
 Input = Literal["sample", "upload", "paste", "inspect"]
 

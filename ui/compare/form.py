@@ -20,7 +20,7 @@ from ..language import _, number
 from ..markup import draw, note, text
 from ..model_form import model_menu
 from ..visitor import bound, bound_choice
-from .choices import OWN_SPECS, SAMPLE_SPECS, Choices, Input, parsed
+from .choices import Choices, Input, parsed
 from .hooks import hooks_form
 from .inputs import MAX_THREADS, KeptFile
 from .prices import prices_menu
@@ -164,9 +164,6 @@ def _set_source(choices: Choices, source: Input) -> None:
         choices.budget = None
     if source == "sample" and choices.attempt.mark[0] == "sample":
         choices.budget = choices.budget or SAMPLE_BUDGET
-    has_defaults = tuple(choices.policies) in (SAMPLE_SPECS, OWN_SPECS)
-    if has_defaults and "sample" in (source, choices.source):
-        choices.policies = list(SAMPLE_SPECS if source == "sample" else OWN_SPECS)
     if source == "inspect":
         _set_watch(choices, [*choices.watch, resumed_inspection().fact])
     choices.source = source

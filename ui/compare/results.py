@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from agent.policies.pin.middleware import Pin
 from agent.policies.spec import Policy
 from agent.replay.background import Comparison
 from agent.replay.choice import fits, least_kept, least_probes
@@ -84,8 +83,6 @@ def caveats(choices: Choices, scores: Sequence[Score]) -> Iterator[str]:
         rules = [rule for score in idle for rule in score.policy.named_rules().values()]
         if any(rule.threshold for rule in rules):
             said += " " + _("Try a lower threshold or longer conversations.")
-        if Pin() in rules:
-            said += " " + _("With no options, pin waits until cutting pays. Try pin:tokens=1000.")
         yield note("warning", said)
 
 

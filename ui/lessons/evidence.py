@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from agent.policies.spec import parse_policy
+from agent.policies.upgrade import upgraded
 from agent.workbench.outcome import Outcome
 from agent.workbench.workbench import Workbench
 
@@ -28,7 +29,7 @@ def changes(
         if column.memory != original.memory:
             found["memory"] = _("The memory of {thread} was changed.", thread=column.thread)
         used = {column.policy, *(turn.policy for turn in (played[at].turns if played else ()))}
-        policies = {str(parse_policy(spec, allow_files=True)) for spec in used}
+        policies = {str(parse_policy(upgraded(spec), allow_files=True)) for spec in used}
         if policies != {str(parse_policy(original.policy))} or column.mistake != original.mistake:
             found["policy"] = _("The policy of {thread} was changed.", thread=column.thread)
         # What ran counts, and not an edit that has yet to be run.

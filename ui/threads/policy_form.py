@@ -31,7 +31,7 @@ def policy_form(key: str, spec: str, apply: Callable[[str], object]) -> None:
 
     def add(kind: str | None) -> None:
         if kind:
-            put(len(rules), len(rules), kind)
+            put(len(rules), len(rules), kinds()[kind]())
 
     for at, rule in enumerate(rules):
         with st.container(border=True, gap="xsmall"):

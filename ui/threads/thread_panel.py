@@ -1,12 +1,13 @@
 """The inside of a user's column, as one piece of HTML: one element paints ten times faster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from agent.analysis.remarks import failure_remarks, idle_remarks, remarks
 from agent.analysis.trace import Trace
-from agent.policies.spec import parse_policy
+from agent.policies.spec import Policy, parse_recorded
 from agent.storage.ledger import Turn
+from agent.values import Step
 from agent.workbench.view import ThreadView
 from agent.workbench.workbench import Column
 
@@ -64,6 +65,13 @@ def _chip(target: str, fact: str, trace: Trace) -> str:
     )
 
 
+def _selects(policy: Policy, steps: Sequence[Step]) -> bool:
+    """Whether a middleware worked on the request alone. An old turn's may have had a node."""
+    with_nodes = {node.partition(".")[0] for step in steps for node in step.nodes}
+    rules = policy.named_rules()
+    return any(rule.only_selects and name not in with_nodes for name, rule in rules.items())
+
+
 def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) -> Iterator[str]:
     steps, number = view.steps, turn.number
     # A fact's chip knows its step by checkpoint, not by position.
@@ -82,17 +90,18 @@ def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) ->
     selections = [Selection(number, position) for position in range(len(steps))]
     yield tag("div", "route", paging, strip(column.key, steps, selections, at))
     if steps:
+        policy = parse_recorded(turn.policy)
+        shown = replace(selection, turn=number, step=at)
         yield step_panel(
-            column.key, replace(selection, turn=number, step=at), steps[at], column.watch
+            column.key, shown, steps[at], column.watch, opens_sent=_selects(policy, steps)
         )
-        policy = parse_policy(turn.policy, allow_files=True)
         of_turn = (*idle_remarks(steps, policy), *failure_remarks(steps[-1], policy))
         for tone, remark in (*remarks(steps[at], policy), *of_turn):
             yield note(tone, worded(remark))
         if column.own_agent:
             if turn.revision != column.revision and not column.is_old_run:
                 yield note("info", _("This turn ran under another version of the agent."))
-        elif turn.policy != column.policy:
+        elif policy != parse_recorded(column.policy):
             yield note("info", _("This turn ran under: {policy}.", policy=policy_text(policy)))
         elif turn.revision != column.revision:
             yield note("info", _("This turn ran under other code or another system prompt."))

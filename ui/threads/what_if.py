@@ -45,7 +45,7 @@ def what_if_form(
         return False
     is_foreign = bool(steps) or column.own_agent
     what_if = visitor.page_state(_WhatIf)
-    what_if.policies.setdefault(key, str(parse_policy("trim+recall")))
+    what_if.policies.setdefault(key, str(parse_policy("recall:messages=6")))
     start = min(turn or last, last)
     context = json.dumps(column.whole_context, ensure_ascii=False)
     context_key = f"{key}-context-{hash(context)}"

@@ -10,8 +10,8 @@ from ...history.diff import changes
 from ...history.keeper import Keeper
 from ...history.purposes import REQUEST_FIELDS
 from ...history.reader import History, branch
-from ...middleware.values import Message
-from ...values import ARCHIVE_FIELD, Step
+from ...middleware.values import ARCHIVE_FIELD, Message
+from ...values import Step
 from ..requests import Request, with_requests
 from ..texts import texts_of
 from ..trace import Place, Reason, where_lost, why_hidden, why_lost

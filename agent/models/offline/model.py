@@ -42,14 +42,7 @@ class OfflineChatModel(BaseChatModel):
         tools: Sequence[dict[str, Any] | type | Callable[..., Any] | BaseTool],
         **_options: Any,
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        # An agent binds at every call, and a schema takes longer to build than a reply.
-        names = [
-            tool.name
-            if isinstance(tool, BaseTool)
-            else convert_to_openai_tool(tool).get("function", {}).get("name")
-            for tool in tools
-        ]
-        return self.bind(tool_names=names)
+        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools])
 
     def _generate(self, *args: Any, **options: Any) -> ChatResult:
         return generate_from_stream(self._stream(*args, **options))
@@ -61,7 +54,8 @@ class OfflineChatModel(BaseChatModel):
         run_manager: CallbackManagerForLLMRun | None = None,  # noqa: ARG002
         **options: Any,
     ) -> Iterator[ChatGenerationChunk]:
-        reply = self._reply(messages, options.get("tool_names", ()))
+        names = [tool.get("function", {}).get("name") for tool in options.get("tools", ())]
+        reply = self._reply(messages, names)
         *pieces, last = _FEW_WORDS.findall(reply.text) or [""]
         for piece in pieces:
             yield ChatGenerationChunk(message=AIMessageChunk(content=piece))

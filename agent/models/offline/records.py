@@ -12,7 +12,7 @@ _CELL = r'"(?:[^"\\]|\\.)*"|[^\s"();]+'
 _PAIR = re.compile(rf"(?<![\w.])([\w.]+)=({_CELL})")
 _TABLE = re.compile(r"(?:\S+\(\)| ).* \[([^\[\]]*)\]:")
 _TOOL_LINE = re.compile(r" *(?:[\w.-]+\(.*?\):|(?:[\w.]+: )?[\w.]+=)")
-_USER_LABEL = re.compile(r"^user: (?=\S+ \S)", re.IGNORECASE)
+_USER_LABEL = re.compile(r"^user(?: (?!said)\S+)?: (?=\S+ \S)", re.IGNORECASE)
 
 
 def read_note(lines: Iterable[str]) -> Iterator[Clause | str]:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ...history.backends import PostgresBackend, SqlBackend, SqliteBackend
 from ...history.reader import History
-from ...history.recorded import TABLE, RecordedCalls
-from ...history.sql import Rows, sqlite_tables
+from ...history.recorded import RecordedCalls
+from ...middleware.recorder.table import TABLE
+from ...middleware.sql import Rows, sqlite_tables
 from ...problems import Problem
 from ..faults import another_programs, storage_problem
-from ..ledger import check_format, recorded_calls
+from ..ledger import check_format, old_calls
 from ..location import is_postgres
 from .headers import NoTables
 from .sqlite_file import connect, expanded
@@ -40,13 +41,13 @@ def open_database(
     `calls` is the database of a `CallRecorder`, if that is another one.
     """
     with _naming_faults(), ExitStack() as stack:
-        recorder = _recorder(calls, stack) if calls else None
+        recorders = [_recorder(calls, stack)] if calls else []
         if is_server(location):
             from ...history.dev_server import DevServer
 
             server = DevServer(location)
             stack.enter_context(server.client)
-            yield History(server, recorder=recorder)
+            yield History(server, recorders=recorders)
             return
         database = _open(location, limit, stack)
         sql = database.backend.sql
@@ -57,12 +58,12 @@ def open_database(
                 "The database holds no checkpoints. If it is a copy, it lacks its -wal file. Bring"
                 " both files, or make a whole copy with: sqlite3 agent.db '.backup copy.db'"
             )
-        if not recorder and TABLE in database.tables:
-            recorder = RecordedCalls(sql)
+        if not recorders and TABLE in database.tables:
+            recorders = [RecordedCalls(sql)]
         yield History(
             database.backend,
-            partial(recorded_calls, sql) if database.is_ours else None,
-            recorder=recorder,
+            partial(old_calls, sql) if database.is_ours else None,
+            recorders=recorders,
             limit=limit,
             without_wal=database.lacks_log,
         )
@@ -157,7 +158,7 @@ def _check_layout(tables: set[str], columns: set[str], is_complete: bool) -> Non
             "ShallowPostgresSaver wrote this database. It keeps only each thread's newest"
             " checkpoint, so there are no steps to read. Run the agent with PostgresSaver."
         )
-    if not tables:
+    if not tables or ("threadglass_format" in tables and not is_complete):
         raise NoTables("The database is empty: it has no tables.")
     if tables == {TABLE}:
         raise Problem(

@@ -19,7 +19,7 @@ from ...history.decode import UNDECODABLE, is_message
 from ...history.dev_server import DevServer
 from ...history.packed import unpacked
 from ...history.reader import History
-from ...values import ARCHIVE_FIELD
+from ...middleware.values import ARCHIVE_FIELD
 from ..serializer import PassingSerializer
 
 _DELTAS = "counters_since_delta_snapshot"

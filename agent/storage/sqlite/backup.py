@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...history.backends import SqliteBackend
+from ...middleware.recorder.table import SCHEMA, TABLE
 from ..faults import Damage, Repaired, if_there_is_room, is_damage, is_full
 from .store import OPENING, THREAD_COLUMNS, SqliteStore, tune
 
@@ -39,6 +40,8 @@ _COPY_ALL = [
     _copying("checkpoints", "checkpoint_id"),
     _copying("writes", "checkpoint_id"),
     _copying("threadglass_calls", "parent"),
+    f"INSERT INTO backup.{TABLE} SELECT * FROM main.{TABLE} AS own WHERE thread = :thread AND NOT"
+    f" EXISTS (SELECT 1 FROM backup.{TABLE} WHERE thread = :thread AND name = own.name)",
     _copying("threadglass_turns", "turn", "0"),
 ]
 _THREADS_BEHIND = """
@@ -175,6 +178,7 @@ class BackedUpStore(SqliteStore):
     def _attach_existing(self, connection: sqlite3.Connection) -> None:
         connection.execute("ATTACH ? AS backup", (str(self.backup),))
         connection.execute("SELECT * FROM backup.threadglass_format").fetchall()
+        connection.execute(f"CREATE TABLE IF NOT EXISTS backup.{SCHEMA}")
         tune(connection, "backup")
 
     def _discard(self, connection: sqlite3.Connection) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from ...history.sql import sqlite_sql, sqlite_tables
+from ...middleware.sql import sqlite_sql, sqlite_tables
 from ...problems import Problem
 from ..faults import LOCKS_SUFFIX, another_programs, if_there_is_room
 from ..ledger import check_format, create_tables
@@ -28,7 +28,12 @@ OPENING = "\0opening"
 THREAD_COLUMNS = {"checkpoints": "thread_id", "writes": "thread_id"} | dict.fromkeys(
     THREAD_TABLES, "thread"
 )
-_PAYLOADS = {"checkpoints": "checkpoint", "writes": "value", "threadglass_calls": "record"}
+_PAYLOADS = {
+    "checkpoints": "checkpoint",
+    "writes": "value",
+    "threadglass_calls": "record",
+    "threadglass_recorder": "content",
+}
 _ROW_BYTES = 500
 """What a row takes beside its payload: its keys, its index entry and its share of slack."""
 
@@ -145,8 +150,8 @@ class SqliteStore(Store):
         elif tables and "checkpoints" not in tables:
             raise another_programs(tables)
         tune(connection, "main")
+        create_tables(sql)  # First, so that the file never looks like another program's.
         saver.setup()
-        create_tables(sql)
         self.saver, self.sql = saver, sql
         self._inode = self.path.stat().st_ino
 

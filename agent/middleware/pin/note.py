@@ -20,27 +20,41 @@ _Columns: TypeAlias = dict[str, "_Columns"]
 def write_note(entries: Sequence[Entry]) -> str:
     """Only this module starts a line, so no text can pass for a user or leave the note."""
     lines = [HEADER]
-    for record in (entry.record for entry in entries if entry.tool is None):
-        lines += [f"Assistant: {asked}" for asked in record if asked]
-        said = " ".join(values(record))
-        # "User: Thanks" would read as the user's name.
-        lines.append(f"User: {said}" if " " in said else f"User said: {said}")
+    for entry in entries:
+        if entry.tool is None:
+            lines += [f"Assistant: {asked}" for asked in entry.record if asked]
+            lines.append(_statement(entry) + _count(entry.times))
     results = (entry for entry in entries if entry.tool is not None)
-    for tool, run in groupby(results, key=lambda entry: entry.tool or ""):
-        lines += _calls(_quote(tool), [entry.record for entry in run])
+    for (tool, times), run in groupby(results, key=lambda entry: (entry.tool or "", entry.times)):
+        lines += _calls(_quote(tool), [entry.record for entry in run], times)
     return "\n".join(lines)
 
 
-def _calls(tool: str, records: Sequence[Record]) -> Iterator[str]:
+def _statement(entry: Entry) -> str:
+    said = " ".join(values(entry.record))
+    if entry.speaker:
+        return f"User {_quote(entry.speaker)}: {said}"
+    # "User: Thanks" would read as the user's name.
+    return f"User: {said}" if " " in said else f"User said: {said}"
+
+
+def _count(times: int) -> str:
+    return f" [{times} times]" if times > 1 else ""
+
+
+def _calls(tool: str, records: Sequence[Record], times: int) -> Iterator[str]:
     # Pairs are easier to read than a table, and for a few values they cost little more.
-    if _is_table(records) and sum(1 for r in records for _ in values(r)) > _FEW_VALUES:
+    has_many = sum(1 for record in records for _ in values(record)) > _FEW_VALUES
+    if times == 1 and has_many and _is_table(records):
         yield from _table(f"{tool}()", records, "")
         return
     for record in records:
         returned = dict(record)
         asked = returned.pop(ARGUMENTS, [])
         listed = " ".join(map(_pairs, asked)) if isinstance(asked, list) else _quote(asked)
-        yield from _record(f"{tool}({listed})", returned, "")
+        first, *inner = _record(f"{tool}({listed})", returned, "")
+        yield first + _count(times)
+        yield from inner
 
 
 def _record(title: str, record: Record, indent: str) -> Iterator[str]:

@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence, Set
 from typing import TypeAlias
 
-from ...activity import give_way
 from .records import (
     ARGUMENTS,
     GROUP,
@@ -72,12 +71,12 @@ def without_minor(entries: Sequence[Entry], mentioned: Set[str]) -> list[Entry]:
 
 def _keep(entries: Sequence[Entry], ranks: Sequence[_Ranks], least: float) -> list[Entry]:
     pruned = (_prune(e.record, tree, least) for e, tree in zip(entries, ranks, strict=True))
-    return [Entry(e.tool, record) for e, record in zip(entries, pruned, strict=True) if record]
+    return [e._replace(record=record) for e, record in zip(entries, pruned, strict=True) if record]
 
 
 def _rank(entries: Sequence[Entry], mentioned: Set[str]) -> Iterator[_Ranks]:
     heard: set[str] = set()
-    for at, (tool, record) in enumerate(entries):
+    for at, (tool, record, *_) in enumerate(entries):
         if tool is None:
             # Among equals the earliest statement stays, and the latest result.
             (question,) = record
@@ -134,7 +133,6 @@ def _named(sentence: str) -> list[str]:
 
 
 def _record_ranks(record: Record, mentioned: Set[str], bonus: float, *, nested: bool) -> _Ranks:
-    give_way()
     key = _key(record)
     if key is not None and record[key] in mentioned and bonus < _MENTIONED / 2:
         bonus += _MENTIONED
@@ -223,7 +221,6 @@ def _flatten(ranks: _Ranks) -> Iterator[float]:
 
 
 def _prune(record: Record, ranks: _Ranks, least: float) -> Record:
-    give_way()
     kept: Record = {}
     for label, value in record.items():
         rank = ranks[label]

@@ -8,9 +8,8 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from ...activity import give_way
-from ...middleware.messages import compact_json
-from ...middleware.values import Message, ToolCall
+from ..messages import compact_json
+from ..values import Message, ToolCall
 
 Record: TypeAlias = dict[str, "str | list[Record]"]
 """Values by label. An object or a list inside it is a list of records."""
@@ -37,6 +36,8 @@ class Entry(NamedTuple):
     tool: str | None
     """`None` for what a user said. Its one label is the question that a short reply answers."""
     record: Record
+    speaker: str = ""
+    times: int = 1
 
 
 def read_entries(messages: Sequence[Message]) -> Iterator[Entry]:
@@ -54,33 +55,29 @@ def read_entries(messages: Sequence[Message]) -> Iterator[Entry]:
             yield Entry(name, _tool_record(call.arguments if call else "", message.text))
         else:
             label = question if _is_short_reply(message.text) else UNLABELLED
-            yield _said(label, _sentences(message.text))
+            yield Entry(None, {label: _unlabelled(_sentences(message.text))}, message.name or "")
 
 
 def without_repeats(entries: Sequence[Entry]) -> list[Entry]:
-    """Each sentence and each result at its last place only. A "no" to another question is new."""
-    seen: set[str | tuple[str, str]] = set()
-    kept = []
+    """Keep equal entries once, at the last one's place and with their count.
+
+    A sentence too stays only where its speaker last said it. A "no" to another question is new.
+    """
+    heard: set[tuple[str, str, str]] = set()
+    kept: dict[str, Entry] = {}
     for entry in reversed(entries):
-        if entry.tool is None:
+        key = compact_json([entry.tool, entry.speaker, entry.record])
+        if later := kept.get(key):
+            kept[key] = later._replace(times=later.times + entry.times)
+        elif entry.tool is not None:
+            kept[key] = entry
+        else:
             (question,) = entry.record
             said = dict.fromkeys(values(entry.record))
-            if fresh := [sentence for sentence in said if (question, sentence) not in seen]:
-                kept.append(_said(question, fresh))
-            seen.update((question, sentence) for sentence in said)
-        elif entry.record and (text := compact_json(entry)) not in seen:
-            seen.add(text)
-            kept.append(entry)
-    return kept[::-1]
-
-
-def last_question(messages: Sequence[Message]) -> str:
-    """What the assistant asked, without which the user's "yes" or "Tom" means nothing."""
-    return next((_questions(m.text) for m in reversed(messages) if m.role == "assistant"), "")
-
-
-def last_sentence(text: str) -> str:
-    return next(filter(None, reversed(_sentences(text))), "")
+            if fresh := [text for text in said if (entry.speaker, question, text) not in heard]:
+                kept[key] = entry._replace(record={question: _unlabelled(fresh)})
+            heard.update((entry.speaker, question, text) for text in said)
+    return list(reversed(kept.values()))
 
 
 def is_question(sentence: str) -> bool:
@@ -106,7 +103,10 @@ def _tool_record(arguments: str, result: str) -> Record:
         returned = {RESULT: [returned]}
     given = {} if arguments == "{}" else _read(arguments)
     asked = {label: value for label, value in given.items() if returned.get(label) != value}
-    return {ARGUMENTS: [asked], **returned} if asked else returned
+    if asked:
+        return {ARGUMENTS: [asked], **returned}
+    # That the call was made is a fact too.
+    return returned or {RESULT: ""}
 
 
 def _read(text: str) -> Record:
@@ -193,10 +193,6 @@ def _text(text: str) -> str | list[Record]:
     return _unlabelled(passages) or ""
 
 
-def _said(question: str, sentences: Iterable[str]) -> Entry:
-    return Entry(None, {question: _unlabelled(sentences)})
-
-
 def _questions(text: str) -> str:
     # The last alone may be a mere "Or not?", or only half of what "yes, no" answers.
     return " ".join([s for s in _sentences(text) if is_question(s)][-_MAX_QUESTIONS:])
@@ -209,7 +205,6 @@ def _is_short_reply(text: str) -> bool:
 
 
 def _sentences(text: str) -> list[str]:
-    give_way()
     lines = (" ".join(line.split()) for line in text.splitlines())
     found = []
     for sentence in (part for line in lines for part in _SENTENCE_END.split(line)):

@@ -8,7 +8,7 @@ from typing import Literal
 
 import snowballstemmer
 
-from ...middleware.folding import fold
+from ..folding import fold
 
 _LISTS = tomllib.loads(Path(__file__).with_name("words.toml").read_text("utf-8"))
 _IDLE = frozenset(_LISTS["idle"].split())

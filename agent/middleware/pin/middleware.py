@@ -1,0 +1,144 @@
+"""Middleware that sends notes of old turns' facts in their place, with no model call."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from langchain_core.messages import AIMessage, AnyMessage
+
+from ..cache import Cache
+from ..messages import to_message
+from ..outline import Outline, outlines_of
+from ..selector import RequestSelector, added_message, attachments_alone, newest_attachment
+from ..turns import current_turn, may_continue, prompt_length, turn_starts
+from .compaction import Note, compact
+
+_NOTE_OVERHEAD = 20
+# By the messages that the notes came from. The limit is in tokens.
+_notes = Cache[list[Note]](300_000, lambda notes: _NOTE_OVERHEAD + sum(n.tokens for n in notes))
+
+
+class _Batch(NamedTuple):
+    """Finished turns that become notes together. These are positions in the message list."""
+
+    start: int
+    last_turn: int
+    end: int
+    """The last turn's reply starts here. It stays whole until the next batch."""
+    seen: int
+    """The length of the request that first had this batch's note."""
+
+
+class PinFactsMiddleware(RequestSelector):
+    """Send notes of what users stated and tools returned, in place of the older turns.
+
+    The stored messages do not change. The current turn and the reply that it answers are sent
+    whole, and so are the system prompt, other middleware's summaries and the newest attachment.
+
+    Example:
+        agent = create_agent(model, tools, middleware=[PinFactsMiddleware()])
+
+    Args:
+        tokens: Older messages become a note whenever they pass this many tokens. It is 1,000, or
+            100 if only `budget` is given.
+        budget: The most tokens that the notes hold together. It is 1,000.
+    """
+
+    def __init__(self, *, tokens: int | None = None, budget: int | None = None) -> None:
+        if tokens is None:
+            tokens = 1000 if budget is None else 100
+        if budget is None:
+            budget = 1000
+        if tokens < 1 or budget < 1:
+            raise ValueError("tokens and budget must be at least 1")
+        self.tokens, self.budget = tokens, budget
+
+    def select(self, messages: list[AnyMessage]) -> list[AnyMessage]:
+        outlines, starts = outlines_of(messages), turn_starts(messages)
+        prompt = prompt_length(messages)
+        batches = list(self._batches(messages, outlines, prompt, starts))
+        if not batches:
+            return messages
+        cut = batches[-1].end
+        task = [at for at in current_turn(messages, starts).task if at < batches[-1].last_turn]
+        selected = messages[:prompt]
+        selected += (messages[at] for at in self._staying(outlines, prompt, cut) if at not in task)
+        for note in self._notes(messages, outlines, batches):
+            selected.append(added_message(note.text, "pin"))
+        attached = newest_attachment(outlines)
+        if attached is not None and attached < cut and attached not in task:
+            selected.append(attachments_alone(messages[attached], "pin"))
+        selected += (messages[at] for at in task)
+        selected += _said_between_calls(messages[batches[-1].last_turn : cut])
+        return selected + messages[cut:]
+
+    def _batches(
+        self, messages: list[AnyMessage], outlines: list[Outline], start: int, starts: list[int]
+    ) -> Iterator[_Batch]:
+        """They depend only on what came before, so a later request has the same ones."""
+        sizes = (0 if _stays(outline) else outline.tokens for outline in outlines)
+        tokens_before = list(accumulate(sizes, initial=0))
+        for last_turn, turn in pairwise(starts):
+            # A turn that may not have ended is left whole.
+            end = last_turn if may_continue(messages, turn) else _reply_start(outlines, turn)
+            if tokens_before[end] - tokens_before[start] > self.tokens:
+                seen = turn
+                while seen < len(outlines) and outlines[seen].role != "assistant":
+                    seen += 1
+                yield _Batch(start, last_turn, end, seen)
+                start = end
+
+    def _notes(
+        self, messages: list[AnyMessage], outlines: list[Outline], batches: list[_Batch]
+    ) -> list[Note]:
+        digests = tuple(outline.digest for outline in outlines)
+        keys = [self.budget]
+        for batch in batches:
+            keys.append(hash((keys[-1], batch, digests[batch.start : batch.seen])))
+        done = len(batches)
+        while (notes := _notes.get(keys[done])) is None and done > 0:
+            done -= 1
+        notes = notes or []
+        for start, _, end, seen in batches[done:]:
+            finished = [
+                to_message(messages[at]) for at in range(start, end) if not _stays(outlines[at])
+            ]
+            following = list(map(to_message, messages[end:seen]))
+            notes = compact(notes, finished, following, self.budget)
+        return _notes.put(keys[-1], notes)
+
+    def _staying(self, outlines: list[Outline], start: int, end: int) -> list[int]:
+        """Summaries, and the newest system messages that differ, up to a second budget."""
+        kept, tokens = [], 0
+        digests: set[int] = set()
+        for at in reversed(range(start, end)):
+            outline = outlines[at]
+            if outline.is_summary:
+                kept.append(at)
+            elif outline.role == "system" and outline.digest not in digests:
+                tokens += outline.tokens
+                if tokens <= self.budget or not digests:
+                    kept.append(at)
+                digests.add(outline.digest)
+        return kept[::-1]
+
+
+def _stays(outline: Outline) -> bool:
+    return outline.is_summary or outline.role == "system"
+
+
+def _reply_start(outlines: Sequence[Outline], end: int) -> int:
+    """The assistant's last messages before `end`, with any tool results that follow them."""
+    start = end - 1
+    while start > 0 and outlines[start].role != "assistant":
+        start -= 1
+    while start > 0 and outlines[start - 1].role == "assistant":
+        start -= 1
+    return start
+
+
+def _said_between_calls(turn: Sequence[AnyMessage]) -> Iterator[AnyMessage]:
+    """The user may be answering these words too, such as a list that came with a tool call."""
+    for message in map(to_message, turn):
+        if message.role == "assistant" and message.text.strip() and not message.summary:
+            yield AIMessage(message.text, id=message.id or None, name=message.name)

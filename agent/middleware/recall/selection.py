@@ -1,0 +1,153 @@
+"""Putting `recall`'s request together: the window, and quotations of what lies outside it."""
+
+import sys
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+
+from langchain_core.messages import AnyMessage, HumanMessage
+
+from ..messages import text_of
+from ..outline import outlines_of
+from ..selector import added_message, attachments_alone, newest_attachment
+from ..tokens import count_tokens
+from ..turns import current_turn, may_continue, prompt_length, turn_starts
+from .index import Index
+from .quoting import Quotation, Quoter
+from .window import CLEARED, CLEARED_TOKENS, Call, Part, Window, parts_of
+
+
+class Selection:
+    """The work for one request. The limits are `RecallMiddleware`'s."""
+
+    def __init__(
+        self, messages: list[AnyMessage], tokens: int | None, most_messages: int | None, budget: int
+    ) -> None:
+        self._messages, self._outlines = messages, outlines_of(messages)
+        self._prompt, self._starts = prompt_length(messages), turn_starts(messages)
+        self._tokens, self._most_messages, self._budget = tokens, most_messages, budget
+        self._limit = tokens or sys.maxsize
+
+    def request(self) -> list[AnyMessage]:
+        messages = self._messages
+        if self._prompt == len(messages):
+            return messages
+        window = self._window()
+        if not window.is_cut:
+            return messages
+        shown = {part.start: list(self._shown(part)) for part in window.parts}
+        whole = {at for pairs in shown.values() for at, message in pairs if message is messages[at]}
+        room = self._limit - window.calls[-1].tokens
+        system, attachment = self._carried(whole, min(room, window.least_quotation))
+        quotations = self._quotations(window, whole, count_tokens([*system, *attachment]))
+        request = [*messages[: self._prompt], *system, *attachment]
+        for part in window.parts:
+            said = [message for _, message in shown[part.start]]
+            # Some providers take system messages only before all others.
+            while said and said[0].type == "system":
+                request.append(said.pop(0))
+            if text := quotations.pop(part.turn, Quotation()).text:
+                request.append(added_message(text, "recall"))
+            request += said
+        return request
+
+    def _window(self) -> Window:
+        window = Window(self._outlines, self._limit, self._budget, self._tasks())
+        parts = parts_of(self._outlines, self._prompt, self._starts)
+        if self._most_messages and self._starts:
+            newest = self._within_count(list(parts), self._most_messages)
+            kept = sum(part.end - part.start for part in newest)
+            window.is_cut, parts = self._prompt + kept < len(self._messages), iter(newest)
+        window.fill(parts)
+        return window
+
+    def _tasks(self) -> list[int]:
+        tasks = [0]
+        for turn, start in enumerate(self._starts, 1):
+            tasks.append(tasks[-1] if may_continue(self._messages, start) else turn)
+        return tasks
+
+    def _within_count(self, parts: list[Part], most: int) -> list[Part]:
+        """The newest whole turns that have at most so many messages, and always the current one."""
+        end = len(self._messages)
+        current, task = current_turn(self._messages, self._starts)
+        starts = [self._prompt, *self._starts]
+        cut = next(start for start in starts if end - start <= most or start == current)
+        kept = [part for part in parts if part.start >= cut or part.start in task]
+        if cut == current and not task:
+            # A turn with tool calls may be too long, where its input and its reply alone are not.
+            turn = kept[0].turn - 1
+            ends = [part for part in parts if part.turn == turn]
+            if (
+                len(ends) > 2
+                and end - cut + sum(p.end - p.start for p in (ends[0], ends[-1])) <= most
+            ):
+                return [ends[0], ends[-1], *kept]
+        return kept
+
+    def _shown(self, part: Part) -> Iterator[tuple[int, AnyMessage]]:
+        """Each message of the part that is sent, with its position."""
+        for at in range(part.start, part.end):
+            message, outline = self._messages[at], self._outlines[at]
+            if not part.is_cleared or outline.role == "assistant":
+                yield at, message
+            elif part.kind == "input":
+                yield at, HumanMessage(CLEARED, id=message.id)
+                return
+            elif outline.role == "tool":
+                is_short = outline.tokens <= CLEARED_TOKENS
+                yield at, message if is_short else message.model_copy(update={"content": CLEARED})
+
+    def _carried(self, whole: set[int], room: int) -> tuple[list[AnyMessage], list[AnyMessage]]:
+        """The newest system message and the newest attachment, since no quotation can be either."""
+        system: list[AnyMessage] = []
+        attachment: list[AnyMessage] = []
+        at = newest_attachment(self._outlines)
+        if at is not None and at not in whole:
+            attachment = [attachments_alone(self._messages[at], "recall")]
+        if count_tokens(attachment) > room:
+            attachment = []
+        later = range(self._prompt, len(self._outlines))
+        at = next((at for at in reversed(later) if self._outlines[at].role == "system"), None)
+        if at is not None and at not in whole:
+            system = [self._messages[at]]
+        if count_tokens([*system, *attachment]) > room:
+            system = []
+        return system, attachment
+
+    def _quotations(self, window: Window, whole: set[int], carried: int) -> dict[int, Quotation]:
+        """By turn. An earlier turn's stays in place while there is room, for the cache's sake."""
+        end = next(at for at in reversed(range(len(self._messages))) if at not in whole) + 1
+        index = Index(self._messages, self._outlines, range(self._prompt, end))
+        quoter = Quoter(index, self._starts, frozenset(at for at in whole if at < end))
+        inputs = {part.turn: part for part in window.parts if part.kind == "input"}
+
+        @cache
+        def said_in(turn: int) -> str:
+            part = inputs.get(turn)
+            said = self._messages[part.start : part.end] if part else ()
+            return "\n".join(text_of(m.content) for m in said if m.type != "system")
+
+        calls = window.calls
+        if self._most_messages:
+            # That limit moves the window at every turn, so no cache would find an old quotation.
+            calls = [call for call in calls if call.turn == calls[-1].turn]
+        quotations: dict[int, Quotation] = {}
+        in_place: set[int] = set()
+        spent = 0
+        for last, call in pairwise([Call(-1, 0), *calls]):
+            room = self._limit - call.tokens - carried
+            budget = min(self._budget, room)
+            if call.turn != last.turn:
+                quotation = quoter.quote(call.turn, said_in(call.turn), budget, in_place)
+                quotations[call.turn] = quotation
+                in_place |= quotation.passages
+                spent += quotation.tokens
+            else:
+                # The turn's tool results need the room, and more of them may come.
+                budget = min(window.least_quotation, room)
+            if spent > room:
+                quotation = quoter.quote(call.turn, said_in(call.turn), budget, set())
+                quotations, in_place = {call.turn: quotation}, set(quotation.passages)
+                spent = quotation.tokens
+        return quotations

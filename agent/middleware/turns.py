@@ -1,0 +1,95 @@
+"""Where the turns of a message list begin. No middleware may cut into the current one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from langchain_core.messages import BaseMessage
+
+from .messages import ROLES, SUMMARY_SOURCES, has_attachment
+from .values import Role
+
+ENDS_INPUT = "ends_input"
+"""Set in a message's `response_metadata` if a user's message after it is from a later turn."""
+IN_TURN = "in_turn"
+"""Set there for a system message that came with a turn, and so is no part of the system prompt."""
+
+# LangChain ends a turn with this tool result when an agent has a `response_format`.
+_STRUCTURED_RESPONSE = "Returning structured response:"
+
+
+class CurrentTurn(NamedTuple):
+    start: int
+    task: range
+    """The positions of earlier messages that may have opened it, and so must stay as well."""
+
+
+def role_of(message: BaseMessage) -> Role:
+    return ROLES.get(vars(message).get("role") or message.type, "user")
+
+
+def prompt_length(messages: Sequence[BaseMessage]) -> int:
+    """Count the leading system messages."""
+    for at, message in enumerate(messages):
+        if role_of(message) != "system" or IN_TURN in message.response_metadata:
+            return at
+    return len(messages)
+
+
+def turn_starts(messages: Sequence[BaseMessage]) -> list[int]:
+    """Return the position of each turn's input.
+
+    An input is all the user's and system messages between two replies, such as a document and
+    the question about it. A summary starts no turn, and nor does a picture that a tool added.
+    """
+    starts: list[int] = []
+    previous: Role = "assistant"
+    last_reply = -1
+    for at in range(prompt_length(messages), len(messages)):
+        message = messages[at]
+        role = role_of(message)
+        if role == "assistant":
+            last_reply = at
+        elif role == "tool":
+            # No turn starts between a call and its result.
+            while starts and starts[-1] > last_reply >= 0:
+                starts.pop()
+        elif message.additional_kwargs.get("lc_source") in SUMMARY_SOURCES:
+            continue
+        elif previous == "assistant" or ENDS_INPUT in messages[at - 1].response_metadata:
+            starts.append(at)
+        elif previous == "tool":
+            if role == "system" or _is_added_by_tool(messages, at):
+                continue
+            starts.append(at)
+        previous = role
+    return starts
+
+
+def may_continue(messages: Sequence[BaseMessage], start: int) -> bool:
+    """Whether what starts here could instead be a tool's note within the turn before it.
+
+    Such a note looks just like the user's next message after a tool that ended its turn.
+    """
+    last = messages[start - 1]
+    return start > 0 and role_of(last) == "tool" and not _is_structured_response(last)
+
+
+def current_turn(messages: Sequence[BaseMessage], starts: Sequence[int]) -> CurrentTurn:
+    """In doubt, take in the turn before, and the first of a whole series of doubtful ones.
+
+    Taking in all of the series would never shorten an agent whose tools always end its turns.
+    """
+    first = len(starts) - 1
+    while first > 0 and may_continue(messages, starts[first]):
+        first -= 1
+    if first >= len(starts) - 2:
+        return CurrentTurn(starts[first], range(0))
+    return CurrentTurn(starts[-2], range(starts[first], starts[first + 1]))
+
+
+def _is_added_by_tool(messages: Sequence[BaseMessage], at: int) -> bool:
+    return has_attachment(messages[at].content) and not _is_structured_response(messages[at - 1])
+
+
+def _is_structured_response(result: BaseMessage) -> bool:
+    return isinstance(result.content, str) and result.content.startswith(_STRUCTURED_RESPONSE)

@@ -1,0 +1,48 @@
+"""`pin`: notes of the older turns' facts, sent in their place."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import model_validator
+
+from ..middleware.pin.middleware import PinFactsMiddleware
+from ..middleware.tokens import count_tokens
+from ..middleware.values import Message
+from ..problems import Sentence
+from .rule import TOKENS, Call, Count, Option, Rule
+
+
+class Pin(Rule):
+    kind = "pin"
+    description = Sentence(
+        "Past that many tokens, the model is sent notes of the older turns' facts in their place."
+        " No model call. The stored history does not change."
+    )
+    position = 5
+    sweep = ("budget",)
+    bounds_history = True
+    only_selects = True
+
+    tokens: Annotated[Count, TOKENS] = 1000
+    budget: Annotated[Count, Option(Sentence("Budget"))] = 1000
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_the_middleware_does(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"tokens": 100} | given if "budget" in given else given
+
+    def constructor(self) -> Call:
+        return Call(PinFactsMiddleware, **self.options)
+
+    def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
+        starts = [at for at, m in enumerate(seen) if m.role == "user" and not m.summary]
+        # The last reply stays whole, and so does not count.
+        finished = seen[: max(starts, default=0)][:-1]
+        tokens = count_tokens(m for m in finished if m.role != "system" and not m.summary)
+        if tokens > self.tokens:
+            return None
+        return Sentence(
+            "tokens in finished turns: {value}, and it waits for over {limit}",
+            value=tokens,
+            limit=self.tokens,
+        )
