@@ -1,10 +1,13 @@
 """Where a host keeps all visitors' workspaces: in its data folder, or on a Postgres server."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from .. import settings
 from ..problems import Problem
+from ..run.old_runs import OldRuns
+from ..storage.faults import Damage
 from ..storage.host_records import HostRecords
 from ..storage.location import is_postgres, open_store
 from ..storage.memory import Memory
@@ -54,7 +57,10 @@ class OnPostgres:
     def remove(self, visitor: str) -> None:
         for scope in scopes(visitor + SCOPE_END):
             memory = Memory(self._store, scope)
-            for thread in {"", *memory.ledger.threads(), *memory.ledger.unsent_threads()}:
+            threads = {"", *memory.ledger.threads(), *memory.ledger.unsent_threads()}
+            with suppress(Damage):  # A copy that was cut off has checkpoints and no turns.
+                threads.update(OldRuns(memory).all())
+            for thread in threads:
                 memory.erase(thread)
 
 

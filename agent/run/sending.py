@@ -27,8 +27,9 @@ _NO_MESSAGE = ""
 def send(workspace: Workspace, *requests: Request) -> None:
     """Queue a turn for each. A `Problem` means that none was taken: the caller has the text."""
     check_sendable(workspace, requests)
-    for request in requests:
-        _queue(workspace, [Job(request)])
+    with workspace.queue.changed:  # If the first turn fails, it finds all the others behind it.
+        for request in requests:
+            _queue(workspace, [Job(request)])
 
 
 def check_sendable(workspace: Workspace, requests: Sequence[Request]) -> None:
@@ -81,6 +82,8 @@ def _queue(workspace: Workspace, jobs: Sequence[Job]) -> None:
                         "The server is running its limit of {limit} turns. Try again.", limit=limit
                     )
                 workspace.outbox.store(kind, thread, _unsent(job, None))
+                # An old run that the visitor goes on with becomes a thread of its own.
+                workspace.old_runs(kind).release(thread)
             except Exception as error:
                 _hold(workspace, jobs[at:], error)
                 return
@@ -101,6 +104,9 @@ def _run(workspace: Workspace, job: Job) -> None:
         with workspace.queue.changed:
             _hold(workspace, [job, *workspace.queue.take_waiting(thread)], error)
     else:
+        # If this fails, the thread's next turn tries again.
+        with suppress(Exception):
+            workspace.erase_replaced_runs(job.request.memory, thread)
         with workspace.queue.changed:
             if turn and turn.problem and (behind := workspace.queue.take_waiting(thread)):
                 _hold(workspace, behind, Problem("The turn before it did not finish."))

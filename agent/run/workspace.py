@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import count
 
 from .. import settings
@@ -12,6 +12,7 @@ from ..storage.in_process import InProcessStore
 from ..storage.memory import Memory
 from ..storage.store import LASTING, Store
 from .agent import ModelFactory
+from .old_runs import OldRuns
 from .outbox import Outbox
 from .queue import TurnQueue
 from .request import MemoryKind
@@ -61,6 +62,9 @@ class Workspace:
     def memories(self) -> dict[MemoryKind, Memory]:
         return {LASTING: self.memory(), **self._in_process}
 
+    def old_runs(self, kind: MemoryKind) -> OldRuns:
+        return OldRuns(self.memory(kind))
+
     def lock(self, kind: MemoryKind, thread: str) -> AbstractContextManager[object]:
         return self.memory(kind).lock(thread)
 
@@ -85,6 +89,21 @@ class Workspace:
         self.store.reopen()
 
     def erase(self, kind: MemoryKind, thread: str) -> None:
+        """Erase a thread and its old runs from one memory. One failure does not spare the rest."""
+        self.stop(kind, thread)
+        with ExitStack() as erasures:
+            for name in (thread, *self.old_runs(kind).of(thread)):
+                erasures.callback(self.clear, kind, name)
+
+    def erase_replaced_runs(self, kind: MemoryKind, thread: str) -> None:
+        """Erase the thread's old runs that are no longer needed."""
+        with self.queue.changed:
+            runs = self.old_runs(kind)
+            for name in set(runs.of(thread)) - set(runs.needed(thread)):
+                self.clear(kind, name)
+
+    def clear(self, kind: MemoryKind, thread: str) -> None:
+        """Erase a thread from one memory, and leave its old runs."""
         self.stop(kind, thread)
         self.outbox.let_go(kind, thread)
         self.emptied.discard((kind, thread))
@@ -93,6 +112,8 @@ class Workspace:
             ledger = memory.ledger
             if ledger.last_turn(thread) or ledger.unsent(thread) or memory.history().head(thread):
                 memory.erase(thread)
+        with self.queue.changed:
+            self.old_runs(kind).release(thread)
 
     def copy(
         self, kind: MemoryKind, thread: str, taken: Iterable[str], *, before_turn: int | None = None
@@ -115,6 +136,8 @@ class Workspace:
         used = {like, *taken}
         for memory in self.memories().values():
             used.update(memory.ledger.threads(), memory.ledger.unsent_threads())
+            old_runs = OldRuns(memory).all()
+            used.update(old_runs.keys(), old_runs.values())
         stem, _, number = like.rpartition("-")
         stem = (stem if stem and number.isdigit() else like)[:90]
         history = self.memory().history()  # It also knows what other programs have written.
@@ -140,8 +163,7 @@ class Workspace:
         if settings.is_local():
             return
         limits = settings.limits()
-        memories = self.memories()
-        turns = {(k, t): n for k, m in memories.items() for t, n in m.ledger.threads().items()}
+        turns = self._counted_turns()
         if sum(turns.values()) + more > limits.turns:
             raise Problem(
                 "Your workspace holds its limit of {limit} turns. Delete a thread in Inspect.",
@@ -162,3 +184,13 @@ class Workspace:
             raise Problem(
                 "A copy of this thread would take your workspace past its {limit} MB.", limit=limit
             )
+
+    def _counted_turns(self) -> dict[tuple[MemoryKind, str], int]:
+        """Count each thread's turns. Old runs are left out, so that Run works at the limits."""
+        turns = {}
+        for kind, memory in self.memories().items():
+            old_runs = OldRuns(memory).all()
+            for thread, number in memory.ledger.threads().items():
+                if thread not in old_runs:
+                    turns[kind, thread] = number
+        return turns

@@ -46,7 +46,7 @@ def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = Fa
         save_workbench(
             workspace, workbench.model_copy(update={"position": 0, "set_aside": set_aside})
         )
-    return list(moved.values())
+    return _kept_ids(workspace, moved)
 
 
 def reset(workspace: Workspace) -> list[str]:
@@ -59,7 +59,7 @@ def reset(workspace: Workspace) -> list[str]:
             empty_store(workspace.store.agent_store)
         workbench.position = 0
         workbench.follow_changes(0)
-    return list(moved.values())
+    return _kept_ids(workspace, moved)
 
 
 def bring_back(workspace: Workspace) -> None:
@@ -81,6 +81,7 @@ def bring_back(workspace: Workspace) -> None:
                     column.thread,
                     _copy(workspace, column.memory, column.thread, taken),
                 )
+                _pass_on_old_runs(workspace, column.memory, old, column.thread)
                 workspace.erase(column.memory, old)
             workbench.add(back := Column(**column.model_dump(exclude={"key"})))
             workbench.change(back.key, thread=back.thread)
@@ -123,6 +124,8 @@ def is_scripted(workspace: Workspace, kind: MemoryKind, thread: str) -> bool:
     if any(job.request.text and not job.request.scripted for job in workspace.queue.jobs(thread)):
         return False
     if any(message.text and not message.scripted for message in unsent(workspace, kind, thread)):
+        return False
+    if not all(is_scripted(workspace, kind, old) for old in workspace.old_runs(kind).of(thread)):
         return False
     memory, end = workspace.memory(kind), None
     for turn in memory.ledger.turns(thread):
@@ -183,12 +186,30 @@ def _empty(
             for (kind, _), name in moved.items():
                 workspace.erase(kind, name)
         raise
+    for (kind, thread), name in moved.items():
+        _pass_on_old_runs(workspace, kind, thread, name)
     for place in threads:
         if place in needed or place not in (*typed, *spared):
             workspace.erase(*place)
         else:
             discard(workspace, *place, lambda message: message.scripted)
     return moved
+
+
+def _pass_on_old_runs(workspace: Workspace, kind: MemoryKind, thread: str, name: str) -> None:
+    """Let a thread's old runs follow it to its new id."""
+    with workspace.queue.changed:
+        runs = workspace.old_runs(kind)
+        for old in runs.of(thread):
+            runs.assign(old, name)
+
+
+def _kept_ids(workspace: Workspace, moved: dict[Thread, str]) -> list[str]:
+    """Return the new id of each moved thread, followed by the ids of its old runs."""
+    ids = []
+    for (kind, _), name in moved.items():
+        ids += [name, *workspace.old_runs(kind).needed(name)]
+    return ids
 
 
 def _copy(workspace: Workspace, kind: MemoryKind, thread: str, taken: Iterable[str]) -> str:

@@ -32,7 +32,7 @@ def code_panel(controls: Controls, column: Column) -> None:
             error_line=_error_line(controls, column, place),
         )
     draw_notices(place)
-    st.caption(_("Run empties this thread, and says its lines again under your code."))
+    st.caption(_("Run says this thread's lines again under your code, and replaces its answers."))
 
 
 def _error_line(controls: Controls, column: Column, place: str) -> int | None:

@@ -23,6 +23,7 @@ from ..timers import may_rerun_a_part
 from .code_panel import code_panel
 from .column_form import column_form, form_places
 from .controls import Controls, memory_names
+from .old_runs import old_runs
 from .own_agent import agent_heading, answer_form, column_store
 from .thread_panel import thread_panel
 
@@ -155,7 +156,8 @@ def _actions(controls: Controls, column: Column, view: ThreadView, sharing: list
 
     if view.jobs:
         button("stop", _("Stop"), "stop", partial(controls.stop, column))
-    elif view.can_retry and not column.is_old_run:
+        return
+    if view.can_retry and not column.is_old_run:
         if view.turn and view.is_paused and view.turn.asked and not asked_calls(view.interrupts):
             answer = guarded(partial(controls.decide, column, view.turn), column.key)
             answer_form(f"answer-{column.key}-{view.turn.pause}", answer)
@@ -174,6 +176,8 @@ def _actions(controls: Controls, column: Column, view: ThreadView, sharing: list
                 button("retry", label, "refresh", partial(controls.retry, column.key))
             if any(message.text for message in view.unsent):
                 button("discard", _("Discard unsent"), "close", partial(controls.discard, column))
+    if not view.running:
+        old_runs(controls, column, button)
 
 
 def _for_column(action: Callable[[], object], sharing: list[str]) -> None:
