@@ -88,6 +88,18 @@ class Workspace:
         self._in_process = {}
         self.store.reopen()
 
+    def erase_everywhere(self, thread: str) -> None:
+        """Erase a thread for good: from every memory, since a column can switch between them."""
+        with self.queue.changed, ExitStack() as erasures:
+            kinds = list(self.memories())
+            for kind in kinds:
+                self.stop(kind, thread)
+            if not self._is_stored(LASTING, thread):
+                # A message that was discarded has no row, but its text is still in the log.
+                erasures.callback(self.memory().erase, thread)
+            for kind in kinds:
+                erasures.callback(self.erase, kind, thread)
+
     def erase(self, kind: MemoryKind, thread: str) -> None:
         """Erase a thread and its old runs from one memory. One failure does not spare the rest."""
         self.stop(kind, thread)
@@ -107,11 +119,9 @@ class Workspace:
         self.stop(kind, thread)
         self.outbox.let_go(kind, thread)
         self.emptied.discard((kind, thread))
-        memory = self.memory(kind)
         with self.lock(kind, thread):
-            ledger = memory.ledger
-            if ledger.last_turn(thread) or ledger.unsent(thread) or memory.history().head(thread):
-                memory.erase(thread)
+            if self._is_stored(kind, thread):
+                self.memory(kind).erase(thread)
         with self.queue.changed:
             self.old_runs(kind).release(thread)
 
@@ -184,6 +194,13 @@ class Workspace:
             raise Problem(
                 "A copy of this thread would take your workspace past its {limit} MB.", limit=limit
             )
+
+    def _is_stored(self, kind: MemoryKind, thread: str) -> bool:
+        memory = self.memory(kind)
+        ledger = memory.ledger
+        return bool(
+            ledger.last_turn(thread) or ledger.unsent(thread) or memory.history().head(thread)
+        )
 
     def _counted_turns(self) -> dict[tuple[MemoryKind, str], int]:
         """Count each thread's turns. Old runs are left out, so that Run works at the limits."""

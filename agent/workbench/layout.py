@@ -95,8 +95,13 @@ def remove(workspace: Workspace, key: str) -> None:
             raise Problem("The last user cannot be deleted. Reset the thread instead.")
         workbench.columns.remove(column)
         workbench.own_memories.pop(key, None)
-        if all(other.thread != column.thread for other in workbench.columns):
-            workspace.erase(column.memory, column.thread)
+        if not shares_thread(workbench, column):
+            workspace.erase_everywhere(column.thread)
+
+
+def shares_thread(workbench: Workbench, column: Column) -> bool:
+    """Whether another column is on this column's thread."""
+    return any(c.thread == column.thread and c.key != column.key for c in workbench.columns)
 
 
 def transplant(source: Workspace, target: Workspace) -> list[str]:
@@ -117,6 +122,11 @@ def transplant(source: Workspace, target: Workspace) -> list[str]:
         with editing(target) as laid_out:
             laid_out.position = workbench.position
     return kept
+
+
+def was_typed_in(workspace: Workspace, thread: str) -> bool:
+    """Whether any memory holds something under this id that cannot be played again."""
+    return not all(is_scripted(workspace, kind, thread) for kind in workspace.memories())
 
 
 def is_scripted(workspace: Workspace, kind: MemoryKind, thread: str) -> bool:
@@ -161,17 +171,25 @@ def _threads(columns: Iterable[Column]) -> list[Thread]:
     return list(dict.fromkeys((column.memory, column.thread) for column in columns))
 
 
+def _in_every_memory(workspace: Workspace, columns: Sequence[Column]) -> list[Thread]:
+    """Return the columns' threads, and then the same ids in the other memories."""
+    others = [(kind, column.thread) for column in columns for kind in workspace.memories()]
+    return list(dict.fromkeys([*_threads(columns), *others]))
+
+
 def _empty(
     workspace: Workspace,
     columns: Sequence[Column],
     leaving: Sequence[Column] = (),
     spared: Sequence[Thread] = (),
 ) -> dict[Thread, str]:
-    """Empty the columns' threads, all or none, and say where the typed ones were moved.
+    """Empty the columns' threads in every memory, all or none. Say where typed ones were moved.
 
     The threads of `leaving` are erased too, unless they are `spared`.
     """
-    needed, threads = _threads(columns), _threads([*columns, *leaving])
+    threads = _in_every_memory(workspace, [*columns, *leaving])
+    ids = {column.thread for column in columns}
+    needed = [(kind, thread) for kind, thread in threads if thread in ids]
     for _, thread in threads:
         workspace.queue.stop(thread)
     for kind, thread in threads:

@@ -81,8 +81,9 @@ def thread_actions(inspection: Inspection, history: History, opened: Opened) -> 
                 _("Erase this thread for good"),
                 key=key,
                 type="primary",
-                on_click=guarded(partial(_erase, inspection, inspection.memory, thread)),
+                on_click=guarded(partial(_erase, inspection, thread)),
             )
+            st.caption(_("It is erased in every memory that has this thread_id."))
 
 
 def file_name(thread: str, content: str, extension: str = "json") -> str:
@@ -122,7 +123,7 @@ def _column_of(memory: MemoryKind | None, thread: str, facts: list[str]) -> Colu
     return column.model_copy(update={"watch": watch})
 
 
-def _erase(inspection: Inspection, memory: MemoryKind, thread: str) -> None:
+def _erase(inspection: Inspection, thread: str) -> None:
     inspection.reading.forget()
-    inspection.workspace.erase(memory, thread)
+    inspection.workspace.erase_everywhere(thread)
     visitor.tell("info", _("Thread {thread} is erased.", thread=thread))

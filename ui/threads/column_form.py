@@ -76,7 +76,7 @@ def column_form(controls: Controls, column: Column) -> None:
             _("Reset thread"),
             key=f"{key}-reset",
             icon=":material/restart_alt:",
-            on_click=guarded(lambda: controls.workspace.erase(column.memory, column.thread), key),
+            on_click=guarded(lambda: controls.workspace.erase_everywhere(column.thread), key),
         )
         st.button(
             _("Delete user"),
@@ -84,8 +84,16 @@ def column_form(controls: Controls, column: Column) -> None:
             icon=":material/delete:",
             on_click=guarded(lambda: layout.remove(controls.workspace, column.key), key),
         )
-    if not layout.is_scripted(controls.workspace, column.memory, column.thread):
-        st.caption(_("These two erase what you typed in this thread, for good."))
+    workbench = controls.workbench()
+    if workbench and layout.shares_thread(workbench, column):
+        st.caption(
+            _(
+                "Another column is on this thread, so deleting this user erases nothing."
+                " Resetting the thread erases it for both, in every memory, for good."
+            )
+        )
+    elif layout.was_typed_in(controls.workspace, column.thread):
+        st.caption(_("These two erase what you typed in this thread, in every memory, for good."))
 
 
 def _system_box(key: str, column: Column, apply: Callable[[str | None], object]) -> None:
