@@ -9,6 +9,7 @@ from ..problems import Problem
 from ..run.request import MemoryKind, check_text
 from ..run.sending import discard, unsent
 from ..run.workspace import Workspace
+from .code_versions import column_editor, drop_versions, keep_version, kept_versions
 from .scenario_files import MAX_USERS
 from .workbench import LOADED_FILE, Column, Workbench, editing, load_workbench, save_workbench
 
@@ -33,7 +34,7 @@ def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = Fa
         own = _own_columns(workspace, old) if old else []
         earlier = old.set_aside if old else []
         if only_typed:
-            own = [c for c in own if not is_scripted(workspace, c.memory, c.thread)]
+            own = [column for column in own if _holds_work(workspace, column)]
         moved = _empty(workspace, workbench.columns, leaving, spared=_threads(own))
         if old and old.has_own_agent and workbench.has_own_agent:
             empty_store(workspace.store.agent_store)
@@ -85,6 +86,17 @@ def bring_back(workspace: Workspace) -> None:
                 workspace.erase(column.memory, old)
             workbench.add(back := Column(**column.model_dump(exclude={"key"})))
             workbench.change(back.key, thread=back.thread)
+            for code in kept_versions(workspace, column_editor(column.key)):
+                drop_versions(workspace, column_editor(column.key), code)
+                keep_version(workspace, column_editor(back.key), code)
+
+
+def discard_set_aside(workspace: Workspace) -> None:
+    """Drop the settings and the code of the columns that were set aside. Their threads stay."""
+    with editing(workspace) as workbench:
+        for column in workbench.set_aside:
+            drop_versions(workspace, column_editor(column.key))
+        workbench.set_aside = []
 
 
 def remove(workspace: Workspace, key: str) -> None:
@@ -95,6 +107,7 @@ def remove(workspace: Workspace, key: str) -> None:
             raise Problem("The last user cannot be deleted. Reset the thread instead.")
         workbench.columns.remove(column)
         workbench.own_memories.pop(key, None)
+        drop_versions(workspace, column_editor(key))
         if not shares_thread(workbench, column):
             workspace.erase_everywhere(column.thread)
 
@@ -157,9 +170,15 @@ def _own_columns(workspace: Workspace, workbench: Workbench) -> list[Column]:
     return [
         column
         for column in workbench.live_columns
-        if _settings(column) not in given
-        or not is_scripted(workspace, column.memory, column.thread)
+        if _settings(column) not in given or _holds_work(workspace, column)
     ]
+
+
+def _holds_work(workspace: Workspace, column: Column) -> bool:
+    """Whether it was typed in, or has a version of its code that two tabs left undecided."""
+    if kept_versions(workspace, column_editor(column.key)):
+        return True
+    return not is_scripted(workspace, column.memory, column.thread)
 
 
 def _settings(column: Column) -> object:

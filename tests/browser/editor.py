@@ -12,6 +12,11 @@ def marked_line(scope):
     return scope.locator(".editor .numbers .error")
 
 
+def other_versions(scope):
+    """The texts that are kept because two tabs changed the code."""
+    return scope.get_by_test_id("stExpander").locator("code")
+
+
 def type_code(scope, code):
     """Replace the text, and stay in the editor."""
     code_box(scope).fill(code)

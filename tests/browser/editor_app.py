@@ -5,6 +5,10 @@ from functools import partial
 
 import streamlit as st
 
+from agent.problems import Problem
+from agent.run.workspace import Workspace
+from agent.storage.in_process import InProcessStore
+from ui.editor.stored_code import StoredCode
 from ui.editor.widget import code_editor
 
 STARTER = "def first(state):\n    return None\n"
@@ -12,29 +16,28 @@ STARTER = "def first(state):\n    return None\n"
 
 @st.cache_resource
 def stored(name):
-    return {"code": STARTER, "ran": "", "line": None}
+    return {"code": STARTER, "ran": "", "line": None, "workspace": Workspace(InProcessStore())}
 
 
 def editor(name):
     kept = stored(st.query_params["test"] + name)
 
     def save(text):
-        if "refused" not in text:
-            kept["code"] = text
+        if "refused" in text:
+            raise Problem("Refused.")
+        kept["code"] = text
 
     def run(text):
-        save(text)
         kept.update(ran=text, line=2 if "fault" in text else None)
 
+    code = StoredCode(
+        f"{name}-editor",
+        lambda: kept["workspace"],
+        load=lambda _: kept["code"],
+        save=lambda _, text: save(text),
+    )
     with st.container(key=name, width=290):
-        code_editor(
-            f"{name}-editor",
-            kept["code"],
-            on_save=save,
-            on_run=run,
-            run_label="Run",
-            error_line=kept["line"],
-        )
+        code_editor(code, kept["code"], on_run=run, run_label="Run", error_line=kept["line"])
         st.button("Reset", key=f"{name}-reset", on_click=partial(save, STARTER))
         if st.button("Slow change", key=f"{name}-slowly"):
             time.sleep(1)

@@ -3,7 +3,14 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.editor import code_box, marked_line, run_code, save_code, type_code
+from tests.browser.editor import (
+    code_box,
+    marked_line,
+    other_versions,
+    run_code,
+    save_code,
+    type_code,
+)
 from tests.browser.harness import ROOT, Server
 
 STARTER = "def first(state):\n    return None\n"
@@ -108,6 +115,8 @@ def test_a_busy_page_loses_no_letter_and_no_reset(open_editors):
         expect(code_box(left)).to_have_value(STARTER)
     code_box(left).press("Control+z")
     expect(code_box(left)).to_have_value("mine")
+    expect_on_server(left, "code", "mine")
+    expect(other_versions(left)).to_have_count(0)
 
 
 def test_a_button_brings_back_what_a_reset_replaced(open_editors):
@@ -121,6 +130,9 @@ def test_a_button_brings_back_what_a_reset_replaced(open_editors):
     undo.click()
     expect_on_server(left, "code", "mine")
     expect(code_box(left)).to_have_value("mine")
+    undo.click()
+    expect_on_server(left, "code", STARTER)
+    type_code(left, "other")
     expect(undo).to_have_count(0)
 
 
@@ -131,3 +143,17 @@ def test_a_late_text_from_the_server_does_not_replace_what_is_being_typed(open_e
     expect_on_server(left, "code", "from the server")
     code_box(left).blur()
     expect_on_server(left, "code", "mine")
+    expect(other_versions(left)).to_have_text(["from the server"])
+
+
+def test_a_draft_that_is_reloaded_after_another_tab_saved_loses_neither(open_editors):
+    page, left, _ = open_editors()
+    expect(code_box(left)).to_have_value(STARTER)
+    other = page.new_tab()
+    other.goto(page.url)
+    save_code(other.locator(".st-key-left"), "theirs")
+    expect_on_server(other.locator(".st-key-left"), "code", "theirs")
+    type_code(left, "mine")
+    page.reload()
+    expect_on_server(left, "code", "mine")
+    expect(other_versions(left)).to_have_text(["theirs"])

@@ -12,8 +12,10 @@ from tests.browser.actions import (
     say,
     set_policy,
     settled,
+    use_provider,
 )
 from tests.browser.editor import code_box, marked_line, run_code, type_code
+from tests.models.fake_provider import FakeProvider
 
 
 def test_a_hook_is_written_run_mended_and_shared(visit, public):
@@ -88,3 +90,23 @@ def test_a_click_that_would_leave_a_refused_text_behind_shows_the_refusal_instea
     expect(code_box(page)).to_have_value("#" * 10_001)
     press(page, "Next lesson")
     expect(code_box(page)).to_have_count(0)
+
+
+def test_a_run_that_fails_on_a_real_model_loses_no_answer(visit, local):
+    with FakeProvider(answer=lambda _: "A paid answer.") as provider:
+        page = visit(local)
+        anna = column(page, "anna-1")
+        use_provider(page, provider.url)
+        say(page, "anna-1", "Hello")
+        set_policy(page, "anna-1", "code")
+        provider.fail("500", "500")
+        run_code(anna)
+        expect(anna).to_contain_text("The earlier run is kept in thread anna-1-old-1")
+
+        page.reload()
+        press(anna, "Bring it back")
+        expect(anna.locator(".reply")).to_contain_text("A paid answer.")
+        expect(anna).not_to_contain_text("The earlier run")
+        run_code(anna)
+        expect(anna.get_by_role("alert")).to_contain_text("is never stored")
+        expect(anna.locator(".reply")).to_contain_text("A paid answer.")

@@ -14,6 +14,8 @@ from agent.run.workspace import Workspace
 from agent.storage.location import open_store
 from agent.storage.sqlite import store as sqlite
 from agent.workbench import layout
+from agent.workbench.code_versions import column_editor, keep_version, kept_versions
+from agent.workbench.lesson_hook import lay_out_lesson
 from agent.workbench.workbench import Column, Workbench, editing, load_workbench
 from tests.released.pages import VISITOR, press, visit
 from tests.run.chat import NAME, THREAD, files_holding, rows_holding, said, say, submit, view
@@ -140,3 +142,26 @@ def test_a_shared_thread_is_not_said_to_go_with_its_first_user(sqlite_host):
     assert "These two erase" in captions(app)
     press(app, "Reset thread")
     assert holding_secret(home) == []
+
+
+def test_a_columns_other_code_follows_it_and_goes_with_it(sqlite_workspace):
+    workspace = sqlite_workspace
+    two_users(workspace)
+    for key in ("anna", "boris"):
+        keep_version(workspace, column_editor(key), f"# By {key}")
+    layout.remove(workspace, "boris")
+    layout.lay_out(workspace, Workbench.named("trim", "en"))
+    layout.bring_back(workspace)
+    back = load_workbench(workspace).columns[-1]
+    assert kept_versions(workspace, column_editor(back.key)) == ["# By anna"]
+
+    layout.lay_out(workspace, Workbench.named("trim", "en"))
+    layout.discard_set_aside(workspace)
+    assert rows_holding("# By", workspace.store) == []
+
+
+def test_the_next_lesson_sets_aside_a_column_with_another_version_of_its_code(sqlite_workspace):
+    (anna,) = played(sqlite_workspace, "trim", 0).columns
+    keep_version(sqlite_workspace, column_editor(anna.key), "# Mine")
+    lay_out_lesson(sqlite_workspace, Workbench.named("summarize", "en"))
+    assert [column.key for column in load_workbench(sqlite_workspace).set_aside] == [anna.key]

@@ -7,8 +7,8 @@ import streamlit as st
 from agent import settings
 from agent.replay.kept_code import load_code, save_code
 from agent.sandbox.faults import CodeProblem
-from agent.sandbox.source import check_size
 
+from ..editor.stored_code import StoredCode
 from ..editor.widget import code_editor
 from ..guard import guarded
 from ..language import _
@@ -18,11 +18,11 @@ from ..threads.controls import HOME
 from .choices import Choices
 
 _PLACE = "hooks"
+_CODE = StoredCode("compare-code", lambda: HOME.workspace, load_code, save_code)
 
 
 def hooks_form(choices: Choices) -> None:
-    def run(code: str) -> None:
-        _save(code)
+    def run(_code: str) -> None:
         choices.is_asked = True
 
     if not settings.may_run_code():
@@ -32,11 +32,11 @@ def hooks_form(choices: Choices) -> None:
     writing, side = st.columns([2, 1])
     with writing:
         code_editor(
-            "compare-code",
+            _CODE,
             code,
-            on_save=guarded(_save, _PLACE),
-            on_run=guarded(run, _PLACE),
+            on_run=run,
             run_label=_("Score these hooks"),
+            place=_PLACE,
             error_line=fault.line if fault else None,
         )
     with side, st.container(key="hook-sources", gap="xsmall"):
@@ -45,10 +45,6 @@ def hooks_form(choices: Choices) -> None:
         draw_notices(_PLACE)
         if fault:
             draw(note("error", fault), printed_note("code", fault.printed) if fault.printed else "")
-
-
-def _save(code: str) -> None:
-    save_code(HOME.workspace, check_size(code))
 
 
 def _fault(choices: Choices, code: str) -> CodeProblem | None:
@@ -70,7 +66,7 @@ def _columns_hooks(code: str) -> None:
                     key=f"take-{column.key}",
                     icon=":material/content_copy:",
                     disabled=column.code == code,
-                    on_click=guarded(partial(_save, column.code), _PLACE),
+                    on_click=guarded(partial(_CODE.write, column.code, seen=[code]), _PLACE),
                 )
                 draw(
                     text("name", column.name, "b"), text("dim", column.thread), classes="kept-file"

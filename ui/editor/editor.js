@@ -50,8 +50,10 @@ class Editor {
     this.box = this.root.querySelector("textarea");
     this.button = this.root.querySelector(".run");
     this.undo = this.root.querySelector(".undo");
-    // `base` is the server's last text, and `sent` is what it has not answered yet.
+    // `base` is the server's last text, and `sent` is what it has not answered yet. `origin` is the
+    // stored text that the editing began from. It is older than `base` if another tab has saved since.
     this.draft = { text: code, base: code, sent: [], edited: false, ...readDraft(key) };
+    this.draft.origin ??= this.draft.base;
     this.box.value = this.draft.text;
 
     const { signal } = this.closing;
@@ -69,10 +71,7 @@ class Editor {
       this.send(true);
       this.button.focus(); // A phone's keyboard would cover the result.
     });
-    on(this.undo, "click", () => {
-      this.button.focus(); // This one is about to be hidden.
-      this.bringBack();
-    });
+    on(this.undo, "click", () => this.bringBack());
     on(window, "click", (event) => this.holdClick(event), true);
   }
 
@@ -82,16 +81,19 @@ class Editor {
     const code = data.code.replace(/\r\n?/g, "\n"); // As a textarea holds it.
     const isChanged = code !== draft.base;
     const answered = draft.sent.findLastIndex(({ id, text }) => id === data.receipt || (isChanged && text === code));
-    const hasTypedOn =
-      answered >= 0 ? box.value !== draft.sent[answered].text : this.root.matches(":focus-within") && box.value !== draft.base;
-    if (answered >= 0) draft.refused = draft.sent[answered].text !== code;
-    // The click might leave the page, and the refusal would go unseen.
-    if (answered >= 0 && draft.refused) this.heldClick = null;
-    if (isChanged && !hasTypedOn && box.value !== code) {
+    const answer = draft.sent[answered];
+    draft.sent = draft.sent.slice(answered + 1);
+    if (answer?.text === code) draft.origin = code;
+    const isUnedited = this.seen.every((text) => text === box.value);
+    const hasTypedOn = answer ? box.value !== answer.text : isFirst || this.root.matches(":focus-within");
+    if (box.value !== code && (isUnedited || (isChanged && !hasTypedOn))) {
       Object.assign(draft, { replaced: box.value, sent: [], edited: false });
       box.value = code;
     }
-    draft.sent = draft.sent.slice(answered + 1);
+    if (box.value === code) draft.origin = code;
+    if (answer) draft.refused = answer.text !== code && !isUnedited;
+    // The click might leave the page, and the refusal would go unseen.
+    if (answer && draft.refused) this.heldClick = null;
     draft.base = code;
     if (!isFirst && data.errorLine !== this.data.errorLine && box.value === code) draft.edited = false;
     this.data = data;
@@ -105,6 +107,11 @@ class Editor {
       this.send(false);
     }
     if (!this.isWaiting) this.releaseClick();
+  }
+
+  // The server keeps any other text that this tab is about to write over.
+  get seen() {
+    return [this.draft.origin, ...this.draft.sent.map(({ text }) => text)];
   }
 
   // Not for ever: a text can be lost with the connection.
@@ -131,24 +138,25 @@ class Editor {
 
   save() {
     const { sent, base, refused } = this.draft;
-    const known = this.isWaiting ? [sent.at(-1).text] : [base, ...sent.map(({ text }) => text)];
+    const known = this.isWaiting ? [sent.at(-1).text] : [base, ...this.seen];
     // After a refusal, the server must also hear that the text is back to the stored one.
     if ((refused && !this.isWaiting) || known.some((text) => text !== this.box.value)) this.send(false);
   }
 
-  // The browser's own undo does not reach back past a text from the server.
+  // The browser's own undo does not reach back past a text from the server. The two texts change
+  // places, since the one that leaves may be another tab's work.
   bringBack() {
-    this.box.value = this.draft.replaced;
-    this.draft.replaced = null;
+    [this.box.value, this.draft.replaced] = [this.draft.replaced, this.box.value];
     this.send(false);
   }
 
   send(run) {
     const sent = { id: Math.random().toString(36), text: this.box.value, run, at: Date.now() };
+    const { seen } = this;
     this.draft.sent.push(sent);
     if (run) this.draft.edited = false;
     this.paint();
-    this.report(sent);
+    this.report({ ...sent, seen });
   }
 
   // When a click and a save reach Streamlit together, it calls the button's callback first. That

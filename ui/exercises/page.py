@@ -7,12 +7,12 @@ from functools import partial
 import streamlit as st
 
 from agent import settings
-from agent.sandbox.source import check_size
 from agent.teaching.exercises.catalog import Exercise, exercises
 from agent.teaching.exercises.checking import Verdict
 from agent.teaching.exercises.work import Work, load_work, save_code
 
 from .. import visitor
+from ..editor.stored_code import StoredCode
 from ..editor.widget import code_editor
 from ..guard import guarded
 from ..language import _
@@ -108,18 +108,16 @@ def _editor(exercise: Exercise, work: Work, line: int | None) -> None:
         st.code(work.code, line_numbers=True)
         return
 
-    def save(code: str) -> None:
-        save_code(visitor.current().lessons, exercise.name, "written", check_size(code))
-
-    def save_and_check(code: str) -> None:
-        save(code)
-        start_check(exercise.name, code)
-
-    held = code_editor(
+    stored = StoredCode(
         f"exercise-{exercise.name}",
+        lambda: visitor.current().lessons,
+        load=lambda workspace: load_work(workspace, exercise).code,
+        save=lambda workspace, code: save_code(workspace, exercise.name, "written", code),
+    )
+    held = code_editor(
+        stored,
         work.code,
-        on_save=guarded(save),
-        on_run=guarded(save_and_check),
+        on_run=partial(start_check, exercise.name),
         run_label=_("Check"),
         error_line=line,
     )
@@ -131,7 +129,7 @@ def _editor(exercise: Exercise, work: Work, line: int | None) -> None:
     with st.container(horizontal=True):
         for label, code in earlier.items():
             if code not in (None, work.code):
-                restore = guarded(partial(save, code or ""))
+                restore = guarded(partial(stored.write, code or "", seen=[work.code]))
                 st.button(label, type="tertiary", icon=":material/replay:", on_click=restore)
 
 

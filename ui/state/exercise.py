@@ -7,14 +7,14 @@ import streamlit as st
 
 from agent import settings
 from agent.sandbox.faults import CodeProblem
-from agent.sandbox.source import check_size
 from agent.teaching.tickets.card import field_source
 from agent.teaching.tickets.own_node import MAX_NAME_CHARS, starter_code
 from agent.teaching.tickets.run import TicketRun
-from agent.teaching.tickets.ticket import Ticket, change_ticket
+from agent.teaching.tickets.ticket import Ticket, change_ticket, load_ticket
 from agent.values import Step
 
 from .. import visitor
+from ..editor.stored_code import StoredCode
 from ..editor.widget import code_editor
 from ..guard import guarded
 from ..language import _
@@ -23,6 +23,12 @@ from ..visitor import bound, bound_choice
 from .card import heads, printout, row
 
 _PLACE = "own-node"
+_CODE = StoredCode(
+    "own-node-code",
+    lambda: visitor.current().lessons,
+    load=lambda workspace: load_ticket(workspace).own.code,
+    save=lambda _workspace, code: _change_own(code=code),
+)
 
 
 def exercise_shortcut() -> None:
@@ -90,21 +96,17 @@ def _field_form(ticket: Ticket) -> None:
 
 
 def _editor(ticket: Ticket, run: TicketRun, on_run: Callable[[], None]) -> None:
-    def save(code: str) -> None:
-        _change_own(code=check_size(code))
-
-    def save_and_run(code: str) -> None:
-        save(code)
+    def add_to_graph(code: str) -> None:
         _set_code_run(code)
         on_run()
 
     is_as_run = ticket.own.code == ticket.own_code_run
     code_editor(
-        "own-node-code",
+        _CODE,
         ticket.own.code,
-        on_save=guarded(save, _PLACE),
-        on_run=guarded(save_and_run, _PLACE),
+        on_run=add_to_graph,
         run_label=_("Run in the graph"),
+        place=_PLACE,
         error_line=run.problem.line if is_as_run and isinstance(run.problem, CodeProblem) else None,
     )
 
@@ -136,7 +138,7 @@ def _undo_buttons(ticket: Ticket) -> None:
             _("Back to the starter code"),
             type="tertiary",
             icon=":material/replay:",
-            on_click=guarded(partial(_change_own, code=starter), _PLACE),
+            on_click=guarded(partial(_CODE.write, starter, seen=[ticket.own.code]), _PLACE),
         )
         if ticket.own_in_graph:
             st.button(

@@ -1,17 +1,17 @@
 """A column's own hooks."""
 
-from functools import partial
-
 import streamlit as st
 
 from agent import settings
 from agent.problems import Problem
-from agent.sandbox.source import check_size
-from agent.workbench.workbench import Column
+from agent.run.workspace import Workspace
+from agent.workbench.code_versions import column_editor
+from agent.workbench.workbench import Column, Workbench, load_workbench
 
 from .. import visitor
+from ..editor.stored_code import StoredCode
 from ..editor.widget import code_editor
-from ..guard import guarded, showing_faults
+from ..guard import showing_faults
 from ..language import _
 from ..markup import draw_notices
 from .controls import Controls
@@ -24,15 +24,34 @@ def code_panel(controls: Controls, column: Column) -> None:
         return
     with showing_faults():
         code_editor(
-            place,
+            _stored_code(controls, column.key),
             column.code,
-            on_save=guarded(lambda code: controls.change(column.key, code=check_size(code)), place),
-            on_run=guarded(partial(controls.run_code, column), place),
+            on_run=lambda _code: controls.run_again(column),
             run_label=_("Run"),
+            place=place,
             error_line=_error_line(controls, column, place),
         )
     draw_notices(place)
     st.caption(_("Run says this thread's lines again under your code, and replaces its answers."))
+
+
+def _stored_code(controls: Controls, key: str) -> StoredCode:
+    def find(workspace: Workspace) -> Column | None:
+        workbench = load_workbench(workspace) or Workbench(columns=[])
+        return next((column for column in workbench.columns if column.key == key), None)
+
+    def load(workspace: Workspace) -> str:
+        column = find(workspace)
+        return column.code if column else ""
+
+    def save(workspace: Workspace, code: str) -> None:
+        if find(workspace) is None:
+            # Another tab has removed the column, and this editor is about to go with it.
+            lost = _("Its column is gone, so this code was not saved:")
+            visitor.tell("warning", f"{lost}\n{code}")
+        controls.change(key, code=code)
+
+    return StoredCode(column_editor(key), lambda: controls.workspace, load, save)
 
 
 def _error_line(controls: Controls, column: Column, place: str) -> int | None:

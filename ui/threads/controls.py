@@ -78,6 +78,9 @@ class Controls:
     def run_code(self, column: Column, code: str) -> None:
         """Save the hooks, and say the column's lines again under them."""
         self.change(column.key, code=check_size(code))
+        self.run_again(column)
+
+    def run_again(self, column: Column) -> None:
         visitor.session().selections.pop(column.key, None)
         if not say_again(self.workspace, column.key, visitor.session().model):
             visitor.tell("info", _("The code is ready. Write a message to run it."), column.key)

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from agent.workbench import layout
-from agent.workbench.workbench import Workbench, editing
+from agent.workbench.workbench import Workbench
 
 from .. import visitor
 from ..guard import guarded
@@ -22,13 +22,8 @@ def set_aside_columns(controls: Controls, workbench: Workbench) -> None:
         draw(note("info", _("Set aside, with what you typed: {columns}.", columns=names)))
         bring_back = guarded(lambda: layout.bring_back(controls.workspace))
         st.button(_("Bring back"), type="tertiary", icon=":material/undo:", on_click=bring_back)
-        hide = guarded(lambda: _hide(controls))
+        hide = guarded(lambda: layout.discard_set_aside(controls.workspace))
         # Their threads stay, but code is kept nowhere else.
         has_code = any(column.has_code for column in workbench.set_aside)
         label = _("Discard, with the code") if has_code else _("Hide")
         st.button(label, type="tertiary", icon=":material/close:", on_click=hide)
-
-
-def _hide(controls: Controls) -> None:
-    with editing(controls.workspace) as workbench:
-        workbench.set_aside = []
