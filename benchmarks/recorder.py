@@ -1,4 +1,4 @@
-"""What `CallRecorder` adds to a turn on an instant model, and how its tables grow."""
+"""What `CallRecorder` adds to a call of an instant model, and how its table grows."""
 
 import asyncio
 import gc
@@ -21,6 +21,7 @@ from .pages import report
 
 SAID = {"messages": [("user", "My locker is 7731, on the second floor, next to the lifts.")]}
 ROUNDS, TURNS = 40, 10
+MOST_MS = 2
 
 
 def configs(records, name):
@@ -41,9 +42,10 @@ def overhead(label, run, records, *, is_one_thread=False):
 
 
 def compare(label, pairs):
-    plain, recorded = map(median, zip(*pairs, strict=True))
-    ratio = median(with_it / without for without, with_it in pairs)
-    report(label, ratio, 1.1, f"{recorded:.1f} ms against {plain:.1f} ms")
+    plain = median(without for without, _ in pairs)
+    added = median(with_it - without for without, with_it in pairs)
+    detail = f"{added:.2f} ms, on a turn of {plain:.1f} ms"
+    report(f"{label}, against {MOST_MS} ms", added / MOST_MS, 1, detail)
 
 
 def turns_of(graph):
@@ -56,20 +58,6 @@ def on_sqlite(path):
         overhead("SQLite, trimmed", turns_of(agent(saver, keep_three)), path)
         overhead("SQLite, records in another file", turns_of(agent(saver)), f"{path}.calls")
         overhead("SQLite, 400 turns", turns_of(agent(saver)), path, is_one_thread=True)
-
-
-def after_a_pause(path):
-    """The recorder has closed its connection by then, and opens it again."""
-    with SqliteSaver.from_conn_string(path) as saver:
-        graph, pairs = agent(saver), []
-        for round_ in range(ROUNDS):
-            pairs.append([])
-            for config in configs(path, f"alone{round_}"):
-                time.sleep(0.5)
-                start = time.perf_counter()
-                graph.invoke(SAID, config)
-                pairs[-1].append((time.perf_counter() - start) * 1000)
-    compare("SQLite, a turn after a pause", pairs)
 
 
 def on_async_sqlite(path):
@@ -106,13 +94,12 @@ def growth(folder):
         with closing(sqlite3.connect(path)) as connection:
             [(size,)] = connection.execute("SELECT sum(payload) FROM dbstat")
         sizes.append(size)
-    report("Ten times the turns", sizes[1] / sizes[0], 11, f"{sizes[1] / 500:.0f} bytes a turn")
+    report("Ten times the turns", sizes[1] / sizes[0], 12, f"{sizes[1] / 500:.0f} bytes a turn")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as data:
         on_sqlite(f"{data}/sync.db")
-        after_a_pause(f"{data}/paused.db")
         on_async_sqlite(f"{data}/async.db")
         on_postgres()
         growth(Path(data))

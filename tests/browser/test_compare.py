@@ -21,7 +21,7 @@ from tests.policies.chats import assistant, lookup, user
 from tests.replay.shop import SHOP_FILE
 from tests.storage.backends import provider  # noqa: F401
 
-RECALL = "trim:tokens=500+recall"
+RECALL = "recall:tokens=2000"
 PASTED = "User: My locker is 4471.\nAssistant: Noted.\n" + "User: Go on.\nAssistant: Yes.\n" * 5
 
 
@@ -81,20 +81,11 @@ def test_an_uploads_choice_and_first_loss_are_on_the_screen_together(visit, publ
     expect(page.locator(".finding")).to_be_in_viewport(ratio=0.99)
 
 
-def test_own_conversations_are_offered_pin_with_no_trigger(visit, public):
-    page = visit(public, "/compare")
-    policies = page.locator(".stMultiSelect").first
-    page.get_by_text("Paste", exact=True).click()
-    expect(policies.get_by_text("pin", exact=True)).to_be_visible()
-    page.get_by_text("Sample", exact=True).click()
-    expect(policies).to_contain_text("pin:tokens=1000")
-
-
 def test_the_sample_is_swept_and_taken_away(visit, public):
     page = visit(public, "/compare")
     with page.expect_download() as started:
         press(page, "Policy as Python")
-    assert started.value.suggested_filename == "test_trim_tokens_500_recall_budget_1500.py"
+    assert started.value.suggested_filename == "test_recall_tokens_2000_budget_1500.py"
     assert "RecallMiddleware(budget=1500)" in started.value.path().read_text("utf-8")
     row(page, "trim:messages").click()
     page.locator(".entry", has_text="watering can").click()
@@ -149,7 +140,7 @@ def test_pasted_text_is_replayed_and_a_fault_names_its_line(visit, public):
     expect(page.get_by_text("for the earlier choice")).to_have_count(0)
     expect(row(page, "trim:messages")).to_contain_text("0/1")
     expect(row(page, "pin")).to_contain_text("1/1")
-    expect(page.get_by_text("Not tested")).to_contain_text("Try pin:tokens=1000")
+    expect(page.get_by_text("Not tested")).to_contain_text("Try a lower threshold")
     expect(page.locator(".finding")).to_contain_text("It takes longer conversations to tell")
 
 

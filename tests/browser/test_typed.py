@@ -117,7 +117,7 @@ def test_quick_edits_on_a_slow_link_do_not_undo_each_other(visit, public):
     form.get_by_role("button", name="Fork and replay").click(delay=120)
     expect(column(page, "anna-2")).to_be_visible()
     spec = open_settings(page, "anna-2").get_by_role("textbox", name="Policy spec")
-    expect(spec).to_have_value("trim:messages=6,tokens=777+recall:budget=888")
+    expect(spec).to_have_value("recall:tokens=777,messages=6,budget=888")
 
 
 def test_a_draft_outlives_a_page_switch_and_a_reload_until_it_is_sent(visit, public):

@@ -30,7 +30,8 @@ others = create_agent(
     middleware=[
         NaiveTrimMiddleware(messages=30),
         SummarizationMiddleware(
-            OfflineChatModel(), trigger=("tokens", 30), keep=("messages", 3), token_counter=count_tokens
+            OfflineChatModel(), trigger=("tokens", 30), keep=("messages", 3),
+            token_counter=count_tokens,
         ),
         ContextEditingMiddleware(token_counter=count_tokens),
     ],
