@@ -10,7 +10,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from tests.middleware.agents import FILLER, Chat, assert_paired, text
-from tests.middleware.test_selecting import EMAIL, redact
+from tests.middleware.test_selecting import EMAIL, covers_old_messages, redact
 from threadglass_middleware import RecallMiddleware
 
 RECALL = RecallMiddleware(messages=4)
@@ -69,7 +69,9 @@ def test_what_was_deleted_on_purpose_does_not_return(saver, thread):
 def test_a_redactor_that_comes_with_the_upgrade_is_not_bypassed(saver, redactor):
     chat = Chat(redactor, RECALL, saver=saver)
     assert EMAIL not in chat.say("What is my email?", thread="long")
-    assert "My email is [REDACTED" in chat.say("What is my email?", thread="long")
+    sent = chat.say("What is my email?", thread="long")
+    assert "My email is " in sent
+    assert (EMAIL not in sent) == covers_old_messages(redactor)
 
 
 def test_a_failed_call_loses_nothing(saver):
