@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 
 import click
 from click.core import ParameterSource
@@ -73,7 +74,7 @@ def say(
         else _demo_agent(policy, code, system)
     )
     # After loading an agent, since that may be what creates its own database.
-    if not is_ours_or_new(db):
+    if not Path(db).expanduser().is_dir() and not is_ours_or_new(db):
         raise Problem("--db is another program's database, which say would change. Name a new one.")
     choice = ModelChoice(model)
     rows = []

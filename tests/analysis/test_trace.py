@@ -122,7 +122,8 @@ def test_pin_keeps_a_value_in_its_note(recorded):
 
 
 def test_what_pin_leaves_out_of_its_note_is_hidden(recorded):
-    trace = recorded("pin:tokens=1,budget=20", ["My order is 1042.", "Hello.", "Bye."], "1042")
+    lines = ["What about 1042 and all of the rest of it, would you say?", NAME, "My cat is Tom."]
+    trace = recorded("pin:tokens=1,budget=40", [*lines, "Bye."], "1042")
     assert (trace.status, trace.reason, trace.sent) == ("hidden", "omitted_from_summary", False)
 
 

@@ -86,7 +86,7 @@ def test_the_sample_is_swept_and_taken_away(visit, public):
     with page.expect_download() as started:
         press(page, "Policy as Python")
     assert started.value.suggested_filename == "test_recall_tokens_2000_budget_1500.py"
-    assert "RecallMiddleware(budget=1500)" in started.value.path().read_text("utf-8")
+    assert "RecallMiddleware(tokens=2000, budget=1500)" in started.value.path().read_text("utf-8")
     row(page, "trim:messages").click()
     page.locator(".entry", has_text="watering can").click()
     expect(page.locator('[data-change="removed"] mark').first).to_have_text("copper watering can")

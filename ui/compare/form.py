@@ -70,7 +70,9 @@ def compare_form(choices: Choices) -> bool:
         model_menu()
     with st.container(key="conversations"):
         _input(choices)
-    offered = (str(parsed(kind)) for kind in kinds() if kind != "code" or settings.may_run_code())
+    offered = (
+        str(rule()) for kind, rule in kinds().items() if kind != "code" or settings.may_run_code()
+    )
     policies, watch, budget = st.columns([9, 3, 2])
     policies.multiselect(
         _("Policies: pick one, or type a spec such as trim:tokens=2000"),

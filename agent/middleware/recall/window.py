@@ -110,7 +110,8 @@ class Window:
             is_task = part.turn == self._tasks[turn]
             if self._tokens > (self._limit if is_task else room):
                 self._clear(part)
-        self._drop_turns(self._limit, {turn, *(p.turn for p in self.parts if p not in older)})
+        needed_turns = {part.turn for part in set(self.parts).difference(older)}
+        self._drop_turns(self._limit, {turn, *needed_turns})
         for part in older:
             if part.kind != "input" and self._tokens > self._limit:
                 self._drop(part)

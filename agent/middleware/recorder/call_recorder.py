@@ -38,9 +38,10 @@ class CallRecorder(CallCallback):
         super().__init__()
         self._location = str(db)
         if "://" not in self._location:
+            self._location = os.path.expanduser(db)  # noqa: PTH111
             # In a graph's factory, `langgraph dev` refuses to name the working folder.
             with suppress(Exception):
-                self._location = str(Path(db).expanduser().absolute())
+                self._location = str(Path(self._location).absolute())
         self._has_seen_encryption = False
 
     def wants(self, configurable: Mapping[str, Any]) -> bool:

@@ -48,8 +48,6 @@ def _connect(path: Path, limit: int | None, stack: ExitStack) -> tuple[Sql, bool
     """Merely read-only, SQLite would create the -wal and -shm files, and write to the latter."""
     if path.is_dir() and (path.resolve().name == DEV_FOLDER or (path / DEV_FOLDER).is_dir()):
         raise pickles()
-    if path.is_dir():
-        raise Problem("A database is the path of a SQLite file, or a postgresql:// URL.")
     if not path.is_file():
         raise Problem("There is no file {path}.", path=path)
     path = path.resolve()
