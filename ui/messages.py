@@ -20,6 +20,7 @@ SIGNS = {"kept": "", "removed": "−", "added": "+", "edited": "~"}
 SHORT_CHARS = 240
 MAX_CHARS = 50_000
 _LONGEST_RUN = 8
+_LONGEST_UNSENT_RUN = 3
 _PEEK_CHARS = 30
 _CALL = Sentence("call")
 _ROLES = {
@@ -69,6 +70,8 @@ class Style:
     """The ids of messages that a provider would reject."""
     unfold: tuple[str, Selection] | None = None
     """Where a fold leads when it is clicked. With none, nothing folds."""
+    is_request: bool = False
+    """Whether the list on the right is a request. What it lacks is still stored."""
     allowance: Allowance = field(default_factory=Allowance)
 
     def prose(self, content: str, short: int = SHORT_CHARS) -> str:
@@ -150,10 +153,12 @@ def _peek(content: str, facts: Sequence[str], shown: int) -> str:
 
 
 def _rows(run: Sequence[Change], style: Style) -> Iterator[str]:
-    if not style.unfold or len(run) <= _LONGEST_RUN:
+    # What a model was not sent must not push what it was sent out of view.
+    is_unsent = style.is_request and all(change.kind == "removed" for change in run)
+    if not style.unfold or len(run) <= (_LONGEST_UNSENT_RUN if is_unsent else _LONGEST_RUN):
         yield from (_row(change, style) for change in style.allowance.take_rows(run))
         return
-    shown = {0, len(run) - 3, len(run) - 2, len(run) - 1}
+    shown = {0} if is_unsent else {0, len(run) - 3, len(run) - 2, len(run) - 1}
     for fact in style.facts:
         holders = (at for at, change in enumerate(run) if mentions(change.message.full_text, fact))
         shown.add(next(holders, 0))
@@ -177,7 +182,11 @@ def _row(change: Change, style: Style) -> str:
 
 def _cell(message: Message, kind: ChangeKind, style: Style) -> str:
     is_flagged = message.id in style.flagged
-    word = _("rejected") if is_flagged else worded(_CHANGES[kind]) if kind != "kept" else ""
+    word = worded(_CHANGES[kind]) if kind != "kept" else ""
+    if is_flagged:
+        word = _("rejected")
+    elif kind == "removed" and style.is_request:
+        word = _("not sent")
     classes = ["cell", "summary" if message.summary else message.role]
     classes += ["call"] * bool(message.tool_calls) + ["flagged"] * is_flagged
     return tag(

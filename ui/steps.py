@@ -242,7 +242,8 @@ def call_panel(call: ModelCall, stored: Sequence[Message], style: Style) -> str:
     prompt, sent = _split_prompt(call, stored)
     if not stored or call.purpose == "other":
         return head + tag("div", "list", listing(call.sent, style))
-    return head + listing(prompt, style) + comparison(stored, sent, (_("Stored"), _("Sent")), style)
+    both = comparison(stored, sent, (_("Stored"), _("Sent")), replace(style, is_request=True))
+    return head + listing(prompt, style) + both
 
 
 def _summary_prompt(call: ModelCall, style: Style) -> Iterator[str]:

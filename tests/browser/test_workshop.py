@@ -238,10 +238,12 @@ def test_streamlits_own_words_follow_the_language(visit, public):
     expect(picker).to_contain_text("2MB per file")
 
 
-def test_a_trimmed_name_is_seen_coming_back(visit, public):
+def test_an_old_name_is_seen_coming_back(visit, public):
     page = visit(public, "/lessons?lesson=recall")
     press(page, "Play")
     expect(page.locator(".verdict")).to_have_text("Yes")
     anna = column(page, "anna-3")
     expect(anna).to_contain_text("Anna:recalled")
     expect(anna.locator('[data-change="added"]')).to_contain_text("> User: My name is Anna")
+    expect(anna.locator('[data-change="added"] mark').first).to_be_in_viewport()
+    expect(anna.locator('[data-change="removed"]')).to_contain_text("not sent")
