@@ -11,10 +11,12 @@ from langchain_core.messages import (
     MessageLikeRepresentation,
     convert_to_messages,
 )
+from langchain_core.tools import BaseTool
 
 from .messages import has_attachment
 from .outline import Outline
 from .thinking import after_rewrite, bound_response, unchanged, without_stale
+from .turns import ENDS_TURN, marked
 
 _ATTACHMENT_CAPTION = "The newest attachment, from an earlier message:"
 
@@ -46,6 +48,11 @@ class RequestSelector(AgentMiddleware[Any, Any]):
 
     def _shortened(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         given = cast(list[AnyMessage], convert_to_messages(request.messages))
+        # Nothing in the messages would show that these tools end their turns.
+        if ending := {t.name for t in request.tools if isinstance(t, BaseTool) and t.return_direct}:
+            given = [
+                marked(m, ENDS_TURN) if m.type == "tool" and m.name in ending else m for m in given
+            ]
         selected = self.select(given)
         return without_stale(
             request.override(messages=selected), trusted=unchanged(given, selected)

@@ -1,13 +1,18 @@
 """Middleware that drops the oldest turns from the stored list."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
-from langchain_core.messages import AnyMessage
+from langchain.agents.middleware.types import ToolCallRequest
+from langchain_core.messages import AnyMessage, ToolMessage
+from langgraph.types import Command
 
 from .rewriter import HistoryRewriter
 from .tokens import count_tokens
-from .turns import ENDS_INPUT, IN_TURN, current_turn, prompt_length, role_of, turn_starts
+from .turns import ENDS_TURN, IN_TURN, current_turn, marked, prompt_length, role_of, turn_starts
+
+ToolResult = ToolMessage | Command[Any]
 
 
 class TrimMiddleware(HistoryRewriter):
@@ -50,12 +55,22 @@ class TrimMiddleware(HistoryRewriter):
             cut = start
         kept = [*(messages[at] for at in task if at < cut), *messages[cut:]]
         if role_of(kept[0]) == "system":
-            kept[0] = _marked(kept[0], IN_TURN)
+            kept[0] = marked(kept[0], IN_TURN)
         if is_over and role_of(kept[-1]) == "user":
             # If this call fails for its size, the next message must not join this input.
-            kept[-1] = _marked(kept[-1], ENDS_INPUT)
+            kept[-1] = marked(kept[-1], ENDS_TURN)
         kept = [*messages[:prompt], *kept]
         return None if kept == messages else kept
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
+    ) -> ToolResult:
+        return _with_ending_marked(handler(request), request)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        return _with_ending_marked(await handler(request), request)
 
     def _tokens(self, messages: Sequence[AnyMessage]) -> int:
         return 0 if self.tokens is None else count_tokens(messages)
@@ -64,7 +79,8 @@ class TrimMiddleware(HistoryRewriter):
         return size <= (self.messages or size) and tokens <= (self.tokens or tokens)
 
 
-def _marked(message: AnyMessage, mark: str) -> AnyMessage:
-    """No model is sent a message's `response_metadata`."""
-    metadata = message.response_metadata | {mark: True}
-    return message.model_copy(update={"response_metadata": metadata})
+def _with_ending_marked(result: ToolResult, request: ToolCallRequest) -> ToolResult:
+    """Nothing in the messages would show that this tool ends its turn."""
+    if isinstance(result, ToolMessage) and request.tool and request.tool.return_direct:
+        return marked(result, ENDS_TURN)
+    return result

@@ -1,14 +1,16 @@
 """Where the turns of a message list begin. No middleware may cut into the current one."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from langchain_core.messages import BaseMessage
 
 from .messages import ROLES, SUMMARY_SOURCES, has_attachment
 from .values import Role
 
-ENDS_INPUT = "ends_input"
+AnyKind = TypeVar("AnyKind", bound=BaseMessage)
+
+ENDS_TURN = "ends_turn"
 """Set in a message's `response_metadata` if a user's message after it is from a later turn."""
 IN_TURN = "in_turn"
 """Set there for a system message that came with a turn, and so is no part of the system prompt."""
@@ -27,6 +29,12 @@ def role_of(message: BaseMessage) -> Role:
     return ROLES.get(vars(message).get("role") or message.type, "user")
 
 
+def marked(message: AnyKind, mark: str) -> AnyKind:
+    """Return a copy with that mark. No model is sent a message's `response_metadata`."""
+    metadata = message.response_metadata | {mark: True}
+    return message.model_copy(update={"response_metadata": metadata})
+
+
 def prompt_length(messages: Sequence[BaseMessage]) -> int:
     """Count the leading system messages."""
     for at, message in enumerate(messages):
@@ -38,8 +46,8 @@ def prompt_length(messages: Sequence[BaseMessage]) -> int:
 def turn_starts(messages: Sequence[BaseMessage]) -> list[int]:
     """Return the position of each turn's input.
 
-    An input is all the user's and system messages between two replies, such as a document and
-    the question about it. A summary starts no turn, and nor does a picture that a tool added.
+    An input is all that one speaker sent between two replies, such as a document and the question
+    about it. A summary starts no turn, and nor does a picture that a tool added.
     """
     starts: list[int] = []
     previous: Role = "assistant"
@@ -55,29 +63,35 @@ def turn_starts(messages: Sequence[BaseMessage]) -> list[int]:
                 starts.pop()
         elif message.additional_kwargs.get("lc_source") in SUMMARY_SOURCES:
             continue
-        elif previous == "assistant" or ENDS_INPUT in messages[at - 1].response_metadata:
+        elif previous == "assistant" or ENDS_TURN in messages[at - 1].response_metadata:
             starts.append(at)
         elif previous == "tool":
             if role == "system" or _is_added_by_tool(messages, at):
                 continue
+            starts.append(at)
+        elif previous == role == "user" and _is_another_speakers(messages, at):
             starts.append(at)
         previous = role
     return starts
 
 
 def may_continue(messages: Sequence[BaseMessage], start: int) -> bool:
-    """Whether what starts here could instead be a tool's note within the turn before it.
+    """Whether what starts here could instead belong to the turn before it.
 
-    Such a note looks just like the user's next message after a tool that ended its turn.
+    A tool's note looks just like the user's next message after a tool that ended its turn, and a
+    worker's report like another member's line in a group chat.
     """
-    last = messages[start - 1]
-    return start > 0 and role_of(last) == "tool" and not _is_structured_response(last)
+    if start == 0 or _ends_turn(last := messages[start - 1]):
+        return False
+    return role_of(last) == "tool" or (
+        role_of(last) == "user" and _is_another_speakers(messages, start)
+    )
 
 
 def current_turn(messages: Sequence[BaseMessage], starts: Sequence[int]) -> CurrentTurn:
     """In doubt, take in the turn before, and the first of a whole series of doubtful ones.
 
-    Taking in all of the series would never shorten an agent whose tools always end its turns.
+    Taking in all of the series would never shorten a group chat in which the agent is silent.
     """
     first = len(starts) - 1
     while first > 0 and may_continue(messages, starts[first]):
@@ -88,8 +102,15 @@ def current_turn(messages: Sequence[BaseMessage], starts: Sequence[int]) -> Curr
 
 
 def _is_added_by_tool(messages: Sequence[BaseMessage], at: int) -> bool:
-    return has_attachment(messages[at].content) and not _is_structured_response(messages[at - 1])
+    return has_attachment(messages[at].content) and not _ends_turn(messages[at - 1])
 
 
-def _is_structured_response(result: BaseMessage) -> bool:
-    return isinstance(result.content, str) and result.content.startswith(_STRUCTURED_RESPONSE)
+def _is_another_speakers(messages: Sequence[BaseMessage], at: int) -> bool:
+    last = messages[at - 1]
+    return last.name != messages[at].name and "lc_source" not in last.additional_kwargs
+
+
+def _ends_turn(message: BaseMessage) -> bool:
+    if ENDS_TURN in message.response_metadata:
+        return True
+    return isinstance(message.content, str) and message.content.startswith(_STRUCTURED_RESPONSE)

@@ -11,7 +11,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from tests.middleware.agents import FILLER, Chat, assert_paired, text
 from tests.middleware.test_selecting import EMAIL, covers_old_messages, redact
-from threadglass_middleware import RecallMiddleware
+from threadglass_middleware import RecallMiddleware, TrimMiddleware
 
 RECALL = RecallMiddleware(messages=4)
 LONG = {"configurable": {"thread_id": "long"}}
@@ -57,7 +57,9 @@ def test_it_is_async_and_streams_only_the_reply(path):
     assert "Rex" in text(sent)
 
 
-@pytest.mark.parametrize("thread", ["deleted", "guarded", "cleared", "own-trimmer"])
+@pytest.mark.parametrize(
+    "thread", ["deleted", "guarded", "cleared", "cleared-by-hook", "own-trimmer"]
+)
 def test_what_was_deleted_on_purpose_does_not_return(saver, thread):
     chat = Chat(RECALL, saver=saver)
     sent = chat.say("What are my password and my dog?", thread=thread)
@@ -80,6 +82,12 @@ def test_a_failed_call_loses_nothing(saver):
     with pytest.raises(ConnectionError):
         chat.say("Hello.", thread="long")
     assert "Rex" in chat.say("Who is my dog?", thread="long")
+
+
+def test_a_trimmer_that_was_left_in_place_is_refused_before_it_removes_the_archive(saver):
+    with pytest.raises(ValueError, match="Take that middleware out"):
+        Chat(TrimMiddleware(messages=4), RECALL, saver=saver).say("Hello.", thread="long")
+    assert "Rex" in Chat(RECALL, saver=saver).say("Who is my dog?", thread="long")
 
 
 def test_a_newer_archive_is_refused(saver):

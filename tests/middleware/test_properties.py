@@ -27,11 +27,11 @@ def history(pick, turns):
 
     messages = [SystemMessage(words(2, 90))] * pick.randrange(2)
     for turn in range(turns):
+        name = pick.choice([None, "Ann", "Bob"])
         for _ in range(pick.choice([1, 1, 1, 2])):
             content = words(1, 1, 3, 70)
             if pick.random() < 0.05:
                 content = [{"type": "text", "text": content}, PICTURE]
-            name = pick.choice([None, "Ann", "Bob"])
             messages.append(HumanMessage(content, name=name, additional_kwargs={"note": "private"}))
         for step in range(pick.choice([0, 0, 0, 1, 2, 9])):
             ids = [f"c{turn}-{step}-{n}" for n in range(pick.choice([1, 1, 3]))]

@@ -99,3 +99,22 @@ def test_a_statement_is_not_quoted_after_its_correction_without_it():
     history = turns(*said, "Which gate?")
     sent = text(RecallMiddleware(tokens=1300).shorten([*history, HumanMessage("My key code?")]))
     assert 0 < sent.rfind("1111") < sent.rfind("2222")
+
+
+def test_the_end_of_a_reply_that_is_too_long_to_send_is_quoted():
+    draft = AIMessage("This clause is fine. " * 300 + "Shall I send it to legal or to sales?")
+    sent = RecallMiddleware(tokens=1000).shorten([HumanMessage("Draft it."), draft, "The latter."])
+    assert "to legal or to sales?" in sent[0].text
+    assert 500 < count_tokens(sent) <= 1000
+
+
+@pytest.mark.parametrize("limit", [{"messages": 6}, {"tokens": 600}])
+def test_a_long_turn_keeps_the_reply_that_it_answers_and_its_quotation(limit):
+    request = [*turns("I am allergic to peanuts.", *FILLER), HumanMessage("Plans?")]
+    request += [AIMessage("Plan A or plan B?"), HumanMessage("The second. What is my allergy?")]
+    for page in range(12):
+        request += tool_round("row " * 60, page=page)
+        # A hook may add a reminder to each request.
+        sent = text(RecallMiddleware(**limit).shorten([*request, HumanMessage("Be polite.")]))
+        assert "plan B" in sent
+        assert "peanuts" in sent

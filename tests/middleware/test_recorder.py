@@ -17,12 +17,12 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from tests.middleware.agents import THREAD, Chat, Listener, asking
 from threadglass_middleware import CallRecorder
-from threadglass_middleware.recorder.databases import warn_once
+from threadglass_middleware.recorder import databases
 
 
 @pytest.fixture
 def path(tmp_path):
-    warn_once.cache_clear()
+    databases.warn_once.cache_clear()
     return tmp_path / "a.db"
 
 
@@ -99,6 +99,26 @@ def test_no_record_arrives_after_an_async_deletion(path):
 
     asyncio.run(talk_and_delete())
     assert recorded(path) == b""
+
+
+def test_a_call_that_waited_for_a_lock_is_not_written_after_its_thread_is_deleted(
+    path, saver, monkeypatch
+):
+    monkeypatch.setattr(databases, "WAIT_SECONDS", 0.01)
+    chat, recording = Chat(saver=saver), [CallRecorder(path)]
+    chat.say("Hello.", callbacks=recording)
+
+    @wrap_model_call
+    def locking(request, handler):
+        with closing(sqlite3.connect(path)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            return handler(request)
+
+    Chat(locking, saver=saver).say("My password is hunter2.", callbacks=recording)
+    saver.delete_thread("anna")
+    chat.say("My dog is Rex.", thread="boris", callbacks=recording)
+    assert call_count(path) == 1
+    assert b"hunter2" not in recorded(path)
 
 
 def test_storage_is_linear_though_every_message_is_built_anew_for_each_call(tmp_path):

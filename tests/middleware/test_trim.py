@@ -1,8 +1,14 @@
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.tools import tool
 
-from tests.middleware.agents import FILLER, PICTURE, Chat, assert_paired, tool_round, turns
-from threadglass_middleware import PinFactsMiddleware, RecallMiddleware, TrimMiddleware
+from tests.middleware.agents import FILLER, PICTURE, Chat, asking, assert_paired, tool_round, turns
+from threadglass_middleware import (
+    PinFactsMiddleware,
+    RecallMiddleware,
+    TrimMiddleware,
+    count_tokens,
+)
 
 DOCUMENT = "clause " * 900
 MEMORIES = [TrimMiddleware(tokens=500), RecallMiddleware(tokens=500), PinFactsMiddleware(tokens=50)]
@@ -43,3 +49,33 @@ def test_an_input_that_failed_for_its_size_does_not_fail_the_next():
     with pytest.raises(OverflowError):
         chat.say("Hello.", DOCUMENT)
     assert chat.say("Never mind.") == "Never mind."
+
+
+@pytest.mark.parametrize("memory", [*MEMORIES, RecallMiddleware(messages=6)])
+def test_a_photo_after_a_tool_that_ends_its_turn_starts_the_next(memory):
+    @tool(return_direct=True)
+    def reply():
+        """Answer the user directly."""
+        return "Send another."
+
+    chat = Chat(memory, tools=[reply])
+    chat.model.replies = [asking("reply") for _ in range(60)]
+    chat.say(*([HumanMessage([{"type": "text", "text": line}, PICTURE])] for line in FILLER))
+    assert len(chat.model.calls[-1]) < 80
+    assert FILLER[0] not in [message.text for message in chat.model.calls[-1]]
+
+
+@pytest.mark.parametrize("memory", MEMORIES)
+def test_a_group_chat_in_which_the_agent_is_silent_is_shortened(memory):
+    said = [HumanMessage(line, name=f"user{n % 3}") for n, line in enumerate(FILLER * 5)]
+    chat = Chat(memory)
+    chat.say(said)
+    assert count_tokens(chat.model.calls[-1]) < 1200
+    assert chat.model.calls[-1][-1].text == said[-1].text
+
+
+@pytest.mark.parametrize("memory", MEMORIES[1:])
+def test_two_speakers_answer_a_whole_reply(memory):
+    offer = AIMessage("1. Rome\n2. Oslo")
+    said = [HumanMessage("The second.", name="Ann"), HumanMessage("Agreed.", name="Bob")]
+    assert offer in memory.shorten([*turns(*FILLER), HumanMessage("Where to?"), offer, *said])

@@ -79,8 +79,13 @@ class PinFactsMiddleware(RequestSelector):
         sizes = (0 if _stays(outline) else outline.tokens for outline in outlines)
         tokens_before = list(accumulate(sizes, initial=0))
         for last_turn, turn in pairwise(starts):
-            # A turn that may not have ended is left whole.
-            end = last_turn if may_continue(messages, turn) else _reply_start(outlines, turn)
+            # A turn that may not have ended is left whole, with the reply that it answers.
+            if not may_continue(messages, turn):
+                end = _reply_start(outlines, turn)
+            elif not may_continue(messages, last_turn):
+                continue
+            else:
+                end = last_turn
             if tokens_before[end] - tokens_before[start] > self.tokens:
                 seen = turn
                 while seen < len(outlines) and outlines[seen].role != "assistant":

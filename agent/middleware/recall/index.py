@@ -93,6 +93,10 @@ class Index:
             self._texts[source] = _even(to_message(self._messages[source]).full_text)
         return self._texts[source][start:end]
 
+    def passages_of(self, source: int) -> range:
+        """Those of the message at that position."""
+        return range(*(bisect_left(self.passages, (at,)) for at in (source, source + 1)))
+
     def holders(self, term: str) -> Counter[int]:
         """The passages that have the term, oldest first, and how often each has it."""
         if term not in self._places:

@@ -8,6 +8,7 @@ that reads checkpoints or writes state, and it runs once for such a thread.
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -46,6 +47,13 @@ class _Checkpoint(NamedTuple):
     page: dict[str, Any] | None
 
 
+class _Removal(NamedTuple):
+    nodes: list[str]
+    ids: set[str | None]
+    took_oldest: bool
+    is_clearing: bool
+
+
 class Migration:
     def __init__(self, request: ModelRequest[Any]) -> None:
         self._request = request
@@ -53,6 +61,11 @@ class Migration:
         if self._archive["version"] != 1:
             raise ValueError("A newer Threadglass wrote this thread's recall archive. Upgrade it.")
         self._config = get_config()["configurable"]
+        if any(map(_TRIMMER.fullmatch, self._hooks())):
+            raise ValueError(
+                "This thread has a recall archive, which the trimmer or summarizer before"
+                " RecallMiddleware would now remove for good. Take that middleware out."
+            )
         self._checkpoints: dict[str, _Checkpoint] = {}
         self._restored: list[AnyMessage] = []
 
@@ -69,8 +82,9 @@ class Migration:
     def request(self) -> ModelRequest[Any]:
         """The request with the restored messages, unless a redactor may not have seen them yet."""
         request, stored = self._request, self._request.state["messages"]
-        deleted = self._deleted()
-        self._restored = _merged([r for r in self._rows() if r.id not in deleted], stored)
+        rows = self._rows()
+        deleted = self._deleted(rows)
+        self._restored = _merged([r for r in rows if r.id not in deleted], stored)
         state: Any = {**request.state, ARCHIVE_FIELD: None}
         is_edited = list(map(id, request.messages)) != list(map(id, stored))
         if is_edited or self._has_new_hook():
@@ -111,36 +125,50 @@ class Migration:
         rows = {row[0]: _Row(*row) for page in reversed(pages) for row in page["messages"]}
         return [row for row in rows.values() if row.text]
 
-    def _deleted(self) -> set[str | None]:
+    def _deleted(self, rows: Sequence[_Row]) -> set[str | None]:
         """The ids of the messages that anything but the trimmer removed."""
-        checkpoints = [self._checkpoints[key] for key in sorted(self._checkpoints)]
-        has_our_trimmer = any(_TRIMMER.fullmatch(node) for c in checkpoints for node in c.seen)
+        removals = list(self._removals())
+        trimmers = {
+            node for c in self._checkpoints.values() for node in c.seen if _TRIMMER.fullmatch(node)
+        }
+        if not trimmers:
+            # The user's own trimmer is the hook that most often removed just the oldest messages.
+            nodes = (node for removal in removals if removal.took_oldest for node in removal.nodes)
+            trimmers = {node for node, _ in Counter(filter(_HOOK.fullmatch, nodes)).most_common(1)}
+        places = {row.id: at for at, row in enumerate(rows)}
         deleted: set[str | None] = set()
-        so_far: set[str | None] = set()
-        for child in checkpoints:
-            parent = self._checkpoints.get(child.parent or "")
-            if parent and parent.ids and child.ids is not None:
-                removed = set(parent.ids) - set(child.ids)
-                nodes = [node for node, seen in child.seen.items() if seen != parent.seen.get(node)]
-                if has_our_trimmer:
-                    is_trimming = any(map(_TRIMMER.fullmatch, nodes))
-                else:
-                    were_oldest = removed == set(parent.ids[: len(removed)])
-                    is_trimming = were_oldest and any(map(_HOOK.fullmatch, nodes))
-                if not is_trimming:
+        for removal in removals:
+            if trimmers.isdisjoint(removal.nodes):
+                deleted.update(removal.ids)
+                if removal.is_clearing:
                     # A chat that was cleared takes all that came before with it.
-                    deleted |= so_far if len(removed) == len(parent.ids) else removed
-            so_far.update(child.ids or ())
-            so_far.update(row[0] for row in (child.page or {}).get("messages", ()))
+                    end = max(places.get(id_ or "", 0) for id_ in removal.ids)
+                    deleted.update(row.id for row in rows[:end])
         return deleted
+
+    def _removals(self) -> Iterator[_Removal]:
+        for child in self._checkpoints.values():
+            parent = self._checkpoints.get(child.parent or "")
+            if not parent or parent.ids is None or child.ids is None:
+                continue
+            if ids := set(parent.ids) - set(child.ids):
+                nodes = [node for node, seen in child.seen.items() if seen != parent.seen.get(node)]
+                took_oldest = ids == set(parent.ids[: len(ids)])
+                # A hook that clears a chat may leave the message that asked for it.
+                yield _Removal(
+                    nodes, ids, took_oldest, took_oldest and len(ids) >= len(parent.ids) - 1
+                )
+
+    def _hooks(self) -> list[str]:
+        """The nodes of this graph that run before the model."""
+        channels = self._config["__pregel_read"].args[1]
+        return [name.removeprefix("branch:to:") for name in channels if ".before_" in name]
 
     def _has_new_hook(self) -> bool:
         """Whether a hook runs before the model that did not when the archive was begun."""
         checkpoints = (self._checkpoints[key] for key in sorted(self._checkpoints))
         first = next((c.seen for c in checkpoints if c.page and c.page["messages"]), {})
-        channels = self._config["__pregel_read"].args[1]
-        nodes = (name.removeprefix("branch:to:") for name in channels)
-        return any(".before_" in node and node not in first for node in nodes)
+        return any(node not in first for node in self._hooks())
 
 
 def _merged(rows: Sequence[_Row], stored: Sequence[AnyMessage]) -> list[AnyMessage]:

@@ -20,6 +20,8 @@ _AGE_TOKENS, _SHORTEST_LINE = 4, 8
 _LONGEST_QUERY = 20_000
 # A turn that asks nothing gets this share of the budget, and one that only asks gets all of it.
 _STATEMENT_SHARE = 0.25
+_ANSWERED_SHARE = 0.7
+"""The most for a reply that the user is answering, if it could not be sent whole."""
 _SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+")
 
 _Groups = list[list[int]]
@@ -40,13 +42,18 @@ class Quoter:
         self._index, self._starts, self._sent = index, starts, sent
         self._digest = hash((index.digest, tuple(starts[: self._last_turn()]), sent))
 
-    def quote(self, turn: int, said: str, budget: int, in_place: Set[int]) -> Quotation:
-        """Quote for that turn. `in_place` are the passages in earlier turns' quotations."""
+    def quote(
+        self, turn: int, said: str, answered: int | None, budget: int, in_place: Set[int]
+    ) -> Quotation:
+        """Quote for that turn, which answers the reply at that position.
+
+        `in_place` are the passages in earlier turns' quotations.
+        """
         said = said[-_LONGEST_QUERY:]
-        key = (self._digest, hash(said), budget)
+        key = (self._digest, hash(said), answered, budget)
         groups = _choices.get(key)
         if groups is None:
-            groups = _choices.put(key, self._choose(said, budget))
+            groups = _choices.put(key, self._choose(said, answered, budget))
         # What may overrule a new passage is quoted again, so that it still comes after it.
         groups = [group for group in groups if group[-1] not in in_place]
         while groups:
@@ -57,30 +64,40 @@ class Quoter:
             groups.pop()  # The choice went by an estimate.
         return Quotation()
 
-    def _choose(self, said: str, budget: int) -> _Groups:
+    def _choose(self, said: str, answered: int | None, budget: int) -> _Groups:
         room = budget - PER_MESSAGE - text_tokens(HEADER)
         if room < _SHORTEST_LINE:
             return []
-        usual_room = room * _share_of_budget(said)
         line_tokens = cache(lambda at: text_tokens(self._line(at)))
         groups: _Groups = []
         chosen: set[int] = set()
         turns: set[int] = set()
         spent = 0
-        for found in Search(self._index, said).groups():
+
+        def add(found: list[int], most: float) -> bool:
+            nonlocal spent
             group = [at for at in found if self._index.passages[at].source not in self._sent]
             new = [at for at in group if at not in chosen]
-            if not new:
-                continue
             new_turns = set(map(self._turn_of, new)) - turns
             cost = sum(map(line_tokens, new)) + len(new_turns) * _AGE_TOKENS
+            if not new or spent + cost > most:
+                return False
+            groups.append(group)
+            chosen.update(new)
+            turns.update(new_turns)
+            spent += cost
+            return True
+
+        # "The second one" has no word to search for. A reply's end is likeliest to be meant.
+        for at in reversed(self._index.passages_of(answered) if answered is not None else ()):
+            if not add([at], room * _ANSWERED_SHARE if chosen else room):
+                break
+        usual_room = spent + (room - spent) * _share_of_budget(said)
+        has_match = False
+        for found in Search(self._index, said).groups():
             # The best match may take any room.
-            if spent + cost <= (usual_room if chosen else room):
-                groups.append(group)
-                chosen.update(new)
-                turns |= new_turns
-                spent += cost
-            if usual_room - spent < _SHORTEST_LINE:
+            has_match |= add(found, usual_room if has_match else room)
+            if has_match and usual_room - spent < _SHORTEST_LINE:
                 break
         return groups
 

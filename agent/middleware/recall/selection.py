@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from functools import cache
 from itertools import pairwise
 
 from langchain_core.messages import AnyMessage, HumanMessage
@@ -16,6 +15,8 @@ from .index import Index
 from .quoting import Quotation, Quoter
 from .window import CLEARED, CLEARED_TOKENS, Call, Part, Window, parts_of
 
+_SHORT_REPLY_TOKENS = 20
+
 
 class Selection:
     """The work for one request. The limits are `RecallMiddleware`'s."""
@@ -27,6 +28,10 @@ class Selection:
         self._prompt, self._starts = prompt_length(messages), turn_starts(messages)
         self._tokens, self._most_messages, self._budget = tokens, most_messages, budget
         self._limit = tokens or sys.maxsize
+        self._tasks = [0]
+        """For each turn, the one that it may be a part of. That is usually itself."""
+        for turn, start in enumerate(self._starts, 1):
+            self._tasks.append(self._tasks[-1] if may_continue(messages, start) else turn)
 
     def request(self) -> list[AnyMessage]:
         messages = self._messages
@@ -52,7 +57,7 @@ class Selection:
         return request
 
     def _window(self) -> Window:
-        window = Window(self._outlines, self._limit, self._budget, self._tasks())
+        window = Window(self._outlines, self._limit, self._budget, self._tasks)
         parts = parts_of(self._outlines, self._prompt, self._starts)
         if self._most_messages and self._starts:
             newest = self._within_count(list(parts), self._most_messages)
@@ -60,12 +65,6 @@ class Selection:
             window.is_cut, parts = self._prompt + kept < len(self._messages), iter(newest)
         window.fill(parts)
         return window
-
-    def _tasks(self) -> list[int]:
-        tasks = [0]
-        for turn, start in enumerate(self._starts, 1):
-            tasks.append(tasks[-1] if may_continue(self._messages, start) else turn)
-        return tasks
 
     def _within_count(self, parts: list[Part], most: int) -> list[Part]:
         """The newest whole turns that have at most so many messages, and always the current one."""
@@ -115,6 +114,14 @@ class Selection:
             system = []
         return system, attachment
 
+    def _answered(self, turn: int) -> int | None:
+        """The position of the reply that the turn answers, unless that is a mere "Got it."."""
+        at = self._starts[turn - 1] - 1 if turn else -1
+        if at < 0 or self._outlines[at].role != "assistant":
+            return None
+        is_question = "?" in text_of(self._messages[at].content)
+        return at if is_question or self._outlines[at].tokens > _SHORT_REPLY_TOKENS else None
+
     def _quotations(self, window: Window, whole: set[int], carried: int) -> dict[int, Quotation]:
         """By turn. An earlier turn's stays in place while there is room, for the cache's sake."""
         end = next(at for at in reversed(range(len(self._messages))) if at not in whole) + 1
@@ -122,11 +129,12 @@ class Selection:
         quoter = Quoter(index, self._starts, frozenset(at for at in whole if at < end))
         inputs = {part.turn: part for part in window.parts if part.kind == "input"}
 
-        @cache
-        def said_in(turn: int) -> str:
-            part = inputs.get(turn)
-            said = self._messages[part.start : part.end] if part else ()
-            return "\n".join(text_of(m.content) for m in said if m.type != "system")
+        def quote(turn: int, budget: int, in_place: set[int]) -> Quotation:
+            task = self._tasks[turn]
+            parts = (inputs[number] for number in sorted({task, turn}) if number in inputs)
+            said = (m for part in parts for m in self._messages[part.start : part.end])
+            text = "\n".join(text_of(m.content) for m in said if m.type != "system")
+            return quoter.quote(turn, text, self._answered(task), budget, in_place)
 
         calls = window.calls
         if self._most_messages:
@@ -139,7 +147,7 @@ class Selection:
             room = self._limit - call.tokens - carried
             budget = min(self._budget, room)
             if call.turn != last.turn:
-                quotation = quoter.quote(call.turn, said_in(call.turn), budget, in_place)
+                quotation = quote(call.turn, budget, in_place)
                 quotations[call.turn] = quotation
                 in_place |= quotation.passages
                 spent += quotation.tokens
@@ -147,7 +155,7 @@ class Selection:
                 # The turn's tool results need the room, and more of them may come.
                 budget = min(window.least_quotation, room)
             if spent > room:
-                quotation = quoter.quote(call.turn, said_in(call.turn), budget, set())
+                quotation = quote(call.turn, budget, set())
                 quotations, in_place = {call.turn: quotation}, set(quotation.passages)
                 spent = quotation.tokens
         return quotations

@@ -88,7 +88,8 @@ class Window:
 
     def _cut(self, turn: int) -> None:
         """Give up what matters least first. Each step goes far enough to last for some calls."""
-        self._drop_turns(self._limit * _TURNS_AFTER_CUT, {turn, turn - 1, self._tasks[turn]})
+        task = self._tasks[turn]
+        self._drop_turns(self._limit * _TURNS_AFTER_CUT, {turn, turn - 1, task, task - 1})
         room = self._limit - self.least_quotation
         if self._tokens <= room:
             return
@@ -101,14 +102,13 @@ class Window:
         if self._tokens <= room:
             return
         # The last reply before the current turn is the one that the user is answering.
-        answered = next((part for part in reversed(older) if part.turn < turn), None)
+        answered = next((part for part in reversed(older) if part.turn < task), None)
         for part in older:
             if part.kind != "input" and part is not answered and self._tokens > target:
                 self._drop(part)
         inputs = [part for part in older if part.kind == "input"]
         for part in reversed(inputs):
-            is_task = part.turn == self._tasks[turn]
-            if self._tokens > (self._limit if is_task else room):
+            if self._tokens > (self._limit if part.turn == task else room):
                 self._clear(part)
         needed_turns = {part.turn for part in set(self.parts).difference(older)}
         self._drop_turns(self._limit, {turn, *needed_turns})

@@ -18,6 +18,7 @@ from ..sql import Sql, postgres_sql, sqlite_sql
 from .table import SCHEMA, TABLE
 
 WAIT_SECONDS = 2
+_BRIEF_SECONDS = 0.01
 TRIGGER = "threadglass_erase_records"
 _TRIGGER_RETRY_SECONDS = 60
 
@@ -51,12 +52,15 @@ _ONE_AT_A_TIME = "SELECT pg_advisory_xact_lock(0, 1)"
 class SqliteFile:
     """It is open only during a write, so the file can be copied, moved or deleted at any time."""
 
+    can_try_briefly = True
+
     def __init__(self, path: str) -> None:
         self._path = path
 
     @contextmanager
-    def opened(self) -> Iterator[Sql]:
-        connection = sqlite3.connect(self._path, timeout=WAIT_SECONDS, isolation_level=None)
+    def opened(self, *, briefly: bool) -> Iterator[Sql]:
+        timeout = _BRIEF_SECONDS if briefly else WAIT_SECONDS
+        connection = sqlite3.connect(self._path, timeout=timeout, isolation_level=None)
         with closing(connection):
             sql = sqlite_sql(connection, nullcontext())
             names = {name for (name,) in sql("SELECT name FROM sqlite_master")}
@@ -74,13 +78,15 @@ class SqliteFile:
 class PostgresServer:
     """Connecting takes longer than a write, so the connection stays open."""
 
+    can_try_briefly = False
+
     def __init__(self, url: str) -> None:
         self._url = url
         self._connection: Any = None
         self._trigger_due = 0.0
 
     @contextmanager
-    def opened(self) -> Iterator[Sql]:
+    def opened(self, *, briefly: bool) -> Iterator[Sql]:  # noqa: ARG002
         try:
             if not self._is_connected():
                 self._connect()

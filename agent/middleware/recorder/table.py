@@ -71,6 +71,7 @@ class PackedCall:
             "reply": self._add([_packed_message(call.reply)] if call.reply else []),
             "tools": self._add([_packed({"tools": call.tools})] if call.tools else []),
         }
+        self.size = sum(map(len, sent))
         self.top = {digest for digests in lists.values() for digest in digests}
         record = _packed(
             {"purpose": call.purpose, "model": call.model, "usage": call.usage} | lists

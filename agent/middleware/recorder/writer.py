@@ -6,8 +6,10 @@ import sqlite3
 import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 
+from ..sql import Sql
 from .databases import PostgresServer, SqliteFile, warn_once
 from .table import PackedCall, write_call
 
@@ -23,44 +25,66 @@ class Writer:
         self.waiting: deque[PackedCall] = deque()
         self._writing = threading.Lock()
         self._is_failing = False
-        atexit.register(self._write)
+        self._timer: threading.Timer | None = None
+        self._seen_threads: set[str] = set()
+        """Those of the waiting calls that were seen to have checkpoints in this database."""
+        atexit.register(self._retry)
 
     def flush(self) -> None:
-        """Write the waiting calls, unless the database is failing and a timer will try again."""
-        if not self._is_failing:
-            self._write(unless_failing=True)
+        """Write the waiting calls. A failing database gets a brief try, or is left to a timer."""
+        if self._may_try():
+            with self._writing:
+                if self._may_try():
+                    self._write()
 
-    def _write(self, *, unless_failing: bool = False) -> None:
+    def _may_try(self) -> bool:
+        return self._database.can_try_briefly or not self._is_failing
+
+    def _retry(self) -> None:
         with self._writing:
-            if unless_failing and self._is_failing:
-                return
-            try:
-                self._write_waiting()
+            self._timer = None
+            self._write()
+
+    def _write(self) -> None:
+        try:
+            # A loop, since a call that came while the database was failing has not waited.
+            while self.waiting:
+                with self._database.opened(briefly=self._is_failing) as sql:
+                    self._write_waiting(sql)
                 self._is_failing = False
-                # A call may have come just before that, and seen the failure.
-                self._write_waiting()
-            except Exception as error:
-                self._is_failing = True
+                self._seen_threads.clear()
+        except Exception as error:
+            was_failing, self._is_failing = self._is_failing, True
+            if not was_failing and self._database.can_try_briefly:
+                # An async checkpointer keeps its lock for as long as its event loop is held up.
+                self._write()
+            else:
                 warn_once(f"CallRecorder cannot write. {_cause(error)}")
                 self._retry_later()
 
-    def _write_waiting(self) -> None:
-        if self.waiting:
-            with self._database.opened() as sql:
-                while self.waiting:
-                    write_call(sql, self.waiting[0])
-                    self.waiting.popleft()
+    def _write_waiting(self, sql: Sql) -> None:
+        deleted: set[str] = set()
+        if self._is_failing:
+            # The agent has gone on without these calls, and may have deleted their threads.
+            threads = {call.thread for call in list(self.waiting)}
+            existing = {thread for thread in threads if _has_checkpoints(sql, thread)}
+            deleted = self._seen_threads - existing
+            self._seen_threads |= existing
+        while self.waiting:
+            if self.waiting[0].thread not in deleted:
+                write_call(sql, self.waiting[0])
+            self.waiting.popleft()
 
     def _retry_later(self) -> None:
         # A call that can never be stored must not hold up the others.
         self.waiting.rotate(-1)
-        size = sum(map(_size, list(self.waiting)))
+        size = sum(call.size for call in list(self.waiting))
         while size > _MOST_WAITING_BYTES:
-            size -= _size(self.waiting.popleft())
-        timer = threading.Timer(RETRY_SECONDS, self._write)
-        timer.daemon = True
-        if threading.main_thread().is_alive():
-            timer.start()
+            size -= self.waiting.popleft().size
+        if not self._timer and threading.main_thread().is_alive():
+            self._timer = threading.Timer(RETRY_SECONDS, self._retry)
+            self._timer.daemon = True
+            self._timer.start()
 
 
 def writer_for(location: str) -> Writer:
@@ -83,8 +107,10 @@ def _threads(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(4, "recorder")
 
 
-def _size(call: PackedCall) -> int:
-    return sum(map(len, call.leaves.values()))
+def _has_checkpoints(sql: Sql, thread: str) -> bool:
+    with suppress(Exception):  # The checkpoints may be in another database.
+        return bool(sql("SELECT 1 FROM checkpoints WHERE thread_id = ? LIMIT 1", (thread,)))
+    return False
 
 
 def _cause(error: Exception) -> str:
