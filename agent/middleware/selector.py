@@ -28,7 +28,7 @@ class RequestSelector(AgentMiddleware[Any, Any]):
 
     def shorten(self, messages: Iterable[MessageLikeRepresentation]) -> list[AnyMessage]:
         """Return the list that the model would be sent, for a node of a plain `StateGraph`."""
-        given = cast(list[AnyMessage], convert_to_messages(messages))
+        given = _as_messages(messages)
         return after_rewrite(given, self.select(given))
 
     def wrap_model_call(
@@ -47,7 +47,7 @@ class RequestSelector(AgentMiddleware[Any, Any]):
         return bound_response(await handler(sent), sent)
 
     def _shortened(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        given = cast(list[AnyMessage], convert_to_messages(request.messages))
+        given = _as_messages(request.messages)
         # Nothing in the messages would show that these tools end their turns.
         if ending := {t.name for t in request.tools if isinstance(t, BaseTool) and t.return_direct}:
             given = [
@@ -57,6 +57,11 @@ class RequestSelector(AgentMiddleware[Any, Any]):
         return without_stale(
             request.override(messages=selected), trusted=unchanged(given, selected)
         )
+
+
+def _as_messages(given: Iterable[MessageLikeRepresentation]) -> list[AnyMessage]:
+    """An earlier hook, or a graph with a plain list, may hand on dicts and pairs."""
+    return cast(list[AnyMessage], convert_to_messages(given))
 
 
 def added_message(content: str | list[Any], source: str) -> AnyMessage:

@@ -81,11 +81,11 @@ def may_continue(messages: Sequence[BaseMessage], start: int) -> bool:
     A tool's note looks just like the user's next message after a tool that ended its turn, and a
     worker's report like another member's line in a group chat.
     """
-    if start == 0 or _ends_turn(last := messages[start - 1]):
+    last = messages[start - 1]
+    role = role_of(last)
+    if start == 0 or role == "assistant" or _ends_turn(last):
         return False
-    return role_of(last) == "tool" or (
-        role_of(last) == "user" and _is_another_speakers(messages, start)
-    )
+    return role == "tool" or (role == "user" and _is_another_speakers(messages, start))
 
 
 def current_turn(messages: Sequence[BaseMessage], starts: Sequence[int]) -> CurrentTurn:
