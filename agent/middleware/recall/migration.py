@@ -155,9 +155,8 @@ class Migration:
                 nodes = [node for node, seen in child.seen.items() if seen != parent.seen.get(node)]
                 took_oldest = ids == set(parent.ids[: len(ids)])
                 # A hook that clears a chat may leave the message that asked for it.
-                yield _Removal(
-                    nodes, ids, took_oldest, took_oldest and len(ids) >= len(parent.ids) - 1
-                )
+                is_clearing = took_oldest and len(ids) >= len(parent.ids) - 1
+                yield _Removal(nodes, ids, took_oldest, is_clearing)
 
     def _hooks(self) -> list[str]:
         """The nodes of this graph that run before the model."""

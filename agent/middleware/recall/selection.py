@@ -26,7 +26,7 @@ class Selection:
     ) -> None:
         self._messages, self._outlines = messages, outlines_of(messages)
         self._prompt, self._starts = prompt_length(messages), turn_starts(messages)
-        self._tokens, self._most_messages, self._budget = tokens, most_messages, budget
+        self._most_messages, self._budget = most_messages, budget
         self._limit = tokens or sys.maxsize
         self._tasks = [0]
         """For each turn, the one that it may be a part of. That is usually itself."""
@@ -73,15 +73,12 @@ class Selection:
         starts = [self._prompt, *self._starts]
         cut = next(start for start in starts if end - start <= most or start == current)
         kept = [part for part in parts if part.start >= cut or part.start in task]
-        if cut == current and not task:
-            # A turn with tool calls may be too long, where its input and its reply alone are not.
-            turn = kept[0].turn - 1
-            ends = [part for part in parts if part.turn == turn]
-            if (
-                len(ends) > 2
-                and end - cut + sum(p.end - p.start for p in (ends[0], ends[-1])) <= most
-            ):
-                return [ends[0], ends[-1], *kept]
+        # A turn with tool calls may be too long, where its input and its reply alone are not.
+        previous = [part for part in parts if part.turn == kept[0].turn - 1]
+        if cut == current and not task and len(previous) > 2:
+            first, last = previous[0], previous[-1]
+            if (first.end - first.start) + (last.end - last.start) + (end - cut) <= most:
+                return [first, last, *kept]
         return kept
 
     def _shown(self, part: Part) -> Iterator[tuple[int, AnyMessage]]:
