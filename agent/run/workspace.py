@@ -1,6 +1,7 @@
 """One person's threads, in each kind of memory."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import count
@@ -34,6 +35,8 @@ class Workspace:
         self.outbox = Outbox(self.memory)
         self.emptied: set[tuple[MemoryKind, str]] = set()
         """The threads whose earlier turns a `restart` took."""
+        self.erasures: Counter[str] = Counter()
+        """How often each thread has been erased for good. A replay then drops its lines."""
         self.computing = threading.Lock()
         """Held by an offline turn on a public server, so that six columns take one share of it."""
         self.editing = threading.RLock()
@@ -91,6 +94,7 @@ class Workspace:
     def erase_everywhere(self, thread: str) -> None:
         """Erase a thread for good: from every memory, since a column can switch between them."""
         with self.queue.changed, ExitStack() as erasures:
+            self.erasures[thread] += 1
             kinds = list(self.memories())
             for kind in kinds:
                 self.stop(kind, thread)

@@ -1,6 +1,7 @@
 """Loading the user's agent again, and saying its lines again beside the old run."""
 
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -59,22 +60,33 @@ def reload_and_replay(workspace: Workspace, model: ModelChoice) -> None:
         replace(workbench.request(column, line.text, model), scripted=line.scripted)
         for _, column, line in sorted(lines, key=lambda line: line[0])
     ]
-    _replays[workspace] = in_background(workspace, partial(_say_in_order, workspace, requests))
+    replay = partial(_say_in_order, workspace, requests, workspace.erasures.copy())
+    _replays[workspace] = in_background(workspace, replay)
 
 
 def _say_in_order(
-    workspace: Workspace, requests: Sequence[Request], stopped: threading.Event
+    workspace: Workspace,
+    requests: Sequence[Request],
+    erasures: Counter[str],
+    stopped: threading.Event,
 ) -> None:
     held: dict[str, Problem] = {}
     for request in requests:
         kind, thread = request.memory, request.thread
-        if cause := Problem("The replay was stopped.") if stopped.is_set() else held.get(thread):
-            line = Unsent(
-                ordered_id(), request.text, request.speaker, request.scripted, cause.to_data()
-            )
-            workspace.outbox.store(kind, thread, line)
-            continue
-        send(workspace, request)
+        with workspace.queue.changed:
+            if workspace.erasures[thread] != erasures[thread]:
+                continue
+            if (
+                cause := Problem("The replay was stopped.")
+                if stopped.is_set()
+                else held.get(thread)
+            ):
+                line = Unsent(
+                    ordered_id(), request.text, request.speaker, request.scripted, cause.to_data()
+                )
+                workspace.outbox.store(kind, thread, line)
+                continue
+            send(workspace, request)
         workspace.queue.wait(None, thread)
         turn = workspace.memory(kind).ledger.last_turn(thread)
         if not turn or turn.status != "answered" or unsent(workspace, kind, thread):

@@ -1,3 +1,4 @@
+import threading
 import time
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from agent.run.turns import reply_of
 from agent.run.workspace import Workspace
 from agent.storage.external.database import open_database
 from agent.storage.location import open_store
-from agent.workbench import layout
+from agent.workbench import layout, reloading
 from agent.workbench.reloading import reload_and_replay
 from agent.workbench.saving import conversation_as_scenario
 from agent.workbench.scenario_files import read_scenario, write_scenario
@@ -224,3 +225,17 @@ def test_a_public_server_refuses_to_fork_a_huge_state(workspace, project, monkey
     with pytest.raises(Problem, match="at most 5 MB"):
         fork(workspace, path, 2)
     assert len(load_workbench(workspace).columns) == 2
+
+
+def test_a_thread_that_is_erased_during_a_replay_gets_no_more_lines(workspace, monkeypatch):
+    say(workspace, "anna-1", "one", "two")
+    say(workspace, "phone-1", "three")
+    replays = []
+    monkeypatch.setattr(reloading, "in_background", lambda _, work: replays.append(work))
+    reload_and_replay(workspace, MODEL)
+    anna, phone = load_workbench(workspace).live_columns
+    layout.remove(workspace, anna.key)
+    replays[0](threading.Event())
+    assert not workspace.memory().ledger.turns(anna.thread)
+    assert not unsent(workspace, "sqlite", anna.thread)
+    assert len(replies(workspace, phone.thread)) == 1
