@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -17,7 +18,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from tests.middleware.agents import THREAD, Chat, Listener, asking
 from threadglass_middleware import CallRecorder
-from threadglass_middleware.recorder import databases
+from threadglass_middleware.recorder import databases, writer
 
 
 @pytest.fixture
@@ -104,9 +105,9 @@ def test_no_record_arrives_after_an_async_deletion(path):
 def test_a_call_that_waited_for_a_lock_is_not_written_after_its_thread_is_deleted(
     path, saver, monkeypatch
 ):
-    monkeypatch.setattr(databases, "WAIT_SECONDS", 0.01)
     chat, recording = Chat(saver=saver), [CallRecorder(path)]
     chat.say("Hello.", callbacks=recording)
+    monkeypatch.setattr(databases, "WAIT_SECONDS", 0.01)
 
     @wrap_model_call
     def locking(request, handler):
@@ -117,6 +118,8 @@ def test_a_call_that_waited_for_a_lock_is_not_written_after_its_thread_is_delete
     Chat(locking, saver=saver).say("My password is hunter2.", callbacks=recording)
     saver.delete_thread("anna")
     chat.say("My dog is Rex.", thread="boris", callbacks=recording)
+    while writer.writer_for(str(path)).waiting:
+        time.sleep(0.01)
     assert call_count(path) == 1
     assert b"hunter2" not in recorded(path)
 
