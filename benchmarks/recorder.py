@@ -94,7 +94,7 @@ def growth(folder):
         with closing(sqlite3.connect(path)) as connection:
             [(size,)] = connection.execute("SELECT sum(payload) FROM dbstat")
         sizes.append(size)
-    report("Ten times the turns", sizes[1] / sizes[0], 12, f"{sizes[1] / 500:.0f} bytes a turn")
+    report("Ten times the turns", sizes[1] / sizes[0], 11, f"{sizes[1] / 500:.0f} bytes a turn")
 
 
 if __name__ == "__main__":

@@ -86,7 +86,8 @@ class Tab:
 
     async def run_code(self, code):
         editor, fragment = await self.widget("bidi_component", "code_editor")
-        sent = {"id": str(self._run), "text": code, "run": True}
+        seen = [json.loads(editor.json)["code"]]
+        sent = {"id": str(self._run), "text": code, "seen": seen, "run": True}
         trigger = WidgetState(
             id=f"$$STREAMLIT_INTERNAL_KEY_{editor.id}__events",
             json_trigger_value=json.dumps([{"event": "sent", "value": sent}]),

@@ -63,12 +63,14 @@ def test_any_chat_stays_valid_and_passes_a_limit_only_for_its_current_turn(chat,
         assert turns == 1 or (turns and len(sent) <= size and count_tokens(sent) <= tokens)
 
 
-@pytest.mark.parametrize("middleware", [TrimMiddleware(), PinFactsMiddleware(tokens=100)])
-def test_a_user_message_with_some_other_source_starts_a_turn(middleware):
+@pytest.mark.parametrize(
+    ("middleware", "most"), [(TrimMiddleware(), 5), (PinFactsMiddleware(tokens=100), 20)]
+)
+def test_a_user_message_with_some_other_source_starts_a_turn(middleware, most):
     labelled = {"additional_kwargs": {"lc_source": "web"}}
     chat = [m for n in range(50) for m in (HumanMessage(f"Line {n}.", **labelled), AIMessage("Ok"))]
     kept = shortened(middleware, chat[:-1])
-    assert len(kept) <= 20
+    assert len(kept) <= most
     assert kept[-1].text == "Line 49."
 
 
