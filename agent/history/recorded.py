@@ -22,14 +22,14 @@ _OF_OTHER_FORMATS = (
 
 
 class RecordedCalls:
-    """It keeps what it has decoded of one thread at a time.
+    """A reader that keeps what it has decoded of one thread at a time.
 
     Finding another format's calls takes a look at all of a thread's rows. A workspace has none.
     """
 
     def __init__(self, sql: Sql, *, is_workspace: bool = False) -> None:
         self._sql, self._is_workspace = sql, is_workspace
-        self._thread = ""
+        self._thread: str | None = None
         self._format_1: list[tuple[str, str, bytes, bytes]] = []
         """Each such call's namespace, parent checkpoint, name and content, in that order."""
         self.forget()
@@ -48,7 +48,7 @@ class RecordedCalls:
         calls = []
         for content in contents:
             with suppress(*UNDECODABLE):
-                calls.append(self._call(serde.loads_typed(("msgpack", content)), serde))
+                calls.append(self._call(thread, serde.loads_typed(("msgpack", content)), serde))
         return calls
 
     def forget(self) -> None:
@@ -71,9 +71,9 @@ class RecordedCalls:
                     self._format_1.append((str(inner), str(parent), bytes(name), content))
         self._format_1.sort()
 
-    def _call(self, record: dict[str, Any], serde: DataOnlySerializer) -> ModelCall:
+    def _call(self, thread: str, record: dict[str, Any], serde: DataOnlySerializer) -> ModelCall:
         tools = record.get("tools")
-        self._load([*record["sent"], *record["reply"], *(tools or ())], serde)
+        self._load(thread, [*record["sent"], *record["reply"], *(tools or ())], serde)
         if tools is not None:
             tools = tuple(tool for digest in tools for tool in self._parts[digest]["tools"])
         usage = record.get("usage")
@@ -86,11 +86,11 @@ class RecordedCalls:
             usage=usage if isinstance(usage, dict) else None,
         )
 
-    def _load(self, digests: Iterable[bytes], serde: DataOnlySerializer) -> None:
+    def _load(self, thread: str, digests: Iterable[bytes], serde: DataOnlySerializer) -> None:
         """Read those parts and all that are in them, with one query for each level of the tree."""
         while wanted := {d for d in digests if isinstance(d, bytes)} - self._parts.keys():
             digests = []
-            for name, content in select(self._sql, "name, content", self._thread, wanted):
+            for name, content in select(self._sql, "name, content", thread, wanted):
                 part = serde.loads_typed(("msgpack", content))
                 if isinstance(part, list):
                     digests += part

@@ -271,3 +271,10 @@ def test_it_outlives_a_restart_of_postgres(saver, path, postgres, postgres_url):
     postgres.start()
     play(agent(saver), ["two"], CallRecorder(postgres_url))
     assert sent(path, "--calls", postgres_url) == [["one"], ["one", "ok", "two"]]
+
+
+def test_records_of_format_1_are_found_under_an_empty_thread_id(path):
+    shutil.copy(Path(__file__).parents[1] / "storage" / "recorder-format-1.db", path)
+    for table, column in [("checkpoints", "thread_id"), ("writes", "thread_id"), (TABLE, "thread")]:
+        alter(path, f"UPDATE {table} SET {column} = ''")
+    assert len(sent(path)) == 7
