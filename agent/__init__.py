@@ -4,11 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .middleware.pin.middleware import PinFactsMiddleware
-    from .middleware.recall.middleware import RecallMiddleware
-    from .middleware.recorder.call_recorder import CallRecorder
-    from .middleware.tokens import count_tokens
-    from .middleware.trim import TrimMiddleware
+    from .middleware import (
+        CallRecorder,
+        PinFactsMiddleware,
+        RecallMiddleware,
+        TrimMiddleware,
+        count_tokens,
+    )
     from .models.offline.model import OfflineChatModel
     from .policies.build import ContextEditingMiddleware, SummarizationMiddleware, renamed, run_file
     from .policies.naive_trim import NaiveTrimMiddleware
@@ -35,14 +37,14 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(("replay_prompts", "replay_score", "summary_model"), ".replay.testing"),
-    "CallRecorder": ".middleware.recorder.call_recorder",
+    "CallRecorder": ".middleware",
     "DEMO_TOOLS": ".teaching.tools",
     "NaiveTrimMiddleware": ".policies.naive_trim",
     "OfflineChatModel": ".models.offline.model",
-    "PinFactsMiddleware": ".middleware.pin.middleware",
-    "RecallMiddleware": ".middleware.recall.middleware",
-    "TrimMiddleware": ".middleware.trim",
-    "count_tokens": ".middleware.tokens",
+    "PinFactsMiddleware": ".middleware",
+    "RecallMiddleware": ".middleware",
+    "TrimMiddleware": ".middleware",
+    "count_tokens": ".middleware",
     "ContextEditingMiddleware": ".policies.clear_tools",
     "SummarizationMiddleware": ".policies.summarize",
     "renamed": ".policies.hooks",

@@ -160,7 +160,7 @@ class History:
     def calls(
         self, thread: str, parent: str, namespace: str = "", gap_end: str | None = None
     ) -> tuple[ModelCall, ...]:
-        """Those made from `parent`. With `gap_end`, also from the unstored steps before that."""
+        """Return the calls made from `parent`, and from any unstored step before `gap_end`."""
         thread = self._prefix + thread
         calls = list(self._calls(thread, parent, self.serde)) if self._calls else []
         for recorder in self._recorders:

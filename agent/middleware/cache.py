@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Cache(Generic[T]):
-    """It drops the least recently used values once their sizes pass `limit`."""
+    """The least recently used values are dropped once the sizes together pass `limit`."""
 
     def __init__(self, limit: int, size_of: Callable[[T], int]) -> None:
         self._limit, self._size_of = limit, size_of

@@ -60,12 +60,12 @@ class RequestSelector(AgentMiddleware[Any, Any]):
 
 
 def _as_messages(given: Iterable[MessageLikeRepresentation]) -> list[AnyMessage]:
-    """An earlier hook, or a graph with a plain list, may hand on dicts and pairs."""
+    """Convert the dicts and pairs that an earlier hook, or a graph with a plain list, hands on."""
     return cast(list[AnyMessage], convert_to_messages(given))
 
 
 def added_message(content: str | list[Any], source: str) -> AnyMessage:
-    """It gets no id, since LangChain would make up another for each request."""
+    """Build a message with no id, since LangChain would make up another for each request."""
     return HumanMessage(content, id=None, additional_kwargs={"lc_source": source})
 
 

@@ -13,6 +13,10 @@ class Sql(Protocol):
         """Takes `?` placeholders, commits, and returns all rows."""
 
 
+def is_postgres_url(location: str) -> bool:
+    return location.lower().startswith(("postgres://", "postgresql://"))
+
+
 def sqlite_sql(connection: sqlite3.Connection, lock: AbstractContextManager[Any]) -> Sql:
     def run(statement: str, values: Sequence[Any] = ()) -> Rows:
         with lock, connection:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.messages import AnyMessage, BaseMessage
@@ -10,8 +10,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from .binding import binding, stale_thinking
 from .messages import BINDING, compact_json, signature_of, to_message
-
-AnyKind = TypeVar("AnyKind", bound=BaseMessage)
+from .turns import AnyKind, marked
 
 
 class StaleThinkingMiddleware(AgentMiddleware[AgentState[Any], Any]):
@@ -33,8 +32,7 @@ def bound(
     note = binding(map(to_message, sent))
     if tools is not None:
         note.append(_digest(tools))
-    metadata = reply.response_metadata | {BINDING: note}
-    return reply.model_copy(update={"response_metadata": metadata})
+    return marked(reply, BINDING, note)
 
 
 def after_rewrite(before: Sequence[AnyMessage], after: Sequence[AnyMessage]) -> list[AnyMessage]:

@@ -64,13 +64,6 @@ def text_tokens(text: str) -> int:
     return count
 
 
-def tokens_without_download(text: str) -> int:
-    """An estimate, unless the vocabulary is on the disk or something else has asked for it."""
-    if _loader is None and not Path(_folder(), _CACHED_NAME).is_file():
-        return len(_PIECE.findall(text))
-    return text_tokens(text)
-
-
 def is_estimated() -> bool:
     return _encoding is None
 

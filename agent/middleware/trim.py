@@ -80,7 +80,7 @@ class TrimMiddleware(HistoryRewriter):
 
 
 def _with_ending_marked(result: ToolResult, request: ToolCallRequest) -> ToolResult:
-    """Nothing in the messages would show that this tool ends its turn."""
+    """Mark a `return_direct` tool's result. Nothing else would show that it ends its turn."""
     if isinstance(result, ToolMessage) and request.tool and request.tool.return_direct:
         return marked(result, ENDS_TURN)
     return result

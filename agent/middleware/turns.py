@@ -29,9 +29,9 @@ def role_of(message: BaseMessage) -> Role:
     return ROLES.get(vars(message).get("role") or message.type, "user")
 
 
-def marked(message: AnyKind, mark: str) -> AnyKind:
+def marked(message: AnyKind, mark: str, value: object = True) -> AnyKind:
     """Return a copy with that mark. No model is sent a message's `response_metadata`."""
-    metadata = message.response_metadata | {mark: True}
+    metadata = message.response_metadata | {mark: value}
     return message.model_copy(update={"response_metadata": metadata})
 
 

@@ -5,7 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import model_validator
 
-from ..middleware.pin.middleware import PinFactsMiddleware
+from ..middleware.pin.middleware import (
+    BUDGET,
+    TOKENS_ALONE,
+    TOKENS_BESIDE_A_BUDGET,
+    PinFactsMiddleware,
+)
 from ..middleware.tokens import count_tokens
 from ..middleware.values import Message
 from ..problems import Sentence
@@ -23,13 +28,15 @@ class Pin(Rule):
     bounds_history = True
     only_selects = True
 
-    tokens: Annotated[Count, TOKENS] = 1000
-    budget: Annotated[Count, Option(Sentence("Budget"))] = 1000
+    tokens: Annotated[Count, TOKENS] = TOKENS_ALONE
+    budget: Annotated[Count, Option(Sentence("Budget"))] = BUDGET
 
     @model_validator(mode="before")
     @classmethod
     def _as_the_middleware_does(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {"tokens": 100} | given if "budget" in given else given
+        if "budget" in given:
+            return {"tokens": TOKENS_BESIDE_A_BUDGET} | given
+        return given
 
     def constructor(self) -> Call:
         return Call(PinFactsMiddleware, **self.options)

@@ -169,13 +169,11 @@ class Ledger:
         source, copy = self.scope + thread, target.scope + name
         with self._store.repairing(), decoding(TABLE):
             copy_calls(self.sql, source, target.sql, copy, parents)
-        query = "SELECT parent, position, encoding, record FROM threadglass_calls WHERE thread = ?"
-        for (parent,) in self.sql(
-            "SELECT DISTINCT parent FROM threadglass_calls WHERE thread = ?", (source,)
-        ):
-            if parent in parents:
-                for row in self.sql(f"{query} AND parent = ?", (source, parent)):
-                    target.sql("INSERT INTO threadglass_calls VALUES (?, ?, ?, ?, ?)", (copy, *row))
+        stored = self.sql("SELECT parent FROM threadglass_calls WHERE thread = ?", (source,))
+        for parent in {parent for (parent,) in stored}.intersection(parents):
+            for position, row in enumerate(self.sql(_RECORDS, (source, parent))):
+                values = (copy, parent, position, *row)
+                target.sql("INSERT INTO threadglass_calls VALUES (?, ?, ?, ?, ?)", values)
 
     def document(self, name: str, thread: str = "") -> str | None:
         rows = self.sql(

@@ -3,12 +3,13 @@
 from importlib.util import find_spec
 from pathlib import Path
 
+from ..middleware.sql import is_postgres_url
 from ..problems import Problem
 from .store import Store
 
 
 def is_postgres(location: str) -> bool:
-    if not location.lower().startswith(("postgres://", "postgresql://")):
+    if not is_postgres_url(location):
         return False
     if not (find_spec("psycopg_pool") and find_spec("langgraph.checkpoint.postgres")):
         raise Problem("Postgres needs the “postgres” extra of Threadglass, which is not installed.")

@@ -76,11 +76,10 @@ def _say_in_order(
         with workspace.queue.changed:
             if workspace.erasures[thread] != erasures[thread]:
                 continue
-            if (
-                cause := Problem("The replay was stopped.")
-                if stopped.is_set()
-                else held.get(thread)
-            ):
+            cause = held.get(thread)
+            if stopped.is_set():
+                cause = Problem("The replay was stopped.")
+            if cause:
                 line = Unsent(
                     ordered_id(), request.text, request.speaker, request.scripted, cause.to_data()
                 )

@@ -56,6 +56,15 @@ def test_format_1_opens_whole(path):
     assert "no longer fits the context window" in str(view(home, VERA).problem)
 
 
+def test_a_copy_of_its_thread_has_the_same_calls(path):
+    home = host.visitor(VISITOR, returning=True).home
+    copy = home.copy("sqlite", "boris-1", [])
+    history = home.memory().history()
+    calls = [step.calls for step in history.steps("boris-1")]
+    assert any(calls)
+    assert [step.calls for step in history.steps(copy)] == calls
+
+
 def test_its_threads_go_on(path):
     visitor = host.visitor(VISITOR, returning=True)
     say(visitor.home, "What is my order number?", thread="boris-1")

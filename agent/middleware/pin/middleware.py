@@ -13,8 +13,11 @@ from ..selector import RequestSelector, added_message, attachments_alone, newest
 from ..turns import current_turn, may_continue, prompt_length, turn_starts
 from .compaction import Note, compact
 
+# These are the defaults. A smaller batch suits someone who has set only a budget.
+TOKENS_ALONE, TOKENS_BESIDE_A_BUDGET, BUDGET = 1000, 100, 1000
+
 _NOTE_OVERHEAD = 20
-# By the messages that the notes came from. The limit is in tokens.
+# Notes are cached under a digest of the messages that they came from. The limit is in tokens.
 _notes = Cache[list[Note]](300_000, lambda notes: _NOTE_OVERHEAD + sum(n.tokens for n in notes))
 
 
@@ -46,9 +49,9 @@ class PinFactsMiddleware(RequestSelector):
 
     def __init__(self, *, tokens: int | None = None, budget: int | None = None) -> None:
         if tokens is None:
-            tokens = 1000 if budget is None else 100
+            tokens = TOKENS_ALONE if budget is None else TOKENS_BESIDE_A_BUDGET
         if budget is None:
-            budget = 1000
+            budget = BUDGET
         if tokens < 1 or budget < 1:
             raise ValueError("tokens and budget must be at least 1")
         self.tokens, self.budget = tokens, budget
@@ -75,7 +78,7 @@ class PinFactsMiddleware(RequestSelector):
     def _batches(
         self, messages: list[AnyMessage], outlines: list[Outline], start: int, starts: list[int]
     ) -> Iterator[_Batch]:
-        """They depend only on what came before, so a later request has the same ones."""
+        """Yield the batches. Each depends only on earlier messages, so later requests agree."""
         sizes = (0 if _stays(outline) else outline.tokens for outline in outlines)
         tokens_before = list(accumulate(sizes, initial=0))
         for last_turn, turn in pairwise(starts):
@@ -113,7 +116,7 @@ class PinFactsMiddleware(RequestSelector):
         return _notes.put(keys[-1], notes)
 
     def _staying(self, outlines: list[Outline], start: int, end: int) -> list[int]:
-        """Summaries, and the newest system messages that differ, up to a second budget."""
+        """Return the summaries, and the newest distinct system messages that fit `budget`."""
         kept, tokens = [], 0
         digests: set[int] = set()
         for at in reversed(range(start, end)):
@@ -133,7 +136,7 @@ def _stays(outline: Outline) -> bool:
 
 
 def _reply_start(outlines: Sequence[Outline], end: int) -> int:
-    """The assistant's last messages before `end`, with any tool results that follow them."""
+    """Return where the assistant's last run of messages before `end` begins."""
     start = end - 1
     while start > 0 and outlines[start].role != "assistant":
         start -= 1
@@ -143,7 +146,7 @@ def _reply_start(outlines: Sequence[Outline], end: int) -> int:
 
 
 def _said_between_calls(turn: Sequence[AnyMessage]) -> Iterator[AnyMessage]:
-    """The user may be answering these words too, such as a list that came with a tool call."""
+    """Yield the text that came with the turn's tool calls, which the user may be answering too."""
     for message in map(to_message, turn):
         if message.role == "assistant" and message.text.strip() and not message.summary:
             yield AIMessage(message.text, id=message.id or None, name=message.name)

@@ -94,7 +94,7 @@ class Index:
         return self._texts[source][start:end]
 
     def passages_of(self, source: int) -> range:
-        """Those of the message at that position."""
+        """Return the passages of the message at that position."""
         return range(*(bisect_left(self.passages, (at,)) for at in (source, source + 1)))
 
     def holders(self, term: str) -> Counter[int]:

@@ -25,7 +25,7 @@ _ANSWERED_SHARE = 0.7
 _SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+")
 
 _Groups = list[list[int]]
-# By the index, the turn and the budget. They hold passages' numbers, and no text.
+# A choice is cached under its index, turn and budget. It holds passages' numbers, and no text.
 _choices = Cache[_Groups](200_000, lambda groups: 10 + sum(map(len, groups)))
 
 
@@ -61,7 +61,7 @@ class Quoter:
             text = self._written(sorted(passages), turn)
             if (tokens := PER_MESSAGE + text_tokens(text)) <= budget:
                 return Quotation(text, tokens, passages)
-            groups.pop()  # The choice went by an estimate.
+            groups.pop()  # The choice was made on estimated sizes.
         return Quotation()
 
     def _choose(self, said: str, answered: int | None, budget: int) -> _Groups:
@@ -128,7 +128,7 @@ class Quoter:
 
 
 def _share_of_budget(said: str) -> float:
-    """It grows with how much of the turn is a question. "How about you?" after news is little."""
+    """Return the share of the turn that is a question. "How about you?" after news is little."""
     sentences = _SENTENCE_END.split(said)
     asking = sum(len(sentence) for sentence in sentences if has_mark(sentence, "asking"))
     return max(_STATEMENT_SHARE, asking / max(sum(map(len, sentences)), 1))

@@ -13,7 +13,7 @@ from ..tokens import count_tokens
 from ..turns import current_turn, may_continue, prompt_length, turn_starts
 from .index import Index
 from .quoting import Quotation, Quoter
-from .window import CLEARED, CLEARED_TOKENS, Call, Part, Window, parts_of
+from .window import CLEARED, CLEARED_TOKENS, CallSize, Part, Window, parts_of
 
 _SHORT_REPLY_TOKENS = 20
 
@@ -67,7 +67,7 @@ class Selection:
         return window
 
     def _within_count(self, parts: list[Part], most: int) -> list[Part]:
-        """The newest whole turns that have at most so many messages, and always the current one."""
+        """Return the newest whole turns that fit in `most` messages, and the current turn."""
         end = len(self._messages)
         current, task = current_turn(self._messages, self._starts)
         starts = [self._prompt, *self._starts]
@@ -82,7 +82,7 @@ class Selection:
         return kept
 
     def _shown(self, part: Part) -> Iterator[tuple[int, AnyMessage]]:
-        """Each message of the part that is sent, with its position."""
+        """Yield each message that is sent for the part, with its position."""
         for at in range(part.start, part.end):
             message, outline = self._messages[at], self._outlines[at]
             if not part.is_cleared or outline.role == "assistant":
@@ -95,7 +95,7 @@ class Selection:
                 yield at, message if is_short else message.model_copy(update={"content": CLEARED})
 
     def _carried(self, whole: set[int], room: int) -> tuple[list[AnyMessage], list[AnyMessage]]:
-        """The newest system message and the newest attachment, since no quotation can be either."""
+        """Return the newest system message and attachment, which no quotation can replace."""
         system: list[AnyMessage] = []
         attachment: list[AnyMessage] = []
         at = newest_attachment(self._outlines)
@@ -112,7 +112,7 @@ class Selection:
         return system, attachment
 
     def _answered(self, turn: int) -> int | None:
-        """The position of the reply that the turn answers, unless that is a mere "Got it."."""
+        """Return the position of the reply that the turn answers, unless it is a mere "Got it"."""
         at = self._starts[turn - 1] - 1 if turn else -1
         if at < 0 or self._outlines[at].role != "assistant":
             return None
@@ -120,7 +120,7 @@ class Selection:
         return at if is_question or self._outlines[at].tokens > _SHORT_REPLY_TOKENS else None
 
     def _quotations(self, window: Window, whole: set[int], carried: int) -> dict[int, Quotation]:
-        """By turn. An earlier turn's stays in place while there is room, for the cache's sake."""
+        """Return each turn's quotation. Earlier ones stay while there is room, for the cache."""
         end = next(at for at in reversed(range(len(self._messages))) if at not in whole) + 1
         index = Index(self._messages, self._outlines, range(self._prompt, end))
         quoter = Quoter(index, self._starts, frozenset(at for at in whole if at < end))
@@ -140,7 +140,7 @@ class Selection:
         quotations: dict[int, Quotation] = {}
         in_place: set[int] = set()
         spent = 0
-        for last, call in pairwise([Call(-1, 0), *calls]):
+        for last, call in pairwise([CallSize(-1, 0), *calls]):
             room = self._limit - call.tokens - carried
             budget = min(self._budget, room)
             if call.turn != last.turn:

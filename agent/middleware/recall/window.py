@@ -13,7 +13,7 @@ from ..outline import Outline
 
 CLEARED = "[cleared]"
 CLEARED_TOKENS = 9
-"""At least what a message with that text counts. One that is no longer stays as it is."""
+"""A message with that text has at most this many tokens, so a result this short is not cleared."""
 
 # These are shares of the limit.
 _TURNS_AFTER_CUT = 0.1
@@ -36,10 +36,10 @@ class Part:
     """Whether a placeholder stands for the input, or for each result."""
 
 
-class Call(NamedTuple):
+class CallSize(NamedTuple):
     turn: int
     tokens: int
-    """Of the window, as that call was sent it."""
+    """The window's size when that call was made."""
 
 
 class Window:
@@ -52,7 +52,7 @@ class Window:
         self, outlines: Sequence[Outline], limit: int, budget: int, tasks: Sequence[int]
     ) -> None:
         self.parts: list[Part] = []
-        self.calls: list[Call] = []
+        self.calls: list[CallSize] = []
         """The calls since the last cut."""
         self.is_cut = False
         self.least_quotation = min(budget, int(limit * _LEAST_QUOTATION))
@@ -75,7 +75,7 @@ class Window:
             self._cut(turn)
             if self._tokens < tokens:
                 self.calls, self.is_cut = [], True
-        self.calls.append(Call(turn, self._tokens))
+        self.calls.append(CallSize(turn, self._tokens))
 
     def _room(self, turn: int) -> float:
         if not self.is_cut:
@@ -117,7 +117,7 @@ class Window:
                 self._drop(part)
 
     def _older_parts(self, turn: int) -> list[Part]:
-        """All but the current input and the newest tool round, if no reply has followed it."""
+        """Return the parts that may give way: all but the current input and the newest round."""
         newest = next((part for part in reversed(self.parts) if part.kind != "input"), None)
         if newest and newest.kind == "reply" and newest.turn < turn:
             newest = None
@@ -157,7 +157,7 @@ class Window:
 
 
 def parts_of(outlines: Sequence[Outline], first: int, starts: Sequence[int]) -> Iterator[Part]:
-    """From position `first` on. Turns count from 1, and what precedes the first is turn 0."""
+    """Yield the parts from position `first` on. Turn 0 is what precedes the first input."""
     turn_at = {start: turn for turn, start in enumerate(starts, 1)}
     part = None
     turn = 0

@@ -24,7 +24,7 @@ _TOOL_FIELDS = {
 
 
 class CallCallback(BaseCallbackHandler):
-    """It hands each chat model call to `save`, once the call has ended."""
+    """A callback that hands each chat model call to `save`, once the call has ended."""
 
     ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
 
@@ -82,7 +82,7 @@ def purpose_of(metadata: Mapping[str, Any]) -> Purpose:
 
 
 def running_configurable() -> Mapping[str, Any]:
-    """That of the node that is running. It is empty outside a graph."""
+    """Return the running node's `configurable`, or an empty one outside a graph."""
     with suppress(RuntimeError):
         return get_config().get("configurable", {})
     return {}
@@ -91,7 +91,10 @@ def running_configurable() -> Mapping[str, Any]:
 def _without_passing_ids(
     sent: list[BaseMessage], configurable: Mapping[str, Any]
 ) -> list[BaseMessage]:
-    """A message that is built for each call gets a new id each time, and would be stored again."""
+    """Drop the ids of the messages that the state lacks.
+
+    A message that is built for each call gets a new id each time, and would be stored again.
+    """
     try:
         stored = {message.id for message in configurable["__pregel_read"]("messages", False)}
     except Exception:

@@ -50,7 +50,7 @@ _ONE_AT_A_TIME = "SELECT pg_advisory_xact_lock(0, 1)"
 
 
 class SqliteFile:
-    """It is open only during a write, so the file can be copied, moved or deleted at any time."""
+    """The file is open only during a write, so it can be copied, moved or deleted at any time."""
 
     can_try_briefly = True
 

@@ -9,25 +9,25 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 
-from ..sql import Sql
+from ..sql import Sql, is_postgres_url
 from .databases import PostgresServer, SqliteFile, warn_once
 from .table import PackedCall, write_call
 
 RETRY_SECONDS = 2.0
 _MOST_WAITING_BYTES = 100_000_000
-"""While the database is failing. Past this, the oldest calls are dropped."""
+"""While the database is failing, calls past this size are dropped, the oldest first."""
 
 
 class Writer:
     def __init__(self, location: str) -> None:
-        is_postgres = location.lower().startswith(("postgres://", "postgresql://"))
-        self._database = PostgresServer(location) if is_postgres else SqliteFile(location)
+        kind = PostgresServer if is_postgres_url(location) else SqliteFile
+        self._database = kind(location)
         self.waiting: deque[PackedCall] = deque()
         self._writing = threading.Lock()
         self._is_failing = False
         self._timer: threading.Timer | None = None
         self._seen_threads: set[str] = set()
-        """Those of the waiting calls that were seen to have checkpoints in this database."""
+        """The waiting calls' threads that were seen to have checkpoints in this database."""
         atexit.register(self._retry)
 
     def flush(self) -> None:
@@ -47,7 +47,7 @@ class Writer:
 
     def _write(self) -> None:
         try:
-            # A loop, since a call that came while the database was failing has not waited.
+            # A call that arrives during a retry does not wait for the lock, so look again.
             while self.waiting:
                 with self._database.opened(briefly=self._is_failing) as sql:
                     self._write_waiting(sql)
@@ -88,12 +88,12 @@ class Writer:
 
 
 def writer_for(location: str) -> Writer:
-    """A process's recorders of one database share it, since a program may make one a request."""
+    """Return the database's one writer, since a program may make a recorder for each request."""
     return _writer(location, os.getpid())
 
 
 def writing_threads() -> ThreadPoolExecutor:
-    """For async programs. An event loop's own threads may all be taken by blocking tools."""
+    """Return the threads that write for async programs. Blocking tools may hold a loop's own."""
     return _threads(os.getpid())
 
 
@@ -114,7 +114,7 @@ def _has_checkpoints(sql: Sql, thread: str) -> bool:
 
 
 def _cause(error: Exception) -> str:
-    """Postgres's other errors can quote the URL's password, or a message's text."""
+    """Describe the error. Some of Postgres's can quote a password or a message, and get no text."""
     if isinstance(error, sqlite3.Error | ImportError) or type(error).__name__ == "OperationalError":
         return str(error).strip().partition("\n")[0]
     return type(error).__name__
