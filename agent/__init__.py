@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .compare.testing import replay_prompts, replay_score, summary_model
+    from .demo.tools import DEMO_TOOLS
     from .middleware import (
         CallRecorder,
         PinFactsMiddleware,
@@ -14,8 +16,6 @@ if TYPE_CHECKING:
     from .models.offline.model import OfflineChatModel
     from .policies.build import ContextEditingMiddleware, SummarizationMiddleware, renamed, run_file
     from .policies.naive_trim import NaiveTrimMiddleware
-    from .replay.testing import replay_prompts, replay_score, summary_model
-    from .teaching.tools import DEMO_TOOLS
 
 __all__ = [
     "DEMO_TOOLS",
@@ -36,9 +36,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    **dict.fromkeys(("replay_prompts", "replay_score", "summary_model"), ".replay.testing"),
+    **dict.fromkeys(("replay_prompts", "replay_score", "summary_model"), ".compare.testing"),
     "CallRecorder": ".middleware",
-    "DEMO_TOOLS": ".teaching.tools",
+    "DEMO_TOOLS": ".demo.tools",
     "NaiveTrimMiddleware": ".policies.naive_trim",
     "OfflineChatModel": ".models.offline.model",
     "PinFactsMiddleware": ".middleware",

@@ -15,7 +15,7 @@ def load_agent():
     from langgraph.checkpoint.sqlite import SqliteSaver
 
     from agent import DEMO_TOOLS, OfflineChatModel, TrimMiddleware
-    from agent.teaching.demo_agent import SYSTEM_PROMPT
+    from agent.demo.agent import SYSTEM_PROMPT
 
     path = os.environ["THREADGLASS_DATA_DIR"] + "/bare.db"
     return create_agent(

@@ -13,12 +13,12 @@ from contextlib import suppress
 import psutil
 from playwright.async_api import async_playwright, expect
 
+from agent.hosting.room_records import Place, RoomRecords
 from agent.middleware import tokens
-from agent.storage.ledger import Ledger
-from agent.storage.location import open_store
-from agent.storage.room_records import Place, RoomRecords
-from agent.storage.store import SCOPE_END
-from agent.workbench.scenario_files import built_in
+from agent.workspace.database.ledger import Ledger
+from agent.workspace.database.location import open_store
+from agent.workspace.database.store import SCOPE_END
+from agent.workspace.scenarios.files import built_in
 from tests.browser.harness import chromium_options
 
 from .pages import app_server, megabytes, process_megabytes, report

@@ -27,9 +27,9 @@ from langchain_core.language_models import GenericFakeChatModel
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.analysis.trace import trace_thread
-from agent.history.diff import changes
+from agent.checkpoints.diff import changes
+from agent.checkpoints.external.database import open_database
 from agent.middleware import tokens
-from agent.storage.external.database import open_database
 from ui.inspect.source import Inspection
 from ui.inspect.thread import preview, thread_view
 from ui.inspect.thread_list import thread_list

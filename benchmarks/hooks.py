@@ -9,15 +9,15 @@ from statistics import median
 
 from playwright.async_api import async_playwright
 
+from agent.demo.agent import DemoAgent
 from agent.policies.code import STARTER
 from agent.policies.spec import parse_policy
-from agent.run.request import Request
-from agent.run.turns import run_turn
-from agent.run.workspace import Workspace
-from agent.storage.sqlite.backup import BackedUpStore
-from agent.teaching.demo_agent import DemoAgent
-from agent.workbench.links import encode_link
-from agent.workbench.workbench import Column, Workbench
+from agent.workspace.columns.links import encode_link
+from agent.workspace.columns.workbench import Column, Workbench
+from agent.workspace.database.backup import BackedUpStore
+from agent.workspace.turns.request import Request
+from agent.workspace.turns.turns import run_turn
+from agent.workspace.turns.workspace import Workspace
 from tests.browser.harness import chromium_options
 
 from .pages import POLICY, app_server, report

@@ -18,8 +18,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import add_messages
 
 from agent import PinFactsMiddleware, RecallMiddleware
-from agent.replay.player import RecordedModel
-from agent.replay.sample import sample_conversations
+from agent.compare.player import RecordedModel
+from agent.compare.sample import sample_conversations
 
 from .pages import report
 

@@ -5,8 +5,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from agent.workbench.links import encode_link
-from agent.workbench.workbench import Column, Workbench
+from agent.workspace.columns.links import encode_link
+from agent.workspace.columns.workbench import Column, Workbench
 from tests.browser.harness import ROOT, Server
 
 POLICY = "trim:messages=6"

@@ -14,7 +14,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from agent import CallRecorder
-from tests.history.graphs import agent, keep_three, on
+from tests.checkpoints.graphs import agent, keep_three, on
 from tests.postgres import Postgres, find_programs
 
 from .pages import report

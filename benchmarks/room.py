@@ -10,9 +10,9 @@ import re
 import psutil
 from playwright.async_api import async_playwright
 
-from agent.history.reader import branch
+from agent.checkpoints.external.database import open_database
+from agent.checkpoints.reader import branch
 from agent.middleware import tokens
-from agent.storage.external.database import open_database
 from tests.browser.harness import chromium_options
 
 from .pages import address, app_server, bare_server, column, megabytes, report, take_turn

@@ -5,12 +5,12 @@ from statistics import median
 
 from playwright.async_api import async_playwright
 
+from agent.demo.agent import DemoAgent
 from agent.policies.spec import parse_policy
-from agent.run.request import Request
-from agent.run.turns import run_turn
-from agent.run.workspace import Workspace
-from agent.storage.sqlite.backup import BackedUpStore
-from agent.teaching.demo_agent import DemoAgent
+from agent.workspace.database.backup import BackedUpStore
+from agent.workspace.turns.request import Request
+from agent.workspace.turns.turns import run_turn
+from agent.workspace.turns.workspace import Workspace
 from tests.browser.harness import chromium_options
 
 from .pages import POLICY, address, app_server, bare_server, column, report, take_turn

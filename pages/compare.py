@@ -6,7 +6,7 @@ from ui import shell
 
 shell.enter()
 
-from agent.replay.choice import verdict
+from agent.compare.choice import verdict
 from ui import visitor
 from ui.compare.actions import offer_values, policy_actions
 from ui.compare.chart import frontier_chart

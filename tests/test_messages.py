@@ -4,7 +4,7 @@ import random
 import pytest
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, ToolMessage
 
-from agent.history.decode import as_message
+from agent.checkpoints.decode import as_message
 from agent.middleware.messages import (
     read_blocks,
     read_call,

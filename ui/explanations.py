@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agent.analysis.trace import Place, Reason, Trace
 from agent.analysis.validity import Violation
-from agent.history.store_items import StoreItem
+from agent.checkpoints.store_items import StoreItem
 from agent.policies.rule import Rule
 from agent.policies.spec import FileRule, Policy
 from agent.values import INPUT_NODE

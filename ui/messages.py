@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from agent.analysis.matching import mentions, spans
-from agent.history.diff import align
-from agent.history.lists import REMOVE_ALL
+from agent.checkpoints.diff import align
+from agent.checkpoints.lists import REMOVE_ALL
 from agent.middleware import tokens
 from agent.middleware.values import Message
 from agent.problems import Sentence

@@ -9,9 +9,9 @@ import streamlit as st
 from agent import settings
 from agent.models.providers import OFFLINE, SUGGESTED, installed_providers
 from agent.problems import Problem
-from agent.workbench.chosen_model import save_model
-from agent.workbench.scenario_files import MAX_CONTEXT_WINDOW
-from agent.workbench.workbench import Workbench, editing
+from agent.workspace.columns.chosen_model import save_model
+from agent.workspace.columns.workbench import Workbench, editing
+from agent.workspace.scenarios.files import MAX_CONTEXT_WINDOW
 
 from . import visitor
 from .guard import guarded

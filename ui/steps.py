@@ -8,9 +8,8 @@ from typing import Any
 
 from agent.analysis.archives import archived_in
 from agent.analysis.validity import Violation, violations
-from agent.history.decode import Unreadable
-from agent.history.diff import changes
-from agent.history.packed import unpacked
+from agent.checkpoints.decode import Unreadable
+from agent.checkpoints.diff import changes
 from agent.middleware import tokens
 from agent.middleware.values import ARCHIVE_FIELD, Message
 from agent.values import INPUT_NODE, ModelCall, Step
@@ -171,7 +170,7 @@ def returned(step: Step, style: Style) -> Iterator[str]:
     for write in step.returned[:_MOST_FIELDS]:
         owner = f"{write.node} → " if write.node and len(step.nodes) > 1 else ""
         yield text("field-name", _name(f"{owner}{write.field}"), "div")
-        value = unpacked(write.value)
+        value = write.value
         items = value if isinstance(value, list) else [value]
         if items and all(isinstance(item, Message) for item in items):
             yield listing(items, style)
@@ -181,7 +180,7 @@ def returned(step: Step, style: Style) -> Iterator[str]:
 
 
 def value_text(value: Any) -> str:
-    value = unpacked(value)
+    value = value
     if isinstance(value, str):
         return value
     try:

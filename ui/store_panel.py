@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
 
 from agent.analysis.texts import mentioned_in
-from agent.history.store_items import StoreItem
+from agent.checkpoints.store_items import StoreItem
 
 from .language import _, ngettext, number
 from .markup import tag, text

@@ -64,7 +64,7 @@ def session() -> Session:
 
 def current() -> "Visitor":
     from agent.hosting import host
-    from agent.workbench.chosen_model import load_model
+    from agent.workspace.columns.chosen_model import load_model
 
     state = session()
     assert state.visitor is not None

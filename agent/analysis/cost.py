@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from ..caching import CACHE_RULES, LEAST_CACHED, Cache, CacheRule, Reuse, Usage
 from ..middleware.values import Message
 from ..problems import Problem
+from ..prompt_cache import CACHE_RULES, LEAST_CACHED, Cache, CacheRule, Reuse, Usage
 
 
 @dataclass(frozen=True, slots=True)

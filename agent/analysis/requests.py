@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..history.decode import as_message
-from ..history.lists import as_list
-from ..history.packed import unpacked
-from ..history.purposes import REQUEST_FIELDS, replies_in
+from ..checkpoints.decode import as_message
+from ..checkpoints.lists import as_list
+from ..checkpoints.purposes import REQUEST_FIELDS, replies_in
 from ..middleware.values import Message
 from ..values import INPUT_NODE, UPDATE_NODE, Step
 
@@ -47,7 +46,7 @@ def with_requests(steps: Iterable[Step]) -> Iterator[tuple[Step, list[Request]]]
 def implied_request(step: Step, shaper: Step) -> Request:
     if prepared := _prepared(shaper):
         return Request(prepared, shaper)
-    match unpacked(step.fields_after.get(SUMMARY_EVENT)):
+    match step.fields_after.get(SUMMARY_EVENT):
         case {"cutoff_index": int(cutoff), "summary_message": summary}:
             # Not `before`, which lacks the turn's input where only each turn's end is stored.
             return Request([as_message(summary), *step.after[cutoff:]], shaper, is_exact=False)
@@ -58,7 +57,7 @@ def _prepared(step: Step) -> list[Message]:
     """The model's input, if this step left it in a field."""
     for name in REQUEST_FIELDS:
         if _is_changed(step, name) or any(write.field == name for write in step.returned):
-            return list(map(as_message, as_list(unpacked(step.fields_after.get(name)))))
+            return list(map(as_message, as_list(step.fields_after.get(name))))
     return []
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from ..history.decode import CLASS, Unreadable
-from ..history.packed import unpacked
+from ..checkpoints.decode import CLASS, Unreadable
 from ..middleware.values import Message
 from .matching import mentions
 
@@ -16,7 +15,7 @@ def mentioned_in(value: Any, fact: str) -> bool:
 
 def texts_of(value: Any) -> Iterator[str]:
     """A value's text, a line for each string or number, in pieces of many lines."""
-    lines = _lines(unpacked(value))
+    lines = _lines(value)
     while some := list(islice(lines, 5_000)):
         yield "\n".join(some)
 

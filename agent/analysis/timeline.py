@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..history.diff import changes
+from ..checkpoints.diff import changes
 from ..middleware.tokens import message_tokens
 from ..middleware.values import Message
 from ..values import INPUT_NODE, Step

@@ -7,13 +7,12 @@ from functools import cache
 from itertools import islice
 from typing import Any, Literal
 
-from ..history.decode import Unreadable
-from ..history.diff import changes
-from ..history.lists import REMOVE_ALL, as_list, overwrites
-from ..history.packed import unpacked
-from ..history.purposes import REQUEST_FIELDS
-from ..history.reader import History, branch
-from ..history.store_items import StoreItem
+from ..checkpoints.decode import Unreadable
+from ..checkpoints.diff import changes
+from ..checkpoints.lists import REMOVE_ALL, as_list, overwrites
+from ..checkpoints.purposes import REQUEST_FIELDS
+from ..checkpoints.reader import History, branch
+from ..checkpoints.store_items import StoreItem
 from ..middleware.values import ARCHIVE_FIELD, Message
 from ..values import INPUT_NODE, Step, Write
 from .archives import archived_in
@@ -82,9 +81,9 @@ class Trace:
 
 def trace_thread(history: History, thread: str, fact: str) -> Trace:
     """Follow the newest branch, and the latest subgraph run that held the fact."""
-    trace = follow(fact, history.paced(branch(history.steps(thread))))
+    trace = follow(fact, branch(history.steps(thread)))
     for namespace in reversed(history.subgraphs(thread)):
-        inner = follow(fact, history.paced(branch(history.steps(thread, namespace))))
+        inner = follow(fact, branch(history.steps(thread, namespace)))
         if inner.has_gaps and trace.status == "never_seen":
             trace = replace(trace, status="unknown", has_gaps=True)
         if inner.entered and not trace.entered:
@@ -305,6 +304,5 @@ def _place(step: Step, did_it: Callable[[Write], bool] | None = None) -> Place:
 
 
 def _rewrites(value: Any, ids: set[str]) -> bool:
-    value = unpacked(value)
     written = {item.id for item in as_list(value) if isinstance(item, Message)}
     return overwrites(value) or REMOVE_ALL in written or bool(written & ids)

@@ -16,8 +16,8 @@ agent_option = click.option(
 
 def load_own_agent(spec: str) -> str:
     """Returns the spec with an absolute path."""
-    from ..own.loading import reload
-    from ..own.project import absolute
+    from ..user_agent.loading import reload
+    from ..user_agent.project import absolute
 
     with redirect_stdout(sys.stderr):
         agent = reload(spec := absolute(spec))

@@ -12,8 +12,8 @@ from typing import Any
 import click
 
 from ..analysis.audit.losses import Loss, audit_thread
+from ..checkpoints.external.database import open_database
 from ..problems import Problem
-from ..storage.external.database import open_database
 from .printing import print_table, printable
 from .source_options import calls_option, thread_option
 from .steps import print_rows, print_warning, threads_of

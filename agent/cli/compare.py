@@ -12,21 +12,21 @@ from typing import TYPE_CHECKING
 import click
 
 from ..analysis.cost import DEFAULT_PRICES
-from ..caching import CACHE_RULES, Cache, CacheRule
+from ..checkpoints.external.database import open_database
+from ..checkpoints.external.headers import SQLITE_MAGIC
 from ..middleware.messages import to_openai
 from ..middleware.values import Message
 from ..models.providers import OFFLINE, ModelChoice, build_model
 from ..policies.spec import parse_policy
 from ..problems import Problem
-from ..storage.external.database import open_database
-from ..storage.external.headers import SQLITE_MAGIC
+from ..prompt_cache import CACHE_RULES, Cache, CacheRule
 from .code_option import code_option
 from .policy_help import WithPolicies
 from .printing import print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from ..replay.scores import Score
-    from ..replay.transcripts.conversation import Conversation, Transcript
+    from ..compare.scores import Score
+    from ..compare.transcripts.conversation import Conversation, Transcript
 
 # Less work than this is done before a new process has imported LangChain.
 _MESSAGES_PER_WORKER = 500
@@ -78,8 +78,8 @@ def compare(
     FILE is a transcript, or a database as for `steps`.
     """
     # `--help` lists this command, and should not wait for LangChain.
-    from ..replay.compare import compare as run
-    from ..replay.export import FIELDS
+    from ..compare.compare import compare as run
+    from ..compare.export import FIELDS
 
     policies = [parse_policy(spec, allow_files=True, code=code) for spec in specs]
     if any(policy.has_code for policy in policies) != bool(code):
@@ -137,9 +137,9 @@ def compare(
 
 
 def _read(source: str) -> "Transcript":
-    from ..replay.databases import conversations_in
-    from ..replay.transcripts.conversation import Transcript
-    from ..replay.transcripts.read import read_transcript
+    from ..compare.databases import conversations_in
+    from ..compare.transcripts.conversation import Transcript
+    from ..compare.transcripts.read import read_transcript
 
     if "://" not in source:
         path = _FILE(exists=True).convert(source, None, None)
@@ -178,8 +178,8 @@ def _explain(
     choice: ModelChoice,
     conversations: Sequence["Conversation"],
 ) -> None:
-    from ..replay.export import summarizes
-    from ..replay.suggestions import values_to_watch
+    from ..compare.export import summarizes
+    from ..compare.suggestions import values_to_watch
 
     first = named[0][1]
     if not any(score.calls or score.failed for _, score in named):

@@ -8,23 +8,23 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from ..checkpoints.external.database import is_ours_or_new
 from ..decoding import as_utf8, guess_note
+from ..demo.agent import DemoAgent
 from ..middleware.messages import compact_json
 from ..models.failures import explain
 from ..models.providers import OFFLINE, ModelChoice
-from ..own.context import parse_context, with_user_id
-from ..own.own_agent import OwnAgent
 from ..policies.spec import parse_policy
 from ..problems import Problem
-from ..run.agent import Agent
-from ..run.request import Request, check_text, check_thread_id
-from ..run.turns import reply_of, run_turn
-from ..run.workspace import Workspace
 from ..settings import UNLIMITED
-from ..storage.external.database import is_ours_or_new
-from ..storage.faults import storage_problem
-from ..storage.location import open_store
-from ..teaching.demo_agent import DemoAgent
+from ..user_agent.context import parse_context, with_user_id
+from ..user_agent.own_agent import OwnAgent
+from ..workspace.database.faults import storage_problem
+from ..workspace.database.location import open_store
+from ..workspace.turns.agent import Agent
+from ..workspace.turns.request import Request, check_text, check_thread_id
+from ..workspace.turns.turns import reply_of, run_turn
+from ..workspace.turns.workspace import Workspace
 from .agent_option import agent_option, load_own_agent
 from .code_option import code_option
 from .policy_help import WithPolicies

@@ -25,7 +25,7 @@ def serve(port: int | None, db: str | None, own_agent: str | None) -> None:
     """Open the app in local mode, on loopback."""
     os.environ["THREADGLASS_LOCAL"] = "1"
     if db:
-        from ..storage.external.database import is_ours_or_new
+        from ..checkpoints.external.database import is_ours_or_new
 
         is_ours_or_new(db)  # A file that cannot be opened is reported here, not on every page.
         os.environ["THREADGLASS_DB"] = db

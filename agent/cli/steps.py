@@ -6,13 +6,12 @@ from typing import Any
 
 import click
 
-from ..history.diff import changes
-from ..history.packed import unpacked
-from ..history.reader import History
+from ..checkpoints.diff import changes
+from ..checkpoints.external.database import open_database
+from ..checkpoints.reader import History
 from ..middleware.messages import compact_json
 from ..middleware.values import Message
 from ..problems import Problem
-from ..storage.external.database import open_database
 from ..values import Step
 from .printing import print_json, print_table
 from .source_options import calls_option, thread_option
@@ -78,7 +77,7 @@ def _row(step: Step) -> dict[str, Any]:
         "after": len(step.after),
         **changed,
         "fields": step.changed_fields,
-        "interrupts": [compact_json(unpacked(asked)) for asked in step.interrupts],
+        "interrupts": [compact_json(asked) for asked in step.interrupts],
         "errors": [
             e if isinstance(e, str) else compact_json(e) for e in map(unpacked, step.errors)
         ],

@@ -6,7 +6,7 @@ import click
 
 from ..analysis.matching import check_fact
 from ..analysis.trace import Trace, store_items_with, trace_thread
-from ..storage.external.database import open_database
+from ..checkpoints.external.database import open_database
 from .printing import print_table
 from .source_options import calls_option, thread_option
 from .steps import print_rows, print_warning, threads_of

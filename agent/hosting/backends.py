@@ -6,14 +6,14 @@ from pathlib import Path
 
 from .. import settings
 from ..problems import Problem
-from ..run.old_runs import OldRuns
-from ..storage.faults import Damage
-from ..storage.host_records import HostRecords
-from ..storage.location import is_postgres, open_store
-from ..storage.memory import Memory
-from ..storage.room_records import RoomRecords
-from ..storage.sqlite.backup import BackedUpStore
-from ..storage.store import SCOPE_END, Store
+from ..workspace.database.backup import BackedUpStore
+from ..workspace.database.faults import Damage
+from ..workspace.database.location import is_postgres, open_store
+from ..workspace.database.memory import Memory
+from ..workspace.database.store import SCOPE_END, Store
+from ..workspace.turns.old_runs import OldRuns
+from .host_records import HostRecords
+from .room_records import RoomRecords
 from .visitor import is_visitor_id, scopes
 
 

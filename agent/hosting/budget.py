@@ -12,8 +12,8 @@ from ..middleware.tokens import count_tokens
 from ..models.providers import ModelChoice, build_model, uses_host_key
 from ..problems import Problem
 from ..replies import FinalProblem
-from ..storage.host_records import HostRecords
 from .backends import backend
+from .host_records import HostRecords
 
 
 def model_for(visitor: str, choice: ModelChoice) -> BaseChatModel:

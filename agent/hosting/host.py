@@ -6,11 +6,11 @@ from functools import cache, partial
 from hashlib import sha256
 
 from .. import settings
+from ..checkpoints.external.database import is_ours_or_new
 from ..problems import Problem
-from ..run.workspace import Workspace
-from ..storage.external.database import is_ours_or_new
-from ..storage.faults import storage_problem
-from ..storage.location import open_store
+from ..workspace.database.faults import storage_problem
+from ..workspace.database.location import open_store
+from ..workspace.turns.workspace import Workspace
 from . import open_visitors
 from .backends import backend
 from .budget import model_for

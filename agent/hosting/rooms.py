@@ -10,8 +10,8 @@ from itertools import count
 from .. import settings
 from ..problems import Problem
 from ..sandbox.source import MAX_CHARS
-from ..storage.room_records import Invitation, Kind, Place, Room, Student
 from .backends import backend
+from .room_records import Invitation, Kind, Place, Room, Student
 
 MAX_NAME_CHARS = 40
 SEEN_SECONDS = 30

@@ -5,8 +5,8 @@ import secrets
 from dataclasses import dataclass
 from typing import Literal
 
-from ..run.workspace import Workspace
-from ..storage.store import SCOPE_END, Recovery
+from ..workspace.database.store import SCOPE_END, Recovery
+from ..workspace.turns.workspace import Workspace
 
 Event = Literal["wiped"] | Recovery
 

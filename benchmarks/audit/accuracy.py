@@ -4,7 +4,7 @@ from collections import Counter
 
 from agent.analysis.audit.losses import audit_thread
 from agent.analysis.matching import mentions
-from agent.storage.external.database import open_database
+from agent.checkpoints.external.database import open_database
 
 
 def score(path, truths):

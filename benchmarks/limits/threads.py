@@ -6,7 +6,7 @@ import string
 import tomli_w
 
 from agent.settings import Limits
-from agent.workbench.scenario_files import MAX_USERS
+from agent.workspace.scenarios.files import MAX_USERS
 
 from .case import Case
 

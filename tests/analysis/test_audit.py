@@ -9,8 +9,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from agent import CallRecorder
 from agent.analysis.audit.spotting import answers_in, keys_of, values_in
+from tests.checkpoints.graphs import Model, agent, alter, chain, keep_three, say, write_file
 from tests.cli.commands import fields, rows, run
-from tests.history.graphs import Model, agent, alter, chain, keep_three, say, write_file
 
 CHAT = ["Nice weather, isn't it?", "Ha, give me 5 minutes.", "Thanks. See you on Monday!"]
 

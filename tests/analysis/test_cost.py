@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from agent.analysis.cost import Prefixes, Prices, shared_start
-from agent.caching import Cache, Reuse, Usage
 from agent.problems import Problem
+from agent.prompt_cache import Cache, Reuse, Usage
 from tests.policies.chats import assistant, system, user
 
 

@@ -3,15 +3,14 @@ import pytest
 from agent.analysis.remarks import idle_remarks, remarks
 from agent.middleware.tokens import count_tokens
 from agent.policies.spec import parse_policy
-from tests.run.chat import NAME, say, served_by, view
-from tests.storage.backends import provider, sqlite_location, sqlite_workspace  # noqa: F401
+from tests.workspace.turns.chat import NAME, say, served_by, view
 
 STAYS = "the current turn stays whole."
 MESSAGES, TOKENS = (f"{unit}: {{value}}, and its limit" for unit in ("messages", "tokens"))
 
 
 @pytest.fixture
-def last_turn(sqlite_workspace):  # noqa: F811
+def last_turn(sqlite_workspace):
     def run(policy, *texts, thread="anna-1", **options):
         turn = say(sqlite_workspace, *texts, thread=thread, policy=policy, **options)
         assert turn.status == "answered"
@@ -62,7 +61,7 @@ def test_which_trigger_fired(last_turn):
     ]
 
 
-def test_a_trigger_on_the_providers_reported_usage(last_turn, provider):  # noqa: F811
+def test_a_trigger_on_the_providers_reported_usage(last_turn, provider):
     provider.answer = lambda body: "Yes."
     model = served_by(provider)
     answer = last_turn("none", "word " * 100, model=model)[1][-1].after[-1]

@@ -9,9 +9,9 @@ from langgraph.store.postgres import PostgresStore
 from langgraph.store.sqlite import SqliteStore
 
 from agent import CallRecorder
+from tests.checkpoints.graphs import Model, agent, chain, keep_three, saver_of
+from tests.checkpoints.other_agents import ASKED, TOLD, clearing, deep, langmem, play
 from tests.cli.commands import fields, rows, run
-from tests.history.graphs import Model, agent, chain, keep_three, saver_of
-from tests.history.other_agents import ASKED, TOLD, clearing, deep, langmem, play
 
 VERDICT = "status turn node reason sent"
 

@@ -3,10 +3,10 @@ from langchain.agents.middleware import PIIMiddleware, SummarizationMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.analysis.timeline import ever_said, timeline
-from agent.history.reader import History
+from agent.checkpoints.reader import History
 from agent.middleware.tokens import count_tokens
-from tests.history.graphs import Model, agent, chain, keep_three, on, say, texts
-from tests.history.test_state import state_with
+from tests.checkpoints.graphs import Model, agent, chain, keep_three, on, say, texts
+from tests.checkpoints.test_state import state_with
 
 
 def test_each_message_has_a_life_and_each_step_its_tokens():

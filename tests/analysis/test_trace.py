@@ -11,17 +11,17 @@ from langgraph.prebuilt import create_react_agent
 from langgraph.types import Command
 
 from agent.analysis.trace import follow, trace_thread
-from agent.history.reader import History
+from agent.checkpoints.external.database import open_database
+from agent.checkpoints.reader import History
+from agent.demo.agent import DemoAgent
+from agent.demo.tools import catalog
 from agent.models.providers import ModelChoice
 from agent.policies.spec import parse_policy
-from agent.run.request import Request
-from agent.run.turns import run_turn
-from agent.run.workspace import Workspace
-from agent.storage.external.database import open_database
-from agent.storage.location import open_store
-from agent.teaching.demo_agent import DemoAgent
-from agent.teaching.tools import catalog
-from tests.history.graphs import Model, agent, chain, keep_three, on, reply, say
+from agent.workspace.database.location import open_store
+from agent.workspace.turns.request import Request
+from agent.workspace.turns.turns import run_turn
+from agent.workspace.turns.workspace import Workspace
+from tests.checkpoints.graphs import Model, agent, chain, keep_three, on, reply, say
 
 NAME = "My name is Anna."
 SMALL_TALK = [f"It rained on day {day}." for day in range(12)]

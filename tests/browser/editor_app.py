@@ -6,8 +6,8 @@ from functools import partial
 import streamlit as st
 
 from agent.problems import Problem
-from agent.run.workspace import Workspace
-from agent.storage.in_process import InProcessStore
+from agent.workspace.database.in_process import InProcessStore
+from agent.workspace.turns.workspace import Workspace
 from ui.editor.stored_code import StoredCode
 from ui.editor.widget import code_editor
 

@@ -17,9 +17,8 @@ from tests.browser.actions import (
     upload,
     use_provider,
 )
+from tests.compare.shop import SHOP_FILE
 from tests.policies.chats import assistant, lookup, user
-from tests.replay.shop import SHOP_FILE
-from tests.storage.backends import provider  # noqa: F401
 
 RECALL = "recall:tokens=2000"
 PASTED = "User: My locker is 4471.\nAssistant: Noted.\n" + "User: Go on.\nAssistant: Yes.\n" * 5
@@ -193,7 +192,7 @@ def test_a_file_and_all_its_losses_outlast_leaving_and_a_reload(visit, public, t
     expect(page.get_by_text("results are no longer on this server")).to_be_visible()
 
 
-def test_a_rejected_key_is_named_on_top(visit, local, provider):  # noqa: F811
+def test_a_rejected_key_is_named_on_top(visit, local, provider):
     provider.fail(*["401"] * 50)
     page = visit(local, "/compare")
     use_provider(page, provider.url)

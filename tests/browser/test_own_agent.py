@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import close_menu, column, download, enter, open_settings, press, say
 from tests.browser.harness import Server
-from tests.history.graphs import agent, keep_three, on, texts, write_file
-from tests.history.other_agents import clearing, play
-from tests.own.projects import SHOP, write
+from tests.checkpoints.graphs import agent, keep_three, on, texts, write_file
+from tests.checkpoints.other_agents import clearing, play
+from tests.user_agent.projects import SHOP, write
 
 
 def test_an_agent_is_run_answered_edited_and_replayed(visit, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from agent.workbench.workbench import Workbench
+from agent.workspace.columns.workbench import Workbench
 from tests.browser.actions import column, enter, press, say, settled
 from tests.ui.test_lessons import MENDED, POINTS, worded
 

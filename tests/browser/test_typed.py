@@ -16,7 +16,7 @@ from tests.browser.actions import (
     use_provider,
 )
 from tests.models.fake_provider import FakeProvider
-from tests.run.chat import holding
+from tests.workspace.turns.chat import holding
 
 AROUND_A_CLICK = """async (field, [delay, isClickFirst]) => {
   const key = { key: "Enter", code: "Enter", keyCode: 13, bubbles: true };

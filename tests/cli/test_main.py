@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from agent.cli.main import main
 from agent.policies.registry import kinds
-from tests.history.graphs import write_file
+from tests.checkpoints.graphs import write_file
 
 ROOT = Path(__file__).parents[2]
 RUN = "from agent.cli.main import main; main()"

@@ -7,11 +7,11 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.cli.main import main
 from agent.policies.code import STARTER
-from agent.run.workspace import Workspace
-from agent.storage.location import open_store
-from tests.history import graphs
-from tests.run.chat import ANSWER, ASK_NAME, KEY, NAME, said
-from tests.storage.backends import *  # noqa: F403
+from agent.workspace.database.location import open_store
+from agent.workspace.turns.workspace import Workspace
+from tests.checkpoints import graphs
+from tests.workspace.database.backends import *
+from tests.workspace.turns.chat import ANSWER, ASK_NAME, KEY, NAME, said
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import interrupt
 
 from agent.cli.main import main
-from tests.history.graphs import chain, keep_three, on, read_file, say, write_file
+from tests.checkpoints.graphs import chain, keep_three, on, read_file, say, write_file
 
 
 def run(*words):

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from agent.cli.main import main
-from tests.history.graphs import agent, chain, keep_three, saver_of, say, write_file
+from tests.checkpoints.graphs import agent, chain, keep_three, saver_of, say, write_file
 
 
 @pytest.fixture

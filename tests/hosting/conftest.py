@@ -1,1 +1,1 @@
-from tests.storage.backends import *  # noqa: F403
+from tests.workspace.database.backends import *

@@ -5,19 +5,18 @@ from types import SimpleNamespace
 import pytest
 
 from agent import settings
-from agent.hosting import expiry, host, open_visitors
+from agent.hosting import expiry, host, host_records, open_visitors
 from agent.middleware.tokens import count_tokens
 from agent.models.providers import ModelChoice
 from agent.problems import Problem
-from agent.run.sending import send
-from agent.run.turns import run_turn
-from agent.storage import host_records
-from agent.storage.ledger import Ledger
-from agent.storage.location import open_store
-from agent.storage.store import SCOPE_END
-from agent.workbench.workbench import Column, Workbench
-from tests.history.graphs import write_file
-from tests.run.chat import (
+from agent.workspace.columns.workbench import Column, Workbench
+from agent.workspace.database.ledger import Ledger
+from agent.workspace.database.location import open_store
+from agent.workspace.database.store import SCOPE_END
+from agent.workspace.turns.sending import send
+from agent.workspace.turns.turns import run_turn
+from tests.checkpoints.graphs import write_file
+from tests.workspace.turns.chat import (
     ANSWER,
     ASK_NAME,
     NAME,

@@ -5,12 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from agent import settings
-from agent.hosting import expiry, rooms
+from agent.hosting import expiry, room_records, rooms
 from agent.hosting.backends import backend
+from agent.hosting.room_records import Place
 from agent.hosting.visitor import new_visitor_id
 from agent.problems import Problem
-from agent.storage import room_records
-from agent.storage.room_records import Place
 
 TRIM = Place("lessons", "trim")
 

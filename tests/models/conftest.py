@@ -7,7 +7,7 @@ import pytest
 
 from agent.models.providers import ModelChoice, installed_providers
 from tests.models.provider_apis import APIS, Rejected, Reply, api_at
-from tests.run.chat import KEY
+from tests.workspace.turns.chat import KEY
 
 
 class Providers(ThreadingHTTPServer):

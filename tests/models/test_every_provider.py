@@ -3,15 +3,24 @@
 import pytest
 from langchain.agents import create_agent
 
+from agent.demo.tools import DEMO_TOOLS
 from agent.hosting.budget import Budget
 from agent.models.failures import explain
 from agent.models.providers import build_model
 from agent.policies.source import PolicyCode
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
-from agent.teaching.tools import DEMO_TOOLS
 from tests.models.provider_apis import APIS, WRITTEN
-from tests.run.chat import ASK_NAME, ASK_ORDER, NAME, new_visitor, reply, roles, say, stored
+from tests.workspace.turns.chat import (
+    ASK_NAME,
+    ASK_ORDER,
+    NAME,
+    new_visitor,
+    reply,
+    roles,
+    say,
+    stored,
+)
 
 every_api = pytest.mark.parametrize("api", APIS)
 SUMMARIZE = "summarize:messages=3,keep=1"

@@ -9,10 +9,10 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
+from agent.demo.tools import DEMO_TOOLS, order_status
 from agent.middleware.pin.middleware import PinFactsMiddleware
 from agent.middleware.tokens import count_tokens, text_tokens
 from agent.models.offline.model import OfflineChatModel
-from agent.teaching.tools import DEMO_TOOLS, order_status
 from tests.models.test_offline_answers import CASES
 
 MODEL = OfflineChatModel()

@@ -7,10 +7,10 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
+from agent.demo.tools import DEMO_TOOLS
 from agent.middleware.tokens import count_tokens
 from agent.models.failures import explain
 from agent.models.providers import ModelChoice, build_model
-from agent.teaching.tools import DEMO_TOOLS
 from tests.models.fake_provider import USAGE_OVERHEAD, FakeProvider
 
 KEY = "typed-0123456789-wxyz"

@@ -12,14 +12,14 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.analysis.validity import violations
 from agent.cli.main import main
+from agent.demo.tools import DEMO_TOOLS
 from agent.middleware.messages import to_message
 from agent.middleware.thinking import bound
 from agent.models.providers import build_model
 from agent.policies.build import build_middleware
 from agent.policies.spec import parse_policy
-from agent.teaching.tools import DEMO_TOOLS
 from tests.models.provider_apis import APIS
-from tests.run.chat import ASK_NAME, ASK_ORDER, NAME, new_visitor, say
+from tests.workspace.turns.chat import ASK_NAME, ASK_ORDER, NAME, new_visitor, say
 
 LINES = [NAME, ASK_ORDER, ASK_ORDER, ASK_NAME, ASK_ORDER]
 POLICIES = [

@@ -12,8 +12,8 @@ from agent.policies.registry import kinds
 from agent.policies.source import PolicyCode
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
+from tests.compare.shop import shop_conversations
 from tests.policies.chats import assistant, lookup, prompts, small_talk, texts, user
-from tests.replay.shop import shop_conversations
 
 OWN = """
 from agent.policies.trim import TrimMiddleware

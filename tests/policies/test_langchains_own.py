@@ -7,19 +7,20 @@ from agent.analysis.remarks import failure_remarks, remarks
 from agent.analysis.validity import violations
 from agent.approvals import decisions, written_calls
 from agent.cli.main import main
+from agent.demo.tools import DEMO_TOOLS
 from agent.policies.build import build_middleware
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
-from agent.run.resuming import NOT_RUN
-from agent.run.sending import resend
-from agent.run.workspace import Workspace
-from agent.storage.location import open_store
-from agent.teaching.tools import DEMO_TOOLS
-from agent.workbench import layout, playback
-from agent.workbench.saving import conversation_as_scenario
-from agent.workbench.workbench import Workbench, load_workbench
+from agent.workspace.columns import layout, playback
+from agent.workspace.columns.saving import conversation_as_scenario
+from agent.workspace.columns.workbench import Workbench, load_workbench
+from agent.workspace.database.location import open_store
+from agent.workspace.turns.resuming import NOT_RUN
+from agent.workspace.turns.sending import resend
+from agent.workspace.turns.workspace import Workspace
 from tests.policies.chats import assistant, lookup, prompts, texts, user
-from tests.run.chat import (
+from tests.workspace.database.backends import *
+from tests.workspace.turns.chat import (
     ASK_ORDER,
     NAME,
     PATIENCE,
@@ -34,7 +35,6 @@ from tests.run.chat import (
     unsent,
     view,
 )
-from tests.storage.backends import *  # noqa: F403
 
 EMAIL = "Write to anna@example.com today."
 THREE_ROUNDS = "Check orders 1042, 2087 and 3150 one by one."

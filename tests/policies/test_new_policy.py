@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
+from agent.compare.choice import sweep
 from agent.policies.registry import kinds
 from agent.policies.source import PolicyCode
 from agent.policies.spec import parse_policy
-from agent.replay.choice import sweep
-from tests.run.chat import say, stored
-from tests.storage.backends import *  # noqa: F403
+from tests.workspace.database.backends import *
+from tests.workspace.turns.chat import say, stored
 
 MANUAL = Path(__file__).parents[2] / "docs" / "architecture.md"
 

@@ -10,14 +10,14 @@ from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.analysis.validity import violations
-from agent.caching import Cache
+from agent.compare.compare import compare
+from agent.compare.transcripts.read import read_transcript
 from agent.middleware.pin.middleware import PinFactsMiddleware
 from agent.middleware.pin.note import HEADER
 from agent.middleware.tokens import count_tokens
 from agent.models.offline.model import OfflineChatModel
 from agent.policies.spec import parse_policy
-from agent.replay.compare import compare
-from agent.replay.transcripts.read import read_transcript
+from agent.prompt_cache import Cache
 from tests.policies.chats import (
     assistant,
     calls,

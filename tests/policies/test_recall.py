@@ -17,9 +17,9 @@ from agent import (
     TrimMiddleware,
 )
 from agent.analysis.trace import trace_thread
+from agent.checkpoints.external.database import open_database
+from agent.checkpoints.external.state_file import state_file
 from agent.middleware.recall.quoting import HEADER
-from agent.storage.external.database import open_database
-from agent.storage.external.state_file import state_file
 from tests.middleware.agents import FILLER, Chat, turns
 from tests.policies.chats import assistant, calls, prompts, system, texts, user
 

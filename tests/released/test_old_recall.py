@@ -5,7 +5,7 @@ import shutil
 import tomllib
 from pathlib import Path
 
-from agent.workbench.scenario_files import read_scenario
+from agent.workspace.scenarios.files import read_scenario
 from tests.released import pages
 
 RELEASE = Path(__file__).with_name("f49f6d8-recall")

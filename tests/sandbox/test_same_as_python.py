@@ -1,14 +1,14 @@
 import pytest
 
+from agent.demo.agent import DemoAgent
 from agent.policies.code import STARTER
 from agent.policies.spec import parse_policy
-from agent.run.request import Request
-from agent.run.turns import run_turn
-from agent.run.workspace import Workspace
 from agent.sandbox.functions import call_function
 from agent.sandbox.hooks import hook_functions
-from agent.storage.location import open_store
-from agent.teaching.demo_agent import DemoAgent
+from agent.workspace.database.location import open_store
+from agent.workspace.turns.request import Request
+from agent.workspace.turns.turns import run_turn
+from agent.workspace.turns.workspace import Workspace
 from tests.sandbox.hooks import HOOKS, IMPORTS
 
 LINES = ["My name is Anna.", "Where is order 1042?", "Thanks 🙂", "Где заказ 2087?", "Who am I?"]

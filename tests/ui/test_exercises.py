@@ -1,5 +1,5 @@
+from agent.classroom.exercises.work import save_code
 from agent.hosting import host
-from agent.teaching.exercises.work import save_code
 from tests.released.pages import VISITOR, texts, visit
 
 

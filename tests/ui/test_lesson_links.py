@@ -3,8 +3,8 @@
 import pytest
 
 from agent.hosting import host
-from agent.workbench.links import encode_link
-from agent.workbench.workbench import Workbench, editing, load_workbench
+from agent.workspace.columns.links import encode_link
+from agent.workspace.columns.workbench import Workbench, editing, load_workbench
 from tests.released.pages import VISITOR, press, shown, texts, visit
 
 

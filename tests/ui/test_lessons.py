@@ -12,9 +12,9 @@ from streamlit.testing.v1 import AppTest
 
 from agent.hosting import host
 from agent.middleware.messages import to_message
-from agent.workbench.outcome import outcomes, payback_turn
-from agent.workbench.scenario_files import built_in_names
-from agent.workbench.workbench import editing, load_workbench
+from agent.workspace.columns.outcome import outcomes, payback_turn
+from agent.workspace.columns.workbench import editing, load_workbench
+from agent.workspace.scenarios.files import built_in_names
 from tests.ui.catalog import ROOT, russian
 from ui.visitor import Session
 

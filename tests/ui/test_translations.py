@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 from string import Formatter
 
-from agent.workbench.scenario_files import built_in, built_in_names
+from agent.workspace.scenarios.files import built_in, built_in_names
 from tests.ui.catalog import russian, source_messages, wording_calls
 
 

@@ -8,7 +8,7 @@ from streamlit.testing.v1 import AppTest
 
 from agent.hosting import host
 from agent.models.providers import ModelChoice
-from agent.workbench.workbench import editing, load_workbench
+from agent.workspace.columns.workbench import editing, load_workbench
 from tests.models.fake_provider import FakeProvider
 from tests.ui.catalog import ROOT
 

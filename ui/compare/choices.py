@@ -13,15 +13,15 @@ from cachetools import TTLCache, cached
 from agent import settings
 from agent.analysis.cost import DEFAULT_PRESET, DEFAULT_PRICES, Prices
 from agent.analysis.matching import check_fact
+from agent.compare.background import Comparison, Reader
+from agent.compare.export import summarizes
+from agent.compare.kept_code import load_code
+from agent.compare.sample import SAMPLE_BUDGET, SAMPLE_POLICIES
+from agent.compare.transcripts.conversation import Probe
 from agent.middleware import tokens
 from agent.models.providers import ModelChoice, build_model
 from agent.policies.spec import Policy, parse_policy
 from agent.problems import Problem
-from agent.replay.background import Comparison, Reader
-from agent.replay.export import summarizes
-from agent.replay.kept_code import load_code
-from agent.replay.sample import SAMPLE_BUDGET, SAMPLE_POLICIES
-from agent.replay.transcripts.conversation import Probe
 
 from .. import visitor
 from ..inspect.last_visit import resumed_inspection

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from agent.analysis.cost import PRESETS
-from agent.replay.break_even import break_even
-from agent.replay.choice import Verdict, fits, keeps_enough, retention, verdict
-from agent.replay.scores import Score, bill_against_none, bill_for_1000
+from agent.compare.break_even import break_even
+from agent.compare.choice import Verdict, fits, keeps_enough, retention, verdict
+from agent.compare.scores import Score, bill_against_none, bill_for_1000
 
 from ..language import _, ngettext, number
 from ..markup import tag, text

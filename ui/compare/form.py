@@ -7,11 +7,11 @@ from pathlib import Path
 import streamlit as st
 
 from agent import settings
+from agent.compare.sample import SAMPLE_BUDGET
+from agent.compare.transcripts.read import MAX_MEGABYTES
 from agent.policies.registry import kinds
 from agent.policies.rule import LARGEST_OPTION
 from agent.problems import Problem
-from agent.replay.sample import SAMPLE_BUDGET
-from agent.replay.transcripts.read import MAX_MEGABYTES
 
 from .. import visitor
 from ..guard import guarded

@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from agent import settings
-from agent.replay.kept_code import load_code, save_code
+from agent.compare.kept_code import load_code, save_code
 from agent.sandbox.faults import CodeProblem
 
 from ..editor.stored_code import StoredCode

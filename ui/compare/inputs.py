@@ -11,18 +11,18 @@ from pathlib import Path
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from agent import settings
-from agent.history.reader import History
+from agent.checkpoints.external.database import open_database
+from agent.checkpoints.external.headers import SQLITE_MAGIC
+from agent.checkpoints.external.upload import Upload, unpack
+from agent.checkpoints.reader import History
+from agent.compare.background import Reader
+from agent.compare.databases import conversations_in
+from agent.compare.pausing import Pause
+from agent.compare.sample import sample_conversations
+from agent.compare.shelf import Shelf
+from agent.compare.transcripts.conversation import Conversation
+from agent.compare.transcripts.read import read_transcript
 from agent.problems import Problem
-from agent.replay.background import Reader
-from agent.replay.databases import conversations_in
-from agent.replay.pausing import Pause
-from agent.replay.sample import sample_conversations
-from agent.replay.shelf import Shelf
-from agent.replay.transcripts.conversation import Conversation
-from agent.replay.transcripts.read import read_transcript
-from agent.storage.external.database import open_database
-from agent.storage.external.headers import SQLITE_MAGIC
-from agent.storage.external.upload import Upload, unpack
 
 from ..inspect.source import Inspection, thread_limit
 from ..uploads import release

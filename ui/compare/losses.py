@@ -7,11 +7,11 @@ from functools import cache, partial
 
 import streamlit as st
 
+from agent.compare.background import Comparison, Opening
+from agent.compare.choice import retention
+from agent.compare.scores import Loss, Score
+from agent.compare.steps import Scene
 from agent.problems import Problem
-from agent.replay.background import Comparison, Opening
-from agent.replay.choice import retention
-from agent.replay.scores import Loss, Score
-from agent.replay.steps import Scene
 
 from .. import shell, visitor
 from ..language import _, number

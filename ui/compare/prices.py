@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from agent.analysis.cost import PRESETS
-from agent.caching import CACHE_RULES, CacheRule
+from agent.prompt_cache import CACHE_RULES, CacheRule
 
 from .. import visitor
 from ..guard import guarded

@@ -4,9 +4,9 @@ from functools import partial
 
 import streamlit as st
 
+from agent.compare.transcripts.conversation import Probe
+from agent.compare.transcripts.probes import checked_probe
 from agent.problems import Problem
-from agent.replay.transcripts.conversation import Probe
-from agent.replay.transcripts.probes import checked_probe
 
 from .. import visitor
 from ..guard import guarded

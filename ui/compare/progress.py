@@ -4,7 +4,7 @@ import time
 
 import streamlit as st
 
-from agent.replay.background import Comparison, Replay
+from agent.compare.background import Comparison, Replay
 
 from ..language import _
 from ..markup import draw, note

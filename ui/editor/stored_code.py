@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from agent.run.workspace import Workspace
 from agent.sandbox.source import check_size
-from agent.workbench.code_versions import drop_versions, keep_version, kept_versions
+from agent.workspace.columns.code_versions import drop_versions, keep_version, kept_versions
+from agent.workspace.turns.workspace import Workspace
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,9 +3,9 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
+from agent.classroom.exercises.checking import Verdict, check
+from agent.classroom.exercises.work import save_code
 from agent.hosting import rooms
-from agent.teaching.exercises.checking import Verdict, check
-from agent.teaching.exercises.work import save_code
 
 from .. import visitor
 from ..room import member

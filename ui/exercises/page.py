@@ -7,9 +7,9 @@ from functools import partial
 import streamlit as st
 
 from agent import settings
-from agent.teaching.exercises.catalog import Exercise, exercises
-from agent.teaching.exercises.checking import Verdict
-from agent.teaching.exercises.work import Work, load_work, save_code
+from agent.classroom.exercises.catalog import Exercise, exercises
+from agent.classroom.exercises.checking import Verdict
+from agent.classroom.exercises.work import Work, load_work, save_code
 
 from .. import visitor
 from ..editor.stored_code import StoredCode

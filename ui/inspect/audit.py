@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from agent.analysis.audit.losses import Audit, Loss, audit_thread
-from agent.history.keeper import TooLarge
-from agent.history.reader import History
+from agent.checkpoints.keeper import TooLarge
+from agent.checkpoints.reader import History
 
 from ..explanations import reason_text
 from ..language import _, ngettext, number

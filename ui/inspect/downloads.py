@@ -9,15 +9,15 @@ from itertools import islice
 import streamlit as st
 
 from agent.analysis.timeline import ever_said
-from agent.history.reader import History, branch
-from agent.own.loading import OWN_REVISION
-from agent.run.export import thread_json, workspace_file
-from agent.run.request import MemoryKind
-from agent.storage.external.state_file import state_file
-from agent.storage.store import LASTING
+from agent.checkpoints.external.state_file import state_file
+from agent.checkpoints.reader import History, branch
+from agent.user_agent.loading import OWN_REVISION
 from agent.values import Step
-from agent.workbench.scenario_files import MAX_FACTS
-from agent.workbench.workbench import Column
+from agent.workspace.columns.workbench import Column
+from agent.workspace.database.store import LASTING
+from agent.workspace.scenarios.files import MAX_FACTS
+from agent.workspace.turns.export import thread_json, workspace_file
+from agent.workspace.turns.request import MemoryKind
 
 from .. import visitor
 from ..guard import guarded

@@ -5,8 +5,8 @@ import weakref
 from dataclasses import replace
 from typing import NamedTuple
 
-from agent.run.workspace import Workspace
-from agent.storage.external.last_upload import noted_upload
+from agent.checkpoints.external.last_upload import noted_upload
+from agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..visitor import Selection

@@ -9,14 +9,13 @@ from typing import Literal
 import streamlit as st
 
 from agent import settings
-from agent.activity import give_way
 from agent.analysis.trace import Trace
-from agent.history.reader import History
-from agent.run.request import MemoryKind
-from agent.run.workspace import Workspace
-from agent.storage.external.database import open_database
-from agent.storage.external.last_upload import note_upload
-from agent.storage.store import LASTING
+from agent.checkpoints.external.database import open_database
+from agent.checkpoints.external.last_upload import note_upload
+from agent.checkpoints.reader import History
+from agent.workspace.database.store import LASTING
+from agent.workspace.turns.request import MemoryKind
+from agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..guard import guarded
@@ -114,7 +113,6 @@ class Inspection:
             if self.memory
             else open_database(self.address, thread_limit() if folder else None, calls)
         ) as history:
-            history.keeper.pause = give_way
             yield history
 
     def threads(self, history: History) -> dict[str, str]:

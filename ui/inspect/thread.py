@@ -13,10 +13,9 @@ from agent.analysis.audit.losses import Loss
 from agent.analysis.timeline import timeline
 from agent.analysis.trace import Trace, follow, store_items_with
 from agent.approvals import written_calls
-from agent.history.keeper import TooLarge
-from agent.history.packed import unpacked
-from agent.history.reader import History, branch, tips
-from agent.history.store_items import StoreItem
+from agent.checkpoints.keeper import TooLarge
+from agent.checkpoints.reader import History, branch, tips
+from agent.checkpoints.store_items import StoreItem
 from agent.values import Step
 
 from .. import visitor
@@ -222,7 +221,7 @@ def _warnings(steps: Sequence[Step]) -> Iterator[str]:
 
 
 def _asked(interrupt: object) -> str:
-    return written_calls([unpacked(interrupt)]) or value_text(interrupt)
+    return written_calls([interrupt]) or value_text(interrupt)
 
 
 def _only_newest(count: int) -> str:

@@ -7,8 +7,8 @@ from functools import cache
 import streamlit as st
 
 from agent.analysis.trace import Trace, trace_thread
-from agent.history.keeper import TooLarge
-from agent.history.reader import History
+from agent.checkpoints.keeper import TooLarge
+from agent.checkpoints.reader import History
 
 from .. import visitor
 from ..explanations import standing

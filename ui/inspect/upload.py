@@ -12,9 +12,8 @@ from uuid import uuid4
 import streamlit as st
 
 from agent import settings
-from agent.activity import give_way
+from agent.checkpoints.external.upload import Upload, check_size, is_companion, unpack
 from agent.problems import Problem
-from agent.storage.external.upload import Upload, check_size, is_companion, unpack
 
 from .. import visitor
 from ..guard import guarded
@@ -129,7 +128,7 @@ def _stored(files: Sequence[Upload]) -> Uploaded:
         with (folder.path / str(at)).open("wb") as written:
             shutil.copyfileobj(file.content, written)
     try:
-        folder.database = str(unpack(files, folder.path, limits, give_way))
+        folder.database = str(unpack(files, folder.path, limits))
     except Problem as problem:
         # A copy, without the traceback and all that it holds.
         return Uploaded(names, folder, type(problem)(problem.template, **problem.values))

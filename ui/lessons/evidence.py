@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from agent.policies.spec import parse_policy
 from agent.policies.upgrade import upgraded
-from agent.workbench.outcome import Outcome
-from agent.workbench.workbench import Workbench
+from agent.workspace.columns.outcome import Outcome
+from agent.workspace.columns.workbench import Workbench
 
 from ..language import _, worded
 from .findings import about_user

@@ -3,10 +3,10 @@
 import streamlit as st
 
 from agent import settings
-from agent.workbench import playback
-from agent.workbench.lesson_hook import lay_out_lesson
-from agent.workbench.links import own_texts
-from agent.workbench.workbench import Workbench
+from agent.workspace.columns import playback
+from agent.workspace.columns.lesson_hook import lay_out_lesson
+from agent.workspace.columns.links import own_texts
+from agent.workspace.columns.workbench import Workbench
 
 from .. import visitor
 from ..guard import guarded

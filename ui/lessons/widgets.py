@@ -9,10 +9,10 @@ import streamlit as st
 
 from agent import settings
 from agent.problems import Problem
-from agent.workbench import layout
-from agent.workbench.lesson_hook import keep_hook, kept_hook
-from agent.workbench.snippet import agent_source
-from agent.workbench.workbench import Workbench
+from agent.workspace.columns import layout
+from agent.workspace.columns.lesson_hook import keep_hook, kept_hook
+from agent.workspace.columns.snippet import agent_source
+from agent.workspace.columns.workbench import Workbench
 
 from .. import visitor
 from ..guard import guarded

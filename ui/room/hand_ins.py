@@ -3,12 +3,12 @@
 import streamlit as st
 
 from agent import settings
+from agent.classroom.exercises.catalog import exercises
 from agent.hosting import rooms
 from agent.problems import Problem
 from agent.sandbox.hooks import sandboxed_hooks
-from agent.teaching.exercises.catalog import exercises
-from agent.workbench import layout, playback
-from agent.workbench.workbench import Column, Workbench
+from agent.workspace.columns import layout, playback
+from agent.workspace.columns.workbench import Column, Workbench
 
 from .. import visitor
 from ..guard import guarded

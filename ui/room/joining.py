@@ -2,10 +2,10 @@
 
 import streamlit as st
 
+from agent.classroom.exercises.catalog import exercises
+from agent.classroom.exercises.work import load_work
 from agent.hosting import rooms
 from agent.problems import Problem
-from agent.teaching.exercises.catalog import exercises
-from agent.teaching.exercises.work import load_work
 
 from .. import visitor
 from ..guard import guarded

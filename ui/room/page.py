@@ -7,9 +7,9 @@ import segno
 import streamlit as st
 
 from agent import settings
+from agent.classroom.exercises.catalog import exercises
 from agent.hosting import rooms
-from agent.storage.room_records import Room
-from agent.teaching.exercises.catalog import exercises
+from agent.hosting.room_records import Room
 
 from .. import visitor
 from ..guard import guarded, showing_faults

@@ -1,7 +1,7 @@
 """The names of the places where a student can be."""
 
-from agent.storage.room_records import Place
-from agent.teaching.exercises.catalog import exercises
+from agent.classroom.exercises.catalog import exercises
+from agent.hosting.room_records import Place
 
 from .. import visitor
 from ..language import _

@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from agent.hosting import rooms
-from agent.storage.room_records import Invitation, Place
+from agent.hosting.room_records import Invitation, Place
 
 from ..guard import guarded, showing_faults
 from ..language import _

@@ -5,8 +5,7 @@ from typing import Any
 
 from langgraph.graph import END
 
-from agent.history.packed import unpacked
-from agent.teaching.tickets.graph import edges
+from agent.classroom.tickets.graph import edges
 from agent.values import INPUT_NODE, Step
 
 from ..language import _
@@ -67,7 +66,7 @@ def printout(node: str, printed: str) -> str:
 
 
 def _value(card: Mapping[str, Any], name: str, classes: str, short: int) -> str:
-    value = unpacked(card.get(name))
+    value = card.get(name)
     items = value if isinstance(value, list) else [] if value is None else [value]
     bullet = "• " if isinstance(value, list) else ""
     lines = (tag("div", "", prose(bullet + value_text(item), short=short)) for item in items)

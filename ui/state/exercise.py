@@ -6,11 +6,11 @@ from functools import partial
 import streamlit as st
 
 from agent import settings
+from agent.classroom.tickets.card import field_source
+from agent.classroom.tickets.own_node import MAX_NAME_CHARS, starter_code
+from agent.classroom.tickets.run import TicketRun
+from agent.classroom.tickets.ticket import Ticket, change_ticket, load_ticket
 from agent.sandbox.faults import CodeProblem
-from agent.teaching.tickets.card import field_source
-from agent.teaching.tickets.own_node import MAX_NAME_CHARS, starter_code
-from agent.teaching.tickets.run import TicketRun
-from agent.teaching.tickets.ticket import Ticket, change_ticket, load_ticket
 from agent.values import Step
 
 from .. import visitor

@@ -8,14 +8,14 @@ from typing import Any
 import streamlit as st
 
 from agent import settings
+from agent.classroom.tickets.card import FIELDS, state_source
+from agent.classroom.tickets.nodes import MAX_DRAFTS, NODES, node_source
+from agent.classroom.tickets.own_node import OwnNode
+from agent.classroom.tickets.run import TicketRun
+from agent.classroom.tickets.ticket import Ticket, change_ticket, load_ticket
 from agent.problems import Problem
-from agent.run.request import check_text
-from agent.teaching.tickets.card import FIELDS, state_source
-from agent.teaching.tickets.nodes import MAX_DRAFTS, NODES, node_source
-from agent.teaching.tickets.own_node import OwnNode
-from agent.teaching.tickets.run import TicketRun
-from agent.teaching.tickets.ticket import Ticket, change_ticket, load_ticket
 from agent.values import Step
+from agent.workspace.turns.request import check_text
 
 from .. import visitor
 from ..guard import guarded

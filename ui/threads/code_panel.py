@@ -4,9 +4,9 @@ import streamlit as st
 
 from agent import settings
 from agent.problems import Problem
-from agent.run.workspace import Workspace
-from agent.workbench.code_versions import column_editor
-from agent.workbench.workbench import Column, Workbench, load_workbench
+from agent.workspace.columns.code_versions import column_editor
+from agent.workspace.columns.workbench import Column, Workbench, load_workbench
+from agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..editor.stored_code import StoredCode

@@ -8,10 +8,10 @@ import streamlit as st
 
 from agent.approvals import asked_calls, decisions
 from agent.policies.spec import parse_policy
-from agent.run.request import MAX_THREAD_CHARS
-from agent.storage.store import LASTING
-from agent.workbench.view import ThreadView, view_thread
-from agent.workbench.workbench import Column, Workbench
+from agent.workspace.columns.view import ThreadView, view_thread
+from agent.workspace.columns.workbench import Column, Workbench
+from agent.workspace.database.store import LASTING
+from agent.workspace.turns.request import MAX_THREAD_CHARS
 
 from .. import visitor
 from ..explanations import policy_text

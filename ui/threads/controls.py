@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from agent import settings
-from agent.run.request import MemoryKind, Request
-from agent.run.sending import discard, resend, send
-from agent.run.workspace import Workspace
 from agent.sandbox.source import check_size
-from agent.storage.ledger import Turn
-from agent.workbench import layout, playback
-from agent.workbench.lesson_hook import lay_out_lesson
-from agent.workbench.reloading import reload_and_replay
-from agent.workbench.rerun import say_again
-from agent.workbench.view import view_thread
-from agent.workbench.workbench import Column, Workbench, editing, load_workbench
+from agent.workspace.columns import layout, playback
+from agent.workspace.columns.lesson_hook import lay_out_lesson
+from agent.workspace.columns.reloading import reload_and_replay
+from agent.workspace.columns.rerun import say_again
+from agent.workspace.columns.view import view_thread
+from agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
+from agent.workspace.database.ledger import Turn
+from agent.workspace.turns.request import MemoryKind, Request
+from agent.workspace.turns.sending import discard, resend, send
+from agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..language import _

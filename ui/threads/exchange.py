@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from agent.approvals import written_calls
-from agent.history.diff import changes
-from agent.own.loading import OWN_REVISION
+from agent.checkpoints.diff import changes
 from agent.problems import Problem
-from agent.run.turns import reply_of
-from agent.storage.ledger import Turn
+from agent.user_agent.loading import OWN_REVISION
 from agent.values import Step
-from agent.workbench.view import ThreadView
-from agent.workbench.withheld import Withheld
+from agent.workspace.columns.view import ThreadView
+from agent.workspace.columns.withheld import Withheld
+from agent.workspace.database.ledger import Turn
+from agent.workspace.turns.turns import reply_of
 
 from ..language import _, ngettext
 from ..markup import note, tag, text

@@ -7,8 +7,8 @@ from contextlib import suppress
 import streamlit as st
 
 from agent import settings
-from agent.own.loading import loaded
-from agent.workbench.workbench import Column, own_agent_spec
+from agent.user_agent.loading import loaded
+from agent.workspace.columns.workbench import Column, own_agent_spec
 
 from .. import visitor
 from ..guard import guarded, showing_faults

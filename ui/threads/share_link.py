@@ -7,9 +7,9 @@ import streamlit as st
 
 from agent.models.offline.model import OfflineChatModel
 from agent.policies.spec import parse_policy
-from agent.workbench import links
-from agent.workbench.progress import Progress, progress
-from agent.workbench.workbench import Column, Workbench
+from agent.workspace.columns import links
+from agent.workspace.columns.progress import Progress, progress
+from agent.workspace.columns.workbench import Column, Workbench
 
 from .. import visitor
 from ..language import _

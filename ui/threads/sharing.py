@@ -7,11 +7,11 @@ import streamlit as st
 
 from agent import settings
 from agent.problems import Problem
-from agent.workbench.layout import is_scripted
-from agent.workbench.links import own_texts
-from agent.workbench.saving import conversation_as_scenario
-from agent.workbench.scenario_files import read_scenario, write_scenario
-from agent.workbench.workbench import LOADED_FILE, Workbench, load_workbench
+from agent.workspace.columns.layout import is_scripted
+from agent.workspace.columns.links import own_texts
+from agent.workspace.columns.saving import conversation_as_scenario
+from agent.workspace.columns.workbench import LOADED_FILE, Workbench, load_workbench
+from agent.workspace.scenarios.files import read_scenario, write_scenario
 
 from .. import visitor
 from ..guard import guarded, showing_faults

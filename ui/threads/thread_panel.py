@@ -6,10 +6,10 @@ from dataclasses import replace
 from agent.analysis.remarks import failure_remarks, idle_remarks, remarks
 from agent.analysis.trace import Trace
 from agent.policies.spec import Policy, parse_recorded
-from agent.storage.ledger import Turn
 from agent.values import Step
-from agent.workbench.view import ThreadView
-from agent.workbench.workbench import Column
+from agent.workspace.columns.view import ThreadView
+from agent.workspace.columns.workbench import Column
+from agent.workspace.database.ledger import Turn
 
 from ..explanations import STATUS_SIGNS, policy_text, shown_status, status_text, trace_story
 from ..language import _, worded

@@ -3,8 +3,8 @@
 import streamlit as st
 
 from agent import settings
-from agent.workbench.scenario_files import MAX_USERS, built_in_names
-from agent.workbench.workbench import LOADED_FILE, Workbench, load_workbench
+from agent.workspace.columns.workbench import LOADED_FILE, Workbench, load_workbench
+from agent.workspace.scenarios.files import MAX_USERS, built_in_names
 
 from .. import visitor
 from ..guard import guarded

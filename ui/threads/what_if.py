@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from agent import settings
-from agent.history.reader import branch
-from agent.own.context import parse_context
+from agent.checkpoints.reader import branch
 from agent.policies.spec import parse_policy
 from agent.problems import Problem
+from agent.user_agent.context import parse_context
 from agent.values import Step
-from agent.workbench import playback
-from agent.workbench.seeding import fork_steps
-from agent.workbench.workbench import Column
+from agent.workspace.columns import playback
+from agent.workspace.columns.seeding import fork_steps
+from agent.workspace.columns.workbench import Column
 
 from .. import visitor
 from ..guard import guarded

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from ...history.diff import changes
-from ...history.keeper import Keeper
-from ...history.purposes import REQUEST_FIELDS
-from ...history.reader import History, branch
+from ...checkpoints.diff import changes
+from ...checkpoints.purposes import REQUEST_FIELDS
+from ...checkpoints.reader import History, branch
 from ...middleware.values import ARCHIVE_FIELD, Message
 from ...values import Step
 from ..requests import Request, with_requests
@@ -21,8 +20,6 @@ from .spotting import Value, answers_in, keys_of, values_in
 _REDACTOR = "PIIMiddleware"
 _PIECE_CHARS = 50_000
 _PIECE = re.compile(rf".{{1,{_PIECE_CHARS}}}\S{{0,200}}", re.DOTALL)
-_KEY_BYTES = 60
-_VALUE_BYTES = 700
 _ROLE_ORDER = {"user": 0, "system": 1, "assistant": 2, "tool": 3}
 
 
@@ -69,22 +66,21 @@ class _Lost(NamedTuple):
 def audit_thread(history: History, thread: str) -> Audit:
     """Follow the newest branch, and every subgraph run."""
     steps = branch(history.steps(thread))
-    texts = _Texts(history.keeper)
+    texts = _Texts()
     said = _Said(texts, steps)
-    outer = _Walk(texts, history.paced(steps))
+    outer = _Walk(texts, steps)
     has_gaps = any(step.uncertain or step.follows_gap for step in steps)
     del steps
     losses: list[Loss] = []
     # A nested agent is handed the whole list each time, and loses the same values again.
     inner_keys: set[frozenset[str]] = set()
     for namespace in history.subgraphs(thread):
-        inner = _Walk(texts, history.paced(branch(history.steps(thread, namespace))))
+        inner = _Walk(texts, branch(history.steps(thread, namespace)))
         new = [lost for lost in inner.lost if lost.exposed.value.keys not in inner_keys]
         inner_keys.update(lost.exposed.value.keys for lost in new)
         losses += _by_step(new, said, texts, namespace)
     own = [lost for lost in outer.lost if lost.exposed.value.keys not in inner_keys]
     losses += _by_step(own, said, texts, "")
-    history.keeper.clear()
     losses.sort(key=lambda loss: loss.place.checkpoint)
     losses.sort(key=lambda loss: loss.harm, reverse=True)
     return Audit(losses, outer.is_blind, has_gaps)
@@ -93,8 +89,7 @@ def audit_thread(history: History, thread: str) -> Audit:
 class _Texts:
     """What is worked out about a text, once for a thread."""
 
-    def __init__(self, keeper: Keeper) -> None:
-        self.keeper = keeper
+    def __init__(self) -> None:
         self._keys: dict[str, set[str]] = {}
         self._fields: dict[str, tuple[Any, set[str]]] = {}
 
@@ -123,10 +118,7 @@ class _Texts:
         keys: set[str] = set()
         for text in texts:
             for piece in _PIECE.findall(text) if len(text) > _PIECE_CHARS else [text]:
-                known = len(keys)
                 keys |= keys_of(piece)
-                self.keeper.count(_KEY_BYTES * (len(keys) - known))
-                self.keeper.check()
         return keys
 
 
@@ -196,7 +188,6 @@ class _Walk:
             if message in self._gone:
                 continue
             self._gone.add(message)
-            self.texts.keeper.check()
             if message.role == "user" and not message.summary:
                 self._question = message
             # What a summary holds was exposed when its own message went.
@@ -204,7 +195,6 @@ class _Walk:
                 # An assistant's names are mostly general knowledge, unless it repeats the user's.
                 if message.role == "assistant" and value.is_name and not self._is_echo(value):
                     continue
-                self.texts.keeper.count(_VALUE_BYTES)
                 self._exposed.setdefault(value.keys, _Exposed(value, message))
 
     def _values(self, message: Message) -> Iterator[Value]:

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import snowballstemmer
 
-from ...activity import give_way
-
 _LEXICON = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 _WORD = re.compile(r"\w+(?:['’@.:/-]\w+)*")
 _CONTRACTION = re.compile(r"'(?:s|m|re|ve|ll|d)$")
@@ -88,7 +86,6 @@ def term_of(word: str) -> str:
     """The concept that a plain word names, or else its stem."""
     if word in _LISTS["false_friends"] or len(word) > 40 or not word[0].isalpha():
         return word
-    give_way()
     stem = _stem(_IRREGULAR.get(word, word))
     return _CONCEPT_OF.get(stem, stem)
 

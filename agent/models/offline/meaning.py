@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeVar, cast
 
 from cachetools import LRUCache, cached
 
-from ...activity import give_way
 from . import lexicon
 from .lexicon import plain, term_of, words_of
 
@@ -79,7 +78,6 @@ def analyse(
     corrects: bool = False,
     name: str | None = None,
 ) -> Clause:
-    give_way()
     written = words_of(text)
     words = tuple(map(plain, written))
     user, assistant = lexicon.FIRST_PERSON, lexicon.SECOND_PERSON

@@ -1,0 +1,1 @@
+"""The demo agent that the columns run, and its tools."""

@@ -1,0 +1,1 @@
+"""A visitor's workspace: its database, its turns, its columns and their scenarios."""

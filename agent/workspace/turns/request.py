@@ -1,0 +1,59 @@
+"""What it takes to run one turn."""
+
+import unicodedata
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...models.providers import ModelChoice
+from ...problems import Problem
+from .agent import Agent
+
+MemoryKind = Literal["none", "memory", "sqlite"]
+"""`sqlite` is the lasting memory, also where the host keeps it in Postgres."""
+
+MAX_THREAD_CHARS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    thread: str
+    text: str | None
+    """`None` finishes the thread's failed, paused or unfinished turn."""
+    agent: Agent
+    memory: MemoryKind = "sqlite"
+    model: ModelChoice = field(default_factory=ModelChoice)
+    speaker: str = ""
+    scripted: bool = False
+    resume: tuple[str | None, object] | None = None
+    """For a paused turn: its `pause`, and the answer to its interrupt."""
+
+
+def check_thread_id(thread: str) -> str:
+    if not thread.strip():
+        raise Problem("A thread id cannot be empty.")
+    if thread != thread.strip():
+        raise Problem("A thread id cannot start or end with a space.")
+    if len(thread) > MAX_THREAD_CHARS:
+        raise Problem("A thread id can have at most {limit} characters.", limit=MAX_THREAD_CHARS)
+    if any(unicodedata.category(char) in ("Cc", "Cs") for char in thread):
+        raise Problem("A thread id cannot contain control characters.")
+    return thread
+
+
+def check_text(text: str, limit: int) -> str:
+    if not text.strip():
+        raise Problem("The message is empty.")
+    if len(text) > limit:
+        raise Problem(
+            "The message has {size} characters, and the limit is {limit}.",
+            size=len(text),
+            limit=limit,
+        )
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise Problem(
+            "Character {position} is a lone surrogate, which is not valid text.",
+            position=error.start + 1,
+        ) from None
+    return text

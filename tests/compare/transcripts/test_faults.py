@@ -1,0 +1,172 @@
+import json
+import tracemalloc
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent.compare.transcripts import assembly
+from agent.compare.transcripts.read import MAX_BYTES, read_transcript
+from agent.decoding import as_utf8, even_lines
+from agent.problems import Problem
+
+GOOD = '{"messages": [{"role": "user", "content": "a \\" } \\\\"}]}\n'
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (" \n", "empty"),
+        ("[]", "No messages"),
+        ("role,content\n", "No messages"),
+        ("\nDear diary", "Line 2: “Dear diary” starts no known format"),
+        ("conversation_id,role\na,user\na,assistant", "starts no known format"),
+        ("Anna: hi\nAssistant: hello", "Line 2: Only one side"),
+        (GOOD + GOOD[:-3] + "\n" + GOOD, "Line 2: The JSON is cut short"),
+        (GOOD + GOOD[:20], "Line 2: The JSON is cut short"),
+        (GOOD + GOOD[:20] + "\n" + GOOD, "Line 2: A JSON string is not closed"),
+        (GOOD + "oops", "Line 2: The JSON is not valid at column 1, near “oops”"),
+        (GOOD + "7", "Line 2: A conversation or a message was expected"),
+        (GOOD + '{"title": "x"}', "Line 2: The object has no “messages” list"),
+        ("[{'role': 'user'}]", "Line 1: JSON needs straight double quotes"),
+        ("// May\n" + GOOD, "Line 1: JSON allows no comments"),
+        ('[\n{"role": "user"},\n]', "Line 2: JSON allows no comma"),
+        (
+            f'[\n{GOOD},\n[\n{{"role": "cat",\n"content": "x"}}]]',
+            "Line 5: “cat” is not a known role",
+        ),
+        ('[{"role": "user", "said": ["x"]}]', "Line 1: The message has no “content”"),
+        ('[{"role": "assistant", "tool_calls": [{}]}]', "Line 1: A tool call must"),
+        ('role,content\nuser,"a\nb"\nuser,c,d', "Line 4: Cells in the row: 3"),
+        ('role,content\nuser,"open\nassistant,b', "Line 2: A quoted cell is not closed"),
+        ("Title\nrole;content\n\n;text", "Line 4: The message has no role"),
+        ("User: a\nAssistant: \0", "Line 2 holds a NUL"),
+        (b"SQLite format 3\0\x10", "This is a database, not a transcript. Open it in Inspect"),
+        (b"\x37\x7f\x06\x82\0", "This is a database"),
+        (bytes(range(255, 0, -1)), "is not valid UTF-8"),
+        ('{"role": "user", "content": "Я"} “x”', "Line 1: JSON needs straight double quotes"),
+        ('{"role": "user", "content": "Яя" Я}', "at column 34, near “Я}”"),
+        ('{"role": "user", "content": "a"}\n{"content": "b"}', "Line 2: The message has no role"),
+        (b"PK\x03\x04\x14\0\x08\0\xad", "XLSX"),
+        ("User: Привет\nAssistant: Да".encode()[:-1], "Line 2 is not valid UTF-8"),
+        pytest.param("[" * 101 + "]" * 101, "Line 1: The JSON is nested", id="deep"),
+        pytest.param(GOOD + "[" * 100_000, "Line 2: The JSON is nested", id="very deep"),
+        pytest.param('{"a": ' + "1" * 5000 + "}", "too many digits", id="long number"),
+        pytest.param("[" + "[]," * 1_600_000, "brackets and separators", id="tiny values"),
+        pytest.param(" " * 1_000_000 + "x", "no known format", id="spaces"),
+    ],
+)
+def test_a_fault_names_its_line_and_cause(data, message):
+    with pytest.raises(Problem) as caught:
+        read_transcript(data)
+    assert message in str(caught.value)
+
+
+def test_the_size_is_limited():
+    with pytest.raises(Problem, match="over 50 MB"):
+        read_transcript(b" " * (MAX_BYTES + 1))
+
+
+def test_the_number_of_messages_is_limited(monkeypatch):
+    monkeypatch.setattr(assembly, "MAX_MESSAGES", 3)
+    with pytest.raises(Problem, match="Line 4: There are over 3 messages"):
+        read_transcript("User: a\nAssistant: b\n" * 2)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("User: a\nAssistant: b\n" * 3, "over 5 messages"),
+        ("user,a\nassistant,b\n" * 3, "over 5 messages"),
+        (GOOD * 6, "over 5 messages"),
+        ('{"messages": [' + "0," * 50 + "0]}", "over 50 brackets"),
+        ("User: a\nAssistant: " + "b" * 1_000_000, "Line 2: A message is over 1 MB"),
+        ('user,a\nassistant,"' + "bbbbbbbbb\n" * 100_000 + '"', "Line 2: A message is over 1 MB"),
+        (json.dumps(["user", "b" * 1_000_001]), "A message is over 1 MB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_public_mode_has_lower_limits(monkeypatch, data, message):
+    for name, limit in {"MESSAGES": 5, "MARKS": 50, "MESSAGE_MB": 1}.items():
+        monkeypatch.setattr(assembly, f"PUBLIC_{name}", limit)
+    with pytest.raises(Problem, match=message):
+        read_transcript(data, public=True)
+
+
+@pytest.mark.parametrize(
+    ("start", "message", "end"),
+    [
+        ("User: 🙂\n", "Assistant: {}\n", ""),
+        ("role,content\nuser,🙂\n", "assistant,{}\n", ""),
+        ('["user", "🙂"]\n', '{"role": "assistant", "content": "{}"}\n', ""),
+        ('{"messages": [["user", "🙂"]', ',{"role": "assistant", "content": "{}"}', "]}"),
+    ],
+)
+def test_reading_takes_memory_in_proportion_despite_an_emoji(start, message, end):
+    # Large enough to dwarf the 6 MB that chardet takes for any file over 1 MB.
+    data = (start + message.replace("{}", "word " * 1_600) * 500 + end).encode()
+    read_transcript(data)
+    tracemalloc.start()
+    try:
+        [conversation] = read_transcript(data).conversations
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert len(conversation.messages) == 501
+    assert peak < 3.5 * len(data)
+
+
+@pytest.mark.parametrize("part", [GOOD, "User: a\nAssistant: b\n", "user,a\nassistant,b\n"])
+def test_a_pause_can_cancel_the_reading(part):
+    allowed = iter(range(50))
+
+    def pause():
+        if next(allowed, None) is None:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        read_transcript(part * 100, pause=pause)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-be"])
+def test_marks_and_line_ends_are_normalised(encoding):
+    text, _ = as_utf8("\ufeffЯ\r\n\ufeffb\rc\u2028".encode(encoding))
+    assert even_lines(text).decode() == "Я\nb\nc\u2028"
+
+
+VOCABULARY = (
+    "role content type text messages input output body response choices message data "
+    "mapping current_node parent author parts uuid chat_messages attachments contents payload "
+    "kwargs lc id name from value tool_calls function arguments additional_kwargs system user "
+    "assistant tool tool_use tool_result function_call function_call_output image \ud800"
+)
+WORDS = st.sampled_from(VOCABULARY.split())
+VALUES = st.recursive(
+    WORDS | st.none() | st.booleans() | st.floats(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4),
+    max_leaves=12,
+)
+MESSAGES = st.builds(
+    lambda role, rest: {"role": role, "content": "x", **rest},
+    st.sampled_from(["user", "assistant", "tool"]),
+    st.dictionaries(WORDS, VALUES, max_size=2),
+)
+PIECES = st.sampled_from(["User:", "Bot:", "role,text", "q;a", "```", "---", *'\n",;[]{}x \ud800'])
+
+
+@settings(max_examples=250)
+@given(
+    (VALUES | st.lists(MESSAGES, max_size=3)).map(json.dumps)
+    | st.lists(PIECES).map("".join)
+    | st.binary()
+)
+def test_anything_is_read_or_refused_in_printable_words(data):
+    try:
+        transcript = read_transcript(data)
+    except Problem as problem:
+        assert str(problem).encode()
+        return
+    assert all(str(note).encode() for note in transcript.notes)
+    for message in (m for c in transcript.conversations for m in c.messages):
+        assert (message.id + message.full_text).encode()
+        assert all(isinstance(json.loads(call.arguments), dict) for call in message.tool_calls)

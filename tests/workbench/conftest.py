@@ -1,1 +1,0 @@
-from tests.storage.backends import *  # noqa: F403

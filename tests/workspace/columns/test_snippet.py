@@ -1,0 +1,57 @@
+import re
+
+import pytest
+
+from agent.models.providers import ModelChoice
+from agent.workspace.columns.snippet import agent_source
+from agent.workspace.scenarios.files import User
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (ModelChoice("openai:gpt-6-luna"), "openai:gpt-6-luna"),
+        (ModelChoice("gemini:gemini-flash"), "google_genai:gemini-flash"),
+        (ModelChoice("qwen:8b", base_url="http://127.0.0.1/v1"), "openai:qwen:8b"),
+        (ModelChoice("mistyped"), "mistyped"),
+    ],
+)
+def test_the_code_names_a_model_as_langchain_does(model, name):
+    source = agent_source(User(name="Anna", thread="anna-1"), model, "memory")
+    assert f'init_chat_model("{name}")' in source
+
+
+@pytest.mark.parametrize(
+    ("model", "requirement"), [("offline", "."), ("gemini:gemini-flash", '".[gemini]"')]
+)
+def test_the_code_says_what_to_install(model, requirement):
+    source = agent_source(User(name="Anna", thread="anna-1"), ModelChoice(model), "memory")
+    assert source.splitlines()[0].endswith(f"pip install {requirement}")
+
+
+_HOOK = """\
+from langchain.agents.middleware import wrap_model_call
+
+@wrap_model_call
+def report(request, handler):
+    print(len(request.messages), request.system_prompt)
+    return handler(request)
+"""
+
+
+@pytest.mark.parametrize("system", ['Say "yes".\n\\', ""])
+def test_the_code_plays_every_line_under_the_hooks_and_the_system_prompt(system, capsys):
+    lines = ['My name is Anna. "); exit() #', "", "I like tea.", "What is my name?"]
+    user = User(
+        name="Anna",
+        thread="anna-1",
+        policy="trim:messages=3+code",
+        code=_HOOK,
+        system=system,
+        memory="memory",
+        lines=lines,
+    )
+    exec(agent_source(user, ModelChoice(), "memory"), {})
+    printed = capsys.readouterr().out
+    assert re.findall(rf"(\d) {re.escape(system or 'None')}\n", printed) == ["1", "3", "3"]
+    assert printed.endswith("I don't know your name.\n")

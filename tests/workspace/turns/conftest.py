@@ -1,0 +1,1 @@
+from tests.workspace.database.backends import *
