@@ -1,5 +1,5 @@
 """Threadglass. `streamlit run app.py` is public mode; `threadglass` is local mode."""
 
-from ui import shell
+from threadglass.ui import shell
 
 shell.run()

@@ -14,8 +14,8 @@ def load_agent():
     from langchain.agents import create_agent
     from langgraph.checkpoint.sqlite import SqliteSaver
 
-    from agent import DEMO_TOOLS, OfflineChatModel, TrimMiddleware
-    from agent.demo.agent import SYSTEM_PROMPT
+    from threadglass.agent import DEMO_TOOLS, OfflineChatModel, TrimMiddleware
+    from threadglass.agent.demo.agent import SYSTEM_PROMPT
 
     path = os.environ["THREADGLASS_DATA_DIR"] + "/bare.db"
     return create_agent(

@@ -13,13 +13,13 @@ from contextlib import suppress
 import psutil
 from playwright.async_api import async_playwright, expect
 
-from agent.hosting.room_records import Place, RoomRecords
-from agent.middleware import tokens
-from agent.workspace.database.ledger import Ledger
-from agent.workspace.database.location import open_store
-from agent.workspace.database.store import SCOPE_END
-from agent.workspace.scenarios.files import built_in
 from tests.browser.harness import chromium_options
+from threadglass.agent.hosting.room_records import Place, RoomRecords
+from threadglass.agent.middleware import tokens
+from threadglass.agent.workspace.database.ledger import Ledger
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.store import SCOPE_END
+from threadglass.agent.workspace.scenarios.files import built_in
 
 from .pages import app_server, megabytes, process_megabytes, report
 from .room import cpu_seconds

@@ -26,13 +26,13 @@ from langchain.agents import create_agent
 from langchain_core.language_models import GenericFakeChatModel
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent.analysis.trace import trace_thread
-from agent.checkpoints.diff import changes
-from agent.checkpoints.external.database import open_database
-from agent.middleware import tokens
-from ui.inspect.source import Inspection
-from ui.inspect.thread import preview, thread_view
-from ui.inspect.thread_list import thread_list
+from threadglass.agent.analysis.trace import trace_thread
+from threadglass.agent.checkpoints.diff import changes
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.middleware import tokens
+from threadglass.ui.inspect.source import Inspection
+from threadglass.ui.inspect.thread import preview, thread_view
+from threadglass.ui.inspect.thread_list import thread_list
 
 THREAD = "long"
 CONFIG: Any = {"configurable": {"thread_id": THREAD}}

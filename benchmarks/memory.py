@@ -17,9 +17,9 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import add_messages
 
-from agent import PinFactsMiddleware, RecallMiddleware
-from agent.compare.player import RecordedModel
-from agent.compare.sample import sample_conversations
+from threadglass.agent import PinFactsMiddleware, RecallMiddleware
+from threadglass.agent.compare.player import RecordedModel
+from threadglass.agent.compare.sample import sample_conversations
 
 from .pages import report
 

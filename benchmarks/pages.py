@@ -5,9 +5,9 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from agent.workspace.columns.links import encode_link
-from agent.workspace.columns.workbench import Column, Workbench
 from tests.browser.harness import ROOT, Server
+from threadglass.agent.workspace.columns.links import encode_link
+from threadglass.agent.workspace.columns.workbench import Column, Workbench
 
 POLICY = "trim:messages=6"
 

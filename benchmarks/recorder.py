@@ -13,9 +13,9 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-from agent import CallRecorder
 from tests.checkpoints.graphs import agent, keep_three, on
 from tests.postgres import Postgres, find_programs
+from threadglass.agent import CallRecorder
 
 from .pages import report
 

@@ -15,17 +15,17 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool
 
-from agent.compare.compare import compare
-from agent.compare.player import RecordedModel
-from agent.compare.script import script_of
-from agent.compare.transcripts.conversation import Conversation
-from agent.compare.transcripts.read import read_transcript
-from agent.middleware import tokens
-from agent.models.offline.model import OfflineChatModel
-from agent.policies.build import build_middleware
-from agent.policies.spec import Policy, parse_policy
-from agent.to_langchain import to_langchain
 from tests.compare.shop import SHOP_FILE
+from threadglass.agent.compare.compare import compare
+from threadglass.agent.compare.player import RecordedModel
+from threadglass.agent.compare.script import script_of
+from threadglass.agent.compare.transcripts.conversation import Conversation
+from threadglass.agent.compare.transcripts.read import read_transcript
+from threadglass.agent.middleware import tokens
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.policies.build import build_middleware
+from threadglass.agent.policies.spec import Policy, parse_policy
+from threadglass.agent.to_langchain import to_langchain
 
 OVERHEAD_TARGET = 1.3
 SCALING_TARGET = 11

@@ -10,10 +10,10 @@ import re
 import psutil
 from playwright.async_api import async_playwright
 
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.reader import branch
-from agent.middleware import tokens
 from tests.browser.harness import chromium_options
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.reader import branch
+from threadglass.agent.middleware import tokens
 
 from .pages import address, app_server, bare_server, column, megabytes, report, take_turn
 

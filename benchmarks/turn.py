@@ -5,13 +5,13 @@ from statistics import median
 
 from playwright.async_api import async_playwright
 
-from agent.demo.agent import DemoAgent
-from agent.policies.spec import parse_policy
-from agent.workspace.database.backup import BackedUpStore
-from agent.workspace.turns.request import Request
-from agent.workspace.turns.turns import run_turn
-from agent.workspace.turns.workspace import Workspace
 from tests.browser.harness import chromium_options
+from threadglass.agent.demo.agent import DemoAgent
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.workspace.database.backup import BackedUpStore
+from threadglass.agent.workspace.turns.request import Request
+from threadglass.agent.workspace.turns.turns import run_turn
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .pages import POLICY, address, app_server, bare_server, column, report, take_turn
 

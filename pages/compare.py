@@ -2,22 +2,22 @@
 
 import streamlit as st
 
-from ui import shell
+from threadglass.ui import shell
 
 shell.enter()
 
-from agent.compare.choice import verdict
-from ui import visitor
-from ui.compare.actions import offer_values, policy_actions
-from ui.compare.chart import frontier_chart
-from ui.compare.choices import current_choices
-from ui.compare.finding import finding
-from ui.compare.form import compare_form
-from ui.compare.losses import close_loss, losses
-from ui.compare.progress import await_replay, tell_end
-from ui.compare.results import bring_into_view, caveats, table
-from ui.language import _
-from ui.markup import draw, draw_notices, note
+from threadglass.agent.compare.choice import verdict
+from threadglass.ui import visitor
+from threadglass.ui.compare.actions import offer_values, policy_actions
+from threadglass.ui.compare.chart import frontier_chart
+from threadglass.ui.compare.choices import current_choices
+from threadglass.ui.compare.finding import finding
+from threadglass.ui.compare.form import compare_form
+from threadglass.ui.compare.losses import close_loss, losses
+from threadglass.ui.compare.progress import await_replay, tell_end
+from threadglass.ui.compare.results import bring_into_view, caveats, table
+from threadglass.ui.language import _
+from threadglass.ui.markup import draw, draw_notices, note
 
 choices = current_choices()
 if choices.is_asked:

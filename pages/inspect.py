@@ -2,22 +2,22 @@
 
 import streamlit as st
 
-from ui import shell
+from threadglass.ui import shell
 
 shell.enter()
 
-from agent.analysis.matching import MAX_FACT_CHARS
-from ui import visitor
-from ui.guard import showing_faults
-from ui.inspect.downloads import thread_actions
-from ui.inspect.last_visit import remember, resumed_inspection
-from ui.inspect.source import source_choice, source_details
-from ui.inspect.thread import thread_view
-from ui.inspect.thread_list import thread_list
-from ui.language import _
-from ui.markup import draw, draw_notices, note, text
-from ui.threads.controls import HOME
-from ui.threads.toolbar import home_workbench
+from threadglass.agent.analysis.matching import MAX_FACT_CHARS
+from threadglass.ui import visitor
+from threadglass.ui.guard import showing_faults
+from threadglass.ui.inspect.downloads import thread_actions
+from threadglass.ui.inspect.last_visit import remember, resumed_inspection
+from threadglass.ui.inspect.source import source_choice, source_details
+from threadglass.ui.inspect.thread import thread_view
+from threadglass.ui.inspect.thread_list import thread_list
+from threadglass.ui.language import _
+from threadglass.ui.markup import draw, draw_notices, note, text
+from threadglass.ui.threads.controls import HOME
+from threadglass.ui.threads.toolbar import home_workbench
 
 if HOME.workbench() is None:
     home_workbench()

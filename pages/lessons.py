@@ -2,17 +2,17 @@
 
 import streamlit as st
 
-from ui import shell
+from threadglass.ui import shell
 
 shell.enter()
 
-from ui import visitor
-from ui.lessons.opening import current_lesson
-from ui.lessons.widgets import code, guide, toolbar
-from ui.markup import draw_notices
-from ui.threads.columns import draw_columns
-from ui.threads.controls import LESSONS
-from ui.threads.set_aside import set_aside_columns
+from threadglass.ui import visitor
+from threadglass.ui.lessons.opening import current_lesson
+from threadglass.ui.lessons.widgets import code, guide, toolbar
+from threadglass.ui.markup import draw_notices
+from threadglass.ui.threads.columns import draw_columns
+from threadglass.ui.threads.controls import LESSONS
+from threadglass.ui.threads.set_aside import set_aside_columns
 
 was_busy = LESSONS.workspace.is_busy
 lesson, workbench = current_lesson()

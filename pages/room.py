@@ -1,9 +1,9 @@
 """A room: an instructor and the students who joined by its link."""
 
-from ui import shell
+from threadglass.ui import shell
 
 shell.enter()
 
-from ui.room.page import room_page
+from threadglass.ui.room.page import room_page
 
 room_page()

@@ -1,9 +1,9 @@
 """A graph's state: one card that all nodes share."""
 
-from ui import shell
+from threadglass.ui import shell
 
 shell.enter()
 
-from ui.state.page import state_page
+from threadglass.ui.state.page import state_page
 
 state_page()

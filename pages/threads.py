@@ -1,16 +1,16 @@
 """Home: several users side by side."""
 
-from ui import shell
+from threadglass.ui import shell
 
 shell.enter()
 
-from ui import visitor
-from ui.markup import draw_notices
-from ui.threads.columns import draw_columns, say_to_all
-from ui.threads.controls import HOME
-from ui.threads.own_agent import agent_bar
-from ui.threads.set_aside import set_aside_columns
-from ui.threads.toolbar import home_workbench, toolbar
+from threadglass.ui import visitor
+from threadglass.ui.markup import draw_notices
+from threadglass.ui.threads.columns import draw_columns, say_to_all
+from threadglass.ui.threads.controls import HOME
+from threadglass.ui.threads.own_agent import agent_bar
+from threadglass.ui.threads.set_aside import set_aside_columns
+from threadglass.ui.threads.toolbar import home_workbench, toolbar
 
 was_busy = HOME.workspace.is_busy
 workbench = home_workbench()

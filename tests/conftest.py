@@ -27,7 +27,7 @@ def private_data_dir(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_timed_sweep(monkeypatch):
     """Its thread would outlive the test, and write to the data folder of a much later one."""
-    monkeypatch.setattr("agent.hosting.host.start_sweeping", lambda: None)
+    monkeypatch.setattr("threadglass.agent.hosting.host.start_sweeping", lambda: None)
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +56,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def vocabulary():
-    from agent.middleware import tokens
+    from threadglass.agent.middleware import tokens
 
     tokens.wait_for_vocabulary()
     if tokens.is_estimated():

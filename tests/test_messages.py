@@ -4,8 +4,8 @@ import random
 import pytest
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, ToolMessage
 
-from agent.checkpoints.decode import as_message
-from agent.middleware.messages import (
+from threadglass.agent.checkpoints.decode import as_message
+from threadglass.agent.middleware.messages import (
     read_blocks,
     read_call,
     text_of,
@@ -14,7 +14,7 @@ from agent.middleware.messages import (
     to_openai,
     to_tool_call,
 )
-from agent.middleware.values import Message, Thinking, ToolCall
+from threadglass.agent.middleware.values import Message, Thinking, ToolCall
 
 CALL = ToolCall("c1", "find", '{"name":"Анна"}')
 

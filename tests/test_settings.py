@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from agent import settings
-from agent.problems import Problem
+from threadglass.agent import settings
+from threadglass.agent.problems import Problem
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,9 @@ import tiktoken
 import tiktoken.load
 from langchain_core.messages import AIMessage, HumanMessage
 
-from agent.demo.tools import catalog
-from agent.middleware import tokens
-from agent.middleware.tokens import count_tokens, text_tokens
+from threadglass.agent.demo.tools import catalog
+from threadglass.agent.middleware import tokens
+from threadglass.agent.middleware.tokens import count_tokens, text_tokens
 
 ODD = ["<|endoftext|>", " " * 1_000_000, "a" * 1_000_000, "a\ud800b", "\0", "🙂", "你好" * 50_000]
 SAMPLES = [

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from agent.analysis.trace import Place, Reason, Trace
-from agent.analysis.validity import Violation
-from agent.checkpoints.store_items import StoreItem
-from agent.policies.rule import Rule
-from agent.policies.spec import FileRule, Policy
-from agent.values import INPUT_NODE
+from threadglass.agent.analysis.trace import Place, Reason, Trace
+from threadglass.agent.analysis.validity import Violation
+from threadglass.agent.checkpoints.store_items import StoreItem
+from threadglass.agent.policies.rule import Rule
+from threadglass.agent.policies.spec import FileRule, Policy
+from threadglass.agent.values import INPUT_NODE
 
 from .language import _, counted
 

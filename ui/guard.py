@@ -7,8 +7,8 @@ from typing import Any, ParamSpec
 
 import streamlit as st
 
-from agent.problems import Problem
-from agent.workspace.database.faults import Repaired, storage_problem
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.database.faults import Repaired, storage_problem
 
 from . import visitor
 from .markup import draw, note

@@ -5,7 +5,7 @@ from functools import cache
 from io import BytesIO
 from pathlib import Path
 
-from agent.problems import Plural, Problem, Sentence
+from threadglass.agent.problems import Plural, Problem, Sentence
 
 from .visitor import session
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from agent.problems import Problem
+from threadglass.agent.problems import Problem
 
 from .language import _, worded
 from .visitor import Selection, Tone, notices_to_show

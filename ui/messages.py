@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from agent.analysis.matching import mentions, spans
-from agent.checkpoints.diff import align
-from agent.checkpoints.lists import REMOVE_ALL
-from agent.middleware import tokens
-from agent.middleware.values import Message
-from agent.problems import Sentence
-from agent.values import Change, ChangeKind
+from threadglass.agent.analysis.matching import mentions, spans
+from threadglass.agent.checkpoints.diff import align
+from threadglass.agent.checkpoints.lists import REMOVE_ALL
+from threadglass.agent.middleware import tokens
+from threadglass.agent.middleware.values import Message
+from threadglass.agent.problems import Sentence
+from threadglass.agent.values import Change, ChangeKind
 
 from .language import _, ngettext, number, worded
 from .markup import escape, link, tag, text

@@ -6,12 +6,12 @@ from functools import partial
 
 import streamlit as st
 
-from agent import settings
-from agent.models.providers import OFFLINE, SUGGESTED, installed_providers
-from agent.problems import Problem
-from agent.workspace.columns.chosen_model import save_model
-from agent.workspace.columns.workbench import Workbench, editing
-from agent.workspace.scenarios.files import MAX_CONTEXT_WINDOW
+from threadglass.agent import settings
+from threadglass.agent.models.providers import OFFLINE, SUGGESTED, installed_providers
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns.chosen_model import save_model
+from threadglass.agent.workspace.columns.workbench import Workbench, editing
+from threadglass.agent.workspace.scenarios.files import MAX_CONTEXT_WINDOW
 
 from . import visitor
 from .guard import guarded

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from agent.values import Step
-from agent.workspace.database.ledger import Turn
+from threadglass.agent.values import Step
+from threadglass.agent.workspace.database.ledger import Turn
 
 from .language import _
 from .markup import tag, text

@@ -166,10 +166,10 @@ def _choose_language(language: str) -> None:
 
 
 def _admit(stored: str) -> None:
-    from agent.middleware import tokens
+    from threadglass.agent.middleware import tokens
 
     tokens.load_vocabulary()
-    from agent.hosting.visitor import is_visitor_id, new_visitor_id
+    from threadglass.agent.hosting.visitor import is_visitor_id, new_visitor_id
 
     session = visitor.session()
     if session.visitor is None:

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from agent.analysis.archives import archived_in
-from agent.analysis.validity import Violation, violations
-from agent.checkpoints.decode import Unreadable
-from agent.checkpoints.diff import changes
-from agent.middleware import tokens
-from agent.middleware.values import ARCHIVE_FIELD, Message
-from agent.values import INPUT_NODE, ModelCall, Step
+from threadglass.agent.analysis.archives import archived_in
+from threadglass.agent.analysis.validity import Violation, violations
+from threadglass.agent.checkpoints.decode import Unreadable
+from threadglass.agent.checkpoints.diff import changes
+from threadglass.agent.middleware import tokens
+from threadglass.agent.middleware.values import ARCHIVE_FIELD, Message
+from threadglass.agent.values import INPUT_NODE, ModelCall, Step
 
 from .explanations import violation_text
 from .language import _, number

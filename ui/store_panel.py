@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
 
-from agent.analysis.texts import mentioned_in
-from agent.checkpoints.store_items import StoreItem
+from threadglass.agent.analysis.texts import mentioned_in
+from threadglass.agent.checkpoints.store_items import StoreItem
 
 from .language import _, ngettext, number
 from .markup import tag, text

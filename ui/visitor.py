@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import streamlit as st
 
-from agent.models.providers import ModelChoice
-from agent.problems import Problem
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.problems import Problem
 
 if TYPE_CHECKING:
-    from agent.hosting.visitor import Visitor
+    from threadglass.agent.hosting.visitor import Visitor
 
 T = TypeVar("T")
 Tone = Literal["info", "warning", "error", "success"]
@@ -63,8 +63,8 @@ def session() -> Session:
 
 
 def current() -> "Visitor":
-    from agent.hosting import host
-    from agent.workspace.columns.chosen_model import load_model
+    from threadglass.agent.hosting import host
+    from threadglass.agent.workspace.columns.chosen_model import load_model
 
     state = session()
     assert state.visitor is not None

@@ -1,7 +1,6 @@
 """What the reading of one thread keeps in memory: each value once, and within a limit."""
 
 import sys
-import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from hashlib import blake2b
@@ -12,7 +11,6 @@ import ormsgpack
 from ..middleware.values import Message
 from ..problems import Problem
 from ..settings import MB
-from .packed import Packed
 from .weight import MOST_PER_BYTE, json_weight, msgpack_weight
 
 _PACKING = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_PASSTHROUGH_DATACLASS
@@ -109,14 +107,6 @@ class Keeper:
             return value
         digest = blake2b(content, digest_size=16).digest()
         if digest not in self._values:
-            self._values[digest] = self._stored(value, content, objects)
-        return self._values[digest]
-
-    def _stored(self, value: Any, content: bytes, objects: dict[bytes, Any]) -> Any:
-        if len(content) <= max(_NOT_WORTH_PACKING, _UNPACKED_BYTES - self._unpacked):
-            self._unpacked += len(content)
+            self._values[digest] = value
             self.count(_ENTRY + msgpack_weight(content, sys.maxsize, self.pause))
-            return value
-        packed = Packed(zlib.compress(content, 1), objects)
-        self.count(2 * _ENTRY + len(packed.compressed) + _ENTRY // 2 * len(objects))
-        return packed
+        return self._values[digest]

@@ -78,9 +78,7 @@ def _row(step: Step) -> dict[str, Any]:
         **changed,
         "fields": step.changed_fields,
         "interrupts": [compact_json(asked) for asked in step.interrupts],
-        "errors": [
-            e if isinstance(e, str) else compact_json(e) for e in map(unpacked, step.errors)
-        ],
+        "errors": [e if isinstance(e, str) else compact_json(e) for e in step.errors],
         "unreadable": step.unreadable,
         "follows_unreadable": step.follows_unreadable,
     }

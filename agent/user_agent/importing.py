@@ -1,32 +1,27 @@
 """Importing a project's modules into this process, and importing them afresh."""
 
-import builtins
 import importlib
 import os
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from ..problems import Problem
 from .project import Project
 
 _OURS = Path(__file__).resolve().parents[2]
-_OUR_NAMES = ("agent", "app", "pages", "ui")
 # Our own checkout, or Python itself, may lie within the project's folder.
 _NEVER_OWN = (
-    *(f"{_OURS / name}{os.sep}" for name in _OUR_NAMES),
-    str(_OURS / "__init__.py"),
+    *(f"{_OURS / name}{os.sep}" for name in ("agent", "pages", "ui")),
+    str(_OURS / "threadglass.py"),
     f"{Path(os.__file__).parent}{os.sep}",
 )
 _ALIAS = "your_project"
-"""The package that holds a project's modules whose names are taken, as `agent` often is."""
-_plain_import = builtins.__import__
+"""The package that holds a project's modules whose names are taken, as `email` is."""
 _roots: list[Path] = []
-_aliased: set[str] = set()
 _from_env_file: set[str] = set()
 
 
@@ -36,12 +31,15 @@ def importing(project: Project) -> Iterator[ModuleType]:
     _set_environment(project.environment)
     old = {name: sys.modules.pop(name) for name in own_modules()}
     _add_roots(project)
-    top = project.module.partition(".")[0]
+    module = project.module
+    top = module.partition(".")[0]
+    if top in sys.modules or top in sys.stdlib_module_names:
+        module = f"{_ALIAS}.{module}"
     # An edit that keeps a file's size, within the second, would not outdate its bytecode.
     wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         importlib.invalidate_caches()
-        yield importlib.import_module(f"{_ALIAS}." * (top in _aliased) + project.module)
+        yield importlib.import_module(module)
     except BaseException:
         for name in own_modules():
             del sys.modules[name]
@@ -91,35 +89,13 @@ def _is_own(file: object) -> bool:
 
 
 def _add_roots(project: Project) -> None:
-    sys.path[:] = [entry for entry in sys.path if entry not in map(str, _roots)]
+    # Streamlit puts our folder on the path, where our `agent/` could hide the project's.
+    outdated = {str(root) for root in (*_roots, _OURS)}
+    sys.path[:] = [entry for entry in sys.path if entry not in outdated]
     _roots[:] = [root for root in project.roots if root != _OURS or root == project.roots[0]]
-    sys.path[1:1] = [str(root) for root in _roots if root != _OURS]
+    sys.path[:0] = map(str, _roots)
     sys.modules[_ALIAS] = alias = ModuleType(_ALIAS)
     alias.__path__ = list(map(str, _roots))
-    top = project.module.partition(".")[0]
-    taken = {*_OUR_NAMES, *[top] * (top in sys.modules or top in sys.stdlib_module_names)}
-    _aliased.clear()
-    _aliased.update(
-        name
-        for name in taken
-        for r in _roots
-        if (r / name).is_dir() or (r / f"{name}.py").is_file()
-    )
-    builtins.__import__ = _import if _aliased else _plain_import
-
-
-def _import(
-    name: str,
-    globals: Any = None,
-    locals: Any = None,
-    fromlist: Sequence[str] | None = (),
-    level: int = 0,
-) -> ModuleType:
-    top = name.partition(".")[0]
-    if level or top not in _aliased or not _is_own((globals or {}).get("__file__")):
-        return _plain_import(name, globals, locals, fromlist, level)
-    module = _plain_import(f"{_ALIAS}.{name}", globals, locals, fromlist, 0)
-    return module if fromlist else sys.modules[f"{_ALIAS}.{top}"]
 
 
 def _set_environment(values: dict[str, str]) -> None:

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import psutil
 
-from agent.middleware.recorder.table import TABLE
+from threadglass.agent.middleware.recorder.table import TABLE
 
 from ..pages import report
 from .accuracy import score
 from .threads import play
 
-COMMAND = [sys.executable, "-c", "from agent.cli.main import main; main()"]
+COMMAND = [sys.executable, "-c", "from threadglass.agent.cli.main import main; main()"]
 THREAD_COLUMNS = {"checkpoints": "thread_id", "writes": "thread_id", TABLE: "thread"}
 
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from agent.analysis.audit.losses import audit_thread
-from agent.analysis.matching import mentions
-from agent.checkpoints.external.database import open_database
+from threadglass.agent.analysis.audit.losses import audit_thread
+from threadglass.agent.analysis.matching import mentions
+from threadglass.agent.checkpoints.external.database import open_database
 
 
 def score(path, truths):

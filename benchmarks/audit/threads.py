@@ -17,8 +17,8 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent import CallRecorder, TrimMiddleware
-from agent.analysis.matching import mentions
+from threadglass.agent import CallRecorder, TrimMiddleware
+from threadglass.agent.analysis.matching import mentions
 
 SMALL_TALK_TURNS = 5
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from playwright.async_api import async_playwright
 
-from agent.middleware import tokens
 from tests.browser.harness import chromium_options
+from threadglass.agent.middleware import tokens
 
 from ..pages import address, app_server, column, megabytes, report, take_turn
 

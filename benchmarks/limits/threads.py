@@ -5,8 +5,8 @@ import string
 
 import tomli_w
 
-from agent.settings import Limits
-from agent.workspace.scenarios.files import MAX_USERS
+from threadglass.agent.settings import Limits
+from threadglass.agent.workspace.scenarios.files import MAX_USERS
 
 from .case import Case
 

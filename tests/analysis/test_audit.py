@@ -7,10 +7,10 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from agent import CallRecorder
-from agent.analysis.audit.spotting import answers_in, keys_of, values_in
 from tests.checkpoints.graphs import Model, agent, alter, chain, keep_three, say, write_file
 from tests.cli.commands import fields, rows, run
+from threadglass.agent import CallRecorder
+from threadglass.agent.analysis.audit.spotting import answers_in, keys_of, values_in
 
 CHAT = ["Nice weather, isn't it?", "Ha, give me 5 minutes.", "Thanks. See you on Monday!"]
 

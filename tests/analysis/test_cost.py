@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from agent.analysis.cost import Prefixes, Prices, shared_start
-from agent.problems import Problem
-from agent.prompt_cache import Cache, Reuse, Usage
 from tests.policies.chats import assistant, system, user
+from threadglass.agent.analysis.cost import Prefixes, Prices, shared_start
+from threadglass.agent.problems import Problem
+from threadglass.agent.prompt_cache import Cache, Reuse, Usage
 
 
 @pytest.mark.parametrize(

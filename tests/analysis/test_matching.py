@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agent.analysis.matching import check_fact, mentions, spans
-from agent.problems import Problem
+from threadglass.agent.analysis.matching import check_fact, mentions, spans
+from threadglass.agent.problems import Problem
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
 import pytest
 
-from agent.analysis.remarks import idle_remarks, remarks
-from agent.middleware.tokens import count_tokens
-from agent.policies.spec import parse_policy
+from tests.workspace.database.backends import provider, sqlite_location, sqlite_workspace  # noqa: F401
 from tests.workspace.turns.chat import NAME, say, served_by, view
+from threadglass.agent.analysis.remarks import idle_remarks, remarks
+from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.policies.spec import parse_policy
 
 STAYS = "the current turn stays whole."
 MESSAGES, TOKENS = (f"{unit}: {{value}}, and its limit" for unit in ("messages", "tokens"))

@@ -8,10 +8,10 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.postgres import PostgresStore
 from langgraph.store.sqlite import SqliteStore
 
-from agent import CallRecorder
 from tests.checkpoints.graphs import Model, agent, chain, keep_three, saver_of
 from tests.checkpoints.other_agents import ASKED, TOLD, clearing, deep, langmem, play
 from tests.cli.commands import fields, rows, run
+from threadglass.agent import CallRecorder
 
 VERDICT = "status turn node reason sent"
 

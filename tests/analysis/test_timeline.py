@@ -2,11 +2,11 @@ import pytest
 from langchain.agents.middleware import PIIMiddleware, SummarizationMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
 
-from agent.analysis.timeline import ever_said, timeline
-from agent.checkpoints.reader import History
-from agent.middleware.tokens import count_tokens
 from tests.checkpoints.graphs import Model, agent, chain, keep_three, on, say, texts
 from tests.checkpoints.test_state import state_with
+from threadglass.agent.analysis.timeline import ever_said, timeline
+from threadglass.agent.checkpoints.reader import History
+from threadglass.agent.middleware.tokens import count_tokens
 
 
 def test_each_message_has_a_life_and_each_step_its_tokens():

@@ -10,18 +10,18 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import create_react_agent
 from langgraph.types import Command
 
-from agent.analysis.trace import follow, trace_thread
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.reader import History
-from agent.demo.agent import DemoAgent
-from agent.demo.tools import catalog
-from agent.models.providers import ModelChoice
-from agent.policies.spec import parse_policy
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.request import Request
-from agent.workspace.turns.turns import run_turn
-from agent.workspace.turns.workspace import Workspace
 from tests.checkpoints.graphs import Model, agent, chain, keep_three, on, reply, say
+from threadglass.agent.analysis.trace import follow, trace_thread
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.reader import History
+from threadglass.agent.demo.agent import DemoAgent
+from threadglass.agent.demo.tools import catalog
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.request import Request
+from threadglass.agent.workspace.turns.turns import run_turn
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 NAME = "My name is Anna."
 SMALL_TALK = [f"It rained on day {day}." for day in range(12)]

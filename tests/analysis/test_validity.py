@@ -1,8 +1,8 @@
 import pytest
 
-from agent.analysis.validity import violations
-from agent.middleware.values import Message
 from tests.policies.chats import assistant, calls, system, user
+from threadglass.agent.analysis.validity import violations
+from threadglass.agent.middleware.values import Message
 
 ASK = user("Find it.")
 CALL, RESULT = calls(("find", {}, ""))

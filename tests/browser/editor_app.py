@@ -5,11 +5,11 @@ from functools import partial
 
 import streamlit as st
 
-from agent.problems import Problem
-from agent.workspace.database.in_process import InProcessStore
-from agent.workspace.turns.workspace import Workspace
-from ui.editor.stored_code import StoredCode
-from ui.editor.widget import code_editor
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.database.in_process import InProcessStore
+from threadglass.agent.workspace.turns.workspace import Workspace
+from threadglass.ui.editor.stored_code import StoredCode
+from threadglass.ui.editor.widget import code_editor
 
 STARTER = "def first(state):\n    return None\n"
 

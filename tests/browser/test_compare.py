@@ -4,7 +4,6 @@ import re
 
 from playwright.sync_api import expect
 
-from agent.middleware.messages import to_openai
 from tests.browser.actions import (
     choose,
     close_menu,
@@ -19,6 +18,8 @@ from tests.browser.actions import (
 )
 from tests.compare.shop import SHOP_FILE
 from tests.policies.chats import assistant, lookup, user
+from tests.workspace.database.backends import provider  # noqa: F401
+from threadglass.agent.middleware.messages import to_openai
 
 RECALL = "recall:tokens=2000"
 PASTED = "User: My locker is 4471.\nAssistant: Noted.\n" + "User: Go on.\nAssistant: Yes.\n" * 5

@@ -2,7 +2,6 @@
 
 from playwright.sync_api import expect
 
-from agent.policies.code import STARTER
 from tests.browser.actions import (
     close_menu,
     column,
@@ -16,6 +15,7 @@ from tests.browser.actions import (
 )
 from tests.browser.editor import code_box, marked_line, run_code, type_code
 from tests.models.fake_provider import FakeProvider
+from threadglass.agent.policies.code import STARTER
 
 
 def test_a_hook_is_written_run_mended_and_shared(visit, public):

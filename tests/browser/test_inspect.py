@@ -11,9 +11,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from playwright.sync_api import expect
 
-from agent import OfflineChatModel, TrimMiddleware
 from tests.browser.actions import choose, column, download, enter, go_to, press, say, settled
 from tests.browser.harness import Server
+from threadglass.agent import OfflineChatModel, TrimMiddleware
 
 
 @pytest.fixture

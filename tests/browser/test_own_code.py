@@ -2,10 +2,10 @@
 
 from playwright.sync_api import expect
 
-from agent.policies.code import STARTER
 from tests.browser.actions import column, download, enter, go_to, press, set_policy, settled, upload
 from tests.browser.editor import code_box, marked_line, run_code, save_code, type_code
 from tests.compare.shop import SHOP_FILE
+from threadglass.agent.policies.code import STARTER
 
 
 def test_a_student_adds_a_field_and_its_node(visit, public):

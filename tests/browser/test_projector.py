@@ -3,9 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from agent.workspace.columns.workbench import Workbench
 from tests.browser.actions import column, enter, press, say, settled
 from tests.ui.test_lessons import MENDED, POINTS, worded
+from threadglass.agent.workspace.columns.workbench import Workbench
 
 _OUT_OF_VIEW = """(selector) => {
   const bottom = document.querySelector(".keys").getBoundingClientRect().top;

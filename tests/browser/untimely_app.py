@@ -6,7 +6,7 @@ import time
 import streamlit as st
 from streamlit.runtime.app_session import AppSession
 
-from ui import shell
+from threadglass.ui import shell
 
 
 @st.cache_resource(show_spinner=False)

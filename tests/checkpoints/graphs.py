@@ -12,7 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.external.database import open_database
 
 
 class Model(BaseChatModel):

@@ -10,11 +10,6 @@ import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import add_messages
 
-from agent.analysis.timeline import timeline
-from agent.analysis.trace import follow, trace_thread
-from agent.checkpoints.decode import CLASS, DataOnlySerializer, Unreadable
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.reader import branch
 from tests.checkpoints.graphs import (
     alter,
     chain,
@@ -27,6 +22,11 @@ from tests.checkpoints.graphs import (
     write_file,
 )
 from tests.checkpoints.test_state import delta, obey, state_with
+from threadglass.agent.analysis.timeline import timeline
+from threadglass.agent.analysis.trace import follow, trace_thread
+from threadglass.agent.checkpoints.decode import CLASS, DataOnlySerializer, Unreadable
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.reader import branch
 
 
 @dataclass

@@ -6,19 +6,19 @@ import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph_sdk import get_sync_client
 
-from agent.checkpoints import dev_server
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.external.state_file import state_file
 from tests.checkpoints.graphs import agent, keep_three, on, texts
 from tests.checkpoints.other_agents import ASKED, TOLD, deep
 from tests.cli.commands import fields, rows, run
 from tests.middleware.dev_server import dev_server as serving
 from tests.postgres import free_port
+from threadglass.agent.checkpoints import dev_server
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.external.state_file import state_file
 
 GRAPHS = """
 from langgraph.types import interrupt
 from langchain.agents import create_agent
-from agent import *
+from threadglass.agent import *
 from tests.checkpoints import graphs, other_agents
 
 trimming = graphs.agent(None, graphs.keep_three).with_config(callbacks=[CallRecorder("calls.db")])

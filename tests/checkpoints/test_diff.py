@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.checkpoints.diff import align, changes
-from agent.checkpoints.lists import extended, rewritten
-from agent.middleware.values import Message
+from threadglass.agent.checkpoints.diff import align, changes
+from threadglass.agent.checkpoints.lists import extended, rewritten
+from threadglass.agent.middleware.values import Message
 
 messages = st.builds(Message, st.sampled_from("abcdefgh"), st.just("user"), st.sampled_from("xy"))
 lists = st.lists(messages, unique_by=lambda message: message.id).map(tuple)

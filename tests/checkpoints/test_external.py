@@ -13,12 +13,12 @@ import pytest
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent.checkpoints.decode import DataOnlySerializer
-from agent.checkpoints.external.database import is_ours_or_new, open_database
-from agent.checkpoints.external.headers import read_only_uri
-from agent.problems import Problem
-from agent.workspace.database.location import open_store
 from tests.checkpoints.graphs import agent, alter, read_file, saver_of, say, texts, write_file
+from threadglass.agent.checkpoints.decode import DataOnlySerializer
+from threadglass.agent.checkpoints.external.database import is_ours_or_new, open_database
+from threadglass.agent.checkpoints.external.headers import read_only_uri
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.database.location import open_store
 
 
 @pytest.fixture

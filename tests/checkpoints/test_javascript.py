@@ -4,8 +4,8 @@ import json
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent.analysis.trace import follow
 from tests.checkpoints.graphs import alter, read_file
+from threadglass.agent.analysis.trace import follow
 
 
 def built(name, **fields):

@@ -10,15 +10,15 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import add_messages
 
-from agent.analysis.trace import trace_thread
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.keeper import Keeper, TooLarge
-from agent.checkpoints.packed import Packed, unpacked
-from agent.checkpoints.weight import json_weight, msgpack_weight
-from agent.middleware.messages import to_message
-from agent.settings import MB
 from tests.checkpoints.graphs import chain, on, reply, say
 from tests.checkpoints.test_state import delta, state_with
+from threadglass.agent.analysis.trace import trace_thread
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.keeper import Keeper, TooLarge
+from threadglass.agent.checkpoints.packed import Packed, unpacked
+from threadglass.agent.checkpoints.weight import json_weight, msgpack_weight
+from threadglass.agent.middleware.messages import to_message
+from threadglass.agent.settings import MB
 
 
 def peak_of(work):

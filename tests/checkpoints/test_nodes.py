@@ -6,8 +6,8 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
 
-from agent.checkpoints.reader import History, branch, tips
 from tests.checkpoints.graphs import Hooks, agent, chain, keep_three, on, reply, say, texts
+from threadglass.agent.checkpoints.reader import History, branch, tips
 
 
 def streamed(graph, *inputs, config=None):

@@ -13,10 +13,10 @@ from langgraph.graph import START, StateGraph, add_messages
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command, Overwrite, interrupt
 
-from agent.checkpoints.decode import DataOnlySerializer
-from agent.checkpoints.diff import changes
-from agent.checkpoints.reader import History
 from tests.checkpoints.graphs import agent, chain, keep_three, on, read_file, reply, say, texts
+from threadglass.agent.checkpoints.decode import DataOnlySerializer
+from threadglass.agent.checkpoints.diff import changes
+from threadglass.agent.checkpoints.reader import History
 
 
 def state_with(key, reducer, **others):

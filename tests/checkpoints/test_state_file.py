@@ -3,11 +3,11 @@ from langchain.agents.middleware import before_model
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command, interrupt
 
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.external.state_file import state_file
-from agent.checkpoints.reader import History
 from tests.checkpoints.graphs import agent, chain, keep_three, on, reply, saver_of, say, texts
 from tests.checkpoints.other_agents import deep, langmem, play
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.external.state_file import state_file
+from threadglass.agent.checkpoints.reader import History
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ from langgraph.checkpoint.serde import jsonplus
 from langgraph.constants import START
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
-from agent.analysis import timeline
-from agent.checkpoints import decode, lists, reader, snapshots
-from agent.checkpoints.backends import Address, MemoryBackend
-from agent.values import INPUT_NODE
 from tests.checkpoints.graphs import chain, on, reply, say
+from threadglass.agent.analysis import timeline
+from threadglass.agent.checkpoints import decode, lists, reader, snapshots
+from threadglass.agent.checkpoints.backends import Address, MemoryBackend
+from threadglass.agent.values import INPUT_NODE
 
 
 def test_they_are_spelled_as_the_installed_libraries_spell_them():

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent.checkpoints.external.upload import Upload, unpack
-from agent.problems import Problem
-from agent.settings import MB, Limits
 from tests.checkpoints.graphs import agent, read_file, say, texts
+from threadglass.agent.checkpoints.external.upload import Upload, unpack
+from threadglass.agent.problems import Problem
+from threadglass.agent.settings import MB, Limits
 
 LIMITS = Limits(upload_mb=1, unzipped_mb=2)
 

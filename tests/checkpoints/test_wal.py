@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.external.upload import Upload, unpack
-from agent.problems import Problem
-from agent.settings import Limits
 from tests.checkpoints.graphs import agent, read_file, say, texts
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.external.upload import Upload, unpack
+from threadglass.agent.problems import Problem
+from threadglass.agent.settings import Limits
 
 FRAME = 24 + 4096
 

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from agent.analysis.matching import mentions
-from agent.classroom.exercises.catalog import exercises
-from agent.classroom.exercises.checking import check
-from agent.classroom.exercises.conversations import conversations
 from tests.classroom.solutions import RIGHT, WRONG, WRONG_FOR_ALL, node, program
+from threadglass.agent.analysis.matching import mentions
+from threadglass.agent.classroom.exercises.catalog import exercises
+from threadglass.agent.classroom.exercises.checking import check
+from threadglass.agent.classroom.exercises.conversations import conversations
 
 NAMES = list(exercises("en"))
 

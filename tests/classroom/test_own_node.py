@@ -1,12 +1,12 @@
 import pytest
 
-from agent.classroom.tickets.graph import build_ticket_graph
-from agent.classroom.tickets.own_node import OwnNode, starter_code
-from agent.classroom.tickets.run import TicketRun
-from agent.classroom.tickets.ticket import Ticket
-from agent.models.providers import ModelChoice
-from agent.problems import Problem
 from tests.released import pages
+from threadglass.agent.classroom.tickets.graph import build_ticket_graph
+from threadglass.agent.classroom.tickets.own_node import OwnNode, starter_code
+from threadglass.agent.classroom.tickets.run import TicketRun
+from threadglass.agent.classroom.tickets.ticket import Ticket
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.problems import Problem
 
 REQUEST = "I was charged twice"
 STARTER = starter_code("dlina")

@@ -13,16 +13,16 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import StateGraph
 
-from agent.classroom.tickets.card import state_source
-from agent.classroom.tickets.graph import build_ticket_graph, edges
-from agent.classroom.tickets.knowledge import find_documents, guess_category
-from agent.classroom.tickets.nodes import MAX_DRAFTS
-from agent.classroom.tickets.own_node import OwnNode
-from agent.classroom.tickets.run import TicketRun
-from agent.classroom.tickets.ticket import Ticket
-from agent.models.providers import SUGGESTED, ModelChoice
-from agent.workspace.turns.queue import running_turns
 from tests.ui.catalog import ROOT
+from threadglass.agent.classroom.tickets.card import state_source
+from threadglass.agent.classroom.tickets.graph import build_ticket_graph, edges
+from threadglass.agent.classroom.tickets.knowledge import find_documents, guess_category
+from threadglass.agent.classroom.tickets.nodes import MAX_DRAFTS
+from threadglass.agent.classroom.tickets.own_node import OwnNode
+from threadglass.agent.classroom.tickets.run import TicketRun
+from threadglass.agent.classroom.tickets.ticket import Ticket
+from threadglass.agent.models.providers import SUGGESTED, ModelChoice
+from threadglass.agent.workspace.turns.queue import running_turns
 
 THREAD = {"configurable": {"thread_id": "ticket"}}
 REQUEST = "I was charged twice"

@@ -1,7 +1,7 @@
 import json
 
-from agent.demo.tools import catalog, order_status
-from agent.middleware.tokens import text_tokens
+from threadglass.agent.demo.tools import catalog, order_status
+from threadglass.agent.middleware.tokens import text_tokens
 
 
 def test_an_orders_status_follows_from_its_number():

@@ -2,7 +2,7 @@ import json
 
 from click.testing import CliRunner
 
-from agent.cli.main import main
+from threadglass.agent.cli.main import main
 
 
 def run(*words):

@@ -3,10 +3,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from agent.cli.main import main
-from agent.middleware.messages import to_openai
-from agent.policies.code import STARTER
 from tests.policies.chats import assistant, lookup, small_talk, system, user
+from threadglass.agent.cli.main import main
+from threadglass.agent.middleware.messages import to_openai
+from threadglass.agent.policies.code import STARTER
 
 CHAT = [
     system("Be kind."),

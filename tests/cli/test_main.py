@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from agent.cli.main import main
-from agent.policies.registry import kinds
 from tests.checkpoints.graphs import write_file
+from threadglass.agent.cli.main import main
+from threadglass.agent.policies.registry import kinds
 
 ROOT = Path(__file__).parents[2]
-RUN = "from agent.cli.main import main; main()"
+RUN = "from threadglass.agent.cli.main import main; main()"
 
 
 @pytest.fixture

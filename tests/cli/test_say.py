@@ -5,13 +5,13 @@ from click.testing import CliRunner
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent.cli.main import main
-from agent.policies.code import STARTER
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.workspace import Workspace
 from tests.checkpoints import graphs
-from tests.workspace.database.backends import *
+from tests.workspace.database.backends import *  # noqa: F403
 from tests.workspace.turns.chat import ANSWER, ASK_NAME, KEY, NAME, said
+from threadglass.agent.cli.main import main
+from threadglass.agent.policies.code import STARTER
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 
 @pytest.fixture(autouse=True)

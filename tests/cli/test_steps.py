@@ -5,8 +5,8 @@ from click.testing import CliRunner
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import interrupt
 
-from agent.cli.main import main
 from tests.checkpoints.graphs import chain, keep_three, on, read_file, say, write_file
+from threadglass.agent.cli.main import main
 
 
 def run(*words):

@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent.cli.main import main
 from tests.checkpoints.graphs import agent, chain, keep_three, saver_of, say, write_file
+from threadglass.agent.cli.main import main
 
 
 @pytest.fixture

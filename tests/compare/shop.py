@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from agent.compare.transcripts.read import read_transcript
+from threadglass.agent.compare.transcripts.read import read_transcript
 
 SHOP_FILE = Path(__file__).with_suffix(".jsonl")
 SHOP_POLICIES = ("none", "trim", "summarize:tokens=800,keep=4", "clear-tools", "pin:tokens=100")

@@ -3,18 +3,19 @@ import time
 
 import pytest
 
-from agent.compare import background, size
-from agent.compare.background import Comparison, Opening
-from agent.compare.compare import compare
-from agent.compare.shelf import Shelf
-from agent.models.offline.model import OfflineChatModel
-from agent.models.providers import ModelChoice, build_model
-from agent.policies.spec import parse_policy
-from agent.problems import Problem
-from agent.workspace.turns import sending
 from tests.compare.shop import shop_conversations
 from tests.policies.chats import assistant, calls, conversation, small_talk, user
+from tests.workspace.database.backends import provider, sqlite_location, sqlite_workspace  # noqa: F401
 from tests.workspace.turns.chat import NAME, PATIENCE, holding, request_for, served_by, submit
+from threadglass.agent.compare import background, size
+from threadglass.agent.compare.background import Comparison, Opening
+from threadglass.agent.compare.compare import compare
+from threadglass.agent.compare.shelf import Shelf
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.models.providers import ModelChoice, build_model
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.turns import sending
 
 CONVERSATIONS = shop_conversations()[:1]
 

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from agent.analysis.cost import DEFAULT_PRICES, PRESETS
-from agent.compare.break_even import break_even
-from agent.compare.scores import bill
-from agent.prompt_cache import Cache
 from tests.compare.test_compare import run
 from tests.policies.chats import assistant, conversation, lookup, system, user
+from threadglass.agent.analysis.cost import DEFAULT_PRICES, PRESETS
+from threadglass.agent.compare.break_even import break_even
+from threadglass.agent.compare.scores import bill
+from threadglass.agent.prompt_cache import Cache
 
 BREAKPOINTS = Cache("breakpoints")
 

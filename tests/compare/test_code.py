@@ -5,16 +5,16 @@ import time
 
 import pytest
 
-from agent.compare import replayer
-from agent.compare.compare import compare
-from agent.compare.export import export_policy
-from agent.middleware.messages import to_openai
-from agent.models.offline.model import OfflineChatModel
-from agent.models.providers import ModelChoice
-from agent.policies.spec import parse_policy
 from tests.compare.shop import shop_conversations
 from tests.compare.test_export import python
 from tests.policies.chats import assistant, calls, conversation, user
+from threadglass.agent.compare import replayer
+from threadglass.agent.compare.compare import compare
+from threadglass.agent.compare.export import export_policy
+from threadglass.agent.middleware.messages import to_openai
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.policies.spec import parse_policy
 
 IMPORTS = """\
 from langchain.agents.middleware import after_model, before_model, wrap_model_call

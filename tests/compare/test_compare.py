@@ -7,22 +7,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.language_models import FakeListChatModel
 
-from agent.analysis.cost import DEFAULT_PRICES, Prices
-from agent.compare import compare as replaying
-from agent.compare.choice import frontier, sweep, verdict
-from agent.compare.compare import compare
-from agent.compare.needed import ValueFinder, needed_values
-from agent.compare.pausing import Cancelled
-from agent.compare.scores import Loss, Score, bill
-from agent.compare.script import script_of
-from agent.middleware.tokens import count_tokens
-from agent.models.offline.model import OfflineChatModel
-from agent.models.providers import ModelChoice, build_model
-from agent.policies.spec import parse_policy
-from agent.prompt_cache import Usage
 from tests.compare.shop import SHOP_POLICIES, SHOP_WATCH, shop_conversations
 from tests.policies import chats as made_up
 from tests.policies.chats import assistant, calls, conversation, lookup, small_talk, system, user
+from threadglass.agent.analysis.cost import DEFAULT_PRICES, Prices
+from threadglass.agent.compare import compare as replaying
+from threadglass.agent.compare.choice import frontier, sweep, verdict
+from threadglass.agent.compare.compare import compare
+from threadglass.agent.compare.needed import ValueFinder, needed_values
+from threadglass.agent.compare.pausing import Cancelled
+from threadglass.agent.compare.scores import Loss, Score, bill
+from threadglass.agent.compare.script import script_of
+from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.models.providers import ModelChoice, build_model
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.prompt_cache import Usage
 
 ORDER = conversation(
     user("I am Anna, and my order is 1042."),

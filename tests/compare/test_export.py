@@ -7,21 +7,22 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import agent
-from agent.analysis.cost import Prices
-from agent.compare.compare import compare
-from agent.compare.export import export_policy, results_csv
-from agent.compare.scores import Score
-from agent.compare.testing import facts_in, replay
-from agent.compare.transcripts.conversation import Probe
-from agent.middleware.messages import to_openai
-from agent.models.offline.model import OfflineChatModel
-from agent.models.providers import ModelChoice, build_model
-from agent.policies.spec import FileRule, Policy, parse_policy
-from agent.prompt_cache import Cache, Usage
 from tests.compare.shop import shop_conversations
 from tests.policies.chats import assistant, conversation, prompts, small_talk, system, user
+from tests.workspace.database.backends import provider  # noqa: F401
 from tests.workspace.turns.chat import KEY, served_by
+from threadglass import agent
+from threadglass.agent.analysis.cost import Prices
+from threadglass.agent.compare.compare import compare
+from threadglass.agent.compare.export import export_policy, results_csv
+from threadglass.agent.compare.scores import Score
+from threadglass.agent.compare.testing import facts_in, replay
+from threadglass.agent.compare.transcripts.conversation import Probe
+from threadglass.agent.middleware.messages import to_openai
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.models.providers import ModelChoice, build_model
+from threadglass.agent.policies.spec import FileRule, Policy, parse_policy
+from threadglass.agent.prompt_cache import Cache, Usage
 
 AWKWARD = "'''\"\"\" \\ $watch\nraise SystemExit(3) \0"
 FACT = 'Anna "the $best"'

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 from langchain.agents.middleware import before_model, wrap_model_call, wrap_tool_call
 
-from agent.middleware.values import Message, ToolCall
-from agent.problems import Problem
 from tests.policies.chats import assistant, calls, lookup, prompts, system, texts, user
+from threadglass.agent.middleware.values import Message, ToolCall
+from threadglass.agent.problems import Problem
 
 ASK, DONE = user("Find it."), assistant()
 CALL, RESULT = calls(("find", {}, "found"))

@@ -5,22 +5,22 @@ import pytest
 from click.testing import CliRunner
 from langchain_core.language_models import FakeListChatModel
 
-from agent.cli.main import main
-from agent.compare.choice import verdict
-from agent.compare.sample import SAMPLE_BUDGET, SAMPLE_POLICIES, sample_conversations
-from agent.compare.scores import Loss
-from agent.compare.steps import scene_of
-from agent.compare.suggestions import values_to_watch
-from agent.compare.transcripts.conversation import Conversation, Probe
-from agent.compare.transcripts.read import read_transcript
-from agent.middleware.messages import to_openai
-from agent.middleware.tokens import count_tokens
-from agent.models.offline.model import OfflineChatModel
-from agent.policies.spec import parse_policy
-from agent.problems import Problem
-from agent.prompt_cache import Cache
 from tests.compare.test_compare import run
 from tests.policies.chats import assistant, calls, conversation, small_talk, system, user
+from threadglass.agent.cli.main import main
+from threadglass.agent.compare.choice import verdict
+from threadglass.agent.compare.sample import SAMPLE_BUDGET, SAMPLE_POLICIES, sample_conversations
+from threadglass.agent.compare.scores import Loss
+from threadglass.agent.compare.steps import scene_of
+from threadglass.agent.compare.suggestions import values_to_watch
+from threadglass.agent.compare.transcripts.conversation import Conversation, Probe
+from threadglass.agent.compare.transcripts.read import read_transcript
+from threadglass.agent.middleware.messages import to_openai
+from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.problems import Problem
+from threadglass.agent.prompt_cache import Cache
 
 SAID = (system("Be kind."), user("My name is Anna, my order is 1042."), assistant(), *small_talk(4))
 NAME = Probe("What is my name?", ("anna",))
@@ -115,7 +115,7 @@ def test_a_crash_loses_the_probes():
 
 
 def test_a_public_server_fails_only_recall_on_a_huge_conversation(monkeypatch):
-    monkeypatch.setattr("agent.compare.size.MAX_RECALL_TOKENS", 100)
+    monkeypatch.setattr("threadglass.agent.compare.size.MAX_RECALL_TOKENS", 100)
     trim, recall = run([probed(NAME)], "trim", "recall:messages=6", is_shared=True)
     assert (trim.failed, recall.failed) == (0, 1)
     assert "up to 100 tokens" in str(recall.failure)

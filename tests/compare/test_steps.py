@@ -2,15 +2,15 @@ import tracemalloc
 
 import pytest
 
-from agent.compare.player import Player
-from agent.compare.scores import Loss
-from agent.compare.script import script_of
-from agent.compare.steps import REACH, scene_of
-from agent.models.offline.model import OfflineChatModel
-from agent.policies.spec import parse_policy
-from agent.problems import Problem
 from tests.compare.test_compare import ORDER, run
 from tests.policies.chats import assistant, calls, conversation, lookup, small_talk, user
+from threadglass.agent.compare.player import Player
+from threadglass.agent.compare.scores import Loss
+from threadglass.agent.compare.script import script_of
+from threadglass.agent.compare.steps import REACH, scene_of
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.problems import Problem
 
 
 def scenes(chat, spec, watch=()):

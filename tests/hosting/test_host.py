@@ -4,17 +4,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent import settings
-from agent.hosting import expiry, host, host_records, open_visitors
-from agent.middleware.tokens import count_tokens
-from agent.models.providers import ModelChoice
-from agent.problems import Problem
-from agent.workspace.columns.workbench import Column, Workbench
-from agent.workspace.database.ledger import Ledger
-from agent.workspace.database.location import open_store
-from agent.workspace.database.store import SCOPE_END
-from agent.workspace.turns.sending import send
-from agent.workspace.turns.turns import run_turn
 from tests.checkpoints.graphs import write_file
 from tests.workspace.turns.chat import (
     ANSWER,
@@ -36,6 +25,17 @@ from tests.workspace.turns.chat import (
     unsent,
     view,
 )
+from threadglass.agent import settings
+from threadglass.agent.hosting import expiry, host, host_records, open_visitors
+from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns.workbench import Column, Workbench
+from threadglass.agent.workspace.database.ledger import Ledger
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.store import SCOPE_END
+from threadglass.agent.workspace.turns.sending import send
+from threadglass.agent.workspace.turns.turns import run_turn
 
 HOUR = 3_600
 SHARED = ModelChoice("openai:gpt-6-luna")

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent import settings
-from agent.hosting import expiry, room_records, rooms
-from agent.hosting.backends import backend
-from agent.hosting.room_records import Place
-from agent.hosting.visitor import new_visitor_id
-from agent.problems import Problem
+from threadglass.agent import settings
+from threadglass.agent.hosting import expiry, room_records, rooms
+from threadglass.agent.hosting.backends import backend
+from threadglass.agent.hosting.room_records import Place
+from threadglass.agent.hosting.visitor import new_visitor_id
+from threadglass.agent.problems import Problem
 
 TRIM = Place("lessons", "trim")
 

@@ -1,4 +1,4 @@
-"""Writing records. `tests/workspace/turns/test_call_recorder.py` reads them back, and has Postgres."""
+"""Writing records. `test_call_recorder.py` reads them back, and has Postgres."""
 
 import asyncio
 import sqlite3

@@ -5,9 +5,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent.models.providers import ModelChoice, installed_providers
 from tests.models.provider_apis import APIS, Rejected, Reply, api_at
 from tests.workspace.turns.chat import KEY
+from threadglass.agent.models.providers import ModelChoice, installed_providers
 
 
 class Providers(ThreadingHTTPServer):

@@ -16,9 +16,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, convert_to_messages
 
-from agent.middleware.messages import to_message, to_openai
-from agent.middleware.tokens import count_tokens
-from agent.models.offline.model import OfflineChatModel
+from threadglass.agent.middleware.messages import to_message, to_openai
+from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.models.offline.model import OfflineChatModel
 
 # "cut" ends a stream politely before its finish reason; "drop" breaks the connection there.
 FAULTS = ("401", "404", "429", "500", "timeout", "cut", "drop", "empty")

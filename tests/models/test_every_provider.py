@@ -3,13 +3,6 @@
 import pytest
 from langchain.agents import create_agent
 
-from agent.demo.tools import DEMO_TOOLS
-from agent.hosting.budget import Budget
-from agent.models.failures import explain
-from agent.models.providers import build_model
-from agent.policies.source import PolicyCode
-from agent.policies.spec import parse_policy
-from agent.problems import Problem
 from tests.models.provider_apis import APIS, WRITTEN
 from tests.workspace.turns.chat import (
     ASK_NAME,
@@ -21,6 +14,13 @@ from tests.workspace.turns.chat import (
     say,
     stored,
 )
+from threadglass.agent.demo.tools import DEMO_TOOLS
+from threadglass.agent.hosting.budget import Budget
+from threadglass.agent.models.failures import explain
+from threadglass.agent.models.providers import build_model
+from threadglass.agent.policies.source import PolicyCode
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.problems import Problem
 
 every_api = pytest.mark.parametrize("api", APIS)
 SUMMARIZE = "summarize:messages=3,keep=1"

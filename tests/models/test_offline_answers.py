@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
-from agent.demo.agent import SYSTEM_PROMPT
-from agent.demo.tools import DEMO_TOOLS
-from agent.models.offline.model import OfflineChatModel
-from agent.models.offline.wording import is_unanswered
+from threadglass.agent.demo.agent import SYSTEM_PROMPT
+from threadglass.agent.demo.tools import DEMO_TOOLS
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.models.offline.wording import is_unanswered
 
 LINES = Path(__file__).with_name("phrasings.txt").read_text(encoding="utf-8").splitlines()
 CASES = [line.split(" => ") for line in LINES if line and not line.startswith("#")]

@@ -9,11 +9,11 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from agent.demo.tools import DEMO_TOOLS, order_status
-from agent.middleware.pin.middleware import PinFactsMiddleware
-from agent.middleware.tokens import count_tokens, text_tokens
-from agent.models.offline.model import OfflineChatModel
 from tests.models.test_offline_answers import CASES
+from threadglass.agent.demo.tools import DEMO_TOOLS, order_status
+from threadglass.agent.middleware.pin.middleware import PinFactsMiddleware
+from threadglass.agent.middleware.tokens import count_tokens, text_tokens
+from threadglass.agent.models.offline.model import OfflineChatModel
 
 MODEL = OfflineChatModel()
 FILLERS = {

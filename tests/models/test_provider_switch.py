@@ -5,8 +5,8 @@ from langchain.agents import create_agent
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 
-from agent.models.offline.model import OfflineChatModel
-from agent.models.provider_switch import ProviderSwitchMiddleware
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.models.provider_switch import ProviderSwitchMiddleware
 
 BLOCKS = [{"type": "thinking", "thinking": "Hm.", "signature": "x"}, {"type": "text", "text": "Hi"}]
 

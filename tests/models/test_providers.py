@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from langchain_core.exceptions import ModelAuthenticationError
 
-from agent.models.failures import explain
-from agent.models.providers import (
+from tests.models.fake_provider import FakeProvider
+from threadglass.agent.models.failures import explain
+from threadglass.agent.models.providers import (
     KEY_VARIABLES,
     SUGGESTED,
     ModelChoice,
@@ -15,8 +16,7 @@ from agent.models.providers import (
     installed_providers,
     uses_host_key,
 )
-from agent.problems import Problem
-from tests.models.fake_provider import FakeProvider
+from threadglass.agent.problems import Problem
 
 HOST_KEY = "host-0123456789-abcd"
 TYPED_KEY = "typed-9876543210-wxyz"

@@ -7,11 +7,11 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from agent.demo.tools import DEMO_TOOLS
-from agent.middleware.tokens import count_tokens
-from agent.models.failures import explain
-from agent.models.providers import ModelChoice, build_model
 from tests.models.fake_provider import USAGE_OVERHEAD, FakeProvider
+from threadglass.agent.demo.tools import DEMO_TOOLS
+from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.models.failures import explain
+from threadglass.agent.models.providers import ModelChoice, build_model
 
 KEY = "typed-0123456789-wxyz"
 CALL = AIMessage("", tool_calls=[{"id": "a", "name": "order_status", "args": {"order_id": "7"}}])

@@ -10,16 +10,16 @@ from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddlew
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from agent.analysis.validity import violations
-from agent.cli.main import main
-from agent.demo.tools import DEMO_TOOLS
-from agent.middleware.messages import to_message
-from agent.middleware.thinking import bound
-from agent.models.providers import build_model
-from agent.policies.build import build_middleware
-from agent.policies.spec import parse_policy
 from tests.models.provider_apis import APIS
 from tests.workspace.turns.chat import ASK_NAME, ASK_ORDER, NAME, new_visitor, say
+from threadglass.agent.analysis.validity import violations
+from threadglass.agent.cli.main import main
+from threadglass.agent.demo.tools import DEMO_TOOLS
+from threadglass.agent.middleware.messages import to_message
+from threadglass.agent.middleware.thinking import bound
+from threadglass.agent.models.providers import build_model
+from threadglass.agent.policies.build import build_middleware
+from threadglass.agent.policies.spec import parse_policy
 
 LINES = [NAME, ASK_ORDER, ASK_ORDER, ASK_NAME, ASK_ORDER]
 POLICIES = [

@@ -5,14 +5,14 @@ from itertools import count
 
 from hypothesis import strategies as st
 
-from agent.compare.player import Player
-from agent.compare.script import script_of
-from agent.compare.transcripts.conversation import Conversation
-from agent.middleware.messages import compact_json
-from agent.middleware.values import Message, ToolCall
-from agent.models.offline.model import OfflineChatModel
-from agent.policies.build import build_middleware
-from agent.policies.spec import parse_policy
+from threadglass.agent.compare.player import Player
+from threadglass.agent.compare.script import script_of
+from threadglass.agent.compare.transcripts.conversation import Conversation
+from threadglass.agent.middleware.messages import compact_json
+from threadglass.agent.middleware.values import Message, ToolCall
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.policies.build import build_middleware
+from threadglass.agent.policies.spec import parse_policy
 
 _ids = count()
 

@@ -5,18 +5,18 @@ from langchain.agents import create_agent
 from langchain_core.language_models import FakeListChatModel
 from langgraph.checkpoint.memory import InMemorySaver
 
-from agent.models.offline.model import OfflineChatModel
-from agent.policies.build import build_middleware
-from agent.policies.code import STARTER
-from agent.policies.registry import kinds
-from agent.policies.source import PolicyCode
-from agent.policies.spec import parse_policy
-from agent.problems import Problem
 from tests.compare.shop import shop_conversations
 from tests.policies.chats import assistant, lookup, prompts, small_talk, texts, user
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.policies.build import build_middleware
+from threadglass.agent.policies.code import STARTER
+from threadglass.agent.policies.registry import kinds
+from threadglass.agent.policies.source import PolicyCode
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.problems import Problem
 
 OWN = """
-from agent.policies.trim import TrimMiddleware
+from threadglass.agent.policies.trim import TrimMiddleware
 one = TrimMiddleware(messages=9)
 several = [TrimMiddleware, TrimMiddleware(messages=4)]
 number = 3
@@ -122,7 +122,7 @@ def test_a_file_imports_the_modules_beside_it(tmp_path, monkeypatch):
     (tmp_path / "window_size.py").write_text("SIZE = 3")
     (tmp_path / "mine.py").write_text(
         "from window_size import SIZE\n"
-        "from agent import TrimMiddleware\n"
+        "from threadglass.agent import TrimMiddleware\n"
         "window = TrimMiddleware(messages=SIZE)"
     )
     assert [item.messages for item in build(f"{tmp_path}/mine.py:window")] == [3]

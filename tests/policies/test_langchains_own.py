@@ -3,23 +3,8 @@
 import pytest
 from click.testing import CliRunner
 
-from agent.analysis.remarks import failure_remarks, remarks
-from agent.analysis.validity import violations
-from agent.approvals import decisions, written_calls
-from agent.cli.main import main
-from agent.demo.tools import DEMO_TOOLS
-from agent.policies.build import build_middleware
-from agent.policies.spec import parse_policy
-from agent.problems import Problem
-from agent.workspace.columns import layout, playback
-from agent.workspace.columns.saving import conversation_as_scenario
-from agent.workspace.columns.workbench import Workbench, load_workbench
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.resuming import NOT_RUN
-from agent.workspace.turns.sending import resend
-from agent.workspace.turns.workspace import Workspace
 from tests.policies.chats import assistant, lookup, prompts, texts, user
-from tests.workspace.database.backends import *
+from tests.workspace.database.backends import *  # noqa: F403
 from tests.workspace.turns.chat import (
     ASK_ORDER,
     NAME,
@@ -35,6 +20,21 @@ from tests.workspace.turns.chat import (
     unsent,
     view,
 )
+from threadglass.agent.analysis.remarks import failure_remarks, remarks
+from threadglass.agent.analysis.validity import violations
+from threadglass.agent.approvals import decisions, written_calls
+from threadglass.agent.cli.main import main
+from threadglass.agent.demo.tools import DEMO_TOOLS
+from threadglass.agent.policies.build import build_middleware
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns.saving import conversation_as_scenario
+from threadglass.agent.workspace.columns.workbench import Workbench, load_workbench
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.resuming import NOT_RUN
+from threadglass.agent.workspace.turns.sending import resend
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 EMAIL = "Write to anna@example.com today."
 THREE_ROUNDS = "Check orders 1042, 2087 and 3150 one by one."

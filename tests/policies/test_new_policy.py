@@ -3,18 +3,18 @@
 import re
 from pathlib import Path
 
-from agent.compare.choice import sweep
-from agent.policies.registry import kinds
-from agent.policies.source import PolicyCode
-from agent.policies.spec import parse_policy
-from tests.workspace.database.backends import *
+from tests.workspace.database.backends import *  # noqa: F403
 from tests.workspace.turns.chat import say, stored
+from threadglass.agent.compare.choice import sweep
+from threadglass.agent.policies.registry import kinds
+from threadglass.agent.policies.source import PolicyCode
+from threadglass.agent.policies.spec import parse_policy
 
 MANUAL = Path(__file__).parents[2] / "docs" / "architecture.md"
 
 
 def test_the_manuals_example_is_parsed_swept_exported_and_run(sqlite_workspace, monkeypatch):
-    registry, names = kinds(), {"__package__": "agent.policies", "__name__": __name__}
+    registry, names = kinds(), {"__package__": "threadglass.agent.policies", "__name__": __name__}
     exec(re.search(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)[1], names)
     monkeypatch.setitem(registry, "tool-limit", kinds.__wrapped__()["tool-limit"])
 

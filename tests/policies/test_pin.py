@@ -9,15 +9,6 @@ from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from agent.analysis.validity import violations
-from agent.compare.compare import compare
-from agent.compare.transcripts.read import read_transcript
-from agent.middleware.pin.middleware import PinFactsMiddleware
-from agent.middleware.pin.note import HEADER
-from agent.middleware.tokens import count_tokens
-from agent.models.offline.model import OfflineChatModel
-from agent.policies.spec import parse_policy
-from agent.prompt_cache import Cache
 from tests.policies.chats import (
     assistant,
     calls,
@@ -29,6 +20,15 @@ from tests.policies.chats import (
     texts,
     user,
 )
+from threadglass.agent.analysis.validity import violations
+from threadglass.agent.compare.compare import compare
+from threadglass.agent.compare.transcripts.read import read_transcript
+from threadglass.agent.middleware.pin.middleware import PinFactsMiddleware
+from threadglass.agent.middleware.pin.note import HEADER
+from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.prompt_cache import Cache
 
 END = [user("And now?"), assistant()]
 STATUSES = ["shipped", "packed", "cancelled", "delivered", "returned", "lost", "new", "paid"]

@@ -9,19 +9,19 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent import (
+from tests.middleware.agents import FILLER, Chat, turns
+from tests.policies.chats import assistant, calls, prompts, system, texts, user
+from threadglass.agent import (
     CallRecorder,
     OfflineChatModel,
     PinFactsMiddleware,
     RecallMiddleware,
     TrimMiddleware,
 )
-from agent.analysis.trace import trace_thread
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.external.state_file import state_file
-from agent.middleware.recall.quoting import HEADER
-from tests.middleware.agents import FILLER, Chat, turns
-from tests.policies.chats import assistant, calls, prompts, system, texts, user
+from threadglass.agent.analysis.trace import trace_thread
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.external.state_file import state_file
+from threadglass.agent.middleware.recall.quoting import HEADER
 
 
 def quoted(*lines, policy="recall:messages=1"):

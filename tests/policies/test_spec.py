@@ -3,13 +3,13 @@ from typing import Annotated
 import pytest
 from pydantic import Field
 
-from agent.middleware.pin.middleware import PinFactsMiddleware
-from agent.policies.pii import Pii
-from agent.policies.registry import kinds
-from agent.policies.rule import Option
-from agent.policies.spec import FileRule, parse_policy
-from agent.policies.upgrade import upgraded
-from agent.problems import Problem, Sentence
+from threadglass.agent.middleware.pin.middleware import PinFactsMiddleware
+from threadglass.agent.policies.pii import Pii
+from threadglass.agent.policies.registry import kinds
+from threadglass.agent.policies.rule import Option
+from threadglass.agent.policies.spec import FileRule, parse_policy
+from threadglass.agent.policies.upgrade import upgraded
+from threadglass.agent.problems import Problem, Sentence
 
 
 @pytest.mark.parametrize(

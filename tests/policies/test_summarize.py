@@ -1,7 +1,7 @@
 from langchain_core.messages import AIMessage, HumanMessage
 
-from agent import SummarizationMiddleware
 from tests.middleware.agents import Chat, Listener, text, tool_round, turns
+from threadglass.agent import SummarizationMiddleware
 
 
 def test_the_summarizer_is_shown_the_oldest_facts():

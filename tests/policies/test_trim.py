@@ -3,11 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage
 
-from agent.analysis.validity import violations
-from agent.middleware.pin.middleware import PinFactsMiddleware
-from agent.middleware.tokens import count_tokens
-from agent.middleware.trim import TrimMiddleware
 from tests.policies.chats import assistant, calls, chats, lookup, prompts, small_talk, texts, user
+from threadglass.agent.analysis.validity import violations
+from threadglass.agent.middleware.pin.middleware import PinFactsMiddleware
+from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.middleware.trim import TrimMiddleware
 
 FIND = ("find", {}, "found")
 LONG_TURNS = [
@@ -77,7 +77,7 @@ def test_a_user_message_with_some_other_source_starts_a_turn(middleware, most):
 def test_no_message_is_counted_twice(monkeypatch):
     counted = []
     monkeypatch.setattr(
-        "agent.middleware.tokens.message_tokens", lambda m: counted.append(m.text) or 10
+        "threadglass.agent.middleware.tokens.message_tokens", lambda m: counted.append(m.text) or 10
     )
     chat = [m for n in range(2_000) for m in (HumanMessage(f"Q{n}"), AIMessage(f"A{n}"))]
     assert TrimMiddleware(tokens=20_000).rewrite(chat) == chat[-2_000:]

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import TreeBuilder
 
 from streamlit.testing.v1 import AppTest
 
-import ui
+from threadglass import ui
 
 VISITOR = "a" * 32
 
@@ -15,7 +15,7 @@ VISITOR = "a" * 32
 def visit(page="threads", *, visitor=VISITOR, **query):
     app = AppTest.from_file(str(Path(ui.__file__).parents[1] / "app.py"), default_timeout=60)
     app.switch_page(f"pages/{page}.py").query_params.update(query)
-    with patch("ui.bridge.stored_id", return_value=visitor):
+    with patch("threadglass.ui.bridge.stored_id", return_value=visitor):
         app.run()
     assert not app.exception
     return app

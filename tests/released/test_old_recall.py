@@ -5,8 +5,8 @@ import shutil
 import tomllib
 from pathlib import Path
 
-from agent.workspace.scenarios.files import read_scenario
 from tests.released import pages
+from threadglass.agent.workspace.scenarios.files import read_scenario
 
 RELEASE = Path(__file__).with_name("f49f6d8-recall")
 UPGRADED = [

@@ -20,8 +20,8 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from click.testing import CliRunner
 
-from agent.cli.main import main
 from tests.released import pages
+from threadglass.agent.cli.main import main
 
 HERE = Path(__file__).parent
 RELEASED_PIN = "pin:tokens=100,budget=1000"

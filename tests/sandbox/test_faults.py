@@ -5,17 +5,17 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.language_models import GenericFakeChatModel
 
-from agent.demo.agent import DemoAgent
-from agent.policies.spec import parse_policy
-from agent.problems import Problem
-from agent.sandbox.faults import CodeProblem
-from agent.sandbox.functions import call_function
-from agent.sandbox.hooks import sandboxed_hooks
-from agent.sandbox.workers import MAX_PRINTED, WORKERS
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.request import Request
-from agent.workspace.turns.turns import run_turn
-from agent.workspace.turns.workspace import Workspace
+from threadglass.agent.demo.agent import DemoAgent
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.problems import Problem
+from threadglass.agent.sandbox.faults import CodeProblem
+from threadglass.agent.sandbox.functions import call_function
+from threadglass.agent.sandbox.hooks import sandboxed_hooks
+from threadglass.agent.sandbox.workers import MAX_PRINTED, WORKERS
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.request import Request
+from threadglass.agent.workspace.turns.turns import run_turn
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 HEAD = """\
 from langchain.agents.middleware import (

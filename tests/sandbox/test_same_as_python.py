@@ -1,15 +1,15 @@
 import pytest
 
-from agent.demo.agent import DemoAgent
-from agent.policies.code import STARTER
-from agent.policies.spec import parse_policy
-from agent.sandbox.functions import call_function
-from agent.sandbox.hooks import hook_functions
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.request import Request
-from agent.workspace.turns.turns import run_turn
-from agent.workspace.turns.workspace import Workspace
 from tests.sandbox.hooks import HOOKS, IMPORTS
+from threadglass.agent.demo.agent import DemoAgent
+from threadglass.agent.policies.code import STARTER
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.sandbox.functions import call_function
+from threadglass.agent.sandbox.hooks import hook_functions
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.request import Request
+from threadglass.agent.workspace.turns.turns import run_turn
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 LINES = ["My name is Anna.", "Where is order 1042?", "Thanks 🙂", "Где заказ 2087?", "Who am I?"]
 CODES = {name: IMPORTS + hook for name, hook in HOOKS.items()} | {"the starter": STARTER}

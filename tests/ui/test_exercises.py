@@ -1,6 +1,6 @@
-from agent.classroom.exercises.work import save_code
-from agent.hosting import host
 from tests.released.pages import VISITOR, texts, visit
+from threadglass.agent.classroom.exercises.work import save_code
+from threadglass.agent.hosting import host
 
 
 def test_where_code_is_off_the_page_says_so_and_still_shows_the_students_work(monkeypatch):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from agent.hosting import host
-from agent.workspace.columns.links import encode_link
-from agent.workspace.columns.workbench import Workbench, editing, load_workbench
 from tests.released.pages import VISITOR, press, shown, texts, visit
+from threadglass.agent.hosting import host
+from threadglass.agent.workspace.columns.links import encode_link
+from threadglass.agent.workspace.columns.workbench import Workbench, editing, load_workbench
 
 
 def workbench():

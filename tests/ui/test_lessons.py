@@ -10,13 +10,13 @@ import pytest
 from langchain_core.exceptions import ContextOverflowError
 from streamlit.testing.v1 import AppTest
 
-from agent.hosting import host
-from agent.middleware.messages import to_message
-from agent.workspace.columns.outcome import outcomes, payback_turn
-from agent.workspace.columns.workbench import editing, load_workbench
-from agent.workspace.scenarios.files import built_in_names
 from tests.ui.catalog import ROOT, russian
-from ui.visitor import Session
+from threadglass.agent.hosting import host
+from threadglass.agent.middleware.messages import to_message
+from threadglass.agent.workspace.columns.outcome import outcomes, payback_turn
+from threadglass.agent.workspace.columns.workbench import editing, load_workbench
+from threadglass.agent.workspace.scenarios.files import built_in_names
+from threadglass.ui.visitor import Session
 
 NAMES = {"en": ("Anna", "Boris"), "ru": ("Анна", "Борис")}
 TEXTS = tomllib.loads((ROOT / "ui/lessons/lessons.toml").read_text(encoding="utf-8"))

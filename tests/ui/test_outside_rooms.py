@@ -1,7 +1,7 @@
 from streamlit.testing.v1 import AppTest
 
-from agent.hosting import rooms
 from tests.ui.catalog import ROOT
+from threadglass.agent.hosting import rooms
 
 
 def test_a_visitor_in_no_room_is_looked_up_once(monkeypatch):

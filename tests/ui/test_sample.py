@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from ui.compare.choices import _sample_comparison
+from threadglass.ui.compare.choices import _sample_comparison
 
 
 def test_visitors_who_come_together_share_one_replay_of_the_sample():

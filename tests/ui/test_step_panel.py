@@ -1,9 +1,9 @@
 import pytest
 
-from agent.middleware.values import Message
-from agent.values import Step, Write
-from ui.steps import step_panel, telling_step
-from ui.visitor import Selection, Session
+from threadglass.agent.middleware.values import Message
+from threadglass.agent.values import Step, Write
+from threadglass.ui.steps import step_panel, telling_step
+from threadglass.ui.visitor import Selection, Session
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from tests.browser.harness import ROOT, Server
 SCRIPT = """
 import time
 import streamlit as st
-from ui.timers import skip_untimely_ticks
+from threadglass.ui.timers import skip_untimely_ticks
 
 skip_untimely_ticks()
 runs = st.session_state.setdefault("runs", [])

@@ -3,8 +3,8 @@ import re
 from pathlib import Path
 from string import Formatter
 
-from agent.workspace.scenarios.files import built_in, built_in_names
 from tests.ui.catalog import russian, source_messages, wording_calls
+from threadglass.agent.workspace.scenarios.files import built_in, built_in_names
 
 
 def fields(text):

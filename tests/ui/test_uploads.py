@@ -7,7 +7,7 @@ def page():
     import streamlit as st
     from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-    from ui.uploads import release
+    from threadglass.ui.uploads import release
 
     if upload := st.file_uploader("File"):
         context = get_script_run_ctx()

@@ -6,11 +6,11 @@ import re
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from agent.hosting import host
-from agent.models.providers import ModelChoice
-from agent.workspace.columns.workbench import editing, load_workbench
 from tests.models.fake_provider import FakeProvider
 from tests.ui.catalog import ROOT
+from threadglass.agent.hosting import host
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.workspace.columns.workbench import editing, load_workbench
 
 
 class Visit:

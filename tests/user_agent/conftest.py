@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from agent.user_agent import importing, loading
+from threadglass.agent.user_agent import importing, loading
 
 
 @pytest.fixture(autouse=True)

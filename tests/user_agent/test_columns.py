@@ -5,23 +5,23 @@ from dataclasses import replace
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.reader import branch
-from agent.models.providers import ModelChoice
-from agent.problems import Problem
-from agent.workspace.columns import layout, reloading
-from agent.workspace.columns.reloading import reload_and_replay
-from agent.workspace.columns.saving import conversation_as_scenario
-from agent.workspace.columns.seeding import fork_steps
-from agent.workspace.columns.workbench import Column, Workbench, load_workbench
-from agent.workspace.database.location import open_store
-from agent.workspace.scenarios.files import read_scenario, write_scenario
-from agent.workspace.turns.sending import resend, send, unsent
-from agent.workspace.turns.turns import reply_of
-from agent.workspace.turns.workspace import Workspace
 from tests.checkpoints.graphs import keep_three, write_file
 from tests.checkpoints.other_agents import deep, play
 from tests.user_agent.projects import SHOP, write
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.reader import branch
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns import layout, reloading
+from threadglass.agent.workspace.columns.reloading import reload_and_replay
+from threadglass.agent.workspace.columns.saving import conversation_as_scenario
+from threadglass.agent.workspace.columns.seeding import fork_steps
+from threadglass.agent.workspace.columns.workbench import Column, Workbench, load_workbench
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
+from threadglass.agent.workspace.turns.sending import resend, send, unsent
+from threadglass.agent.workspace.turns.turns import reply_of
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 MODEL = ModelChoice()
 

@@ -141,7 +141,7 @@ import sqlite3
 from langchain.tools import ToolRuntime
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.sqlite import SqliteStore
-from agent import CallRecorder
+from threadglass.agent import CallRecorder
 
 def connect():
     return sqlite3.connect("own.db", check_same_thread=False, isolation_level=None)

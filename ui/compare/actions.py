@@ -6,9 +6,9 @@ from functools import partial
 
 import streamlit as st
 
-from agent.compare.choice import sweep
-from agent.compare.export import export_policy, results_csv
-from agent.compare.scores import Score
+from threadglass.agent.compare.choice import sweep
+from threadglass.agent.compare.export import export_policy, results_csv
+from threadglass.agent.compare.scores import Score
 
 from ..guard import guarded
 from ..language import _

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from agent.compare.choice import fits, frontier, retention
-from agent.compare.scores import Score, bill_for_1000
+from threadglass.agent.compare.choice import fits, frontier, retention
+from threadglass.agent.compare.scores import Score, bill_for_1000
 
 from ..language import _
 from ..markup import link, tag, text

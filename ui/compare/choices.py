@@ -10,18 +10,18 @@ from typing import Literal
 
 from cachetools import TTLCache, cached
 
-from agent import settings
-from agent.analysis.cost import DEFAULT_PRESET, DEFAULT_PRICES, Prices
-from agent.analysis.matching import check_fact
-from agent.compare.background import Comparison, Reader
-from agent.compare.export import summarizes
-from agent.compare.kept_code import load_code
-from agent.compare.sample import SAMPLE_BUDGET, SAMPLE_POLICIES
-from agent.compare.transcripts.conversation import Probe
-from agent.middleware import tokens
-from agent.models.providers import ModelChoice, build_model
-from agent.policies.spec import Policy, parse_policy
-from agent.problems import Problem
+from threadglass.agent import settings
+from threadglass.agent.analysis.cost import DEFAULT_PRESET, DEFAULT_PRICES, Prices
+from threadglass.agent.analysis.matching import check_fact
+from threadglass.agent.compare.background import Comparison, Reader
+from threadglass.agent.compare.export import summarizes
+from threadglass.agent.compare.kept_code import load_code
+from threadglass.agent.compare.sample import SAMPLE_BUDGET, SAMPLE_POLICIES
+from threadglass.agent.compare.transcripts.conversation import Probe
+from threadglass.agent.middleware import tokens
+from threadglass.agent.models.providers import ModelChoice, build_model
+from threadglass.agent.policies.spec import Policy, parse_policy
+from threadglass.agent.problems import Problem
 
 from .. import visitor
 from ..inspect.last_visit import resumed_inspection
@@ -161,7 +161,8 @@ class Choices:
             case "sample":
                 return partial(read_sample, visitor.session().language)
             case "paste":
-                return partial(read_text, self.pasted)
+                text = self.pasted
+                return lambda _: read_text(text)
             case "inspect":
                 return inspect_reader(resumed_inspection())
         if not self.file:

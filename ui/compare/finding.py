@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agent.analysis.cost import PRESETS
-from agent.compare.break_even import break_even
-from agent.compare.choice import Verdict, fits, keeps_enough, retention, verdict
-from agent.compare.scores import Score, bill_against_none, bill_for_1000
+from threadglass.agent.analysis.cost import PRESETS
+from threadglass.agent.compare.break_even import break_even
+from threadglass.agent.compare.choice import Verdict, fits, keeps_enough, retention, verdict
+from threadglass.agent.compare.scores import Score, bill_against_none, bill_for_1000
 
 from ..language import _, ngettext, number
 from ..markup import tag, text

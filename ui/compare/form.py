@@ -6,12 +6,12 @@ from pathlib import Path
 
 import streamlit as st
 
-from agent import settings
-from agent.compare.sample import SAMPLE_BUDGET
-from agent.compare.transcripts.read import MAX_MEGABYTES
-from agent.policies.registry import kinds
-from agent.policies.rule import LARGEST_OPTION
-from agent.problems import Problem
+from threadglass.agent import settings
+from threadglass.agent.compare.sample import SAMPLE_BUDGET
+from threadglass.agent.compare.transcripts.read import MAX_MEGABYTES
+from threadglass.agent.policies.registry import kinds
+from threadglass.agent.policies.rule import LARGEST_OPTION
+from threadglass.agent.problems import Problem
 
 from .. import visitor
 from ..guard import guarded

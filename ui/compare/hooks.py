@@ -4,9 +4,9 @@ from functools import partial
 
 import streamlit as st
 
-from agent import settings
-from agent.compare.kept_code import load_code, save_code
-from agent.sandbox.faults import CodeProblem
+from threadglass.agent import settings
+from threadglass.agent.compare.kept_code import load_code, save_code
+from threadglass.agent.sandbox.faults import CodeProblem
 
 from ..editor.stored_code import StoredCode
 from ..editor.widget import code_editor

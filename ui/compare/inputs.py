@@ -10,19 +10,19 @@ from pathlib import Path
 
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from agent import settings
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.external.headers import SQLITE_MAGIC
-from agent.checkpoints.external.upload import Upload, unpack
-from agent.checkpoints.reader import History
-from agent.compare.background import Reader
-from agent.compare.databases import conversations_in
-from agent.compare.pausing import Pause
-from agent.compare.sample import sample_conversations
-from agent.compare.shelf import Shelf
-from agent.compare.transcripts.conversation import Conversation
-from agent.compare.transcripts.read import read_transcript
-from agent.problems import Problem
+from threadglass.agent import settings
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.external.headers import SQLITE_MAGIC
+from threadglass.agent.checkpoints.external.upload import Upload, unpack
+from threadglass.agent.checkpoints.reader import History
+from threadglass.agent.compare.background import Reader
+from threadglass.agent.compare.databases import conversations_in
+from threadglass.agent.compare.pausing import Pause
+from threadglass.agent.compare.sample import sample_conversations
+from threadglass.agent.compare.shelf import Shelf
+from threadglass.agent.compare.transcripts.conversation import Conversation
+from threadglass.agent.compare.transcripts.read import read_transcript
+from threadglass.agent.problems import Problem
 
 from ..inspect.source import Inspection, thread_limit
 from ..uploads import release
@@ -44,7 +44,7 @@ class KeptFile:
 
     def read(self, pause: Pause) -> Read:
         if not (content := self._shelf[0]).startswith(SQLITE_MAGIC):
-            return read_text(content, pause)
+            return read_text(content)
         notes: list[Problem] = []
         return _said_in(_as_database(content), None, notes, pause), notes
 
@@ -53,8 +53,8 @@ def read_sample(language: str, _: Pause) -> Read:
     return sample_conversations(language), ()
 
 
-def read_text(content: bytes | str, pause: Pause) -> Read:
-    transcript = read_transcript(content, pause=pause, public=not settings.is_local())
+def read_text(content: bytes | str) -> Read:
+    transcript = read_transcript(content, public=not settings.is_local())
     return transcript.conversations, transcript.notes
 
 

@@ -7,11 +7,11 @@ from functools import cache, partial
 
 import streamlit as st
 
-from agent.compare.background import Comparison, Opening
-from agent.compare.choice import retention
-from agent.compare.scores import Loss, Score
-from agent.compare.steps import Scene
-from agent.problems import Problem
+from threadglass.agent.compare.background import Comparison, Opening
+from threadglass.agent.compare.choice import retention
+from threadglass.agent.compare.scores import Loss, Score
+from threadglass.agent.compare.steps import Scene
+from threadglass.agent.problems import Problem
 
 from .. import shell, visitor
 from ..language import _, number

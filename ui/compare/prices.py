@@ -6,8 +6,8 @@ from typing import Any
 
 import streamlit as st
 
-from agent.analysis.cost import PRESETS
-from agent.prompt_cache import CACHE_RULES, CacheRule
+from threadglass.agent.analysis.cost import PRESETS
+from threadglass.agent.prompt_cache import CACHE_RULES, CacheRule
 
 from .. import visitor
 from ..guard import guarded

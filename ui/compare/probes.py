@@ -4,9 +4,9 @@ from functools import partial
 
 import streamlit as st
 
-from agent.compare.transcripts.conversation import Probe
-from agent.compare.transcripts.probes import checked_probe
-from agent.problems import Problem
+from threadglass.agent.compare.transcripts.conversation import Probe
+from threadglass.agent.compare.transcripts.probes import checked_probe
+from threadglass.agent.problems import Problem
 
 from .. import visitor
 from ..guard import guarded

@@ -4,7 +4,7 @@ import time
 
 import streamlit as st
 
-from agent.compare.background import Comparison, Replay
+from threadglass.agent.compare.background import Comparison, Replay
 
 from ..language import _
 from ..markup import draw, note

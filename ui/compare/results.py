@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from agent.compare.background import Comparison
-from agent.compare.choice import fits, least_kept, least_probes
-from agent.compare.scores import Score, bill_against_none, bill_for_1000
-from agent.policies.spec import Policy
+from threadglass.agent.compare.background import Comparison
+from threadglass.agent.compare.choice import fits, least_kept, least_probes
+from threadglass.agent.compare.scores import Score, bill_against_none, bill_for_1000
+from threadglass.agent.policies.spec import Policy
 
 from ..language import _, number, worded
 from ..markup import link, note, tag, text

@@ -4,9 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from agent.sandbox.source import check_size
-from agent.workspace.columns.code_versions import drop_versions, keep_version, kept_versions
-from agent.workspace.turns.workspace import Workspace
+from threadglass.agent.sandbox.source import check_size
+from threadglass.agent.workspace.columns.code_versions import (
+    drop_versions,
+    keep_version,
+    kept_versions,
+)
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,9 +3,9 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from agent.classroom.exercises.checking import Verdict, check
-from agent.classroom.exercises.work import save_code
-from agent.hosting import rooms
+from threadglass.agent.classroom.exercises.checking import Verdict, check
+from threadglass.agent.classroom.exercises.work import save_code
+from threadglass.agent.hosting import rooms
 
 from .. import visitor
 from ..room import member

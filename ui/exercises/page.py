@@ -6,10 +6,10 @@ from functools import partial
 
 import streamlit as st
 
-from agent import settings
-from agent.classroom.exercises.catalog import Exercise, exercises
-from agent.classroom.exercises.checking import Verdict
-from agent.classroom.exercises.work import Work, load_work, save_code
+from threadglass.agent import settings
+from threadglass.agent.classroom.exercises.catalog import Exercise, exercises
+from threadglass.agent.classroom.exercises.checking import Verdict
+from threadglass.agent.classroom.exercises.work import Work, load_work, save_code
 
 from .. import visitor
 from ..editor.stored_code import StoredCode

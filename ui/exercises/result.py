@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from agent.classroom.exercises.catalog import Exercise
-from agent.classroom.exercises.checking import Verdict
-from agent.classroom.exercises.work import Work
-from agent.problems import Problem, Sentence
-from agent.sandbox.faults import CodeProblem
+from threadglass.agent.classroom.exercises.catalog import Exercise
+from threadglass.agent.classroom.exercises.checking import Verdict
+from threadglass.agent.classroom.exercises.work import Work
+from threadglass.agent.problems import Problem, Sentence
+from threadglass.agent.sandbox.faults import CodeProblem
 
 from .. import visitor
 from ..language import _, worded

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from agent.analysis.audit.losses import Audit, Loss, audit_thread
-from agent.checkpoints.keeper import TooLarge
-from agent.checkpoints.reader import History
+from threadglass.agent.analysis.audit.losses import Audit, Loss, audit_thread
+from threadglass.agent.checkpoints.keeper import TooLarge
+from threadglass.agent.checkpoints.reader import History
 
 from ..explanations import reason_text
 from ..language import _, ngettext, number

@@ -8,16 +8,16 @@ from itertools import islice
 
 import streamlit as st
 
-from agent.analysis.timeline import ever_said
-from agent.checkpoints.external.state_file import state_file
-from agent.checkpoints.reader import History, branch
-from agent.user_agent.loading import OWN_REVISION
-from agent.values import Step
-from agent.workspace.columns.workbench import Column
-from agent.workspace.database.store import LASTING
-from agent.workspace.scenarios.files import MAX_FACTS
-from agent.workspace.turns.export import thread_json, workspace_file
-from agent.workspace.turns.request import MemoryKind
+from threadglass.agent.analysis.timeline import ever_said
+from threadglass.agent.checkpoints.external.state_file import state_file
+from threadglass.agent.checkpoints.reader import History, branch
+from threadglass.agent.user_agent.loading import OWN_REVISION
+from threadglass.agent.values import Step
+from threadglass.agent.workspace.columns.workbench import Column
+from threadglass.agent.workspace.database.store import LASTING
+from threadglass.agent.workspace.scenarios.files import MAX_FACTS
+from threadglass.agent.workspace.turns.export import thread_json, workspace_file
+from threadglass.agent.workspace.turns.request import MemoryKind
 
 from .. import visitor
 from ..guard import guarded

@@ -5,8 +5,8 @@ import weakref
 from dataclasses import replace
 from typing import NamedTuple
 
-from agent.checkpoints.external.last_upload import noted_upload
-from agent.workspace.turns.workspace import Workspace
+from threadglass.agent.checkpoints.external.last_upload import noted_upload
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..visitor import Selection

@@ -8,14 +8,14 @@ from typing import Literal
 
 import streamlit as st
 
-from agent import settings
-from agent.analysis.trace import Trace
-from agent.checkpoints.external.database import open_database
-from agent.checkpoints.external.last_upload import note_upload
-from agent.checkpoints.reader import History
-from agent.workspace.database.store import LASTING
-from agent.workspace.turns.request import MemoryKind
-from agent.workspace.turns.workspace import Workspace
+from threadglass.agent import settings
+from threadglass.agent.analysis.trace import Trace
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.external.last_upload import note_upload
+from threadglass.agent.checkpoints.reader import History
+from threadglass.agent.workspace.database.store import LASTING
+from threadglass.agent.workspace.turns.request import MemoryKind
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..guard import guarded

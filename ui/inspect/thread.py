@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from agent.analysis.audit.losses import Loss
-from agent.analysis.timeline import timeline
-from agent.analysis.trace import Trace, follow, store_items_with
-from agent.approvals import written_calls
-from agent.checkpoints.keeper import TooLarge
-from agent.checkpoints.reader import History, branch, tips
-from agent.checkpoints.store_items import StoreItem
-from agent.values import Step
+from threadglass.agent.analysis.audit.losses import Loss
+from threadglass.agent.analysis.timeline import timeline
+from threadglass.agent.analysis.trace import Trace, follow, store_items_with
+from threadglass.agent.approvals import written_calls
+from threadglass.agent.checkpoints.keeper import TooLarge
+from threadglass.agent.checkpoints.reader import History, branch, tips
+from threadglass.agent.checkpoints.store_items import StoreItem
+from threadglass.agent.values import Step
 
 from .. import visitor
 from ..explanations import standing, store_story, trace_story

@@ -6,9 +6,9 @@ from functools import cache
 
 import streamlit as st
 
-from agent.analysis.trace import Trace, trace_thread
-from agent.checkpoints.keeper import TooLarge
-from agent.checkpoints.reader import History
+from threadglass.agent.analysis.trace import Trace, trace_thread
+from threadglass.agent.checkpoints.keeper import TooLarge
+from threadglass.agent.checkpoints.reader import History
 
 from .. import visitor
 from ..explanations import standing

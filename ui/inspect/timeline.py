@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from math import ceil
 
-from agent.analysis.matching import mentions
-from agent.analysis.timeline import Life, Timeline
-from agent.values import Step
+from threadglass.agent.analysis.matching import mentions
+from threadglass.agent.analysis.timeline import Life, Timeline
+from threadglass.agent.values import Step
 
 from ..language import _, ngettext, number
 from ..markup import link, tag, text

@@ -11,9 +11,9 @@ from uuid import uuid4
 
 import streamlit as st
 
-from agent import settings
-from agent.checkpoints.external.upload import Upload, check_size, is_companion, unpack
-from agent.problems import Problem
+from threadglass.agent import settings
+from threadglass.agent.checkpoints.external.upload import Upload, check_size, is_companion, unpack
+from threadglass.agent.problems import Problem
 
 from .. import visitor
 from ..guard import guarded

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from agent.policies.spec import parse_policy
-from agent.policies.upgrade import upgraded
-from agent.workspace.columns.outcome import Outcome
-from agent.workspace.columns.workbench import Workbench
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.policies.upgrade import upgraded
+from threadglass.agent.workspace.columns.outcome import Outcome
+from threadglass.agent.workspace.columns.workbench import Workbench
 
 from ..language import _, worded
 from .findings import about_user

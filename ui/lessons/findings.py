@@ -1,6 +1,6 @@
 """Sentences that report what happened to one user's lines."""
 
-from agent.workspace.columns.outcome import Outcome
+from threadglass.agent.workspace.columns.outcome import Outcome
 
 from ..explanations import status_text
 from ..language import _, ngettext, number, worded

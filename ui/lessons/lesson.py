@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from agent.classroom.translated import Language, read_translated
-from agent.workspace.columns.workbench import Workbench
-from agent.workspace.scenarios.files import built_in
+from threadglass.agent.classroom.translated import Language, read_translated
+from threadglass.agent.workspace.columns.workbench import Workbench
+from threadglass.agent.workspace.scenarios.files import built_in
 
 from ..visitor import session
 

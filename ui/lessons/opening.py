@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from agent import settings
-from agent.workspace.columns import playback
-from agent.workspace.columns.lesson_hook import lay_out_lesson
-from agent.workspace.columns.links import own_texts
-from agent.workspace.columns.workbench import Workbench
+from threadglass.agent import settings
+from threadglass.agent.workspace.columns import playback
+from threadglass.agent.workspace.columns.lesson_hook import lay_out_lesson
+from threadglass.agent.workspace.columns.links import own_texts
+from threadglass.agent.workspace.columns.workbench import Workbench
 
 from .. import visitor
 from ..guard import guarded

@@ -5,7 +5,7 @@ A function is named after its lesson, and takes an `Outcome` for each of the sce
 
 from dataclasses import dataclass
 
-from agent.workspace.columns.outcome import Outcome, payback_turn
+from threadglass.agent.workspace.columns.outcome import Outcome, payback_turn
 
 from ..explanations import reason_text, violation_text
 from ..language import _, number

@@ -1,7 +1,7 @@
 """The answer to a lesson's question, or why this run gives none."""
 
-from agent.workspace.columns.outcome import outcomes
-from agent.workspace.columns.workbench import Workbench
+from threadglass.agent.workspace.columns.outcome import outcomes
+from threadglass.agent.workspace.columns.workbench import Workbench
 
 from ..language import _
 from ..markup import draw, tag, text

@@ -7,12 +7,12 @@ from functools import partial
 
 import streamlit as st
 
-from agent import settings
-from agent.problems import Problem
-from agent.workspace.columns import layout
-from agent.workspace.columns.lesson_hook import keep_hook, kept_hook
-from agent.workspace.columns.snippet import agent_source
-from agent.workspace.columns.workbench import Workbench
+from threadglass.agent import settings
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns import layout
+from threadglass.agent.workspace.columns.lesson_hook import keep_hook, kept_hook
+from threadglass.agent.workspace.columns.snippet import agent_source
+from threadglass.agent.workspace.columns.workbench import Workbench
 
 from .. import visitor
 from ..guard import guarded

@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from agent import settings
-from agent.classroom.exercises.catalog import exercises
-from agent.hosting import rooms
-from agent.problems import Problem
-from agent.sandbox.hooks import sandboxed_hooks
-from agent.workspace.columns import layout, playback
-from agent.workspace.columns.workbench import Column, Workbench
+from threadglass.agent import settings
+from threadglass.agent.classroom.exercises.catalog import exercises
+from threadglass.agent.hosting import rooms
+from threadglass.agent.problems import Problem
+from threadglass.agent.sandbox.hooks import sandboxed_hooks
+from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns.workbench import Column, Workbench
 
 from .. import visitor
 from ..guard import guarded

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from agent.classroom.exercises.catalog import exercises
-from agent.classroom.exercises.work import load_work
-from agent.hosting import rooms
-from agent.problems import Problem
+from threadglass.agent.classroom.exercises.catalog import exercises
+from threadglass.agent.classroom.exercises.work import load_work
+from threadglass.agent.hosting import rooms
+from threadglass.agent.problems import Problem
 
 from .. import visitor
 from ..guard import guarded

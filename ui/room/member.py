@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from agent.hosting import rooms
-from agent.hosting.rooms import Membership
+from threadglass.agent.hosting import rooms
+from threadglass.agent.hosting.rooms import Membership
 
 from .. import visitor
 

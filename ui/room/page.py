@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import segno
 import streamlit as st
 
-from agent import settings
-from agent.classroom.exercises.catalog import exercises
-from agent.hosting import rooms
-from agent.hosting.room_records import Room
+from threadglass.agent import settings
+from threadglass.agent.classroom.exercises.catalog import exercises
+from threadglass.agent.hosting import rooms
+from threadglass.agent.hosting.room_records import Room
 
 from .. import visitor
 from ..guard import guarded, showing_faults

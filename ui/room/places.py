@@ -1,7 +1,7 @@
 """The names of the places where a student can be."""
 
-from agent.classroom.exercises.catalog import exercises
-from agent.hosting.room_records import Place
+from threadglass.agent.classroom.exercises.catalog import exercises
+from threadglass.agent.hosting.room_records import Place
 
 from .. import visitor
 from ..language import _

@@ -4,8 +4,8 @@ from functools import partial
 
 import streamlit as st
 
-from agent.hosting import rooms
-from agent.hosting.room_records import Invitation, Place
+from threadglass.agent.hosting import rooms
+from threadglass.agent.hosting.room_records import Invitation, Place
 
 from ..guard import guarded, showing_faults
 from ..language import _

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from agent.hosting.rooms import Overview
+from threadglass.agent.hosting.rooms import Overview
 
 from ..language import _
 from ..lessons.lesson import Lesson

@@ -5,8 +5,8 @@ from typing import Any
 
 from langgraph.graph import END
 
-from agent.classroom.tickets.graph import edges
-from agent.values import INPUT_NODE, Step
+from threadglass.agent.classroom.tickets.graph import edges
+from threadglass.agent.values import INPUT_NODE, Step
 
 from ..language import _
 from ..markup import escape, tag, text

@@ -5,13 +5,13 @@ from functools import partial
 
 import streamlit as st
 
-from agent import settings
-from agent.classroom.tickets.card import field_source
-from agent.classroom.tickets.own_node import MAX_NAME_CHARS, starter_code
-from agent.classroom.tickets.run import TicketRun
-from agent.classroom.tickets.ticket import Ticket, change_ticket, load_ticket
-from agent.sandbox.faults import CodeProblem
-from agent.values import Step
+from threadglass.agent import settings
+from threadglass.agent.classroom.tickets.card import field_source
+from threadglass.agent.classroom.tickets.own_node import MAX_NAME_CHARS, starter_code
+from threadglass.agent.classroom.tickets.run import TicketRun
+from threadglass.agent.classroom.tickets.ticket import Ticket, change_ticket, load_ticket
+from threadglass.agent.sandbox.faults import CodeProblem
+from threadglass.agent.values import Step
 
 from .. import visitor
 from ..editor.stored_code import StoredCode

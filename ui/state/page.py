@@ -7,15 +7,15 @@ from typing import Any
 
 import streamlit as st
 
-from agent import settings
-from agent.classroom.tickets.card import FIELDS, state_source
-from agent.classroom.tickets.nodes import MAX_DRAFTS, NODES, node_source
-from agent.classroom.tickets.own_node import OwnNode
-from agent.classroom.tickets.run import TicketRun
-from agent.classroom.tickets.ticket import Ticket, change_ticket, load_ticket
-from agent.problems import Problem
-from agent.values import Step
-from agent.workspace.turns.request import check_text
+from threadglass.agent import settings
+from threadglass.agent.classroom.tickets.card import FIELDS, state_source
+from threadglass.agent.classroom.tickets.nodes import MAX_DRAFTS, NODES, node_source
+from threadglass.agent.classroom.tickets.own_node import OwnNode
+from threadglass.agent.classroom.tickets.run import TicketRun
+from threadglass.agent.classroom.tickets.ticket import Ticket, change_ticket, load_ticket
+from threadglass.agent.problems import Problem
+from threadglass.agent.values import Step
+from threadglass.agent.workspace.turns.request import check_text
 
 from .. import visitor
 from ..guard import guarded

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
-from agent.workspace.database.ledger import Turn
+from threadglass.agent.workspace.database.ledger import Turn
 
 from ..language import _, number
 from ..markup import escape, link, tag, text

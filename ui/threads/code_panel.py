@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from agent import settings
-from agent.problems import Problem
-from agent.workspace.columns.code_versions import column_editor
-from agent.workspace.columns.workbench import Column, Workbench, load_workbench
-from agent.workspace.turns.workspace import Workspace
+from threadglass.agent import settings
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns.code_versions import column_editor
+from threadglass.agent.workspace.columns.workbench import Column, Workbench, load_workbench
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..editor.stored_code import StoredCode

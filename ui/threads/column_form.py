@@ -6,11 +6,11 @@ from functools import partial
 
 import streamlit as st
 
-from agent.demo.agent import SYSTEM_PROMPT
-from agent.user_agent.context import parse_context
-from agent.workspace.columns import layout
-from agent.workspace.columns.workbench import Column
-from agent.workspace.scenarios.files import MAX_FACTS, MAX_NAME_CHARS, MAX_SYSTEM_CHARS
+from threadglass.agent.demo.agent import SYSTEM_PROMPT
+from threadglass.agent.user_agent.context import parse_context
+from threadglass.agent.workspace.columns import layout
+from threadglass.agent.workspace.columns.workbench import Column
+from threadglass.agent.workspace.scenarios.files import MAX_FACTS, MAX_NAME_CHARS, MAX_SYSTEM_CHARS
 
 from .. import visitor
 from ..guard import guarded

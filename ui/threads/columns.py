@@ -6,12 +6,12 @@ from functools import partial
 
 import streamlit as st
 
-from agent.approvals import asked_calls, decisions
-from agent.policies.spec import parse_policy
-from agent.workspace.columns.view import ThreadView, view_thread
-from agent.workspace.columns.workbench import Column, Workbench
-from agent.workspace.database.store import LASTING
-from agent.workspace.turns.request import MAX_THREAD_CHARS
+from threadglass.agent.approvals import asked_calls, decisions
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.workspace.columns.view import ThreadView, view_thread
+from threadglass.agent.workspace.columns.workbench import Column, Workbench
+from threadglass.agent.workspace.database.store import LASTING
+from threadglass.agent.workspace.turns.request import MAX_THREAD_CHARS
 
 from .. import visitor
 from ..explanations import policy_text

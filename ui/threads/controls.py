@@ -3,18 +3,18 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from agent import settings
-from agent.sandbox.source import check_size
-from agent.workspace.columns import layout, playback
-from agent.workspace.columns.lesson_hook import lay_out_lesson
-from agent.workspace.columns.reloading import reload_and_replay
-from agent.workspace.columns.rerun import say_again
-from agent.workspace.columns.view import view_thread
-from agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
-from agent.workspace.database.ledger import Turn
-from agent.workspace.turns.request import MemoryKind, Request
-from agent.workspace.turns.sending import discard, resend, send
-from agent.workspace.turns.workspace import Workspace
+from threadglass.agent import settings
+from threadglass.agent.sandbox.source import check_size
+from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns.lesson_hook import lay_out_lesson
+from threadglass.agent.workspace.columns.reloading import reload_and_replay
+from threadglass.agent.workspace.columns.rerun import say_again
+from threadglass.agent.workspace.columns.view import view_thread
+from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
+from threadglass.agent.workspace.database.ledger import Turn
+from threadglass.agent.workspace.turns.request import MemoryKind, Request
+from threadglass.agent.workspace.turns.sending import discard, resend, send
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..language import _

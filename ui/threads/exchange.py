@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from agent.approvals import written_calls
-from agent.checkpoints.diff import changes
-from agent.problems import Problem
-from agent.user_agent.loading import OWN_REVISION
-from agent.values import Step
-from agent.workspace.columns.view import ThreadView
-from agent.workspace.columns.withheld import Withheld
-from agent.workspace.database.ledger import Turn
-from agent.workspace.turns.turns import reply_of
+from threadglass.agent.approvals import written_calls
+from threadglass.agent.checkpoints.diff import changes
+from threadglass.agent.problems import Problem
+from threadglass.agent.user_agent.loading import OWN_REVISION
+from threadglass.agent.values import Step
+from threadglass.agent.workspace.columns.view import ThreadView
+from threadglass.agent.workspace.columns.withheld import Withheld
+from threadglass.agent.workspace.database.ledger import Turn
+from threadglass.agent.workspace.turns.turns import reply_of
 
 from ..language import _, ngettext
 from ..markup import note, tag, text

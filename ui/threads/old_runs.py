@@ -5,8 +5,8 @@ from functools import partial
 
 import streamlit as st
 
-from agent.workspace.columns.rerun import erase_old_run, restore_old_run
-from agent.workspace.columns.workbench import Column
+from threadglass.agent.workspace.columns.rerun import erase_old_run, restore_old_run
+from threadglass.agent.workspace.columns.workbench import Column
 
 from .. import visitor
 from ..language import _

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import streamlit as st
 
-from agent import settings
-from agent.user_agent.loading import loaded
-from agent.workspace.columns.workbench import Column, own_agent_spec
+from threadglass.agent import settings
+from threadglass.agent.user_agent.loading import loaded
+from threadglass.agent.workspace.columns.workbench import Column, own_agent_spec
 
 from .. import visitor
 from ..guard import guarded, showing_faults

@@ -5,8 +5,8 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from agent.workspace.columns.progress import emptied_at, moments
-from agent.workspace.columns.workbench import Workbench
+from threadglass.agent.workspace.columns.progress import emptied_at, moments
+from threadglass.agent.workspace.columns.workbench import Workbench
 
 from .. import visitor
 from ..guard import guarded

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from agent.workspace.columns import layout
-from agent.workspace.columns.workbench import Workbench
+from threadglass.agent.workspace.columns import layout
+from threadglass.agent.workspace.columns.workbench import Workbench
 
 from .. import visitor
 from ..guard import guarded

@@ -5,11 +5,11 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from agent.models.offline.model import OfflineChatModel
-from agent.policies.spec import parse_policy
-from agent.workspace.columns import links
-from agent.workspace.columns.progress import Progress, progress
-from agent.workspace.columns.workbench import Column, Workbench
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.workspace.columns import links
+from threadglass.agent.workspace.columns.progress import Progress, progress
+from threadglass.agent.workspace.columns.workbench import Column, Workbench
 
 from .. import visitor
 from ..language import _

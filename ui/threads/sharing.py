@@ -5,13 +5,13 @@ from functools import partial
 
 import streamlit as st
 
-from agent import settings
-from agent.problems import Problem
-from agent.workspace.columns.layout import is_scripted
-from agent.workspace.columns.links import own_texts
-from agent.workspace.columns.saving import conversation_as_scenario
-from agent.workspace.columns.workbench import LOADED_FILE, Workbench, load_workbench
-from agent.workspace.scenarios.files import read_scenario, write_scenario
+from threadglass.agent import settings
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns.layout import is_scripted
+from threadglass.agent.workspace.columns.links import own_texts
+from threadglass.agent.workspace.columns.saving import conversation_as_scenario
+from threadglass.agent.workspace.columns.workbench import LOADED_FILE, Workbench, load_workbench
+from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
 
 from .. import visitor
 from ..guard import guarded, showing_faults

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from agent.analysis.remarks import failure_remarks, idle_remarks, remarks
-from agent.analysis.trace import Trace
-from agent.policies.spec import Policy, parse_recorded
-from agent.values import Step
-from agent.workspace.columns.view import ThreadView
-from agent.workspace.columns.workbench import Column
-from agent.workspace.database.ledger import Turn
+from threadglass.agent.analysis.remarks import failure_remarks, idle_remarks, remarks
+from threadglass.agent.analysis.trace import Trace
+from threadglass.agent.policies.spec import Policy, parse_recorded
+from threadglass.agent.values import Step
+from threadglass.agent.workspace.columns.view import ThreadView
+from threadglass.agent.workspace.columns.workbench import Column
+from threadglass.agent.workspace.database.ledger import Turn
 
 from ..explanations import STATUS_SIGNS, policy_text, shown_status, status_text, trace_story
 from ..language import _, worded

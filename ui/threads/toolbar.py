@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from agent import settings
-from agent.workspace.columns.workbench import LOADED_FILE, Workbench, load_workbench
-from agent.workspace.scenarios.files import MAX_USERS, built_in_names
+from threadglass.agent import settings
+from threadglass.agent.workspace.columns.workbench import LOADED_FILE, Workbench, load_workbench
+from threadglass.agent.workspace.scenarios.files import MAX_USERS, built_in_names
 
 from .. import visitor
 from ..guard import guarded

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 import streamlit as st
 
-from agent import settings
-from agent.checkpoints.reader import branch
-from agent.policies.spec import parse_policy
-from agent.problems import Problem
-from agent.user_agent.context import parse_context
-from agent.values import Step
-from agent.workspace.columns import playback
-from agent.workspace.columns.seeding import fork_steps
-from agent.workspace.columns.workbench import Column
+from threadglass.agent import settings
+from threadglass.agent.checkpoints.reader import branch
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.problems import Problem
+from threadglass.agent.user_agent.context import parse_context
+from threadglass.agent.values import Step
+from threadglass.agent.workspace.columns import playback
+from threadglass.agent.workspace.columns.seeding import fork_steps
+from threadglass.agent.workspace.columns.workbench import Column
 
 from .. import visitor
 from ..guard import guarded

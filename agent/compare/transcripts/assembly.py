@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TypeVar
@@ -48,8 +48,7 @@ def drained(items: list[T]) -> Iterator[T]:
 class Assembly:
     """Collects what a reader finds, within the limits."""
 
-    def __init__(self, pause: Callable[[], None], *, public: bool) -> None:
-        self.pause = pause
+    def __init__(self, *, public: bool) -> None:
         self.notes = Notes()
         self.max_marks = PUBLIC_MARKS if public else MAX_MARKS
         self._max_messages = PUBLIC_MESSAGES if public else MAX_MESSAGES

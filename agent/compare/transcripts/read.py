@@ -1,7 +1,6 @@
 """Read recorded conversations, telling their format from the content alone."""
 
 import re
-from collections.abc import Callable
 
 from ...decoding import as_utf8, even_lines, guess_note
 from ...problems import Problem
@@ -21,14 +20,12 @@ _JSON_START = re.compile(rb"""\s*(?:\{|//|/\*|\[\s*(?:[]\[{"']|\Z))""")
 _FENCED = re.compile(rb"(\s*+)``` *+\S*+ *+(\n.*\n)```\s*+", re.DOTALL)
 
 
-def read_transcript(
-    data: bytes | str, *, pause: Callable[[], None] | None = None, public: bool = False
-) -> Transcript:
+def read_transcript(data: bytes | str, *, public: bool = False) -> Transcript:
     """Raises a `Problem` that gives the line and the cause.
 
-    `pause` is called often, and may wait, or raise to cancel. `public` lowers the limits.
+    `public` lowers the limits.
     """
-    assembly = Assembly(pause or (lambda: None), public=public)
+    assembly = Assembly(public=public)
     source = data if isinstance(data, bytes) else data.encode(errors="surrogatepass")
     if source.startswith(_DATABASE_STARTS):
         raise Problem(

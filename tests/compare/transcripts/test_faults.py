@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.compare.transcripts import assembly
-from agent.compare.transcripts.read import MAX_BYTES, read_transcript
-from agent.decoding import as_utf8, even_lines
-from agent.problems import Problem
+from threadglass.agent.compare.transcripts import assembly
+from threadglass.agent.compare.transcripts.read import MAX_BYTES, read_transcript
+from threadglass.agent.decoding import as_utf8, even_lines
+from threadglass.agent.problems import Problem
 
 GOOD = '{"messages": [{"role": "user", "content": "a \\" } \\\\"}]}\n'
 
@@ -114,18 +114,6 @@ def test_reading_takes_memory_in_proportion_despite_an_emoji(start, message, end
         tracemalloc.stop()
     assert len(conversation.messages) == 501
     assert peak < 3.5 * len(data)
-
-
-@pytest.mark.parametrize("part", [GOOD, "User: a\nAssistant: b\n", "user,a\nassistant,b\n"])
-def test_a_pause_can_cancel_the_reading(part):
-    allowed = iter(range(50))
-
-    def pause():
-        if next(allowed, None) is None:
-            raise InterruptedError
-
-    with pytest.raises(InterruptedError):
-        read_transcript(part * 100, pause=pause)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-be"])

@@ -10,8 +10,8 @@ from langchain_core.messages import (
     messages_to_dict,
 )
 
-from agent.analysis.validity import violations
-from agent.compare.transcripts.read import read_transcript
+from threadglass.agent.analysis.validity import violations
+from threadglass.agent.compare.transcripts.read import read_transcript
 
 ARGS = {"order": 1042}
 EXPECTED = [

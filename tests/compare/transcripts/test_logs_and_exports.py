@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agent.analysis.validity import violations
-from agent.compare.transcripts.read import read_transcript
+from threadglass.agent.analysis.validity import violations
+from threadglass.agent.compare.transcripts.read import read_transcript
 
 
 def read(*records):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.compare.transcripts.read import read_transcript
-from agent.problems import Problem
+from threadglass.agent.compare.transcripts.read import read_transcript
+from threadglass.agent.problems import Problem
 
 ASK, REPLY = "Привет, я Анна; заказ 1042", 'Он "в пути"\n\nЖдите'
 GUESSED = (

@@ -1,1 +1,1 @@
-from tests.workspace.database.backends import *
+from tests.workspace.database.backends import *  # noqa: F403

@@ -2,19 +2,19 @@
 
 import pytest
 
-from agent.models.providers import ModelChoice
-from agent.policies.code import STARTER
-from agent.problems import Problem
-from agent.workspace.columns import layout, playback
-from agent.workspace.columns.links import decode_link, encode_link
-from agent.workspace.columns.rerun import say_again
-from agent.workspace.columns.saving import conversation_as_scenario
-from agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
-from agent.workspace.database.location import open_store
-from agent.workspace.scenarios.files import read_scenario, write_scenario
-from agent.workspace.turns.sending import send, unsent
-from agent.workspace.turns.workspace import Workspace
 from tests.workspace.turns.chat import ANSWER, ASK_NAME, NAME, PATIENCE
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.policies.code import STARTER
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns.links import decode_link, encode_link
+from threadglass.agent.workspace.columns.rerun import say_again
+from threadglass.agent.workspace.columns.saving import conversation_as_scenario
+from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
+from threadglass.agent.workspace.turns.sending import send, unsent
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 OFFLINE = ModelChoice()
 FORGETFUL = STARTER.replace("-5", "-1")

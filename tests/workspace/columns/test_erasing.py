@@ -6,17 +6,6 @@ from itertools import permutations
 
 import pytest
 
-from agent.hosting import host
-from agent.models.providers import ModelChoice
-from agent.problems import Problem
-from agent.workspace.columns import layout
-from agent.workspace.columns.code_versions import column_editor, keep_version, kept_versions
-from agent.workspace.columns.lesson_hook import lay_out_lesson
-from agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
-from agent.workspace.database import store as sqlite
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.sending import discard
-from agent.workspace.turns.workspace import Workspace
 from tests.released.pages import VISITOR, press, visit
 from tests.workspace.columns.test_playback import played
 from tests.workspace.turns.chat import (
@@ -29,6 +18,21 @@ from tests.workspace.turns.chat import (
     submit,
     view,
 )
+from threadglass.agent.hosting import host
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns import layout
+from threadglass.agent.workspace.columns.code_versions import (
+    column_editor,
+    keep_version,
+    kept_versions,
+)
+from threadglass.agent.workspace.columns.lesson_hook import lay_out_lesson
+from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
+from threadglass.agent.workspace.database import sqlite
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.sending import discard
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 SECRET = "I live in Zanzibar."
 KINDS = ("sqlite", "memory", "none")

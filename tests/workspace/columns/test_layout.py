@@ -1,19 +1,5 @@
 import pytest
 
-from agent.models.providers import ModelChoice
-from agent.problems import Problem
-from agent.workspace.columns import layout, playback
-from agent.workspace.columns.saving import conversation_as_scenario
-from agent.workspace.columns.workbench import (
-    LOADED_FILE,
-    Column,
-    Workbench,
-    editing,
-    load_workbench,
-)
-from agent.workspace.database.memory import Memory
-from agent.workspace.scenarios.files import read_scenario, write_scenario
-from agent.workspace.turns.sending import send
 from tests.workspace.columns.test_playback import OFFLINE, finish_playing, played
 from tests.workspace.turns.chat import (
     ASK_NAME,
@@ -30,6 +16,20 @@ from tests.workspace.turns.chat import (
     submit,
     view,
 )
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns.saving import conversation_as_scenario
+from threadglass.agent.workspace.columns.workbench import (
+    LOADED_FILE,
+    Column,
+    Workbench,
+    editing,
+    load_workbench,
+)
+from threadglass.agent.workspace.database.memory import Memory
+from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
+from threadglass.agent.workspace.turns.sending import send
 
 
 def names(workspace):
@@ -160,7 +160,7 @@ def test_what_if_is_refused_when_the_copy_would_pass_the_size_limit(any_host, mo
     for turn in range(4):
         say(home, " ".join(str(hash((turn, n))) for n in range(1_500)), memory=memory)
     size = home.size(memory, THREAD)
-    monkeypatch.setattr("agent.settings.MB", size * 0.95)
+    monkeypatch.setattr("threadglass.agent.settings.MB", size * 0.95)
     for name in ("DISK", "MEMORY"):
         monkeypatch.setenv(f"THREADGLASS_MAX_{name}_MB", "3")
     column = Column(name="Anna", thread=THREAD, memory=memory)

@@ -2,13 +2,6 @@ import threading
 
 import pytest
 
-from agent.models.providers import ModelChoice
-from agent.problems import Problem
-from agent.workspace.columns import layout, playback
-from agent.workspace.columns.outcome import outcomes
-from agent.workspace.columns.saving import conversation_as_scenario
-from agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
-from agent.workspace.scenarios.files import read_scenario, write_scenario
 from tests.workspace.turns.chat import (
     ANSWER,
     ASK_NAME,
@@ -25,6 +18,13 @@ from tests.workspace.turns.chat import (
     statuses,
     view,
 )
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns.outcome import outcomes
+from threadglass.agent.workspace.columns.saving import conversation_as_scenario
+from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
+from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
 
 OFFLINE = ModelChoice()
 DEFAULT = "trim-or-summarize"

@@ -1,10 +1,10 @@
 import pytest
 
-from agent.models.providers import ModelChoice
-from agent.workspace.columns import layout, playback
-from agent.workspace.columns.progress import moments
-from agent.workspace.columns.workbench import Workbench, load_workbench
 from tests.workspace.turns.chat import say
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns.progress import moments
+from threadglass.agent.workspace.columns.workbench import Workbench, load_workbench
 
 
 def played(workspace, name, position):

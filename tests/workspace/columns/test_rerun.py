@@ -5,18 +5,6 @@ from dataclasses import replace
 
 import pytest
 
-from agent.hosting.backends import backend
-from agent.models.providers import ModelChoice
-from agent.policies.code import STARTER
-from agent.problems import Problem
-from agent.workspace.columns import layout
-from agent.workspace.columns.rerun import erase_old_run, restore_old_run, say_again
-from agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
-from agent.workspace.database.ledger import Ledger
-from agent.workspace.database.memory import Memory
-from agent.workspace.turns.sending import discard, resend, send, unsent
-from agent.workspace.turns.turns import reply_of
-from agent.workspace.turns.workspace import Workspace
 from tests.workspace.database import processes
 from tests.workspace.turns.chat import (
     ASK_NAME,
@@ -28,6 +16,18 @@ from tests.workspace.turns.chat import (
     rows_holding,
     served_by,
 )
+from threadglass.agent.hosting.backends import backend
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.policies.code import STARTER
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns import layout
+from threadglass.agent.workspace.columns.rerun import erase_old_run, restore_old_run, say_again
+from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
+from threadglass.agent.workspace.database.ledger import Ledger
+from threadglass.agent.workspace.database.memory import Memory
+from threadglass.agent.workspace.turns.sending import discard, resend, send, unsent
+from threadglass.agent.workspace.turns.turns import reply_of
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 OFFLINE = ModelChoice()
 OLD = "anna-1-old-1"

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.problems import Problem
-from agent.workspace.scenarios.files import (
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.scenarios.files import (
     MAX_BYTES,
     Scenario,
     User,

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from agent.models.providers import ModelChoice
-from agent.workspace.columns.snippet import agent_source
-from agent.workspace.scenarios.files import User
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.workspace.columns.snippet import agent_source
+from threadglass.agent.workspace.scenarios.files import User
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,5 @@
 import pytest
 
-from agent.analysis.trace import trace_thread
-from agent.checkpoints.reader import History
-from agent.workspace.columns import view as view_module
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.workspace import Workspace
 from tests.workspace.turns.chat import (
     ANSWER,
     ASK_NAME,
@@ -16,6 +11,11 @@ from tests.workspace.turns.chat import (
     served_by,
     view,
 )
+from threadglass.agent.analysis.trace import trace_thread
+from threadglass.agent.checkpoints.reader import History
+from threadglass.agent.workspace.columns import view as view_module
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 from langchain.agents import create_agent
 
-from agent.models.offline.model import OfflineChatModel
 from tests.workspace.turns.chat import ASK_NAME, ASK_ORDER, NAME, THREAD, say, served_by, view
+from threadglass.agent.models.offline.model import OfflineChatModel
 
 UNMATCHED = ("My budget is 500 dollars.", "How much can I spend?")
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from agent.hosting import open_visitors
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.workspace import Workspace
 from tests.models.fake_provider import FakeProvider
+from threadglass.agent.hosting import open_visitors
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 
 @pytest.fixture

@@ -7,18 +7,20 @@ import signal
 import threading
 from pathlib import Path
 
-from agent.demo.tools import order_status
-from agent.middleware import tokens
-from agent.workspace.database.backup import BackedUpStore
-from agent.workspace.database.ledger import Ledger
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.workspace import Workspace
 from tests.workspace.turns.chat import NAME, PATIENCE, say
+from threadglass.agent.demo.tools import order_status
+from threadglass.agent.middleware import tokens
+from threadglass.agent.workspace.database.backup import BackedUpStore
+from threadglass.agent.workspace.database.ledger import Ledger
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 if "forkserver" in multiprocessing.get_all_start_methods():
     # Forked from a server that has done the slow imports once, and that holds no connection.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "agent.workspace.database.postgres", "pytest"])
+    context.set_forkserver_preload(
+        [__name__, "threadglass.agent.workspace.database.postgres", "pytest"]
+    )
 else:
     context = multiprocessing.get_context("spawn")
 # On Windows SIGTERM cannot be caught either.

@@ -10,15 +10,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from agent import settings
-from agent.hosting import host
-from agent.hosting.host_records import HostRecords
-from agent.hosting.visitor import new_visitor_id
-from agent.workspace.database.faults import Damage, Repaired, storage_problem
-from agent.workspace.database.ledger import Unsent
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.export import workspace_file
-from agent.workspace.turns.workspace import Workspace
 from tests.workspace.turns.chat import (
     ANSWER,
     ASK_NAME,
@@ -31,6 +22,15 @@ from tests.workspace.turns.chat import (
     said,
     say,
 )
+from threadglass.agent import settings
+from threadglass.agent.hosting import host
+from threadglass.agent.hosting.host_records import HostRecords
+from threadglass.agent.hosting.visitor import new_visitor_id
+from threadglass.agent.workspace.database.faults import Damage, Repaired, storage_problem
+from threadglass.agent.workspace.database.ledger import Unsent
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.export import workspace_file
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("sqlite_host")
 PASTE = "Zanzibar. " * 3_000

@@ -3,8 +3,6 @@ from contextlib import closing
 
 import pytest
 
-from agent.problems import Problem
-from agent.workspace.database import store as sqlite
 from tests.workspace.turns.chat import (
     ANSWER,
     ASK_NAME,
@@ -19,6 +17,8 @@ from tests.workspace.turns.chat import (
     statuses,
     view,
 )
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.database import sqlite
 
 SECRET = "Zanzibar"
 

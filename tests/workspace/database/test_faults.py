@@ -6,14 +6,6 @@ from pathlib import Path
 import pytest
 from psycopg_pool.base import AttemptWithBackoff
 
-from agent import settings
-from agent.hosting import host
-from agent.workspace.database import postgres as postgres_store
-from agent.workspace.database import store as sqlite
-from agent.workspace.database.faults import Damage, Repaired
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.sending import send
-from agent.workspace.turns.workspace import Workspace
 from tests.workspace.database import processes
 from tests.workspace.turns.chat import (
     ANSWER,
@@ -35,6 +27,14 @@ from tests.workspace.turns.chat import (
     unsent,
     view,
 )
+from threadglass.agent import settings
+from threadglass.agent.hosting import host
+from threadglass.agent.workspace.database import postgres as postgres_store
+from threadglass.agent.workspace.database import sqlite
+from threadglass.agent.workspace.database.faults import Damage, Repaired
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.sending import send
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("sqlite_host")
 LINES = [NAME, ASK_ORDER, "I live in Kazan."]

@@ -8,12 +8,6 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from agent import settings
-from agent.hosting import host
-from agent.problems import Problem
-from agent.workspace.columns.workbench import load_workbench
-from agent.workspace.database.ledger import FORMAT
-from agent.workspace.database.location import open_store
 from tests.workspace.turns.chat import (
     after_server_restart,
     reply,
@@ -23,6 +17,12 @@ from tests.workspace.turns.chat import (
     stored,
     view,
 )
+from threadglass.agent import settings
+from threadglass.agent.hosting import host
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns.workbench import load_workbench
+from threadglass.agent.workspace.database.ledger import FORMAT
+from threadglass.agent.workspace.database.location import open_store
 
 VERA = "вера-1"
 VISITOR = "a" * 32

@@ -3,16 +3,16 @@
 import threading
 from contextlib import contextmanager
 
-from agent.demo.agent import DemoAgent
-from agent.hosting import host, open_visitors
-from agent.hosting.visitor import new_visitor_id
-from agent.models.providers import ModelChoice
-from agent.policies.spec import parse_policy
-from agent.problems import Problem
-from agent.workspace.columns.view import view_thread
-from agent.workspace.turns import sending
-from agent.workspace.turns.request import Request
-from agent.workspace.turns.turns import reply_of, run_turn
+from threadglass.agent.demo.agent import DemoAgent
+from threadglass.agent.hosting import host, open_visitors
+from threadglass.agent.hosting.visitor import new_visitor_id
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns.view import view_thread
+from threadglass.agent.workspace.turns import sending
+from threadglass.agent.workspace.turns.request import Request
+from threadglass.agent.workspace.turns.turns import reply_of, run_turn
 
 THREAD = "anna-1"
 KEY = "typed-0123456789-wxyz"

@@ -7,9 +7,6 @@ from typing import Annotated, Any, TypedDict
 import pytest
 from langgraph.graph import StateGraph, add_messages
 
-from agent.middleware.tokens import count_tokens
-from agent.models.offline.model import OfflineChatModel
-from agent.workspace.turns.agent import Agent
 from tests.policies.chats import lookup, prompts, texts
 from tests.workspace.turns.chat import (
     ANSWER,
@@ -22,12 +19,15 @@ from tests.workspace.turns.chat import (
     submit,
     view,
 )
+from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.workspace.turns.agent import Agent
 
 HOOKS = """
 import asyncio, sys
 from langchain.agents.middleware import after_model, before_model, wrap_model_call, wrap_tool_call
 from langchain.messages import AIMessage
-from agent import OfflineChatModel
+from threadglass.agent import OfflineChatModel
 
 @before_model
 async def shout(state, runtime):

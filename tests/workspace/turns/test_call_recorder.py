@@ -19,18 +19,25 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-from agent import CallRecorder
-from agent.checkpoints.decode import DataOnlySerializer
-from agent.checkpoints.external.database import is_ours_or_new, open_database
-from agent.checkpoints.recorded import RecordedCalls
-from agent.middleware.recorder import databases, writer
-from agent.middleware.recorder.table import SCHEMA, TABLE, Call, PackedCall, copy_calls, write_call
-from agent.middleware.sql import sqlite_sql
 from tests.checkpoints.graphs import Model, agent, alter, chain, keep_three, look, on, saver_of
 from tests.checkpoints.other_agents import ASKED, TOLD, clearing, play
 from tests.cli.commands import fields, rows, run
 from tests.middleware.agents import Chat
 from tests.postgres import free_port
+from threadglass.agent import CallRecorder
+from threadglass.agent.checkpoints.decode import DataOnlySerializer
+from threadglass.agent.checkpoints.external.database import is_ours_or_new, open_database
+from threadglass.agent.checkpoints.recorded import RecordedCalls
+from threadglass.agent.middleware.recorder import databases, writer
+from threadglass.agent.middleware.recorder.table import (
+    SCHEMA,
+    TABLE,
+    Call,
+    PackedCall,
+    copy_calls,
+    write_call,
+)
+from threadglass.agent.middleware.sql import sqlite_sql
 
 
 @pytest.fixture
@@ -161,7 +168,7 @@ def test_records_erased_between_runs(saver, path, erase, caplog):
 def test_a_program_that_ends_at_once_loses_nothing(path, ending):
     program = f"""
 import asyncio, os
-from agent import CallRecorder
+from threadglass.agent import CallRecorder
 from tests.checkpoints.graphs import InMemorySaver, SqliteSaver, agent, on, sqlite3
 said, config = {{"messages": ["hi"]}}, on() | {{"callbacks": [CallRecorder({str(path)!r})]}}
 graph = agent(SqliteSaver(sqlite3.connect(":memory:", check_same_thread=False)))

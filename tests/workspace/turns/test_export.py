@@ -3,11 +3,6 @@ import json
 from langchain.agents import create_agent
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from agent.middleware.values import Message
-from agent.models.offline.model import OfflineChatModel
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.export import thread_json, workspace_file
-from agent.workspace.turns.workspace import Workspace
 from tests.models.fake_provider import order_fault
 from tests.workspace.turns.chat import (
     ANSWER,
@@ -21,6 +16,11 @@ from tests.workspace.turns.chat import (
     stored,
     view,
 )
+from threadglass.agent.middleware.values import Message
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.export import thread_json, workspace_file
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 
 def test_a_workspace_opens_in_the_stock_saver_and_holds_nobody_else(any_host, tmp_path):

@@ -1,13 +1,6 @@
 import pytest
 from langchain_core.messages import AIMessage
 
-from agent.analysis.validity import violations
-from agent.models.providers import ModelChoice
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.agent import Agent
-from agent.workspace.turns.export import thread_json, workspace_file
-from agent.workspace.turns.resuming import NOT_RUN
-from agent.workspace.turns.workspace import Workspace
 from tests.workspace.turns.chat import (
     ANSWER,
     ASK_NAME,
@@ -27,6 +20,13 @@ from tests.workspace.turns.chat import (
     unsent,
     view,
 )
+from threadglass.agent.analysis.validity import violations
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.agent import Agent
+from threadglass.agent.workspace.turns.export import thread_json, workspace_file
+from threadglass.agent.workspace.turns.resuming import NOT_RUN
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 THREE_ROUNDS = "Check orders 1042, 2087 and 3150 one by one."
 MIDDLEWARE = """

@@ -2,13 +2,6 @@ import threading
 
 import pytest
 
-from agent.models.providers import ModelChoice
-from agent.problems import Problem
-from agent.workspace.columns.chosen_model import load_model, save_model
-from agent.workspace.database.location import open_store
-from agent.workspace.turns import sending
-from agent.workspace.turns.sending import discard, send
-from agent.workspace.turns.workspace import Workspace
 from tests.workspace.turns.chat import (
     ANSWER,
     ASK_NAME,
@@ -30,6 +23,13 @@ from tests.workspace.turns.chat import (
     unsent,
     view,
 )
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns.chosen_model import load_model, save_model
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns import sending
+from threadglass.agent.workspace.turns.sending import discard, send
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 BAD_URL = ModelChoice("openai:gpt-6-luna", KEY, "not a url")
 

@@ -4,14 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langchain.agents import create_agent
 
-from agent.analysis.validity import violations
-from agent.demo.agent import SYSTEM_PROMPT
-from agent.middleware.tokens import count_tokens
-from agent.models.offline.model import OfflineChatModel
-from agent.problems import Problem
-from agent.workspace.database.location import open_store
-from agent.workspace.turns.sending import send
-from agent.workspace.turns.workspace import Workspace
 from tests.workspace.database import processes
 from tests.workspace.turns.chat import (
     ANSWER,
@@ -32,6 +24,14 @@ from tests.workspace.turns.chat import (
     submit,
     view,
 )
+from threadglass.agent.analysis.validity import violations
+from threadglass.agent.demo.agent import SYSTEM_PROMPT
+from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.turns.sending import send
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 LINES = [f"Line {number}." for number in range(8)]
 
