@@ -8,9 +8,7 @@ import asyncio
 import re
 import statistics
 import time
-from contextlib import suppress
 
-import psutil
 from playwright.async_api import async_playwright, expect
 
 from tests.browser.harness import chromium_options
@@ -21,8 +19,8 @@ from threadglass.agent.workspace.database.location import open_store
 from threadglass.agent.workspace.database.store import SCOPE_END
 from threadglass.agent.workspace.scenarios.files import built_in
 
-from .pages import app_server, megabytes, process_megabytes, report
-from .room import cpu_seconds
+from .footprint import PeakMemory, cpu_seconds, megabytes_now
+from .pages import app_server, report
 from .tab import PATIENCE_SECONDS, Tab
 
 GUESSES = ("3", "4", "Never")
@@ -105,7 +103,7 @@ async def all_at_once(server, tabs, act, *arguments):
     print(
         f"{act.__name__}: half done in {statistics.median(seconds):.0f} s, all in"
         f" {max(seconds):.0f} s; server CPU {cpu_seconds(server) - cpu:.0f} s,"
-        f" memory {megabytes(server, 'VmRSS'):.0f} MB",
+        f" memory {megabytes_now(server):.0f} MB",
         flush=True,
     )
 
@@ -113,15 +111,6 @@ async def all_at_once(server, tabs, act, *arguments):
 async def invite(instructor, url):
     await instructor.goto(url)
     await instructor.get_by_role("button", name="Invite everyone here").click()
-
-
-async def watch_workers(server, peaks):
-    """Each worker's own peak, summed over those that live at one time."""
-    while True:
-        with suppress(psutil.Error, OSError, TypeError):  # One may end while it is read.
-            workers = psutil.Process(server.process.pid).children(recursive=True)
-            peaks.append(sum(process_megabytes(worker.pid, "VmHWM") for worker in workers))
-        await asyncio.sleep(0.1)
 
 
 async def check_live_view(instructor, server, students):
@@ -188,17 +177,12 @@ async def main(students, turns):
     tokens.wait_for_vocabulary()
     assert not tokens.is_estimated(), "the memory target counts the tokenizer's vocabulary"
     expect.set_options(timeout=1000 * PATIENCE_SECONDS)
-    peaks = []
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(**chromium_options())
-        with app_server() as server:
-            watching = asyncio.create_task(watch_workers(server, peaks))
+        with app_server() as server, PeakMemory(server) as peak:
             await teach(browser, server, students, turns)
-            watching.cancel()
-            own, workers = megabytes(server, "VmHWM"), max(peaks)
-            assert workers, "no sandbox worker was seen"
-            detail = f"the server's {own:.0f} MB and the workers' {workers:.0f} MB"
-            report(f"Peak memory, {students} students", own + workers, 690, detail, " MB")
+    assert peak.of_descendants, "no sandbox worker was seen"
+    report(f"Peak memory, {students} students", peak.total, 690, peak, " MB")
 
 
 if __name__ == "__main__":

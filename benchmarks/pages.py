@@ -1,9 +1,7 @@
 """What the browser benchmarks share: the two servers, and a timed turn."""
 
-import re
 import tempfile
 from contextlib import contextmanager
-from pathlib import Path
 
 from tests.browser.harness import ROOT, Server
 from threadglass.agent.workspace.columns.links import encode_link
@@ -64,16 +62,6 @@ async def take_turn(page, user, said, settle_ms=0):
     await page.fill(f"{column(user)} textarea", said)
     await page.wait_for_timeout(settle_ms)
     return await page.evaluate(_TURN, [column(user), said])
-
-
-def megabytes(server, field):
-    return process_megabytes(server.process.pid, field)
-
-
-def process_megabytes(pid, field):
-    """`VmHWM` is the kernel's own record of the peak."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
 def report(name, value, target, detail, unit=""):

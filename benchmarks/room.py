@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import re
 
-import psutil
 from playwright.async_api import async_playwright
 
 from tests.browser.harness import chromium_options
@@ -15,7 +14,8 @@ from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.reader import branch
 from threadglass.agent.middleware import tokens
 
-from .pages import address, app_server, bare_server, column, megabytes, report, take_turn
+from .footprint import PeakMemory, cpu_seconds, megabytes_now
+from .pages import address, app_server, bare_server, column, report, take_turn
 
 USERS = 3
 PAGES = {
@@ -30,10 +30,6 @@ PAGES = {
 
 def line(visitor, user, turn):
     return f"My code is v{visitor}u{user}t{turn}."
-
-
-def cpu_seconds(server):
-    return sum(psutil.Process(server.process.pid).cpu_times()[:2])
 
 
 async def arrive(browser, url):
@@ -101,7 +97,7 @@ async def come_and_go(browser, server, visitors):
         await page.get_by_text("Turn 5 of 5").wait_for()
         await page.close()
         if visitor % max(visitors // 6, 1) == 0:
-            levels.append(megabytes(server, "VmRSS"))
+            levels.append(megabytes_now(server))
     return levels
 
 
@@ -113,10 +109,11 @@ async def main(visitors, turns, passing):
         with bare_server() as server:
             bare = await fill_room(browser, server, visitors, turns, bare=True)
         with app_server() as server:
-            ours = await fill_room(browser, server, visitors, turns, bare=False)
+            with PeakMemory(server) as peak:
+                ours = await fill_room(browser, server, visitors, turns, bare=False)
             check_stored(server, visitors, turns)
             report("CPU a turn", ours / bare, 1.5, f"{ours:.1f} ms against {bare:.1f} ms")
-            report("Peak memory", megabytes(server, "VmHWM"), 500, f"{visitors} visitors", " MB")
+            report("Peak memory", peak.total, 500, f"{visitors} visitors, {peak}", " MB")
             if levels := await come_and_go(browser, server, passing):
                 detail = ", ".join(f"{level:.0f}" for level in levels) + " MB"
                 growth = levels[-1] / levels[(len(levels) - 1) // 2]

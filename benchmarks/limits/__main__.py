@@ -14,7 +14,8 @@ from playwright.async_api import async_playwright
 from tests.browser.harness import chromium_options
 from threadglass.agent.middleware import tokens
 
-from ..pages import address, app_server, column, megabytes, report, take_turn
+from ..footprint import PeakMemory, megabytes_now
+from ..pages import address, app_server, column, report, take_turn
 
 PAGES = ("threads", "inspect", "compare")
 CASES = {
@@ -40,20 +41,22 @@ async def measure(browser, name, file, visitors):
         pages = [await arrive(browser, server.url, ".reply") for _ in range(visitors)]
         lines = (f"Line {number}." for number in count())
         alone = [await take_turn(bystander, 1, next(lines), 300) for _ in range(7)]
-        idle, start = megabytes(server, "VmRSS"), time.monotonic()
+        idle, start = megabytes_now(server), time.monotonic()
 
-        playing = asyncio.gather(*(CASES[name].play(page, file) for page in pages))
         beside = []
-        while not playing.done():
-            beside.append(await take_turn(bystander, 1, next(lines), 300))
-        await playing
+        with PeakMemory(server) as peak:
+            playing = asyncio.gather(*(CASES[name].play(page, file) for page in pages))
+            while not playing.done():
+                beside.append(await take_turn(bystander, 1, next(lines), 300))
+            await playing
         seconds = time.monotonic() - start
         for page in pages:
             assert not await page.get_by_test_id("stException").count()
 
         label = f"{name}, {visitors} at once"
-        detail = f"{idle:.0f} MB before, {megabytes(server, 'VmRSS'):.0f} MB after, {seconds:.0f} s"
-        report(label, megabytes(server, "VmHWM"), MOST_MEGABYTES[visitors], detail, " MB")
+        after = megabytes_now(server)
+        detail = f"{peak}; {idle:.0f} MB before, {after:.0f} MB after, {seconds:.0f} s"
+        report(label, peak.total, MOST_MEGABYTES[visitors], detail, " MB")
         usual, typical = statistics.median(alone), statistics.median(beside)
         detail = f"{typical:.0f} ms against {usual:.0f} ms, at worst {max(beside):.0f} ms"
         report(f"{label}, a bystander's turn", typical / usual, MOST_SLOWDOWN, detail)
