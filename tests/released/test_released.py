@@ -22,13 +22,22 @@ from click.testing import CliRunner
 
 from tests.released import pages
 from threadglass.agent.cli.main import main
+from threadglass.agent.hosting import rooms
 
 HERE = Path(__file__).parent
 RELEASED_PIN = "pin:tokens=100,budget=1000"
+# The changelog gives these.
+UPGRADE_STEPS = {
+    "threadglass.agent.policies.build": "threadglass.agent",
+    "threadglass.agent.replay.testing import replay, score, summarizer": (
+        "threadglass.agent import replay_prompts as replay, replay_score as score,"
+        " summary_model as summarizer"
+    ),
+}
 COUNTED_IN_TOKENS = {"tokens_sent", "history_tokens", "cached_cost", "estimated"}
 
 
-@pytest.fixture(params=["709e6c9", "d9705cc"])
+@pytest.fixture(params=["709e6c9", "d9705cc", "f49f6d8"])
 def release(request, tmp_path):
     shutil.unpack_archive(HERE / request.param / "data.zip", tmp_path / "data")
     return HERE / request.param
@@ -59,8 +68,9 @@ def test_a_workspace_shows_what_it_showed(release, page):
 def test_a_workspace_keeps_every_setting_and_line(release):
     saved = tomllib.loads(pages.saved_scenario(pages.visit()))
     released = tomllib.loads((release / "scenario.toml").read_text("utf-8"))
-    for scenario in (saved, released):
-        scenario["users"][4].pop("lines", None)  # Sam's were in an InMemorySaver.
+    for user in (*saved["users"], *released["users"]):
+        if user.get("memory") == "memory":  # Those lines ended with the server.
+            user.pop("lines", None)
     if release.name == "d9705cc":  # It left an unsent message out of the file.
         assert saved["users"][5]["lines"].pop() == "Are you still there?"
     assert released_part(saved, released) == released
@@ -100,10 +110,36 @@ def test_the_model_set_aside_columns_and_the_loaded_file_are_kept(release):
     ]
 
 
-@pytest.mark.parametrize("release", ["d9705cc"], indirect=True)
+@pytest.mark.parametrize("release", ["d9705cc", "f49f6d8"], indirect=True)
 def test_the_ticket_is_kept(release):
     pages.choose_offline_model(pages.visit())
     assert pages.texts(pages.visit("state"), "value") == as_released(release, "ticket")
+
+
+@pytest.mark.parametrize("release", ["f49f6d8"], indirect=True)
+def test_a_room_keeps_its_students_guesses_and_hand_ins(release):
+    app = pages.visit("room")
+    for name, shown in as_released(release, "room").items():
+        assert pages.texts(app, name) == shown
+    [student] = rooms.overview(pages.VISITOR).names
+    assert rooms.handed_in(pages.VISITOR, "last-five", student) == "# Зоя handed this in\n"
+
+
+@pytest.mark.parametrize("release", ["f49f6d8"], indirect=True)
+def test_an_exercises_draft_is_kept(release, monkeypatch):
+    monkeypatch.setenv("THREADGLASS_CODE", "0")  # The page then shows the code without an editor.
+    assert pages.visit("exercises", exercise="redact").code[0].value == "# My draft"
+
+
+@pytest.mark.parametrize("release", ["f49f6d8"], indirect=True)
+def test_a_message_that_a_kill_left_unsent_and_a_paused_turn_go_on(release):
+    app = pages.visit()
+    for thread, label in (("mira-1", "Retry"), ("rolf-1", "Approve")):
+        next(b for b in pages.column(app, thread).button if b.label == label).click().run()
+    columns = pages.shown(app)["columns"]
+    assert columns["mira-1"]["turn"] == ["Turn 5 of 5"]
+    assert columns["mira-1"]["questions"] == ["Are you still there?"]
+    assert "2087" in columns["rolf-1"]["reply"][0]
 
 
 def test_a_link_opens_the_same_turn_step_and_tab(release):
@@ -116,6 +152,7 @@ def test_a_link_opens_the_same_turn_step_and_tab(release):
     assert shown == released
 
 
+@pytest.mark.parametrize("release", ["709e6c9", "d9705cc"], indirect=True)
 def test_a_scenario_file_plays_the_same(release):
     app = pages.visit(visitor="")
     pages.load_scenario(app, (release / "scenario.toml").read_bytes())
@@ -128,6 +165,17 @@ def test_a_scenario_file_plays_the_same(release):
         # `pin` has since moved from the stored list to the request. It gives the same answers.
         page["columns"]["pia-1"] = {key: page["columns"]["pia-1"][key] for key in ("turn", "reply")}
     assert shown == released
+
+
+@pytest.mark.parametrize("release", ["f49f6d8"], indirect=True)
+def test_a_scenario_file_with_code_and_an_approval_plays_the_same(release):
+    app = pages.visit(visitor="")
+    pages.load_scenario(app, (release / "scenario.toml").read_bytes())
+    for _ in range(4):
+        pages.press(app, "Step")
+    shown, released = pages.shown(app)["columns"], as_released(release, "threads")["columns"]
+    for thread in ("олег-1", "pia-1", "rolf-1"):
+        assert shown[thread] == released[thread]
 
 
 @pytest.mark.parametrize("command", ["say", "steps", "trace", "compare"])
@@ -156,8 +204,13 @@ def test_a_command_prints_every_released_field(release, command, tmp_path, monke
             assert released_part(row, released_row) == released_row
 
 
-def test_an_exported_policy_sends_the_same_and_passes_its_own_tests(release, capsys):
-    names = runpy.run_path(str(release / "policy.py.txt"), run_name="__main__")
+@pytest.mark.parametrize("release", ["d9705cc", "f49f6d8"], indirect=True)
+def test_an_exported_policy_sends_the_same_and_passes_its_own_tests(release, capsys, tmp_path):
+    source = (release / "policy.py.txt").read_text("utf-8")
+    for old, new in UPGRADE_STEPS.items():
+        source = source.replace(old, new)
+    (tmp_path / "policy.py").write_text(source, "utf-8")
+    names = runpy.run_path(str(tmp_path / "policy.py"), run_name="__main__")
     printed = json_lines(capsys.readouterr().out)
     assert printed == json_lines((release / "policy.jsonl").read_text("utf-8"))
     tests = [test for name, test in names.items() if name.startswith("test_")]
