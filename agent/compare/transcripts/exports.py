@@ -1,73 +1,108 @@
-"""ChatGPT's and Claude's exports, which keep discarded answers and edits beside the chat."""
+"""The exports of particular programs, rewritten as messages that `json_messages.py` can read.
 
-from collections.abc import Iterator
-from typing import Any
+To add a program, write a function like `_chatgpt_chat`, and list it in `exported_chat`.
+"""
 
-from .fields import Fields, JsonObject
+from typing import Any, NamedTuple
+
+from .names import Fields
 from .notes import Notes
 
 
-def exported_messages(fields: Fields, notes: Notes) -> list[Any] | None:
-    """The messages that the chat showed last, or `None` if the record is no such export."""
-    if fields.has("currentnode", "title") and (mapping := fields.take("mapping", of=dict)):
-        leaf = fields.take_label("currentnode")
-        return list(_from_chatgpt(_branch(mapping, leaf, "parent", notes), notes))
-    if fields.has("uuid") and isinstance(listed := fields.peek("chatmessages"), list):
-        fields.take("chatmessages")
-        if all(isinstance(node, dict) and "parent_message_uuid" in node for node in listed):
-            nodes = {str(node.get("uuid")): node for node in listed}
-            leaf = fields.take_label("currentleafmessageuuid")
-            listed = _branch(nodes, leaf, "parent_message_uuid", notes)
-        return list(map(_from_claude, listed))
+class ExportedChat(NamedTuple):
+    name: str
+    messages: list[Any]
+
+
+def exported_chat(record: Fields, notes: Notes) -> ExportedChat | None:
+    """Return the record's chat, or None if the record is no known program's export."""
+    for convert in (_chatgpt_chat, _claude_chat):
+        if chat := convert(record, notes):
+            return chat
     return None
 
 
-def _branch(given: dict[str, Any], leaf: str, link: str, notes: Notes) -> list[JsonObject]:
-    nodes = {key: node for key, node in given.items() if isinstance(node, JsonObject)}
-    path, key = [], leaf if leaf in nodes else next(reversed(nodes), "")
-    while node := nodes.pop(key, None):
-        path.append(node)
-        key = str(node.get(link))
-    for node in nodes.values():
-        notes.discarded(node.line)
-    return path[::-1]
+def _chatgpt_chat(record: Fields, notes: Notes) -> ExportedChat | None:
+    if not record.has("currentnode", "title"):
+        return None
+    nodes = record.take("mapping", of=dict)
+    if not nodes:
+        return None
+    branch = _shown_branch(nodes, record.take_label("currentnode"), "parent", notes)
+    messages = [_chatgpt_message(node, notes) for node in branch]
+    name = record.take_label("title", "name")
+    return ExportedChat(name, [message for message in messages if message is not None])
 
 
-def _from_chatgpt(path: list[JsonObject], notes: Notes) -> Iterator[JsonObject]:
-    for node in path:
-        match node.get("message"):
-            case None | {"content": {"parts": [""]}, "author": {"role": "system" | "assistant"}}:
-                pass
-            case {"metadata": {"is_visually_hidden_from_conversation": True}}:
-                notes.left_out(node.line, "hidden")
-            case {"author": {"role": "tool"}}:
-                notes.left_out(node.line, "tool")
-            case {"recipient": str(tool)} if tool != "all":
-                notes.left_out(node.line, tool)
-            case {"author": {"role": role}, "content": {"parts": list(parts)}}:
-                for part in parts:
-                    if isinstance(part, dict):
-                        part["type"] = "text" if "text" in part else part.get("content_type")
-                # What the assistant says around the tools that it runs is one reply.
-                inner = JsonObject(node.line, id="turn", role=role, content=parts)
-                yield JsonObject(node.line, message=inner)
-            case {"author": {"role": role}, "content": {"content_type": "code", "text": text}}:
-                yield JsonObject(node.line, role=role, content=text)
-            case {"content": {"content_type": kind}}:
-                notes.left_out(node.line, kind)
-            case _:
-                yield node
+def _chatgpt_message(node: dict[str, Any], notes: Notes) -> dict[str, Any] | None:
+    """Return the node's message, or None if the chat did not show it."""
+    match node.get("message"):
+        case None | {"content": {"parts": [""]}, "author": {"role": "system" | "assistant"}}:
+            pass
+        case {"metadata": {"is_visually_hidden_from_conversation": True}}:
+            notes.left_out("hidden")
+        case {"author": {"role": "tool"}}:
+            notes.left_out("tool")
+        case {"recipient": str(tool)} if tool != "all":
+            notes.left_out(tool)
+        case {"author": {"role": role}, "content": {"parts": list(parts)}}:
+            for part in parts:
+                if isinstance(part, dict):
+                    part["type"] = "text" if "text" in part else part.get("content_type")
+            # With one id, what the assistant says before and after a tool becomes one reply.
+            return {"message": {"id": "turn", "role": role, "content": parts}}
+        case {"author": {"role": role}, "content": {"content_type": "code", "text": text}}:
+            return {"role": role, "content": text}
+        case {"content": {"content_type": kind}}:
+            notes.left_out(kind)
+        case _:
+            return node
+    return None
 
 
-def _from_claude(message: Any) -> Any:
+def _claude_chat(record: Fields, notes: Notes) -> ExportedChat | None:
+    messages = record.peek("chatmessages")
+    if not record.has("uuid") or not isinstance(messages, list):
+        return None
+    record.take("chatmessages")
+    if all(isinstance(message, dict) and "parent_message_uuid" in message for message in messages):
+        nodes = {str(message.get("uuid")): message for message in messages}
+        leaf = record.take_label("currentleafmessageuuid")
+        messages = _shown_branch(nodes, leaf, "parent_message_uuid", notes)
+    name = record.take_label("title", "name")
+    return ExportedChat(name, [_claude_message(message) for message in messages])
+
+
+def _claude_message(message: Any) -> Any:
     match message:
         case {"content": [_, *_]}:
-            message.pop("text", None)  # It repeats the blocks.
+            message.pop("text", None)  # The text repeats the blocks.
         case {"text": _}:
             message["content"] = [message.pop("text")]
     match message:
         case {"attachments": list(files), "content": list(blocks)}:
             # The model was sent the text of what was pasted or attached.
-            blocks[:0] = [f.get("extracted_content") for f in files if isinstance(f, dict)]
+            pasted = [file.get("extracted_content") for file in files if isinstance(file, dict)]
+            message["content"] = pasted + blocks
             del message["attachments"]
     return message
+
+
+def _shown_branch(
+    nodes: dict[str, Any], leaf: str, parent_key: str, notes: Notes
+) -> list[dict[str, Any]]:
+    """Return the nodes from the root to `leaf`, or to the last node if there is no such leaf.
+
+    The other nodes are messages that were edited or regenerated.
+    """
+    unvisited = {key: node for key, node in nodes.items() if isinstance(node, dict)}
+    key = leaf if leaf in unvisited else next(reversed(unvisited), "")
+    branch = []
+    while key in unvisited:
+        node = unvisited.pop(key)
+        branch.append(node)
+        key = str(node.get(parent_key))
+    for _ in unvisited:
+        notes.discarded()
+    branch.reverse()
+    return branch

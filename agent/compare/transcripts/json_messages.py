@@ -1,4 +1,4 @@
-"""One record that holds a message: its envelope, and the names that people give its fields.
+"""Read one message of a transcript: open its envelope, and find its fields by their many names.
 
 What the fields say is read by `middleware/messages.py`.
 """
@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...middleware.messages import (
+    Block,
     compact_json,
     read_blocks,
     read_call,
@@ -20,203 +21,252 @@ from ...middleware.messages import (
 )
 from ...middleware.values import Message, ToolCall
 from ...problems import Problem
-from .assembly import Assembly
-from .fields import Fields, JsonObject
-from .names import ROLE_KEYS, ROLES, TEXT_KEYS, fold, role_named, spellings
-from .notes import at_line, excerpt
+from .builder import TranscriptBuilder
+from .names import ROLE_KEYS, SPEAKERS, TEXT_KEYS, Fields, fold, role_named, spellings
+from .notes import excerpt
 
 _CONTENT_KEYS = (*TEXT_KEYS, "parts", "refusal")
 _CALL_KEYS = spellings("id call_id type index function custom name args arguments input parameters")
-_ITEM = re.compile(r"(?:function|customtool)call(?:output)?|toolcall|tooluse")
+# The types of calls and results that stand in a list of messages by themselves.
+_TOOL_ITEMS = spellings(
+    "function_call function_call_output custom_tool_call custom_tool_call_output tool_call tool_use"
+)
+_TEXT_BLOCKS = spellings("text input_text output_text")
+_CLASS_SUFFIX = re.compile("(?<=.)message(chunk)?$")
 _PLACEHOLDER = re.compile(r"^\[(image|audio|video|file)\]$", re.MULTILINE)
 
 
 def is_message(value: Any) -> bool:
+    """Return whether the value is a message, bare or in an envelope, or a `[role, text]` pair."""
     if isinstance(value, list):
-        return len(value) == 2 and isinstance(value[0], str) and fold(value[0]) in ROLES
-    fields = Fields(value) if isinstance(value, JsonObject) else None
-    if not fields or fields.has("messages", "conversations"):
+        return len(value) == 2 and isinstance(value[0], str) and fold(value[0]) in SPEAKERS
+    if not isinstance(value, dict):
         return False
-    kind, inner = _kind(value), fields.peek("message") or fields.peek("payload")
-    return (
-        fields.has("role", "lc")
-        or (fields.has(*ROLE_KEYS) and fields.has(*_CONTENT_KEYS))
-        or bool(_ITEM.fullmatch(kind))
-        # A log's own remarks are of type `system`, and have a subtype.
-        or (kind in ROLES and fields.has("data", *TEXT_KEYS) and not fields.has("subtype"))
-        or (isinstance(inner, JsonObject) and is_message(inner))
-    )
+    fields = Fields(value)
+    if fields.has("messages", "conversations"):
+        return False
+    if fields.has("role", "lc") or (fields.has(*ROLE_KEYS) and fields.has(*_CONTENT_KEYS)):
+        return True
+    kind = _type_of(value)
+    if kind in _TOOL_ITEMS:
+        return True
+    # A log's own remarks are of type `system`, and have a subtype.
+    if kind in SPEAKERS and fields.has("data", *TEXT_KEYS) and not fields.has("subtype"):
+        return True
+    inner = fields.peek("message") or fields.peek("payload")
+    return isinstance(inner, dict) and is_message(inner)
 
 
 class MessageReader:
     """Starts a conversation, and adds messages to it."""
 
-    def __init__(self, assembly: Assembly, line: int, name: str) -> None:
-        self._assembly, self._notes = assembly, assembly.notes
-        self.draft = assembly.start(line, name)
+    def __init__(self, builder: TranscriptBuilder, name: str) -> None:
+        self._builder = builder
+        self._notes = builder.notes
+        self.draft = builder.start(name)
 
-    def read(self, value: Any, line: int) -> None:
-        if isinstance(value, Fields | JsonObject):
-            self._read_fields(value if isinstance(value, Fields) else Fields(value))
+    def read(self, value: Any) -> None:
+        if isinstance(value, dict):
+            self.read_fields(Fields(value))
         elif is_message(value):
-            self._add(line, {"role": role_named(value[0], line)}, value[1])
+            speaker, content = value
+            self._add_content({"role": role_named(speaker)}, content)
         else:
-            shown = excerpt(compact_json(value))
-            cause = Problem("A message needs a role and a text, but this is “{text}”.", text=shown)
-            raise at_line(line, cause)
+            raise Problem(
+                "A message needs a role and a text, but this is “{text}”.",
+                text=excerpt(compact_json(value)),
+            )
 
-    def _read_fields(self, outer: Fields) -> None:
+    def read_fields(self, outer: Fields) -> None:
         fields, kind = self._unwrap(outer)
-        line, role = fields.line, fields.take(*ROLE_KEYS)
-        joins = self.draft.last_role == "assistant"
-        if role is None and _ITEM.fullmatch(kind):
-            self._add(line, {"role": "assistant"}, fields.source, joins=joins)
-        elif role is None and kind not in ("", "message") and kind not in ROLES:
+        speaker = fields.take(*ROLE_KEYS)
+        follows_reply = self.draft.last_role == "assistant"
+        if speaker is None and kind in _TOOL_ITEMS:
+            # The Responses API lists a reply's calls and their results as items of their own.
+            self._add_content({"role": "assistant"}, fields.source, joins=follows_reply)
+        elif speaker is None and kind not in ("", "message") and kind not in SPEAKERS:
+            # An item with a text is more likely a message of an unknown role, which is refused.
             if fields.has(*TEXT_KEYS) and kind not in ("reasoning", "remove"):
-                role_named(kind, line)
-            self._notes.left_out(line, outer.source.get("type", kind))
-        elif isinstance(role, str) and _ITEM.fullmatch(fold(role)):
-            calls = self._calls(fields.take(*TEXT_KEYS) or "", line)
-            self._add(line, {"role": "assistant"}, None, calls, joins=joins)
+                role_named(kind)
+            self._notes.left_out(outer.source.get("type", kind))
+        elif isinstance(speaker, str) and fold(speaker) in _TOOL_ITEMS:
+            # ShareGPT gives a call as the text of the speaker `function_call`.
+            calls = self._calls(fields.take(*TEXT_KEYS) or "")
+            self._add_content({"role": "assistant"}, None, calls, joins=follows_reply)
             fields.report_rest(self._notes)
         else:
             # A log gives each block of a reply a line, with the reply's id inside the envelope.
-            reply = fields.take_label("id") if outer is not fields else ""
-            self._message(fields, role_named(kind if role is None else role, line), reply)
+            reply_id = "" if fields is outer else fields.take_label("id")
+            role = role_named(kind if speaker is None else speaker)
+            self._read_message(fields, role, reply_id)
 
     def _unwrap(self, outer: Fields) -> tuple[Fields, str]:
-        """The message inside LangChain's or a log's envelope, and its type."""
-        kind, inner = _kind(outer.source), None
+        """Return the message inside LangChain's or a log's envelope, and its folded type."""
+        kind = _type_of(outer.source)
+        inner = None
         if not outer.has("role", "content"):
             if inner := outer.take_object("kwargs", "data"):
-                kind = fold(str((outer.take("id", of=list) or [kind])[-1]))
-            elif inner := outer.take_object("message", "payload"):
-                kind = kind if kind in ROLES else _kind(inner.source)
+                if class_path := outer.take("id", of=list):
+                    kind = fold(str(class_path[-1]))
+            else:
+                inner = outer.take_object("message", "payload")
+                if inner and kind not in SPEAKERS:
+                    kind = _type_of(inner.source)
         if inner:
             outer.report_rest(self._notes)
-        return inner or outer, re.sub("(?<=.)message(chunk)?$", "", kind)
+        return inner or outer, _CLASS_SUFFIX.sub("", kind)
 
-    def _message(self, fields: Fields, role: str, reply: str) -> None:
-        line = fields.line
-        head = {"role": role, "id": reply, "response_metadata": fields.peek("responsemetadata")}
-        listed, invalid = fields.take("toolcalls", "functioncall"), fields.take("invalidtoolcalls")
+    def _read_message(self, fields: Fields, role: str, reply_id: str) -> None:
+        head = {"role": role, "id": reply_id, "response_metadata": fields.peek("responsemetadata")}
+        listed = fields.take("toolcalls", "functioncall")
+        invalid = fields.take("invalidtoolcalls")
         if extras := fields.take_object("additionalkwargs"):
-            raw = extras.take("toolcalls", "functioncall")
-            listed = listed or (None if invalid else raw)
+            unparsed = extras.take("toolcalls", "functioncall")
+            if not listed and not invalid:
+                listed = unparsed
             head["additional_kwargs"] = {"lc_source": extras.take("lcsource")}
             extras.report_rest(self._notes)
-        calls = self._calls(listed, line) + self._calls(invalid, line)
+        calls = self._calls(listed) + self._calls(invalid)
         if not calls and not fields.has(*_CONTENT_KEYS):
-            raise at_line(line, Problem("The message has no “content” field."))
+            raise Problem("The message has no “content” field.")
         if role == "tool":
             head["tool_call_id"] = fields.take_label("toolcallid", "callid", "tooluseid")
-        head["name"], content = fields.take_label("name", "toolname"), fields.take(*_CONTENT_KEYS)
-        self._add(line, head, fields.peek("content") if content is None else content, calls)
+        head["name"] = fields.take_label("name", "toolname")
+        content = fields.take(*_CONTENT_KEYS)
+        if content is None:
+            content = fields.peek("content")  # An empty list may be a tool's whole answer.
+        self._add_content(head, content, calls)
         fields.report_rest(self._notes)
 
-    def _add(
+    def _add_content(
         self,
-        line: int,
         head: dict[str, Any],
         content: Any,
-        listed: Sequence[ToolCall] = (),
+        listed_calls: Sequence[ToolCall] = (),
+        *,
         joins: bool = False,
     ) -> None:
-        """`head` has LangChain's other fields. Results in the content become messages too."""
-        parts = content if isinstance(content, list) else [content]
-        if head["role"] == "tool" and not (parts and all(map(_is_result_block, parts))):
-            parts = [_as_text(content)]
+        """Add a message, whose other fields are in `head`. Each result in it is a message too."""
         kept: list[Any] = []
-        calls = list(listed)
+        calls = list(listed_calls)
         # LangChain keeps a provider's call blocks beside the calls that it parsed from them.
-        parsed = {call.id for call in listed}
-
-        def emit() -> None:
-            if calls and head["role"] != "assistant":
-                raise at_line(line, Problem("Only the assistant can call tools."))
-            message = to_message(head | {"content": kept})
-            message = replace(message, tool_calls=tuple(calls)) if calls else message
-            # Blocks that were all results, or all reasoning, leave no message of their own.
-            if calls or message.thinking or not parts or any(isinstance(k, str) for k in kept):
-                self._assembly.add(self.draft, line, message, joins=joins)
-
-        for part in parts:
-            if not isinstance(part, JsonObject):
+        listed_ids = {call.id for call in listed_calls}
+        for part in _parts_of(content, head["role"]):
+            if not isinstance(part, dict):
                 kept.append(_as_text(part))
                 continue
-            [block] = read_blocks(_either_case(part))
-            for word in _PLACEHOLDER.findall(block.text) if block.kind != "text" else ():
-                cause = Problem("An attachment was replaced by the word [{kind}].", kind=word)
-                self._notes.add(part.line, cause)
+            [block] = read_blocks(_with_standard_keys(part))
+            self._note_attachments(block)
             if block.kind == "call":
-                call = self._call(block.call, part.line)
-                calls += [call] * (call.id not in parsed)
+                call = self._call(block.call or {})
+                if call.id not in listed_ids:
+                    calls.append(call)
             elif block.kind == "result":
                 if calls:  # An export keeps a whole turn, with its results, in one message.
-                    emit()
+                    self._add_message(head, kept, calls, joins)
                     head, kept, calls = {"role": head["role"]}, [], []
                 call_id, name, _ = read_call(block.call or {})
-                result = Message("", "tool", block.text, (), call_id, name)
-                self._assembly.add(self.draft, part.line, result)
-            elif block.kind == "data" and _kind(part) in ("text", "inputtext", "outputtext"):
+                self._builder.add(self.draft, Message("", "tool", block.text, (), call_id, name))
+            elif block.kind == "reasoning":
+                self._notes.left_out(part.get("type", "reasoning"))
+                if head["role"] == "assistant":
+                    kept.append(part)  # Its signature is needed to check a history.
+            elif block.kind == "data" and _type_of(part) in _TEXT_BLOCKS:
                 kept.append(text_of(part.get("text") or part.get("content")))
-            elif block.kind == "reasoning" or (block.kind == "data" and _kind(part)):
-                self._notes.left_out(part.line, part.get("type", block.kind))
-                # Its signature stays, for the check of a history.
-                kept += [part] * (block.kind == "reasoning" and head["role"] == "assistant")
+            elif block.kind == "data" and _type_of(part):
+                self._notes.left_out(part.get("type", "data"))
             else:
                 kept.append(block.text)
-        emit()
+        self._add_message(head, kept, calls, joins)
 
-    def _calls(self, value: Any, line: int) -> list[ToolCall]:
+    def _add_message(
+        self, head: dict[str, Any], content: list[Any], calls: list[ToolCall], joins: bool
+    ) -> None:
+        if calls and head["role"] != "assistant":
+            raise Problem("Only the assistant can call tools.")
+        message = to_message(head | {"content": content})
+        if calls:
+            message = replace(message, tool_calls=tuple(calls))
+        # Blocks that were all results, or all unsigned reasoning, leave no message of their own.
+        if calls or message.thinking or any(isinstance(part, str) for part in content):
+            self._builder.add(self.draft, message, joins=joins)
+
+    def _note_attachments(self, block: Block) -> None:
+        if block.kind != "text":
+            for kind in _PLACEHOLDER.findall(block.text):
+                note = Problem("An attachment was replaced by the word [{kind}].", kind=kind)
+                self._notes.add(note)
+
+    def _calls(self, value: Any) -> list[ToolCall]:
+        """Read a call or a list of calls, which a table's cell gives as JSON in a string."""
         if value is None:
             return []
-        value = self._parsed(value)
-        calls = list(map(_either_case, value if isinstance(value, list) else [value]))
-        for name in (name for call in calls for name in call if fold(name) not in _CALL_KEYS):
-            self._notes.unread(name)
-        return [self._call(call, line) for call in calls]
+        value = _parsed(value)
+        calls = []
+        for item in value if isinstance(value, list) else [value]:
+            fields = _with_standard_keys(item)
+            for name in fields:
+                if fold(name) not in _CALL_KEYS:
+                    self._notes.unread(name)
+            calls.append(self._call(fields))
+            self._builder.check_count(len(calls))
+        return calls
 
-    def _call(self, fields: Any, line: int) -> ToolCall:
+    def _call(self, fields: Any) -> ToolCall:
         call_id, name, given = read_call(fields)
         if not name:
-            raise at_line(line, Problem("A tool call must be a JSON object with a name."))
-        if not isinstance(arguments := self._parsed(given or {}), dict):
-            cause = Problem("Tool arguments that are not a JSON object were put under “input”.")
-            self._notes.add(line, cause)
+            raise Problem("A tool call must be a JSON object with a name.")
+        arguments = _parsed(given or {})
+        if not isinstance(arguments, dict):
+            note = Problem("Tool arguments that are not a JSON object were put under “input”.")
+            self._notes.add(note)
             arguments = {"input": arguments}
-        with suppress(RecursionError):  # Writing JSON takes a little more stack than reading it.
-            return to_tool_call(call_id, name, arguments)
-        return to_tool_call(call_id, name, {"input": given})
-
-    def _parsed(self, value: Any) -> Any:
-        """The JSON inside a string or a cell, or else the value itself."""
-        if isinstance(value, str) and sum(map(value.count, "[{,")) <= self._assembly.max_marks:
-            with suppress(ValueError, RecursionError):
-                return json.loads(value)
-        return value
+        return to_tool_call(call_id, name, arguments)
 
 
-def _either_case(value: Any) -> dict[str, Any]:
-    """A block or a call with the keys that `middleware/messages.py` knows."""
-    if not isinstance(value, dict):
-        return {}
-    if not value.keys().isdisjoint(("Type", "Text", "Name", "Function")):
-        value = {key[:1].lower() + key[1:]: inner for key, inner in value.items()}
-    nested = {key: _either_case(value[key]) for key in ("function", "custom") if key in value}
-    aliases = {"input": value["parameters"]} if "parameters" in value else {}
-    return {**aliases, **value, **nested}
-
-
-def _as_text(value: Any) -> str:
-    return value or "" if value is None or isinstance(value, str) else compact_json(value)
+def _parts_of(content: Any, role: str) -> list[Any]:
+    """Return the content as a list of blocks and texts. A tool's own data stays one text."""
+    parts = content if isinstance(content, list) else [content]
+    if role == "tool" and not (parts and all(map(_is_result_block, parts))):
+        return [_as_text(content)]
+    return parts or [""]
 
 
 def _is_result_block(part: Any) -> bool:
-    """Rather than a tool's own data, which may have a `type` field too."""
-    kind = read_blocks(part)[0].kind if isinstance(part, JsonObject) else "data"
-    return kind in ("text", "attachment", "result")
+    """Tell a content block from a tool's own data, which may have a `type` field too."""
+    return isinstance(part, dict) and read_blocks(part)[0].kind in ("text", "attachment", "result")
 
 
-def _kind(value: JsonObject) -> str:
-    return fold(kind) if isinstance(kind := value.get("type", value.get("Type")), str) else ""
+def _with_standard_keys(value: Any) -> dict[str, Any]:
+    """Return a block or a call with the keys that `middleware/messages.py` knows."""
+    if not isinstance(value, dict):
+        return {}
+    if value.keys().isdisjoint(("Type", "Text", "Name", "Function")):
+        fields = dict(value)
+    else:
+        fields = {key[:1].lower() + key[1:]: inner for key, inner in value.items()}
+    if "parameters" in fields:
+        fields.setdefault("input", fields["parameters"])
+    for key in ("function", "custom"):
+        if key in fields:
+            fields[key] = _with_standard_keys(fields[key])
+    return fields
+
+
+def _parsed(value: Any) -> Any:
+    """Return the JSON inside a string, or else the value itself."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def _as_text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else compact_json(value)
+
+
+def _type_of(value: dict[str, Any]) -> str:
+    kind = value.get("type", value.get("Type"))
+    return fold(kind) if isinstance(kind, str) else ""

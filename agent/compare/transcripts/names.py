@@ -1,20 +1,24 @@
-"""What people and programs call the speakers and the parts of a message."""
+"""What people and programs call the speakers and the fields of a message."""
 
 import re
 import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
+from ...middleware.messages import ROLES
 from ...middleware.values import Role
 from ...problems import Problem
-from .notes import at_line, excerpt
+from .notes import Notes, excerpt
 
 _NOT_LETTERS = re.compile(r"[\W_]+")
+_LONGEST_NAME = 200
 
 
 def fold(name: str) -> str:
-    """One spelling for `Tool Call ID`, `tool_call_id` and `toolCallId`."""
-    return _fold(name[:200])
+    """Return the one spelling that `Tool Call ID`, `tool_call_id` and `toolCallId` share."""
+    # The name may be a whole cell, which the cache must not keep.
+    return _fold(name[:_LONGEST_NAME])
 
 
 @lru_cache(maxsize=1_024)
@@ -24,6 +28,7 @@ def _fold(name: str) -> str:
 
 
 def spellings(names: str) -> tuple[str, ...]:
+    """Fold each of the names, which spaces separate."""
     return tuple(map(fold, names.split()))
 
 
@@ -37,26 +42,79 @@ CONVERSATION_KEYS = spellings(
     "thread session dialog dialogue chat диалог id_диалога номер_диалога разговор id_разговора "
     "беседа сессия id_сессии чат id_чата тред"
 )
+# Nearly every record has these fields, and nothing is lost with them.
+_UNREPORTED_KEYS = ("id", "type", "object", "lc")
 
-_ROLES: Mapping[Role, str] = {
-    "system": "system developer система системный системный_промпт",
-    "user": "user human customer client you me question q prompter "
+_INFORMAL_ROLES: Mapping[Role, str] = {
+    "system": "система системный системный_промпт",
+    "user": "customer client you me question q prompter "
     "пользователь человек клиент покупатель юзер вы я вопрос",
-    "assistant": "assistant ai bot chatbot gpt chatgpt claude gemini bard bing model agent "
-    "operator support answer a ассистент ии бот чат-бот помощник модель агент оператор "
-    "поддержка ответ",
-    "tool": "tool function observation tool_response tool_result function_response "
-    "инструмент функция",
+    "assistant": "bot chatbot gpt chatgpt claude gemini bard bing model agent operator support "
+    "answer a ассистент ии бот чат-бот помощник модель агент оператор поддержка ответ",
+    "tool": "observation tool_response tool_result function_response инструмент функция",
 }
-ROLES = {name: role for role, names in _ROLES.items() for name in spellings(names)}
+SPEAKERS: Mapping[str, Role] = {
+    **{fold(name): role for name, role in ROLES.items() if role != "remove"},
+    **{name: role for role, names in _INFORMAL_ROLES.items() for name in spellings(names)},
+}
+"""The role of each folded name: those of providers and LangChain, and then those of people."""
 
 
-def role_named(name: object, line: int) -> Role:
-    if isinstance(name, str) and (role := ROLES.get(fold(name))):
-        return role
+def role_named(name: object) -> Role:
+    """Return the speaker's role, or raise a `Problem` that lists the roles."""
+    if isinstance(name, str) and fold(name) in SPEAKERS:
+        return SPEAKERS[fold(name)]
     if name is None or not str(name).strip():
-        raise at_line(line, Problem("The message has no role."))
-    cause = Problem(
+        raise Problem("The message has no role.")
+    raise Problem(
         "“{role}” is not a known role. Use user, assistant, system or tool.", role=excerpt(name)
     )
-    raise at_line(line, cause)
+
+
+class Fields:
+    """An object's fields by their folded names. It knows which fields have not been taken yet."""
+
+    def __init__(self, source: dict[str, Any]) -> None:
+        self.source = source
+        self._names: dict[str, str] = {}
+        for name in source:
+            key = fold(name)
+            if key in self._names:
+                key = f"{key} {name}"  # No reader asks for this key, so the field is reported.
+            self._names[key] = name
+
+    def has(self, *keys: str) -> bool:
+        return not self._names.keys().isdisjoint(keys)
+
+    def peek(self, key: str) -> Any:
+        return self.source[self._names[key]] if key in self._names else None
+
+    def take(self, *keys: str, of: Any = object) -> Any:
+        """Take the first of these fields that holds something of the type `of`, or return None."""
+        for key in keys:
+            if key not in self._names:
+                continue
+            value = self.peek(key)
+            if isinstance(value, of) and _is_filled(value):
+                del self._names[key]
+                return value
+        return None
+
+    def take_label(self, *keys: str) -> str:
+        """Take an id or a name, which may be a number. Return "" if there is none."""
+        value = self.take(*keys, of=(str, int, float))
+        return "" if value is None else str(value).strip()
+
+    def take_object(self, *keys: str) -> "Fields | None":
+        value = self.take(*keys, of=dict)
+        return Fields(value) if value else None
+
+    def report_rest(self, notes: Notes) -> None:
+        """Note each field that holds something and was never taken."""
+        for key, name in self._names.items():
+            if _is_filled(self.source[name]) and key not in _UNREPORTED_KEYS:
+                notes.unread(name)
+
+
+def _is_filled(value: Any) -> bool:
+    return value not in (None, "", [], {})

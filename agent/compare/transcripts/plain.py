@@ -3,124 +3,171 @@
 import re
 from collections.abc import Iterator
 from io import BytesIO
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple
 
-from ...middleware.values import Message
+from ...middleware.values import Message, Role
 from ...problems import Problem
-from .assembly import Assembly, drained
-from .names import ROLES, fold, spellings
-from .notes import at_line, excerpt
+from .builder import DraftConversation, TranscriptBuilder
+from .names import SPEAKERS, fold, spellings
+from .notes import Notes, excerpt
 
-_LABEL_BYTES = 300
-_TIME = r"[\[(]?\d[\d:.,/ TZ+-]{3,30}(?:[AP]M)?[\])]?"
+_LONGEST_LABEL = 300
 _LABEL = re.compile(
-    rf"(?:(?P<time>{_TIME})[\s-]{{0,3}})?(?:\#{{1,4}}\s?|[-•>]\s)?[*_\[]{{0,2}}"
-    rf"(?P<name>[^\W\d_]{{1,15}}(?:-бот)?)(?: said)?(?: (?P<detail>\([^()]{{1,40}}\)))?"
-    r"(?:[*_\]]{0,2}\s?[:：](?:\*{1,2}(?=\s|$))?|\](?=\s|$))",
-    re.IGNORECASE,
+    r"""
+    (?: (?P<time> [\[(]? \d [\d:.,/ TZ+-]{3,30} (?:[AP]M)? [\])]? ) [\s-]{0,3} )?  # [10:02]
+    (?: \#{1,4}\s? | [-•>]\s )? [*_\[]{0,2}                    # a heading, a bullet or bold type
+    (?P<name> [^\W\d_]{1,15} (?:-бот)? ) (?:[ ]said)?
+    (?: [ ] (?P<remark> \( [^()]{1,40} \) ) )?                 # Operator (Oleg)
+    (?: [*_\]]{0,2} \s? [:：] (?: \*{1,2} (?=\s|$) )? | \] (?=\s|$) )  # a colon, or the ] of [user]
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 _HEADING = re.compile(r"(?:#{1,4} |\*\*)(?P<name>\w{1,15})(?:\*\*)?\s*$")
-# Text copied from a terminal or a web page.
+# The colours of a terminal, and the marks of no width that come along from a web page.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]{0,20}m|^[\u200b\u200e\u200f]+", re.MULTILINE)
 _RULE = re.compile(r"\s*(?:-{3,}|={3,})\s*")
-# Others, such as `Model:`, `Customer:` and `A:`, also open ordinary lines inside a message.
-_SURE_NAMES = spellings(
+# Other names, such as `Model:`, `Customer:` and `A:`, also open ordinary lines inside a message.
+_USUAL_NAMES = spellings(
     "user human assistant ai bot chatgpt system пользователь ассистент бот система"
 )
 
 
+class _Line(NamedTuple):
+    number: int
+    offset: int
+    opening: str
+    """Enough of the line to hold a label."""
+    toggles_fence: bool
+
+
 class _Label(NamedTuple):
+    """A line that starts with a speaker's name."""
+
     line: int
-    start: int
-    """The offset of its line."""
+    offset: int
     name: str
+
+    @property
+    def role(self) -> Role:
+        return SPEAKERS[self.name]
 
 
 def opens_as_dialogue(source: bytes, within_lines: int) -> bool:
-    """Whether someone speaks that early, and is not the only one: a title may be `Support: May`."""
-    speaking = [line for line, _, text in islice(_lines(source), 1000) if _label(text)]
-    return len(speaking) > 1 and speaking[0] <= within_lines
+    """Return whether a speaker starts that early, and more follow. `Support: May` is a title."""
+    numbers = [line.number for line in islice(_lines(source), 1000) if _match_label(line.opening)]
+    return len(numbers) > 1 and numbers[0] <= within_lines
 
 
-def read_plain(source: bytes, assembly: Assembly) -> None:
-    labels = _speakers(source, assembly)
-    if not labels:
-        line, _, first = next((found for found in _lines(source) if found[2]), (1, 0, ""))
-        cause = Problem(
-            "“{text}” starts no known format. Expected JSON, a table with columns “role” and "
-            "“content” or “question” and “answer”, or lines that start with “User:” and "
-            "“Assistant:”.",
-            text=excerpt(first),
-        )
-        raise at_line(line, cause)
-    if not {"user", "assistant"} <= {ROLES[label.name] for label in labels}:
-        cause = Problem("Only one side speaks. Start messages with “User:” and “Assistant:”.")
-        raise at_line(labels[0].line, cause)
-    for line, _, title in islice(_lines(source), labels[0].line - 1):
-        if fold(title):
-            cause = Problem("“{text}” before the first message was left out.", text=excerpt(title))
-            assembly.notes.add(line, cause)
+def read_plain(source: bytes, builder: TranscriptBuilder) -> None:
+    notes = builder.notes
+    labels = _find_speakers(source, builder)
+    _check_dialogue(source, labels, notes)
+    for line in islice(_lines(source), labels[0].line - 1):
+        if fold(line.opening):
+            title = excerpt(line.opening)
+            note = Problem("“{text}” before the first message was left out.", text=title)
+            notes.add(note, line.number)
 
     draft = None
-    labels.append(_Label(0, len(source), ""))
-    for (line, start, name), following in pairwise(drained(labels)):
-        assembly.check_length(line, following.start - start)
-        text = source[start : following.start].decode(errors="surrogatepass")
-        text = "\n".join(map(str.rstrip, _INVISIBLE.sub("", text).split("\n"))).lstrip()
-        role, label = ROLES[name], _label(text.partition("\n")[0][:_LABEL_BYTES])
-        body = text[label.end() if label else 0 :].strip()
-        above, _, last = body.rpartition("\n")
-        ruled = bool(above and _RULE.fullmatch(last))
-        draft = draft or assembly.start(line)
-        if label and any(map(label.groupdict().get, ("time", "detail"))):
-            assembly.notes.add(line, Problem("A time or remark beside the speaker was left out."))
-        if role == "system" and draft.entries:
-            assembly.notes.add(line, Problem("A system message starts inside a conversation."))
-        elif draft.last_role == role:
-            cause = Problem("One side speaks twice in a row. Is a speaker above misspelled?")
-            assembly.notes.add(line, cause)
-        assembly.add(draft, line, Message("", role, above.rstrip() if ruled else body))
-        if ruled and role == "assistant" and ROLES.get(following.name) != role:
+    for label, following in zip(labels, [*labels[1:], None], strict=True):
+        notes.line = label.line
+        end = following.offset if following else len(source)
+        text = _without_label(source[label.offset : end], notes)
+        above, _, last_line = text.rpartition("\n")
+        ends_with_rule = bool(above and _RULE.fullmatch(last_line))
+        if ends_with_rule:
+            text = above.rstrip()
+        if draft is None:
+            draft = builder.start()
+        _note_odd_order(draft, label.role, notes)
+        builder.add(draft, Message("", label.role, text))
+        reply_is_over = label.role == "assistant" and following and following.role != "assistant"
+        if ends_with_rule and reply_is_over:
             draft = None
 
 
-def _speakers(source: bytes, assembly: Assembly) -> list[_Label]:
-    """The lines that start a message."""
-    found: list[_Label] = []
-    fenced: set[int] = set()
-    fence_start = None
-    for line, start, text in _lines(source):
-        assembly.check_count(line, len(found))
-        if label := _label(text):
-            found.append(_Label(line, start, fold(label["name"])))
-        if source.count(b"```", start, source.find(b"\n", start) + 1 or None) % 2:
-            if fence_start is not None:
-                fenced.update(label.line for label in found[fence_start:])
-            fence_start = len(found) if fence_start is None else None
-    sure_roles = {ROLES[label.name] for label in found if label.name in _SURE_NAMES}
+def _find_speakers(source: bytes, builder: TranscriptBuilder) -> list[_Label]:
+    """Return the labels that start a message, and note those that are read as text."""
+    labels, fenced_lines = _find_labels(source, builder)
+    usually_named = {label.role for label in labels if label.name in _USUAL_NAMES}
     speakers = []
-    for speaker in found:
-        role = ROLES[speaker.name]
+    for label in labels:
+        is_second_name = label.role in usually_named and label.name not in _USUAL_NAMES
         # Plain text has no calls for a `Tool:` line to answer.
-        doubtful = role == "tool" or (role in sure_roles and speaker.name not in _SURE_NAMES)
-        if doubtful or speaker.line in fenced:
-            cause = Problem("“{name}:” was read as text, not as a speaker.", name=speaker.name)
-            assembly.notes.add(speaker.line, cause)
+        if label.role == "tool" or is_second_name or label.line in fenced_lines:
+            note = Problem("“{name}:” was read as text, not as a speaker.", name=label.name)
+            builder.notes.add(note, label.line)
         else:
-            speakers.append(speaker)
+            speakers.append(label)
     return speakers
 
 
-def _lines(source: bytes) -> Iterator[tuple[int, int, str]]:
-    """Each line's number and offset, and enough of its text to hold a label."""
-    start = 0
-    for line, raw in enumerate(BytesIO(source), 1):
-        opening = raw.lstrip()[:_LABEL_BYTES].decode(errors="ignore")
-        yield line, start, _INVISIBLE.sub("", opening).strip()
-        start += len(raw)
+def _find_labels(source: bytes, builder: TranscriptBuilder) -> tuple[list[_Label], set[int]]:
+    """Return every label, and the lines of those in a code fence that is closed again."""
+    labels: list[_Label] = []
+    fenced_lines: set[int] = set()
+    labels_before_fence = None
+    for line in _lines(source):
+        if match := _match_label(line.opening):
+            labels.append(_Label(line.number, line.offset, fold(match["name"])))
+            builder.notes.line = line.number
+            builder.check_count(len(labels))
+        if not line.toggles_fence:
+            continue
+        if labels_before_fence is None:
+            labels_before_fence = len(labels)
+        else:
+            fenced_lines.update(label.line for label in labels[labels_before_fence:])
+            labels_before_fence = None
+    return labels, fenced_lines
 
 
-def _label(line: str) -> re.Match[str] | None:
+def _check_dialogue(source: bytes, labels: list[_Label], notes: Notes) -> None:
+    """Refuse the text unless both the user and the assistant speak in it."""
+    if not labels:
+        first = next((line for line in _lines(source) if line.opening), None)
+        notes.line = first.number if first else 1
+        raise Problem(
+            "“{text}” starts no known format. Expected JSON, a table with columns “role” and "
+            "“content” or “question” and “answer”, or lines that start with “User:” and "
+            "“Assistant:”.",
+            text=excerpt(first.opening if first else ""),
+        )
+    if not {"user", "assistant"} <= {label.role for label in labels}:
+        notes.line = labels[0].line
+        raise Problem("Only one side speaks. Start messages with “User:” and “Assistant:”.")
+
+
+def _without_label(message: bytes, notes: Notes) -> str:
+    """Return a message's text, without its label and the spaces that end its lines."""
+    visible = _INVISIBLE.sub("", message.decode(errors="surrogatepass"))
+    text = "\n".join(line.rstrip() for line in visible.split("\n")).strip()
+    match = _match_label(text[:_LONGEST_LABEL].partition("\n")[0])
+    if match is None:
+        return text
+    found = match.groupdict()
+    if found.get("time") or found.get("remark"):
+        notes.add(Problem("A time or remark beside the speaker was left out."))
+    return text[match.end() :].lstrip()
+
+
+def _note_odd_order(draft: DraftConversation, role: Role, notes: Notes) -> None:
+    if role == "system" and draft.messages:
+        notes.add(Problem("A system message starts inside a conversation."))
+    elif role == draft.last_role:
+        notes.add(Problem("One side speaks twice in a row. Is a speaker above misspelled?"))
+
+
+def _lines(source: bytes) -> Iterator[_Line]:
+    offset = 0
+    for number, line in enumerate(BytesIO(source), 1):
+        opening = line.lstrip()[:_LONGEST_LABEL].decode(errors="ignore")
+        toggles_fence = line.count(b"```") % 2 == 1
+        yield _Line(number, offset, _INVISIBLE.sub("", opening).strip(), toggles_fence)
+        offset += len(line)
+
+
+def _match_label(line: str) -> re.Match[str] | None:
     match = _LABEL.match(line) or _HEADING.match(line)
-    return match if match and fold(match["name"]) in ROLES else None
+    return match if match and fold(match["name"]) in SPEAKERS else None

@@ -1,31 +1,54 @@
-"""Read recorded conversations, telling their format from the content alone."""
+"""Read a transcript, telling its format from its content alone.
+
+Each reader hands messages to a `TranscriptBuilder`, and keeps `builder.notes.line` at the line that
+it is reading. That line is put in front of its notes, and of any `Problem` that it raises.
+
+To add a program's JSON export, write a function in `exports.py`. To add a format that is not JSON,
+write a module like `table.py`, and give it a branch in `_read_any_format`.
+"""
 
 import re
 
 from ...decoding import as_utf8, even_lines, guess_note
 from ...problems import Problem
-from .assembly import Assembly
+from .builder import TranscriptBuilder
 from .conversation import Transcript
-from .json_values import JsonReader
+from .json_file import is_json, read_json
+from .notes import at_line
 from .plain import opens_as_dialogue, read_plain
 from .table import find_header, read_table
 
 MAX_MEGABYTES = 50
 MAX_BYTES = MAX_MEGABYTES * 1024 * 1024
 MAX_LINES = 2_000_000
+# A record of tiny values, such as `[],[],`, takes thirty times its size to hold.
+MAX_BRACKETS = 3_000_000
+MAX_MESSAGES = 200_000
+PUBLIC_MAX_MESSAGES = 100_000
 
 _DATABASE_STARTS = (b"SQLite format 3\0", b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"PGDMP")
-_JSON_START = re.compile(rb"""\s*(?:\{|//|/\*|\[\s*(?:[]\[{"']|\Z))""")
-# Text pasted with its Markdown code fence.
+# Text that was pasted with its Markdown code fence.
 _FENCED = re.compile(rb"(\s*+)``` *+\S*+ *+(\n.*\n)```\s*+", re.DOTALL)
 
 
 def read_transcript(data: bytes | str, *, public: bool = False) -> Transcript:
-    """Raises a `Problem` that gives the line and the cause.
+    """Read a file or a pasted text, or raise a `Problem` that gives the line and the cause.
 
-    `public` lowers the limits.
+    `public` lowers the limit on messages.
     """
-    assembly = Assembly(public=public)
+    builder = TranscriptBuilder(PUBLIC_MAX_MESSAGES if public else MAX_MESSAGES)
+    source = _clean_source(data, builder)
+    try:
+        _read_any_format(source, builder)
+    except Problem as cause:
+        raise at_line(builder.notes.line, cause) from None
+    except RecursionError:
+        raise at_line(builder.notes.line, Problem("The JSON is nested too deeply.")) from None
+    return builder.finish()
+
+
+def _clean_source(data: bytes | str, builder: TranscriptBuilder) -> bytes:
+    """Return the text as UTF-8 with plain line ends, unless it is empty or over a limit."""
     source = data if isinstance(data, bytes) else data.encode(errors="surrogatepass")
     if source.startswith(_DATABASE_STARTS):
         raise Problem(
@@ -34,24 +57,31 @@ def read_transcript(data: bytes | str, *, public: bool = False) -> Transcript:
         )
     if len(source) > MAX_BYTES:
         raise Problem("The transcript is over {limit} MB. Split it.", limit=MAX_MEGABYTES)
-    source, encoding = as_utf8(data) if isinstance(data, bytes) else (source, "utf-8")
-    if note := guess_note(encoding):
-        assembly.notes.add(1, note)
+    if isinstance(data, bytes):
+        source, encoding = as_utf8(data)
+        if note := guess_note(encoding):
+            builder.notes.add(note)
     source = even_lines(source)
     if fenced := _FENCED.fullmatch(source):
-        source, fenced = fenced[1] + fenced[2], None
+        source = fenced[1] + fenced[2]
     if not source or source.isspace():
         raise Problem("The transcript is empty.")
     if source.count(b"\n") > MAX_LINES:
         raise Problem("The transcript has over {limit} lines. Split it.", limit=MAX_LINES)
+    if is_json(source) and sum(map(source.count, b"[{,")) > MAX_BRACKETS:
+        raise Problem(
+            "There are over {limit} brackets and separators. Split the file.", limit=MAX_BRACKETS
+        )
+    return source
 
-    if _JSON_START.match(source):
-        text, source = source.decode("latin-1"), b""  # So that it is held only once.
-        JsonReader(assembly).read(text)
-        del text
-    # A table may be quoted inside a plain-text message.
-    elif (header := find_header(source)) and not opens_as_dialogue(source, header.line or 3):
-        read_table(source, header, assembly)
+
+def _read_any_format(source: bytes, builder: TranscriptBuilder) -> None:
+    if is_json(source):
+        read_json(source, builder)
+        return
+    header = find_header(source)
+    # A message in plain text may quote a table.
+    if header and not opens_as_dialogue(source, within_lines=header.line or 3):
+        read_table(source, header, builder)
     else:
-        read_plain(source, assembly)
-    return assembly.finish()
+        read_plain(source, builder)

@@ -1,4 +1,4 @@
-"""CSV and TSV: a message a row, or a question and its answer a row."""
+"""CSV and TSV, in which a row holds a message, or a question and its answer."""
 
 import csv
 from collections.abc import Iterator
@@ -7,158 +7,183 @@ from io import BytesIO
 from itertools import islice, pairwise
 
 from ...problems import Problem
-from .assembly import Assembly
-from .fields import JsonObject
-from .json_records import Collection
-from .names import CONVERSATION_KEYS, ROLE_KEYS, ROLES, TEXT_KEYS, fold, spellings
-from .notes import at_line, excerpt
+from .builder import TranscriptBuilder
+from .json_messages import MessageReader
+from .names import CONVERSATION_KEYS, ROLE_KEYS, SPEAKERS, TEXT_KEYS, fold, spellings
+from .notes import excerpt
 
 _HEADER_SEARCH_LINES = 30
+_LONGEST_HEADER = 40_000
 _DELIMITERS = ",;\t|"
-_OPENERS = spellings("system user human assistant система пользователь клиент ассистент бот")
+# A file that starts with one of these and a delimiter is a table without a header.
+_FIRST_CELLS = spellings("system user human assistant система пользователь клиент ассистент бот")
 
 
-def _speaker_columns(role: str, others: str) -> tuple[str, ...]:
-    names = [name for name in ROLES if ROLES[name] == role and name not in ("model", "модель")]
+def _speaker_titles(role: str) -> tuple[str, ...]:
+    """Return the titles of a column of this speaker's texts, such as `bot_response` and `bot`."""
+    # A column called `model` holds the model's name.
+    synonyms = [name for name in SPEAKERS if SPEAKERS[name] == role]
+    names = [role, *(name for name in synonyms if name not in (role, "model", "модель"))]
     longer = [name + ending for name in names for ending in ("message", "input", "response")]
-    return (*spellings(others), *longer, *names)
+    return (*longer, *names)
 
 
-# Where several columns fit, the earlier name wins: `question` holds the text, `user` a login.
-_MESSAGE_ROW = {
+_QUESTION_TITLES = spellings(
+    "question prompt query input request вопрос запрос вопрос_клиента вопрос_пользователя "
+    "сообщение_пользователя"
+)
+_ANSWER_TITLES = spellings(
+    "answer response reply completion output ответ ответ_бота ответ_ассистента ответ_модели "
+    "ответ_оператора"
+)
+# Where several columns fit, the earlier title wins: `question` holds the text, `user` a login.
+_MESSAGE_COLUMNS = {
+    "conversation": CONVERSATION_KEYS,
     "role": (*ROLE_KEYS, "type", "тип"),
     "content": TEXT_KEYS,
     "name": spellings("tool_name name"),
     "tool_calls": spellings("tool_calls"),
     "tool_call_id": spellings("tool_call_id"),
 }
-_EXCHANGE_ROW = {
+_EXCHANGE_COLUMNS = {
+    "conversation": CONVERSATION_KEYS,
     "system": spellings("system system_prompt система системный_промпт"),
-    "user": _speaker_columns(
-        "user", "question prompt query input request вопрос запрос вопрос_клиента "
-        "вопрос_пользователя сообщение_пользователя"
-    ),
-    "assistant": _speaker_columns(
-        "assistant", "answer response reply completion output ответ ответ_бота ответ_ассистента "
-        "ответ_модели ответ_оператора"
-    ),
-}  # fmt: skip
-
-Row = tuple[int, dict[int, str]]
-"""A line, and the cells that hold something, by column."""
+    "user": _QUESTION_TITLES + _speaker_titles("user"),
+    "assistant": _ANSWER_TITLES + _speaker_titles("assistant"),
+}
+_REQUIRED_COLUMNS = {"role", "content", "user", "assistant"}
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
     line: int
-    """0 for a table of roles and texts that has no header."""
+    """The header's line, or 0 for a table of roles and texts that has no header."""
     delimiter: str
-    cells: list[str]
+    titles: list[str]
     columns: dict[str, int]
+    """The position of each column that is read."""
 
 
 def find_header(source: bytes) -> Header | None:
+    """Return the table's header, or None if the text is not a table of messages."""
     lines = _first_lines(source, _HEADER_SEARCH_LINES)
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = list(map(fold, cells))
-            for layout, needed in (
-                (_MESSAGE_ROW, {"role", "content"}),
-                (_EXCHANGE_ROW, {"user", "assistant"}),
-            ):
-                columns = _match(names, {"conversation": CONVERSATION_KEYS, **layout})
-                # `q` and `a` count only as a pair: alone, a letter is more likely to be data.
-                letters = sum(len(names[place]) == 1 for place in columns.values())
-                if needed <= columns.keys() and letters != 1:
-                    return Header(number, delimiter, cells, columns)
+            titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            if columns := _known_columns(titles):
+                return Header(number, delimiter, titles, columns)
+        if any(above.strip() for above in lines[: number - 1]):
+            continue
         for delimiter in _DELIMITERS:
-            # The messages have begun, so no header follows.
-            role, found, _ = line.partition(delimiter)
-            if found and not any(map(str.strip, lines[: number - 1])) and fold(role) in _OPENERS:
+            if delimiter in line and fold(line.partition(delimiter)[0]) in _FIRST_CELLS:
                 return Header(0, delimiter, ["role", "content"], {"role": 0, "content": 1})
     return None
 
 
-def read_table(source: bytes, header: Header, assembly: Assembly) -> None:
-    for line, title in enumerate(_first_lines(source, header.line)[:-1], 1):
-        if fold(title) not in ("", "sep"):
-            cause = Problem("“{text}” above the header was left out.", text=excerpt(title))
-            assembly.notes.add(line, cause)
-    columns = dict(header.columns)
-    place = _match(list(map(fold, header.cells)), {"id": ("id",)}).get("id")
-    if "conversation" not in columns and place is not None:
-        # A bare `id` names conversations if neighbours share it; otherwise it numbers the rows.
-        ids = (cells.get(place) for _, cells in _rows(source, header, assembly))
-        if any(first and first == second for first, second in pairwise(ids)):
-            columns["conversation"] = place
-            cause = Problem("The “id” column was read as the id of the conversation.")
-            assembly.notes.add(header.line, cause)
+def read_table(source: bytes, header: Header, builder: TranscriptBuilder) -> None:
+    notes = builder.notes
+    for number, line in enumerate(_first_lines(source, header.line)[:-1], 1):
+        if fold(line) not in ("", "sep"):  # Excel names its separator in a line `sep=;`.
+            note = Problem("“{text}” above the header was left out.", text=excerpt(line))
+            notes.add(note, number)
 
-    prompts: dict[str, str] = {}
-    collection, name = Collection(assembly), ""
-    for line, cells in _rows(source, header, assembly):
-        row = JsonObject(line, **{key: cells.pop(place, "") for key, place in columns.items()})
-        for place in cells:
-            assembly.notes.unread(header.cells[place].strip() or f"#{place + 1}")
+    columns = _with_id_column(source, header, builder)
+    readers: dict[str, MessageReader] = {}
+    system_prompts: dict[str, str] = {}
+    name = ""
+    for cells in _rows(source, header, builder):
+        row = {column: cells.pop(position, "") for column, position in columns.items()}
+        for position in cells:
+            notes.unread(header.titles[position].strip() or f"#{position + 1}")
         # A spreadsheet often names a conversation on its first row only.
         name = row.pop("conversation", "") or name
-        reader = collection.reader(line, name)
+        if name not in readers:
+            readers[name] = MessageReader(builder, name)
         if not any(row.values()):
-            assembly.notes.add(line, Problem("A row with no message was left out."))
+            notes.add(Problem("A row with no message was left out."))
         elif "role" in row:
-            reader.read(row, line)
+            readers[name].read(row)
         else:
-            for role, content in row.items():
-                if content and not (role == "system" and prompts.get(name) == content):
-                    reader.read([role, content], line)
-            prompts[name] = row.get("system") or prompts.get(name, "")
+            # Each row of exchanges may repeat the system prompt.
+            system = row.pop("system", "")
+            if system and system != system_prompts.get(name):
+                readers[name].read(["system", system])
+                system_prompts[name] = system
+            for role in ("user", "assistant"):
+                if row[role]:
+                    readers[name].read([role, row[role]])
 
 
-def _match(names: list[str], layout: dict[str, tuple[str, ...]]) -> dict[str, int]:
-    found = {key: next((n for n in known if n in names), None) for key, known in layout.items()}
-    return {key: names.index(name) for key, name in found.items() if name}
+def _known_columns(titles: list[str]) -> dict[str, int] | None:
+    """Return the position of each known column, or None if these titles are not a header."""
+    names = [fold(title) for title in titles]
+    for layout in (_MESSAGE_COLUMNS, _EXCHANGE_COLUMNS):
+        columns = {}
+        for column, known_names in layout.items():
+            if found := next((name for name in known_names if name in names), None):
+                columns[column] = names.index(found)
+        required = layout.keys() & _REQUIRED_COLUMNS
+        # `q` and `a` count only as a pair. Alone, a letter is more likely to be data.
+        letters = [position for position in columns.values() if len(names[position]) == 1]
+        if required <= columns.keys() and len(letters) != 1:
+            return columns
+    return None
+
+
+def _with_id_column(source: bytes, header: Header, builder: TranscriptBuilder) -> dict[str, int]:
+    """Return the columns, with `id` as the conversation's if neighbouring rows share a value."""
+    names = [fold(title) for title in header.titles]
+    if "conversation" in header.columns or "id" not in names:
+        return header.columns
+    position = names.index("id")
+    ids = (cells.get(position) for cells in _rows(source, header, builder))
+    if not any(first and first == second for first, second in pairwise(ids)):
+        return header.columns
+    note = Problem("The “id” column was read as the id of the conversation.")
+    builder.notes.add(note, header.line)
+    return header.columns | {"conversation": position}
+
+
+def _rows(source: bytes, header: Header, builder: TranscriptBuilder) -> Iterator[dict[int, str]]:
+    """Yield each row's filled cells by position, while `notes.line` is the row's first line."""
+    # The limit is process-wide, and 128 KB by default, which is less than one pasted document.
+    csv.field_size_limit(max(csv.field_size_limit(), len(source)))
+    lines = islice(BytesIO(source), header.line, None)
+    reader = csv.reader(
+        (line.decode(errors="surrogatepass") for line in lines),
+        delimiter=header.delimiter,
+        skipinitialspace=True,
+        strict=True,
+    )
+    titles = [title.strip().casefold() for title in header.titles]
+    row_count = 0
+    builder.notes.line = header.line + 1
+    try:
+        for cells in reader:
+            filled = {position: cell.strip() for position, cell in enumerate(cells) if cell.strip()}
+            # Joined exports repeat the header.
+            if filled and [cell.strip().casefold() for cell in cells] != titles:
+                _check_width(len(cells), max(filled), header)
+                row_count += 1
+                builder.check_count(row_count)
+                yield filled
+            builder.notes.line = header.line + reader.line_num + 1
+    except csv.Error:
+        raise Problem("A quoted cell is not closed, or a quote inside it is not doubled.") from None
+
+
+def _check_width(cell_count: int, last_filled: int, header: Header) -> None:
+    """Refuse a row with a text past the header's end, or without the cells of its message."""
+    last_required = max(header.columns.get(column, 0) for column in _REQUIRED_COLUMNS)
+    if cell_count <= last_required or last_filled >= len(header.titles):
+        raise Problem(
+            "Cells in the row: {found}, but in the header: {expected}. "
+            "Put quotes around a text that holds the separator or a line break.",
+            found=cell_count,
+            expected=len(header.titles),
+        )
 
 
 def _first_lines(source: bytes, count: int) -> list[str]:
     lines = islice(BytesIO(source), count)
-    return [line[:40_000].decode(errors="replace").rstrip("\n") for line in lines]
-
-
-def _rows(source: bytes, header: Header, assembly: Assembly) -> Iterator[Row]:
-    width = len(header.cells)
-    # Trailing empty cells may be left off, but not the cells of the message itself.
-    last_needed = max(
-        header.columns.get(key, 0) for key in ("role", "content", "user", "assistant")
-    )
-    # The limit is process-wide, and 128 KB by default: less than one pasted document.
-    csv.field_size_limit(max(csv.field_size_limit(), len(source)))
-    titles = [cell.strip().casefold() for cell in header.cells]
-    file, line, row_start, count = BytesIO(source), header.line + 1, 0, 0
-
-    def lines() -> Iterator[str]:
-        for raw in islice(file, header.line, None):
-            assembly.check_count(line, count)
-            assembly.check_length(line, file.tell() - row_start)
-            yield raw.decode(errors="surrogatepass")
-
-    reader = csv.reader(lines(), delimiter=header.delimiter, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            filled = {place: text for place, cell in enumerate(cells) if (text := cell.strip())}
-            if filled and (len(cells) <= last_needed or max(filled) >= width):
-                cause = Problem(
-                    "Cells in the row: {found}, but in the header: {expected}. "
-                    "Put quotes around a text that holds the separator or a line break.",
-                    found=len(cells),
-                    expected=width,
-                )
-                raise at_line(line, cause)
-            # Joined exports repeat the header.
-            if filled and [cell.strip().casefold() for cell in cells] != titles:
-                count += 1
-                yield line, filled
-            line, row_start = header.line + reader.line_num + 1, file.tell()
-    except csv.Error:
-        cause = Problem("A quoted cell is not closed, or a quote inside it is not doubled.")
-        raise at_line(line, cause) from None
+    return [line[:_LONGEST_HEADER].decode(errors="replace").rstrip("\n") for line in lines]

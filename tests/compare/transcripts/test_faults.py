@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from threadglass.agent.compare.transcripts import assembly
+from threadglass.agent.compare.transcripts import read
 from threadglass.agent.compare.transcripts.read import MAX_BYTES, read_transcript
 from threadglass.agent.decoding import as_utf8, even_lines
 from threadglass.agent.problems import Problem
@@ -30,10 +30,15 @@ GOOD = '{"messages": [{"role": "user", "content": "a \\" } \\\\"}]}\n'
         (GOOD + '{"title": "x"}', "Line 2: The object has no “messages” list"),
         ("[{'role': 'user'}]", "Line 1: JSON needs straight double quotes"),
         ("// May\n" + GOOD, "Line 1: JSON allows no comments"),
-        ('[\n{"role": "user"},\n]', "Line 2: JSON allows no comma"),
+        (f"[\n{GOOD.strip()},\n]", "Line 2: JSON allows no comma"),
+        ('{"messages": [\n["user", "a"],\n]}', "Line 2: JSON allows no comma"),
+        (f"[\n{GOOD},\n{GOOD}", "Line 4: The JSON is cut short"),
+        (f"[\n{GOOD},", "Line 3: The JSON is cut short"),
+        (f"[\n{GOOD} {GOOD}]", "Line 3: The JSON is not valid at column 2"),
+        (GOOD + '{"messages": [\n["user", "a"],\n5]}', "Line 2: Item 2: A message needs a role"),
         (
             f'[\n{GOOD},\n[\n{{"role": "cat",\n"content": "x"}}]]',
-            "Line 5: “cat” is not a known role",
+            "Line 4: Item 1: “cat” is not a known role",
         ),
         ('[{"role": "user", "said": ["x"]}]', "Line 1: The message has no “content”"),
         ('[{"role": "assistant", "tool_calls": [{}]}]', "Line 1: A tool call must"),
@@ -49,7 +54,6 @@ GOOD = '{"messages": [{"role": "user", "content": "a \\" } \\\\"}]}\n'
         ('{"role": "user", "content": "a"}\n{"content": "b"}', "Line 2: The message has no role"),
         (b"PK\x03\x04\x14\0\x08\0\xad", "XLSX"),
         ("User: Привет\nAssistant: Да".encode()[:-1], "Line 2 is not valid UTF-8"),
-        pytest.param("[" * 101 + "]" * 101, "Line 1: The JSON is nested", id="deep"),
         pytest.param(GOOD + "[" * 100_000, "Line 2: The JSON is nested", id="very deep"),
         pytest.param('{"a": ' + "1" * 5000 + "}", "too many digits", id="long number"),
         pytest.param("[" + "[]," * 1_600_000, "brackets and separators", id="tiny values"),
@@ -67,29 +71,15 @@ def test_the_size_is_limited():
         read_transcript(b" " * (MAX_BYTES + 1))
 
 
-def test_the_number_of_messages_is_limited(monkeypatch):
-    monkeypatch.setattr(assembly, "MAX_MESSAGES", 3)
-    with pytest.raises(Problem, match="Line 4: There are over 3 messages"):
-        read_transcript("User: a\nAssistant: b\n" * 2)
-
-
 @pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        ("User: a\nAssistant: b\n" * 3, "over 5 messages"),
-        ("user,a\nassistant,b\n" * 3, "over 5 messages"),
-        (GOOD * 6, "over 5 messages"),
-        ('{"messages": [' + "0," * 50 + "0]}", "over 50 brackets"),
-        ("User: a\nAssistant: " + "b" * 1_000_000, "Line 2: A message is over 1 MB"),
-        ('user,a\nassistant,"' + "bbbbbbbbb\n" * 100_000 + '"', "Line 2: A message is over 1 MB"),
-        (json.dumps(["user", "b" * 1_000_001]), "A message is over 1 MB"),
-    ],
-    ids=lambda value: value[:20],
+    "data", ["User: a\nAssistant: b\n" * 3, "user,a\nassistant,b\n" * 3, GOOD * 6]
 )
-def test_public_mode_has_lower_limits(monkeypatch, data, message):
-    for name, limit in {"MESSAGES": 5, "MARKS": 50, "MESSAGE_MB": 1}.items():
-        monkeypatch.setattr(assembly, f"PUBLIC_{name}", limit)
-    with pytest.raises(Problem, match=message):
+def test_messages_are_limited_and_more_so_in_public(monkeypatch, data):
+    monkeypatch.setattr(read, "MAX_MESSAGES", 5)
+    monkeypatch.setattr(read, "PUBLIC_MAX_MESSAGES", 3)
+    with pytest.raises(Problem, match="Line 6: There are over 5 messages"):
+        read_transcript(data)
+    with pytest.raises(Problem, match="Line 4: There are over 3 messages"):
         read_transcript(data, public=True)
 
 
@@ -100,6 +90,7 @@ def test_public_mode_has_lower_limits(monkeypatch, data, message):
         ("role,content\nuser,🙂\n", "assistant,{}\n", ""),
         ('["user", "🙂"]\n', '{"role": "assistant", "content": "{}"}\n', ""),
         ('{"messages": [["user", "🙂"]', ',{"role": "assistant", "content": "{}"}', "]}"),
+        ('[{"role": "user", "content": "🙂"}', ',{"role": "assistant", "content": "{}"}', "]"),
     ],
 )
 def test_reading_takes_memory_in_proportion_despite_an_emoji(start, message, end):

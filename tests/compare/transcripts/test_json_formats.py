@@ -224,6 +224,13 @@ def test_nothing_is_dropped_silently(item, text, note):
     assert note in notes
 
 
+def test_emoji_are_read_as_they_are_written():
+    text = 'Я🙂👩‍🎨 "𝄞" \\🙂'
+    data = json.dumps({"id": "🙂", "messages": [["user", text]]}, ensure_ascii=False)
+    [conversation] = read_transcript(data).conversations
+    assert (conversation.name, conversation.messages[0].text) == ("🙂", text)
+
+
 def test_a_repeated_key_is_noted():
     [note] = read_transcript('{"role": "assistant", "content": "one", "content": "two"}').notes
     assert str(note) == "Line 1: “content” is given twice; the last one was read."

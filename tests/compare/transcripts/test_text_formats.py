@@ -96,7 +96,7 @@ def test_a_table_can_hold_tool_calls_and_long_cells():
         ("**User:** ", "**Assistant**: "),
         ("## User\n", "## Assistant\n"),
         ("[10:02] User: ", "[2025-05-03 10:03:07] Bot: "),
-        ("[user] ", "\x1b[32mAssistant:\x1b[0m "),
+        ("[user] ", "[assistant] "),
         ("You said:\n", "ChatGPT said:\n"),
         ("Q: ", "A: "),
     ],
@@ -114,6 +114,12 @@ def test_lookalikes_inside_a_message_stay_text(body):
     assert said(f"User: Hi\nAssistant: See\n{body}") == [
         [("user", "Hi"), ("assistant", f"See\n{body}")]
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_terminals_colours_are_dropped(encoding):
+    text = f"\x1b[34mUser:\x1b[0m {ASK}\n\x1b[32mAssistant:\x1b[0m {REPLY}"
+    assert said(text.encode(encoding)) == EXPECTED
 
 
 def test_a_rule_separates_conversations():

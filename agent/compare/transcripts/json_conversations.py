@@ -1,0 +1,222 @@
+"""Find the conversations in JSON records: lists of messages, logs, requests and their wrappers."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...middleware.messages import compact_json
+from ...problems import Problem
+from .builder import DraftConversation, TranscriptBuilder
+from .conversation import Probe, checked_probe
+from .exports import exported_chat
+from .json_messages import MessageReader, is_message
+from .names import CONVERSATION_KEYS, Fields, spellings
+from .notes import Notes, excerpt
+
+_NAME_KEYS = spellings("custom_id id name title")
+_WRAPPER_KEYS = spellings("body request params values channel_values data conversation chat")
+_SYSTEM_KEYS = spellings("system instructions system_prompt system_instruction")
+_LIST_KEYS = spellings(
+    "messages conversations conversation dialog dialogue chat chat_history chat_messages history "
+    "turns contents input items data threads"
+)
+
+
+class RecordReader:
+    """Reads the values of one file or list: whole conversations, or the lines of a log.
+
+    `name` is for a conversation that does not name itself.
+    """
+
+    def __init__(self, builder: TranscriptBuilder, name: str = "") -> None:
+        self._builder = builder
+        self._notes = builder.notes
+        self._name = name
+        self._logs: dict[str, MessageReader] = {}
+        """The conversations that single messages have gone to, by name."""
+        self._prompt_positions: dict[tuple[str, str], int] = {}
+        self._first_unknown: tuple[int, str] | None = None
+        """The line and the fields of the first object that held no message."""
+
+    def read(self, value: Any) -> None:
+        if is_message(value):
+            self._read_log_line(value)
+        elif value == []:
+            self._builder.start()
+        elif isinstance(value, list):
+            _read_list(value, self._builder)
+        elif not isinstance(value, dict):
+            raise Problem(
+                "A conversation or a message was expected, but this is “{text}”.",
+                text=excerpt(compact_json(value)),
+            )
+        elif "content" in value and "type" not in value:
+            self._read_log_line(value)  # It is refused there, for its lack of a role.
+        elif self._logs and "messages" not in value:
+            self._leave_out(value)  # In a log, `input` and `output` are not a conversation.
+        elif not _read_object(value, self._builder, self._name):
+            self._leave_out(value)
+
+    def close(self) -> None:
+        """Refuse an object that held no message, unless it was one of a log's other lines."""
+        if self._first_unknown and not self._logs:
+            self._notes.line, names = self._first_unknown
+            raise Problem(
+                "The object has no “messages” list and is not a message. Its fields: {names}.",
+                names=names,
+            )
+
+    def _leave_out(self, value: dict[str, Any]) -> None:
+        names = excerpt(", ".join(value)) or "—"
+        self._notes.left_out(value.get("type") or names)
+        if self._first_unknown is None:
+            self._first_unknown = (self._notes.line, names)
+
+    def _read_log_line(self, value: Any) -> None:
+        """Add one message to the conversation that it names, or else to the last one named."""
+        fields = Fields(value if isinstance(value, dict) else {})
+        self._name = fields.take_label(*CONVERSATION_KEYS) or self._name
+        name = self._name
+        if fields.peek("issidechain") is True:  # A subagent has a history of its own.
+            subagent = fields.take_label("agentid") or "subagent"
+            name = f"{name} {subagent}".strip()
+        if name not in self._logs:
+            self._logs[name] = MessageReader(self._builder, name)
+        reader = self._logs[name]
+        position = len(reader.draft.messages)
+        if isinstance(value, dict):
+            reader.read_fields(fields)
+        else:
+            reader.read(value)
+        if parent := fields.peek("parentuuid"):
+            self._drop_undone_prompt(reader.draft, position, str(parent))
+
+    def _drop_undone_prompt(self, draft: DraftConversation, position: int, parent: str) -> None:
+        """Drop an earlier prompt of the same parent, and what followed it. The user went back."""
+        added_roles = [message.parts[0].role for message in draft.messages[position:]]
+        if added_roles != ["user"]:
+            return
+        earlier = self._prompt_positions.setdefault((draft.name, parent), position)
+        for message in draft.messages[earlier:position]:
+            self._notes.discarded(message.line)
+        del draft.messages[earlier:position]
+
+
+def _read_list(values: list[Any], builder: TranscriptBuilder, name: str = "") -> None:
+    reader = RecordReader(builder, name)
+    _read_each(values, reader.read)
+    reader.close()
+
+
+def _read_each(items: list[Any], read: Callable[[Any], None]) -> None:
+    """Read the items of a list. They have no lines, so a fault gives the item's number."""
+    for number, item in enumerate(items, 1):
+        try:
+            read(item)
+        except Problem as cause:
+            raise Problem("Item {number}: {cause}", number=number, cause=cause) from None
+
+
+def _read_object(source: dict[str, Any], builder: TranscriptBuilder, name: str) -> bool:
+    """Read the conversations in an object. Return False if it holds none."""
+    notes = builder.notes
+    layers = _unwrapped(Fields(source))
+    outer, inner = layers[0], layers[-1]
+    if chat := exported_chat(inner, notes):
+        _read_conversation(chat.messages, chat.name, layers, builder)
+    else:
+        name = outer.take_label(*CONVERSATION_KEYS, *_NAME_KEYS) or name
+        key = _list_key(inner)
+        items = _take_items(inner, key)
+        replies = [reply for layer in layers for reply in _take_replies(layer, notes)]
+        if key is None and not items and not replies:
+            return _read_named_conversations(source, builder)
+        if key != "messages" and _are_conversations(items):
+            _read_list(items, builder)
+        else:
+            _read_conversation(items + replies, name, layers, builder)
+    for layer in layers:
+        layer.report_rest(notes)
+    return True
+
+
+def _read_named_conversations(source: dict[str, Any], builder: TranscriptBuilder) -> bool:
+    """Read an object such as `{"anna-1": [...], "boris-1": [...]}`. Return False for any other."""
+    if not _are_conversations(list(source.values())):
+        return False
+    for name, value in source.items():
+        _read_list(value if isinstance(value, list) else [value], builder, name)
+    return True
+
+
+def _read_conversation(
+    messages: list[Any], name: str, layers: list[Fields], builder: TranscriptBuilder
+) -> None:
+    """Read the messages, with the system prompt and the probes that stand beside them."""
+    outer, inner = layers[0], layers[-1]
+    reader = MessageReader(builder, name)
+    if system := inner.take(*_SYSTEM_KEYS):
+        if isinstance(system, dict) and system.get("parts"):
+            system = system["parts"]
+        reader.read(["system", system])
+    _read_each(messages, reader.read)
+    if probes := inner.take("probes") or outer.take("probes"):
+        listed = probes if isinstance(probes, list) else [probes]
+        builder.set_probes(reader.draft, [_probe(item, builder.notes) for item in listed])
+
+
+def _probe(item: Any, notes: Notes) -> Probe:
+    fields = Fields(item if isinstance(item, dict) else {})
+    probe = checked_probe(fields.take("ask"), fields.take("expect"))
+    fields.report_rest(notes)
+    return probe
+
+
+def _unwrapped(outer: Fields) -> list[Fields]:
+    """Return the object and each wrapper in it, such as `body`, down to the one with a list."""
+    layers = [outer]
+    while _list_key(layers[-1]) is None:
+        inner = layers[-1].take_object(*_WRAPPER_KEYS)
+        if inner is None:
+            break
+        layers.append(inner)
+    return layers
+
+
+def _list_key(fields: Fields) -> str | None:
+    """Return the key of the list of messages or conversations, if the object has one."""
+    return next((key for key in _LIST_KEYS if isinstance(fields.peek(key), list)), None)
+
+
+def _take_items(fields: Fields, list_key: str | None) -> list[Any]:
+    """Take the list, or else the one question that a request may have as its `input`."""
+    if list_key:
+        return fields.take(list_key) or []
+    question = fields.take_label("input")
+    return [["user", question]] if question else []
+
+
+def _take_replies(fields: Fields, notes: Notes) -> list[Any]:
+    """Take the model's answer, where it is stored beside the request."""
+    if response := fields.take_object("response"):
+        if response.has("role"):
+            return [response.source]
+        body = response.take_object("body") or response
+        replies = _take_replies(body, notes)
+        response.report_rest(notes)
+        body.report_rest(notes)
+        return replies
+    if choices := fields.take("choices", "candidates", of=list):
+        for _ in choices[1:]:
+            notes.add(Problem("An alternative answer was left out."))
+        match choices[0]:
+            case {"content": {"parts": _} as gemini_answer}:
+                return [gemini_answer]
+        return [choices[0]]
+    output = fields.take("output", of=(list, str)) or []
+    return [["assistant", output]] if isinstance(output, str) else output
+
+
+def _are_conversations(values: list[Any]) -> bool:
+    return bool(values) and all(
+        isinstance(value, list | dict) and not is_message(value) for value in values
+    )

@@ -1,0 +1,136 @@
+"""Split a JSON file into records, so that only one record is parsed at a time.
+
+A record is a line of JSONL, an element of the outermost array, or else a whole document.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from ...problems import Problem
+from .builder import TranscriptBuilder
+from .json_conversations import RecordReader
+from .notes import Notes, excerpt
+
+_JSON_START = re.compile(rb"""\s*(?:\{|//|/\*|\[\s*(?:[]\[{"']|\Z))""")
+_FOUR_BYTE_CHARACTERS = re.compile(rb"(?:[\xf0-\xf4]...)++")
+_ARRAY_OF_RECORDS = re.compile(r"\[[\s\[]*+\{")
+_NEXT_DOCUMENT = re.compile(r"[^\s,]")
+_NEXT_TOKEN = re.compile(r"\S")
+
+
+def is_json(source: bytes) -> bool:
+    """Return whether the file starts as JSON does, or as JSON with a common mistake."""
+    return bool(_JSON_START.match(source))
+
+
+def read_json(source: bytes, builder: TranscriptBuilder) -> None:
+    """Read one document, JSONL, or several documents in a row."""
+    # An emoji is escaped, or Python would keep the whole text at four bytes a character.
+    text = _FOUR_BYTE_CHARACTERS.sub(_as_escapes, source).decode(errors="surrogatepass")
+    cursor = _Cursor(text, builder.notes)
+    documents = RecordReader(builder)
+    while cursor.skip_to(_NEXT_DOCUMENT):
+        if _ARRAY_OF_RECORDS.match(text, cursor.position):
+            elements = RecordReader(builder)
+            for record in cursor.array_elements():
+                elements.read(record)
+            elements.close()
+        else:
+            documents.read(cursor.record())
+    documents.close()
+
+
+def _as_escapes(characters: re.Match[bytes]) -> bytes:
+    return json.dumps(characters[0].decode()).strip('"').encode()
+
+
+class _Cursor:
+    """A position in the text, which keeps `notes.line` at the line of the last record."""
+
+    def __init__(self, text: str, notes: Notes) -> None:
+        self.position = 0
+        self._text = text
+        self._notes = notes
+        self._record_start = 0
+        self._line = 1
+        self._decoder = json.JSONDecoder(object_pairs_hook=self._object, parse_constant=_constant)
+
+    def skip_to(self, pattern: re.Pattern[str]) -> str:
+        """Move to the pattern's next match and return it, or return "" at the end of the text."""
+        found = pattern.search(self._text, self.position)
+        self.position = found.start() if found else len(self._text)
+        return found[0] if found else ""
+
+    def record(self) -> Any:
+        """Parse the value that starts here, and move past it."""
+        self._line += self._text.count("\n", self._record_start, self.position)
+        self._record_start = self.position
+        self._notes.line = self._line
+        try:
+            value, self.position = self._decoder.raw_decode(self._text, self.position)
+        except json.JSONDecodeError as error:
+            raise self._syntax_problem(error.pos, error.msg) from None
+        except ValueError:
+            raise Problem("A number has too many digits.") from None
+        return value
+
+    def array_elements(self) -> Iterator[Any]:
+        """Parse the array that starts here, one element at a time, and move past it."""
+        separator = ","
+        while separator == ",":
+            self.position += 1
+            self.skip_to(_NEXT_TOKEN)
+            yield self.record()
+            separator = self.skip_to(_NEXT_TOKEN)
+        if separator != "]":
+            raise self._syntax_problem(self.position, "")
+        self.position += 1
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        fields = dict(pairs)
+        if len(fields) < len(pairs):
+            for name, count in Counter(name for name, _ in pairs).items():
+                if count > 1:
+                    note = Problem(
+                        "“{name}” is given twice; the last one was read.", name=excerpt(name)
+                    )
+                    self._notes.add(note)
+        return fields
+
+    def _syntax_problem(self, position: int, complaint: str) -> Problem:
+        """Name the mistake at which `json` stopped, and move `notes.line` to it."""
+        text = self._text
+        before = text[:position].rstrip()
+        rest = text[position : position + 240]
+        column = position - text.rfind("\n", 0, position)
+        # A JSONL record that was cut short shows as a fault at the start of the next line.
+        is_one_line = "\n" not in before[self._record_start :]
+        is_cut_record = column == 1 and rest.startswith(("{", "[")) and is_one_line
+        if not rest.strip() or is_cut_record or complaint.startswith("Unterminated"):
+            position = len(before)
+            cause = Problem("The JSON is cut short: a bracket or quote is open.")
+        # Python 3.13 points at the comma, and older versions at the bracket.
+        elif "trailing comma" in complaint or (before.endswith(",") and rest[0] in "]}"):
+            position = text.rindex(",", 0, position + 1)
+            cause = Problem("JSON allows no comma before a closing bracket.")
+        elif complaint.startswith("Invalid control"):
+            cause = Problem("A JSON string is not closed, or holds a raw line break or tab.")
+        elif rest.startswith(("//", "/*", "#")):
+            cause = Problem("JSON allows no comments.")
+        elif rest[0] in "'“”«":
+            cause = Problem("JSON needs straight double quotes around names and texts.")
+        else:
+            cause = Problem(
+                "The JSON is not valid at column {column}, near “{text}”.",
+                column=column,
+                text=excerpt(rest.partition("\n")[0]),
+            )
+        self._notes.line = text.count("\n", 0, position) + 1
+        return cause
+
+
+def _constant(name: str) -> str | None:
+    return None if name == "NaN" else name  # pandas writes NaN for an empty cell.
