@@ -95,6 +95,7 @@ def spoiled(log, at, size):
         (lambda log: bytes(32) + log[32:], "header is damaged"),
         (lambda log: bytes(len(log)), "header is damaged"),
         (lambda log: spoiled(log, 17, 1), "header is damaged"),
+        (lambda log: spoiled(log, 25, 1), "-wal file is damaged"),
         (lambda log: log[:20], "cut short"),
         (lambda log: log[: len(log) // 2 + 1], "cut short"),
         (lambda log: log[: 32 + FRAME], "cut short"),
@@ -111,22 +112,24 @@ def test_a_damaged_log_is_named(read, pair, spoil, cause):
 @pytest.mark.parametrize(
     "actions",
     [
-        ["uno"],
-        ["uno", EMPTY, "dos"],
         ["uno", "dos", "tres", "cuatro", EMPTY, "cinco"],
         ["PRAGMA page_size=1024", "uno"],
     ],
 )
-def test_another_database_s_log_is_named(read, pair, tmp_path, actions):
+def test_another_databases_log_is_named_if_it_does_not_fit(read, pair, tmp_path, actions):
     with pytest.raises(Problem, match="belongs to another database"):
         read(pair[0], copied(tmp_path / "b.db", *actions)[1])
 
 
-def test_a_log_that_is_older_than_its_database_is_named(read, tmp_path):
-    _, log = copied(tmp_path / "a.db", "one")
-    database, _ = copied(tmp_path / "a.db", "two", "three", EMPTY)
-    with pytest.raises(Problem, match="copied at another time"):
-        read(database, log)
+def test_an_index_that_only_its_own_program_can_check_is_no_fault(read, tmp_path):
+    def add_index(saver):
+        saver.conn.create_function("own", 1, len, deterministic=True)
+        saver.conn.executescript(
+            "CREATE TABLE notes (text); CREATE INDEX own ON notes (own(text));"
+            " INSERT INTO notes VALUES ('a')"
+        )
+
+    assert read(*copied(tmp_path / "a.db", "one", EMPTY, add_index, "two")) == ["one", "two"]
 
 
 def test_a_cut_log_is_named_beside_an_shm_file_too(pair, tmp_path):

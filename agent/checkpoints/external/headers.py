@@ -1,4 +1,4 @@
-"""What a file's first bytes say: that it is a whole SQLite database, or what else it is."""
+"""Tell from a file's first bytes that it is a whole SQLite database, or what else it is."""
 
 import re
 import zlib
@@ -26,13 +26,16 @@ _DUMP = re.compile(rb"PGDMP|PRAGMA foreign_keys|BEGIN TRANSACTION|--\s+-- Postgr
 
 
 class NoTables(Problem):
-    pass
+    """The database is empty, so it may be a new one or one that was copied without its -wal."""
 
 
 def read_only_uri(path: PurePath, options: str = "mode=ro") -> str:
-    """`as_uri` makes a Windows share's server the URI's host, which SQLite refuses."""
+    """Return the URI for `sqlite3.connect`."""
+    # `as_uri` would make a Windows share's server the URI's host, which SQLite refuses.
     name = quote(path.as_posix().encode(errors="surrogateescape"), safe="/:")
-    return f"file://{'' if name.startswith('/') else '/'}{name}?{options}"
+    if not name.startswith("/"):
+        name = f"/{name}"
+    return f"file://{name}?{options}"
 
 
 def is_wal_mode(header: bytes) -> bool:
@@ -45,16 +48,18 @@ def page_size_of(header: bytes) -> int:
 
 
 def checked_header(path: Path) -> bytes:
+    """Return the start of a SQLite file, or raise a `Problem` that says what the file is."""
     with path.open("rb") as file:
         start = file.read(4096)
     if not start.startswith(SQLITE_MAGIC):
-        raise _what_else(start, path.stat().st_size)
+        raise _not_a_database(start, path.stat().st_size)
     if len(start) < 100:
         raise Problem("The database is truncated: only {size} bytes are here.", size=len(start))
     return start
 
 
 def check_length(path: Path, header: bytes) -> None:
+    """Refuse a file that is shorter than its header says."""
     expected = page_size_of(header) * int.from_bytes(header[28:32])
     if (size := path.stat().st_size) < expected:
         raise Problem(
@@ -65,6 +70,7 @@ def check_length(path: Path, header: bytes) -> None:
 
 
 def pickles() -> Problem:
+    """Return the refusal of a pickle, or of the folder in which `langgraph dev` keeps them."""
     return Problem(
         "This is Python's pickle format, as “langgraph dev” keeps it in .langgraph_api. Loading a"
         " pickle can run any code, so it is never opened. Start that server and give its URL."
@@ -72,18 +78,19 @@ def pickles() -> Problem:
     )
 
 
-def _what_else(start: bytes, size: int) -> Problem:
+def _not_a_database(start: bytes, size: int) -> Problem:
     if not start:
         return NoTables("The file is empty.")
     if start.startswith(WAL_MAGIC):
         return Problem("This is a -wal file alone. Bring the database that it belongs to as well.")
     if start.startswith(b"PK\x03\x04"):
         return Problem("The file is a zip. Unpack the database, with its -wal file if it has one.")
-    if kind := next((kind for kind, magic in _ARCHIVES.items() if re.match(magic, start)), None):
-        return Problem(
-            "The file is an archive ({kind}). Unpack the database, and its -wal file if any.",
-            kind=kind,
-        )
+    for kind, magic in _ARCHIVES.items():
+        if re.match(magic, start):
+            return Problem(
+                "The file is an archive ({kind}). Unpack the database, and its -wal file if any.",
+                kind=kind,
+            )
     if _PICKLE.match(start):
         return pickles()
     if _DUMP.match(start):
