@@ -10,11 +10,13 @@ import click
 from ..problems import Problem
 from .printing import printable
 
-# Each is imported when it is used: `steps` need not wait for LangChain.
+# Each command is the function of that name in the module of that name.
 _COMMANDS = ("serve", "say", "steps", "trace", "audit", "compare")
 
 
 class _Commands(click.Group):
+    """Imports a command only when it is used, so that `steps` need not wait for LangChain."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:  # noqa: ARG002
         return list(_COMMANDS)
 
@@ -25,13 +27,15 @@ class _Commands(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Run `serve` if no command is named."""
         if not args or (args[0].startswith("-") and args[0] not in ("--help", "--version")):
             args = ["serve", *args]
         return super().parse_args(ctx, args)
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
+        """Run the command, and print any error as one line."""
         kwargs["standalone_mode"] = False
-        # Or on Windows a message such as "Why?" or "$HOME" is read as a file pattern or a variable.
+        # On Windows, click would read a message such as "Why?" as a file pattern.
         kwargs["windows_expand_args"] = False
         if isinstance(sys.stdout, io.TextIOWrapper):
             # A terminal that lacks some letter must not end the command.
@@ -56,5 +60,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo("threadglass: " + printable(" ".join(message.split("\n"))), err=True)
+    click.echo("threadglass: " + printable(message.replace("\n", " ")), err=True)
     sys.exit(status)

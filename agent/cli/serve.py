@@ -1,14 +1,15 @@
-"""`threadglass serve`."""
+"""`threadglass serve`, which checks its options and then becomes Streamlit's server."""
 
 import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
-from .agent_option import agent_option, load_own_agent
+from .options import agent_option, load_own_agent
 
 APP = Path(__file__).parents[2] / "app.py"
 
@@ -31,15 +32,20 @@ def serve(port: int | None, db: str | None, own_agent: str | None) -> None:
         os.environ["THREADGLASS_DB"] = db
     environment = dict(os.environ)
     if own_agent:
-        # Loaded here only to report a fault. The server reads the agent's `.env` for itself.
+        # The agent is loaded here only to report a fault. The server reads its `.env` for itself.
         environment["THREADGLASS_AGENT"] = load_own_agent(own_agent)
         click.get_current_context().close()
         click.echo("Each turn, and each replay, calls your agent's real model and tools.")
+    _run_streamlit(port, environment)
+
+
+def _run_streamlit(port: int | None, environment: dict[str, str]) -> NoReturn:
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(APP)]
     command += ["--server.address=127.0.0.1", "--server.maxUploadSize=500"]
     # Loopback alone does not stop a web page that points its own host name at this machine.
     command += [f"--server.allowedHosts={host}" for host in ("127.0.0.1", "localhost")]
-    command += [f"--server.port={port}"] if port else []
+    if port:
+        command.append(f"--server.port={port}")
     if os.name == "nt":
         # Windows cannot replace a process. Ctrl+C reaches both, and the server shuts itself down.
         signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -1,1 +1,1 @@
-"""The user's own agent, which `--agent` names. Local mode only."""
+"""The user's own agent, which `--agent` names. It runs only in local mode."""

@@ -1,4 +1,4 @@
-"""Importing a project's modules into this process, and importing them afresh."""
+"""Import a project's modules into this process, and import them afresh after an edit."""
 
 import importlib
 import os
@@ -6,102 +6,132 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
 from ..problems import Problem
 from .project import Project
 
-_OURS = Path(__file__).resolve().parents[2]
+ALIAS = "your_project"
+"""A package that holds the project's modules, for a file whose name is taken, as `email.py` is."""
+
+_OUR_FOLDER = Path(__file__).resolve().parents[2]
 # Our own checkout, or Python itself, may lie within the project's folder.
-_NEVER_OWN = (
-    *(f"{_OURS / name}{os.sep}" for name in ("agent", "pages", "ui")),
-    str(_OURS / "threadglass.py"),
+_NEVER_THE_PROJECTS = (
+    *(f"{_OUR_FOLDER / name}{os.sep}" for name in ("agent", "pages", "ui")),
+    str(_OUR_FOLDER / "threadglass.py"),
     f"{Path(os.__file__).parent}{os.sep}",
 )
-_ALIAS = "your_project"
-"""The package that holds a project's modules whose names are taken, as `email` is."""
-_roots: list[Path] = []
+_roots: list[str] = []
+"""The project's folders on `sys.path`."""
 _from_env_file: set[str] = set()
+"""The environment variables that were set for the project."""
+
+
+class _OurFolderLast:
+    """An import finder that tries every folder of `sys.path` but ours.
+
+    Streamlit keeps putting our folder first. Our `agent/`, `app.py`, `pages/` or `ui/` would then
+    hide a project's, and would hide a folder without `__init__.py` from any place on the path.
+    """
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, _target: object = None) -> ModuleSpec | None:
+        if path is not None:  # A submodule is looked for in its package.
+            return None
+        folders = [entry for entry in sys.path if Path(entry).resolve() != _OUR_FOLDER]
+        return PathFinder.find_spec(name, folders)
 
 
 @contextmanager
 def importing(project: Project) -> Iterator[ModuleType]:
-    """Its module, read anew. If the block fails, the modules from before are back."""
+    """Import the project's module anew. If the block fails, the modules from before are back."""
     _set_environment(project.environment)
-    old = {name: sys.modules.pop(name) for name in own_modules()}
-    _add_roots(project)
-    module = project.module
-    top = module.partition(".")[0]
-    if top in sys.modules or top in sys.stdlib_module_names:
-        module = f"{_ALIAS}.{module}"
+    old_modules = _forget_modules()
+    _set_roots(project.roots)
+    name = project.module
+    package = name.partition(".")[0]
+    if package in sys.modules or package in sys.stdlib_module_names:
+        name = f"{ALIAS}.{name}"
     # An edit that keeps a file's size, within the second, would not outdate its bytecode.
-    wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    setting_before = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
     try:
         importlib.invalidate_caches()
-        yield importlib.import_module(module)
+        yield importlib.import_module(name)
     except BaseException:
-        for name in own_modules():
-            del sys.modules[name]
-        sys.modules |= old
+        _forget_modules()
+        sys.modules.update(old_modules)
         raise
     finally:
-        sys.dont_write_bytecode = wrote_bytecode
+        sys.dont_write_bytecode = setting_before
 
 
 def own_modules() -> dict[str, str]:
-    """By name, the file of each of the project's modules that has been imported."""
-    places = ((name, _place_of(module)) for name, module in sys.modules.copy().items())
-    return {name: place for name, place in places if name != "__main__" and _is_own(place)}
+    """Return the path of each of the project's modules that has been imported, by its name."""
+    paths = {name: _path_of(module) for name, module in sys.modules.copy().items()}
+    return {name: path for name, path in paths.items() if name != "__main__" and _is_own(path)}
 
 
 def fault_in_own_code(error: BaseException) -> Problem | None:
-    """With the project's last line that led to it, if one did."""
-    places = [
-        (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
-    ]
-    cause = str(error)
+    """Describe the error with the project's last line that led to it. Return None if none did."""
+    frames = traceback.walk_tb(error.__traceback__)
+    places = [(frame.f_code.co_filename, line) for frame, line in frames]
+    detail = str(error)
     if isinstance(error, SyntaxError) and error.filename:
-        places, cause = [*places, (error.filename, error.lineno or 1)], error.msg
+        places.append((error.filename, error.lineno or 1))
+        detail = error.msg
+    cause = type(error).__name__
+    if detail:
+        cause += ": " + detail.replace(f"{ALIAS}.", "")
     for file, line in reversed(places):
         if _is_own(file):
-            cause = f"{type(error).__name__}: {cause}".replace(f"{_ALIAS}.", "").removesuffix(": ")
             return Problem("{path}, line {line}: {cause}", path=file, line=line, cause=cause)
     return None
 
 
-def _place_of(module: object) -> str:
-    names = getattr(module, "__dict__", {})
-    if file := names.get("__file__"):
+def _forget_modules() -> dict[str, ModuleType]:
+    """Take the project's modules out of `sys.modules`, and return them."""
+    return {name: sys.modules.pop(name) for name in own_modules()}
+
+
+def _path_of(module: object) -> str:
+    """Return a module's file, the folder of a package without `__init__.py`, or else ""."""
+    attributes = getattr(module, "__dict__", {})  # `getattr` would wake a lazy module.
+    if file := attributes.get("__file__"):
         return str(file)
-    # A folder without `__init__.py` would go on offering its old modules.
-    with suppress(Exception):
-        return f"{next(iter(names['__spec__'].submodule_search_locations))}{os.sep}"
+    with suppress(Exception):  # Libraries put all sorts of objects into `sys.modules`.
+        folder = next(iter(attributes["__spec__"].submodule_search_locations))
+        return f"{folder}{os.sep}"
     return ""
 
 
-def _is_own(file: object) -> bool:
-    if not isinstance(file, str) or "site-packages" in file or "dist-packages" in file:
+def _is_own(path: str) -> bool:
+    if "site-packages" in path or "dist-packages" in path or path.startswith(_NEVER_THE_PROJECTS):
         return False
-    return file.startswith(tuple(f"{root}{os.sep}" for root in _roots)) and not file.startswith(
-        _NEVER_OWN
-    )
+    return any(path.startswith(root + os.sep) for root in _roots)
 
 
-def _add_roots(project: Project) -> None:
-    # Streamlit puts our folder on the path, where our `agent/` could hide the project's.
-    outdated = {str(root) for root in (*_roots, _OURS)}
-    sys.path[:] = [entry for entry in sys.path if entry not in outdated]
-    _roots[:] = [root for root in project.roots if root != _OURS or root == project.roots[0]]
-    sys.path[:0] = map(str, _roots)
-    sys.modules[_ALIAS] = alias = ModuleType(_ALIAS)
-    alias.__path__ = list(map(str, _roots))
+def _set_roots(roots: tuple[Path, ...]) -> None:
+    """Put the project's folders first on `sys.path`, in place of those of the last load."""
+    for root in _roots:
+        if root in sys.path:
+            sys.path.remove(root)
+    _roots[:] = [str(root) for root in roots]
+    sys.path[:0] = _roots
+    if _OurFolderLast not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _OurFolderLast)
+    alias = ModuleType(ALIAS)
+    alias.__path__ = list(_roots)
+    sys.modules[ALIAS] = alias
 
 
 def _set_environment(values: dict[str, str]) -> None:
-    """A variable that the shell has set wins, as with `load_dotenv`."""
-    for key in _from_env_file:
-        os.environ.pop(key, None)
-    _from_env_file.clear()
-    _from_env_file.update(values.keys() - os.environ.keys())
-    os.environ.update({key: values[key] for key in _from_env_file})
+    """Set the project's variables. One that the shell has set wins, as with `load_dotenv`."""
+    while _from_env_file:
+        os.environ.pop(_from_env_file.pop(), None)
+    for name, value in values.items():
+        if name not in os.environ:
+            os.environ[name] = value
+            _from_env_file.add(name)

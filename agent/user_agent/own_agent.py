@@ -1,7 +1,8 @@
-"""The user's graph, as the runner takes it."""
+"""The user's graph as an `Agent` that the runner can run, and the context that it runs with."""
 
 import copy
 import dataclasses
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -27,15 +28,19 @@ from .store import LayeredStore
 @dataclasses.dataclass(frozen=True, slots=True)
 class OwnAgent(Agent):
     spec: str
+    """The value of `--agent`, with an absolute path."""
     thread: str
     context: Mapping[str, Any]
-    """It goes wherever the graph may look: its context, `configurable`, and its input."""
+    """What the user is known by, such as a `user_id`.
+
+    It goes wherever the graph may look: to its context, to `configurable` and to its input.
+    """
 
     max_steps = 1_000
     takes_any_interrupt = True
 
     def __str__(self) -> str:
-        return "none"  # No policy of ours.
+        return "none"  # The turn is stored as having no policy of ours.
 
     @property
     def revision(self) -> str:
@@ -49,9 +54,11 @@ class OwnAgent(Agent):
             raise agent.explained(error) from None
 
     def attach(self, graph: Graph, memory: Memory, home: Store) -> tuple[Graph, Memory]:
+        """Give the graph our Store, and a saver that can build the classes of its state."""
+        serializer = DataClassSerializer(self.revision)
         memory = copy.copy(memory)
         memory.saver = copy.copy(memory.saver)
-        memory.saver.serde = DataClassSerializer(self.revision)
+        memory.saver.serde = serializer.with_msgpack_allowlist(loaded(self.spec).former_class_names)
         store = LayeredStore(home.agent_store, graph.store)
         return graph.copy({"store": store}), memory
 
@@ -59,6 +66,7 @@ class OwnAgent(Agent):
         return {"configurable": {**self.context, **address["configurable"], IN_THREADGLASS: True}}
 
     def run_context(self, graph: Graph) -> Any:
+        """Return the context as the graph's own class, without the keys that the class lacks."""
         schema = graph.context_schema
         if dataclasses.is_dataclass(schema):
             names = {field.name for field in dataclasses.fields(schema)}
@@ -67,20 +75,23 @@ class OwnAgent(Agent):
         else:
             return dict(self.context)
         try:
-            return schema(**{name: self.context[name] for name in names & self.context.keys()})
+            return schema(**{name: value for name, value in self.context.items() if name in names})
         except (TypeError, ValueError) as error:
+            without_link = str(error).partition("For further")[0]  # pydantic links to its docs.
             raise Problem(
                 "The context does not fit {schema}: {cause}. Set it in the column's settings, or"
                 " with --context.",
                 schema=schema.__name__,
-                cause=" ".join(str(error).partition("For further")[0].split()),
+                cause=" ".join(without_link.split()),
             ) from None
 
     def entry(self, graph: Graph, messages: list[Any], address: RunnableConfig) -> dict[str, Any]:
+        """Return a turn's input: the messages, and the context for state fields that are unset."""
         names = self.context.keys() & graph.channels.keys()
-        if names and isinstance(saver := graph.checkpointer, BaseCheckpointSaver):
-            # Or each turn would undo what a node has written there.
-            names -= stored["channel_values"].keys() if (stored := saver.get(address)) else set()
+        if names and isinstance(graph.checkpointer, BaseCheckpointSaver):
+            stored = graph.checkpointer.get(address)
+            if stored:  # Setting a field at every turn would undo what a node wrote there.
+                names -= stored["channel_values"].keys()
         return {name: self.context[name] for name in names} | {messages_field(graph): messages}
 
     def messages(self, text: str, earlier: Iterable[tuple[str, str]]) -> list[Any]:  # noqa: ARG002
@@ -90,8 +101,29 @@ class OwnAgent(Agent):
     def fault(self, error: BaseException) -> Problem | None:
         if isinstance(error, Problem):
             return None
-        if not (problem := fault_in_own_code(error)):
+        problem = fault_in_own_code(error)
+        if problem is None:
             if storage_problem(error):
                 return None
             problem = Problem("{type}: {detail}", type=type(error).__name__, detail=str(error))
         return loaded(self.spec).without_secrets(explain(problem, ModelChoice()))
+
+
+def parse_context(text: str) -> dict[str, Any]:
+    """Read a context as a user types it. An empty text is an empty context."""
+    try:
+        context = json.loads(text) if text.strip() else {}
+    except (ValueError, RecursionError):
+        context = None
+    if not isinstance(context, dict) or None in context.values():
+        raise Problem(
+            "A context is a JSON object without nulls, such as {example}.",
+            example='{"user_id": "anna"}',
+        )
+    return context
+
+
+def with_user_id(context: dict[str, Any], user: str) -> dict[str, Any]:
+    """Return the context with `user` as its `user_id`, unless it has one."""
+    # A Store's namespace cannot hold a dot.
+    return {"user_id": user.replace(".", "-")} | context

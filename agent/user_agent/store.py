@@ -4,13 +4,25 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any
 
-from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, SearchOp
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    SearchOp,
+)
 from langgraph.store.memory import InMemoryStore
 
-_Place = tuple[tuple[str, ...], str]
-_deleted: set[_Place] = set()
-"""Of the agent's own Store, which still holds them."""
-_undoing: dict[tuple[InMemoryStore, _Place], Item | None] = {}
+_ItemKey = tuple[tuple[str, ...], str]
+"""An item's namespace and key."""
+
+_hidden: set[_ItemKey] = set()
+"""The items that the agent has deleted, and that its own Store may still hold."""
+_originals: dict[tuple[InMemoryStore, _ItemKey], Item | None] = {}
+"""What the agent's own `InMemoryStore` held before the first write to each item."""
 
 
 def empty_store(ours: BaseStore) -> None:
@@ -18,19 +30,20 @@ def empty_store(ours: BaseStore) -> None:
     while items := ours.search((), limit=500):
         for item in items:
             ours.delete(item.namespace, item.key)
-    _deleted.clear()
-    while _undoing:
-        (theirs, place), old = _undoing.popitem()
-        theirs.batch([PutOp(*place, old.value if old else None)])
+    _hidden.clear()
+    while _originals:
+        (theirs, (namespace, key)), original = _originals.popitem()
+        theirs.batch([PutOp(namespace, key, original.value if original else None)])
 
 
 class LayeredStore(BaseStore):
-    """Ours, over the agent's own if it has one."""
+    """Writes to our Store, and reads from both ours and the agent's own."""
 
     supports_ttl = True
 
     def __init__(self, ours: BaseStore, theirs: BaseStore | None) -> None:
-        self._ours, self._theirs = ours, theirs
+        self._ours = ours
+        self._theirs = theirs
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return [self._run(op) for op in ops]
@@ -42,28 +55,47 @@ class LayeredStore(BaseStore):
         if self._theirs is None:
             return self._ours.batch([op])[0]
         if isinstance(op, PutOp):
-            (_deleted.add if op.value is None else _deleted.discard)(op[:2])
-            # That one is no database, and its index serves searches by meaning.
-            if isinstance(self._theirs, InMemoryStore):
-                _undoing.setdefault((self._theirs, op[:2]), self._theirs.get(*op[:2]))
-                self._theirs.batch([op])
-            return self._ours.batch([op])[0]
+            return self._put(op)
         if isinstance(op, GetOp):
-            ours, theirs = self._both(op._replace(refresh_ttl=False))
-            return None if op[:2] in _deleted else ours or theirs
-        page, op = (
-            slice(op.offset, op.offset + op.limit),
-            op._replace(offset=0, limit=op.offset + op.limit),
-        )
-        if not isinstance(op, SearchOp):
-            return sorted({namespace for found in self._both(op) for namespace in found})[page]
-        ours, theirs = self._both(op._replace(refresh_ttl=False))
-        # A search by meaning keeps their order. Any other has the newest first, as ours are.
-        places = [
-            (i.namespace, i.key) for i in ([*theirs, *ours] if op.query else [*ours, *theirs])
-        ]
-        items = {(item.namespace, item.key): item for item in (*theirs, *ours)}
-        return [items[place] for place in dict.fromkeys(places) if place not in _deleted][page]
+            return self._get(op)
+        if isinstance(op, SearchOp):
+            return self._search(op)
+        return self._list_namespaces(op)
 
-    def _both(self, op: Op) -> list[Any]:
-        return [store.batch([op])[0] for store in (self._ours, self._theirs) if store is not None]
+    def _put(self, op: PutOp) -> None:
+        key = (op.namespace, op.key)
+        if op.value is None:
+            _hidden.add(key)
+        else:
+            _hidden.discard(key)
+        # An `InMemoryStore` is no database, and its index serves searches by meaning.
+        if isinstance(self._theirs, InMemoryStore):
+            _originals.setdefault((self._theirs, key), self._theirs.get(op.namespace, op.key))
+            self._theirs.batch([op])
+        self._ours.batch([op])
+
+    def _get(self, op: GetOp) -> Any:
+        if (op.namespace, op.key) in _hidden:
+            return None
+        # Refreshing an item's time to live would be a write.
+        ours, theirs = self._ask_both(op._replace(refresh_ttl=False))
+        return ours or theirs
+
+    def _search(self, op: SearchOp) -> list[Item]:
+        end = op.offset + op.limit
+        ours, theirs = self._ask_both(op._replace(offset=0, limit=end, refresh_ttl=False))
+        # A search by meaning keeps their order. Any other has the newest first, and those are ours.
+        ranked = theirs + ours if op.query else ours + theirs
+        items = {(item.namespace, item.key): item for item in ranked}
+        items.update({(item.namespace, item.key): item for item in ours})
+        visible = [item for key, item in items.items() if key not in _hidden]
+        return visible[op.offset : end]
+
+    def _list_namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
+        end = op.offset + op.limit
+        ours, theirs = self._ask_both(op._replace(offset=0, limit=end))
+        return sorted({*ours, *theirs})[op.offset : end]
+
+    def _ask_both(self, op: Op) -> tuple[Any, Any]:
+        assert self._theirs is not None
+        return self._ours.batch([op])[0], self._theirs.batch([op])[0]

@@ -1,5 +1,3 @@
-import builtins
-import os
 import sys
 
 import pytest
@@ -13,12 +11,10 @@ def project(tmp_path, monkeypatch):
     (folder := tmp_path / "project").mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(builtins, "__import__", builtins.__import__)
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     monkeypatch.setenv("THREADGLASS_LOCAL", "1")
     yield folder
-    for name in importing.own_modules():
-        del sys.modules[name]
-    for name in importing._from_env_file:
-        os.environ.pop(name, None)
+    importing._forget_modules()
+    importing._set_environment({})
     importing._roots.clear()
     loading._loaded.clear()

@@ -62,6 +62,38 @@ def window(request, handler):
 agent = create_agent(Model(), [visit, pay], middleware=[window], context_schema=Context)
 '''
 
+OUR_NAMES = ("agent", "app", "pages", "ui")
+GRAPH_OF_NAMES = '''
+import importlib
+
+import agent.word
+from app.word import WORD
+from langchain.agents import create_agent
+from shop_model import Model
+
+
+def words() -> str:
+    """Say each package's word. Two of the packages are first imported during the turn."""
+    from pages import word
+
+    assert importlib.import_module("agent.word") is agent.word
+    return " ".join([agent.word.WORD, WORD, word.WORD, importlib.import_module("ui.word").WORD])
+
+
+graph = create_agent(Model(), [words])
+'''
+
+
+def write_named_as_ours(folder, root, has_init, edition):
+    """Write packages named as our own top level is, and return what `use words` should answer."""
+    files = {f"{root}/agent/graph.py": GRAPH_OF_NAMES}
+    for name in OUR_NAMES:
+        files[f"{root}/{name}/word.py"] = f"WORD = '{name}-{edition}'"
+        if has_init:
+            files[f"{root}/{name}/__init__.py"] = ""
+    write(folder, files)
+    return " ".join(f"{name}-{edition}" for name in OUR_NAMES)
+
 
 def write(folder, files):
     for name, content in {"shop_model.py": MODEL, **files}.items():

@@ -1,4 +1,6 @@
 import json
+import sys
+from pathlib import Path
 
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -7,7 +9,7 @@ from langgraph.store.sqlite import SqliteStore
 from tests.checkpoints.graphs import write_file
 from tests.checkpoints.other_agents import deep, langmem
 from tests.cli.commands import fields, rows, run
-from tests.user_agent.projects import SHOP, write
+from tests.user_agent.projects import SHOP, write, write_named_as_ours
 
 HEAD = "from langchain.agents import create_agent\nfrom shop_model import Model\n"
 ASYNC_TOOL = 'async def ping() -> str:\n    "Ping."\n    return "pong"\n'
@@ -65,30 +67,32 @@ agent = create_agent(Model(), middleware=[last])"""
     assert rows("steps", "t.db")[-1]["after"] == 4
 
 
+TALLY = """
+import operator
+from typing import Annotated, TypedDict
+from langchain_core.messages import AIMessage, AnyMessage
+from langgraph.graph import START, StateGraph
+from pydantic import BaseModel
+
+class Tally(BaseModel):
+    count: int
+
+class State(TypedDict):
+    chat: Annotated[list[AnyMessage], operator.add]
+    tally: Tally
+    user_id: str
+
+def answer(state):
+    count = state["tally"].count + 1 if "tally" in state else 1
+    said = f"{state['user_id']} {count} {state['chat'][-1].content}"
+    return {"chat": [AIMessage(said)], "tally": Tally(count=count), "user_id": state["user_id"] + "!"}
+
+agent = StateGraph(State).add_node(answer).add_edge(START, "answer").compile()
+"""
+
+
 def test_its_own_state_and_classes_outlive_a_turn(project):
-    code = """
-    import operator
-    from typing import Annotated, TypedDict
-    from langchain_core.messages import AIMessage, AnyMessage
-    from langgraph.graph import START, StateGraph
-    from pydantic import BaseModel
-
-    class Tally(BaseModel):
-        count: int
-
-    class State(TypedDict):
-        chat: Annotated[list[AnyMessage], operator.add]
-        tally: Tally
-        user_id: str
-
-    def answer(state):
-        count = state["tally"].count + 1 if "tally" in state else 1
-        said = f"{state['user_id']} {count} {state['chat'][-1].content}"
-        return {"chat": [AIMessage(said)], "tally": Tally(count=count), "user_id": state["user_id"] + "!"}
-
-    agent = StateGraph(State).add_node(answer).add_edge(START, "answer").compile()
-    """
-    write(project, {"app.py": code})
+    write(project, {"app.py": TALLY})
     assert say("a", "b") + say("c") == ["anna 1 a", "anna! 2 b", "anna!! 3 c"]
 
 
@@ -133,6 +137,33 @@ def test_langgraph_json_with_a_package_named_as_ours_is(project):
         files | {"langgraph.json": json.dumps(config), "keys.env": "\ufeffSHOP_NAME='Лавка'\r\n"},
     )
     assert say("one", agent="langgraph.json") == ["First: Hi Лавка"]
+
+
+@pytest.mark.parametrize("through_config", [False, True])
+@pytest.mark.parametrize("has_init", [False, True])
+@pytest.mark.parametrize("root", [".", "src"])
+def test_packages_named_as_ours_load_and_reload(project, root, has_init, through_config):
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    agent = f"{root}/agent/graph.py:graph"
+    if through_config:
+        write(project, {"langgraph.json": json.dumps({"graphs": {"shop": agent}})})
+        agent = "langgraph.json"
+    for edition in ("first", "second"):
+        expected = write_named_as_ours(project, root, has_init, edition)
+        assert say("use words", agent=agent) == [expected]
+
+
+@pytest.mark.parametrize("name", ["agent", "app", "pages", "ui", "email"])
+def test_a_file_may_have_one_of_our_names_or_of_pythons(project, name):
+    write(project, {f"{name}.py": SHOP})
+    assert say("use visit", agent=f"{name}.py:agent") == ["Visit 1 of anna"]
+
+
+def test_a_state_that_names_its_class_as_earlier_releases_did_is_built(project):
+    write(project, {"app.py": TALLY + "Tally.__module__ = 'your_project.app'"})
+    assert say("a") == ["anna 1 a"]
+    write(project, {"app.py": TALLY})
+    assert say("b") == ["anna! 2 b"]
 
 
 def test_its_own_database_is_read_and_never_written(project):
