@@ -14,8 +14,10 @@ if TYPE_CHECKING:
         count_tokens,
     )
     from .models.offline.model import OfflineChatModel
-    from .policies.build import ContextEditingMiddleware, SummarizationMiddleware, renamed, run_file
+    from .policies.build import renamed, run_file
+    from .policies.clear_tools import ContextEditingMiddleware
     from .policies.naive_trim import NaiveTrimMiddleware
+    from .policies.summarize import SummarizationMiddleware
 
 __all__ = [
     "DEMO_TOOLS",
@@ -35,25 +37,27 @@ __all__ = [
     "summary_model",
 ]
 
-_HOMES = {
-    **dict.fromkeys(("replay_prompts", "replay_score", "summary_model"), ".compare.testing"),
-    "CallRecorder": ".middleware",
+_MODULES = {
     "DEMO_TOOLS": ".demo.tools",
+    "CallRecorder": ".middleware",
+    "ContextEditingMiddleware": ".policies.clear_tools",
     "NaiveTrimMiddleware": ".policies.naive_trim",
     "OfflineChatModel": ".models.offline.model",
     "PinFactsMiddleware": ".middleware",
     "RecallMiddleware": ".middleware",
+    "SummarizationMiddleware": ".policies.summarize",
     "TrimMiddleware": ".middleware",
     "count_tokens": ".middleware",
-    "ContextEditingMiddleware": ".policies.clear_tools",
-    "SummarizationMiddleware": ".policies.summarize",
-    "renamed": ".policies.hooks",
-    "run_file": ".policies.python_file",
+    "renamed": ".policies.build",
+    "replay_prompts": ".compare.testing",
+    "replay_score": ".compare.testing",
+    "run_file": ".policies.build",
+    "summary_model": ".compare.testing",
 }
 
 
 def __getattr__(name: str) -> Any:
-    # LangChain takes seconds to import, and a page's frame paints before that.
-    if name not in _HOMES:
+    """Import a name at its first use. A page's frame paints before LangChain's slow import."""
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    return getattr(import_module(_MODULES[name], __name__), name)

@@ -11,11 +11,12 @@ from typing import TypeVar
 T = TypeVar("T")
 
 # A wrapping hook holds a thread while the hooks inside it run, so a small pool would deadlock.
-_MOST_THREADS = 2_000
-_starting = threading.Lock()
+_MAX_THREADS = 2_000
+_loop_lock = threading.Lock()
 
 
 def wait_for(work: Awaitable[T]) -> T:
+    """Run the awaitable on the shared event loop, and return its result or raise its error."""
     result: Future[T] = Future()
 
     async def run() -> None:
@@ -24,7 +25,7 @@ def wait_for(work: Awaitable[T]) -> T:
         except BaseException as error:  # `sys.exit` would otherwise end the loop.
             result.set_exception(error)
 
-    with _starting:
+    with _loop_lock:
         loop = _loop(os.getpid())
     asyncio.run_coroutine_threadsafe(run(), loop)
     return result.result()
@@ -32,8 +33,11 @@ def wait_for(work: Awaitable[T]) -> T:
 
 @cache
 def _loop(_process: int) -> asyncio.AbstractEventLoop:
-    """One for the life of a process, since async clients stay bound to the loop that they met."""
+    """Start the process's one loop. An async client stays bound to the first loop that it met.
+
+    The process id is the cache's key, because the loop's thread does not survive a fork.
+    """
     loop = asyncio.new_event_loop()
-    loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+    loop.set_default_executor(ThreadPoolExecutor(_MAX_THREADS))
     threading.Thread(target=loop.run_forever, name="async", daemon=True).start()
     return loop

@@ -1,4 +1,4 @@
-"""Sentences that a page can translate, and the one exception for faults that one can act on."""
+"""Sentences that a page can translate, and the one exception for faults that a user can mend."""
 
 from typing import Any, NamedTuple, Self
 
@@ -19,14 +19,21 @@ class Sentence:
 
 
 class Plural(NamedTuple):
-    """The English forms of a count, which is `{n}` in them."""
+    """The English forms of a count. Each has `{n}` in the number's place."""
 
     one: str
     many: str
 
 
 class Problem(Sentence, Exception):
+    """A fault to show to the user. A page translates it, and a command prints it.
+
+    A failed turn stores its template, which is translated when it is shown. So rewording a
+    template leaves the stored ones in English.
+    """
+
     def to_data(self) -> dict[str, Any]:
+        """Return the problem as JSON data, which `from_data` reads."""
         values = {
             name: value.to_data() if isinstance(value, Problem) else str(value)
             for name, value in self.values.items()

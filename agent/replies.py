@@ -13,7 +13,8 @@ from langchain_core.messages import BaseMessage
 from .middleware.messages import to_message
 from .problems import Problem
 
-# With the spellings of OpenAI-compatible servers. One that sends its reason twice gets it doubled.
+# These finish reasons mean a whole reply. They include the spellings of OpenAI-compatible servers.
+# If a server streams its reason twice, LangChain joins the two, as in "stopstop".
 _FINISHED = re.compile(
     r"(?:stop|stop_sequence|end|end_turn|eos|eos_token|completed?|tool_calls?|tool_use"
     r"|function_call)+",
@@ -25,7 +26,7 @@ EMPTY = Problem("The model's reply was empty.")
 
 
 class FinalProblem(Problem, ModelError):
-    """LangChain's summarizer repeats a failed call, unless the error is a `ModelError`."""
+    """A problem that is not retried. LangChain's summarizer retries all but a `ModelError`."""
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
@@ -33,17 +34,16 @@ class FinalProblem(Problem, ModelError):
 
 
 class UnusableReply(FinalProblem):
-    pass
+    """A reply that must not enter a history."""
 
 
-def checked(reply: BaseMessage, provider: str = "") -> BaseMessage:
+def check_reply(reply: BaseMessage, provider: str = "") -> None:
     if fault := reply_fault(reply, provider):
         raise UnusableReply.of(fault)
-    return reply
 
 
 def reply_fault(reply: BaseMessage, provider: str) -> Problem | None:
-    """Why the reply must not enter a history, if it must not."""
+    """Return why the reply must not enter a history, or `None` if the reply is whole."""
     reason = _finish_reason(reply.response_metadata)
     kind = reply.response_metadata.get("normalized_finish_reason") or reason
     if blocked := blocked_prompt(reply):
@@ -53,30 +53,33 @@ def reply_fault(reply: BaseMessage, provider: str) -> Problem | None:
     if kind == "refusal" and _FINISHED.fullmatch(reason):
         reason = "refusal"  # OpenAI refuses with an ordinary `stop`.
     if reason and not _FINISHED.fullmatch(reason):
-        return _stopped(kind, reason)
+        return _describe_stop(kind, reason)
     # LangChain checks this for the others, but does not know Ollama's `done_reason`.
     if not reason and provider == "ollama":
         return Problem("The reply was cut off.")
     if getattr(reply, "invalid_tool_calls", None):
         return Problem("The model wrote a tool call that cannot be read.")
-    return None if to_message(reply).full_text.strip() else EMPTY
+    if not to_message(reply).full_text.strip():
+        return EMPTY
+    return None
 
 
 def blocked_prompt(reply: BaseMessage) -> Problem | None:
-    """Gemini answers a prompt that it blocks with no reply and no finish reason."""
-    if reason := (reply.response_metadata.get("prompt_feedback") or {}).get("block_reason"):
+    """Return why Gemini blocked the prompt, if it did. It then gives no finish reason."""
+    feedback = reply.response_metadata.get("prompt_feedback") or {}
+    if reason := feedback.get("block_reason"):
         name = getattr(reason, "name", reason)
         return Problem("The provider's filter blocked the request ({reason}).", reason=name)
     return None
 
 
 def _finish_reason(metadata: Mapping[str, Any]) -> str:
-    """The provider's own word for why the reply ended. Empty if it gave none."""
+    """Return the provider's own word for why the reply ended, or "" if there is none."""
     detail = (metadata.get("incomplete_details") or {}).get("reason")
     return str(detail or metadata.get("finish_reason") or metadata.get("done_reason") or "")
 
 
-def _stopped(kind: str, reason: str) -> Problem:
+def _describe_stop(kind: str, reason: str) -> Problem:
     if kind in ("length", "context_exceeded"):
         return Problem("The reply was cut off at the model's limit ({reason}).", reason=reason)
     if kind in ("refusal", "content_filter"):
@@ -85,6 +88,7 @@ def _stopped(kind: str, reason: str) -> Problem:
 
 
 def _refusal(reply: BaseMessage) -> str:
+    """Return the words with which the model refused. OpenAI keeps them apart from the text."""
     blocks = reply.content if isinstance(reply.content, list) else []
     holders = [reply.additional_kwargs, *(block for block in blocks if isinstance(block, dict))]
     return " ".join(str(holder["refusal"]) for holder in holders if holder.get("refusal"))

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import platformdirs
@@ -15,7 +15,7 @@ UNLIMITED = sys.maxsize
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """What public mode allows. `message_chars` is set by `THREADGLASS_MAX_MESSAGE_CHARS`."""
+    """What public mode allows. Each field has a setting, such as `THREADGLASS_MAX_TURNS`."""
 
     message_chars: int = 40_000
     context_tokens: int = 128_000
@@ -37,25 +37,21 @@ class Limits:
 
 
 def is_local() -> bool:
-    """Whether a page may name server paths, databases, base URLs and Python files."""
+    """Return whether a page may name server paths, databases, base URLs and Python files."""
     return _flag("LOCAL", default=False)
 
 
 def limits() -> Limits:
+    """Return the limits in force. Local mode has almost none, and ignores their settings."""
     names = [field.name for field in fields(Limits)]
     if is_local():
-        kept = {"upload_mb": 500, "unzipped_mb": 2_000, "room_hours": 24}
-        return Limits(**dict.fromkeys(names, UNLIMITED) | kept)
+        unlimited = Limits(**dict.fromkeys(names, UNLIMITED))
+        return replace(unlimited, upload_mb=500, unzipped_mb=2_000, room_hours=24)
     chosen = {}
     for name in names:
-        if value := _read(f"MAX_{name.upper()}"):
-            if not value.isdecimal():
-                raise Problem(
-                    "The setting {name} must be a whole number, not “{value}”.",
-                    name=f"THREADGLASS_MAX_{name.upper()}",
-                    value=value,
-                )
-            chosen[name] = int(value)
+        value = whole_number(f"THREADGLASS_MAX_{name.upper()}")
+        if value is not None:
+            chosen[name] = value
     return Limits(**chosen)
 
 
@@ -64,28 +60,40 @@ def data_dir() -> Path:
 
 
 def database_url() -> str | None:
-    """The Postgres server that holds all visitors' workspaces, in place of `data_dir`."""
+    """Return the Postgres server that holds all visitors' workspaces, in place of `data_dir`."""
     return _read("DATABASE_URL")
 
 
 def opened_database() -> str | None:
-    """The database that `threadglass serve --db` named."""
+    """Return the database that `threadglass serve --db` named."""
     return _read("DB") if is_local() else None
 
 
 def own_agent() -> str | None:
-    """The agent that `threadglass serve --agent` named."""
+    """Return the agent that `threadglass serve --agent` named."""
     return _read("AGENT") if is_local() else None
 
 
 def shared_model() -> str | None:
-    """The one model that visitors may run on the host's key in public mode."""
+    """Return the one model that visitors may run on the host's key in public mode."""
     return _read("SHARED_MODEL")
 
 
 def may_run_code() -> bool:
-    """Whether visitors' own hooks and nodes run, in the sandbox."""
+    """Return whether visitors' own hooks and nodes run, in the sandbox."""
     return _flag("CODE", default=True)
+
+
+def whole_number(variable: str) -> int | None:
+    """Return the number in an environment variable, or `None` if the variable is not set."""
+    value = os.environ.get(variable, "").strip()
+    if not value:
+        return None
+    if not value.isdecimal():
+        raise Problem(
+            "The setting {name} must be a whole number, not “{value}”.", name=variable, value=value
+        )
+    return int(value)
 
 
 def _read(name: str) -> str | None:

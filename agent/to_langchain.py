@@ -1,19 +1,20 @@
-"""A `Message` as LangChain's again, with what `to_message` kept of it."""
+"""The inverse of `to_message`: a `Message` as LangChain's message again."""
 
 import json
+from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
-from .middleware.messages import to_content
 from .middleware.values import Message
 
 
 def to_langchain(message: Message) -> AnyMessage:
+    """Return a message that `to_message` reads back the same. An attachment stays a placeholder."""
     text, id_, name = message.text, message.id, message.name
     match message.role:
         case "assistant":
-            return _reply(message)
+            return _to_reply(message)
         case "tool":
             return ToolMessage(text, id=id_, name=name, tool_call_id=message.tool_call_id or "")
         case "system":
@@ -23,7 +24,7 @@ def to_langchain(message: Message) -> AnyMessage:
             return HumanMessage(text, id=id_, name=name, additional_kwargs=origin)
 
 
-def _reply(message: Message) -> AIMessage:
+def _to_reply(message: Message) -> AIMessage:
     valid, invalid = [], []
     for call in message.tool_calls:
         try:
@@ -35,9 +36,21 @@ def _reply(message: Message) -> AIMessage:
         else:
             invalid.append(invalid_tool_call(name=call.name, args=call.arguments, id=call.id))
     return AIMessage(
-        to_content(message),
+        _content(message),
         id=message.id,
         name=message.name,
         tool_calls=valid,
         invalid_tool_calls=invalid,
     )
+
+
+def _content(reply: Message) -> str | list[str | dict[str, Any]]:
+    """Return the reply's text, after an empty thinking block that keeps its signature."""
+    if not reply.thinking:
+        return reply.text
+    blocks: list[str | dict[str, Any]] = [
+        {"type": "thinking", "thinking": "", "signature": reply.thinking.signature}
+    ]
+    if reply.text:
+        blocks.append({"type": "text", "text": reply.text})
+    return blocks

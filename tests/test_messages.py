@@ -9,12 +9,12 @@ from threadglass.agent.middleware.messages import (
     read_blocks,
     read_call,
     text_of,
-    to_content,
     to_message,
     to_openai,
     to_tool_call,
 )
 from threadglass.agent.middleware.values import Message, Thinking, ToolCall
+from threadglass.agent.to_langchain import to_langchain
 
 CALL = ToolCall("c1", "find", '{"name":"Анна"}')
 
@@ -40,6 +40,11 @@ def test_a_langchain_message_keeps_its_calls_and_usage():
 )
 def test_openai_format_goes_both_ways(message):
     assert to_message(to_openai(message)) == message
+
+
+def test_a_pair_is_a_role_and_a_text():
+    assert to_message(("ai", "Yes.")) == to_message(["assistant", "Yes."])
+    assert to_message(("ai", "Yes.")) == Message("", "assistant", "Yes.")
 
 
 def test_anthropic_blocks_are_calls():
@@ -142,6 +147,7 @@ def test_an_unknown_block_keeps_its_words_and_loses_its_payload():
         {"type": "document", "source": {"type": "text", "data": "Locker 7731"}},
         {"type": "document", "source": {"type": "content", "content": "Locker 7731"}},
         {"type": "file", "source_type": "text", "text": "Locker 7731"},
+        {"document": {"format": "txt", "source": {"text": "Locker 7731"}}},
         {"type": "file", "name": "Locker 7731", "size": 3},
         {"type": "refusal", "refusal": "Locker 7731"},
         {"text": "Locker 7731", "thoughtSignature": DATA},
@@ -183,6 +189,6 @@ def test_only_claudes_thinking_is_signed():
     content = [{"type": "thinking", "thinking": "Hm.", "signature": "s1"}, "Yes."]
     message = to_message(AIMessage(content))
     assert (message.text, message.thinking) == ("Yes.", Thinking("s1"))
-    assert to_message(AIMessage(to_content(message))).thinking == Thinking("s1")
+    assert to_message(to_langchain(message)).thinking == Thinking("s1")
     gemini = AIMessage(content, response_metadata={"model_provider": "google_genai"})
     assert to_message(gemini).thinking is None

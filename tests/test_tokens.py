@@ -147,7 +147,8 @@ def test_a_late_download_is_kept_and_changes_no_count(real_vocabulary, source, m
     assert Path(os.environ["TIKTOKEN_CACHE_DIR"], tokens._CACHED_NAME).exists()
 
 
-def test_a_long_text_is_counted_in_slices_to_the_same_total(vocabulary):
-    text = " ".join(SAMPLES) * 200
-    assert max(map(len, tokens._pieces(text))) < 102_000 < len(text)
+@pytest.mark.parametrize(
+    "text", [" ".join(SAMPLES) * 200, "word,\n\nother  7\n" * 500, "one_word\n" * 500], ids=len
+)
+def test_a_long_text_is_counted_in_slices_to_the_same_total(vocabulary, text):
     assert text_tokens(text) == len(tiktoken.get_encoding("o200k_base").encode(text))

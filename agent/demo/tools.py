@@ -44,7 +44,7 @@ def catalog(section: str = "all") -> str:
 
 
 def _seed(text: str) -> int:
-    # Unlike `hash`, this is the same in every process.
+    """Return a number for the text. Unlike `hash`, it is the same in every process."""
     return zlib.crc32(text.encode(errors="replace"))
 
 

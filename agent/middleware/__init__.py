@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .pin.middleware import PinFactsMiddleware
     from .recall.middleware import RecallMiddleware
-    from .recorder.call_recorder import CallRecorder
+    from .recorder.callback import CallRecorder
     from .tokens import count_tokens
     from .trim import TrimMiddleware
 
@@ -22,8 +22,8 @@ __all__ = [
     "count_tokens",
 ]
 
-_HOMES = {
-    "CallRecorder": ".recorder.call_recorder",
+_MODULES = {
+    "CallRecorder": ".recorder.callback",
     "PinFactsMiddleware": ".pin.middleware",
     "RecallMiddleware": ".recall.middleware",
     "TrimMiddleware": ".trim",
@@ -32,7 +32,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    # LangChain takes seconds to import, and reading a database needs none of it.
-    if name not in _HOMES:
+    """Import a name at its first use. LangChain is slow to import, and readers need none of it."""
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    return getattr(import_module(_MODULES[name], __name__), name)

@@ -10,13 +10,13 @@ from .messages import has_attachment, to_message
 from .tokens import is_estimated, message_tokens
 from .values import Role
 
-_MOST_KEPT = 100_000
+_MAX_KNOWN = 100_000
 _PACKING = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_PASSTHROUGH_BIG_INT
 
 
 class Outline(NamedTuple):
     digest: int
-    """Equal for messages that read the same and are counted by the same tokenizer."""
+    """The digest is equal for messages that read the same and were counted the same way."""
     role: Role
     tokens: int
     is_summary: bool
@@ -27,20 +27,21 @@ _known: dict[int, Outline] = {}
 
 
 def outlines_of(messages: Sequence[BaseMessage]) -> list[Outline]:
+    """Return each message's outline. A message is parsed and counted only when it is new."""
     outlines = []
     estimated = is_estimated()
     for message in messages:
-        digest = hash((_content(message), estimated))
+        digest = hash((_pack(message), estimated))
         outlines.append(_known.get(digest) or _new_outline(message, digest))
     if estimated != is_estimated():
-        # The vocabulary has loaded meanwhile, so some of these were counted without it.
+        # The vocabulary has loaded meanwhile, so some messages were counted without it.
         _known.clear()
         return outlines_of(messages)
     return outlines
 
 
-def _content(message: BaseMessage) -> bytes | str:
-    """Every field that `to_message` takes a role, a name or a text from."""
+def _pack(message: BaseMessage) -> bytes | str:
+    """Serialize every field that `to_message` takes a role, a name or a text from."""
     fields = vars(message)
     content = (
         fields["type"],
@@ -59,11 +60,15 @@ def _content(message: BaseMessage) -> bytes | str:
 
 
 def _new_outline(message: BaseMessage, digest: int) -> Outline:
-    if len(_known) >= _MOST_KEPT:
+    if len(_known) >= _MAX_KNOWN:
         _known.clear()
-    read = to_message(message)
+    parsed = to_message(message)
     outline = Outline(
-        digest, read.role, message_tokens(read), bool(read.summary), has_attachment(message.content)
+        digest=digest,
+        role=parsed.role,
+        tokens=message_tokens(parsed),
+        is_summary=bool(parsed.summary),
+        has_attachment=has_attachment(message.content),
     )
     _known[digest] = outline
     return outline

@@ -1,8 +1,10 @@
-"""The base of our middleware that computes a shorter request and leaves the state alone."""
+"""What `recall` and `pin` share. Both compute a shorter request, and leave the state alone."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, cast
+import threading
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from typing import Any, Generic, TypeVar, cast
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import (
@@ -15,27 +17,31 @@ from langchain_core.tools import BaseTool
 
 from .messages import has_attachment
 from .outline import Outline
-from .thinking import after_rewrite, bound_response, unchanged, without_stale
+from .thinking import after_rewrite, bind_response, shared_length, without_stale_thinking
 from .turns import ENDS_TURN, marked
+
+T = TypeVar("T")
 
 _ATTACHMENT_CAPTION = "The newest attachment, from an earlier message:"
 
 
 class RequestSelector(AgentMiddleware[Any, Any]):
+    """The base of a `wrap_model_call` hook, sync and async, that sends what `select` returns."""
+
     def select(self, messages: list[AnyMessage]) -> list[AnyMessage]:
         """Return what to send. It depends on nothing but the messages, and changes none."""
         raise NotImplementedError
 
     def shorten(self, messages: Iterable[MessageLikeRepresentation]) -> list[AnyMessage]:
         """Return the list that the model would be sent, for a node of a plain `StateGraph`."""
-        given = _as_messages(messages)
+        given = cast(list[AnyMessage], convert_to_messages(messages))
         return after_rewrite(given, self.select(given))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        sent = self._shortened(request)
-        return bound_response(handler(sent), sent)
+        sent = self._shorten_request(request)
+        return bind_response(handler(sent), sent)
 
     async def awrap_model_call(
         self,
@@ -43,29 +49,30 @@ class RequestSelector(AgentMiddleware[Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         # The first call on a long thread reads all of it, which must not hold up the event loop.
-        sent = await asyncio.to_thread(self._shortened, request)
-        return bound_response(await handler(sent), sent)
+        sent = await asyncio.to_thread(self._shorten_request, request)
+        return bind_response(await handler(sent), sent)
 
-    def _shortened(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        given = _as_messages(request.messages)
-        # Nothing in the messages would show that these tools end their turns.
-        if ending := {t.name for t in request.tools if isinstance(t, BaseTool) and t.return_direct}:
-            given = [
-                marked(m, ENDS_TURN) if m.type == "tool" and m.name in ending else m for m in given
-            ]
+    def _shorten_request(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        # An earlier hook may have handed on dicts or pairs.
+        given = cast(list[AnyMessage], convert_to_messages(request.messages))
+        _mark_endings(given, request.tools)
         selected = self.select(given)
-        return without_stale(
-            request.override(messages=selected), trusted=unchanged(given, selected)
-        )
+        shortened = request.override(messages=selected)
+        return without_stale_thinking(shortened, trusted=shared_length(given, selected))
 
 
-def _as_messages(given: Iterable[MessageLikeRepresentation]) -> list[AnyMessage]:
-    """Convert the dicts and pairs that an earlier hook, or a graph with a plain list, hands on."""
-    return cast(list[AnyMessage], convert_to_messages(given))
+def _mark_endings(messages: list[AnyMessage], tools: Iterable[Any]) -> None:
+    """Mark the results of `return_direct` tools. Nothing else would show that they end a turn."""
+    names = {tool.name for tool in tools if isinstance(tool, BaseTool) and tool.return_direct}
+    if not names:
+        return
+    for at, message in enumerate(messages):
+        if message.type == "tool" and message.name in names:
+            messages[at] = marked(message, ENDS_TURN)
 
 
 def added_message(content: str | list[Any], source: str) -> AnyMessage:
-    """Build a message with no id, since LangChain would make up another for each request."""
+    """Build a message with no id, since LangChain would make up another id for each request."""
     return HumanMessage(content, id=None, additional_kwargs={"lc_source": source})
 
 
@@ -78,7 +85,43 @@ def newest_attachment(outlines: Sequence[Outline]) -> int | None:
 
 
 def attachments_alone(message: AnyMessage, source: str) -> AnyMessage:
-    """No text can stand in for a picture, so it is sent on without the rest of its message."""
+    """Return a message that has only the attachments. No text could stand in for a picture."""
     blocks = [block for block in message.content if has_attachment([block])]
     caption = {"type": "text", "text": _ATTACHMENT_CAPTION}
     return added_message([caption, *blocks], source)
+
+
+class LruCache(Generic[T]):
+    """A cache that drops its least recently used values once their sizes together pass `limit`.
+
+    A key must be a digest of all that its value was computed from. A value then cannot outlive
+    the deletion or the redaction of a message.
+    """
+
+    def __init__(self, limit: int, size_of: Callable[[T], int]) -> None:
+        self._limit = limit
+        self._size_of = size_of
+        self._values: OrderedDict[Hashable, T] = OrderedDict()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> T | None:
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+            return self._values.get(key)
+
+    def put(self, key: Hashable, value: T) -> T:
+        with self._lock:
+            if key not in self._values:
+                self._values[key] = value
+                self._size += self._size_of(value)
+            while self._size > self._limit:
+                _, oldest = self._values.popitem(last=False)
+                self._size -= self._size_of(oldest)
+        return value
+
+    def clear(self) -> None:
+        with self._lock:
+            self._values.clear()
+            self._size = 0

@@ -10,7 +10,7 @@ Rows = list[tuple[Any, ...]]
 
 class Sql(Protocol):
     def __call__(self, statement: str, values: Sequence[Any] = ()) -> Rows:
-        """Takes `?` placeholders, commits, and returns all rows."""
+        """Run a statement that has `?` for each value, commit, and return all rows."""
 
 
 def is_postgres_url(location: str) -> bool:
@@ -30,7 +30,7 @@ def sqlite_tables(sql: Sql) -> set[str]:
 
 
 def postgres_sql(source: Any) -> Sql:
-    """`source` is a connection or a pool, in autocommit mode."""
+    """Wrap a connection or a pool. Either must be in autocommit mode."""
     from psycopg import Connection
     from psycopg.rows import tuple_row
 

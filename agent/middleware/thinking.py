@@ -1,95 +1,151 @@
-"""Keeping Claude's thinking blocks out of requests in which they no longer hold."""
+"""Keeping Claude's thinking blocks out of the requests in which they have become stale.
+
+Anthropic accepts a thinking block only after the very tools and messages that the block first
+followed. Earlier thinking may be removed from the start or the end, but the blocks that are sent
+must have no gap. Anthropic's docs call this preserved thinking.
+
+So each reply with thinking gets a binding: a note of what the model had been sent. A later request
+keeps the thinking only if the binding still holds.
+"""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
-from langchain_core.messages import AnyMessage, BaseMessage
-from langchain_core.utils.function_calling import convert_to_openai_tool
-
-from .binding import binding, stale_thinking
 from .messages import BINDING, compact_json, signature_of, to_message
-from .turns import AnyKind, marked
+from .turns import MessageT, marked
+from .values import Message, Thinking
+
+if TYPE_CHECKING:  # The commands check stored histories, and must not wait for LangChain's import.
+    from langchain.agents.middleware import ModelRequest, ModelResponse
+    from langchain_core.messages import AnyMessage, BaseMessage
+
+_DIGEST_BYTES = 12
 
 
-class StaleThinkingMiddleware(AgentMiddleware[AgentState[Any], Any]):
-    """Goes last, where it sees each request as it is sent, whatever policy made it so."""
+class _Prefix:
+    """The messages of a request up to some point: their digest, and their last signature."""
 
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> ModelResponse[Any]:
-        sent = without_stale(request, trusted=0)
-        return bound_response(handler(sent), sent)
+    def __init__(self) -> None:
+        self._hash = hashlib.blake2b(digest_size=_DIGEST_BYTES)
+        self.last_signature = ""
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+    def add(self, message: Message, *, with_thinking: bool = True) -> None:
+        said = compact_json([message.role, message.full_text, message.tool_call_id])
+        self._hash.update(said.encode(errors="surrogatepass"))
+        if message.thinking and with_thinking:
+            self.last_signature = message.thinking.signature
+
+    def admits(self, thinking: Thinking) -> bool:
+        return thinking.prefix == self.digest and self.last_signature in ("", thinking.previous)
+
+
+def stale_thinking(
+    sent: Sequence[Message], *, trusted: int, tools: str | None = None
+) -> Iterator[int]:
+    """Yield the positions of the messages whose thinking would get the request rejected.
+
+    Thinking with no binding passes only among the first `trusted` messages. `tools` is a digest
+    of the request's tools, if they are known.
+    """
+    if not any(message.thinking for message in sent):
+        return
+    prefix = _Prefix()
+    for at, message in enumerate(sent):
+        thinking = message.thinking
+        if thinking is None:
+            is_valid = True
+        elif tools and thinking.tools and tools != thinking.tools:
+            is_valid = False
+        elif thinking.prefix is None:
+            is_valid = at < trusted
+        else:
+            is_valid = prefix.admits(thinking)
+        if not is_valid:
+            yield at
+        prefix.add(message, with_thinking=is_valid)
 
 
 def bound(
-    reply: AnyKind, sent: Sequence[BaseMessage], tools: Sequence[Any] | None = None
-) -> AnyKind:
-    """The reply with a note of what its thinking follows. No model is sent the note."""
+    reply: MessageT, sent: "Sequence[BaseMessage]", tools: Sequence[Any] | None = None
+) -> MessageT:
+    """Return the reply with a binding to the request, if the reply has thinking."""
     if BINDING in reply.response_metadata or not _has_thinking(reply):
         return reply
-    note = binding(map(to_message, sent))
+    prefix = _Prefix()
+    for message in sent:
+        prefix.add(to_message(message))
+    binding = [prefix.digest, prefix.last_signature]
     if tools is not None:
-        note.append(_digest(tools))
-    return marked(reply, BINDING, note)
+        binding.append(_tools_digest(tools))
+    return marked(reply, BINDING, binding)
 
 
-def after_rewrite(before: Sequence[AnyMessage], after: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """The rewritten history, without the thinking from its first change on."""
-    same = unchanged(before, after)
-    return [*after[:same], *map(_without_thinking, after[same:])]
-
-
-def unchanged(before: Sequence[AnyMessage], after: Sequence[AnyMessage]) -> int:
-    """How many leading messages the two lists share."""
-    pairs = enumerate(zip(before, after, strict=False))
-    differing = (at for at, (old, new) in pairs if old is not new and old != new)
-    return next(differing, min(len(before), len(after)))
-
-
-def without_stale(request: ModelRequest[Any], *, trusted: int) -> ModelRequest[Any]:
-    """Thinking that `bound` never saw stays only in the first `trusted` messages."""
-    if not any(map(_has_thinking, request.messages)):
-        return request
-    sent = _sent(request)
-    system = len(sent) - len(request.messages)
-    read = list(map(to_message, sent))
-    stale = set(stale_thinking(read, trusted=trusted + system, tools=_digest(request.tools)))
-    numbered = enumerate(request.messages, system)
-    return request.override(
-        messages=[
-            _without_thinking(message) if at in stale else message for at, message in numbered
-        ]
-    )
-
-
-def bound_response(response: ModelResponse[Any], request: ModelRequest[Any]) -> ModelResponse[Any]:
-    response.result = [bound(message, _sent(request), request.tools) for message in response.result]
+def bind_response(
+    response: "ModelResponse[Any]", request: "ModelRequest[Any]"
+) -> "ModelResponse[Any]":
+    """Bind each reply in the response to the request, and return the response."""
+    sent = _with_system_message(request)
+    response.result = [bound(reply, sent, request.tools) for reply in response.result]
     return response
 
 
-def _sent(request: ModelRequest[Any]) -> list[AnyMessage]:
-    return (
-        [request.system_message, *request.messages] if request.system_message else request.messages
-    )
+def without_stale_thinking(request: "ModelRequest[Any]", *, trusted: int) -> "ModelRequest[Any]":
+    """Return a request that Anthropic accepts. `trusted` is as in `stale_thinking`."""
+    if not any(map(_has_thinking, request.messages)):
+        return request
+    sent = [to_message(message) for message in _with_system_message(request)]
+    offset = len(sent) - len(request.messages)
+    messages = list(request.messages)
+    for at in stale_thinking(sent, trusted=trusted + offset, tools=_tools_digest(request.tools)):
+        if at >= offset:
+            messages[at - offset] = without_thinking(messages[at - offset])
+    return request.override(messages=messages)
 
 
-def _digest(tools: Sequence[Any]) -> str:
-    schemas = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools]
-    content = compact_json(schemas).encode(errors="surrogatepass")
-    return hashlib.blake2b(content, digest_size=12).hexdigest()
+def after_rewrite(
+    before: "Sequence[AnyMessage]", after: "Sequence[AnyMessage]"
+) -> "list[AnyMessage]":
+    """Return the rewritten history, without any thinking from its first changed message on."""
+    same = shared_length(before, after)
+    return [*after[:same], *map(without_thinking, after[same:])]
 
 
-def _has_thinking(message: BaseMessage) -> bool:
-    blocks = message.content if isinstance(message.content, list) else ()
-    return any(signature_of(block, message.response_metadata) for block in blocks)
+def shared_length(before: "Sequence[AnyMessage]", after: "Sequence[AnyMessage]") -> int:
+    """Count the leading messages that the two lists share."""
+    for at, (old, new) in enumerate(zip(before, after, strict=False)):
+        if old is not new and old != new:
+            return at
+    return min(len(before), len(after))
 
 
-def _without_thinking(message: AnyKind) -> AnyKind:
+def without_thinking(message: MessageT) -> MessageT:
     if not _has_thinking(message):
         return message
-    rest = [
-        block for block in message.content if not signature_of(block, message.response_metadata)
-    ]
+    metadata = message.response_metadata
+    rest = [block for block in message.content if not signature_of(block, metadata)]
     return message.model_copy(update={"content": rest})
+
+
+def _has_thinking(message: "BaseMessage") -> bool:
+    if isinstance(message.content, str):
+        return False
+    return any(signature_of(block, message.response_metadata) for block in message.content)
+
+
+def _with_system_message(request: "ModelRequest[Any]") -> "list[AnyMessage]":
+    if request.system_message:
+        return [request.system_message, *request.messages]
+    return request.messages
+
+
+def _tools_digest(tools: Sequence[Any]) -> str:
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+
+    schemas = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools]
+    content = compact_json(schemas).encode(errors="surrogatepass")
+    return hashlib.blake2b(content, digest_size=_DIGEST_BYTES).hexdigest()

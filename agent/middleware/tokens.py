@@ -1,4 +1,4 @@
-"""The one token counter: tiktoken's `o200k_base`, or an estimate until that has loaded."""
+"""The one token counter: tiktoken's `o200k_base`, or an estimate while that is not loaded."""
 
 import hashlib
 import logging
@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,46 +21,50 @@ if TYPE_CHECKING:
 PER_MESSAGE = 4
 DEADLINE_SECONDS = 15.0
 
+# These are the name and the hash of the vocabulary in tiktoken's cache.
 _CACHED_NAME = "fb374d419588a4632f3f557e76b4b70aebbca790"
 _SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
-# tiktoken is quadratic in the length of an unbroken run, and panics on a very long one.
-_LONG_RUN = re.compile(r"(?<!\s)\s{1000,}|(?<!\S)\S{1000,}")
-# Counting makes a list with an item a token. A cut before a space falls between two tokens.
-_SLICE = re.compile(r".{100000}.{0,1000}?(?= \S)|.{1,101000}", re.DOTALL)
-# Roughly one match a token: parts of words, three digits, a few signs, or any other character.
-_PIECE = re.compile(r"[A-Za-z]{1,10}|[Ѐ-ӿ]{1,4}|\d{1,3}|[!-/:-@\[-`{-~]{1,3}|\s{2,64}|\S")
+# tiktoken is quadratic in the length of an unbroken run, and panics on a very long one. So a text
+# is counted in slices. A slice ends before a word if it can, since no token crosses that place.
+_SLICE = re.compile(r".{1,1000}(?:\Z|(?= \S)|(?<=\n)(?=\w))|.{1000}", re.DOTALL)
+# One match is roughly one token: a part of a word, three digits, a few signs, or any character.
+_ROUGH_TOKEN = re.compile(r"[A-Za-z]{1,10}|[Ѐ-ӿ]{1,4}|\d{1,3}|[!-/:-@\[-`{-~]{1,3}|\s{2,64}|\S")
+_MAX_COUNTS = 50_000
 
-_log = logging.getLogger(__name__)
 _encoding: "tiktoken.Encoding | None" = None
 _loader: threading.Thread | None = None
+_loader_lock = threading.Lock()
+_deadline = 0.0
 _in_background = False
-_give_up_at = 0.0
-_starting = threading.Lock()
-# Keyed by hash, so that the cache holds nobody's text.
+# The keys are hashes, so that the cache holds nobody's text.
 _counts: dict[tuple[int, bool], int] = {}
 
 
 def count_tokens(messages: Iterable[Any]) -> int:
-    """Count LangChain messages: 4 tokens each, their text, their calls' names and arguments."""
-    return sum(message_tokens(m if isinstance(m, Message) else to_message(m)) for m in messages)
+    """Count messages: 4 tokens each, their text, and their tool calls' names and arguments."""
+    return sum(message_tokens(to_message(message)) for message in messages)
 
 
 def message_tokens(message: Message) -> int:
-    calls = (text_tokens(call.name) + text_tokens(call.arguments) for call in message.tool_calls)
-    return PER_MESSAGE + text_tokens(message.text) + sum(calls)
+    total = PER_MESSAGE + text_tokens(message.text)
+    for call in message.tool_calls:
+        total += text_tokens(call.name) + text_tokens(call.arguments)
+    return total
 
 
 def text_tokens(text: str) -> int:
     if _encoding is None and not _in_background:
-        # Nobody chose to load in the background, so counts must not change in mid-run.
+        # In a user's agent or a command, counts must not change halfway through a run.
         wait_for_vocabulary()
     encoding = _encoding
     key = (hash(text), encoding is None)
-    if (count := _counts.get(key)) is None:
-        if len(_counts) > 50_000:
+    count = _counts.get(key)
+    if count is None:
+        split = encoding.encode_ordinary if encoding else _ROUGH_TOKEN.findall
+        count = sum(len(split(piece[0])) for piece in _SLICE.finditer(text))
+        if len(_counts) > _MAX_COUNTS:
             _counts.clear()
-        split = encoding.encode_ordinary if encoding else _PIECE.findall
-        count = _counts[key] = sum(len(split(piece)) for piece in _pieces(text))
+        _counts[key] = count
     return count
 
 
@@ -69,60 +73,50 @@ def is_estimated() -> bool:
 
 
 def load_vocabulary() -> threading.Thread:
-    """Start loading in the background. Until that is done, counts are estimates."""
+    """Load the vocabulary in the background, for pages. Until it is there, counts are estimates."""
     global _in_background
     _in_background = True
-    return _start_loading()
+    return _start_loader()
 
 
 def wait_for_vocabulary() -> None:
-    """Until the deadline at most, since tiktoken's download has no timeout."""
-    _start_loading().join(max(0.0, _give_up_at - time.monotonic()))
+    """Load the vocabulary, but wait only until the deadline: tiktoken's download has no timeout."""
+    loader = _start_loader()
+    loader.join(max(0.0, _deadline - time.monotonic()))
 
 
-def _start_loading() -> threading.Thread:
-    global _loader, _give_up_at
-    with _starting:
+def _start_loader() -> threading.Thread:
+    global _loader, _deadline
+    with _loader_lock:
         if _loader is None:
-            _give_up_at = time.monotonic() + DEADLINE_SECONDS
+            _deadline = time.monotonic() + DEADLINE_SECONDS
             _loader = threading.Thread(target=_load, name="vocabulary", daemon=True)
             _loader.start()
         return _loader
 
 
-def _pieces(text: str) -> Iterator[str]:
-    for found in _SLICE.finditer(text):
-        part = found[0]
-        # The search is slower than the count, and a long run must fill one of these blocks.
-        blocks = (part[at : at + 500] for at in range(0, len(part) - 499, 500))
-        has_run = any(len(block.split(maxsplit=1)) < 2 for block in blocks)
-        runs = _LONG_RUN.finditer(part) if has_run else ()
-        cuts = [0, *(at for run in runs for at in range(run.start() + 1000, run.end(), 1000))]
-        yield from (part[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True))
+def _load() -> None:
+    global _encoding
+    # By default tiktoken caches in a temporary folder, and would download again after a reboot.
+    folder = os.environ.get("TIKTOKEN_CACHE_DIR") or platformdirs.user_cache_dir("threadglass")
+    os.environ["TIKTOKEN_CACHE_DIR"] = folder
+    file = Path(folder, _CACHED_NAME)
+    try:
+        # tiktoken downloads a file that is missing or damaged, and has no switch for that.
+        is_cached = file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == _SHA256
+        if not is_cached and not _may_download():
+            return
+        import tiktoken
 
-
-def _folder() -> str:
-    # tiktoken's own cache is a temporary folder.
-    return os.environ.get("TIKTOKEN_CACHE_DIR") or platformdirs.user_cache_dir("threadglass")
+        encoding = tiktoken.get_encoding("o200k_base")
+    except Exception as error:
+        logging.getLogger(__name__).info("Token counts are estimates: %s", error)
+        return
+    # A late download serves only the next start, since runs have begun with estimates.
+    if is_cached or time.monotonic() < _deadline:
+        _encoding = encoding
 
 
 def _may_download() -> bool:
-    setting = os.environ.get("THREADGLASS_VOCABULARY_DOWNLOAD", "").strip() or "1"
-    return setting.lower() in ("1", "true", "yes", "on")
-
-
-def _load() -> None:
-    global _encoding
-    folder = os.environ["TIKTOKEN_CACHE_DIR"] = _folder()
-    file = Path(folder, _CACHED_NAME)
-    try:
-        # tiktoken downloads what is missing or damaged, and has no switch for that.
-        is_cached = file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == _SHA256
-        if is_cached or _may_download():
-            import tiktoken
-
-            encoding = tiktoken.get_encoding("o200k_base")
-            # A late download serves the next start: counts must not change in mid-run.
-            _encoding = encoding if is_cached or time.monotonic() < _give_up_at else None
-    except Exception as error:
-        _log.info("Token counts are estimates: %s", error)
+    setting = os.environ.get("THREADGLASS_VOCABULARY_DOWNLOAD", "")
+    return setting.strip().lower() in ("", "1", "true", "yes", "on")

@@ -4,15 +4,39 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
+from langchain.agents.middleware import AgentMiddleware, AgentState
 from langchain.agents.middleware.types import ToolCallRequest
-from langchain_core.messages import AnyMessage, ToolMessage
+from langchain_core.messages import AnyMessage, RemoveMessage, ToolMessage
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.runtime import Runtime
 from langgraph.types import Command
 
-from .rewriter import HistoryRewriter
+from .messages import role_of
+from .thinking import after_rewrite
 from .tokens import count_tokens
-from .turns import ENDS_TURN, IN_TURN, current_turn, marked, prompt_length, role_of, turn_starts
+from .turns import ENDS_TURN, IN_TURN, current_turn, marked, prompt_length, turn_starts
 
 ToolResult = ToolMessage | Command[Any]
+
+
+class HistoryRewriter(AgentMiddleware[AgentState[Any], Any]):
+    """The base of a `before_model` hook, sync and async, that replaces the stored list."""
+
+    def rewrite(self, messages: list[AnyMessage]) -> Sequence[AnyMessage] | None:
+        """Return the new list, or `None` to leave the list alone."""
+        raise NotImplementedError
+
+    def before_model(self, state: AgentState[Any], runtime: Runtime[Any]) -> dict[str, Any] | None:  # noqa: ARG002
+        stored = state["messages"]
+        kept = self.rewrite(stored)
+        if kept is None:
+            return None
+        return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *after_rewrite(stored, kept)]}
+
+    async def abefore_model(
+        self, state: AgentState[Any], runtime: Runtime[Any]
+    ) -> dict[str, Any] | None:
+        return self.before_model(state, runtime)
 
 
 class TrimMiddleware(HistoryRewriter):
@@ -30,10 +54,11 @@ class TrimMiddleware(HistoryRewriter):
     """
 
     def __init__(self, *, messages: int | None = None, tokens: int | None = None) -> None:
-        limits = [limit for limit in (messages, tokens) if limit is not None]
-        if any(limit < 1 for limit in limits):
+        if messages is None and tokens is None:
+            messages = 6
+        if any(limit is not None and limit < 1 for limit in (messages, tokens)):
             raise ValueError("messages and tokens must be at least 1")
-        self.messages = messages if limits else 6
+        self.messages = messages
         self.tokens = tokens
 
     def rewrite(self, messages: list[AnyMessage]) -> Sequence[AnyMessage] | None:
@@ -42,24 +67,30 @@ class TrimMiddleware(HistoryRewriter):
             return None
         prompt = prompt_length(messages)
         cut, task = current_turn(messages, starts)
-        staying = [*messages[:prompt], *messages[task.start : task.stop], *messages[cut:]]
-        size, tokens = len(staying), self._tokens(staying)
-        is_over = not self._fits(size, tokens)
-        earlier = [prompt, *(start for start in starts if prompt < start <= cut)]
-        for start, end in reversed(list(pairwise(earlier))):
+
+        # Begin with what must stay.
+        required = [*messages[:prompt], *messages[task.start : task.stop], *messages[cut:]]
+        size, tokens = len(required), self._count(required)
+        is_over_limit = not self._fits(size, tokens)
+
+        # Add earlier turns, the newest first, for as long as they fit.
+        boundaries = [prompt, *(start for start in starts if prompt < start <= cut)]
+        for start, end in reversed(list(pairwise(boundaries))):
             if start not in task:
                 size += end - start
-                tokens += self._tokens(messages[start:end])
+                tokens += self._count(messages[start:end])
             if not self._fits(size, tokens):
                 break
             cut = start
-        kept = [*(messages[at] for at in task if at < cut), *messages[cut:]]
+
+        kept = [messages[at] for at in task if at < cut] + messages[cut:]
         if role_of(kept[0]) == "system":
+            # Without the mark, this message would pass for a part of the system prompt.
             kept[0] = marked(kept[0], IN_TURN)
-        if is_over and role_of(kept[-1]) == "user":
+        if is_over_limit and role_of(kept[-1]) == "user":
             # If this call fails for its size, the next message must not join this input.
             kept[-1] = marked(kept[-1], ENDS_TURN)
-        kept = [*messages[:prompt], *kept]
+        kept = messages[:prompt] + kept
         return None if kept == messages else kept
 
     def wrap_tool_call(
@@ -72,11 +103,14 @@ class TrimMiddleware(HistoryRewriter):
     ) -> ToolResult:
         return _with_ending_marked(await handler(request), request)
 
-    def _tokens(self, messages: Sequence[AnyMessage]) -> int:
+    def _count(self, messages: Sequence[AnyMessage]) -> int:
+        """Count tokens only under a token limit, since counting loads the vocabulary."""
         return 0 if self.tokens is None else count_tokens(messages)
 
     def _fits(self, size: int, tokens: int) -> bool:
-        return size <= (self.messages or size) and tokens <= (self.tokens or tokens)
+        if self.messages is not None and size > self.messages:
+            return False
+        return self.tokens is None or tokens <= self.tokens
 
 
 def _with_ending_marked(result: ToolResult, request: ToolCallRequest) -> ToolResult:

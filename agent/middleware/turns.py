@@ -1,19 +1,20 @@
-"""Where the turns of a message list begin. No middleware may cut into the current one."""
+"""Where the turns of a message list begin. No middleware may cut into the current turn."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from langchain_core.messages import BaseMessage
-
-from .messages import ROLES, SUMMARY_SOURCES, has_attachment
+from .messages import SUMMARY_SOURCES, has_attachment, role_of
 from .values import Role
 
-AnyKind = TypeVar("AnyKind", bound=BaseMessage)
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
+
+MessageT = TypeVar("MessageT", bound="BaseMessage")
 
 ENDS_TURN = "ends_turn"
-"""Set in a message's `response_metadata` if a user's message after it is from a later turn."""
+"""This mark on a message says that the user's next message belongs to a later turn."""
 IN_TURN = "in_turn"
-"""Set there for a system message that came with a turn, and so is no part of the system prompt."""
+"""This mark on a system message says that it came with a turn, and is not the system prompt."""
 
 # LangChain ends a turn with this tool result when an agent has a `response_format`.
 _STRUCTURED_RESPONSE = "Returning structured response:"
@@ -22,20 +23,16 @@ _STRUCTURED_RESPONSE = "Returning structured response:"
 class CurrentTurn(NamedTuple):
     start: int
     task: range
-    """The positions of earlier messages that may have opened it, and so must stay as well."""
+    """The positions of earlier messages that may have opened the turn, and so must stay too."""
 
 
-def role_of(message: BaseMessage) -> Role:
-    return ROLES.get(vars(message).get("role") or message.type, "user")
-
-
-def marked(message: AnyKind, mark: str, value: object = True) -> AnyKind:
-    """Return a copy with that mark. No model is sent a message's `response_metadata`."""
+def marked(message: MessageT, mark: str, value: object = True) -> MessageT:
+    """Return a copy with the mark in its `response_metadata`, which no model is sent."""
     metadata = message.response_metadata | {mark: value}
     return message.model_copy(update={"response_metadata": metadata})
 
 
-def prompt_length(messages: Sequence[BaseMessage]) -> int:
+def prompt_length(messages: "Sequence[BaseMessage]") -> int:
     """Count the leading system messages."""
     for at, message in enumerate(messages):
         if role_of(message) != "system" or IN_TURN in message.response_metadata:
@@ -43,7 +40,7 @@ def prompt_length(messages: Sequence[BaseMessage]) -> int:
     return len(messages)
 
 
-def turn_starts(messages: Sequence[BaseMessage]) -> list[int]:
+def turn_starts(messages: "Sequence[BaseMessage]") -> list[int]:
     """Return the position of each turn's input.
 
     An input is all that one speaker sent between two replies, such as a document and the question
@@ -51,7 +48,7 @@ def turn_starts(messages: Sequence[BaseMessage]) -> list[int]:
     """
     starts: list[int] = []
     previous: Role = "assistant"
-    last_reply = -1
+    last_reply = None
     for at in range(prompt_length(messages), len(messages)):
         message = messages[at]
         role = role_of(message)
@@ -59,7 +56,7 @@ def turn_starts(messages: Sequence[BaseMessage]) -> list[int]:
             last_reply = at
         elif role == "tool":
             # No turn starts between a call and its result.
-            while starts and starts[-1] > last_reply >= 0:
+            while starts and last_reply is not None and starts[-1] > last_reply:
                 starts.pop()
         elif message.additional_kwargs.get("lc_source") in SUMMARY_SOURCES:
             continue
@@ -69,29 +66,33 @@ def turn_starts(messages: Sequence[BaseMessage]) -> list[int]:
             if role == "system" or _is_added_by_tool(messages, at):
                 continue
             starts.append(at)
-        elif previous == role == "user" and _is_another_speakers(messages, at):
+        elif previous == role == "user" and _is_from_another_speaker(messages, at):
             starts.append(at)
         previous = role
     return starts
 
 
-def may_continue(messages: Sequence[BaseMessage], start: int) -> bool:
-    """Whether what starts here could instead belong to the turn before it.
+def may_continue(messages: "Sequence[BaseMessage]", start: int) -> bool:
+    """Return whether the turn at `start` could instead be a part of the turn before it.
 
-    A tool's note looks just like the user's next message after a tool that ended its turn, and a
-    worker's report like another member's line in a group chat.
+    A tool's note looks just like the user's next message after a tool that ended its turn. A
+    worker's report looks just like another member's line in a group chat.
     """
-    last = messages[start - 1]
-    role = role_of(last)
-    if start == 0 or role == "assistant" or _ends_turn(last):
+    if start == 0:
         return False
-    return role == "tool" or (role == "user" and _is_another_speakers(messages, start))
+    last = messages[start - 1]
+    if _ends_turn(last):
+        return False
+    role = role_of(last)
+    return role == "tool" or (role == "user" and _is_from_another_speaker(messages, start))
 
 
-def current_turn(messages: Sequence[BaseMessage], starts: Sequence[int]) -> CurrentTurn:
-    """In doubt, take in the turn before, and the first of a whole series of doubtful ones.
+def current_turn(messages: "Sequence[BaseMessage]", starts: Sequence[int]) -> CurrentTurn:
+    """Return the part of the list that must stay.
 
-    Taking in all of the series would never shorten a group chat in which the agent is silent.
+    If the last turn may continue the one before, that one stays too. Of a whole series of such
+    turns, only the first stays as well. Keeping all of them would never shorten a group chat in
+    which the agent is silent.
     """
     first = len(starts) - 1
     while first > 0 and may_continue(messages, starts[first]):
@@ -101,16 +102,16 @@ def current_turn(messages: Sequence[BaseMessage], starts: Sequence[int]) -> Curr
     return CurrentTurn(starts[-2], range(starts[first], starts[first + 1]))
 
 
-def _is_added_by_tool(messages: Sequence[BaseMessage], at: int) -> bool:
+def _is_added_by_tool(messages: "Sequence[BaseMessage]", at: int) -> bool:
     return has_attachment(messages[at].content) and not _ends_turn(messages[at - 1])
 
 
-def _is_another_speakers(messages: Sequence[BaseMessage], at: int) -> bool:
+def _is_from_another_speaker(messages: "Sequence[BaseMessage]", at: int) -> bool:
     last = messages[at - 1]
     return last.name != messages[at].name and "lc_source" not in last.additional_kwargs
 
 
-def _ends_turn(message: BaseMessage) -> bool:
+def _ends_turn(message: "BaseMessage") -> bool:
     if ENDS_TURN in message.response_metadata:
         return True
     return isinstance(message.content, str) and message.content.startswith(_STRUCTURED_RESPONSE)

@@ -5,12 +5,12 @@ from typing import Literal
 
 Role = Literal["system", "user", "assistant", "tool", "remove"]
 Purpose = Literal["reply", "summary", "other"]
-"""What a model was called for."""
+"""The reason why a model was called."""
 
 ARCHIVE_FIELD = "recall_archive"
 """The state field in which `recall` kept trimmed messages, while it still followed a trimmer."""
 CHECKPOINTER_KEY = "__pregel_checkpointer"
-"""Where LangGraph puts the graph's checkpointer in a node's `configurable`."""
+"""LangGraph puts the graph's checkpointer under this key in a node's `configurable`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class ToolCall:
     id: str
     name: str
     arguments: str
-    """Compact JSON."""
+    """The arguments as JSON."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,18 +26,18 @@ class Thinking:
     """A reply's signed thinking, which Anthropic accepts only after what it first followed."""
 
     signature: str
-    """Its last characters, which are enough to tell it from another."""
+    """The signature's last characters, which are enough to tell two signatures apart."""
     prefix: str | None = None
-    """A digest of the messages that the model had been sent. `None` if nobody noted it."""
+    """A digest of the messages that the model had been sent, or `None` if none was noted."""
     previous: str = ""
     """The signature of the last thinking among those messages."""
     tools: str | None = None
-    """A digest of the tools that the model had been offered. `None` if nobody noted it."""
+    """A digest of the tools that the model had been offered, or `None` if none was noted."""
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """A chat message. The role `remove` is a removal marker, met only in what a node returned."""
+    """A chat message. The role `remove` marks a removal, and occurs only in a node's result."""
 
     id: str
     role: Role
@@ -46,17 +46,17 @@ class Message:
     tool_call_id: str | None = None
     name: str | None = None
     summary: Literal["summarization", "pin", "recall"] | None = None
-    """What wrote it, if it stands in for older messages."""
+    """The middleware that wrote the message, if the message stands in for older ones."""
     reported_input: int | None = None
     reported_output: int | None = None
-    """Token usage, as the provider reported it."""
+    """The tokens that the provider reported for the request and for the reply."""
     thinking: Thinking | None = field(default=None, compare=False)
-    """Not compared: a message that lost only this still says the same."""
+    """Equality ignores this field: a message that lost only its thinking says the same."""
 
     @property
     def full_text(self) -> str:
-        """Everything in it that a model reads."""
+        """Return the text and the tool calls, which is all that a model reads."""
         if not self.tool_calls:
             return self.text
-        calls = (f"{call.name}({call.arguments})" for call in self.tool_calls)
-        return "\n".join(filter(None, (self.text, *calls)))
+        calls = "\n".join(f"{call.name}({call.arguments})" for call in self.tool_calls)
+        return f"{self.text}\n{calls}" if self.text else calls

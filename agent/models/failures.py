@@ -1,13 +1,47 @@
-"""Turning whatever a model call raised into a `Problem` that is safe to store."""
+"""Turning whatever a model call raised into a `Problem` that names the cause and holds no key."""
 
 import os
 import re
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+import httpx
+import httpx2
+from langchain_core import exceptions
 
 from ..problems import Problem
-from .providers import KEY_VARIABLES, ModelChoice
+from ..replies import blocked_prompt
+from .checks import UnreadableAnswerError
+from .providers import KEY_VARIABLES, ModelChoice, base_url, provider_id, withheld_key
+
+_STATUSES = {
+    exceptions.ModelAuthenticationError: 401,
+    exceptions.ModelPermissionDeniedError: 403,
+    exceptions.ModelNotFoundError: 404,
+    exceptions.ModelRateLimitError: 429,
+    exceptions.ModelInvalidRequestError: 400,
+    exceptions.ModelAPIError: 500,
+}
+# Ollama's client uses httpx and the others its fork. Both raise their own errors in mid-stream.
+_TIMEOUT = (exceptions.ModelTimeoutError, httpx.TimeoutException, httpx2.TimeoutException)
+_UNREACHED = (exceptions.ModelConnectionError, httpx.ConnectError, httpx2.ConnectError)
+_CUT = (
+    exceptions.IncompleteStreamError,
+    httpx.RemoteProtocolError,
+    httpx.ReadError,
+    httpx2.RemoteProtocolError,
+    httpx2.ReadError,
+)
+_OVERFLOW = re.compile(r"maximum context|context size|exceeds? the context", re.IGNORECASE)
+_WEB_PAGE = re.compile(r"<(?:!doctype|html|head|body)\b", re.IGNORECASE)
+# This matches the word itself, and not a part of a path that the server quotes.
+_ABOUT_MODEL = re.compile(r"(?<![/\w])models?\b", re.IGNORECASE)
+# Each client adds these endings to the base URL by itself.
+_ADDED_BY_OPENAI = re.compile(r"(?<=/v1)(?:/v1)+$|/chat(?:/completions)?$|/responses$")
+_ADDED_BY_OTHERS = re.compile(r"/(?:v1|v1beta)(?:/.*)?$|/api(?:/chat)?$")
+_LONGEST_DETAIL = 400
 
 _HIDDEN = "[key]"
-_LONGEST_DETAIL = 400
 # Providers quote a rejected key with its middle masked: sk-ab*****wxyz.
 _MASKED = re.compile(r"(?<![\w-])([\w-]*)(?:\*{3,}|\.{3}|…|•{3,})([\w-]*)")
 _KEY_SHAPED = re.compile(r"\b(?:sk-[\w*-]{12,}|AIza[\w*-]{12,})")
@@ -15,43 +49,164 @@ _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 
 
 def explain(error: BaseException, choice: ModelChoice) -> Problem:
-    secrets = _secrets(choice)
+    """Return the error as a `Problem` that is safe to store and to show."""
+    keys = _known_keys(choice)
     if not isinstance(error, Problem):
-        # Slow to import, and not needed until something has failed.
-        from .diagnosis import detail_of, diagnose
-
-        # Scrub before cutting, or the cut could leave half a key that no longer matches.
-        error = diagnose(error, choice, _scrub(detail_of(error), secrets)[:_LONGEST_DETAIL])
-    return _scrubbed(error, secrets)
+        # Hide keys before cutting, or the cut could leave half a key that no longer matches.
+        detail = _hide_keys(_detail(error), keys)[:_LONGEST_DETAIL]
+        error = _diagnose(error, choice, detail)
+    return _without_keys(error, keys)
 
 
-def _secrets(choice: ModelChoice) -> list[str]:
+def _diagnose(error: BaseException, choice: ModelChoice, detail: str) -> Problem:
+    model = choice.name
+    if isinstance(error, exceptions.ContextOverflowError) or _OVERFLOW.search(detail):
+        return Problem(
+            "The history no longer fits the context window of {model}. "
+            "Choose a policy that shortens it. ({detail})",
+            model=model,
+            detail=detail,
+        )
+    if _is_caused_by(error, _TIMEOUT):
+        return Problem("{model} did not answer in time.", model=model)
+    if _is_caused_by(error, _CUT):
+        partial = getattr(error, "raw_message", None)
+        blocked = blocked_prompt(partial) if partial else None
+        return blocked or Problem("The reply from {model} was cut off.", model=model)
+    if _is_caused_by(error, _UNREACHED):
+        return Problem("The server of {model} could not be reached.", model=model)
+
+    status = _status(error)
+    is_from_server = status or isinstance(error, UnreadableAnswerError)
+    if choice.is_offline or not is_from_server:
+        return Problem("{type}: {detail}", type=type(error).__name__, detail=detail)
+    is_wrong_path = status in (404, 405) and not _ABOUT_MODEL.search(detail)
+    if (is_wrong_path or not status) and base_url(choice):
+        return Problem(
+            "The server at the base URL does not answer as the API of {model} does. "
+            "{advice} ({detail})",
+            model=model,
+            advice=_url_advice(choice),
+            detail=detail,
+        )
+    return _describe_status(status, choice, detail)
+
+
+def _describe_status(status: int, choice: ModelChoice, detail: str) -> Problem:
+    model = choice.name
+    # Gemini answers a wrong key with 400.
+    is_wrong_key = status == 401 or (status == 400 and detail.startswith("API key "))
+    if (is_wrong_key or status == 403) and (variable := withheld_key(choice)):
+        return Problem(
+            "The server wants an API key. The one in {variable} is not sent to a typed base URL: "
+            "enter a key in the model menu.",
+            variable=variable,
+        )
+    if is_wrong_key:
+        return Problem("The provider rejected the API key for {model}.", model=model)
+    if status == 403:
+        return Problem("This API key may not use {model}: {detail}", model=model, detail=detail)
+    if status == 429:
+        return Problem(
+            "The rate limit or quota for {model} was reached: {detail}", model=model, detail=detail
+        )
+    if status == 404:
+        return Problem("The provider has no model {model}: {detail}", model=model, detail=detail)
+    if 400 <= status < 500:
+        return Problem("The provider rejected the request: {detail}", detail=detail)
+    return Problem("The provider failed: {detail}", detail=detail)
+
+
+def _url_advice(choice: ModelChoice) -> Problem:
+    """Suggest a change to the base URL. The URL is never quoted, since it may be the host's."""
+    path = urlsplit(base_url(choice)).path.rstrip("/")
+    is_openai = provider_id(choice) == "openai"
+    added_by_client = _ADDED_BY_OPENAI if is_openai else _ADDED_BY_OTHERS
+    if surplus := added_by_client.search(path):
+        return Problem("Try it without the last {ending}.", ending=surplus[0])
+    if is_openai and not path.endswith("/v1"):
+        return Problem("Try it with /v1 at the end.")
+    return Problem("Check that it is the API's address, and not a web page's.")
+
+
+def _status(error: BaseException) -> int:
+    """Return the HTTP status, or the one that LangChain's error class stands for, or 0."""
+    for cause in _causes(error):
+        for status in (getattr(cause, "status_code", None), getattr(cause, "code", None)):
+            if isinstance(status, int) and 400 <= status < 600:
+                return status
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 0)
+
+
+def _detail(error: BaseException) -> str:
+    """Return the provider's own sentence if the client kept it apart, or else the error's text."""
+    text = str(error)
+    for cause in _causes(error):
+        if sentence := _provider_sentence(cause):
+            text = sentence
+            break
+    return "HTML" if _WEB_PAGE.search(text) else " ".join(text.split())
+
+
+def _provider_sentence(error: BaseException) -> str | None:
+    # OpenAI and Anthropic keep the response in `body`, Gemini in `details`, and Ollama in `error`.
+    body = (
+        getattr(error, "body", None)
+        or getattr(error, "details", None)
+        or getattr(error, "error", None)
+    )
+    while isinstance(body, dict):
+        body = body.get("error") or body.get("message") or body.get("detail")
+    return body if isinstance(body, str) else None
+
+
+def _is_caused_by(error: BaseException, kinds: tuple[type[BaseException], ...]) -> bool:
+    return any(isinstance(cause, kinds) for cause in _causes(error))
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield the error, and then each error that led to it."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _known_keys(choice: ModelChoice) -> list[str]:
+    """Return the typed key and the environment's, the longest first, as one may contain another."""
     keys = [choice.api_key, *(os.environ.get(name, "") for name in KEY_VARIABLES)]
-    return sorted(filter(None, map(str.strip, keys)), key=len, reverse=True)
+    return sorted((key.strip() for key in keys if key.strip()), key=len, reverse=True)
 
 
-def _scrubbed(problem: Problem, secrets: list[str]) -> Problem:
+def _without_keys(problem: Problem, keys: list[str]) -> Problem:
     values = dict(problem.values)
     for name, value in problem.values.items():
         if isinstance(value, Problem):
-            values[name] = _scrubbed(value, secrets)
-        elif (clean := _scrub(str(value), secrets)) != str(value):
-            values[name] = clean
+            values[name] = _without_keys(value, keys)
+            continue
+        hidden = _hide_keys(str(value), keys)
+        if hidden != str(value):
+            values[name] = hidden
     if values == problem.values:
         return problem
     return type(problem)(problem.template, **values)
 
 
-def _scrub(text: str, secrets: list[str]) -> str:
-    def unless_innocent(masked: re.Match[str]) -> str:
-        head, tail = masked.groups()
-        shown = len(head + tail) >= 3
-        is_key = shown and any(key.startswith(head) and key.endswith(tail) for key in secrets)
-        return _HIDDEN if is_key else masked[0]
+def _hide_keys(text: str, keys: list[str]) -> str:
+    """Replace the known keys, whole or masked, and whatever looks like a key or a password."""
 
-    text = _MASKED.sub(unless_innocent, text)
-    for key in secrets:
-        # A placeholder key such as "x" must not eat the letters of every word.
-        pattern = re.escape(key) if len(key) >= 8 else rf"(?<![\w\[]){re.escape(key)}(?!\w)"
+    def hide_if_key(masked: re.Match[str]) -> str:
+        head, tail = masked.groups()
+        fits_a_key = any(key.startswith(head) and key.endswith(tail) for key in keys)
+        return _HIDDEN if fits_a_key and len(head + tail) >= 3 else masked[0]
+
+    text = _MASKED.sub(hide_if_key, text)
+    for key in keys:
+        pattern = re.escape(key)
+        if len(key) < 8:
+            # A placeholder key such as "x" must not eat the letters of every word.
+            pattern = rf"(?<![\w\[]){pattern}(?!\w)"
         text = re.sub(pattern, _HIDDEN, text)
-    return _URL_PASSWORD.sub(_HIDDEN, _KEY_SHAPED.sub(_HIDDEN, text))
+    text = _KEY_SHAPED.sub(_HIDDEN, text)
+    return _URL_PASSWORD.sub(_HIDDEN, text)

@@ -19,14 +19,16 @@ SUGGESTED = "openai:gpt-6-luna"
 
 @dataclass(frozen=True, slots=True)
 class ModelChoice:
+    """What the user chose in the model menu or on the command line."""
+
     name: str = OFFLINE
-    """`offline` or `provider:model`."""
+    """The name is `offline` or `provider:model`."""
     api_key: str = field(default="", repr=False)
     base_url: str = ""
     context_window: int = 128_000
-    """Of the offline model. A real one has its own."""
+    """The offline model's limit in tokens. A real model has its own."""
     key_forgotten: bool = False
-    """A key was typed before a reload, so no other key may silently stand in for it."""
+    """True if a reload lost the typed key. No other key may then silently stand in for it."""
 
     @property
     def is_offline(self) -> bool:
@@ -36,9 +38,9 @@ class ModelChoice:
 @dataclass(frozen=True, slots=True)
 class _Provider:
     prefix: str
-    """As people type it. It also names the extra that installs the client."""
+    """The name that people type. It also names the extra that installs the client."""
     id: str
-    """LangChain's name for it."""
+    """LangChain's name for the provider."""
     host: str
     key_variables: tuple[str, ...]
     url_variable: str
@@ -64,12 +66,12 @@ KEY_VARIABLES = tuple(name for provider in _PROVIDERS for name in provider.key_v
 
 _NO_KEY = "not-needed"
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
-# On Chat Completions, these take tools only with their reasoning turned off.
+# On Chat Completions, these models take tools only with their reasoning turned off.
 _TOOLS_WITHOUT_REASONING = re.compile(r"(?:^|/)gpt-(?:5\.6|6)-(?:luna|terra|sol)")
 
 
 def installed_providers() -> list[str]:
-    """The prefixes whose clients are installed. None of them is imported."""
+    """Return the prefixes of the providers whose clients are installed, without importing any."""
     return [provider.prefix for provider in _PROVIDERS if find_spec(f"langchain_{provider.id}")]
 
 
@@ -110,32 +112,38 @@ def build_model(
 
 
 def provider_id(choice: ModelChoice) -> str:
-    """LangChain's name for a real model's provider."""
-    return _parse(choice)[0].id
+    """Return LangChain's name for a real model's provider."""
+    provider, _ = _parse(choice)
+    return provider.id
 
 
 def base_url(choice: ModelChoice) -> str:
-    """The typed one, or else the environment's. Empty for the provider's own."""
-    return choice.base_url.strip() or os.environ.get(_parse(choice)[0].url_variable, "").strip()
+    """Return the typed base URL, or else the environment's, or "" for the provider's own."""
+    provider, _ = _parse(choice)
+    return choice.base_url.strip() or _environment(provider.url_variable)
 
 
 def withheld_key(choice: ModelChoice) -> str | None:
-    """The variable whose key is not sent, because the typed base URL is a stranger to it."""
-    provider = _parse(choice)[0]
-    typed = choice.base_url.strip()
-    meant = (provider.host, _host(os.environ.get(provider.url_variable, "")), *_THIS_MACHINE)
-    if choice.api_key.strip() or not typed or _host(typed) in meant:
+    """Return the name of the variable whose key must not go to the typed base URL, if any."""
+    provider, _ = _parse(choice)
+    typed_url = choice.base_url.strip()
+    if choice.api_key.strip() or not typed_url:
         return None
-    return next((name for name in provider.key_variables if os.environ.get(name, "").strip()), None)
+    trusted_hosts = (provider.host, _host(_environment(provider.url_variable)), *_THIS_MACHINE)
+    if _host(typed_url) in trusted_hosts:
+        return None
+    return _key_variable(provider)
 
 
 def uses_host_key(choice: ModelChoice, *, local: bool) -> bool:
-    """Whether a visitor's calls are at the host's expense. In local mode there is no visitor."""
-    own = local or choice.is_offline or choice.api_key.strip() or choice.base_url.strip()
-    return not own and choice.name.strip() == settings.shared_model()
+    """Return whether a visitor's calls are at the host's expense. Local mode has no visitors."""
+    if local or choice.is_offline or choice.api_key.strip() or choice.base_url.strip():
+        return False
+    return choice.name.strip() == settings.shared_model()
 
 
 def _parse(choice: ModelChoice) -> tuple[_Provider, str]:
+    """Return the provider and the model's own name. Without a prefix, the provider is guessed."""
     name = choice.name.strip()
     prefix, _, model = name.partition(":")
     if prefix.lower() in _BY_PREFIX:
@@ -155,6 +163,7 @@ def _parse(choice: ModelChoice) -> tuple[_Provider, str]:
 
 
 def _check_public(choice: ModelChoice, provider: _Provider) -> None:
+    """Refuse a choice that would let a visitor reach the host's network or spend the host's key."""
     if choice.base_url.strip():
         raise Problem("A base URL can be set only when Threadglass runs on your own machine.")
     if uses_host_key(choice, local=False):
@@ -166,11 +175,14 @@ def _check_public(choice: ModelChoice, provider: _Provider) -> None:
 
 
 def _options(choice: ModelChoice, timeout: float, max_retries: int) -> dict[str, Any]:
+    """Return the arguments for the provider's LangChain class."""
     provider, model = _parse(choice)
-    url = _checked_url(choice.base_url.strip())
+    url = choice.base_url.strip()
+    if url and not _is_http_url(url):
+        raise Problem("The base URL must look like {example}.", example="http://localhost:11434/v1")
     key = _key(choice, provider)
     if provider is _OLLAMA:
-        from .ollama import ollama_options
+        from .checks import ollama_options
 
         return ollama_options(url, key, timeout)
 
@@ -181,23 +193,35 @@ def _options(choice: ModelChoice, timeout: float, max_retries: int) -> dict[str,
         "require_finish_signal": True,
     }
     if provider is _GEMINI:
-        options["max_retries"] += 1  # Its client counts attempts.
+        options["max_retries"] += 1  # Gemini's client counts attempts, not retries.
     else:
         options["stream_usage"] = True
-    if provider is _OPENAI and (url := base_url(choice)):
-        # Few servers have the Responses API, so it is left to models that need it for tools.
-        if _TOOLS_WITHOUT_REASONING.search(model):
-            options |= {"use_responses_api": False, "reasoning_effort": "none"}
-        elif not model.startswith("gpt-6"):
-            options["use_responses_api"] = False
-    return options | ({"base_url": url} if url else {})
+    if provider is _OPENAI:
+        url = base_url(choice)
+        if url:
+            options |= _compatible_server_options(model)
+    if url:
+        options["base_url"] = url
+    return options
+
+
+def _compatible_server_options(model: str) -> dict[str, Any]:
+    """Few servers have the Responses API, so leave it to the models that need it for tools."""
+    if _TOOLS_WITHOUT_REASONING.search(model):
+        return {"use_responses_api": False, "reasoning_effort": "none"}
+    if model.startswith("gpt-6"):
+        return {}
+    return {"use_responses_api": False}
 
 
 def _key(choice: ModelChoice, provider: _Provider) -> str:
+    """Return the key to send: the typed one, or else the environment's."""
     if withheld_key(choice):
-        return _NO_KEY  # Given none, a client would read the variable itself.
-    keys = (choice.api_key, *(os.environ.get(name, "") for name in provider.key_variables))
-    key = next(filter(None, map(str.strip, keys)), "")
+        return _NO_KEY  # Given no key, a client would read the variable itself.
+    key = choice.api_key.strip()
+    variable = _key_variable(provider)
+    if not key and variable:
+        key = _environment(variable)
     if not (key.isascii() and key.isprintable()) or " " in key:
         raise Problem("The API key has a space or a character that no key has. Paste it again.")
     if key or provider is _OLLAMA:
@@ -211,19 +235,26 @@ def _key(choice: ModelChoice, provider: _Provider) -> str:
     )
 
 
+def _key_variable(provider: _Provider) -> str | None:
+    """Return the first of the provider's key variables that is set."""
+    return next((name for name in provider.key_variables if _environment(name)), None)
+
+
+def _environment(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
+
+
 def _host(url: str) -> str | None:
+    """Return the host of a URL, which may lack its scheme, as `OLLAMA_HOST` often does."""
     try:
-        return urlsplit(url.strip() if "//" in url else f"//{url.strip()}").hostname
+        return urlsplit(url if "//" in url else f"//{url}").hostname
     except ValueError:
         return None
 
 
-def _checked_url(url: str) -> str:
+def _is_http_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
-        valid = False
-    if url and not valid:
-        raise Problem("The base URL must look like {example}.", example="http://localhost:11434/v1")
-    return url
+        return False

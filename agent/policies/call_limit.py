@@ -22,9 +22,9 @@ class CallLimit(Rule):
 
     def remarks(self, step: Step) -> Iterator[Remark]:
         if len(step.after) > len(step.before):
-            said = Sentence(
+            warning = Sentence(
                 "It jumped to the end of the turn, at its limit of model calls: {limit}."
                 " The hook wrote this reply, not the model.",
                 limit=self.calls,
             )
-            yield "warning", said
+            yield "warning", warning

@@ -7,7 +7,7 @@ from langchain.agents import middleware
 from langchain.agents.middleware import ClearToolUsesEdit, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
 
-from ..middleware.thinking import bound_response, unchanged, without_stale
+from ..middleware.thinking import bind_response, shared_length, without_stale_thinking
 from ..middleware.tokens import count_tokens
 from ..middleware.values import Message
 from ..problems import Sentence
@@ -31,19 +31,34 @@ class ClearTools(Rule):
         return Call(ContextEditingMiddleware, edits=[edit], token_counter=count_tokens)
 
     def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
-        values = {"value": sum(message.role == "tool" for message in seen), "limit": self.keep}
-        if values["value"] > self.keep:
+        results = [message for message in seen if message.role == "tool"]
+        if len(results) > self.keep:
             return under_limits(seen, None, self.tokens)
-        return Sentence("tool results: {value}, and it keeps the last {limit}", **values)
+        return Sentence(
+            "tool results: {value}, and it keeps the last {limit}",
+            value=len(results),
+            limit=self.keep,
+        )
 
 
 class ContextEditingMiddleware(middleware.ContextEditingMiddleware[Any, Any]):
+    """LangChain's class, except that it drops the thinking of Claude's that an edit makes stale.
+
+    It takes the same arguments.
+
+    Example:
+        from langchain.agents.middleware import ClearToolUsesEdit
+
+        clearing = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=2000, keep=3)])
+        agent = create_agent(model, tools, middleware=[clearing])
+    """
+
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any] | AIMessage:
         def call(edited: ModelRequest[Any]) -> ModelResponse[Any]:
-            sent = without_stale(edited, trusted=unchanged(request.messages, edited.messages))
-            return bound_response(handler(sent), sent)
+            sent = _without_newly_stale(request, edited)
+            return bind_response(handler(sent), sent)
 
         return super().wrap_model_call(request, call)
 
@@ -53,7 +68,14 @@ class ContextEditingMiddleware(middleware.ContextEditingMiddleware[Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any] | AIMessage:
         async def call(edited: ModelRequest[Any]) -> ModelResponse[Any]:
-            sent = without_stale(edited, trusted=unchanged(request.messages, edited.messages))
-            return bound_response(await handler(sent), sent)
+            sent = _without_newly_stale(request, edited)
+            return bind_response(await handler(sent), sent)
 
         return await super().awrap_model_call(request, call)
+
+
+def _without_newly_stale(
+    original: ModelRequest[Any], edited: ModelRequest[Any]
+) -> ModelRequest[Any]:
+    unchanged = shared_length(original.messages, edited.messages)
+    return without_stale_thinking(edited, trusted=unchanged)

@@ -25,7 +25,7 @@ class Code(Rule):
     position = 1_000
 
     _source: str = PrivateAttr("")
-    """Not an option: it travels beside the spec."""
+    """The source is not an option, since a spec could not hold it. It is stored separately."""
 
     @classmethod
     def of(cls, source: str) -> "Code":

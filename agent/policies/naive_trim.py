@@ -5,7 +5,7 @@ from typing import Annotated
 
 from langchain_core.messages import AnyMessage, HumanMessage
 
-from ..middleware.rewriter import HistoryRewriter
+from ..middleware.trim import HistoryRewriter
 from ..middleware.values import Message
 from ..problems import Sentence
 from .rule import MESSAGES, Call, Count, Rule, under_limits
@@ -32,7 +32,13 @@ class NaiveTrim(Rule):
 class NaiveTrimMiddleware(HistoryRewriter):
     """Take the last N messages, then skip to a user message.
 
-    Kept for teaching: it raises `IndexError` when one turn fills all N.
+    It is here for teaching: it raises `IndexError` when one turn fills all N.
+
+    Example:
+        agent = create_agent(model, tools, middleware=[NaiveTrimMiddleware(messages=6)])
+
+    Args:
+        messages: How many of the last messages to take.
     """
 
     def __init__(self, *, messages: int = 6) -> None:

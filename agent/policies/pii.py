@@ -26,11 +26,12 @@ class Pii(Rule):
         return Call(PIIMiddleware, self.type, strategy=self.strategy)
 
     def why_failed(self, error: str) -> Sentence | None:
-        said = Sentence(
+        if error != PIIDetectionError.__name__:
+            return None
+        return Sentence(
             "The message that pii blocked stays in the history, so later turns fail too."
             " Choose another strategy and press Retry, or reset the thread."
         )
-        return said if error == PIIDetectionError.__name__ else None
 
     @property
     def middleware_name(self) -> str:

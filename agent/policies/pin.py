@@ -33,7 +33,8 @@ class Pin(Rule):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_the_middleware_does(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _default_tokens(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Give `tokens` the default that `PinFactsMiddleware` gives it beside a budget."""
         if "budget" in given:
             return {"tokens": TOKENS_BESIDE_A_BUDGET} | given
         return given
@@ -43,8 +44,8 @@ class Pin(Rule):
 
     def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
         starts = [at for at, m in enumerate(seen) if m.role == "user" and not m.summary]
-        # The last reply stays whole, and so does not count.
-        finished = seen[: max(starts, default=0)][:-1]
+        finished = seen[: max(starts, default=0)]
+        finished = finished[:-1]  # The last reply stays whole, and so does not count.
         tokens = count_tokens(m for m in finished if m.role != "system" and not m.summary)
         if tokens > self.tokens:
             return None

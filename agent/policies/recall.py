@@ -28,6 +28,4 @@ class Recall(Rule):
         return Call(RecallMiddleware, **self.options)
 
     def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
-        if self.tokens is None and self.messages is None:
-            return None
         return under_limits(seen, self.messages, self.tokens)

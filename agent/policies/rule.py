@@ -1,4 +1,4 @@
-"""What a built-in policy declares. Its parser, form, header, help and export derive from that."""
+"""What a built-in policy declares. Its parsing, form, help and export all follow from that."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,14 +17,16 @@ CountOrZero = Annotated[int, Field(ge=0)]
 Remark = tuple[Literal["info", "warning"], Sentence]
 
 MODEL = object()
-"""In a `Call`, it stands for the column's model."""
+"""In a `Call`, this stands for the column's model."""
 
 
 @dataclass(frozen=True, slots=True)
 class Option:
+    """How pages show one option of a rule."""
+
     label: Sentence
     unit: Plural | None = None
-    """With one, a column's header shows the number. It always shows a word."""
+    """A column's header shows a number only if it has a unit. It always shows a word."""
 
 
 MESSAGES = Option(Sentence("Messages"), Plural("{n} message", "{n} messages"))
@@ -33,10 +35,12 @@ KEEP = Option(Sentence("Keep"))
 
 
 class Call:
-    """A call that has not been made, so that it can be made or be written as Python."""
+    """A function and its arguments. `build.py` makes the call, and `source.py` writes it out."""
 
     def __init__(self, function: Callable[..., Any], /, *args: object, **kwargs: object) -> None:
-        self.function, self.args, self.kwargs = function, args, kwargs
+        self.function = function
+        self.args = args
+        self.kwargs = kwargs
 
 
 class Rule(BaseModel):
@@ -45,36 +49,38 @@ class Rule(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: ClassVar[str]
+    """The rule's name in a spec."""
     description: ClassVar[Sentence]
     position: ClassVar[int] = 100
-    """Where lists show it."""
+    """Menus and `--help` sort the rules by this number."""
     triggers: ClassVar[tuple[str, ...]] = ()
-    """Alternatives: naming one drops the others' defaults."""
+    """These options are alternatives: a spec that names one drops the others' defaults."""
     sweep: ClassVar[tuple[str, ...]] = ()
-    """Compare's sweep varies the first of these that is set."""
+    """Compare's sweep varies the first of these options that is set."""
     bounds_history: ClassVar[bool] = False
-    """Whether its calls stop growing, however long the conversation."""
+    """True if the model's requests stop growing, however long the conversation."""
     only_selects: ClassVar[bool] = False
-    """Whether all that it does is in the request, so that a column should open on that."""
+    """True if the rule changes only the request. A column then opens on what was sent."""
 
     def constructor(self) -> Call:
+        """Return the call that builds the middleware."""
         raise NotImplementedError
 
     def remarks(self, step: Step) -> Iterator[Remark]:  # noqa: ARG002
-        """About a step of its own, where the lists alone do not show it."""
+        """Yield notes on a step of this rule, about what its before and after do not show."""
         yield from ()
 
     def why_idle(self, seen: Sequence[Message]) -> Sentence | None:  # noqa: ARG002
-        """Why it left those messages alone, if it can tell."""
+        """Say why the rule left those messages alone, if the rule can tell."""
         return None
 
     def why_failed(self, error: str) -> Sentence | None:  # noqa: ARG002
-        """What to do about an error of that class in its hook."""
+        """Say what to do after the rule's hook raised an error of the class named `error`."""
         return None
 
     @property
     def middleware_name(self) -> str:
-        """What its graph nodes' names start with."""
+        """Return the name that the middleware's graph nodes start with."""
         return self.constructor().function.__name__
 
     @property
@@ -83,24 +89,27 @@ class Rule(BaseModel):
 
     @property
     def options(self) -> dict[str, Any]:
+        """Return the options that are set."""
         return self.model_dump(exclude_none=True)
 
     @property
     def threshold(self) -> str | None:
-        """The option that a sweep varies."""
+        """Return the name of the option that a sweep varies."""
         return next((option for option in self.sweep if option in self.options), None)
 
     @classmethod
     def option(cls, name: str) -> Option:
-        return next(m for m in cls.model_fields[name].metadata if isinstance(m, Option))
+        return next(item for item in cls.model_fields[name].metadata if isinstance(item, Option))
 
     @classmethod
     def words(cls, name: str) -> tuple[str, ...] | None:
-        """An option's closed list. Empty if it has a pattern instead, and `None` for a number."""
+        """Return the words that an option allows: none for a pattern, and `None` for a number."""
         annotation = cls.model_fields[name].annotation
         if get_origin(annotation) is Literal:
             return get_args(annotation)
-        return () if str in (annotation, *get_args(annotation)) else None
+        if annotation is str or str in get_args(annotation):
+            return ()
+        return None
 
     def __str__(self) -> str:
         return spec_of(self.kind, self.options)
@@ -114,15 +123,21 @@ def spec_of(kind: str, options: dict[str, Any]) -> str:
 def under_limits(
     seen: Sequence[Message], messages: int | None, tokens: int | None, *, fires_at: bool = False
 ) -> Sentence | None:
-    """The nearest limit, if none is passed. With `fires_at`, to reach one is to pass it."""
-    size, cost = len(seen), count_tokens(seen)
-    measured = [
-        (size, messages, Sentence("messages: {value}, and its limit is {limit}")),
-        (cost, tokens, Sentence("tokens: {value}, and its limit is {limit}")),
-    ]
-    limited = [(value, limit, said) for value, limit, said in measured if limit is not None]
-    if any(value + fires_at > limit for value, limit, _ in limited):
-        return None
-    value, limit, said = max(limited, key=lambda entry: entry[0] / max(entry[1], 1))
-    said.values = {"value": value, "limit": limit}
-    return said
+    """Describe the limit that the messages are nearest to. Return `None` if they pass a limit.
+
+    With `fires_at`, reaching a limit counts as passing it.
+    """
+    nearest, nearest_share = None, -1.0
+    for value, limit, wording in (
+        (len(seen), messages, Sentence("messages: {value}, and its limit is {limit}")),
+        (count_tokens(seen), tokens, Sentence("tokens: {value}, and its limit is {limit}")),
+    ):
+        if limit is None:
+            continue
+        if value > limit or (fires_at and value == limit):
+            return None
+        share = value / max(limit, 1)
+        if share > nearest_share:
+            wording.values = {"value": value, "limit": limit}
+            nearest, nearest_share = wording, share
+    return nearest

@@ -6,74 +6,100 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from langchain.agents import middleware as langchains
+from langchain.agents import middleware as langchain_middleware
 
 from ..sandbox.hooks import hook_functions
+from .build import load_file, renamed, run_file
 from .code import Code
-from .hooks import renamed
-from .python_file import load_file, run_file
 from .rule import MODEL, Call
 from .spec import FileRule, Policy, unused_name
 
 
 class PolicyCode:
+    """A policy as Python source, in three parts.
+
+    Attributes:
+        imports: The import lines.
+        definitions: The user's own hooks, which go above the expressions.
+        expressions: One for each middleware, in order. An expression may span lines, and may use
+            a variable `model`.
+    """
+
     def __init__(self, policy: Policy) -> None:
-        self._imports: list[str] = []
+        self._import_lines: list[str] = []
         self.definitions = ""
-        """The user's own hooks, which go above the expressions."""
-        named: dict[str, str] = {}
+        by_name: dict[str, str] = {}
         for rule in policy.rules:
             if isinstance(rule, FileRule):
-                items = list(self._file_items(rule))
+                items = list(self._write_file_rule(rule))
             elif isinstance(rule, Code):
-                items, self.definitions = hook_functions(rule.source), rule.source.strip("\n")
+                items = hook_functions(rule.source)
+                self.definitions = rule.source.strip("\n")
             else:
-                items = [(rule.middleware_name, self._written(rule.constructor()))]
-            for own_name, code in items:
-                name = unused_name(own_name, named)
-                is_own = name == own_name
-                named[name] = code if is_own else f'{self._written(renamed)}({code}, "{name}")'
-        self.expressions = list(named.values())
-        """One a middleware, in order. They may span lines, and may use a variable `model`."""
-        self.imports = merged_imports(self._imports)
+                items = [(rule.middleware_name, self._write(rule.constructor()))]
+            for own_name, expression in items:
+                name = unused_name(own_name, by_name)
+                if name != own_name:
+                    expression = f'{self._write(renamed)}({expression}, "{name}")'
+                by_name[name] = expression
+        self.expressions = list(by_name.values())
+        self.imports = merged_imports(self._import_lines)
 
-    def _written(self, value: Any) -> str:
+    def _write(self, value: Any) -> str:
+        """Return the value as Python, and note the imports that it needs."""
+        if value is MODEL:
+            return "model"
         if isinstance(value, Call):
-            named = (f"{name}={self._written(item)}" for name, item in value.kwargs.items())
-            arguments = [*map(self._written, value.args), *named]
-            return bracketed(f"{self._written(value.function)}(", arguments, ")", width=72)
+            arguments = [self._write(argument) for argument in value.args]
+            for name, argument in value.kwargs.items():
+                arguments.append(f"{name}={self._write(argument)}")
+            return bracketed(f"{self._write(value.function)}(", arguments, ")", width=72)
         if isinstance(value, list | tuple):
-            items = ", ".join(map(self._written, value))
+            items = ", ".join(map(self._write, value))
             return f"[{items}]" if isinstance(value, list) else f"({items})"
-        if name := str(getattr(value, "__name__", "")):
-            is_langchains = getattr(langchains, name, None) is value
-            home = langchains.__name__ if is_langchains else "threadglass.agent"
-            self._imports.append(f"from {home} import {name}")
-            return name
-        return "model" if value is MODEL else literal(value)
+        if hasattr(value, "__name__"):
+            return self._import(value)
+        return literal(value)
 
-    def _file_items(self, rule: FileRule) -> Iterator[tuple[str, str]]:
-        found, items = load_file(rule)
+    def _import(self, value: Any) -> str:
+        """Note the import of a class or a function, and return its name."""
+        name: str = value.__name__
+        is_from_langchain = getattr(langchain_middleware, name, None) is value
+        module = langchain_middleware.__name__ if is_from_langchain else "threadglass.agent"
+        self._import_lines.append(f"from {module} import {name}")
+        return name
+
+    def _write_file_rule(self, rule: FileRule) -> Iterator[tuple[str, str]]:
+        """Yield the name of each middleware that the rule stands for, and its expression."""
+        value, items = load_file(rule)
         path = str(Path(rule.path).expanduser().resolve())
-        whole = f"{self._written(run_file)}({path!r})[{rule.name!r}]"
         for at, item in enumerate(items):
-            bound, code = (
-                (found[at], f"{whole}[{at}]") if isinstance(found, list | tuple) else (found, whole)
-            )
-            yield item.name, code + "()" * isinstance(bound, type)
+            expression = f"{self._write(run_file)}({path!r})[{rule.name!r}]"
+            entry = value
+            if isinstance(value, list | tuple):
+                expression += f"[{at}]"
+                entry = value[at]
+            if isinstance(entry, type):
+                expression += "()"
+            yield item.name, expression
 
 
 def literal(value: object) -> str:
+    """Return a plain value as Python, with double quotes around a string."""
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
 def bracketed(opening: str, items: Sequence[str], closing: str, width: int = 60) -> str:
-    if len(line := opening + ", ".join(items) + closing) <= width:
+    """Put the items between brackets: on one line if that fits, and otherwise one to a line."""
+    line = opening + ", ".join(items) + closing
+    if len(line) <= width:
         return line
-    return "\n".join([opening, *(textwrap.indent(f"{item},", "    ") for item in items), closing])
+    lines = [textwrap.indent(f"{item},", "    ") for item in items]
+    return "\n".join([opening, *lines, closing])
 
 
 def merged_imports(lines: Iterable[str]) -> list[str]:
+    """Return the import lines sorted, with one line for each module."""
     names: dict[str, set[str]] = {}
     for line in lines:
         start, _, listed = line.partition("import ")

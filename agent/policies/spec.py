@@ -1,15 +1,18 @@
 """Policy specs, such as `trim:messages=6+clear-tools`, and the values that they stand for."""
 
+import pkgutil
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
 
 from pydantic import ValidationError
 
 from ..problems import Problem, Sentence
 from .code import Code
 from .recall import Recall
-from .registry import kinds
 from .rule import LARGEST_OPTION, Rule
 
 MAX_RULES = 8
@@ -28,6 +31,8 @@ class FileRule:
 
 @dataclass(frozen=True, slots=True)
 class Policy:
+    """A chain of rules. Its string is its spec, with every default filled in."""
+
     rules: tuple[Rule | FileRule, ...] = ()
 
     def __str__(self) -> str:
@@ -46,7 +51,7 @@ class Policy:
         return any(isinstance(rule, Recall) for rule in self.rules)
 
     def named_rules(self) -> dict[str, Rule]:
-        """The built-in rules by middleware name. A repeat is numbered: `TrimMiddleware2`."""
+        """Return the built-in rules by middleware name. A repeat is numbered: `TrimMiddleware2`."""
         named: dict[str, Rule] = {}
         for rule in self.rules:
             if isinstance(rule, Rule):
@@ -54,13 +59,26 @@ class Policy:
         return named
 
 
+@cache
+def kinds() -> dict[str, type[Rule]]:
+    """Return the built-in policies by name: each `Rule` that a file in this folder defines."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)], f"{__package__}."):
+        import_module(module.name)
+    ordered = sorted(Rule.__subclasses__(), key=lambda rule: (rule.position, rule.kind))
+    return {rule.kind: rule for rule in ordered}
+
+
 def unused_name(name: str, taken: Collection[str]) -> str:
-    candidates = (name, *(f"{name}{number}" for number in range(2, len(taken) + 3)))
-    return next(candidate for candidate in candidates if candidate not in taken)
+    """Return the name itself if it is free, and otherwise the name with a number from 2 on."""
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}{number}"
+    return candidate
 
 
 def parse_policy(spec: str, *, allow_files: bool = False, code: str = "") -> Policy:
-    """`code` is the source of the policy of that name."""
+    """Parse a spec that is about to run. `code` is the source text for the rule `code`."""
     policy = _parse(spec, allow_files, code)
     if any(isinstance(rule, Recall) and not rule.threshold for rule in policy.rules):
         raise Problem(
@@ -71,7 +89,7 @@ def parse_policy(spec: str, *, allow_files: bool = False, code: str = "") -> Pol
 
 
 def parse_recorded(spec: str) -> Policy:
-    """The policy that a stored turn ran under. It is for reading: it may no longer run."""
+    """Parse the spec that a stored turn ran under. The policy is for reading, and may not run."""
     return _parse(spec, allow_files=True, code="")
 
 
@@ -87,38 +105,29 @@ def _parse(spec: str, allow_files: bool, code: str) -> Policy:
 
 def _parse_rule(text: str, allow_files: bool) -> Rule | FileRule:
     if file := re.fullmatch(r"(.+\.py)(?::(\w*))?", text):
+        path, variable = file.groups()
         if not allow_files:
             raise Problem("A Python file can be a policy only when you name it in local mode.")
-        if not file[2]:
-            raise Problem("Name the middleware in the file: {path}:name.", path=file[1])
-        return FileRule(file[1], file[2])
-    name, _, listed = (part.strip() for part in text.lower().partition(":"))
+        if not variable:
+            raise Problem("Name the middleware in the file: {path}:name.", path=path)
+        return FileRule(path, variable)
+
+    name, _, options = (part.strip() for part in text.lower().partition(":"))
     if name != "none" and name not in kinds():
         known = ", ".join(["none", *kinds()])
         raise Problem("Unknown policy “{name}”. Choose from: {known}.", name=name, known=known)
-    if name == "none" or (listed and not kinds()[name].model_fields):
+    if name == "none" or (options and not kinds()[name].model_fields):
         raise Problem("The policy {name} takes no options.", name=name)
-    kind, given = kinds()[name], _given(kinds()[name], listed)
-    # `recall` takes no default limit: with one, it would pass for its old self after a trimmer.
-    has_own_limits = kind is Recall or given.keys() & kind.triggers
-    dropped = dict.fromkeys(kind.triggers if has_own_limits else ())
-    numbers = {k: int(v) for k, v in given.items() if _is_count(v) and kind.words(k) is None}
-    try:
-        return kind.model_validate(dropped | given | numbers, strict=True)
-    except ValidationError as error:
-        key = str(error.errors()[0]["loc"][0])
-        raise Problem(
-            "The option {key} of {name} must be {allowed}, not “{value}”.",
-            key=key,
-            name=name,
-            allowed=_allowed(kind, key),
-            value=given[key],
-        ) from None
+    kind = kinds()[name]
+    return _validate(kind, _split_options(kind, options))
 
 
-def _given(kind: type[Rule], listed: str) -> dict[str, str]:
+def _split_options(kind: type[Rule], options: str) -> dict[str, str]:
+    """Split `key=value,key=value`, and refuse a key that is unknown or repeated."""
+    if not options:
+        return {}
     given: dict[str, str] = {}
-    for option in listed.split(",") if listed else ():
+    for option in options.split(","):
         key, _, value = (part.strip() for part in option.partition("="))
         if key not in kind.model_fields:
             raise Problem(
@@ -133,15 +142,38 @@ def _given(kind: type[Rule], listed: str) -> dict[str, str]:
     return given
 
 
+def _validate(kind: type[Rule], given: dict[str, str]) -> Rule:
+    """Make the rule from its options' texts, or raise a `Problem` that names the faulty option."""
+    values: dict[str, str | int | None] = {}
+    # `recall` takes no default limit, so that the old pair `trim+recall` can be told and refused.
+    if kind is Recall or any(trigger in given for trigger in kind.triggers):
+        values = dict.fromkeys(kind.triggers)
+    for key, text in given.items():
+        is_number = kind.words(key) is None and _is_count(text)
+        values[key] = int(text) if is_number else text
+    try:
+        return kind.model_validate(values, strict=True)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        raise Problem(
+            "The option {key} of {name} must be {allowed}, not “{value}”.",
+            key=key,
+            name=kind.kind,
+            allowed=_describe_allowed(kind, key),
+            value=given[key],
+        ) from None
+
+
 def _is_count(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) <= len(str(LARGEST_OPTION))
 
 
-def _allowed(kind: type[Rule], key: str) -> Sentence:
-    schema = kind.model_json_schema()["properties"][key]
-    schema = schema.get("anyOf", [schema])[0]
+def _describe_allowed(kind: type[Rule], key: str) -> Sentence:
     if words := kind.words(key):
         return Problem("one of these: {words}", words=", ".join(words))
+    schema = kind.model_json_schema()["properties"][key]
+    if "anyOf" in schema:  # The option may also be `None`.
+        schema = schema["anyOf"][0]
     if "pattern" in schema:
         return Problem("a word that matches {pattern}", pattern=schema["pattern"])
     return Problem("a whole number from {least}", least=schema["minimum"])

@@ -9,11 +9,11 @@ from langchain.agents.middleware import AgentState
 from langchain_core.messages import AnyMessage, BaseMessage
 from langgraph.runtime import Runtime
 
-from ..middleware.thinking import after_rewrite
+from ..middleware.thinking import without_thinking
 from ..middleware.tokens import count_tokens
 from ..middleware.values import Message
 from ..problems import Problem, Sentence
-from ..replies import EMPTY, UnusableReply, checked
+from ..replies import EMPTY, UnusableReply, check_reply
 from ..values import Step
 from .rule import KEEP, MESSAGES, MODEL, TOKENS, Call, Count, Option, Remark, Rule, under_limits
 
@@ -36,11 +36,11 @@ class Summarize(Rule):
     input: Annotated[Count | None, Option(Sentence("Input limit"))] = None
 
     def constructor(self) -> Call:
-        triggers = [item for item in self.options.items() if item[0] in self.triggers]
+        triggers = [(name, value) for name, value in self.options.items() if name in self.triggers]
         return Call(
             SummarizationMiddleware,
             MODEL,
-            trigger=triggers if triggers[1:] else triggers[0],
+            trigger=triggers[0] if len(triggers) == 1 else triggers,
             keep=("messages", self.keep),
             token_counter=count_tokens,
             trim_tokens_to_summarize=self.input,
@@ -49,74 +49,101 @@ class Summarize(Rule):
     def remarks(self, step: Step) -> Iterator[Remark]:
         if step.after == step.before:
             return
-        yield "info", self._trigger(step.before)
-        # The summary counts too, and the next turn adds at least an answer and a question.
-        is_over = self.tokens and count_tokens(step.after) >= self.tokens
-        if is_over or (self.messages and len(step.after) + 2 >= self.messages):
-            said = Sentence(
+        yield "info", self._why_fired(step.before)
+        if self._will_fire_again(step.after):
+            answered = [call for call in step.calls or () if call.reply]
+            warning = Sentence(
                 "What it keeps reaches the trigger again, so it will summarize at every turn."
                 " Tokens for this summary: {cost}.",
-                cost=sum(count_tokens([*c.sent, c.reply]) for c in step.calls or () if c.reply),
+                cost=sum(count_tokens([*call.sent, call.reply]) for call in answered),
             )
-            yield "warning", said
+            yield "warning", warning
 
     def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
-        under = under_limits(seen, self.messages, self.tokens, fires_at=True)
-        if under or len(seen) > self.keep:
-            return under
-        values = {"value": len(seen), "limit": self.keep}
-        return Sentence("messages: {value}, and it keeps the last {limit}", **values)
+        reason = under_limits(seen, self.messages, self.tokens, fires_at=True)
+        if reason is None and len(seen) <= self.keep:
+            return Sentence(
+                "messages: {value}, and it keeps the last {limit}", value=len(seen), limit=self.keep
+            )
+        return reason
 
-    def _trigger(self, seen: Sequence[Message]) -> Sentence:
+    def _will_fire_again(self, kept: Sequence[Message]) -> bool:
+        if self.tokens and count_tokens(kept) >= self.tokens:
+            return True
+        # The next turn adds at least an answer and a question.
+        return self.messages is not None and len(kept) + 2 >= self.messages
+
+    def _why_fired(self, seen: Sequence[Message]) -> Sentence:
         if self.messages and (len(seen) >= self.messages or not self.tokens):
-            values = {"value": len(seen), "limit": self.messages}
-            return Sentence("Fired on the message count: {value} ≥ {limit}.", **values)
-        values = {"value": count_tokens(seen), "limit": self.tokens or 0}
-        answer = next((m for m in reversed(seen) if m.role == "assistant"), None)
-        reported = (answer.reported_input or 0) + (answer.reported_output or 0) if answer else 0
-        if values["value"] < values["limit"] <= reported:
-            values["value"] = reported
-            return Sentence("Fired on the provider's reported usage: {value} ≥ {limit}.", **values)
-        return Sentence("Fired on counted tokens: {value} ≥ {limit}.", **values)
+            return Sentence(
+                "Fired on the message count: {value} ≥ {limit}.",
+                value=len(seen),
+                limit=self.messages,
+            )
+        counted, reported, limit = count_tokens(seen), _reported_tokens(seen), self.tokens or 0
+        if counted < limit <= reported:
+            return Sentence(
+                "Fired on the provider's reported usage: {value} ≥ {limit}.",
+                value=reported,
+                limit=limit,
+            )
+        return Sentence("Fired on counted tokens: {value} ≥ {limit}.", value=counted, limit=limit)
+
+
+def _reported_tokens(messages: Sequence[Message]) -> int:
+    """Return the usage that came with the last reply. LangChain's trigger looks at that too."""
+    for message in reversed(messages):
+        if message.role == "assistant":
+            return (message.reported_input or 0) + (message.reported_output or 0)
+    return 0
 
 
 class SummarizationMiddleware(middleware.SummarizationMiddleware):
-    """LangChain's, except that the summarizer is shown all that its summary replaces.
+    """LangChain's class, except that the summarizer is shown all that its summary replaces.
 
-    It never summarizes a summary alone, and it drops Claude's thinking from the messages that it
-    keeps, since a summary makes that stale.
+    It takes the same arguments. A summary that is cut, refused or empty raises an error, and the
+    history stays as it was. A summary is never summarized alone. The messages that are kept lose
+    Claude's thinking, since the summary makes that stale.
+
+    Example:
+        summarizing = SummarizationMiddleware(model, trigger=("tokens", 4000))
+        agent = create_agent(model, tools, middleware=[summarizing])
     """
 
     def __init__(
         self, *args: Any, trim_tokens_to_summarize: int | None = None, **options: Any
     ) -> None:
         super().__init__(*args, trim_tokens_to_summarize=trim_tokens_to_summarize, **options)
-        # Exported code passes a model of the user's own, which checks nothing.
+        # Exported code passes a model of the user's own, which does not check its replies.
         self._summary_model: Any = self._summary_model | _checked_summary
 
     def before_model(self, state: AgentState[Any], runtime: Runtime[Any]) -> Update:
-        with _as_summary():
-            return _with_valid_thinking(super().before_model(state, runtime))
+        with _blaming_the_summarizer():
+            return _without_thinking(super().before_model(state, runtime))
 
     async def abefore_model(self, state: AgentState[Any], runtime: Runtime[Any]) -> Update:
-        with _as_summary():
-            return _with_valid_thinking(await super().abefore_model(state, runtime))
+        with _blaming_the_summarizer():
+            return _without_thinking(await super().abefore_model(state, runtime))
 
     def _determine_cutoff_index(self, messages: list[AnyMessage]) -> int:
         cutoff = super()._determine_cutoff_index(messages)
         sources = {message.additional_kwargs.get("lc_source") for message in messages[:cutoff]}
-        return 0 if sources == {"summarization"} else cutoff
+        if sources == {"summarization"}:
+            return 0  # Only the last summary would be summarized.
+        return cutoff
 
 
 def _checked_summary(reply: BaseMessage) -> BaseMessage:
-    # A reply of only tool calls is whole, but LangChain would take its text for the summary.
-    if not checked(reply).text.strip():
+    check_reply(reply)
+    # A reply of only tool calls is whole, but LangChain would take its empty text as the summary.
+    if not reply.text.strip():
         raise UnusableReply.of(EMPTY)
     return reply
 
 
 @contextmanager
-def _as_summary() -> Iterator[None]:
+def _blaming_the_summarizer() -> Iterator[None]:
+    """Reword an unusable reply, so that the user does not take it for the answer's fault."""
     try:
         yield
     except UnusableReply as fault:
@@ -125,5 +152,7 @@ def _as_summary() -> Iterator[None]:
         raise Problem("The summary was not used. {cause}", cause=fault) from fault
 
 
-def _with_valid_thinking(update: Update) -> Update:
-    return update and update | {"messages": after_rewrite([], update["messages"])}
+def _without_thinking(update: Update) -> Update:
+    if not update:
+        return update
+    return update | {"messages": [without_thinking(message) for message in update["messages"]]}

@@ -25,20 +25,20 @@ class Trim(Rule):
         return Call(TrimMiddleware, **self.options)
 
     def remarks(self, step: Step) -> Iterator[Remark]:
-        if self.messages and (kept := len(step.after)) > self.messages:
-            said = Sentence(
+        if self.messages and len(step.after) > self.messages:
+            warning = Sentence(
                 "Messages kept: {value}, over the limit of {limit}: the current turn stays whole.",
-                value=kept,
+                value=len(step.after),
                 limit=self.messages,
             )
-            yield "warning", said
-        if self.tokens and (kept := count_tokens(step.after)) > self.tokens:
-            said = Sentence(
+            yield "warning", warning
+        if self.tokens and count_tokens(step.after) > self.tokens:
+            warning = Sentence(
                 "Tokens kept: {value}, over the budget of {limit}: the current turn stays whole.",
-                value=kept,
+                value=count_tokens(step.after),
                 limit=self.tokens,
             )
-            yield "warning", said
+            yield "warning", warning
 
     def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
         return under_limits(seen, self.messages, self.tokens)

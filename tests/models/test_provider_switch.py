@@ -6,7 +6,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 
 from threadglass.agent.models.offline.model import OfflineChatModel
-from threadglass.agent.models.provider_switch import ProviderSwitchMiddleware
+from threadglass.agent.models.repair import ProviderSwitchMiddleware
 
 BLOCKS = [{"type": "thinking", "thinking": "Hm.", "signature": "x"}, {"type": "text", "text": "Hi"}]
 

@@ -52,7 +52,8 @@ def test_a_choice_is_hashable_and_hides_its_key():
 
 
 def test_importing_loads_no_client():
-    code = "import sys, agent.models.failures; sys.exit('langchain_openai' in sys.modules)"
+    code = "import sys, threadglass.agent.models.failures\n"
+    code += "sys.exit('langchain_openai' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])
 
 

@@ -10,13 +10,12 @@ from tests.policies.chats import assistant, lookup, prompts, small_talk, texts, 
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.policies.build import build_middleware
 from threadglass.agent.policies.code import STARTER
-from threadglass.agent.policies.registry import kinds
 from threadglass.agent.policies.source import PolicyCode
-from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.policies.spec import kinds, parse_policy
 from threadglass.agent.problems import Problem
 
 OWN = """
-from threadglass.agent.policies.trim import TrimMiddleware
+from threadglass.agent import TrimMiddleware
 one = TrimMiddleware(messages=9)
 several = [TrimMiddleware, TrimMiddleware(messages=4)]
 number = 3

@@ -1,9 +1,12 @@
-"""The callback that notes model calls, in Threadglass's own threads and in a user's program."""
+"""The callbacks that record model calls: `CallRecorder`, and the base that our own runs share."""
 
+import asyncio
+import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -12,15 +15,30 @@ from langchain_core.messages import BaseMessage, message_chunk_to_message
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.config import get_config
 
-from ..values import Purpose
-from .table import Call
+from ..values import CHECKPOINTER_KEY, Purpose
+from .databases import warn_once
+from .table import PackedCall, RecordedCall
+from .writer import writer_for, writing_threads
+
+IN_THREADGLASS = "__threadglass"
+"""Our own runs have this key in their `configurable`. A user's `CallRecorder` skips those runs."""
 
 _HOOK_NODE = re.compile(r"\.(before|after)_(model|agent)$")
-# A remote tool's definition can also hold its address and its key, which no model is sent.
+# Only these fields of a tool are recorded. A remote tool's others can hold its address and its key.
 _TOOL_FIELDS = {
-    *("type", "name", "description", "parameters", "input_schema", "strict", "format"),
-    *("function", "function_declarations", "toolSpec", "server_label"),
+    "type",
+    "name",
+    "description",
+    "parameters",
+    "input_schema",
+    "strict",
+    "format",
+    "function",
+    "function_declarations",
+    "toolSpec",
+    "server_label",
 }
+_PROBE = "a text that a cipher would hide"
 
 
 class CallCallback(BaseCallbackHandler):
@@ -29,12 +47,13 @@ class CallCallback(BaseCallbackHandler):
     ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
 
     def __init__(self) -> None:
-        self._open: dict[UUID, Call] = {}
+        self._running: dict[UUID, RecordedCall] = {}
 
     def wants(self, configurable: Mapping[str, Any]) -> bool:  # noqa: ARG002
+        """Return whether to record a call that starts under this config."""
         return True
 
-    def save(self, call: Call) -> None:
+    def save(self, call: RecordedCall) -> None:
         raise NotImplementedError
 
     def on_chat_model_start(
@@ -47,72 +66,167 @@ class CallCallback(BaseCallbackHandler):
         invocation_params: dict[str, Any] | None = None,
         **_: Any,
     ) -> None:
-        metadata, configurable = metadata or {}, running_configurable()
+        configurable = _running_configurable()
         if not self.wants(configurable):
             return
-        self._open[run_id] = Call(
+        metadata = metadata or {}
+        self._running[run_id] = RecordedCall(
             thread=str(configurable.get("thread_id")),
             parents=dict(configurable.get("checkpoint_map", {})),
             order=time.time_ns().to_bytes(8) + run_id.bytes[-4:],
             purpose=purpose_of(metadata),
             model=str(metadata.get("ls_model_name") or (serialized or {}).get("name") or ""),
             provider=metadata.get("ls_provider", ""),
-            sent=_without_passing_ids(messages[0], configurable),
-            tools=_definitions(invocation_params or {}),
+            sent=_without_temporary_ids(messages[0], configurable),
+            tools=_tool_definitions(invocation_params or {}),
         )
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        if call := self._open.pop(run_id, None):
-            first = next((each[0] for each in response.generations if each), None)
-            if isinstance(first, ChatGeneration):
-                reply = message_chunk_to_message(first.message)
-                call = call._replace(reply=reply, usage=getattr(reply, "usage_metadata", None))
-            self.save(call)
+        call = self._running.pop(run_id, None)
+        if call is None:
+            return
+        first = next((choices[0] for choices in response.generations if choices), None)
+        if isinstance(first, ChatGeneration):
+            reply = message_chunk_to_message(first.message)
+            call = call._replace(reply=reply, usage=getattr(reply, "usage_metadata", None))
+        self.save(call)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:  # noqa: ARG002
-        if call := self._open.pop(run_id, None):
+        if call := self._running.pop(run_id, None):
             self.save(call)
+
+
+class CallRecorder(CallCallback):
+    """Record what each model call was sent, so that Threadglass can show it beside the steps.
+
+    A call is in the database before the graph goes on. A fault is logged, and never raised.
+
+    Example:
+        agent = create_agent(model, tools, checkpointer=checkpointer)
+        agent = agent.with_config(callbacks=[CallRecorder("agent.db")])
+
+    Args:
+        db: A SQLite path or a Postgres URL, which may be the checkpoints' own.
+    """
+
+    run_inline = True
+
+    def __init__(self, db: str | os.PathLike[str]) -> None:
+        super().__init__()
+        self._location = str(db)
+        if "://" not in self._location:
+            self._location = os.path.expanduser(db)  # noqa: PTH111
+            # In a graph's factory, `langgraph dev` refuses to name the working folder.
+            with suppress(Exception):
+                self._location = str(Path(self._location).absolute())
+        self._has_seen_encryption = False
+
+    def wants(self, configurable: Mapping[str, Any]) -> bool:
+        if configurable.get(IN_THREADGLASS):
+            return False
+        if configurable.get("thread_id") is None or not configurable.get("checkpoint_map"):
+            warn_once("CallRecorder skips calls outside a graph with a thread_id.")
+            return False
+        if self._detect_encryption(configurable):
+            warn_once("CallRecorder writes nothing: the checkpoints are encrypted, and it is not.")
+            return False
+        return True
+
+    def save(self, call: RecordedCall) -> None:
+        writer_for(self._location).waiting.append(PackedCall(call))
+
+    def on_chain_start(self, *_: Any, **__: Any) -> None:
+        # A subgraph may have no checkpointer, so its parent's is examined on the way in.
+        self._detect_encryption(_running_configurable())
+
+    # These two are properties, because one recorder serves both sync and async programs.
+    @property
+    def on_llm_end(self) -> Callable[..., Any]:
+        return self._with_flush(super().on_llm_end)
+
+    @property
+    def on_llm_error(self) -> Callable[..., Any]:
+        return self._with_flush(super().on_llm_error)
+
+    def _with_flush(self, handle: Callable[..., None]) -> Callable[..., Any]:
+        """Return a handler that runs `handle`, and then writes the call to the database.
+
+        On an event loop the handler is async. LangChain awaits it, so the loop is not blocked.
+        """
+        writer = writer_for(self._location)
+
+        def in_this_thread(*args: Any, **kwargs: Any) -> None:
+            handle(*args, **kwargs)
+            writer.flush()
+
+        async def in_another_thread(*args: Any, **kwargs: Any) -> None:
+            handle(*args, **kwargs)
+            await asyncio.get_running_loop().run_in_executor(writing_threads(), writer.flush)
+
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            return in_this_thread
+        return in_another_thread
+
+    def _detect_encryption(self, configurable: Mapping[str, Any]) -> bool:
+        """Return whether the checkpoints are encrypted, and remember a yes for subgraphs."""
+        serializer = getattr(configurable.get(CHECKPOINTER_KEY), "serde", None)
+        if serializer is None:
+            return self._has_seen_encryption
+        # LangGraph's own encryption has a `cipher`. It is not tried, as it may call a key server.
+        is_encrypted = (
+            hasattr(serializer, "cipher")
+            or _PROBE.encode() not in serializer.dumps_typed(_PROBE)[1]
+        )
+        if is_encrypted:
+            self._has_seen_encryption = True
+        return is_encrypted
 
 
 def purpose_of(metadata: Mapping[str, Any]) -> Purpose:
-    if source := metadata.get("lc_source"):
-        return "summary" if source == "summarization" else "other"
+    source = metadata.get("lc_source")
+    if source == "summarization":
+        return "summary"
     # A hook that asks a model something of its own is not answering the user.
-    return "other" if _HOOK_NODE.search(metadata.get("langgraph_node", "")) else "reply"
+    if source or _HOOK_NODE.search(metadata.get("langgraph_node", "")):
+        return "other"
+    return "reply"
 
 
-def running_configurable() -> Mapping[str, Any]:
+def _running_configurable() -> Mapping[str, Any]:
     """Return the running node's `configurable`, or an empty one outside a graph."""
-    with suppress(RuntimeError):
+    try:
         return get_config().get("configurable", {})
-    return {}
+    except RuntimeError:
+        return {}
 
 
-def _without_passing_ids(
+def _without_temporary_ids(
     sent: list[BaseMessage], configurable: Mapping[str, Any]
 ) -> list[BaseMessage]:
-    """Drop the ids of the messages that the state lacks.
+    """Return the messages, without the ids that the state lacks.
 
     A message that is built for each call gets a new id each time, and would be stored again.
     """
     try:
-        stored = {message.id for message in configurable["__pregel_read"]("messages", False)}
+        stored_ids = {message.id for message in configurable["__pregel_read"]("messages", False)}
     except Exception:
-        return list(sent)  # This graph has no such list.
-    stored.add(None)
-    return [m if m.id in stored else m.model_copy(update={"id": None}) for m in sent]
+        return list(sent)  # This graph has no list named `messages`.
+    stored_ids.add(None)
+    return [
+        message if message.id in stored_ids else message.model_copy(update={"id": None})
+        for message in sent
+    ]
 
 
-def _definitions(parameters: Mapping[str, Any]) -> list[Any]:
+def _tool_definitions(parameters: Mapping[str, Any]) -> list[Any]:
     definitions = []
     for tool in parameters.get("tools") or parameters.get("functions") or ():
-        fields = tool.model_dump(exclude_none=True) if _is_pydantic(tool) else tool
+        is_pydantic = hasattr(type(tool), "model_dump")
+        fields = tool.model_dump(exclude_none=True) if is_pydantic else tool
         if isinstance(fields, dict):
             definitions.append({key: fields[key] for key in fields if key in _TOOL_FIELDS})
         else:
             definitions.append({"name": getattr(tool, "__name__", type(tool).__name__)})
     return definitions
-
-
-def _is_pydantic(tool: object) -> bool:
-    return hasattr(type(tool), "model_dump")

@@ -46,11 +46,12 @@ _POSTGRES_STATE = f"""
         EXISTS (SELECT 1 FROM pg_attribute WHERE attrelid = checkpoints AND attname = 'thread_id'),
         EXISTS (SELECT 1 FROM pg_trigger WHERE tgrelid = checkpoints AND tgname = '{TRIGGER}')
     FROM to_regclass('checkpoints') AS checkpoints"""
-_ONE_AT_A_TIME = "SELECT pg_advisory_xact_lock(0, 1)"
+# Several processes may start at once, and Postgres fails if two create the same object.
+_TAKE_LOCK = "SELECT pg_advisory_xact_lock(0, 1)"
 
 
 class SqliteFile:
-    """The file is open only during a write, so it can be copied, moved or deleted at any time."""
+    """A file that is open only during a write, so it can be copied or deleted at any time."""
 
     can_try_briefly = True
 
@@ -59,13 +60,15 @@ class SqliteFile:
 
     @contextmanager
     def opened(self, *, briefly: bool) -> Iterator[Sql]:
+        """Open the file, and add the table and the trigger if they are missing."""
         timeout = _BRIEF_SECONDS if briefly else WAIT_SECONDS
         connection = sqlite3.connect(self._path, timeout=timeout, isolation_level=None)
         with closing(connection):
             sql = sqlite_sql(connection, nullcontext())
             names = {name for (name,) in sql("SELECT name FROM sqlite_master")}
             # A power cut may cost a file of records alone, but must not damage anybody's data.
-            sql(f"PRAGMA synchronous={'OFF' if names <= {TABLE} else 'NORMAL'}")
+            has_other_data = bool(names - {TABLE})
+            sql("PRAGMA synchronous=NORMAL" if has_other_data else "PRAGMA synchronous=OFF")
             if TABLE not in names:
                 sql(f"CREATE TABLE IF NOT EXISTS {SCHEMA} WITHOUT ROWID")
             if "checkpoints" in names and TRIGGER not in names:
@@ -76,7 +79,7 @@ class SqliteFile:
 
 
 class PostgresServer:
-    """Connecting takes longer than a write, so the connection stays open."""
+    """A server whose connection stays open, since connecting takes longer than a write."""
 
     can_try_briefly = False
 
@@ -87,6 +90,7 @@ class PostgresServer:
 
     @contextmanager
     def opened(self, *, briefly: bool) -> Iterator[Sql]:  # noqa: ARG002
+        """Connect if need be, and add the table and the trigger if they are missing."""
         try:
             if not self._is_connected():
                 self._connect()
@@ -114,9 +118,9 @@ class PostgresServer:
         self._trigger_due = 0.0
         run = self._connection.execute
         run(f"SET synchronous_commit = off; SET statement_timeout = '{WAIT_SECONDS}s'")
-        # Asked first, since a role may write to the table without the right to create one.
+        # Look first, since a role may write to the table without the right to create one.
         if run(f"SELECT to_regclass('{TABLE}')").fetchone() == (None,):
-            run(f"{_ONE_AT_A_TIME}; CREATE TABLE IF NOT EXISTS {SCHEMA}")
+            run(f"{_TAKE_LOCK}; CREATE TABLE IF NOT EXISTS {SCHEMA}")
 
     def _add_trigger(self) -> None:
         import psycopg
@@ -126,7 +130,7 @@ class PostgresServer:
             return
         try:
             if not has_trigger:
-                self._connection.execute(f"{_ONE_AT_A_TIME}; {_POSTGRES_TRIGGER}")
+                self._connection.execute(f"{_TAKE_LOCK}; {_POSTGRES_TRIGGER}")
             self._trigger_due = math.inf
         except (psycopg.errors.InsufficientPrivilege, psycopg.errors.QueryCanceled):
             self._trigger_due = time.monotonic() + _TRIGGER_RETRY_SECONDS

@@ -32,7 +32,7 @@ SCHEMA = (
 )
 
 _LARGEST_GROUP = 16
-_ROWS_A_STATEMENT = 200  # Old SQLite takes 999 values.
+_BATCH_ROWS = 200  # Old SQLite takes at most 999 values in a statement.
 _PACKING = (
     ormsgpack.OPT_NON_STR_KEYS
     | ormsgpack.OPT_REPLACE_SURROGATES
@@ -40,128 +40,153 @@ _PACKING = (
 )
 
 
-class Call(NamedTuple):
+class RecordedCall(NamedTuple):
+    """One model call, as the callback saw it."""
+
     thread: str
     parents: Mapping[str, str]
     """By namespace, the checkpoint that the calling node and each graph around it started from."""
     order: bytes
-    """It sorts by time."""
+    """A unique key that sorts calls by time."""
     purpose: Purpose
     model: str
     provider: str
     sent: "Sequence[BaseMessage]"
     tools: Sequence[Any]
     reply: "BaseMessage | None" = None
-    """`None` if the call failed."""
+    """The reply, or `None` if the call failed."""
     usage: Mapping[str, Any] | None = None
     """The tokens that the provider reported, as LangChain's `usage_metadata`."""
+
+
+from .table import RecordedCall as Call  # noqa: E402, F401  # MOVED
 
 
 class PackedCall:
     """A call as rows. It no longer refers to the messages, which a later node may change."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: RecordedCall) -> None:
         self.thread = call.thread
         self.leaves: dict[bytes, bytes] = {}
         self.groups: dict[bytes, list[bytes]] = {}
-        sent = list(map(_packed_message, call.sent))
-        lists = {
-            # The first message is apart, since a system prompt may be new at each call.
-            "sent": self._add(sent[:1]) + self._add(sent[1:]),
-            "reply": self._add([_packed_message(call.reply)] if call.reply else []),
-            "tools": self._add([_packed({"tools": call.tools})] if call.tools else []),
-        }
+        sent = [_pack_message(message) for message in call.sent]
         self.size = sum(map(len, sent))
-        self.top = {digest for digests in lists.values() for digest in digests}
-        record = _packed(
-            {"purpose": call.purpose, "model": call.model, "usage": call.usage} | lists
+
+        # The first message is kept out of the groups, since a system prompt may change each call.
+        sent_roots = self._add_tree(sent[:1]) + self._add_tree(sent[1:])
+        reply_roots = self._add_tree([_pack_message(call.reply)] if call.reply else [])
+        tool_roots = self._add_tree([_pack({"tools": call.tools})] if call.tools else [])
+        self.roots = {*sent_roots, *reply_roots, *tool_roots}
+
+        record = _pack(
+            {
+                "purpose": call.purpose,
+                "model": call.model,
+                "usage": call.usage,
+                "sent": sent_roots,
+                "reply": reply_roots,
+                "tools": tool_roots,
+            }
         )
         self.records = {
             call_name(namespace, parent) + b"\0" + call.order: record
             for namespace, parent in call.parents.items()
         }
 
-    def _add(self, leaves: list[bytes]) -> list[bytes]:
-        """Return the few digests that stand for all these, in order."""
-        level = list(map(xxh3_64_digest, leaves))
+    def _add_tree(self, leaves: list[bytes]) -> list[bytes]:
+        """Add the leaves and their groups. Return the few digests that stand for them, in order."""
+        level = [xxh3_64_digest(leaf) for leaf in leaves]
         self.leaves.update(zip(level, leaves, strict=True))
-        top: list[bytes] = []
+        roots: list[bytes] = []
         while level:
-            above, group = [], []
+            next_level = []
+            group: list[bytes] = []
             for digest in level:
                 group.append(digest)
+                # One digest in four ends a group.
                 if (digest[0] < 64 and len(group) > 1) or len(group) == _LARGEST_GROUP:
-                    above.append(xxh3_64_digest(b"".join(group)))
-                    self.groups[above[-1]], group = group, []
-            top, level = group + top, above
-        return top
+                    name = xxh3_64_digest(b"".join(group))
+                    self.groups[name] = group
+                    next_level.append(name)
+                    group = []
+            # The last group has not ended, so its members stand for themselves.
+            roots = group + roots
+            level = next_level
+        return roots
 
 
 def call_name(namespace: str, checkpoint: str) -> bytes:
-    """How the names start of the calls that were made from that checkpoint."""
+    """Return the start that the names of all calls from that checkpoint share."""
     return xxh3_64_digest(namespace.encode(errors="replace")) + checkpoint.encode(errors="replace")
 
 
 def write_call(sql: Sql, call: PackedCall) -> None:
-    """Writing a call twice does no harm."""
+    """Write the call, and those of its parts that are new. Writing a call twice does no harm."""
+    # Walk down from the roots. If a group is stored, so is everything in it.
     new: list[bytes] = []
-    wanted = call.top
-    # A stored group vouches for all that is in it.
-    while wanted := wanted - {name for (name,) in select(sql, "name", call.thread, wanted)}:
-        new += wanted
-        wanted = {inner for digest in wanted for inner in call.groups.get(digest, ())}
-    # So children are written before their groups.
-    parts = {name: call.leaves.get(name) or _packed(call.groups[name]) for name in reversed(new)}
+    level = call.roots
+    while level:
+        stored = {name for (name,) in select(sql, "name", call.thread, level)}
+        missing = level - stored
+        new += missing
+        level = {child for name in missing for child in call.groups.get(name, ())}
+    # To keep that true after a crash, children are written before their groups.
+    parts = {name: call.leaves.get(name) or _pack(call.groups[name]) for name in reversed(new)}
     _insert(sql, call.thread, parts | call.records)
 
 
 def copy_calls(source: Sql, thread: str, target: Sql, name: str, parents: Container[str]) -> None:
-    """Copy the calls that were made from those checkpoints, and no text that only others have."""
+    """Copy the calls that were made from the checkpoints `parents` to the thread `name`.
+
+    Text that only other calls have is not copied.
+    """
     stored = source(f"SELECT name, content FROM {TABLE} WHERE thread = ?", (thread,))
-    rows = {row[0]: row[1] for row in stored}
+    contents = {row[0]: row[1] for row in stored}
     copied: dict[bytes, bytes] = {}
 
-    def add(row: bytes, children: Iterable[bytes]) -> None:
+    def copy(row_name: bytes, children: Iterable[bytes]) -> None:
         for child in children:
             if child not in copied:
-                part = ormsgpack.unpackb(rows[child], option=ormsgpack.OPT_NON_STR_KEYS)
-                add(child, part if isinstance(part, list) else ())
-        copied[row] = rows[row]
+                part = ormsgpack.unpackb(contents[child], option=ormsgpack.OPT_NON_STR_KEYS)
+                copy(child, part if isinstance(part, list) else ())
+        copied[row_name] = contents[row_name]
 
-    for row, content in rows.items():
-        if row[DIGEST_BYTES:].partition(b"\0")[0].decode() in parents:
+    for row_name, content in contents.items():
+        checkpoint = row_name[DIGEST_BYTES:].partition(b"\0")[0].decode()
+        if checkpoint in parents:
             record = ormsgpack.unpackb(content)
-            add(row, [*record["sent"], *record["reply"], *record["tools"]])
+            copy(row_name, [*record["sent"], *record["reply"], *record["tools"]])
     _insert(target, name, copied)
 
 
 def select(
     sql: Sql, columns: str, thread: str, names: Iterable[bytes]
 ) -> Iterator[tuple[Any, ...]]:
-    for some in _batches(list(names)):
-        marks = ", ".join("?" * len(some))
+    """Yield those columns of the thread's rows that have one of the names."""
+    for batch in _batches(list(names)):
+        marks = ", ".join("?" * len(batch))
         query = f"SELECT {columns} FROM {TABLE} WHERE thread = ? AND name IN ({marks})"
-        yield from sql(query, (thread, *some))
+        yield from sql(query, (thread, *batch))
 
 
 def _insert(sql: Sql, thread: str, rows: Mapping[bytes, bytes]) -> None:
-    for some in _batches(list(rows.items())):
-        marks = ", ".join([f"(?, ?, {FORMAT}, ?)"] * len(some))
-        values = [value for row in some for value in (thread, *row)]
+    for batch in _batches(list(rows.items())):
+        marks = ", ".join([f"(?, ?, {FORMAT}, ?)"] * len(batch))
+        values = [value for row in batch for value in (thread, *row)]
         sql(f"INSERT INTO {TABLE} VALUES {marks} ON CONFLICT DO NOTHING", values)
 
 
-def _packed_message(message: "BaseMessage") -> bytes:
+def _pack_message(message: "BaseMessage") -> bytes:
     fields = vars(message)
     if fields.get("artifact") is not None:
         # No model is sent a tool's artifact.
         fields = fields | {"artifact": None}
-    return _packed(fields)
+    return _pack(fields)
 
 
-def _packed(value: Any) -> bytes:
+def _pack(value: Any) -> bytes:
     return ormsgpack.packb(value, default=str, option=_PACKING)
 
 
 def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[at : at + _ROWS_A_STATEMENT] for at in range(0, len(items), _ROWS_A_STATEMENT))
+    return (items[at : at + _BATCH_ROWS] for at in range(0, len(items), _BATCH_ROWS))

@@ -1,4 +1,8 @@
-"""Getting calls into a user's database. Nothing here raises, and only a first failure waits."""
+"""Getting calls into a user's database, without ever raising into the user's agent.
+
+The agent waits for each write. Once a write has failed, calls queue up and a timer tries again, so
+the agent does not wait for a broken database twice.
+"""
 
 import atexit
 import os
@@ -6,7 +10,6 @@ import sqlite3
 import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 
 from ..sql import Sql, is_postgres_url
@@ -14,14 +17,16 @@ from .databases import PostgresServer, SqliteFile, warn_once
 from .table import PackedCall, write_call
 
 RETRY_SECONDS = 2.0
-_MOST_WAITING_BYTES = 100_000_000
+_MAX_WAITING_BYTES = 100_000_000
 """While the database is failing, calls past this size are dropped, the oldest first."""
 
 
-class Writer:
+class CallWriter:
+    """The calls that wait for one database."""
+
     def __init__(self, location: str) -> None:
-        kind = PostgresServer if is_postgres_url(location) else SqliteFile
-        self._database = kind(location)
+        is_postgres = is_postgres_url(location)
+        self._database = PostgresServer(location) if is_postgres else SqliteFile(location)
         self.waiting: deque[PackedCall] = deque()
         self._writing = threading.Lock()
         self._is_failing = False
@@ -32,10 +37,12 @@ class Writer:
 
     def flush(self) -> None:
         """Write the waiting calls. A failing database gets a brief try, or is left to a timer."""
-        if self._may_try():
-            with self._writing:
-                if self._may_try():
-                    self._write()
+        if not self._may_try():
+            return
+        with self._writing:
+            # Another thread's write may have failed while this one waited for the lock.
+            if self._may_try():
+                self._write()
 
     def _may_try(self) -> bool:
         return self._database.can_try_briefly or not self._is_failing
@@ -54,12 +61,14 @@ class Writer:
                 self._is_failing = False
                 self._seen_threads.clear()
         except Exception as error:
-            was_failing, self._is_failing = self._is_failing, True
-            if not was_failing and self._database.can_try_briefly:
-                # An async checkpointer keeps its lock for as long as its event loop is held up.
+            is_first_failure = not self._is_failing
+            self._is_failing = True
+            if is_first_failure and self._database.can_try_briefly:
+                # An async checkpointer keeps its lock for as long as its event loop is held up,
+                # so the lock may be free by now.
                 self._write()
             else:
-                warn_once(f"CallRecorder cannot write. {_cause(error)}")
+                warn_once(f"CallRecorder cannot write. {_describe(error)}")
                 self._retry_later()
 
     def _write_waiting(self, sql: Sql) -> None:
@@ -79,7 +88,7 @@ class Writer:
         # A call that can never be stored must not hold up the others.
         self.waiting.rotate(-1)
         size = sum(call.size for call in list(self.waiting))
-        while size > _MOST_WAITING_BYTES:
+        while size > _MAX_WAITING_BYTES:
             size -= self.waiting.popleft().size
         if not self._timer and threading.main_thread().is_alive():
             self._timer = threading.Timer(RETRY_SECONDS, self._retry)
@@ -87,19 +96,20 @@ class Writer:
             self._timer.start()
 
 
-def writer_for(location: str) -> Writer:
+def writer_for(location: str) -> CallWriter:
     """Return the database's one writer, since a program may make a recorder for each request."""
     return _writer(location, os.getpid())
 
 
 def writing_threads() -> ThreadPoolExecutor:
-    """Return the threads that write for async programs. Blocking tools may hold a loop's own."""
+    """Return the threads that write for async programs. Tools may block all of a loop's own."""
     return _threads(os.getpid())
 
 
+# The process id is in these caches' keys, because threads and connections do not survive a fork.
 @cache
-def _writer(location: str, _process: int) -> Writer:
-    return Writer(location)
+def _writer(location: str, _process: int) -> CallWriter:
+    return CallWriter(location)
 
 
 @cache
@@ -108,13 +118,14 @@ def _threads(_process: int) -> ThreadPoolExecutor:
 
 
 def _has_checkpoints(sql: Sql, thread: str) -> bool:
-    with suppress(Exception):  # The checkpoints may be in another database.
+    try:
         return bool(sql("SELECT 1 FROM checkpoints WHERE thread_id = ? LIMIT 1", (thread,)))
-    return False
+    except Exception:
+        return False  # The checkpoints are in another database.
 
 
-def _cause(error: Exception) -> str:
-    """Describe the error. Some of Postgres's can quote a password or a message, and get no text."""
+def _describe(error: Exception) -> str:
+    """Return the error's text, or only its class if the text could quote a password or a chat."""
     if isinstance(error, sqlite3.Error | ImportError) or type(error).__name__ == "OperationalError":
         return str(error).strip().partition("\n")[0]
     return type(error).__name__
