@@ -88,6 +88,7 @@ ATTACHMENTS = {
         {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": DATA}},
         {"type": "image", "base64": DATA, "mime_type": "image/png"},
         {"type": "image", "source": 7},
+        {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}, "text": "A cat"},
         {"type": "image_file", "image_file": {"file_id": "f1"}},
         {"type": "image_generation_call", "id": "ig_1", "result": DATA},
         {"type": "media", "mime_type": "image/png", "data": RAW},

@@ -250,7 +250,8 @@ def _read_attachment(body: dict[Any, Any], medium: str) -> Block:
     """Read a document of plain text as that text, and any other attachment as one word."""
     match body:
         case (
-            {"text": str(document)}
+            {"source_type": "text", "text": document}
+            | {"source_type": "text", "url": document}
             | {"source": {"type": "text", "data": document}}
             | {"source": {"text": document}}
             | {"source": {"content": document}}
