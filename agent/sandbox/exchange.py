@@ -1,4 +1,9 @@
-"""Messages into the sandbox and out of it. What comes out is JSON, and is checked as data."""
+"""Messages into the sandbox and out of it. What comes out is JSON, and is checked as data.
+
+A message goes in once, as its fields. After that both sides name it by its position among the
+given messages, so an unchanged message comes back as `{"$message": position}` and stays the same
+object. A new message comes back as `{"$message": fields}`. `stand_ins.py` is the other side.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,73 +16,112 @@ from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from ..problems import Problem
-from .workers import Refused
+from .faults import LONGEST_CAUSE, Refused
 
-MAX_GROWTH = 20_000
-_LARGEST_GROWN = 500_000
-_MOST_NEW = 200
+MAX_GROWTH_BYTES = 20_000
+_NO_GROWTH_FROM_BYTES = 500_000
+_MAX_NEW_MESSAGES = 200
 _TYPES = ("human", "ai", "system", "tool", "remove")
 
 
-def parsed(text: str) -> Any:
-    with checking():
+def parse_output(text: str) -> Any:
+    """Parse the sandbox's JSON, and refuse a value that a checkpoint could not store."""
+    with refusing_bad_data():
         value = from_json(text, allow_inf_nan=False)
-        ormsgpack.packb(value)  # As a checkpoint will be.
+        ormsgpack.packb(value)
         return value
 
 
 @contextmanager
-def checking() -> Iterator[None]:
+def refusing_bad_data() -> Iterator[None]:
+    """Blame the visitor's code for an error that its data causes inside the block."""
     try:
         yield
     except (ValueError, TypeError, LookupError, AttributeError, NotImplementedError) as error:
-        cause = str(error).partition("\n")[0]
-        if isinstance(error, ValidationError):
-            first = error.errors()[0]
-            cause = f"{error.title}.{first['loc'][0] if first['loc'] else ''}: {first['msg']}"
-        problem = Problem("LangChain cannot use what it was given: {cause}", cause=cause[:300])
+        cause = _describe(error)[:LONGEST_CAUSE]
+        problem = Problem("LangChain cannot use what it was given: {cause}", cause=cause)
         raise Refused(problem) from None
 
 
+def _describe(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        field = first["loc"][0] if first["loc"] else ""
+        return f"{error.title}.{field}: {first['msg']}"
+    return str(error).partition("\n")[0]
+
+
 class Exchange:
-    """One run's messages. `shared` are the lists whose changes LangChain would see."""
+    """The messages of one run. `shared` are the lists whose changes LangChain would see."""
 
     def __init__(self, *shared: list[Any]) -> None:
         self._shared = shared
         self._given: list[BaseMessage] = []
         self._positions: dict[int, int] = {}
-        self._blocks: list[Any] = []
+        """Each given message's position, by the message's `id()`."""
+        self._given_blocks: list[Any] = []
 
     def write(self, **values: Sequence[BaseMessage] | int) -> str:
-        known = len(self._given)
-        named = {
-            k: v if isinstance(v, int) else list(map(self._give, v)) for k, v in values.items()
-        }
-        return to_json([named, list(map(vars, self._given[known:]))], fallback=str).decode()
+        """Return the values as JSON for the sandbox, with the fields of each new message."""
+        already_given = len(self._given)
+        encoded: dict[str, list[int] | int] = {}
+        for name, value in values.items():
+            if isinstance(value, int):
+                encoded[name] = value
+            else:
+                encoded[name] = [self._give(message) for message in value]
+        new = [vars(message) for message in self._given[already_given:]]
+        return to_json([encoded, new], fallback=str).decode()
 
     def read(self, text: str) -> Any:
-        """The value. What the code changed in place is changed here too, as in real Python."""
-        with checking():
-            value, edits, lists = parsed(text)
+        """Return the sandbox's value. What the code changed in place is changed here too."""
+        with refusing_bad_data():
+            value, edits, lists = parse_output(text)
             for at, fields in dict(edits).items():
-                edited = self.message({"$message": fields})
+                edited = self._message({"$message": fields})
                 check_growth([self._given[at]], [edited])
                 vars(self._given[at]).update(vars(edited))
             for shared, items in zip(self._shared, lists, strict=True):
-                if items != [{"$message": self._positions.get(id(m))} for m in shared]:
-                    check_growth(shared, changed := self.messages(items))
+                unchanged = [{"$message": self._positions.get(id(message))} for message in shared]
+                if items != unchanged:
+                    changed = self.messages(items)
+                    check_growth(shared, changed)
                     shared[:] = changed
             return value
 
     def messages(self, items: Any) -> list[Any]:
-        with checking():
+        """Return the LangChain messages that a list from the sandbox stands for."""
+        with refusing_bad_data():
             if not isinstance(items, list):
                 raise TypeError("messages must be a list")
-            if len(items) > 2 * len(self._given) + _MOST_NEW:
+            if len(items) > 2 * len(self._given) + _MAX_NEW_MESSAGES:
                 raise ValueError(f"{len(items)} messages are too many")
-            return list(map(self.message, items))
+            return [self._message(item) for item in items]
 
-    def message(self, item: Any) -> BaseMessage:
+    def count_tokens_approximately(self, text: str) -> str:
+        """Run LangChain's function of this name for the sandbox."""
+        with refusing_bad_data():
+            items, options = self.read(text)
+            return self.write(answer=count_tokens_approximately(self.messages(items), **options))
+
+    def trim_messages(self, text: str) -> str:
+        """Run LangChain's function of this name for the sandbox."""
+        with refusing_bad_data():
+            items, by_count, options = self.read(text)
+            counter: Any = len if by_count else "approximate"
+            kept = trim_messages(self.messages(items), token_counter=counter, **options)
+            return self.write(answer=kept)
+
+    def _give(self, message: BaseMessage) -> int:
+        """Add the message to the given ones if it is new, and return its position."""
+        if id(message) not in self._positions:
+            self._positions[id(message)] = len(self._given)
+            self._given.append(message)
+            if isinstance(message.content, list):
+                self._given_blocks += message.content
+        return self._positions[id(message)]
+
+    def _message(self, item: Any) -> BaseMessage:
         match item:
             case {"$message": int(at)}:
                 return self._given[at]
@@ -90,41 +134,30 @@ class Exchange:
                 (message,) = convert_to_messages([item])
             case _:
                 raise TypeError(f"this is not a message: {item!r}")
-        for block in message.content if isinstance(message.content, list) else ():
-            # A provider's client would fetch a new image or file from its URL or path.
-            is_text = isinstance(block, str) or (
-                block.get("type") == "text" and isinstance(block.get("text"), str)
-            )
-            if not is_text and block not in self._blocks:
-                raise TypeError("the sandbox allows only text in new content")
+        if isinstance(message.content, list):
+            for block in message.content:
+                # A provider's client would fetch a new image or file from its URL or path.
+                if not _is_text(block) and block not in self._given_blocks:
+                    raise TypeError("the sandbox allows only text in new content")
         return message
 
-    def count_tokens_approximately(self, text: str) -> str:
-        with checking():
-            items, options = self.read(text)
-            return self.write(answer=count_tokens_approximately(self.messages(items), **options))
 
-    def trim_messages(self, text: str) -> str:
-        with checking():
-            items, by_count, options = self.read(text)
-            counter: Any = len if by_count else "approximate"
-            kept = trim_messages(self.messages(items), token_counter=counter, **options)
-            return self.write(answer=kept)
-
-    def _give(self, message: BaseMessage) -> int:
-        if id(message) not in self._positions:
-            self._positions[id(message)] = len(self._given)
-            self._given.append(message)
-            self._blocks += message.content if isinstance(message.content, list) else ()
-        return self._positions[id(message)]
+def _is_text(block: str | dict[str, Any]) -> bool:
+    if isinstance(block, str):
+        return True
+    return block.get("type") == "text" and isinstance(block.get("text"), str)
 
 
 def check_growth(before: Sequence[BaseMessage], after: Sequence[BaseMessage]) -> None:
-    """A hook that doubled the list at each step would soon fill the server."""
-    old = set(map(id, before))
-    if len(set(map(id, after)) & old) == len(after):
-        return
-    was, now = (sum(len(to_json(vars(m), fallback=str)) for m in ms) for ms in (before, after))
-    allowed = MAX_GROWTH if was < _LARGEST_GROWN else 0
-    if now > was + allowed:
+    """Refuse a list that grew too much. A hook that doubled it each step would fill the server."""
+    kept = {id(message) for message in before} & {id(message) for message in after}
+    if len(kept) == len(after):
+        return  # Nothing was added or repeated.
+    size_before = _size(before)
+    allowed = MAX_GROWTH_BYTES if size_before < _NO_GROWTH_FROM_BYTES else 0
+    if _size(after) > size_before + allowed:
         raise Refused(Problem("It adds more than {limit} bytes of messages.", limit=allowed))
+
+
+def _size(messages: Sequence[BaseMessage]) -> int:
+    return sum(len(to_json(vars(message), fallback=str)) for message in messages)

@@ -1,4 +1,4 @@
-"""What went wrong in a visitor's code, at which of their lines."""
+"""Saying what went wrong in a visitor's code, and at which of the visitor's lines."""
 
 import builtins
 import re
@@ -9,85 +9,118 @@ from pydantic_monty import MontyError, MontyRuntimeError, MontySyntaxError
 
 from ..problems import Problem
 
-SECONDS = 0.5
-MEMORY_MB = 32
-_LONGEST_CAUSE = 300
+MAX_SECONDS = 0.5
+MAX_MEMORY_MB = 32
+LONGEST_CAUSE = 300
+
 # Monty names code by its place in the session, and the stand-ins come first.
 _VISITORS_FILE = "<python-input-1>"
-_LACKING = re.compile(r"not (yet )?support|^(NotImplemented|Import|ModuleNotFound)Error")
-_MISSING = re.compile(r"(?:'(\w+)' object has no attribute|NameError: name) '(\w+)'")
+_UNSUPPORTED = re.compile(r"not (yet )?support|^(NotImplemented|Import|ModuleNotFound)Error")
+_MISSING_NAME = re.compile(r"(?:'(\w+)' object has no attribute|NameError: name) '(\w+)'")
 _MISSING_IN_MODULE = re.compile(r"(module|type object) '[a-z]+' has no attribute")
 
 
 class CodeProblem(Problem):
+    """A fault in a visitor's code."""
+
     printed = ""
+    """What the code printed before it failed."""
 
     @property
     def line(self) -> int | None:
         return int(str(self.values["line"])) if "line" in self.values else None
 
 
+class Refused(Exception):
+    """The code asked for or returned something that is not allowed. The run adds the line."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+
 def at_line(line: int, cause: Problem) -> CodeProblem:
     return CodeProblem("Line {line} of your code: {cause}", line=line, cause=cause)
 
 
-def raised(error: str) -> Problem:
-    return Problem("{error}", error=error[:_LONGEST_CAUSE])
+def python_error(text: str) -> Problem:
+    """Return an error that Python would report too. Its text is not translated."""
+    return Problem("{error}", error=text[:LONGEST_CAUSE])
 
 
 def unsupported(what: str) -> Problem:
     return Problem(
-        "The sandbox does not support this, though Python may: {what}", what=what[:_LONGEST_CAUSE]
+        "The sandbox does not support this, though Python may: {what}", what=what[:LONGEST_CAUSE]
+    )
+
+
+def not_kept(name: str) -> Problem:
+    return Problem(
+        "The sandbox starts afresh at each call, so it cannot keep changes to {name}."
+        " In a real agent, all users would share them. Keep what you need in the state.",
+        name=name,
     )
 
 
 def out_of_time() -> Problem:
     return Problem(
         "It ran for more than {limit} ms, and was stopped. Does a loop never end?",
-        limit=int(SECONDS * 1000),
+        limit=int(MAX_SECONDS * 1000),
     )
 
 
 def out_of_memory() -> Problem:
-    return Problem("It needed more than {limit} MB of memory, and was stopped.", limit=MEMORY_MB)
+    return Problem(
+        "It needed more than {limit} MB of memory, and was stopped.", limit=MAX_MEMORY_MB
+    )
 
 
-def explained(error: MontyError, source: str, default_line: int) -> CodeProblem:
-    has_frames = isinstance(error, MontyRuntimeError | MontySyntaxError)
-    frames = error.traceback() if has_frames else []  # type: ignore[attr-defined]
-    last = source.count("\n") + 1
-    lines = [f.line for f in frames if f.filename == _VISITORS_FILE and f.line <= last]
-    return at_line(lines[-1] if lines else default_line, _cause(error))
+def explain_monty_error(error: MontyError, code: str, default_line: int) -> CodeProblem:
+    """Blame the innermost line of the traceback that is in `code`, or else `default_line`."""
+    line = default_line
+    if isinstance(error, MontyRuntimeError | MontySyntaxError):
+        last_line = code.count("\n") + 1  # The line after it is our call of the code.
+        for frame in error.traceback():
+            if frame.filename == _VISITORS_FILE and frame.line <= last_line:
+                line = frame.line
+    return at_line(line, _cause(error))
 
 
 def _cause(error: MontyError) -> Problem:
-    said = str(error)[:_LONGEST_CAUSE]
-    if said.startswith("TimeoutError: feed") or getattr(error, "timed_out", False):
+    text = str(error)[:LONGEST_CAUSE]
+    if text.startswith("TimeoutError: feed") or getattr(error, "timed_out", False):
         return out_of_time()
-    if said.startswith("MemoryError"):
+    if text.startswith("MemoryError"):
         return out_of_memory()
-    if said.startswith("PermissionError") or "not supported in this environment" in said:
+    if text.startswith("PermissionError") or "not supported in this environment" in text:
         return Problem("The sandbox has no files, network or environment.")
-    shown = said.replace("'ReModule' object", "module 're'")
-    if not isinstance(error, MontyRuntimeError) or _is_lacking(said):
+    shown = text.replace("'ReModule' object", "module 're'")
+    if not isinstance(error, MontyRuntimeError) or _is_sandbox_limit(text):
         return unsupported(shown.removeprefix("NotImplementedError: "))
-    return raised(shown)
+    return python_error(shown)
 
 
-def _real_owners(name: str | None) -> list[object]:
-    """What Python has in place of the sandbox's class of that name."""
-    if name in (None, "ReModule"):
-        return [re if name else builtins]
-    homes = (builtins, messages, middleware, re)
-    return [getattr(home, str(name)) for home in homes if hasattr(home, str(name))]
-
-
-def _is_lacking(said: str) -> bool:
-    """Whether the fault is the sandbox's own, and not one that Python would report too."""
-    if said.startswith(("TimeoutError: sleep", "RuntimeError: suspension")):
+def _is_sandbox_limit(text: str) -> bool:
+    """Return whether the error is the sandbox's own, and not one that Python would report too."""
+    if text.startswith(("TimeoutError: sleep", "RuntimeError: suspension")):
         return True
-    if missing := _MISSING.search(said):
-        owner, name = missing.groups()
-        return any(hasattr(real, name) for real in _real_owners(owner))
-    is_pythons = "object does not support" in said or "not supported between" in said
-    return bool(_MISSING_IN_MODULE.search(said) or (_LACKING.search(said) and not is_pythons))
+    if missing := _MISSING_NAME.search(text):
+        class_name, name = missing.groups()
+        return _exists_in_python(class_name, name)
+    if _MISSING_IN_MODULE.search(text):
+        return True
+    if "object does not support" in text or "not supported between" in text:
+        return False  # Python words two of its own errors like this.
+    return bool(_UNSUPPORTED.search(text))
+
+
+def _exists_in_python(class_name: str | None, name: str) -> bool:
+    """Return whether the real class has that attribute. With no class, look for a built-in."""
+    if class_name is None:
+        return hasattr(builtins, name)
+    if class_name == "ReModule":
+        return hasattr(re, name)
+    return any(
+        hasattr(module, class_name) and hasattr(getattr(module, class_name), name)
+        for module in (builtins, messages, middleware, re)
+    )

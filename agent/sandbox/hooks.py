@@ -1,12 +1,11 @@
 """A visitor's decorated functions as real middleware, whose hooks call into the sandbox."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 from langchain.agents import middleware
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -15,146 +14,196 @@ from langchain_core.messages import AIMessage, RemoveMessage, SystemMessage
 from langgraph.graph import add_messages
 
 from ..problems import Problem
-from .exchange import Exchange, check_growth, checking, parsed
-from .faults import CodeProblem, at_line, unsupported
-from .source import Source, prepare
-from .workers import Host, Refused, Run, check_allowed
+from .exchange import Exchange, check_growth, parse_output, refusing_bad_data
+from .faults import CodeProblem, Refused, at_line, unsupported
+from .source import PreparedCode, prepare
+from .workers import HostFunction, SandboxRun, check_allowed
+
+T = TypeVar("T")
 
 MAX_HOOKS = 6
 MAX_MODEL_CALLS = 3
 PRINTED = "threadglass.printed"
-"""The custom event that carries a hook's output."""
+"""The name of the custom event that carries a hook's output."""
 
-_NODES = ("before_agent", "before_model", "after_model", "after_agent")
-_repeats: ContextVar[Iterator[int] | None] = ContextVar("repeats", default=None)
-"""The further model calls that nested wrappers share, or their limits would multiply."""
+_NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
+_LONGEST_NAME = 100
+
+
+@dataclass
+class _RetryBudget:
+    """How often the wrappers of one step may still call `handler` again."""
+
+    left: int = MAX_MODEL_CALLS - 1
+
+
+# Nested wrappers share one budget. With one each, their limits would multiply.
+_retry_budget: ContextVar[_RetryBudget | None] = ContextVar("retry_budget", default=None)
+
+
+def sandboxed_hooks(code: str) -> list[AgentMiddleware[Any, Any, Any]]:
+    """Return a middleware for each hook, in the order in which the hooks are written."""
+    check_allowed()
+    return [hook.as_middleware() for hook in _load_hooks(code)]
+
+
+def hook_functions(code: str) -> list[tuple[str, str]]:
+    """Return each hook's name as middleware, and the name of its function."""
+    return [(hook.name, hook.function) for hook in _load_hooks(code)]
 
 
 @dataclass(frozen=True, slots=True)
-class _Hook:
-    source: Source
+class _SandboxedHook:
+    code: PreparedCode
     function: str
-    kind: str
+    decorator: str
     name: str
     can_jump_to: list[Any]
 
-    def as_middleware(self) -> AgentMiddleware[Any, Any, Any]:
-        if self.kind not in _NODES:
-            return middleware.wrap_model_call(name=self.name)(self._wrap)
-        decorator = getattr(middleware, self.kind)(name=self.name, can_jump_to=self.can_jump_to)
-        return decorator(self._node)  # type: ignore[no-any-return]
+    @property
+    def line(self) -> int:
+        return self.code.functions[self.function]
 
-    def _node(self, state: Any, _runtime: Any) -> dict[str, Any] | None:
+    def as_middleware(self) -> AgentMiddleware[Any, Any, Any]:
+        if self.decorator not in _NODE_HOOKS:
+            return middleware.wrap_model_call(name=self.name)(self._run_wrapper)
+        decorate = getattr(middleware, self.decorator)(name=self.name, can_jump_to=self.can_jump_to)
+        return decorate(self._run_node)  # type: ignore[no-any-return]
+
+    def _run_node(self, state: Any, _runtime: Any) -> dict[str, Any] | None:
         stored = state["messages"]
         exchange = Exchange(stored)
+        data = exchange.write(stored=stored)
+        return self._run(exchange, data, partial(self._to_update, exchange, stored))
 
-        def checked(update: Any) -> dict[str, Any] | None:
-            if update is None:
-                return None
-            if not isinstance(update, dict) or update.keys() - {"messages", "jump_to"}:
-                raise Refused(
-                    Problem("A hook returns None, or {shape}.", shape='{"messages": [...]}')
-                )
-            if update.get("jump_to") not in (None, *self.can_jump_to):
-                raise Refused(Problem('To jump, give the decorator can_jump_to=["end"].'))
-            if "messages" in update:
-                update["messages"] = exchange.messages(update["messages"])
-                # Now, since a write that the reducer refuses would be stored, and fail again.
-                with checking():
-                    check_growth(stored, add_messages(stored, update["messages"]))  # type: ignore[arg-type]
-            return update
+    def _to_update(self, exchange: Exchange, stored: Any, update: Any) -> dict[str, Any] | None:
+        """Check what a node's hook returned, and return it with LangChain's messages."""
+        if update is None:
+            return None
+        if not isinstance(update, dict) or update.keys() - {"messages", "jump_to"}:
+            raise Refused(Problem("A hook returns None, or {shape}.", shape='{"messages": [...]}'))
+        if update.get("jump_to") not in (None, *self.can_jump_to):
+            raise Refused(Problem('To jump, give the decorator can_jump_to=["end"].'))
+        if "messages" in update:
+            update["messages"] = exchange.messages(update["messages"])
+            # Try the reducer now. LangGraph would store a write that it refuses, and fail again.
+            with refusing_bad_data():
+                merged: Any = add_messages(stored, update["messages"])
+                check_growth(stored, merged)
+        return update
 
-        return self._run(exchange, exchange.write(stored=stored), checked, {})  # type: ignore[no-any-return]
-
-    def _wrap(self, request: ModelRequest[Any], handler: Any) -> Any:
-        lists = {"stored": request.state["messages"]}
-        if request.messages is not lists["stored"]:
-            lists["request"] = request.messages
-        exchange = Exchange(*lists.values())
-        replies: list[Any] = []
-        system = [request.system_message] if request.system_message else []
-        repeats = _repeats.get() or iter(range(MAX_MODEL_CALLS - 1))
-        calls = chain([0], repeats)
-
-        def call_model(text: str) -> str:
-            if next(calls, None) is None:
-                limit = MAX_MODEL_CALLS
-                raise Refused(Problem("It may call handler {limit} times at most.", limit=limit))
-            with checking():
-                items, prompt = exchange.read(text)
-                messages, prompts = (
-                    exchange.messages(items),
-                    exchange.messages([prompt] * bool(prompt)),
-                )
-                if any(isinstance(message, RemoveMessage) for message in messages):
-                    raise TypeError("a request cannot hold a RemoveMessage")
-                if not all(isinstance(message, SystemMessage) for message in prompts):
-                    raise TypeError("system_message must be a SystemMessage")
-            check_growth([*system, *request.messages], [*prompts, *messages])
-            changed = request.override(messages=messages, system_message=next(iter(prompts), None))
-            replies[:] = handler(changed).result
-            return exchange.write(answer=replies)
-
-        def checked(items: Any) -> ModelResponse[Any]:
-            result = exchange.messages(items or [])
-            if not any(isinstance(message, AIMessage) for message in result):
-                raise Refused(Problem("A wrapper returns what handler returned, or an AIMessage."))
-            check_growth(replies, result)
-            with checking():
-                add_messages(lists["stored"], result)  # type: ignore[arg-type]
-            return ModelResponse(result)
-
-        data = exchange.write(system=system, **lists)
-        token = _repeats.set(repeats)
+    def _run_wrapper(self, request: ModelRequest[Any], handler: Any) -> Any:
+        budget = _retry_budget.get() or _RetryBudget()
+        call = _WrappedCall(request, handler, budget)
+        token = _retry_budget.set(budget)
         try:
-            return self._run(exchange, data, checked, {"handler": call_model})
+            return self._run(call.exchange, call.data, call.to_response, handler=call.call_model)
         finally:
-            _repeats.reset(token)
+            _retry_budget.reset(token)
 
-    def _run(self, exchange: Exchange, data: str, checked: Callable[[Any], Any], more: Host) -> Any:
-        run = Run(self.source, self.source.functions[self.function], data)
-        host = {
+    def _run(
+        self, exchange: Exchange, data: str, convert: Callable[[Any], T], **more: HostFunction
+    ) -> T:
+        """Run the hook on `data`, and return its result as `convert` has checked it."""
+        run = SandboxRun(self.code, self.line, data)
+        host: dict[str, HostFunction] = {
             "trim_messages": exchange.trim_messages,
             "count_tokens_approximately": exchange.count_tokens_approximately,
+            **more,
         }
         try:
-            return checked(exchange.read(run.call("_run_hook", self.function, host | dict(more))))
+            output = run.call("_run_hook", self.function, host)
+            return convert(exchange.read(output))
         except Refused as refusal:
-            raise run.failed(refusal.args[0]) from None
+            raise run.failed(refusal.problem) from None
         finally:
             if run.printed:
                 with suppress(RuntimeError):  # Outside a graph, nobody listens.
                     dispatch_custom_event(PRINTED, (self.name, run.printed))
 
 
-def sandboxed_hooks(code: str) -> list[AgentMiddleware[Any, Any, Any]]:
-    """In the order in which they are written."""
-    check_allowed()
-    return [hook.as_middleware() for hook in _hooks(code)]
+class _WrappedCall:
+    """The host's side of one call of a `wrap_model_call` hook."""
 
+    def __init__(self, request: ModelRequest[Any], handler: Any, budget: _RetryBudget) -> None:
+        self._request = request
+        self._handler = handler
+        self._budget = budget
+        self._has_called = False
+        self._replies: list[Any] = []
+        self._system = [request.system_message] if request.system_message else []
+        self._stored: Any = request.state["messages"]
 
-def hook_functions(code: str) -> list[tuple[str, str]]:
-    """Each one's name as middleware, and its name in the code."""
-    return [(hook.name, hook.function) for hook in _hooks(code)]
+        lists = {"stored": self._stored}
+        if request.messages is not self._stored:
+            lists["request"] = request.messages
+        self.exchange = Exchange(*lists.values())
+        self.data = self.exchange.write(system=self._system, **lists)
+
+    def call_model(self, text: str) -> str:
+        """Answer the code's call of `handler`."""
+        self._count_call()
+        with refusing_bad_data():
+            items, prompt = self.exchange.read(text)
+            messages = self.exchange.messages(items)
+            system = self.exchange.messages([prompt] if prompt else [])
+            if any(isinstance(message, RemoveMessage) for message in messages):
+                raise TypeError("a request cannot hold a RemoveMessage")
+            if system and not isinstance(system[0], SystemMessage):
+                raise TypeError("system_message must be a SystemMessage")
+        check_growth([*self._system, *self._request.messages], [*system, *messages])
+        request = self._request.override(
+            messages=messages, system_message=system[0] if system else None
+        )
+        self._replies = list(self._handler(request).result)
+        return self.exchange.write(answer=self._replies)
+
+    def to_response(self, items: Any) -> ModelResponse[Any]:
+        """Check what the hook returned, and return it as LangChain's response."""
+        result = self.exchange.messages(items or [])
+        if not any(isinstance(message, AIMessage) for message in result):
+            raise Refused(Problem("A wrapper returns what handler returned, or an AIMessage."))
+        check_growth(self._replies, result)
+        with refusing_bad_data():
+            add_messages(self._stored, result)
+        return ModelResponse(result)
+
+    def _count_call(self) -> None:
+        if not self._has_called:
+            self._has_called = True
+        elif self._budget.left > 0:
+            self._budget.left -= 1
+        else:
+            raise Refused(
+                Problem("It may call handler {limit} times at most.", limit=MAX_MODEL_CALLS)
+            )
 
 
 @lru_cache(maxsize=128)
-def _hooks(code: str) -> list[_Hook]:
-    source = prepare(code)
-    source.check_annotations()
-    run = Run(source, 1)
-    functions = "{" + ", ".join(f"{name!r}: {name}" for name in source.functions) + "}"
+def _load_hooks(text: str) -> list[_SandboxedHook]:
+    """Run the code's top level in the sandbox, and return the hooks that its decorators made."""
+    code = prepare(text)
+    code.check_annotations()
+    run = SandboxRun(code, line=1)
+    functions = "{" + ", ".join(f"{name!r}: {name}" for name in code.functions) + "}"
+    hooks = []
     try:
-        with checking():
-            found, made = parsed(run.call("_describe_hooks", functions))
-            hooks = [
-                _Hook(source, f, str(h["kind"]), str(h["name"] or f), list(h["can_jump_to"]))
-                for f, h in sorted(found.items(), key=lambda pair: source.functions[pair[0]])
-            ]
+        with refusing_bad_data():
+            described, decorated_count = parse_output(run.call("_describe_hooks", functions))
+            for function, fields in described.items():
+                name = str(fields["name"] or function)
+                jumps = list(fields["can_jump_to"])
+                hooks.append(_SandboxedHook(code, function, str(fields["kind"]), name, jumps))
+            hooks.sort(key=lambda hook: hook.line)
     except Refused as refusal:
-        raise run.failed(refusal.args[0]) from None
-    if made != len(hooks):
+        raise run.failed(refusal.problem) from None
+    if decorated_count != len(hooks):
         raise CodeProblem("Write each hook as a decorated top-level function with its own name.")
+    _check_hooks(hooks)
+    return hooks
+
+
+def _check_hooks(hooks: list[_SandboxedHook]) -> None:
     if not hooks:
         raise CodeProblem(
             "The code has no hook. Put @before_model, @after_model or @wrap_model_call above a"
@@ -163,10 +212,8 @@ def _hooks(code: str) -> list[_Hook]:
     if len(hooks) > MAX_HOOKS:
         raise CodeProblem("The code can have at most {limit} hooks.", limit=MAX_HOOKS)
     for hook in hooks:
-        line = source.functions[hook.function]
-        if not hook.name.isidentifier() or len(hook.name) > 100:
-            raise at_line(line, unsupported(f"name={hook.name!r}"))
+        if not hook.name.isidentifier() or len(hook.name) > _LONGEST_NAME:
+            raise at_line(hook.line, unsupported(f"name={hook.name!r}"))
         # A jump back could loop, and store the whole history each time round.
         if hook.can_jump_to not in ([], ["end"]):
-            raise at_line(line, unsupported(f"can_jump_to={hook.can_jump_to}"))
-    return hooks
+            raise at_line(hook.line, unsupported(f"can_jump_to={hook.can_jump_to}"))

@@ -12,10 +12,12 @@ _TEMPLATE_PARTS = r"(?s)\\g<(\w+)>|\\([1-9][0-9]?)|\\(.)|([^\\]+)"
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "f": "\f", "v": "\v", "a": "\a", "b": "\b", "\\": "\\"}
 
 
-def expanded(template: str, match: Any) -> str:
+def expand(template: str, match: Any) -> str:
+    """Fill a replacement's group references and escapes, as Python's `Match.expand` does."""
     pieces = []
     for name, number, escaped, plain in monty.findall(_TEMPLATE_PARTS, template):
-        if group := name or number:
+        group = name or number
+        if group:
             pieces.append(match.group(int(group) if group.isdigit() else group) or "")
         elif escaped.isascii() and escaped.isalnum() and escaped not in _ESCAPES:
             raise monty.error(f"bad escape \\{escaped}")
@@ -24,42 +26,51 @@ def expanded(template: str, match: Any) -> str:
     return "".join(pieces)
 
 
+def is_multiline(pattern: str, flags: int) -> bool:
+    return bool(flags & monty.M or monty.search(r"\(\?[a-z]*m", pattern))
+
+
 class Pattern:
     def __init__(self, pattern: str, flags: int) -> None:
         self.pattern = pattern
-        if "$" in pattern and not flags & monty.M and not monty.search(r"\(\?[a-z]*m", pattern):
+        if "$" in pattern and not is_multiline(pattern, flags):
             parts = monty.findall(_PATTERN_PARTS, pattern)
             pattern = "".join([r"(?=\n?\Z)" if part == "$" else part for part in parts])
         self._compiled = monty.compile(pattern, flags)
 
-    def _on(self, position: tuple[int, ...]) -> Any:
+    def _whole(self, position: tuple[int, ...]) -> Any:
+        """Return Monty's pattern, which can search only a whole string."""
         if position:
             raise NotImplementedError("a pattern's pos and endpos")
         return self._compiled
 
     def search(self, string: str, *position: int) -> Any:
-        return self._on(position).search(string)
+        return self._whole(position).search(string)
 
     def match(self, string: str, *position: int) -> Any:
-        return self._on(position).match(string)
+        return self._whole(position).match(string)
 
     def fullmatch(self, string: str, *position: int) -> Any:
-        return self._on(position).fullmatch(string)
+        return self._whole(position).fullmatch(string)
 
     def findall(self, string: str, *position: int) -> Any:
-        return self._on(position).findall(string)
+        return self._whole(position).findall(string)
 
     def finditer(self, string: str, *position: int) -> Any:
-        return iter(self._on(position).finditer(string))
+        return iter(self._whole(position).finditer(string))
 
     def split(self, string: str, maxsplit: int = 0) -> Any:
         return self._compiled.split(string, maxsplit)
 
     def subn(self, repl: Any, string: str, count: int = 0) -> tuple[str, int]:
-        matches, pieces, end = list(self.finditer(string))[: count or None], [], 0
+        matches = list(self.finditer(string))
+        if count:
+            matches = matches[:count]
+        pieces = []
+        end = 0
         for match in matches:
-            new = expanded(repl, match) if isinstance(repl, str) else repl(match) or ""
-            pieces += [string[end : match.start()], new]
+            new = expand(repl, match) if isinstance(repl, str) else repl(match)
+            pieces += [string[end : match.start()], new or ""]
             end = match.end()
         return "".join(pieces) + string[end:], len(matches)
 

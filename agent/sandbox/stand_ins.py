@@ -1,6 +1,7 @@
 """LangChain's names as a hook sees them. This file runs inside the sandbox, and is never imported.
 
 So it keeps to Monty's Python: no `super`, no decorated methods, and no imports of ours.
+`exchange.py` is the host's side, and describes the JSON that the two sides send.
 """
 
 import json
@@ -11,14 +12,16 @@ from typing import Any
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
 given: list[Any] = []
-"""The host's messages. One that is unchanged goes back as its position here."""
-as_given: list[Any] = []
-lists: list[Any] = []
-"""The lists that LangChain shares with a hook, which sees its changes to them."""
+"""The host's messages. Each goes back to the host as its position in this list."""
+known_to_host: list[Any] = []
+"""The fields of each given message, as the host last saw them."""
+shared_lists: list[Any] = []
+"""The lists that LangChain shares with a hook, so that the hook's changes to them are kept."""
 made_hooks: list[Any] = []
 
 
 def new_id() -> str:
+    """Return an id like the ones that LangChain makes up."""
     digits = f"{getrandbits(64):016x}{getrandbits(64):016x}"
     return f"lc_{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
@@ -49,7 +52,8 @@ class BaseMessage:
         return deepcopy(self._fields())
 
     def model_copy(self, *, update: Any = None, deep: bool = False) -> Any:
-        return message_of((self.model_dump() if deep else self._fields()) | (update or {}))
+        fields = self.model_dump() if deep else self._fields()
+        return message_of(fields | (update or {}))
 
     def pretty_print(self) -> None:
         print(f" {self.type.title()} Message ".center(80, "=") + f"\n\n{self.text}")  # type: ignore[attr-defined]
@@ -58,15 +62,21 @@ class BaseMessage:
         return isinstance(other, BaseMessage) and self._compared() == other._compared()
 
     def _compared(self) -> dict[str, Any]:
-        """LangChain leaves out an id that it made up."""
-        is_made_up = self.id and self.id.startswith("lc_") and len(self.id) == 39
-        return self._fields() | ({"id": None} if is_made_up else {})
+        """Return the fields that equality uses. LangChain leaves out an id that it made up."""
+        fields = self._fields()
+        if self.id and self.id.startswith("lc_") and len(self.id) == 39:
+            fields["id"] = None
+        return fields
 
     def _shown(self) -> list[str]:
+        """Return the fields that LangChain prints, each as `name=value`."""
         unset = {"type": self.type, "status": "success"}
         hidden = ("additional_kwargs", "response_metadata") if self.type == "tool" else ()
-        fields = self._fields().items()
-        return [f"{k}={v!r}" for k, v in fields if v != unset.get(k) and k not in hidden]
+        return [
+            f"{name}={value!r}"
+            for name, value in self._fields().items()
+            if value != unset.get(name) and name not in hidden
+        ]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(self._shown())})"
@@ -101,7 +111,7 @@ class RemoveMessage(BaseMessage):
 
 
 def refresh_text(message: Any) -> None:
-    """`text` is a property in LangChain, so this is also called after `message.content = ...`."""
+    """Set `text`, a property in LangChain. `source.py` adds a call after `m.content = ...`."""
     if isinstance(message, BaseMessage):
         content = message.content  # type: ignore[attr-defined]
         if isinstance(content, list):
@@ -110,7 +120,7 @@ def refresh_text(message: Any) -> None:
         message.text = content  # type: ignore[attr-defined]
 
 
-# With ids, or `random` would be seeded now, and give every run the same ones.
+# These have ids. Making one up would seed `random` now, and every run would get the same ids.
 BLANKS = {
     "human": HumanMessage("", id="-"),
     "system": SystemMessage("", id="-"),
@@ -133,12 +143,16 @@ class Runtime:
 
 class ModelRequest:
     def __init__(self, messages: Any, system_message: Any, state: Any) -> None:
-        self.messages, self.state, self.runtime = messages, state, Runtime()
+        self.messages = messages
+        self.state = state
+        self.runtime = Runtime()
         self.system_message = system_message
-        self.system_prompt = self._prompt = system_message.text if system_message else None
+        self.system_prompt = system_message.text if system_message else None
+        self._first_prompt = self.system_prompt
 
     def _system(self) -> Any:
-        if self.system_prompt == self._prompt:
+        """Return the system message to send. The hook may have assigned to `system_prompt`."""
+        if self.system_prompt == self._first_prompt:
             return self.system_message
         return None if self.system_prompt is None else SystemMessage(self.system_prompt)
 
@@ -154,22 +168,30 @@ class ModelRequest:
 
 class ModelResponse:
     def __init__(self, result: Any, structured_response: Any = None) -> None:
-        self.result, self.structured_response = result, structured_response
+        self.result = result
+        self.structured_response = structured_response
 
 
 class Hook:
+    """What a decorator such as `before_model` returns."""
+
     def __init__(self, kind: str, function: Any, name: Any, can_jump_to: Any) -> None:
-        self.function, jumps = function if isinstance(function, tuple) else (function, [])
-        self.described = {"kind": kind, "name": name, "can_jump_to": can_jump_to or jumps or []}
+        if isinstance(function, tuple):  # `hook_config` returned it.
+            function, configured_jumps = function
+            can_jump_to = can_jump_to or configured_jumps
+        self.function = function
+        self.described = {"kind": kind, "name": name, "can_jump_to": can_jump_to or []}
         made_hooks.append(self)
 
 
 def decorator(kind: str) -> Any:
+    """Return the stand-in for LangChain's decorator of that name, with or without brackets."""
+
     def decorate(
         func: Any = None, *, name: Any = None, can_jump_to: Any = None, **more: Any
     ) -> Any:
-        for option in more:
-            raise NotImplementedError(f"{kind}({option}=...)")
+        if more:
+            raise NotImplementedError(f"{kind}({next(iter(more))}=...)")
         if func is None:
             return lambda function: Hook(kind, function, name, can_jump_to)
         return Hook(kind, func, name, can_jump_to)
@@ -182,98 +204,125 @@ def hook_config(*, can_jump_to: Any = None) -> Any:
 
 
 def lazily(items_for: Any, items: Any) -> Any:
-    """A generator expression, which Monty would compute all at once."""
+    """Take the place of a generator expression, which Monty would compute all at once."""
     return chain.from_iterable(map(items_for, items))
 
 
-def encoded(value: Any) -> Any:
+def encode_message(value: Any) -> Any:
+    """Encode a given message as its position, and a new message as its fields."""
     if not isinstance(value, BaseMessage):
         kind = type(value).__name__
         raise TypeError(f"Only messages and plain data can be returned, and this is a {kind}.")
     at = getattr(value, "_at", len(given))
-    return {"$message": at if at < len(given) and given[at] is value else value._fields()}
+    is_given = at < len(given) and given[at] is value
+    return {"$message": at if is_given else value._fields()}
 
 
-def written(value: Any) -> str:
-    """With what was changed in place since the host last heard."""
-    edits = [(at, m._fields()) for at, m in enumerate(given) if m._fields() != as_given[at]]
-    for at, fields in edits:
-        as_given[at] = deepcopy(fields)
-    return json.dumps([value, edits, lists], default=encoded, ensure_ascii=False)
+def write(value: Any) -> str:
+    """Return the value as JSON for the host, with all that the code has changed in place."""
+    edits = []
+    for at, message in enumerate(given):
+        fields = message._fields()
+        if fields != known_to_host[at]:
+            edits.append((at, fields))
+            known_to_host[at] = deepcopy(fields)
+    return json.dumps([value, edits, shared_lists], default=encode_message, ensure_ascii=False)
 
 
 def read(text: str) -> Any:
-    """A dict of values, in which each list is of positions among the host's messages."""
+    """Return the host's values by name, with a message in the place of each position."""
     values, new = json.loads(text)
-    as_given.extend(json.loads(text)[1])
+    known_to_host.extend(json.loads(text)[1])  # Parsing again makes a copy of the fields.
     for fields in new:
-        given.append(message_of(fields))
-        given[-1]._at = len(given) - 1
-    return {k: [given[at] for at in v] if isinstance(v, list) else v for k, v in values.items()}
+        message = message_of(fields)
+        message._at = len(given)
+        given.append(message)
+    return {
+        name: [given[at] for at in value] if isinstance(value, list) else value
+        for name, value in values.items()
+    }
 
 
-def ask(name: str, *arguments: Any) -> Any:
-    return read(_threadglass_host(name, written(arguments)))["answer"]  # type: ignore[name-defined]  # noqa: F821
+def ask_host(function: str, *arguments: Any) -> Any:
+    """Pause until the host has run one of its functions, and return the answer."""
+    text = _threadglass_host(function, write(arguments))  # type: ignore[name-defined]  # noqa: F821
+    return read(text)["answer"]
 
 
 def count_tokens_approximately(messages: Any, **options: Any) -> Any:
-    return ask("count_tokens_approximately", list(messages), options)
+    return ask_host("count_tokens_approximately", list(messages), options)
 
 
 def trim_messages(messages: Any, *, token_counter: Any, **options: Any) -> Any:
-    if token_counter is not len and token_counter not in (
-        count_tokens_approximately,
-        "approximate",
-    ):
+    by_count = token_counter is len
+    if not by_count and token_counter not in (count_tokens_approximately, "approximate"):
         raise NotImplementedError("a token_counter other than len or count_tokens_approximately")
     for edge in ("start_on", "end_on"):
-        if options.get(edge):
-            kinds = options[edge] if isinstance(options[edge], list | tuple) else [options[edge]]
+        kinds = options.get(edge)
+        if kinds:
+            if not isinstance(kinds, list | tuple):
+                kinds = [kinds]
+            # A class cannot leave the sandbox, so the host gets the name of its type.
             options[edge] = [getattr(kind, "type", kind) for kind in kinds]
-    return ask("trim_messages", list(messages), token_counter is len, options)
+    return ask_host("trim_messages", list(messages), by_count, options)
 
 
 def handler(request: ModelRequest) -> ModelResponse:
     if not isinstance(request, ModelRequest):
         raise TypeError("handler takes a request: handler(request.override(messages=...))")
-    return ModelResponse(ask("handler", request.messages, request._system()))
+    return ModelResponse(ask_host("handler", request.messages, request._system()))
 
 
 def describe_hooks(functions: dict[str, Any], _: str) -> str:
+    """Return the top-level functions that are hooks, and how many hooks were made anywhere."""
     hooks = {name: hook.described for name, hook in functions.items() if isinstance(hook, Hook)}
     return json.dumps([hooks, len(made_hooks)])
 
 
 def run_hook(hook: Hook, text: str) -> str:
-    values, kind = read(text), hook.described["kind"]
+    values = read(text)
     state = {"messages": values["stored"]}
-    lists.append(values["stored"])
-    if kind not in ("wrap_model_call", "dynamic_prompt"):
-        update = hook.function(state, Runtime())
-        if isinstance(update, dict) and not isinstance(update.get("messages", []), list):
-            update = update | {"messages": [update["messages"]]}
-        return written(update)
-    if "request" in values:
-        lists.append(values["request"])
-    request = ModelRequest(lists[-1], (values["system"] or [None])[0], state)
-    if kind == "dynamic_prompt":
+    shared_lists.append(values["stored"])
+    if hook.described["kind"] not in ("wrap_model_call", "dynamic_prompt"):
+        return write(run_node(hook, state))
+
+    messages = values["stored"]
+    if "request" in values:  # An earlier wrapper has replaced the request's list.
+        messages = values["request"]
+        shared_lists.append(messages)
+    system = values["system"][0] if values["system"] else None
+    return write(run_wrapper(hook, ModelRequest(messages, system, state)))
+
+
+def run_node(hook: Hook, state: dict[str, Any]) -> Any:
+    update = hook.function(state, Runtime())
+    if isinstance(update, dict) and not isinstance(update.get("messages", []), list):
+        return update | {"messages": [update["messages"]]}  # LangGraph takes a single message too.
+    return update
+
+
+def run_wrapper(hook: Hook, request: ModelRequest) -> Any:
+    """Return the messages of the hook's response, or `None` if it returned something else."""
+    if hook.described["kind"] == "dynamic_prompt":
         prompt = hook.function(request)
         system = prompt if isinstance(prompt, SystemMessage) else SystemMessage(prompt)
-        return written(handler(request.override(system_message=system)).result)
+        return handler(request.override(system_message=system)).result
     response = hook.function(request, handler)
     if isinstance(response, ModelResponse):
-        return written(response.result)
-    return written([response] if isinstance(response, AIMessage) else None)
+        return response.result
+    return [response] if isinstance(response, AIMessage) else None
 
 
 def run_function(function: Any, text: str) -> str:
-    return json.dumps(function(json.loads(text)), default=encoded, ensure_ascii=False)
+    return json.dumps(function(json.loads(text)), default=encode_message, ensure_ascii=False)
 
 
 def watch(before: list[str], result: str, after: list[str]) -> tuple[str, int | None]:
-    """The result, and the first top-level variable that was changed for it."""
-    changed = [at for at, value in enumerate(before) if value != after[at]]
-    return result, changed[0] if changed else None
+    """Return the result, and the position of the first top-level variable that the run changed."""
+    for at, value in enumerate(before):
+        if value != after[at]:
+            return result, at
+    return result, None
 
 
 EXPORTS = {

@@ -1,15 +1,16 @@
-"""The sandbox's processes, and one run in them. Each run starts from a fresh interpreter."""
+"""Running code in the sandbox's worker processes. Each run starts from a fresh interpreter."""
 
 import atexit
+import json
 import sys
 import textwrap
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_monty import (
     FunctionSnapshot,
@@ -22,122 +23,43 @@ from pydantic_monty import (
 
 from .. import settings
 from ..problems import Problem
-from .faults import MEMORY_MB, SECONDS, CodeProblem, at_line, explained, out_of_memory, out_of_time
-from .source import STAND_INS, Source, not_kept
+from .exchange import parse_output
+from .faults import (
+    MAX_MEMORY_MB,
+    MAX_SECONDS,
+    CodeProblem,
+    Refused,
+    at_line,
+    explain_monty_error,
+    not_kept,
+    out_of_memory,
+    out_of_time,
+)
+from .source import STAND_INS, PreparedCode, prepare
 
 WORKERS = 3
 MAX_PRINTED = 2_000
+
 _WAIT_SECONDS = 30
 _SPARE_BYTES = 1_000_000
-_HOST = f"{STAND_INS}_host"
+_HOST_FUNCTION = f"{STAND_INS}_host"
+_DATA = f"{STAND_INS}_data"
 _LIMITS: ResourceLimits = {
-    "max_feed_duration_secs": SECONDS,
-    "max_memory": MEMORY_MB * settings.MB,
+    "max_feed_duration_secs": MAX_SECONDS,
+    "max_memory": MAX_MEMORY_MB * settings.MB,
     "max_recursion_depth": 200,
     "max_suspensions": 500,
     "max_total_sleep_secs": 0,
 }
-_starting = threading.Lock()
+_pool_lock = threading.Lock()
 
-Host = Mapping[str, Callable[[str], str]]
-"""What the stand-ins may ask for, from JSON to JSON. `handler` calls the model."""
-
-
-class Run:
-    """`line` takes the blame for a fault that has no line of its own, such as a time-out."""
-
-    def __init__(self, source: Source, line: int, data: str = "") -> None:
-        self._source, self._line, self._data = source, line, data
-        self._most_bytes = _SPARE_BYTES + 4 * len(data)
-        self._model_error: Exception | None = None
-        self.printed = ""
-
-    def call(self, entry: str, subject: str, host: Host | None = None) -> str:
-        """Run the code, and then `entry` of the stand-ins on the expression `subject`."""
-        try:
-            return self._call(entry, subject, host or {})
-        except MontyError as error:
-            if self._model_error and str(error).endswith(_hidden(self._model_error)):
-                raise self._model_error from None
-            raise self.failed(explained(error, self._source.text, self._line)) from None
-
-    def failed(self, cause: Problem) -> CodeProblem:
-        problem = cause if isinstance(cause, CodeProblem) else at_line(self._line, cause)
-        problem.printed = self.printed
-        return problem
-
-    def _call(self, entry: str, subject: str, host: Host) -> str:
-        variables = self._source.variables
-        values = "[" + ", ".join(f"f'{{{name}!r}}'" for name in variables) + "]"
-        code = (
-            f"{self._source.text}\n{STAND_INS}['_watch']"
-            f"({values}, {STAND_INS}[{entry!r}]({subject}, {STAND_INS}_data), {values})"
-        )
-        interpreter = _interpreter(f"{STAND_INS}['re']" in code)
-        with _session() as session:
-            session.load_session(interpreter)
-            inputs = {f"{STAND_INS}_data": self._data}
-            state = session.feed_start(code, inputs=inputs, print_callback=self._print)
-            saved, output = self._advance(state, host)
-        while saved:
-            # A model may take a minute, so the run waits for it as bytes, and holds no worker.
-            answer = self._answer(host["handler"], output)
-            with _session() as session:
-                paused: Any = session.load_snapshot(saved, print_callback=self._print)
-                saved, output = self._advance(paused.resume(answer), host)
-        # The code could have replaced the stand-ins, so even this shape is not certain.
-        result, changed = output if isinstance(output, tuple) and len(output) == 2 else (None, None)
-        for at, (name, line) in enumerate(variables.items()):
-            if changed == at:
-                raise self.failed(at_line(line, not_kept(name)))
-        return self._sized(result)
-
-    def _advance(self, state: Any, host: Host) -> tuple[bytes | None, Any]:
-        """To the end and its output, or to a model call and its arguments."""
-        # Monty's own clock stands still while the host works for it.
-        deadline = time.thread_time() + SECONDS
-        while not isinstance(state, MontyComplete):
-            if time.thread_time() > deadline:
-                raise self.failed(out_of_time())
-            is_ours = isinstance(state, FunctionSnapshot) and state.function_name == _HOST
-            if not (is_ours and len(state.args) == 2 and str(state.args[0]) in host):
-                state = state.resume_auto()  # With nothing to look names up in, this refuses them.
-            elif state.args[0] == "handler":
-                if len(saved := state.dump()) > 4 * self._most_bytes:
-                    raise self.failed(out_of_memory())
-                return saved, self._sized(state.args[1])
-            else:
-                state = state.resume(self._answer(host[state.args[0]], self._sized(state.args[1])))
-        return None, state.output
-
-    def _answer(self, function: Callable[[str], str], arguments: str) -> Any:
-        try:
-            return {"return_value": function(arguments)}
-        except Refused as refusal:
-            raise self.failed(refusal.args[0]) from None
-        except Exception as error:
-            self._model_error = error
-            return {"exception": RuntimeError(_hidden(error))}
-
-    def _sized(self, text: object) -> str:
-        if not isinstance(text, str) or len(text) > self._most_bytes:
-            raise self.failed(Problem("It returned too much data."))
-        return text
-
-    def _print(self, _stream: str, text: str) -> None:
-        if len(self.printed) <= MAX_PRINTED:
-            self.printed += text
-            if len(self.printed) > MAX_PRINTED:
-                self.printed = self.printed[:MAX_PRINTED] + "…"
+HostFunction = Callable[[str], str]
+"""A function that the stand-ins may ask this process to run, from JSON to JSON."""
 
 
-class Refused(Exception):
-    """Raised by a host function with a `Problem`, to end the run and blame the code."""
-
-
-def _hidden(error: Exception) -> str:
-    # A provider's own words may quote a key.
-    return f"The model call failed with {type(error).__name__}."
+class FunctionResult(NamedTuple):
+    value: Any
+    printed: str
 
 
 def check_allowed() -> None:
@@ -145,10 +67,160 @@ def check_allowed() -> None:
         raise CodeProblem("Running your own code is turned off on this server.")
 
 
+def function_name(text: str) -> str:
+    """Return the name of the code's last top-level function."""
+    lines = prepare(text).functions
+    if not lines:
+        raise CodeProblem("The code defines no function.")
+    return max(lines, key=lambda name: lines[name])
+
+
+def call_function(text: str, argument: object) -> FunctionResult:
+    """Call the code's last function, such as a graph's node, with plain data."""
+    code, name = prepare(text), function_name(text)
+    run = SandboxRun(code, code.functions[name], json.dumps(argument, ensure_ascii=False))
+    try:
+        value = parse_output(run.call("_run_function", name))
+    except Refused as refusal:
+        raise run.failed(refusal.problem) from None
+    return FunctionResult(value, run.printed)
+
+
+class _WaitingForModel(NamedTuple):
+    """A run that has called `handler`. It waits as bytes, so that it holds no worker."""
+
+    snapshot: bytes
+    arguments: str
+
+
+class SandboxRun:
+    """One run of a visitor's code on `data`, which is JSON.
+
+    `line` takes the blame for a fault that has no line of its own, such as a time-out.
+    """
+
+    def __init__(self, code: PreparedCode, line: int, data: str = "") -> None:
+        self._code = code
+        self._line = line
+        self._data = data
+        self._max_bytes = _SPARE_BYTES + 4 * len(data)
+        self._model_error: Exception | None = None
+        self.printed = ""
+
+    def call(self, entry: str, subject: str, host: Mapping[str, HostFunction] | None = None) -> str:
+        """Run the code, call the stand-ins' function `entry`, and return the JSON that it gives.
+
+        `entry` gets the value of the expression `subject`, and the data. It may ask for the
+        functions in `host`, of which `handler` calls the model.
+        """
+        try:
+            output = self._execute(self._program(entry, subject), host or {})
+        except MontyError as error:
+            if self._model_error and str(error).endswith(_without_details(self._model_error)):
+                # The code did not catch the model's failure, and is not to blame for it.
+                raise self._model_error from None
+            raise self.failed(explain_monty_error(error, self._code.text, self._line)) from None
+        return self._result_of(output)
+
+    def failed(self, cause: Problem) -> CodeProblem:
+        """Return the error to raise: the cause, with a line and with what the code printed."""
+        problem = cause if isinstance(cause, CodeProblem) else at_line(self._line, cause)
+        problem.printed = self.printed
+        return problem
+
+    def _program(self, entry: str, subject: str) -> str:
+        """Add a last line that calls `entry`, with the top-level variables before and after."""
+        variables = "[" + ", ".join(f"f'{{{name}!r}}'" for name in self._code.variables) + "]"
+        call = f"{STAND_INS}[{entry!r}]({subject}, {_DATA})"
+        return f"{self._code.text}\n{STAND_INS}['_watch']({variables}, {call}, {variables})"
+
+    def _execute(self, program: str, host: Mapping[str, HostFunction]) -> Any:
+        interpreter = _interpreter(with_re=f"{STAND_INS}['re']" in program)
+        with _session() as session:
+            session.load_session(interpreter)
+            inputs = {_DATA: self._data}
+            state = session.feed_start(program, inputs=inputs, print_callback=self._print)
+            outcome = self._advance(state, host)
+        while isinstance(outcome, _WaitingForModel):
+            answer = self._answer(host["handler"], outcome.arguments)
+            with _session() as session:
+                paused: Any = session.load_snapshot(outcome.snapshot, print_callback=self._print)
+                outcome = self._advance(paused.resume(answer), host)
+        return outcome.output
+
+    def _advance(
+        self, state: Any, host: Mapping[str, HostFunction]
+    ) -> MontyComplete | _WaitingForModel:
+        """Answer the code's requests until the code ends or calls the model."""
+        # Monty's own clock stands still while the host works for it.
+        deadline = time.thread_time() + MAX_SECONDS
+        while not isinstance(state, MontyComplete):
+            if time.thread_time() > deadline:
+                raise self.failed(out_of_time())
+            if not _asks_host(state, host):
+                # This has nothing to look the name up in, so the code gets an error.
+                state = state.resume_auto()
+                continue
+            name, arguments = state.args
+            if name == "handler":
+                snapshot = state.dump()
+                if len(snapshot) > 4 * self._max_bytes:
+                    raise self.failed(out_of_memory())
+                return _WaitingForModel(snapshot, self._checked_text(arguments))
+            state = state.resume(self._answer(host[name], self._checked_text(arguments)))
+        return state
+
+    def _answer(self, function: HostFunction, arguments: str) -> Any:
+        """Run a host function, and return its outcome as Monty's `resume` takes it."""
+        try:
+            return {"return_value": function(arguments)}
+        except Refused as refusal:
+            raise self.failed(refusal.problem) from None
+        except Exception as error:
+            self._model_error = error
+            return {"exception": RuntimeError(_without_details(error))}
+
+    def _result_of(self, output: Any) -> str:
+        """Unpack what `stand_ins.watch` returned, and refuse a change to a top-level variable."""
+        # The code could have replaced the stand-ins, so even this shape is not certain.
+        result, changed = None, None
+        if isinstance(output, tuple) and len(output) == 2:
+            result, changed = output
+        for at, (name, line) in enumerate(self._code.variables.items()):
+            if changed == at:
+                raise self.failed(at_line(line, not_kept(name)))
+        return self._checked_text(result)
+
+    def _checked_text(self, text: object) -> str:
+        if not isinstance(text, str) or len(text) > self._max_bytes:
+            raise self.failed(Problem("It returned too much data."))
+        return text
+
+    def _print(self, _stream: str, text: str) -> None:
+        if len(self.printed) > MAX_PRINTED:
+            return
+        self.printed += text
+        if len(self.printed) > MAX_PRINTED:
+            self.printed = self.printed[:MAX_PRINTED] + "…"
+
+
+def _asks_host(state: Any, host: Container[str]) -> bool:
+    """Return whether Monty has paused at a well-formed call of one of the host's functions."""
+    if not isinstance(state, FunctionSnapshot) or state.function_name != _HOST_FUNCTION:
+        return False
+    return len(state.args) == 2 and str(state.args[0]) in host
+
+
+def _without_details(error: Exception) -> str:
+    """Describe a model's failure to the code. The provider's own words may quote a key."""
+    return f"The model call failed with {type(error).__name__}."
+
+
 @contextmanager
 def _session() -> Iterator[MontySession]:
+    """Borrow one of the workers."""
     check_allowed()
-    with _starting:
+    with _pool_lock:
         pool = _pool()
     try:
         with pool.checkout(limits=_LIMITS) as session:
@@ -165,21 +237,25 @@ def _pool() -> Monty:
         request_timeout=_WAIT_SECONDS,
         # On a busy server, the wall clock would blame a hook for the time that it had to wait.
         execution_clock="cpu" if sys.platform == "linux" else "wall",
-        feed_duration_limit_grace=SECONDS,
+        feed_duration_limit_grace=MAX_SECONDS,
     ).__enter__()
     atexit.register(pool.__exit__, None, None, None)
     return pool
 
 
 @cache
-def _interpreter(with_re: bool) -> bytes:
-    """One that holds the stand-ins. Loading it is nearly half of a run's time."""
-    code = f"{STAND_INS} = {{}}\n"
-    for name in ["stand_ins.py"] + ["stand_in_re.py"] * with_re:
-        body = textwrap.indent(Path(__file__).with_name(name).read_text(encoding="utf-8"), " ")
-        # In a function, so that a visitor's code sees only what it imports.
-        code += f"def {STAND_INS}_file():\n{body} return EXPORTS\n"
-        code += f"{STAND_INS}.update({STAND_INS}_file())\n"
+def _interpreter(*, with_re: bool) -> bytes:
+    """Return a saved interpreter that holds the stand-ins.
+
+    Loading it is nearly half of a run's time, so `re` is in it only for code that imports `re`.
+    """
+    files = ["stand_ins.py", "stand_in_re.py"] if with_re else ["stand_ins.py"]
+    program = f"{STAND_INS} = {{}}\n"
+    for file in files:
+        body = textwrap.indent(Path(__file__).with_name(file).read_text(encoding="utf-8"), " ")
+        # Each file runs inside a function, so that a visitor's code sees only what it imports.
+        program += f"def {STAND_INS}_file():\n{body} return EXPORTS\n"
+        program += f"{STAND_INS}.update({STAND_INS}_file())\n"
     with _session() as session:
-        session.feed_run(code)
+        session.feed_run(program)
         return session.dump()
