@@ -11,7 +11,8 @@ import time
 
 from playwright.async_api import async_playwright, expect
 
-from tests.browser.harness import chromium_options
+from harness.server import chromium_options
+from harness.tab import PATIENCE_SECONDS, Tab
 from threadglass.agent.hosting.room_records import Place, RoomRecords
 from threadglass.agent.middleware import tokens
 from threadglass.agent.workspace.database.ledger import Ledger
@@ -21,7 +22,6 @@ from threadglass.agent.workspace.scenarios.files import built_in
 
 from .footprint import PeakMemory, cpu_seconds, megabytes_now
 from .pages import app_server, report
-from .tab import PATIENCE_SECONDS, Tab
 
 GUESSES = ("3", "4", "Never")
 EXERCISE = "last-five"

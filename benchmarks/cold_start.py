@@ -5,7 +5,7 @@ from statistics import median
 
 from playwright.sync_api import sync_playwright
 
-from tests.browser.harness import chromium_options
+from harness.server import chromium_options
 
 from .pages import app_server, bare_server, report
 

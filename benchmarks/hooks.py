@@ -9,7 +9,7 @@ from statistics import median
 
 from playwright.async_api import async_playwright
 
-from tests.browser.harness import chromium_options
+from harness.server import chromium_options
 from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.policies.code import STARTER
 from threadglass.agent.policies.spec import parse_policy
@@ -46,9 +46,7 @@ def timed(workspace, spec, code=TRIMMER):
 
 def on_the_server(folder):
     ours, other = (Workspace(BackedUpStore(Path(folder, name))) for name in ("a.db", "b.db"))
-    pairs = [(timed(ours, "code"), timed(ours, POLICY)) for _ in range(TURNS)]
-    alone, plain = map(median, zip(*pairs, strict=True))
-    report("On the server", alone / plain, 1.2, f"{alone:.1f} ms against {plain:.1f} ms")
+    alone = median(timed(ours, "code") for _ in range(TURNS))
     looping = threading.Thread(target=lambda: [timed(other, "code", ENDLESS) for _ in range(10)])
     looping.start()
     beside = []

@@ -3,7 +3,7 @@
 import tempfile
 from contextlib import contextmanager
 
-from tests.browser.harness import ROOT, Server
+from harness.server import ROOT, Server
 from threadglass.agent.workspace.columns.links import encode_link
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
 

@@ -9,7 +9,7 @@ import re
 
 from playwright.async_api import async_playwright
 
-from tests.browser.harness import chromium_options
+from harness.server import chromium_options
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.reader import branch
 from threadglass.agent.middleware import tokens

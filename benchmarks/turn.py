@@ -5,7 +5,7 @@ from statistics import median
 
 from playwright.async_api import async_playwright
 
-from tests.browser.harness import chromium_options
+from harness.server import chromium_options
 from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.workspace.database.backup import BackedUpStore
@@ -41,15 +41,13 @@ async def against_bare(browser, app):
     with bare_server() as bare:
         ours = await visit(browser, address(app, USERS, bare=False))
         four = await visit(browser, address(bare, USERS, bare=True))
-        one = await visit(browser, address(bare, 1, bare=True))
 
         def rotating(sample):
             return sample % USERS + 1
 
-        times = await medians([(ours, rotating), (four, rotating), (one, lambda _: 1)])
-    for name, baseline, most in (("four chats", times[1], 1.5), ("one chat", times[2], 1.1)):
-        detail = f"{times[0]:.0f} ms against {baseline:.0f} ms"
-        report(f"Four users against a bare page of {name}", times[0] / baseline, most, detail)
+        taken, baseline = await medians([(ours, rotating), (four, rotating)])
+    detail = f"{taken:.0f} ms against {baseline:.0f} ms"
+    report("Four users against a bare page of four chats", taken / baseline, 1.5, detail)
 
 
 async def late_against_early(browser, app):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from playwright.async_api import async_playwright
 
-from tests.browser.harness import chromium_options
+from harness.server import chromium_options
 from threadglass.agent.middleware import tokens
 
 from ..footprint import PeakMemory, megabytes_now

@@ -1,16 +1,39 @@
 """What a visitor does."""
 
+import json
+from pathlib import Path
+
 from playwright.sync_api import Locator, expect
+from streamlit.proto.BackMsg_pb2 import BackMsg
+from streamlit.proto.ClientState_pb2 import ClientState
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from tests.browser.cloud import App
 
+_PROTOCOL = {
+    "rerunScript": BackMsg.RERUN_SCRIPT_FIELD_NUMBER,
+    "isAutoRerun": ClientState.IS_AUTO_RERUN_FIELD_NUMBER,
+    "newSession": ForwardMsg.NEW_SESSION_FIELD_NUMBER,
+    "scriptFinished": ForwardMsg.SCRIPT_FINISHED_FIELD_NUMBER,
+    "finishedEarly": ForwardMsg.FINISHED_EARLY_FOR_RERUN,
+    "heartbeatAck": ForwardMsg.HEARTBEAT_ACK_FIELD_NUMBER,
+    "heartbeat": list(BackMsg(app_heartbeat=True).SerializeToString()),
+}
+
+
+def follow_runs(context):
+    """Prepare a browser context's pages for `settled`."""
+    script = Path(__file__).with_name("settled.js").read_text(encoding="utf-8")
+    context.add_init_script(f"({script})({json.dumps(_PROTOCOL)})")
+
 
 def settled(page):
-    """Wait until the script has stopped running, and stays so."""
-    app = page.get_by_test_id("stApp")
-    for _ in range(2):
-        page.wait_for_timeout(150)
-        expect(app).to_have_attribute("data-test-script-state", "notRunning")
+    """Wait until the server has answered all that the page has asked, and the answer is painted.
+
+    A turn or a job may still be at work in the background. Wait for its result with `expect`.
+    """
+    page.get_by_test_id("stApp").wait_for(state="attached")
+    page.wait_for_function("settled()")
 
 
 def column(page, thread):

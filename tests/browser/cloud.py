@@ -3,7 +3,7 @@
 from base64 import b64encode
 from urllib.parse import urlsplit
 
-from tests.browser.harness import CLOUD_PATH
+from harness.server import CLOUD_PATH
 
 BLANK_PATH = "/blank"
 _HEAD = '<!doctype html><link rel="icon" href="data:,">'

@@ -3,8 +3,9 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from harness.server import Server, chromium_options
+from tests.browser.actions import follow_runs
 from tests.browser.cloud import BLANK_PATH, App, serve_frame
-from tests.browser.harness import Server, chromium_options
 
 PATIENCE_MS = 45_000
 SCREEN = {"width": 1280, "height": 720}
@@ -33,6 +34,7 @@ def warm_tab(tmp_path_factory):
         context = playwright.chromium.launch_persistent_context(
             tmp_path_factory.mktemp("profile"), reduced_motion="reduce", **options
         )
+        follow_runs(context)
         (tab,) = context.pages
         serve_frame(tab)
         yield tab
@@ -66,8 +68,10 @@ def visit(warm_tab):
             tab.set_viewport_size(viewport)
             cleanup.callback(_forget, tab, [*also, server.origin])
         else:
-            tab = warm_tab.context.browser.new_context(viewport=viewport, **options).new_page()
-            cleanup.callback(tab.context.close)
+            context = warm_tab.context.browser.new_context(viewport=viewport, **options)
+            cleanup.callback(context.close)
+            follow_runs(context)
+            tab = context.new_page()
             if server.cloud:
                 serve_frame(tab)
         tab.context.set_default_timeout(PATIENCE_MS)

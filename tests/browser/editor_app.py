@@ -1,7 +1,9 @@
 """Editors on a page of their own: one that is refreshed all the time, and one in a fragment."""
 
+import os
 import time
 from functools import partial
+from pathlib import Path
 
 import streamlit as st
 
@@ -40,7 +42,8 @@ def editor(name):
         code_editor(code, kept["code"], on_run=run, run_label="Run", error_line=kept["line"])
         st.button("Reset", key=f"{name}-reset", on_click=partial(save, STARTER))
         if st.button("Slow change", key=f"{name}-slowly"):
-            time.sleep(1)
+            while not Path(os.environ["THREADGLASS_DATA_DIR"], "finish-slow-change").exists():
+                time.sleep(0.01)
             save("from the server")
             st.rerun()
         for shown in ("code", "ran"):
@@ -52,5 +55,5 @@ if not st.toggle("Hide"):
         editor("left")
         st.fragment(editor)("right")
 if "busy" in st.query_params:
-    time.sleep(0.4)
+    time.sleep(0.4)  # A run is nearly always under way when the visitor acts.
     st.rerun()

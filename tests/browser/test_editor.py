@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from harness.server import ROOT, Server
 from tests.browser.editor import (
     code_box,
     marked_line,
@@ -11,7 +12,6 @@ from tests.browser.editor import (
     save_code,
     type_code,
 )
-from tests.browser.harness import ROOT, Server
 
 STARTER = "def first(state):\n    return None\n"
 
@@ -136,10 +136,11 @@ def test_a_button_brings_back_what_a_reset_replaced(open_editors):
     expect(undo).to_have_count(0)
 
 
-def test_a_late_text_from_the_server_does_not_replace_what_is_being_typed(open_editors):
+def test_a_late_text_from_the_server_does_not_replace_what_is_being_typed(open_editors, server):
     _, left, _ = open_editors()
     left.get_by_role("button", name="Slow change").click()
     type_code(left, "mine")
+    (server.data / "finish-slow-change").touch()
     expect_on_server(left, "code", "from the server")
     code_box(left).blur()
     expect_on_server(left, "code", "mine")

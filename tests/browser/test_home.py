@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from harness.server import Server
 from tests.browser.actions import (
     close_menu,
     column,
@@ -12,7 +13,6 @@ from tests.browser.actions import (
     set_policy,
     settled,
 )
-from tests.browser.harness import Server
 
 
 def rows(user, change):

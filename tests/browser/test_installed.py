@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from harness.server import ROOT, Server
 from tests.browser.actions import column, go_to, say, set_policy
 from tests.browser.editor import run_code
-from tests.browser.harness import ROOT, Server
 
 PAGES = {
     "Inspect": ".timeline",

@@ -26,11 +26,20 @@ AROUND_A_CLICK = """async (field, [delay, isClickFirst]) => {
   await new Promise((done) => setTimeout(done, delay));
   (isClickFirst ? send : click)();
 }"""
-DELAY_REQUESTS = """() => {
+HOLD_REQUESTS = """() => {
   const send = WebSocket.prototype.send;
+  window.heldRequests = [];
   WebSocket.prototype.send = function (request) {
-    const bytes = request.slice();
-    setTimeout(() => send.call(this, bytes), 3000);
+    heldRequests.push(send.bind(this, request.slice()));
+  };
+  window.releaseRequests = async () => {
+    while (heldRequests.length > 1) {
+      heldRequests.shift()();
+      await nextRunEnd();
+    }
+    WebSocket.prototype.send = send;
+    heldRequests.shift()();
+    return true;
   };
 }"""
 
@@ -110,11 +119,14 @@ def test_what_if_takes_a_value_typed_just_before_the_click(visit, public):
 def test_quick_edits_on_a_slow_link_do_not_undo_each_other(visit, public):
     page = visit(public)
     form = open_settings(page, "anna-1", "What if")
-    page.evaluate(DELAY_REQUESTS)
-    for label, value in (("Tokens", "777"), ("Budget", "888")):
+    page.evaluate(HOLD_REQUESTS)
+    for count, (label, value) in enumerate([("Tokens", "777"), ("Budget", "888")], 1):
         form.get_by_label(label, exact=True).fill(value)
-        page.wait_for_timeout(400)
-    form.get_by_role("button", name="Fork and replay").click(delay=120)
+        form.get_by_label(label, exact=True).blur()
+        page.wait_for_function(f"heldRequests.length >= {count}")
+    form.get_by_role("button", name="Fork and replay").click()
+    page.wait_for_function("heldRequests.length >= 3")
+    page.wait_for_function("releaseRequests()")
     expect(column(page, "anna-2")).to_be_visible()
     spec = open_settings(page, "anna-2").get_by_role("textbox", name="Policy spec")
     expect(spec).to_have_value("recall:tokens=777,messages=6,budget=888")

@@ -1,26 +1,41 @@
 import asyncio
 
-from benchmarks.tab import Tab
-from tests.browser.harness import ROOT, Server
+from harness.server import ROOT, Server
+from harness.tab import Tab
 
+# The script prints the query string of each request that gets past `skip_untimely_ticks`.
 SCRIPT = """
+import os
 import time
+from pathlib import Path
+
 import streamlit as st
+from streamlit.runtime.app_session import AppSession
 from threadglass.ui.timers import skip_untimely_ticks
 
+@st.cache_resource
+def print_requests():
+    request_rerun = AppSession.request_rerun
+
+    def request(session, state):
+        print(f"Passed: {state.query_string}", flush=True)
+        request_rerun(session, state)
+
+    AppSession.request_rerun = request
+
+print_requests()
 skip_untimely_ticks()
-runs = st.session_state.setdefault("runs", [])
 
 @st.fragment(run_every=3600)
 def timed():
     st.button("Ask")
-    runs.append("drawn")
-    st.html(f"<p>Runs: {' '.join(runs)}.</p>")
 
 def page():
     timed()
-    if st.button("Slow"):
-        time.sleep(1)
+    if st.button("Hold"):
+        print("Holding", flush=True)
+        while not Path(os.environ["THREADGLASS_DATA_DIR"], "released").exists():
+            time.sleep(0.01)
 
 st.navigation([page]).run()
 """
@@ -28,22 +43,34 @@ st.navigation([page]).run()
 
 def test_a_tick_is_skipped_during_a_run_or_if_it_names_another_page(tmp_path):
     async def visit(server):
-        await (tab := Tab()).open(server.url)
+        tab = Tab()
+        await tab.open(server.url)
         _, fragment = await tab.widget("button", "Ask")
 
-        async def runs_after_tick(**fields):
-            await tab.send(fragment_id=fragment, is_auto_rerun=True, **fields)
-            await tab.sees("Runs")
-            await asyncio.sleep(0.5)
-            return tab.text.count("drawn")
+        async def tick(name, **fields):
+            await tab.send(fragment_id=fragment, is_auto_rerun=True, query_string=name, **fields)
 
-        runs = [await runs_after_tick(page_script_hash="another"), await runs_after_tick()]
-        await tab.press("Slow")
-        await asyncio.sleep(0.3)
-        runs.append(await runs_after_tick())
+        async def printed(text):
+            while text not in server.log:
+                await asyncio.sleep(0.05)
+
+        # A run's thread outlives its last message, so the ticks repeat, as a browser's do.
+        while "Passed: timely" not in server.log:
+            await tick("elsewhere", page_script_hash="another")
+            await tick("timely")
+            await asyncio.sleep(0.05)
+
+        await tab.press("Hold")
+        await printed("Holding")
+        await tick("during-a-run")
+        await tab.send(query_string="click")
+        await printed("Passed: click")  # The server takes requests in order.
+        (tmp_path / "released").touch()
         await tab.close()
-        return runs
 
-    (script := tmp_path / "timed.py").write_text(SCRIPT)
+    script = tmp_path / "timed.py"
+    script.write_text(SCRIPT)
     with Server(tmp_path, script=script, PYTHONPATH=str(ROOT)) as server:
-        assert asyncio.run(visit(server)) == [1, 2, 3]
+        asyncio.run(asyncio.wait_for(visit(server), 300))
+        assert "Passed: elsewhere" not in server.log
+        assert "Passed: during-a-run" not in server.log

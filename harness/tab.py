@@ -45,7 +45,7 @@ class Tab:
         return html.unescape(re.sub("<[^>]*>", "", shown))
 
     async def until(self, find):
-        """What `find` returns, once a run has ended and it returns anything."""
+        """Call `find` after each run until it finds something, and return that."""
         async with asyncio.timeout(PATIENCE_SECONDS):
             while self._is_running or not (found := find()):
                 self._finished.clear()
@@ -58,7 +58,7 @@ class Tab:
         await self.until(lambda: all(text in self.text for text in texts))
 
     async def widget(self, kind, name):
-        """By its label, its component or a part of its key. With the fragment that drew it."""
+        """Return a widget and its fragment. `name` is a label, a component or part of a key."""
 
         def find():
             for element, fragment, _ in self._elements.values():
@@ -73,7 +73,7 @@ class Tab:
         return await self.until(find)
 
     async def fill(self, kind, name, **value):
-        """It goes with every later request."""
+        """Set a widget's value, which then goes with every later request."""
         widget, _ = await self.widget(kind, name)
         self._values[widget.id] = WidgetState(id=widget.id, **value)
 
@@ -95,7 +95,8 @@ class Tab:
         await self.send(trigger, fragment_id=fragment)
 
     async def send(self, *triggers, **fields):
-        self._is_running |= not fields.get("is_auto_rerun")
+        if not fields.get("is_auto_rerun"):
+            self._is_running = True
         state = {
             "query_string": self._query,
             "page_script_hash": self._page,
@@ -151,7 +152,7 @@ class Tab:
         }
 
     async def _answer(self, component):
-        """As `bridge.js` does."""
+        """Answer the bridge as `bridge.js` does in a browser that has stored no id."""
         if component.component_name == "bridge":
             self.visitor = json.loads(component.json)["visitor"]
             if not self._values:
