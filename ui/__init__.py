@@ -1,1 +1,1 @@
-"""Widgets. They draw the core's values and word every sentence."""
+"""The widgets of every page. They draw the values that `agent/` returns, in the page's language."""

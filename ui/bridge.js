@@ -1,39 +1,28 @@
+// What a page needs from the browser and Streamlit does not offer: the visitor's stored id, clicks
+// in our own HTML, drafts, the projector's keys, scrolling and translations. `bridge.py` mounts it.
+
 const STORED_ID = "threadglass.visitor";
 const PHONE = matchMedia("(max-width: 640px)");
 const CONTROLS = "button, summary, a[href], input";
 const DRAFTS = '[data-testid="stChatInput"] textarea, .st-key-pasted textarea';
-// What a step changes, on a page of columns and on the State page.
+// Step changes these elements, on a page of columns and on the State page.
 const RESULTS = ".notices, .exchange, .cards .changed";
-// Where Streamlit writes English of its own.
-const BUILT_IN = `[data-testid="stFileUploaderDropzone"], [data-testid="InputInstructions"],
+// Streamlit writes English of its own in these elements.
+const STREAMLIT_TEXTS = `[data-testid="stFileUploaderDropzone"], [data-testid="InputInstructions"],
   [data-testid="stTooltipContent"], [data-testid="stTooltipErrorContent"],
   [data-testid="stMainMenuPopover"], [role="listbox"]`;
 
+// Streamlit calls this again whenever the data changes.
 export default function ({ data, setStateValue, setTriggerValue }) {
-  let stored = "";
-  try {
-    if (data.visitor) localStorage.setItem(STORED_ID, data.visitor);
-    stored = localStorage.getItem(STORED_ID) || "";
-  } catch {
-    // With storage blocked, the workspace lasts until a reload.
-  }
-  if (!data.visitor) setStateValue("visitor", stored);
+  if (data.visitor) write("localStorage", STORED_ID, data.visitor);
+  else setStateValue("visitor", read("localStorage", STORED_ID) ?? "");
   document.documentElement.lang = data.language;
   document.documentElement.classList.toggle("projector", data.projector);
 
-  const onClick = (event) => {
-    const shown = event.target.closest("[data-show]")?.dataset.show;
-    if (shown) document.querySelector(shown).scrollIntoView();
-    const button = event.target.closest("[data-go]");
-    if (!button) return;
-    if (event.detail === 0 && button === document.activeElement) keepFocus(button);
-    setTriggerValue("go", JSON.parse(decodeURIComponent(button.dataset.go)));
-  };
-
-  // This function runs again whenever its data changes.
   window.threadglassListeners?.abort();
-  const { signal } = (window.threadglassListeners = new AbortController());
-  document.addEventListener("click", onClick, { signal });
+  window.threadglassListeners = new AbortController();
+  const { signal } = window.threadglassListeners;
+  reportClicks((link) => setTriggerValue("go", link), signal);
   for (const type of ["keydown", "mousedown", "click"]) {
     window.addEventListener(type, commitAsMenuCloses, { signal, capture: true });
   }
@@ -44,16 +33,51 @@ export default function ({ data, setStateValue, setTriggerValue }) {
   if (data.projector) listenToKeys(signal);
 }
 
-// A field reports what was typed when it loses the focus, and that must go out together with its
-// menu's closing. Any later it is dropped. Any earlier, the closing brings the old values of the
-// menu's other fields, which undo it.
+// A browser may block its storage. The workspace and the drafts then last until a reload.
+function read(storage, key) {
+  try {
+    return window[storage].getItem(key);
+  } catch {
+    return null;
+  }
+}
+
+function write(storage, key, value) {
+  try {
+    window[storage].setItem(key, value);
+  } catch {
+    // See `read`.
+  }
+}
+
+// A button with `data-go` is a `markup.link`. One with `data-show` scrolls to that selector.
+function reportClicks(report, signal) {
+  const onClick = (event) => {
+    const shown = event.target.closest("[data-show]")?.dataset.show;
+    if (shown) document.querySelector(shown).scrollIntoView();
+    const button = event.target.closest("[data-go]");
+    if (!button) return;
+    const isByKeyboard = event.detail === 0 && button === document.activeElement;
+    if (isByKeyboard) keepFocus(button);
+    report(JSON.parse(decodeURIComponent(button.dataset.go)));
+  };
+  document.addEventListener("click", onClick, { signal });
+}
+
+// Makes a menu's field report its text in the same request that closes the menu. A field reports
+// when it loses the focus. A later report is dropped. An earlier one is undone by the closing
+// request, which carries the old values of the menu's other fields.
 function commitAsMenuCloses(event) {
   const field = document.activeElement;
   const menu = field.closest('[data-testid="stPopoverBody"]');
   // An open list of options lies outside its menu, and closes before the menu does.
   if (!menu || !field.matches("input, textarea") || field.ariaExpanded === "true") return;
-  if (event.type === "keydown" ? event.key !== "Escape" : menu.contains(event.target)) return;
-  if (event.type === "mousedown") return event.preventDefault();
+  const closesMenu = event.type === "keydown" ? event.key === "Escape" : !menu.contains(event.target);
+  if (!closesMenu) return;
+  if (event.type === "mousedown") {
+    event.preventDefault(); // The field keeps the focus until the click.
+    return;
+  }
   field.blur();
   if (event.target !== field) event.target.focus();
 }
@@ -64,43 +88,52 @@ function watchPage(onChange, signal) {
   signal.addEventListener("abort", () => observer.disconnect());
 }
 
-// Streamlit forgets a half-written text with its box: at a page switch, a reload or another scenario.
+// Streamlit forgets a half-written text at a page switch, a reload or a change of scenario. So the
+// last box of each key is remembered, and its text goes into the next box of that key.
 function keepDrafts(signal) {
-  const boxes = (window.threadglassBoxes ??= new Map());
-  const keyOf = (element) => element?.className.match(/st-key-\S+/)[0];
-  const stored = (act) => {
-    try {
-      return act(sessionStorage);
-    } catch {
-      // With storage blocked, a draft lasts until a reload.
-    }
-  };
+  window.threadglassBoxes ??= new Map();
+  const boxes = window.threadglassBoxes;
   const restore = () => {
     for (const box of document.querySelectorAll(DRAFTS)) {
-      const key = keyOf(box.closest('[class*="st-key-"]'));
-      if (boxes.get(key) === box) continue;
-      // Another scenario has new columns, so a draft also waits under its page and thread.
-      const thread = keyOf(box.closest('[class*="st-key-thread-"]'));
-      const keys = thread ? [key, location.pathname + thread] : [key];
-      const earlier = keys.map((name) => boxes.get(name)).find(Boolean);
-      const draft = earlier?.value ?? stored((storage) => storage.getItem(key) ?? storage.getItem(keys.at(-1)));
+      const keys = draftKeys(box);
+      if (boxes.get(keys[0]) === box) continue;
+      const earlier = keys.map((key) => boxes.get(key)).find(Boolean);
+      const draft = earlier ? earlier.value : storedDraft(keys);
       if (earlier && !earlier.isConnected) earlier.value = "";
-      keys.forEach((name) => boxes.set(name, box));
-      if (!draft || box.value === draft) continue;
-      // React sees a new value only through the prototype's setter and an event.
-      Reflect.set(HTMLTextAreaElement.prototype, "value", draft, box);
-      box.dispatchEvent(new Event("input", { bubbles: true }));
-      // A text area reports its value only when it loses the focus.
-      setTimeout(() => box.dispatchEvent(new FocusEvent("focusout", { bubbles: true })));
+      for (const key of keys) boxes.set(key, box);
+      if (draft && box.value !== draft) fill(box, draft);
     }
   };
-  const save = () => boxes.forEach((box, key) => stored((storage) => storage.setItem(key, box.value)));
+  const save = () => {
+    for (const [key, box] of boxes) write("sessionStorage", key, box.value);
+  };
   restore();
   watchPage(restore, signal);
   window.addEventListener("pagehide", save, { signal });
 }
 
-// The answer to a click replaces the button, which would send a keyboard back to the top.
+// Another scenario has new columns with new keys, so a draft is also kept under its page and thread.
+function draftKeys(box) {
+  const keyOf = (element) => element.className.match(/st-key-\S+/)[0];
+  const keys = [keyOf(box.closest('[class*="st-key-"]'))];
+  const column = box.closest('[class*="st-key-thread-"]');
+  if (column) keys.push(location.pathname + keyOf(column));
+  return keys;
+}
+
+function storedDraft(keys) {
+  return keys.map((key) => read("sessionStorage", key)).find((draft) => draft !== null);
+}
+
+function fill(box, text) {
+  // React sees a new value only through the prototype's setter and an event.
+  Reflect.set(HTMLTextAreaElement.prototype, "value", text, box);
+  box.dispatchEvent(new Event("input", { bubbles: true }));
+  // A text area reports its value only when it loses the focus.
+  setTimeout(() => box.dispatchEvent(new FocusEvent("focusout", { bubbles: true })));
+}
+
+// The answer to a click replaces the button, which would send the focus back to the top of the page.
 function keepFocus(button) {
   const panel = button.closest('[data-testid="stElementContainer"]');
   const position = [...panel.querySelectorAll("button")].indexOf(button);
@@ -111,6 +144,7 @@ function keepFocus(button) {
   observer.observe(panel, { childList: true, subtree: true });
 }
 
+// Binds the keys that the projector's bar lists. `projector.py` draws that bar.
 function listenToKeys(signal) {
   const onKey = (event) => {
     if (event.altKey || event.ctrlKey || event.metaKey) return;
@@ -133,8 +167,10 @@ function listenToKeys(signal) {
   };
   document.addEventListener("keydown", onKey, { signal });
   // A button that kept the focus after a mouse click would take the next Enter.
-  const letGo = ({ detail, target }) => detail && target.closest(".stButton button")?.blur();
-  document.addEventListener("click", letGo, { signal });
+  const blurAfterMouseClick = (event) => {
+    if (event.detail > 0) event.target.closest(".stButton button")?.blur();
+  };
+  document.addEventListener("click", blurAfterMouseClick, { signal });
   // Community Cloud shows the app in a frame, which gets no keys until it has the focus.
   window.focus();
   window.frameElement?.ownerDocument.addEventListener("keydown", onKey, { signal });
@@ -143,10 +179,10 @@ function listenToKeys(signal) {
 // On a phone, Step and Play bring what they changed into view, until the visitor takes over.
 function followSteps(signal) {
   const results = () => [...document.querySelectorAll(RESULTS)];
-  let before = null;
+  let before = null; // The results' texts at the last click, while the page follows the changes.
   const onClick = ({ target }) => {
-    const steps = PHONE.matches && target.closest(".st-key-transport");
-    before = steps ? new Map(results().map((result, at) => [at, result.textContent])) : null;
+    const isStep = PHONE.matches && target.closest(".st-key-transport");
+    before = isStep ? results().map((result) => result.textContent) : null;
   };
   document.addEventListener("click", onClick, { signal });
   for (const gesture of ["wheel", "touchmove"]) {
@@ -154,7 +190,7 @@ function followSteps(signal) {
   }
   watchPage(() => {
     if (!before) return;
-    const changed = results().find((result, at) => result.textContent !== before.get(at));
+    const changed = results().find((result, index) => result.textContent !== before[index]);
     changed?.scrollIntoView({ block: "end" });
   }, signal);
 }
@@ -174,6 +210,7 @@ function showMarkedRow(signal) {
   watchPage(show, signal);
 }
 
+// Swaps Streamlit's own English for `texts`, and swaps it back when the language changes.
 function translate(texts, signal) {
   const originals = new Map();
   const translated = (english) => {
@@ -181,16 +218,17 @@ function translate(texts, signal) {
       const [start, end] = source.split("{value}");
       if (english === source) return target;
       if (end !== undefined && english.startsWith(start) && english.endsWith(end)) {
-        return target.split("{value}").join(english.slice(start.length, english.length - end.length));
+        const value = english.slice(start.length, english.length - end.length);
+        return target.split("{value}").join(value);
       }
     }
     return english;
   };
   const swap = () => {
     for (const node of originals.keys()) if (!node.isConnected) originals.delete(node);
-    for (const place of document.querySelectorAll(BUILT_IN)) {
+    for (const place of document.querySelectorAll(STREAMLIT_TEXTS)) {
       const walker = document.createTreeWalker(place, NodeFilter.SHOW_TEXT);
-      for (let node; (node = walker.nextNode()); ) {
+      for (let node = walker.nextNode(); node; node = walker.nextNode()) {
         const text = translated(node.data);
         if (text === node.data) continue;
         originals.set(node, node.data);

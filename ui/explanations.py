@@ -1,6 +1,6 @@
-"""The core's findings, in words."""
+"""Traces, policies and providers' rules, put into the page's language."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from threadglass.agent.analysis.trace import Place, Reason, Trace
 from threadglass.agent.analysis.validity import Violation
@@ -20,6 +20,8 @@ STATUS_SIGNS = {
     "never_seen": "·",
     "unknown": "?",
 }
+_QUOTED_CHARS = 60
+_LISTED_ITEMS = 3
 
 
 def violation_text(violation: Violation) -> str:
@@ -35,18 +37,25 @@ def violation_text(violation: Violation) -> str:
         ),
         "no_messages": _("it has no messages"),
     }
-    said = _("A provider would reject this history: {rule}.", rule=rules[violation.rule])
-    whole = violation.message.full_text if violation.message else ""
-    start = whole[:60] + "…" * (len(whole) > 60)
-    return f"{said} {_('Message: “{text}”', text=start)}" if start else said
+    sentence = _("A provider would reject this history: {rule}.", rule=rules[violation.rule])
+    quoted = violation.message.full_text if violation.message else ""
+    if not quoted:
+        return sentence
+    if len(quoted) > _QUOTED_CHARS:
+        quoted = quoted[:_QUOTED_CHARS] + "…"
+    return sentence + " " + _("Message: “{text}”", text=quoted)
 
 
 def shown_status(trace: Trace) -> str:
-    """`stored` is for a fact that the state holds, with no evidence that the model got it."""
-    is_stored = trace.status in ("present", "summarized")
+    """Return a key of `STATUS_SIGNS`.
+
+    A fact that the state holds is only `stored` if nothing shows that the model was sent it.
+    """
     if trace.is_recalled:
         return "present"
-    return "stored" if is_stored and trace.sent is None else trace.status
+    if _is_stored(trace) and trace.sent is None:
+        return "stored"
+    return trace.status
 
 
 def status_text(trace: Trace) -> str:
@@ -73,16 +82,20 @@ def status_text(trace: Trace) -> str:
 
 
 def standing(trace: Trace) -> tuple[str, str]:
-    """A class and a label. What is stored now may still have been missing when it mattered."""
+    """Return a CSS class and a label for a fact's status.
+
+    A fact that is stored now gets a warning if it was missing earlier, when it may have mattered.
+    """
     if trace.is_recalled:
         return "present", f"✓ {status_text(trace)}"
-    if trace.status in ("present", "summarized") and trace.loss:
+    if _is_stored(trace) and trace.loss:
         return "warning", "! " + _("lost in turn {turn}, now back", turn=trace.loss.turn)
-    if trace.status in ("present", "summarized") and trace.inner_loss:
+    if _is_stored(trace) and trace.inner_loss:
         return "warning", "! " + _("lost in a subgraph")
     if trace.status == "lost" and trace.sent:
         return "warning", "! " + _("no longer stored, but sent")
-    return shown_status(trace), f"{STATUS_SIGNS[shown_status(trace)]} {status_text(trace)}"
+    status = shown_status(trace)
+    return status, f"{STATUS_SIGNS[status]} {status_text(trace)}"
 
 
 def reason_text(reason: Reason) -> str:
@@ -97,59 +110,72 @@ def reason_text(reason: Reason) -> str:
 
 
 def trace_story(trace: Trace) -> list[str]:
-    """Where it entered, what befell it, and what cannot be told."""
-    if not trace.entered and trace.status == "unknown":
+    """Return sentences on where a fact entered, what happened to it, and what is unknown."""
+    if trace.entered:
+        story = [*_past(trace, trace.entered), *_present(trace)]
+    elif trace.status == "unknown":
         return [
             _("It is in nothing that could be read, but some steps are unreadable or not stored.")
         ]
-    if not trace.entered:
-        return [_("No message or state field of this thread ever held it."), *_sent_anyway(trace)]
-    entered, loss = trace.entered, trace.loss
-    story = [_entry(entered)]
-    if (place := trace.summarized) and place != entered:
-        moved = _("Summarized in turn {turn} by {node}.")
-        if trace.into_field:
-            moved = _("In turn {turn}, {node} left it in a state field only.")
-        story.append(moved.format(turn=place.turn, node=place.node or "?"))
-    if loss and trace.reason:
-        story.append(_loss(loss, trace.reason))
-        if trace.status in ("present", "summarized"):
-            story.append(_("It came back later."))
-    if trace.status == "unknown":
-        story.append(_("Whether it is there now is unknown: part of the state is unreadable."))
-    if place := trace.inner_loss:
-        story.append(
-            _(
-                "A subgraph lost its own copy in turn {turn} at {node}.",
-                turn=place.turn,
-                node=place.node or "?",
-            )
-        )
-    if trace.archived and loss:
-        story.append(_("Recall retains it, and adds it to a call whose turn seems to need it."))
-        story += [_("The last call was sent it that way.")] * trace.is_recalled
-    elif trace.fields:
-        story.append(_("It lives on in the state: {fields}.", fields=", ".join(trace.fields)))
-    if place := trace.ignored:
-        story.append(
-            _(
-                "In turn {turn} it was sent and seems to have been asked for, but the answer"
-                " ignored it.",
-                turn=place.turn,
-            )
-        )
-    if trace.sent is None and trace.status != "lost":
-        story.append(_("Whether the model was sent it is unknown: no calls are on record."))
-    return story + (_sent_anyway(trace) if trace.status == "lost" else [])
+    else:
+        story = [_("No message or state field of this thread ever held it.")]
+    if trace.sent and (trace.status == "lost" or not trace.entered):
+        story.append(_("Yet the last model call was sent it, from elsewhere."))
+    return story
 
 
 def store_story(items: Sequence[StoreItem]) -> list[str]:
-    names = ", ".join(str(item)[:200] for item in items[:3]) + ", …" * (len(items) > 3)
-    return [_("It is in the Store: {items}.", items=names)] if items else []
+    if not items:
+        return []
+    names = [str(item)[:200] for item in items[:_LISTED_ITEMS]]
+    if len(items) > _LISTED_ITEMS:
+        names.append("…")
+    return [_("It is in the Store: {items}.", items=", ".join(names))]
 
 
-def _sent_anyway(trace: Trace) -> list[str]:
-    return [_("Yet the last model call was sent it, from elsewhere.")] if trace.sent else []
+def _is_stored(trace: Trace) -> bool:
+    return trace.status in ("present", "summarized")
+
+
+def _past(trace: Trace, entered: Place) -> Iterator[str]:
+    """Yield the sentences on how the fact entered the thread, and how it was moved or lost."""
+    yield _entry(entered)
+    if trace.summarized and trace.summarized != entered:
+        turn, node = trace.summarized.turn, trace.summarized.node or "?"
+        if trace.into_field:
+            yield _("In turn {turn}, {node} left it in a state field only.", turn=turn, node=node)
+        else:
+            yield _("Summarized in turn {turn} by {node}.", turn=turn, node=node)
+    if trace.loss and trace.reason:
+        yield _loss(trace.loss, trace.reason)
+        if _is_stored(trace):
+            yield _("It came back later.")
+    if trace.status == "unknown":
+        yield _("Whether it is there now is unknown: part of the state is unreadable.")
+    if trace.inner_loss:
+        yield _(
+            "A subgraph lost its own copy in turn {turn} at {node}.",
+            turn=trace.inner_loss.turn,
+            node=trace.inner_loss.node or "?",
+        )
+
+
+def _present(trace: Trace) -> Iterator[str]:
+    """Yield the sentences on where the fact is now, and whether the model gets it."""
+    if trace.archived and trace.loss:
+        yield _("Recall retains it, and adds it to a call whose turn seems to need it.")
+        if trace.is_recalled:
+            yield _("The last call was sent it that way.")
+    elif trace.fields:
+        yield _("It lives on in the state: {fields}.", fields=", ".join(trace.fields))
+    if trace.ignored:
+        yield _(
+            "In turn {turn} it was sent and seems to have been asked for, but the answer"
+            " ignored it.",
+            turn=trace.ignored.turn,
+        )
+    if trace.sent is None and trace.status != "lost":
+        yield _("Whether the model was sent it is unknown: no calls are on record.")
 
 
 def _entry(place: Place) -> str:
@@ -178,13 +204,20 @@ def _loss(place: Place, reason: Reason) -> str:
 
 
 def policy_text(policy: Policy) -> str:
+    """Return a policy in words, such as "trim, 6 messages + pin, 1,000 tokens"."""
     return " + ".join(map(_rule_text, policy.rules)) or _("keep everything")
 
 
 def _rule_text(rule: Rule | FileRule) -> str:
     if isinstance(rule, FileRule):
         return rule.name
-    words = [value for value in rule.options.values() if isinstance(value, str)]
-    units = {name: rule.option(name).unit for name in sorted(rule.options)}
-    sizes = [counted(unit, n) for name, unit in units.items() if unit and (n := rule.options[name])]
-    return ", ".join(filter(None, (rule.kind, *words, _(" or ").join(sizes))))
+    parts = [rule.kind]
+    parts += [value for value in rule.options.values() if value and isinstance(value, str)]
+    sizes = []
+    for name, value in sorted(rule.options.items()):
+        unit = rule.option(name).unit
+        if unit and value:
+            sizes.append(counted(unit, value))
+    if sizes:
+        parts.append(_(" or ").join(sizes))
+    return ", ".join(parts)

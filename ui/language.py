@@ -13,23 +13,26 @@ LANGUAGES = ("en", "ru")
 
 
 def _(text: str, /, **values: object) -> str:
+    """Translate a literal text into the page's language, and fill in its values."""
     translated = _catalog(session().language).gettext(text)
     return translated.format(**values) if values else translated
 
 
 def ngettext(one: str, many: str, count: int, /, **values: object) -> str:
-    """`{n}` in the text is the count."""
+    """Translate the form that suits `count`, and put the count in place of `{n}`."""
     translated = _catalog(session().language).ngettext(one, many, count)
     return translated.format(n=number(count), **values)
 
 
 def worded(sentence: Sentence) -> str:
+    """Translate a `Sentence` or a `Problem`, and any sentences among its values."""
     values = dict(sentence.values)
     for name, value in values.items():
         if isinstance(value, Sentence):
             values[name] = worded(value)
         elif isinstance(value, int) and not isinstance(sentence, Problem):
-            values[name] = number(value)  # In a fault it may be a line, a port or a status.
+            # A problem's integer may be a line, a port or a status, whose digits are not grouped.
+            values[name] = number(value)
     return _(sentence.template, **values)
 
 
@@ -38,8 +41,11 @@ def counted(plural: Plural, count: int) -> str:
 
 
 def number(value: float, digits: int = 0) -> str:
+    """Write a number with the separators of the page's language."""
     text = f"{value:,.{digits}f}"
-    return text.replace(",", "\u202f").replace(".", ",") if session().language == "ru" else text
+    if session().language == "ru":
+        return text.replace(",", "\u202f").replace(".", ",")
+    return text
 
 
 @cache

@@ -20,28 +20,33 @@ _SIGNS = {"info": "i", "warning": "!", "error": "✕", "success": "✓"}
 
 
 def escape(text: object) -> str:
-    # Streamlit dedents the HTML that it is given, line by line.
-    return _UNSHOWABLE.sub("\ufffd", html.escape(str(text))).replace("\n", "&#10;")
+    escaped = _UNSHOWABLE.sub("\ufffd", html.escape(str(text)))
+    # Streamlit dedents the HTML that it is given, which would change a text of several lines.
+    return escaped.replace("\n", "&#10;")
 
 
 def tag(name: str, classes: str, *content: str | Iterable[str], **attributes: object) -> str:
-    """`content` is HTML. Attributes are text, and `data_x` is written `data-x`."""
-    written = "".join(
-        f' {key.replace("_", "-")}="{escape(value)}"'
-        for key, value in ({"class": classes or None} | attributes).items()
-        if value is not None
-    )
-    return f"<{name}{written}>{''.join(''.join(part) for part in content)}</{name}>"
+    """Return an element. `content` must be HTML already, and the attributes are escaped here.
+
+    An attribute `data_x` is written `data-x`, and one that is `None` is left out.
+    """
+    opening = f'{name} class="{escape(classes)}"' if classes else name
+    for key, value in attributes.items():
+        if value is not None:
+            opening += f' {key.replace("_", "-")}="{escape(value)}"'
+    inside = "".join(part if isinstance(part, str) else "".join(part) for part in content)
+    return f"<{opening}>{inside}</{name}>"
 
 
 def text(classes: str, content: object, name: str = "span") -> str:
+    """Return an element that shows `content` as plain text."""
     return tag(name, classes, escape(content))
 
 
 def link(
     target: str, selection: Selection | None, classes: str, *content: str, **attributes: object
 ) -> str:
-    """A button that moves `target` to `selection`, or a disabled one."""
+    """Return a button that moves the panel `target` to `selection`. `None` disables the button."""
     if selection is None:
         return tag("button", classes, *content, disabled="", **attributes)
     action = quote(json.dumps([target, *astuple(selection)], separators=(",", ":")), safe="[],")
@@ -49,9 +54,16 @@ def link(
 
 
 def note(tone: Tone, message: str | Problem) -> str:
-    said = worded(message) if isinstance(message, Problem) else message
+    if isinstance(message, Problem):
+        message = worded(message)
     role = "alert" if tone == "error" else None
-    return tag("div", f"note {tone}", text("sign", _SIGNS[tone]), text("", said), role=role)
+    return tag("div", f"note {tone}", text("sign", _SIGNS[tone]), text("", message), role=role)
+
+
+def printed_note(name: str, output: str) -> str:
+    """Return a box with what the visitor's function of that name printed."""
+    label = text("dim", _("{name} printed", name=name), "div")
+    return tag("div", "printed", label, text("", output.removesuffix("\n"), "pre"))
 
 
 def draw(*content: str | Iterable[str], classes: str = "") -> None:
@@ -65,13 +77,13 @@ def toolbar_row(*, wrap: bool = True) -> DeltaGenerator:
 
 
 def draw_code_shortcut() -> None:
-    """It leads to a column's editor or the container keyed `code`, usually below the screen."""
+    """Draw a button that scrolls to a column's editor, or to the container keyed `code`."""
     button = tag("button", "to-code", escape("↓ " + _("Code")), data_show='[class*="st-key-code"]')
     st.html(tag("div", "tg", button), width="content")
 
 
 def draw_notices(place: str) -> None:
-    # Always an element, so that a notice does not move the widgets that follow it.
+    # The slot is always drawn. Otherwise a notice would shift the later widgets, and reset them.
     slot = st.empty()
     if notices := notices_to_show(place):
         with slot:

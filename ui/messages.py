@@ -1,7 +1,7 @@
-"""Message lists: one alone, or two aligned."""
+"""Lists of messages as HTML: one list alone, or two side by side with their differences."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from threadglass.agent.analysis.matching import mentions, spans
@@ -19,9 +19,13 @@ from .visitor import Selection
 SIGNS = {"kept": "", "removed": "−", "added": "+", "edited": "~"}
 SHORT_CHARS = 240
 MAX_CHARS = 50_000
+_NOT_WORTH_HIDING_CHARS = 40
+_PEEK_CHARS = 30
+# A longer run of rows is folded. What a model was not sent folds sooner, so that it cannot push
+# what the model was sent out of view.
 _LONGEST_RUN = 8
 _LONGEST_UNSENT_RUN = 3
-_PEEK_CHARS = 30
+_ROWS_AFTER_A_FOLD = 3
 _CALL = Sentence("call")
 _ROLES = {
     "system": Sentence("system"),
@@ -39,7 +43,7 @@ _CHANGES = {
 
 @dataclass(slots=True)
 class Allowance:
-    """What one panel may still draw. A stranger's step can hold any amount."""
+    """How much one panel may still draw. A step of an uploaded database can be of any size."""
 
     rows: int = 5_000
     chars: int = 1_000_000
@@ -52,26 +56,29 @@ class Allowance:
         return taken
 
     def take_chars(self, content: str) -> int:
-        """How much of the text to draw. Its start is always drawn."""
+        """Return how many characters of the text to draw. `prose` draws its start in any case."""
         taken = min(len(content), MAX_CHARS, self.chars)
         self.chars -= taken
         return taken
 
     def close_list(self) -> str:
+        """Return a line that counts the rows left out since the last call, if there were any."""
         count, self.rows_left_out = self.rows_left_out, 0
         return left_out(count)
 
 
 @dataclass(frozen=True, slots=True)
 class Style:
+    """How a panel draws its messages."""
+
     facts: Sequence[str] = ()
-    """Marked wherever they occur, and never folded away."""
+    """These are marked wherever they occur, and the first message with each is never folded."""
     flagged: Collection[str] = ()
     """The ids of messages that a provider would reject."""
     unfold: tuple[str, Selection] | None = None
-    """Where a fold leads when it is clicked. With none, nothing folds."""
+    """The target and the selection of a click on a fold. With `None`, nothing is folded."""
     is_request: bool = False
-    """Whether the list on the right is a request. What it lacks is still stored."""
+    """Whether the list on the right is a model's request, so what it lacks is still stored."""
     allowance: Allowance = field(default_factory=Allowance)
 
     def prose(self, content: str, short: int = SHORT_CHARS) -> str:
@@ -79,10 +86,12 @@ class Style:
 
 
 def left_out(count: int) -> str:
-    return text("empty", _("… and {n} more, not shown", n=number(count)), "div") if count else ""
+    if not count:
+        return ""
+    return text("empty", _("… and {n} more, not shown", n=number(count)), "div")
 
 
-def size(messages: Sequence[Message]) -> str:
+def _size(messages: Sequence[Message]) -> str:
     count = ngettext("{n} message", "{n} messages", len(messages))
     return f"{count} · {token_count(tokens.count_tokens(messages))}"
 
@@ -92,31 +101,36 @@ def token_count(count: int, estimated: bool | None = None) -> str:
 
 
 def about(estimated: bool | None = None) -> str:
-    return "≈" if (tokens.is_estimated() if estimated is None else estimated) else ""
+    """Return "≈" for an estimated count. By default, the count is one that was made just now."""
+    if estimated is None:
+        estimated = tokens.is_estimated()
+    return "≈" if estimated else ""
 
 
 def speaker(message: Message) -> str:
     if message.summary:
-        stand_ins = {"pin": _("pinned"), "recall": _("recalled"), "summarization": _("summary")}
-        return stand_ins[message.summary]
+        labels = {"pin": _("pinned"), "recall": _("recalled"), "summarization": _("summary")}
+        return labels[message.summary]
     return worded(_CALL if message.tool_calls else _ROLES[message.role])
 
 
 def comparison(
     before: Sequence[Message], after: Sequence[Message], titles: tuple[str, str], style: Style
 ) -> str:
-    heads = (
-        tag("div", "", text("", title, "b"), text("dim", size(messages)))
+    """Return two lists side by side, with each kept or edited message opposite itself."""
+    heads = [
+        tag("div", "", text("", title, "b"), text("dim", _size(messages)))
         for title, messages in zip(titles, (before, after), strict=True)
-    )
+    ]
     rows = []
-    for is_gap, group in groupby(align(before, after), lambda c: c.kind in ("removed", "added")):
+    for is_one_sided, group in groupby(align(before, after), _is_one_sided):
         run = list(group)
-        if is_gap and style.allowance.rows:
-            sides = ([c for c in run if c.kind == kind] for kind in ("removed", "added"))
-            rows.append(tag("div", "pair", (tag("div", "", _rows(side, style)) for side in sides)))
+        if is_one_sided and style.allowance.rows:
+            removed = _rows([change for change in run if change.kind == "removed"], style)
+            added = _rows([change for change in run if change.kind == "added"], style)
+            rows.append(tag("div", "pair", tag("div", "", removed), tag("div", "", added)))
         else:
-            rows.extend(_rows(run, style))
+            rows.append(_rows(run, style))
     rows.append(style.allowance.close_list())
     # What a step only appended is at the bottom, so the list opens scrolled there.
     classes = "list from-end" if after[: len(before)] == before else "list"
@@ -124,15 +138,18 @@ def comparison(
 
 
 def listing(messages: Sequence[Message], style: Style) -> str:
-    rows = "".join(_rows([Change("kept", None, message) for message in messages], style))
+    rows = _rows([Change("kept", None, message) for message in messages], style)
     return rows + style.allowance.close_list()
 
 
 def prose(
     content: str, facts: Sequence[str] = (), short: int = SHORT_CHARS, longest: int = MAX_CHARS
 ) -> str:
-    """Text as it was typed. The rest of a long one opens on a click."""
-    if len(content) <= short + 40:
+    """Return a text as it was typed, with its facts marked.
+
+    A long text shows its first `short` characters, and up to `longest` after a click.
+    """
+    if len(content) <= short + _NOT_WORTH_HIDING_CHARS:
         return tag("span", "text", _marked(content, facts))
     longest = max(longest, short)
     rest = _marked(content[short:longest], facts)
@@ -144,55 +161,90 @@ def prose(
 
 
 def _peek(content: str, facts: Sequence[str], shown: int) -> str:
-    """The surroundings of each fact that the start of a long text does not show."""
-    firsts = sorted(span for fact in facts for span in spans(content, fact)[:1] if span[1] > shown)
-    return "".join(
-        " … " + _marked(content[max(start - _PEEK_CHARS, 0) : end + _PEEK_CHARS], facts)
-        for start, end in firsts
-    )
+    """Return an excerpt around each fact that first occurs past the `shown` characters."""
+    first_spans = []
+    for fact in facts:
+        first_spans += spans(content, fact)[:1]
+    excerpts = ""
+    for start, end in sorted(first_spans):
+        if end > shown:
+            excerpt = content[max(start - _PEEK_CHARS, 0) : end + _PEEK_CHARS]
+            excerpts += " … " + _marked(excerpt, facts)
+    return excerpts
 
 
-def _rows(run: Sequence[Change], style: Style) -> Iterator[str]:
-    # What a model was not sent must not push what it was sent out of view.
-    is_unsent = style.is_request and all(change.kind == "removed" for change in run)
-    if not style.unfold or len(run) <= (_LONGEST_UNSENT_RUN if is_unsent else _LONGEST_RUN):
-        yield from (_row(change, style) for change in style.allowance.take_rows(run))
-        return
-    shown = {0} if is_unsent else {0, len(run) - 3, len(run) - 2, len(run) - 1}
-    for fact in style.facts:
-        holders = (at for at, change in enumerate(run) if mentions(change.message.full_text, fact))
-        shown.add(next(holders, 0))
-    shown |= {at for at, c in enumerate(run) if c.kind == "edited" or c.message.id in style.flagged}
-    for is_shown, group in groupby(range(len(run)), shown.__contains__):
-        part = [run[at] for at in group]
-        if is_shown or len(part) == 1 or not style.allowance.rows:
-            yield from (_row(change, style) for change in style.allowance.take_rows(part))
+def _marked(content: str, facts: Sequence[str]) -> str:
+    """Return the text as HTML, with each fact in a `mark`. Of two that overlap, the first wins."""
+    parts, position = [], 0
+    for start, end in sorted(span for fact in facts for span in spans(content, fact)):
+        if start >= position:
+            parts += [escape(content[position:start]), text("", content[start:end], "mark")]
+            position = end
+    return "".join(parts) + escape(content[position:])
+
+
+def _is_one_sided(change: Change) -> bool:
+    return change.kind in ("removed", "added")
+
+
+def _rows(run: Sequence[Change], style: Style) -> str:
+    """Return a row for each change, with the less important stretches of a long run folded."""
+    shown = _unfolded_positions(run, style)
+    rows: list[str] = []
+    for is_shown, positions in groupby(range(len(run)), lambda position: position in shown):
+        stretch = [run[position] for position in positions]
+        if style.unfold and not is_shown and len(stretch) > 1 and style.allowance.rows:
+            kind = stretch[0].kind
+            label = ngettext("{n} more message", "{n} more messages", len(stretch))
+            rows.append(link(*style.unfold, f"fold {kind}", escape(f"{SIGNS[kind]} {label}")))
         else:
-            kind = part[0].kind
-            label = ngettext("{n} more message", "{n} more messages", len(part))
-            yield link(*style.unfold, f"fold {kind}", escape(f"{SIGNS[kind]} {label}"))
+            rows += [_row(change, style) for change in style.allowance.take_rows(stretch)]
+    return "".join(rows)
+
+
+def _unfolded_positions(run: Sequence[Change], style: Style) -> Collection[int]:
+    is_unsent = style.is_request and all(change.kind == "removed" for change in run)
+    longest = _LONGEST_UNSENT_RUN if is_unsent else _LONGEST_RUN
+    if not style.unfold or len(run) <= longest:
+        return range(len(run))
+    shown = {0}
+    if not is_unsent:
+        shown.update(range(len(run) - _ROWS_AFTER_A_FOLD, len(run)))
+    for fact in style.facts:
+        for position, change in enumerate(run):
+            if mentions(change.message.full_text, fact):
+                shown.add(position)
+                break
+    for position, change in enumerate(run):
+        if change.kind == "edited" or change.message.id in style.flagged:
+            shown.add(position)
+    return shown
 
 
 def _row(change: Change, style: Style) -> str:
-    # It is the list on the right that a provider would reject.
-    sides = ((change.before, replace(style, flagged=())), (change.after, style))
-    cells = [_cell(message, change.kind, its) for message, its in sides if message]
+    cells = []
+    if change.before:
+        # A provider would be sent only the list on the right, so nothing is flagged on the left.
+        cells.append(_cell(change.before, change.kind, style, is_flagged=False))
+    if change.after:
+        is_flagged = change.after.id in style.flagged
+        cells.append(_cell(change.after, change.kind, style, is_flagged=is_flagged))
     return tag("div", "row pair" if len(cells) == 2 else "row", cells, data_change=change.kind)
 
 
-def _cell(message: Message, kind: ChangeKind, style: Style) -> str:
-    is_flagged = message.id in style.flagged
-    word = worded(_CHANGES[kind]) if kind != "kept" else ""
-    if is_flagged:
-        word = _("rejected")
-    elif kind == "removed" and style.is_request:
-        word = _("not sent")
+def _cell(message: Message, kind: ChangeKind, style: Style, *, is_flagged: bool) -> str:
     classes = ["cell", "summary" if message.summary else message.role]
-    classes += ["call"] * bool(message.tool_calls) + ["flagged"] * is_flagged
+    if message.tool_calls:
+        classes.append("call")
+    if is_flagged:
+        classes.append("flagged")
+        sign, word = "!", _("rejected")
+    else:
+        sign, word = SIGNS[kind], _change_word(kind, style)
     return tag(
         "div",
         " ".join(classes),
-        text("sign", "!" if is_flagged else SIGNS[kind]),
+        text("sign", sign),
         text("who", speaker(message)),
         style.prose(_content(message)),
         text("word", word),
@@ -200,17 +252,16 @@ def _cell(message: Message, kind: ChangeKind, style: Style) -> str:
     )
 
 
+def _change_word(kind: ChangeKind, style: Style) -> str:
+    if kind == "kept":
+        return ""
+    if kind == "removed" and style.is_request:
+        return _("not sent")
+    return worded(_CHANGES[kind])
+
+
 def _content(message: Message) -> str:
     if message.role == "remove":
         target = "REMOVE_ALL_MESSAGES" if message.id == REMOVE_ALL else repr(message.id)
         return f"RemoveMessage(id={target})"
     return message.full_text
-
-
-def _marked(content: str, facts: Sequence[str]) -> str:
-    parts, passed = [], 0
-    for start, end in sorted(span for fact in facts for span in spans(content, fact)):
-        if start >= passed:
-            parts += [escape(content[passed:start]), text("", content[start:end], "mark")]
-            passed = end
-    return "".join(parts) + escape(content[passed:])

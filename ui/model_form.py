@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
@@ -26,12 +27,9 @@ def model_name() -> str:
 
 
 def model_menu(controls: Controls | None = None, workbench: Workbench | None = None) -> None:
+    """Draw the model's menu. With a workbench, it also sets the offline model's context window."""
     model = visitor.session().model
-    # A label is Markdown, so a typed name goes in as code, without anything that could end that.
-    label = (
-        model_name() if model.is_offline else "`" + re.sub(r"[^\w.:/-]", "", model.name)[:32] + " `"
-    )
-    menu = st.popover(label, key="model", icon=":material/smart_toy:", on_change="rerun")
+    menu = st.popover(_label(), key="model", icon=":material/smart_toy:", on_change="rerun")
     if not menu.open:
         return
     shared = None if settings.is_local() else settings.shared_model()
@@ -43,54 +41,81 @@ def model_menu(controls: Controls | None = None, workbench: Workbench | None = N
             _("Model"),
             accept_new_options=True,
             help=_("Type any provider:model. Providers: {names}.", names=", ".join(providers)),
-            **bound_menu("model-name", names, model.name, partial(guarded(_set), "name")),
+            **bound_menu("model-name", names, model.name, guarded(_set_name)),
         )
         if model.is_offline:
-            st.caption(
-                _(
-                    "The offline model is a set of rules, not an LLM. It has no memory of its own:"
-                    " it answers only from the prompt that it is sent."
-                )
-            )
-            if controls and workbench:
-                st.number_input(
-                    _("Context window, tokens"),
-                    step=100,
-                    **bound(
-                        "window", workbench.context_window, partial(guarded(_set_window), controls)
-                    ),
-                )
-            return
-        st.text_input(
-            _("API key"),
-            type="password",
-            autocomplete="off",
-            **bound("model-key", model.api_key, partial(guarded(_set), "api_key")),
+            _offline_fields(controls, workbench)
+        else:
+            _provider_fields(has_hosts_key=model.name == shared)
+
+
+def _label() -> str:
+    model = visitor.session().model
+    if model.is_offline:
+        return model_name()
+    # A label is Markdown. So a typed name is shown as code, without any character that ends code.
+    name = re.sub(r"[^\w.:/-]", "", model.name)
+    return f"`{name[:32]} `"
+
+
+def _offline_fields(controls: Controls | None, workbench: Workbench | None) -> None:
+    st.caption(
+        _(
+            "The offline model is a set of rules, not an LLM. It has no memory of its own:"
+            " it answers only from the prompt that it is sent."
         )
-        if settings.is_local():
-            st.caption(_("Leave it empty to use the key from secrets or the environment."))
-            st.text_input(
-                _("Base URL of an OpenAI-compatible server"),
-                placeholder="http://localhost:11434/v1",
-                **bound("model-url", model.base_url, partial(guarded(_set), "base_url")),
-            )
-        elif model.name == shared:
-            st.caption(_("Leave it empty to use the host's key, which has a daily budget."))
-        st.caption(_("A reload keeps the model, but asks for the key again: it is never stored."))
+    )
+    if controls and workbench:
+        on_change = partial(guarded(_set_window), controls)
+        st.number_input(
+            _("Context window, tokens"),
+            step=100,
+            **bound("window", workbench.context_window, on_change),
+        )
 
 
-def _set(name: str, value: str | None) -> None:
+def _provider_fields(*, has_hosts_key: bool) -> None:
+    model = visitor.session().model
+    st.text_input(
+        _("API key"),
+        type="password",
+        autocomplete="off",
+        **bound("model-key", model.api_key, guarded(_set_key)),
+    )
+    if settings.is_local():
+        st.caption(_("Leave it empty to use the key from secrets or the environment."))
+        st.text_input(
+            _("Base URL of an OpenAI-compatible server"),
+            placeholder="http://localhost:11434/v1",
+            **bound("model-url", model.base_url, guarded(_set_base_url)),
+        )
+    elif has_hosts_key:
+        st.caption(_("Leave it empty to use the host's key, which has a daily budget."))
+    st.caption(_("A reload keeps the model, but asks for the key again: it is never stored."))
+
+
+def _set_name(name: str | None) -> None:
+    visitor.reopen("model")
+    _change_model(name=name or OFFLINE, key_forgotten=False)
+
+
+def _set_key(key: str | None) -> None:
+    _change_model(api_key=key or "", key_forgotten=False)
+
+
+def _set_base_url(url: str | None) -> None:
+    _change_model(base_url=url or "")
+
+
+def _change_model(**fields: Any) -> None:
     session = visitor.session()
-    model = replace(session.model, **{name: value or ""})  # type: ignore[arg-type]
-    is_still_missing = model.key_forgotten and name == "base_url"
-    session.model = replace(model, name=model.name or OFFLINE, key_forgotten=is_still_missing)
-    if name == "name":
-        visitor.reopen("model")
+    session.model = replace(session.model, **fields)
     save_model(visitor.current().home, session.model)
 
 
 def _set_window(controls: Controls, tokens: int) -> None:
-    if not 1 <= tokens <= (limit := min(settings.limits().context_tokens, MAX_CONTEXT_WINDOW)):
+    limit = min(settings.limits().context_tokens, MAX_CONTEXT_WINDOW)
+    if not 1 <= tokens <= limit:
         raise Problem("The context window must be from 1 to {limit} tokens.", limit=limit)
     with editing(controls.workspace) as workbench:
         workbench.context_window = tokens

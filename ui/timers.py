@@ -1,7 +1,14 @@
-"""Timed fragments, and keeping them and the page around them from damaging each other."""
+"""Parts of a page that redraw themselves, and two patches that make Streamlit's timers safe.
 
+A fragment with `run_every` starts a timer in the browser, and each tick of it asks the server for a
+run. The patches use private names of `AppSession`, so `requirements.txt` holds Streamlit to one
+minor version.
+"""
+
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,66 +19,102 @@ from streamlit.runtime.scriptrunner import RerunData
 
 from . import visitor
 
+_REFRESH_SHARE_OF_CPU = 0.1
+_LONGEST_REST_SECONDS = 2.0
+_cpu_at_start = ContextVar("cpu_at_start", default=0.0)
+
 
 @dataclass
-class _Page:
-    is_whole: bool = False
+class _LastRun:
+    """What is known about the last run of the whole page."""
+
+    reached_the_end: bool = False
     has_timers: bool = False
 
 
 def every(seconds: float, draw: Callable[..., None], *arguments: object) -> None:
-    visitor.page_state(_Page).has_timers = True
+    """Call `draw` now, and again at that interval. Use this in place of `run_every`."""
+    visitor.page_state(_LastRun).has_timers = True
     st.fragment(draw, run_every=seconds)(*arguments)
 
 
+def keep_refreshing(seconds: float | None) -> None:
+    """Run the whole page at that interval, for as long as the page keeps calling this."""
+    if not seconds:
+        return
+    is_tick = False
+
+    def rerun_on_tick() -> None:
+        nonlocal is_tick
+        if is_tick:
+            st.rerun()
+        is_tick = True  # The first call is part of the page's own run.
+
+    # A page that is costly to draw waits longer, so that it cannot take the whole server.
+    cost = time.thread_time() - _cpu_at_start.get()
+    rest = min(cost / _REFRESH_SHARE_OF_CPU, _LONGEST_REST_SECONDS)
+    every(max(seconds, rest), rerun_on_tick)
+
+
 @contextmanager
-def noting_timers() -> Iterator[None]:
-    page = visitor.page_state(_Page)
-    page.is_whole = page.has_timers = False
+def page_run() -> Iterator[None]:
+    """Wrap a run of the whole page, to note its cost, its timers and whether it ends."""
+    _cpu_at_start.set(time.thread_time())
+    run = visitor.page_state(_LastRun)
+    run.reached_the_end = run.has_timers = False
     yield
-    page.is_whole = True
+    run.reached_the_end = True
 
 
 def may_rerun_a_part() -> bool:
-    """A click outside a fragment stops the browser's timers, and only a whole run starts them."""
-    page = visitor.page_state(_Page)
-    return page.is_whole and not page.has_timers
+    """Return whether a click may be answered by running one fragment and not the whole page.
+
+    A click outside a fragment stops the browser's timers, and only a whole run starts them again.
+    """
+    run = visitor.page_state(_LastRun)
+    return run.reached_the_end and not run.has_timers
 
 
 @cache
 def skip_untimely_ticks() -> None:
-    """A skipped tick costs nothing, since the browser's timer fires again."""
+    """Patch Streamlit to ignore two kinds of tick. Nothing is lost, since the timer fires again.
+
+    A tick that arrives during a run would start the next run with no rest between the two.
+    A tick just after `st.switch_page` still names the old page, and would clear the new one.
+    """
     request_rerun = AppSession.request_rerun
 
     def request_unless_untimely(session: AppSession, state: ClientState | None) -> None:
-        if not (state and state.is_auto_rerun and _is_untimely(session, state)):
-            request_rerun(session, state)
+        if state and state.is_auto_rerun:
+            is_running = session._scriptrunner is not None
+            if is_running or state.page_script_hash != session.page_script_hash:
+                return
+        request_rerun(session, state)
 
     AppSession.request_rerun = request_unless_untimely  # type: ignore[assignment]
 
 
 @cache
 def send_each_run_whole() -> None:
-    """Streamlit drops an ended run's unsent part, timers too, if the next run starts at once."""
+    """Patch Streamlit to send all of a run's messages before it starts the next run.
+
+    A run's messages wait in the event loop's queue. If a request arrives just as the run ends,
+    Streamlit replaces the runner at once, and then ignores what the old runner had queued. The page
+    would lose its last elements and its timers. So the new run joins the end of that queue.
+    """
     create_scriptrunner = AppSession._create_scriptrunner
 
-    def create_in_turn(session: AppSession, rerun: RerunData) -> None:
+    def create_after_queued_messages(session: AppSession, rerun: RerunData) -> None:
         if session._scriptrunner is None:
             create_scriptrunner(session, rerun)
         else:
-            # That part is already in the event loop's queue.
             session._event_loop.call_soon_threadsafe(start, session, rerun)
 
     def start(session: AppSession, rerun: RerunData) -> None:
-        is_taken = session._scriptrunner and session._scriptrunner.request_rerun(rerun)
-        if not is_taken and session._state != AppSessionState.SHUTDOWN_REQUESTED:
+        # Another request may have started a runner meanwhile, which can take this one too.
+        if session._scriptrunner and session._scriptrunner.request_rerun(rerun):
+            return
+        if session._state != AppSessionState.SHUTDOWN_REQUESTED:
             create_scriptrunner(session, rerun)
 
-    AppSession._create_scriptrunner = create_in_turn  # type: ignore[assignment]
-
-
-def _is_untimely(session: AppSession, tick: ClientState) -> bool:
-    # A tick that waited for a run to end would start the next one with no rest between.
-    is_busy = session._scriptrunner is not None
-    # Just after `st.switch_page` a tick still names the old page, and would clear the new one.
-    return is_busy or tick.page_script_hash != session.page_script_hash
+    AppSession._create_scriptrunner = create_after_queued_messages  # type: ignore[assignment]

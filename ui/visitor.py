@@ -1,4 +1,7 @@
-"""The sole owner of `st.session_state`. It holds choices, never a copy of a chat."""
+"""The state of one browser tab. No other module touches `st.session_state`.
+
+The state holds the visitor's choices, and never a copy of a chat.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -20,11 +23,12 @@ OnChange = Callable[[Any], object]
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """Where a widget is looking. `None` leaves the choice to it."""
+    """The turn and the step that a panel shows. Where a field is `None`, the panel chooses."""
 
     turn: int | None = None
     step: int | None = None
     choice: str | None = None
+    """The name of a tab, or a checkpoint's id, which then picks the step."""
     unfolded: bool = False
 
 
@@ -33,26 +37,29 @@ class Notice:
     tone: Tone
     message: str | Problem
     shown_on: str | None = None
-    """The page that has drawn it."""
+    """The URL of the page that has drawn this notice."""
 
 
 @dataclass
 class Session:
     visitor: str | None = None
-    returning: bool = False
+    """The visitor's id, once the browser has answered."""
+    has_workspace: bool = False
+    """Whether this id has had a workspace. If that is gone, the page must say so."""
     language: Literal["en", "ru"] = "en"
     chose_language: bool = False
     projector: bool = False
     room: str | None = None
-    """Its code, for the heading."""
+    """The code of the room that the visitor is in."""
     model: ModelChoice = field(default_factory=ModelChoice)
-    has_model: bool = False
-    """Whether the workspace's choice has been read."""
+    has_loaded_model: bool = False
     selections: dict[str, Selection] = field(default_factory=dict)
     notices: dict[str, list[Notice]] = field(default_factory=dict)
-    """By the place that shows them. They outlast refreshes, and go with the next action there."""
+    """The notices of each place on the page. They stay until the next action in that place."""
     renewals: Counter[str] = field(default_factory=Counter)
+    """How often `renewed` has changed each widget's key."""
     pages: dict[object, Any] = field(default_factory=dict)
+    """The objects that `page_state` returns, by their classes."""
 
 
 def session() -> Session:
@@ -63,26 +70,28 @@ def session() -> Session:
 
 
 def current() -> "Visitor":
+    """Return the visitor, with their workspaces. The first call imports LangChain."""
     from threadglass.agent.hosting import host
     from threadglass.agent.workspace.columns.chosen_model import load_model
 
     state = session()
     assert state.visitor is not None
-    found = host.visitor(state.visitor, returning=state.returning)
-    if not state.has_model:
-        state.model, state.has_model = load_model(found.home), True
+    found = host.visitor(state.visitor, returning=state.has_workspace)
+    if not state.has_loaded_model:
+        state.model = load_model(found.home)
+        state.has_loaded_model = True
         if state.model.key_forgotten and not state.model.is_offline:
-            said = Problem(
+            warning = Problem(
                 "The API key for {model} is never stored. Enter it again in the model menu"
                 " before you send a message.",
                 model=state.model.name,
             )
-            tell("warning", said)
+            tell("warning", warning)
     return found
 
 
 def page_state(kind: type[T]) -> T:
-    """A page's own choices, which outlive a visit to another page."""
+    """Return this tab's one instance of `kind`, which outlives a visit to another page."""
     state: T = session().pages.setdefault(kind, kind())
     return state
 
@@ -92,11 +101,12 @@ def selection(target: str) -> Selection:
 
 
 def tell(tone: Tone, message: str | Problem, place: str = "page") -> None:
+    """Show a notice where the page calls `draw_notices(place)`."""
     session().notices.setdefault(place, []).append(Notice(tone, message))
 
 
 def notices_to_show(place: str) -> list[Notice]:
-    """Marks them as shown on this page, and drops those that another page has shown."""
+    """Return the place's notices and mark them as shown. Drop those that another page showed."""
     page = st.context.url or ""
     notices = session().notices
     notices[place] = [n for n in notices.get(place, ()) if n.shown_on in (None, page)]
@@ -110,13 +120,14 @@ def has_new_notices(place: str) -> bool:
 
 
 def dismiss_notices(*places: str) -> None:
+    """Drop the notices that the visitor has seen in those places."""
     notices = session().notices
     for place in places:
         notices[place] = [n for n in notices.get(place, ()) if n.shown_on is None]
 
 
 def reopen(popover: str) -> None:
-    """A popover whose label changes is a new widget, which would start closed."""
+    """Keep a popover open. With a new label it is a new widget, which would start closed."""
     st.session_state[popover] = True
 
 
@@ -125,7 +136,7 @@ def close(popover: str) -> None:
 
 
 def put_back(box: str, text: str) -> None:
-    """Into a chat input, from its callback."""
+    """Put a text back into a chat input. Call this from the input's callback."""
     st.session_state[box] = text
 
 
@@ -134,35 +145,36 @@ def widget_value(key: str) -> Any:
 
 
 def renewed(key: str, value: Any) -> str:
-    """A key that changes when the widget's value was changed from elsewhere.
+    """Return a key that changes whenever something other than the widget changes its value.
 
     Until the browser has the new value it keeps sending the old one, which would count as an edit.
     """
     renewals = session().renewals
-    renewals[key] += st.session_state.get(f"{key}-{renewals[key]}", value) != value
+    if st.session_state.get(f"{key}-{renewals[key]}", value) != value:
+        renewals[key] += 1
     return f"{key}-{renewals[key]}"
 
 
 def bound(key: str, value: Any, on_change: OnChange) -> dict[str, Any]:
-    """Arguments that make a widget show `value`, which is kept elsewhere, and report edits."""
+    """Return the arguments that make a widget show `value`, and pass an edit to `on_change`."""
     return _binding(key, value, on_change) | {"value": value}
 
 
 def bound_choice(key: str, value: Any, on_change: OnChange) -> dict[str, Any]:
-    """The same for pills, a segmented control or a multiselect."""
+    """Like `bound`, for pills, a segmented control or a multiselect."""
     return _binding(key, value, on_change) | {"default": value}
 
 
 def bound_menu(key: str, options: Iterable[Any], value: Any, on_change: OnChange) -> dict[str, Any]:
-    """The same for a selectbox."""
+    """Like `bound`, for a selectbox."""
     listed = list(options)
     index = listed.index(value) if value in listed else None
     return _binding(renewed(key, value), value, on_change) | {"options": listed, "index": index}
 
 
 def _binding(key: str, value: Any, on_change: OnChange) -> dict[str, Any]:
-    # A value set here is sent once. A widget that appears later, as in a closed popover, takes its
-    # default and reports that as an edit, so the callers make the default the same.
+    # A value that is set here reaches the browser only once. A widget that appears later, as in a
+    # closed popover, would report its default as an edit. So the callers set the default too.
     if key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
 

@@ -10,8 +10,7 @@ import streamlit as st
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.database.in_process import InProcessStore
 from threadglass.agent.workspace.turns.workspace import Workspace
-from threadglass.ui.editor.stored_code import StoredCode
-from threadglass.ui.editor.widget import code_editor
+from threadglass.ui.editor.widget import StoredCode, code_editor
 
 STARTER = "def first(state):\n    return None\n"
 

@@ -1,4 +1,8 @@
+// A code editor: a transparent textarea over a coloured copy of its text. `widget.py` mounts it.
+// The text stays here while it is typed, and goes to the server on Run or when the focus leaves.
+
 const INDENT = "    ";
+// A text can be lost with the connection, so the editor waits only this long for an answer.
 const PATIENCE_MS = 3000;
 const KEYWORDS = `and as assert async await break class continue def del elif else except finally for
   from global if import in is lambda nonlocal not or pass raise return try while with yield`;
@@ -50,12 +54,23 @@ class Editor {
     this.box = this.root.querySelector("textarea");
     this.button = this.root.querySelector(".run");
     this.undo = this.root.querySelector(".undo");
-    // `base` is the server's last text, and `sent` is what it has not answered yet. `origin` is the
-    // stored text that the editing began from. It is older than `base` if another tab has saved since.
-    this.draft = { text: code, base: code, sent: [], edited: false, ...readDraft(key) };
+    // The draft outlives this editor, and a reload too.
+    this.draft = {
+      text: code,
+      base: code, // The last text that came from the server.
+      origin: null, // The stored text that the editing began from. Another tab may have replaced it.
+      sent: [], // The texts that the server has not answered yet.
+      replaced: null, // What the box held before a text from the server took its place.
+      edited: false, // Whether the text has changed since it ran, so that no line is marked.
+      refused: false, // Whether the server's last answer was a refusal.
+      ...readDraft(key),
+    };
     this.draft.origin ??= this.draft.base;
     this.box.value = this.draft.text;
+    this.listen();
+  }
 
+  listen() {
     const { signal } = this.closing;
     const on = (target, type, listener, capture) => target.addEventListener(type, listener, { signal, capture });
     on(this.box, "input", () => {
@@ -64,7 +79,9 @@ class Editor {
     });
     on(this.box, "keydown", (event) => this.onKey(event));
     on(this.box, "scroll", () => this.box.scrollTo(0, 0));
-    on(this.root, "focusout", ({ relatedTarget }) => this.root.contains(relatedTarget) || this.save());
+    on(this.root, "focusout", ({ relatedTarget }) => {
+      if (!this.root.contains(relatedTarget)) this.save();
+    });
     // Safari gives a button no focus, so a press would count as leaving.
     on(this.button, "mousedown", (event) => event.preventDefault());
     on(this.button, "click", () => {
@@ -78,23 +95,8 @@ class Editor {
   update(data) {
     const { draft, box } = this;
     const isFirst = !this.data;
-    const code = data.code.replace(/\r\n?/g, "\n"); // As a textarea holds it.
-    const isChanged = code !== draft.base;
-    const answered = draft.sent.findLastIndex(({ id, text }) => id === data.receipt || (isChanged && text === code));
-    const answer = draft.sent[answered];
-    draft.sent = draft.sent.slice(answered + 1);
-    if (answer?.text === code) draft.origin = code;
-    const isUnedited = this.seen.every((text) => text === box.value);
-    const hasTypedOn = answer ? box.value !== answer.text : isFirst || this.root.matches(":focus-within");
-    if (box.value !== code && (isUnedited || (isChanged && !hasTypedOn))) {
-      Object.assign(draft, { replaced: box.value, sent: [], edited: false });
-      box.value = code;
-    }
-    if (box.value === code) draft.origin = code;
-    if (answer) draft.refused = answer.text !== code && !isUnedited;
-    // The click might leave the page, and the refusal would go unseen.
-    if (answer && draft.refused) this.heldClick = null;
-    draft.base = code;
+    const code = data.code.replace(/\r\n?/g, "\n"); // A textarea has only these line ends.
+    this.takeServerText(code, data.receipt, isFirst);
     if (!isFirst && data.errorLine !== this.data.errorLine && box.value === code) draft.edited = false;
     this.data = data;
     box.ariaLabel = data.label;
@@ -102,21 +104,51 @@ class Editor {
     this.undo.textContent = data.undoLabel;
     this.root.querySelector("#hint").textContent = data.hint;
     this.paint();
-    if (isFirst && box.value !== code && !restored.has(this.key + box.value)) {
-      restored.add(this.key + box.value);
-      this.send(false);
-    }
+    if (isFirst && box.value !== code) this.sendRestoredDraft();
     if (!this.isWaiting) this.releaseClick();
   }
 
-  // The server keeps any other text that this tab is about to write over.
+  // Puts the server's text into the box, unless that would replace what the visitor is typing.
+  takeServerText(code, receipt, isFirst) {
+    const { draft, box } = this;
+    const isNew = code !== draft.base;
+    const answered = draft.sent.findLastIndex(({ id, text }) => id === receipt || (isNew && text === code));
+    const answer = draft.sent[answered];
+    draft.sent = draft.sent.slice(answered + 1);
+    if (answer?.text === code) draft.origin = code;
+
+    const isUnedited = this.seen.every((text) => text === box.value);
+    const isTyping = answer ? box.value !== answer.text : isFirst || this.root.matches(":focus-within");
+    if (box.value !== code && (isUnedited || (isNew && !isTyping))) {
+      Object.assign(draft, { replaced: box.value, sent: [], edited: false });
+      box.value = code;
+    }
+    if (box.value === code) draft.origin = code;
+    draft.base = code;
+
+    if (answer) {
+      draft.refused = answer.text !== code && !isUnedited;
+      // A held click might leave the page, and the refusal would go unseen.
+      if (draft.refused) this.heldClick = null;
+    }
+  }
+
+  // A restored draft is offered to the server once, however often its editor is drawn anew.
+  sendRestoredDraft() {
+    const name = this.key + this.box.value;
+    if (offeredDrafts.has(name)) return;
+    offeredDrafts.add(name);
+    this.send(false);
+  }
+
+  // The texts that this tab knows of. The server keeps any other text that this tab writes over.
   get seen() {
     return [this.draft.origin, ...this.draft.sent.map(({ text }) => text)];
   }
 
-  // Not for ever: a text can be lost with the connection.
   get isWaiting() {
-    return Date.now() - (this.draft.sent.at(-1)?.at ?? 0) < PATIENCE_MS;
+    const last = this.draft.sent.at(-1);
+    return last !== undefined && Date.now() - last.at < PATIENCE_MS;
   }
 
   paint() {
@@ -124,18 +156,22 @@ class Editor {
     draft.text = this.box.value;
     writeDraft(this.key, draft);
     const marked = draft.edited || this.isWaiting ? null : this.data.errorLine;
-    const numbers = draft.text.split("\n").map((_, at) => element("div", at + 1 === marked ? "error" : "", at + 1));
+    const numbers = draft.text.split("\n").map((_, index) => element("div", "", index + 1));
+    const markedNumber = numbers[marked - 1];
+    markedNumber?.classList.add("error");
     root.querySelector(".numbers").replaceChildren(...numbers);
     root.querySelector("pre").replaceChildren(...highlighted(draft.text), "\n");
-    root.style.setProperty("--error-line", marked ?? -9);
+    root.style.setProperty("--error-line", marked ?? -9); // Line -9 lies out of view.
     this.undo.hidden = !draft.replaced;
     this.box.ariaInvalid = String(Boolean(marked));
-    const number = numbers[marked - 1];
     const scroller = root.querySelector(".scroller");
-    if (number && marked !== this.marked) scroller.scrollTop = number.offsetTop - scroller.clientHeight / 2;
+    if (markedNumber && marked !== this.marked) {
+      scroller.scrollTop = markedNumber.offsetTop - scroller.clientHeight / 2;
+    }
     this.marked = marked;
   }
 
+  // Sends the text, unless the server has it already.
   save() {
     const { sent, base, refused } = this.draft;
     const known = this.isWaiting ? [sent.at(-1).text] : [base, ...this.seen];
@@ -177,7 +213,7 @@ class Editor {
   }
 
   onKey(event) {
-    event.stopPropagation(); // From outside, the editor does not look like a place to type.
+    event.stopPropagation(); // The page's shortcuts cannot tell that this is a place to type.
     if (event.isComposing) return;
     const { box, draft } = this;
     const isCommand = event.ctrlKey || event.metaKey;
@@ -209,8 +245,7 @@ class Editor {
   }
 }
 
-// A restored draft is offered to the server once, however often its editor is drawn anew.
-const restored = new Set();
+const offeredDrafts = new Set();
 const drafts = new Map();
 
 function readDraft(key) {
@@ -244,7 +279,7 @@ function* highlighted(text) {
   yield text.slice(end);
 }
 
-// No other way of changing a textarea keeps the browser's undo.
+// Types at the caret. No other way of changing a textarea keeps the browser's undo.
 function type(text) {
   document.execCommand(text ? "insertText" : "delete", false, text);
 }
@@ -253,6 +288,7 @@ function lineStart({ value, selectionStart }) {
   return value.slice(0, selectionStart).lastIndexOf("\n") + 1;
 }
 
+// Indents the selected lines, or takes one indent away. With only a caret, it types an indent.
 function indent(box, isBack) {
   const { value, selectionStart, selectionEnd } = box;
   const start = lineStart(box);
@@ -265,5 +301,6 @@ function indent(box, isBack) {
   box.setSelectionRange(start, end);
   type(shifted);
   const caret = Math.max(start, selectionStart + shifted.length - lines.length);
-  box.setSelectionRange(...(isCaret ? [caret, caret] : [start, start + shifted.length]));
+  if (isCaret) box.setSelectionRange(caret, caret);
+  else box.setSelectionRange(start, start + shifted.length);
 }

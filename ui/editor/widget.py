@@ -1,28 +1,82 @@
-"""A Python editor with a run button. The text being typed stays in the browser."""
+"""A Python editor with a run button.
 
-from collections.abc import Callable
+The text stays in the browser while it is typed. `editor.js` sends it when the editor loses the
+focus or Run is pressed, with the stored texts that the tab has seen. From those the server can tell
+an edit from a tab that is out of date.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import streamlit as st
 
+from threadglass.agent.sandbox.source import check_size
+from threadglass.agent.workspace.columns.code_versions import (
+    drop_versions,
+    keep_version,
+    kept_versions,
+)
+from threadglass.agent.workspace.turns.workspace import Workspace
+
 from .. import visitor
 from ..guard import guarded
 from ..language import _
 from ..markup import draw, note
-from .stored_code import StoredCode
 
 _HERE = Path(__file__).parent
 _SCRIPT = (_HERE / "editor.js").read_text(encoding="utf-8")
 _STYLE = (_HERE / "editor.css").read_text(encoding="utf-8")
 
 
-class _Receipts(dict[str, str]):
-    """By editor: the id of the last text that reached the server."""
+@dataclass(frozen=True, slots=True)
+class StoredCode:
+    """The stored text of an editor, which several tabs may have open.
+
+    Callbacks outlive a run, so this looks up the workspace and the text at each use.
+    """
+
+    key: str
+    """The key also names the browser's draft, so it must be the same after a reload."""
+    workspace: Callable[[], Workspace]
+    load: Callable[[Workspace], str]
+    save: Callable[[Workspace, str], object]
+
+    def write(self, text: str, *, seen: Sequence[str]) -> None:
+        """Store `text`. If this tab has not `seen` the text that it replaces, keep that too."""
+        check_size(text)
+        workspace = self.workspace()
+        with workspace.editing:
+            stored = self.load(workspace)
+            if stored and _as_shown(stored) not in map(_as_shown, [text, *seen]):
+                keep_version(workspace, self.key, stored)
+            self.save(workspace, text)
+            drop_versions(workspace, self.key, text)
+
+    def read(self) -> str:
+        return self.load(self.workspace())
+
+    def differs_from(self, text: str) -> bool:
+        return _as_shown(self.read()) != _as_shown(text)
+
+    def versions(self) -> list[str]:
+        """Return the texts that `write` has kept."""
+        return kept_versions(self.workspace(), self.key)
+
+    def discard(self, version: str) -> None:
+        drop_versions(self.workspace(), self.key, version)
 
 
-class _Unstored(dict[str, tuple[str, str]]):
-    """By editor: the stored text, and one that came after it and has not replaced it."""
+@dataclass
+class _Editors:
+    """What this tab's editors have sent, by each editor's key."""
+
+    receipts: dict[str, str] = field(default_factory=dict)
+    """The id of the last text that reached the server."""
+    refused: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The stored text, and a newer text that could not be stored in its place."""
 
 
 def code_editor(
@@ -40,21 +94,20 @@ def code_editor(
     and notices go to `place`. Return what the editor holds, which is not `code` after a refusal.
     """
     key = stored.key.replace("__", "-")  # Streamlit reserves a double underscore.
-    receipts, unstored = visitor.page_state(_Receipts), visitor.page_state(_Unstored)
-    before, held = unstored.get(key, (code, code))
-    if before != code:
-        del unstored[key]
-        held = code
+    editors = visitor.page_state(_Editors)
+    stored_then, in_editor = editors.refused.get(key, (code, code))
+    if stored_then != code:  # A newly stored text has replaced the refused one.
+        del editors.refused[key]
+        in_editor = code
 
     def accept(text: str, seen: list[str], run: bool) -> None:
         # A tab that has edited nothing writes nothing, since its text may be out of date.
         if set(seen) != {text}:
             stored.write(text, seen=seen)
         elif run and stored.differs_from(text):
-            visitor.tell(
-                "info", _("Another tab has saved newer code, so that is what runs."), place
-            )
-        del unstored[key]
+            notice = _("Another tab has saved newer code, so that is what runs.")
+            visitor.tell("info", notice, place)
+        del editors.refused[key]
         if run:
             on_run(stored.read())
 
@@ -63,16 +116,17 @@ def code_editor(
             case {"id": str(receipt), "text": str(text), "seen": list(seen), "run": run}:
                 # Half of a surrogate pair could not be stored.
                 text = text.encode(errors="replace").decode()
-                receipts[key], unstored[key] = receipt, (code, text)
+                editors.receipts[key] = receipt
+                editors.refused[key] = (code, text)  # `accept` deletes this once it has stored it.
                 guarded(accept, place)(text, list(map(str, seen)), bool(run))
 
     st.components.v2.component("code_editor", js=_SCRIPT, css=_STYLE)(
         key=key,
-        # Flat, because a nested value makes Streamlit import pandas.
+        # The data is flat, because a nested value makes Streamlit import pandas.
         data={
             "key": key,
             "code": code,
-            "receipt": receipts.get(key),
+            "receipt": editors.receipts.get(key),
             "errorLine": error_line,
             "label": _("Python code"),
             "runLabel": run_label,
@@ -81,12 +135,12 @@ def code_editor(
         },
         on_sent_change=receive,
     )
-    slot = st.empty()  # Always there, so that the widgets below do not move.
+    slot = st.empty()  # The slot is always drawn, so that later widgets keep their positions.
     if versions := stored.versions():
         with slot.container(gap="xsmall"):
             for version in versions:
                 _other_version(stored, version, place)
-    return held
+    return in_editor
 
 
 def _other_version(stored: StoredCode, version: str, place: str) -> None:
@@ -96,8 +150,13 @@ def _other_version(stored: StoredCode, version: str, place: str) -> None:
     with st.expander(_("The other version")):
         st.code(version, wrap_lines=True)
     with st.container(horizontal=True, gap="xsmall"):
-        # With nothing seen, the editor's text is kept in its turn.
+        # With nothing seen, `write` keeps the editor's present text as the other version.
         swap = guarded(partial(stored.write, version, seen=[]), place)
         st.button(_("Swap them"), key=f"{key}-swap", icon=":material/swap_vert:", on_click=swap)
         discard = guarded(partial(stored.discard, version), place)
         st.button(_("Discard it"), key=f"{key}-discard", icon=":material/close:", on_click=discard)
+
+
+def _as_shown(code: str) -> str:
+    """Return the code with the line ends that a textarea gives it."""
+    return re.sub(r"\r\n?", "\n", code)

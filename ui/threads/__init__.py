@@ -1,1 +1,1 @@
-"""The workbench: its toolbar and columns. Lessons shows them too."""
+"""The Threads page: its toolbar and its columns. The Lessons page draws the same columns."""

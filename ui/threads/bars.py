@@ -1,7 +1,6 @@
 """Small bar charts in plain HTML. A charting library would cost more than the turn it shows."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 
 from threadglass.agent.workspace.database.ledger import Turn
 
@@ -10,68 +9,42 @@ from ..markup import escape, link, tag, text
 from ..messages import about, token_count
 from ..visitor import Selection
 
-_LABELLED = 12
+_MOST_LABELLED_BARS = 12
 
 
 def bar(share: float, classes: str = "") -> str:
+    """Return a bar that takes that share of the chart's height, and is never too low to see."""
     return tag("i", classes, style=f"height:{max(100 * share, 3):.0f}%")
 
 
-def _label(parts: Sequence[str]) -> str:
-    """The style sheet shows as many of the parts as the bar is wide enough for."""
-    lengths = accumulate(map(len, parts))
-    return tag(
-        "span",
-        "label",
-        (
-            tag("span", "", escape(part), style=f"--characters:{length}")
-            for part, length in zip(parts, lengths, strict=True)
-        ),
-    )
-
-
 def tokens_per_turn(target: str, turns: Sequence[Turn], shown: int) -> str:
+    """Return a chart of the tokens that each turn sent. A click on a bar opens its turn."""
     top = max(turn.tokens_sent for turn in turns) or 1
-    columns = []
+    bars = []
     for turn in turns:
-        title = _("Turn {turn}", turn=turn.number)
-        title += f": {token_count(turn.tokens_sent, turn.estimated)}"
-        label = [number(turn.tokens_sent)] if len(turns) <= _LABELLED else []
-        if turn.summary_tokens:
-            title += " " + _("+ {cost} for a summary", cost=number(turn.summary_tokens))
-            label += ["+Σ", number(turn.summary_tokens)] if label else ["Σ"]
-        label = {"failed": ["✕"], "paused": ["‖"]}.get(turn.status, label)
-        columns.append(
+        title = _title(turn)
+        bars.append(
             link(
                 target,
                 Selection(turn.number),
                 "bar",
-                _label(label),
+                _label(turn, with_numbers=len(turns) <= _MOST_LABELLED_BARS),
                 tag("span", "track", bar(turn.tokens_sent / top)),
                 title=title,
                 aria_label=title,
                 aria_pressed=str(turn.number == shown).lower(),
             )
         )
-    total = about(turns[-1].estimated) + number(turns[-1].tokens_so_far)
-    caption = tag(
-        "div",
-        "caption",
-        text("", _("Tokens sent per turn"), "div"),
-        text("dim", _("{total} in all, with summaries", total=total), "div")
-        if any(turn.summary_tokens for turn in turns)
-        else text("dim", _("{total} in all", total=total), "div"),
-    )
-    return tag("div", "chart", caption, tag("div", "bars", columns))
+    return tag("div", "chart", _caption(turns), tag("div", "bars", bars))
 
 
 def running_totals(series: Mapping[str, Sequence[int]], marked: int | None) -> str:
-    """Totals by turn, side by side. `marked` is the turn where the second falls below the first."""
+    """Return a chart of each series' total by turn, with a pointer at the turn `marked`."""
     top = max((total for totals in series.values() for total in totals), default=0) or 1
-    columns = []
+    groups = []
     for turn, totals in enumerate(zip(*series.values(), strict=False), 1):
-        bars = (bar(total / top, f"series-{at}") for at, total in enumerate(totals))
-        columns.append(
+        bars = [bar(total / top, f"series-{index}") for index, total in enumerate(totals)]
+        groups.append(
             tag(
                 "div",
                 "bar marked" if turn == marked else "bar",
@@ -80,6 +53,45 @@ def running_totals(series: Mapping[str, Sequence[int]], marked: int | None) -> s
                 title=" / ".join(map(number, totals)),
             )
         )
-    keys = (text(f"key series-{at}", name) for at, name in enumerate(series))
+    keys = [text(f"key series-{index}", name) for index, name in enumerate(series)]
     legend = tag("div", "legend", text("dim", _("Tokens paid for so far, by turn")), keys)
-    return legend + tag("div", "bars tall", columns)
+    return legend + tag("div", "bars tall", groups)
+
+
+def _title(turn: Turn) -> str:
+    title = _("Turn {turn}", turn=turn.number)
+    title += f": {token_count(turn.tokens_sent, turn.estimated)}"
+    if turn.summary_tokens:
+        title += " " + _("+ {cost} for a summary", cost=number(turn.summary_tokens))
+    return title
+
+
+def _label(turn: Turn, *, with_numbers: bool) -> str:
+    """Return a label in parts. The style sheet shows as many as the bar is wide enough for."""
+    html, characters = "", 0
+    for part in _label_parts(turn, with_numbers):
+        characters += len(part)
+        html += tag("span", "", escape(part), style=f"--characters:{characters}")
+    return tag("span", "label", html)
+
+
+def _label_parts(turn: Turn, with_numbers: bool) -> list[str]:
+    if turn.status == "failed":
+        return ["✕"]
+    if turn.status == "paused":
+        return ["‖"]
+    if not with_numbers:
+        return ["Σ"] if turn.summary_tokens else []
+    if turn.summary_tokens:
+        return [number(turn.tokens_sent), "+Σ", number(turn.summary_tokens)]
+    return [number(turn.tokens_sent)]
+
+
+def _caption(turns: Sequence[Turn]) -> str:
+    total = about(turns[-1].estimated) + number(turns[-1].tokens_so_far)
+    if any(turn.summary_tokens for turn in turns):
+        in_all = _("{total} in all, with summaries", total=total)
+    else:
+        in_all = _("{total} in all", total=total)
+    heading = text("", _("Tokens sent per turn"), "div")
+    return tag("div", "caption", heading, text("dim", in_all, "div"))

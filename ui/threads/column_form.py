@@ -1,4 +1,4 @@
-"""A user's settings, and the question of what another policy would have kept."""
+"""A column's settings: its menu, and the editor of its hooks."""
 
 import json
 from collections.abc import Callable
@@ -6,14 +6,19 @@ from functools import partial
 
 import streamlit as st
 
+from threadglass.agent import settings
 from threadglass.agent.demo.agent import SYSTEM_PROMPT
+from threadglass.agent.problems import Problem
 from threadglass.agent.user_agent.context import parse_context
 from threadglass.agent.workspace.columns import layout
-from threadglass.agent.workspace.columns.workbench import Column
+from threadglass.agent.workspace.columns.code_versions import column_editor
+from threadglass.agent.workspace.columns.workbench import Column, Workbench, load_workbench
 from threadglass.agent.workspace.scenarios.files import MAX_FACTS, MAX_NAME_CHARS, MAX_SYSTEM_CHARS
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
-from ..guard import guarded
+from ..editor.widget import StoredCode, code_editor
+from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw_notices
 from ..visitor import bound, bound_choice
@@ -23,66 +28,101 @@ from .what_if import what_if_form
 
 
 def form_places(column: Column) -> tuple[str, str]:
-    """Where the form shows its faults. The column takes them over when it closes."""
+    """Return the places of the menu's notices. The column shows them once the menu is closed."""
     return f"column-{column.key}", f"column-{column.key}-fork"
 
 
 def column_form(controls: Controls, column: Column) -> None:
-    key, fork_key = form_places(column)
-
-    def setter(name: str) -> partial[None]:
-        return partial(guarded(_set, key), controls, column.key, name)
-
-    draw_notices(key)
-    first = _("Context") if column.own_agent else _("Policy")
-    policy, user, what_if = st.tabs([first, _("User"), _("What if")])
-    with policy:
+    """Draw the inside of a column's menu."""
+    place, fork_place = form_places(column)
+    draw_notices(place)
+    first_title = _("Context") if column.own_agent else _("Policy")
+    first_tab, user_tab, what_if_tab = st.tabs([first_title, _("User"), _("What if")])
+    with first_tab:
         if column.own_agent:
-            _context_box(
-                key,
-                column,
-                guarded(
-                    lambda typed: _set(controls, column.key, "context", parse_context(typed)), key
-                ),
-            )
+            _context_box(controls, column, place)
         else:
-            policy_form(key, column.policy, setter("policy"))
-    with user:
-        st.text_input(
-            _("Name"), max_chars=MAX_NAME_CHARS, **bound(f"{key}-name", column.name, setter("name"))
+            policy_form(place, column.policy, _setter(controls, column, "policy"))
+    with user_tab:
+        _user_fields(controls, column, place)
+    with what_if_tab:
+        what_if_form(controls, column, fork_place, visitor.selection(column.key).turn)
+    _erasing_buttons(controls, column, place)
+
+
+def _setter(controls: Controls, column: Column, field: str) -> Callable[[object], object]:
+    """Return a callback that sets one field of the column, and returns whether that worked."""
+    place, _fork_place = form_places(column)
+    return guarded(lambda value: controls.change(column.key, **{field: value}), place)
+
+
+def _context_box(controls: Controls, column: Column, place: str) -> None:
+    def set_context(typed: str) -> None:
+        controls.change(column.key, context=parse_context(typed))
+
+    shown = json.dumps(column.whole_context, ensure_ascii=False)
+    st.text_input(
+        _("Context, as JSON"), **bound(f"{place}-context", shown, guarded(set_context, place))
+    )
+    st.caption(
+        _(
+            "It goes to runtime.context, to configurable, and to empty state fields of these names."
+            " It is stored, so keep keys in .env."
         )
-        if not column.own_agent:
-            _system_box(key, column, setter("system"))
-        st.segmented_control(
-            _("Memory"),
-            list(memory_names()),
-            format_func=memory_names().__getitem__,
-            required=True,
-            help=_("Each memory holds its own threads. Switch back to see the other's again."),
-            **bound_choice(f"{key}-memory", column.memory, setter("memory")),
-        )
-        st.multiselect(
-            _("Watched facts"),
-            column.watch,
-            accept_new_options=True,
-            max_selections=MAX_FACTS,
-            placeholder=_("Type a name or a number"),
-            **bound_choice(f"{key}-watch", column.watch, setter("watch")),
-        )
-    with what_if:
-        what_if_form(controls, column, fork_key, visitor.selection(column.key).turn)
+    )
+
+
+def _user_fields(controls: Controls, column: Column, place: str) -> None:
+    setter = partial(_setter, controls, column)
+    st.text_input(
+        _("Name"), max_chars=MAX_NAME_CHARS, **bound(f"{place}-name", column.name, setter("name"))
+    )
+    if not column.own_agent:
+        _system_box(column, place, setter("system"))
+    st.segmented_control(
+        _("Memory"),
+        list(memory_names()),
+        format_func=memory_names().__getitem__,
+        required=True,
+        help=_("Each memory holds its own threads. Switch back to see the other's again."),
+        **bound_choice(f"{place}-memory", column.memory, setter("memory")),
+    )
+    st.multiselect(
+        _("Watched facts"),
+        column.watch,
+        accept_new_options=True,
+        max_selections=MAX_FACTS,
+        placeholder=_("Type a name or a number"),
+        **bound_choice(f"{place}-watch", column.watch, setter("watch")),
+    )
+
+
+def _system_box(column: Column, place: str, set_system: Callable[[str | None], object]) -> None:
+    def on_change(typed: str) -> None:
+        set_system(None if typed == SYSTEM_PROMPT else typed)
+
+    system = SYSTEM_PROMPT if column.system is None else column.system
+    st.text_area(
+        _("System prompt"),
+        max_chars=MAX_SYSTEM_CHARS,
+        height=68,
+        **bound(f"{place}-system", system, on_change),
+    )
+
+
+def _erasing_buttons(controls: Controls, column: Column, place: str) -> None:
     with st.container(horizontal=True):
         st.button(
             _("Reset thread"),
-            key=f"{key}-reset",
+            key=f"{place}-reset",
             icon=":material/restart_alt:",
-            on_click=guarded(lambda: controls.workspace.erase_everywhere(column.thread), key),
+            on_click=guarded(lambda: controls.workspace.erase_everywhere(column.thread), place),
         )
         st.button(
             _("Delete user"),
-            key=f"{key}-delete",
+            key=f"{place}-delete",
             icon=":material/delete:",
-            on_click=guarded(lambda: layout.remove(controls.workspace, column.key), key),
+            on_click=guarded(lambda: layout.remove(controls.workspace, column.key), place),
         )
     workbench = controls.workbench()
     if workbench and layout.shares_thread(workbench, column):
@@ -96,28 +136,52 @@ def column_form(controls: Controls, column: Column) -> None:
         st.caption(_("These two erase what you typed in this thread, in every memory, for good."))
 
 
-def _system_box(key: str, column: Column, apply: Callable[[str | None], object]) -> None:
-    system = SYSTEM_PROMPT if column.system is None else column.system
-    st.text_area(
-        _("System prompt"),
-        max_chars=MAX_SYSTEM_CHARS,
-        height=68,
-        **bound(
-            f"{key}-system", system, lambda text: apply(None if text == SYSTEM_PROMPT else text)
-        ),
-    )
-
-
-def _context_box(key: str, column: Column, apply: Callable[[str], object]) -> None:
-    shown = json.dumps(column.whole_context, ensure_ascii=False)
-    st.text_input(_("Context, as JSON"), **bound(f"{key}-context", shown, apply))
-    st.caption(
-        _(
-            "It goes to runtime.context, to configurable, and to empty state fields of these names."
-            " It is stored, so keep keys in .env."
+def code_panel(controls: Controls, column: Column) -> None:
+    """Draw the editor of a column's hooks, or only their text where they cannot be edited."""
+    place = f"code-{column.key}"
+    if visitor.session().projector or not settings.may_run_code():
+        st.container(key=f"{place}-shown").code(column.code, wrap_lines=True)
+        return
+    with showing_faults():
+        code_editor(
+            _stored_code(controls, column.key),
+            column.code,
+            on_run=lambda _code: controls.run_again(column),
+            run_label=_("Run"),
+            place=place,
+            error_line=_error_line(controls, column, place),
         )
-    )
+    draw_notices(place)
+    st.caption(_("Run says this thread's lines again under your code, and replaces its answers."))
 
 
-def _set(controls: Controls, key: str, name: str, value: object) -> None:
-    controls.change(key, **{name: value})
+def _stored_code(controls: Controls, key: str) -> StoredCode:
+    def find(workspace: Workspace) -> Column | None:
+        workbench = load_workbench(workspace) or Workbench(columns=[])
+        return next((column for column in workbench.columns if column.key == key), None)
+
+    def load(workspace: Workspace) -> str:
+        column = find(workspace)
+        return column.code if column else ""
+
+    def save(workspace: Workspace, code: str) -> None:
+        if find(workspace) is None:
+            # Another tab has removed the column, and this editor is about to go with it.
+            lost = _("Its column is gone, so this code was not saved:")
+            visitor.tell("warning", f"{lost}\n{code}")
+        controls.change(key, code=code)
+
+    return StoredCode(column_editor(key), lambda: controls.workspace, load, save)
+
+
+def _error_line(controls: Controls, column: Column, place: str) -> int | None:
+    """Return the line at which the code was refused, or at which it failed in the last turn."""
+    notices = visitor.notices_to_show(place)
+    problems = [notice.message for notice in notices if isinstance(notice.message, Problem)]
+    turn = controls.workspace.memory(column.memory).ledger.last_turn(column.thread)
+    if turn and turn.problem and turn.revision == column.revision:
+        problems.append(Problem.from_data(turn.problem))
+    for problem in problems:
+        if "line" in problem.values:
+            return int(str(problem.values["line"]))
+    return None

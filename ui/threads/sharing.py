@@ -1,36 +1,58 @@
-"""The instructor's tools: links, scenario files and the projector."""
+"""The Share menu, with its link and its scenario files, and opening what a link names."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
+from urllib.parse import urlencode
 
 import streamlit as st
 
-from threadglass.agent import settings
+from threadglass.agent.models.offline.model import OfflineChatModel
+from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns.layout import is_scripted
-from threadglass.agent.workspace.columns.links import own_texts
+from threadglass.agent.workspace.columns.links import (
+    TABS,
+    SharedSelection,
+    decode_link,
+    encode_link,
+    own_texts,
+)
+from threadglass.agent.workspace.columns.progress import Progress, progress
 from threadglass.agent.workspace.columns.saving import conversation_as_scenario
-from threadglass.agent.workspace.columns.workbench import LOADED_FILE, Workbench, load_workbench
-from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
+from threadglass.agent.workspace.columns.workbench import (
+    LOADED_FILE,
+    Column,
+    Workbench,
+    load_workbench,
+)
+from threadglass.agent.workspace.scenarios.files import (
+    MAX_TITLE_CHARS,
+    read_scenario,
+    write_scenario,
+)
 
-from .. import visitor
+from .. import projector, visitor
 from ..guard import guarded, showing_faults
-from ..keys import Key, key_bar
 from ..language import _
-from ..markup import draw, draw_notices, note, text
-from ..model_form import model_name
+from ..markup import draw, draw_notices, note
+from ..projector import enter_projector, leave_projector, projector_title  # noqa: F401  # MOVED
+from ..visitor import Selection
 from .controls import HOME, Controls
-from .share_link import open_link, share_link
+from .thread_panel import selected_step
 
 
 def current_workbench(controls: Controls, default: str, position: int = 0) -> Workbench:
-    """What a link asks for, else the stored workbench, else the default scenario."""
+    """Return the workbench that a link names, or else the stored one.
+
+    With neither, open the scenario `default` and play it to `position`.
+    """
     session = visitor.session()
     with controls.workspace.editing:
         token = st.query_params.get("share")
         if token is not None:
-            guarded(open_link)(controls, token)
-            del st.query_params["share"]  # A reload must not start it over.
+            guarded(_open_link)(controls, token)
+            del st.query_params["share"]  # A reload must not start the link's scenario again.
         workbench = controls.workbench()
         if workbench is None:
             workbench = Workbench.named(default, session.language)
@@ -38,11 +60,39 @@ def current_workbench(controls: Controls, default: str, position: int = 0) -> Wo
         elif workbench.language != session.language and _is_untouched(controls, workbench):
             translated = Workbench.named(workbench.source or default, session.language)
             for new, old in zip(translated.columns, workbench.columns, strict=True):
-                new.key = old.key  # Their message boxes, and any drafts in them, stay.
+                new.key = old.key  # This keeps the message boxes, and any drafts in them.
             controls.open(translated, workbench.position)
         else:
             return workbench
         return controls.workbench() or workbench
+
+
+def _open_link(controls: Controls, token: str) -> None:
+    session = visitor.session()
+    language = session.language if session.chose_language else None
+    workbench, selections = decode_link(token, language)
+    session.language, session.chose_language = workbench.language, True
+    controls.open(workbench, workbench.position)
+    for key, selection in selections.items():
+        session.selections[key] = Selection(*selection)
+
+
+def _is_untouched(controls: Controls, workbench: Workbench) -> bool:
+    """Return whether the scenario can start again in another language with nothing lost."""
+    if not workbench.source or controls.workspace.is_busy or not visitor.session().model.is_offline:
+        return False
+    original = Workbench.named(workbench.source, workbench.language)
+    if workbench.has_own_agent:
+        if workbench.position:
+            return False
+        original = original.for_own_agent()
+    ignored = {"position": True, "set_aside": True, "columns": {"__all__": {"key", "lines"}}}
+    if original.model_dump(exclude=ignored) != workbench.model_dump(exclude=ignored):  # type: ignore[arg-type]
+        return False
+    return all(
+        is_scripted(controls.workspace, column.memory, column.thread)
+        for column in workbench.columns
+    )
 
 
 def share_menu(controls: Controls, workbench: Workbench) -> None:
@@ -53,7 +103,7 @@ def share_menu(controls: Controls, workbench: Workbench) -> None:
         if workbench.has_own_agent:
             st.caption(_("A link cannot carry your agent. Send the scenario file with its code."))
         else:
-            _link(controls, workbench)
+            _link_box(controls, workbench)
         with st.container(horizontal=True):
             with showing_faults():
                 st.download_button(
@@ -64,7 +114,7 @@ def share_menu(controls: Controls, workbench: Workbench) -> None:
                     icon=":material/download:",
                     on_click="ignore",
                 )
-            enter_projector()
+            projector.enter_projector()
         if controls is HOME:
             st.file_uploader(
                 _("Load a scenario file"),
@@ -75,47 +125,102 @@ def share_menu(controls: Controls, workbench: Workbench) -> None:
             draw_notices("share")
 
 
-def _link(controls: Controls, workbench: Workbench) -> None:
+def _link_box(controls: Controls, workbench: Workbench) -> None:
     has_texts = any(own_texts(workbench, column) for column in workbench.columns)
     with_texts = has_texts and st.checkbox(_("Put my code and system prompts in the link"))
     with showing_faults():
-        link, omissions = share_link(controls, workbench, with_texts)
+        link, omissions = _link(controls, workbench, with_texts)
         st.code(link, language=None)
         draw(note("warning", omission) for omission in omissions)
-    st.caption(
-        _(
-            "The link replays this scenario, with these users and policies, in the recipient's"
-            " own workspace, and opens this turn, step and tab. It holds no key, nothing that"
-            " you said or guessed, and no facts that you chose to watch."
+    if workbench.source:
+        st.caption(
+            _(
+                "The link replays this scenario, with these users and policies, in the recipient's"
+                " own workspace, and opens this turn, step and tab. It holds no key, nothing that"
+                " you said or guessed, and no facts that you chose to watch."
+            )
         )
-        if workbench.source
-        else _("The link holds only the users and policies. Send the scenario file for the lines.")
-    )
-
-
-def enter_projector() -> None:
-    st.button(_("Projector"), icon=":material/present_to_all:", on_click=_project, args=(True,))
-
-
-def projector_title(title: str) -> None:
-    draw(
-        text("name", title),
-        text("dim", "" if settings.own_agent() else model_name()),
-        classes="heading",
-    )
-
-
-def leave_projector(*page_keys: Key, tabs: bool = True) -> None:
-    """The way out, and the bar that lists the keys."""
-    st.button(_("Leave"), key="leave", icon=":material/close:", on_click=_project, args=(False,))
-    key_bar(*page_keys, tabs=tabs)
-
-
-def _project(on: bool) -> None:
-    if on:
-        st.query_params["projector"] = "1"
     else:
-        st.query_params.pop("projector", None)
+        st.caption(
+            _("The link holds only the users and policies. Send the scenario file for the lines.")
+        )
+
+
+def _link(controls: Controls, workbench: Workbench, with_texts: bool) -> tuple[str, list[str]]:
+    """Return the link to what the visitor sees, and a sentence for each thing it leaves out."""
+    selections: dict[str, SharedSelection] = {}
+    omissions: list[str] = []
+    for column in workbench.columns:
+        thread = progress(controls.workspace, workbench, column)
+        selections[column.key] = _shared_selection(controls, column, thread)
+        if workbench.source:
+            omissions += _omissions(controls, column, thread)
+        if not with_texts and own_texts(workbench, column):
+            omissions.append(
+                _("Your code and system prompts are left out. The link runs without them.")
+            )
+    token = encode_link(workbench, selections, with_texts=with_texts)
+    query = urlencode({"lang": visitor.session().language, "share": token})
+    return f"{st.context.url or ''}?{query}", list(dict.fromkeys(omissions))
+
+
+def _shared_selection(controls: Controls, column: Column, thread: Progress) -> SharedSelection:
+    """Return the column's selection as it will be in the recipient's workspace.
+
+    The recipient gets no typed turns, so the other turns have other numbers there. The checkpoints
+    have other ids too, so the step is given by its position.
+    """
+    selection = visitor.selection(column.key)
+    if selection.turn is None:
+        return None, None
+    lines_so_far = [line for number, line in thread.played.items() if number <= selection.turn]
+    shared_turn = thread.due.index(lines_so_far[-1]) + 1 if lines_so_far else 0
+    if selection.turn not in thread.played:
+        return shared_turn, None
+    turn = next(turn for turn in thread.turns if turn.number == selection.turn)
+    steps = controls.workspace.memory(column.memory).steps(column.thread, turn)
+    step = selected_step(steps, selection)
+    for tab in TABS:
+        if tab == selection.choice:
+            return shared_turn, step, tab
+    return shared_turn, step
+
+
+def _omissions(controls: Controls, column: Column, thread: Progress) -> Iterator[str]:
+    """Yield a sentence for each way in which the recipient's thread may differ from this one."""
+    scripted = [turn for turn in thread.turns if turn.scripted]
+    if len(scripted) < len(thread.turns):
+        yield _(
+            "What you typed in {thread} is left out, so its turns and the verdict may differ.",
+            thread=column.thread,
+        )
+    has_every_line = thread.is_whole and len(scripted) == len(thread.played)
+    if not (has_every_line and _ran_under_present_settings(thread)):
+        yield _(
+            "{thread} was not played from the start with its present settings. The link plays it"
+            " that way, so its turns and the verdict may differ.",
+            thread=column.thread,
+        )
+    memory = controls.workspace.memory(column.memory)
+    history = memory.history()
+    for turn in scripted:
+        steps = memory.steps(column.thread, turn, history)
+        if any(step.interrupts for step in steps[:-1]):
+            yield _("What you approved or rejected is left out. The link stops at the first pause.")
+        calls = [call for step in steps for call in step.calls or ()]
+        if turn.problem:
+            calls += memory.unattached_calls(column.thread, turn, history)
+        if any(call.model != OfflineChatModel.__name__ for call in calls):
+            yield _("The model and its answers are left out. The recipient's own model will reply.")
+
+
+def _ran_under_present_settings(thread: Progress) -> bool:
+    for turn in thread.turns:
+        if line := thread.played.get(turn.number):
+            policy = str(parse_policy(line.column.policy, allow_files=True))
+            if turn.policy != policy or turn.revision != line.column.revision:
+                return False
+    return True
 
 
 def _file_name(workbench: Workbench) -> str:
@@ -124,37 +229,19 @@ def _file_name(workbench: Workbench) -> str:
 
 
 def _load_file() -> None:
-    if upload := visitor.widget_value("scenario-file"):
-        language = visitor.session().language
-        try:
-            tell = partial(visitor.tell, "warning", place="share")
-            scenario = read_scenario(upload.getvalue(), language, tell)
-        except Problem as cause:
-            raise Problem("{name}: {cause}", name=upload.name, cause=cause) from None
-        scenario.title = scenario.title or upload.name[:100]
-        earlier = load_workbench(HOME.workspace, LOADED_FILE)
-        HOME.open(Workbench.of(scenario, language))
-        visitor.tell("success", _("Loaded. Press Step or Play."), "share")
-        if earlier:
-            replaced = _(
-                "It replaces the file that you loaded before, “{title}”.", title=earlier.title
-            )
-            visitor.tell("info", replaced, "share")
-
-
-def _is_untouched(controls: Controls, workbench: Workbench) -> bool:
-    """Whether it can be played again in another language with nothing of the visitor's lost."""
-    if not workbench.source or controls.workspace.is_busy or not visitor.session().model.is_offline:
-        return False
-    original = Workbench.named(workbench.source, workbench.language)
-    if workbench.has_own_agent:
-        original = original.for_own_agent()
-        if workbench.position:
-            return False
-    ignored = {"position": True, "set_aside": True, "columns": {"__all__": {"key", "lines"}}}
-    if original.model_dump(exclude=ignored) != workbench.model_dump(exclude=ignored):  # type: ignore[arg-type]
-        return False
-    return all(
-        is_scripted(controls.workspace, column.memory, column.thread)
-        for column in workbench.columns
-    )
+    upload = visitor.widget_value("scenario-file")
+    if not upload:
+        return
+    language = visitor.session().language
+    warn = partial(visitor.tell, "warning", place="share")
+    try:
+        scenario = read_scenario(upload.getvalue(), language, warn)
+    except Problem as cause:
+        raise Problem("{name}: {cause}", name=upload.name, cause=cause) from None
+    scenario.title = scenario.title or upload.name[:MAX_TITLE_CHARS]
+    earlier = load_workbench(HOME.workspace, LOADED_FILE)
+    HOME.open(Workbench.of(scenario, language))
+    visitor.tell("success", _("Loaded. Press Step or Play."), "share")
+    if earlier:
+        replaced = _("It replaces the file that you loaded before, “{title}”.", title=earlier.title)
+        visitor.tell("info", replaced, "share")

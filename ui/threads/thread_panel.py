@@ -1,4 +1,7 @@
-"""The inside of a user's column, as one piece of HTML: one element paints ten times faster."""
+"""The inside of a user's column.
+
+It is one piece of HTML, which paints ten times faster than a widget for each message.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,9 +16,8 @@ from threadglass.agent.workspace.database.ledger import Turn
 
 from ..explanations import STATUS_SIGNS, policy_text, shown_status, status_text, trace_story
 from ..language import _, worded
-from ..markup import escape, link, note, tag, text
+from ..markup import escape, link, note, printed_note, tag, text
 from ..messages import Style
-from ..printed import printed_notes
 from ..steps import call_panel, node_name, pager, step_panel, strip, telling_step
 from ..visitor import Selection, session
 from .bars import tokens_per_turn
@@ -23,93 +25,143 @@ from .exchange import exchange
 
 
 def thread_panel(column: Column, view: ThreadView, selection: Selection) -> Iterator[str]:
-    yield tag("div", "facts", (_chip(column.key, *watched) for watched in view.traces.items()))
+    """Yield the watched facts, the selected turn's steps, its question and answer, and a chart."""
+    chips = [_fact_chip(column.key, fact, trace) for fact, trace in view.traces.items()]
+    yield tag("div", "facts", chips)
     if view.turn:
         yield from _turn(column, view, view.turn, selection)
     elif view.last_number:
         yield tag("div", "route", pager(column.key, 0, view.last_number, None, Selection(1)))
         yield text("empty", _("Nothing was stored at this moment."), "div")
     else:
-        yield text("empty", _emptiness(column), "div")
+        yield text("empty", _empty_thread_text(column), "div")
     yield tag("div", "exchange", exchange(view, column.watch), aria_live="polite")
     if view.turn:
         yield tokens_per_turn(column.key, view.recent, view.turn.number)
 
 
-def _emptiness(column: Column) -> str:
-    said = _("Nothing is stored. Write a message, or press Step.")
+def printed_notes(turn: Turn, step: Step | None) -> Iterator[str]:
+    """Yield what the visitor's hooks printed at that step, or in the whole turn for `None`."""
+    for parent, hook, output in turn.printed:
+        if step is None or _was_printed_at(step, turn, parent):
+            yield printed_note(hook, output)
+
+
+def _was_printed_at(step: Step, turn: Turn, parent: str | None) -> bool:
+    """Return whether `step` shows the output of a hook that started from checkpoint `parent`."""
+    if step.checkpoint == f"{turn.number}.0":
+        return True  # Without a checkpointer no step has a parent, so the first shows everything.
+    # A hook that failed has no step of its own, so the turn's last step shows its output.
+    return parent == step.parent or parent == turn.head == step.checkpoint
+
+
+def _empty_thread_text(column: Column) -> str:
     if session().projector:
-        said = _("Nothing is stored. Press Step.")
+        sentences = _("Nothing is stored. Press Step.")
+    else:
+        sentences = _("Nothing is stored. Write a message, or press Step.")
     if column.memory == "memory":
-        said += " " + _("InMemorySaver forgets its threads at a restart.")
-    return said
+        sentences += " " + _("InMemorySaver forgets its threads at a restart.")
+    return sentences
 
 
-def _chip(target: str, fact: str, trace: Trace) -> str:
+def _fact_chip(target: str, fact: str, trace: Trace) -> str:
+    """Return a watched fact's status, as a link to the step that decided it."""
     place = trace.loss if trace.status in ("lost", "hidden") else trace.summarized or trace.entered
-    status = status_text(trace) if place else _("not in this thread")
-    if trace.status == "lost" and place and place.node:
-        status += f" · {node_name(place.node)}"
-    shown = shown_status(trace)
+    status = shown_status(trace)
+    label = status_text(trace) if place else _("not in this thread")
     if trace.status in ("lost", "never_seen") and trace.sent:
-        shown, status = "present", _("not stored here, but sent")
+        status, label = "present", _("not stored here, but sent")
+    elif trace.status == "lost" and place and place.node:
+        label += f" · {node_name(place.node)}"
     return link(
         target,
         Selection(place.turn, choice=place.checkpoint) if place else None,
-        f"fact {shown}",
-        escape(STATUS_SIGNS[shown]),
+        f"fact {status}",
+        escape(STATUS_SIGNS[status]),
         text("", f"{fact}:", "b"),
-        text("", status),
+        text("", label),
         title=" ".join(trace_story(trace)),
         data_status=trace.status,
     )
 
 
-def _selects(policy: Policy, steps: Sequence[Step]) -> bool:
-    """Whether a middleware worked on the request alone. An old turn's may have had a node."""
+def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) -> Iterator[str]:
+    steps = view.steps
+    position = _step_to_show(turn, steps, selection)
+    selections = [Selection(turn.number, index) for index in range(len(steps))]
+    step_strip = strip(column.key, steps, selections, position)
+    yield tag("div", "route", _turn_pager(column, view, turn), step_strip)
+    if steps:
+        policy = parse_recorded(turn.policy)
+        yield step_panel(
+            column.key,
+            replace(selection, turn=turn.number, step=position),
+            steps[position],
+            column.watch,
+            opens_sent=_changes_only_the_request(policy, steps),
+        )
+        for tone, remark in (
+            *remarks(steps[position], policy),
+            *idle_remarks(steps, policy),
+            *failure_remarks(steps[-1], policy),
+        ):
+            yield note(tone, worded(remark))
+        if difference := _changed_since(column, turn, policy):
+            yield note("info", difference)
+    yield from printed_notes(turn, steps[position] if steps else None)
+    if column.memory == "none":
+        yield note("info", _("No checkpointer: nothing is stored, and each call starts blank."))
+    if view.failed_calls:
+        heading = text("", _("What the failed call was sent"), "summary")
+        sent = call_panel(view.failed_calls[-1], (), Style(column.watch))
+        yield tag("details", "failed-call", heading, sent)
+
+
+def selected_step(steps: Sequence[Step], selection: Selection) -> int | None:
+    """Return the selected step's position. A fact's chip selects a step by its checkpoint."""
+    for position, step in enumerate(steps):
+        if step.checkpoint == selection.choice:
+            return position
+    return selection.step
+
+
+def _step_to_show(turn: Turn, steps: Sequence[Step], selection: Selection) -> int:
+    position = selected_step(steps, selection)
+    if position is not None and 0 <= position < len(steps):
+        return position
+    with_output = (index for index, step in enumerate(steps) if any(printed_notes(turn, step)))
+    return telling_step(steps, with_output)
+
+
+def _turn_pager(column: Column, view: ThreadView, turn: Turn) -> str:
+    earlier = Selection(turn.number - 1) if turn.number > view.recent[0].number else None
+    if view.is_latest:
+        later = None
+    elif turn.number + 1 == view.last_number:
+        later = Selection()  # The column then follows new turns again.
+    else:
+        later = Selection(turn.number + 1)
+    return pager(column.key, turn.number, view.last_number, earlier, later)
+
+
+def _changes_only_the_request(policy: Policy, steps: Sequence[Step]) -> bool:
+    """Return whether one of the policy's middlewares left its only trace in the model's request.
+
+    In turns that an older release stored, such a middleware may have a node of its own.
+    """
     with_nodes = {node.partition(".")[0] for step in steps for node in step.nodes}
     rules = policy.named_rules()
     return any(rule.only_selects and name not in with_nodes for name, rule in rules.items())
 
 
-def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) -> Iterator[str]:
-    steps, number = view.steps, turn.number
-    # A fact's chip knows its step by checkpoint, not by position.
-    at = next(
-        (at for at, step in enumerate(steps) if step.checkpoint == selection.choice), selection.step
-    )
-    if at is None or not 0 <= at < len(steps):
-        at = telling_step(steps, (n for n, s in enumerate(steps) if any(printed_notes(turn, s))))
-    earlier = Selection(number - 1) if number > view.recent[0].number else None
-    later = (
-        None
-        if view.is_latest
-        else Selection(None if number + 1 == view.last_number else number + 1)
-    )
-    paging = pager(column.key, number, view.last_number, earlier, later)
-    selections = [Selection(number, position) for position in range(len(steps))]
-    yield tag("div", "route", paging, strip(column.key, steps, selections, at))
-    if steps:
-        policy = parse_recorded(turn.policy)
-        shown = replace(selection, turn=number, step=at)
-        yield step_panel(
-            column.key, shown, steps[at], column.watch, opens_sent=_selects(policy, steps)
-        )
-        of_turn = (*idle_remarks(steps, policy), *failure_remarks(steps[-1], policy))
-        for tone, remark in (*remarks(steps[at], policy), *of_turn):
-            yield note(tone, worded(remark))
-        if column.own_agent:
-            if turn.revision != column.revision and not column.is_old_run:
-                yield note("info", _("This turn ran under another version of the agent."))
-        elif policy != parse_recorded(column.policy):
-            yield note("info", _("This turn ran under: {policy}.", policy=policy_text(policy)))
-        elif turn.revision != column.revision:
-            yield note("info", _("This turn ran under other code or another system prompt."))
-    yield from printed_notes(turn, steps[at] if steps else None)
-    if column.memory == "none":
-        yield note("info", _("No checkpointer: nothing is stored, and each call starts blank."))
-    for call in view.failed_calls[-1:]:
-        sent = call_panel(call, (), Style(column.watch))
-        yield tag(
-            "details", "failed-call", text("", _("What the failed call was sent"), "summary"), sent
-        )
+def _changed_since(column: Column, turn: Turn, policy: Policy) -> str | None:
+    """Return a sentence if the turn ran under other settings than the column has now."""
+    if column.own_agent:
+        if turn.revision != column.revision and not column.is_old_run:
+            return _("This turn ran under another version of the agent.")
+    elif policy != parse_recorded(column.policy):
+        return _("This turn ran under: {policy}.", policy=policy_text(policy))
+    elif turn.revision != column.revision:
+        return _("This turn ran under other code or another system prompt.")
+    return None

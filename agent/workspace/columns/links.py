@@ -1,10 +1,14 @@
-"""Share links. One names a built-in scenario and the columns' settings, and holds no lines."""
+"""Share links, which name a built-in scenario and the columns' settings, and hold no lines.
+
+A link's token is `_Link` as JSON, compressed with zlib, in URL-safe Base64. People keep links in
+their slides, so the fields of format 1 must keep their names.
+"""
 
 import base64
 import zlib
 from typing import Annotated, Literal, get_args
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from ...classroom.translated import Language
 from ...demo.agent import Mistake
@@ -16,14 +20,15 @@ from ..turns.request import MemoryKind
 from .workbench import Column, Workbench
 
 _MAX_BYTES = 200_000
-_MAX_LINK_CHARS = 7_000
-"""Proxies commonly refuse an address of over 8,000."""
+_MAX_LINK_CHARS = 7_000  # Proxies commonly refuse an address of over 8,000 characters.
 _Position = Annotated[int, Field(ge=0, le=1_000_000)]
 
 Tab = Literal["stored", "sent", "returned"]
 TABS: tuple[Tab, ...] = get_args(Tab)
-Selection = tuple[_Position | None, _Position | None] | tuple[_Position, _Position | None, Tab]
-"""The turn, the step and perhaps the tab that a column shows. `None` follows the newest."""
+SharedSelection = (
+    tuple[_Position | None, _Position | None] | tuple[_Position, _Position | None, Tab]
+)
+"""The turn, the step and perhaps the tab that a column shows. `None` is the newest."""
 
 
 class _SharedColumn(Strict):
@@ -34,9 +39,10 @@ class _SharedColumn(Strict):
     mistake: Mistake | None = None
     system: str | None = None
     code: str | None = None
-    """`None` leaves the built-in scenario's."""
+    """`None` stands for the built-in scenario's own code."""
     origin: int | None = Field(default=None, ge=0)
-    spot: Selection = (None, None)
+    """The position of the built-in scenario's user whose lines this column says."""
+    spot: SharedSelection = (None, None)
 
 
 class _Link(Strict):
@@ -49,34 +55,34 @@ class _Link(Strict):
 
 
 def own_texts(workbench: Workbench, column: Column) -> dict[str, str]:
-    """The code and the system prompt that the visitor wrote, and that the column runs under."""
-    is_given = workbench.source and column.origin is not None
-    users = built_in(workbench.source or "", workbench.language).users if is_given else []
-    given = users[column.origin or 0].code if users else ""
-    texts = {"code": column.code} if column.has_code and column.code != given else {}
-    return texts | ({} if column.system is None else {"system": column.system})
+    """Return the column's `code` and `system`, each if the visitor wrote it and it is in use."""
+    built_in_code = ""
+    if workbench.source and column.origin is not None:
+        built_in_code = built_in(workbench.source, workbench.language).users[column.origin].code
+    texts = {}
+    if column.has_code and column.code != built_in_code:
+        texts["code"] = column.code
+    if column.system is not None:
+        texts["system"] = column.system
+    return texts
 
 
 def encode_link(
-    workbench: Workbench, selections: dict[str, Selection], *, with_texts: bool = False
+    workbench: Workbench, selections: dict[str, SharedSelection], *, with_texts: bool = False
 ) -> str:
+    """Return a link's token. `selections` are by column key. `with_texts` adds `own_texts`."""
     columns = []
     for column in workbench.columns:
-        policy, texts = parse_policy(column.policy, allow_files=True), own_texts(workbench, column)
-        if policy.has_file:
-            raise Problem("A link cannot name a Python file. Choose a built-in policy to share.")
-        fields = column.model_dump(include=set(_SharedColumn.model_fields) - {"code", "system"})
-        if with_texts:
-            fields |= texts
-        elif "code" in texts:
-            fields["policy"] = str(
-                Policy(tuple(r for r in policy.rules if not isinstance(r, Code)))
-            )
-        columns.append(_SharedColumn(**fields, spot=selections.get(column.key, (None, None))))
+        shared = _shared_column(workbench, column, with_texts)
+        shared.spot = selections.get(column.key, (None, None))
+        columns.append(shared)
     link = _Link(
         format=1,
+        source=workbench.source,
+        language=workbench.language,
+        position=workbench.position,
+        context_window=workbench.context_window,
         columns=columns,
-        **workbench.model_dump(include=set(_Link.model_fields) - {"columns"}),
     )
     content = link.model_dump_json(exclude_defaults=True).encode()
     token = base64.urlsafe_b64encode(zlib.compress(content, 9)).decode().rstrip("=")
@@ -85,10 +91,36 @@ def encode_link(
     return token
 
 
+def _shared_column(workbench: Workbench, column: Column, with_texts: bool) -> _SharedColumn:
+    policy = parse_policy(column.policy, allow_files=True)
+    if policy.has_file:
+        raise Problem("A link cannot name a Python file. Choose a built-in policy to share.")
+    shared = _SharedColumn(
+        name=column.name,
+        thread=column.thread,
+        policy=column.policy,
+        memory=column.memory,
+        mistake=column.mistake,
+        origin=column.origin,
+    )
+    texts = own_texts(workbench, column)
+    if with_texts:
+        shared.code = texts.get("code")
+        shared.system = texts.get("system")
+    elif "code" in texts:
+        other_rules = tuple(rule for rule in policy.rules if not isinstance(rule, Code))
+        shared.policy = str(Policy(other_rules))
+    return shared
+
+
 def decode_link(
     token: str, language: Language | None = None
-) -> tuple[Workbench, dict[str, Selection]]:
-    """The workbench, with the position to play it to, and each column's selection."""
+) -> tuple[Workbench, dict[str, SharedSelection]]:
+    """Return a link's workbench, and each column's selection by its key.
+
+    Nothing has been played yet: the workbench's `position` says how far to play. `language`
+    overrides the link's own.
+    """
     try:
         inflater = zlib.decompressobj()
         content = inflater.decompress(base64.urlsafe_b64decode(token + "=="), _MAX_BYTES)
@@ -96,32 +128,37 @@ def decode_link(
             raise ValueError("cut short")
         link = _Link.model_validate_json(content)
         workbench = _workbench(link, language or link.language)
-    except (ValueError, zlib.error, ValidationError, IndexError, Problem):
+    except (ValueError, zlib.error, IndexError, Problem):
         raise Problem("This link is damaged or incomplete. Ask for it again.") from None
-    return workbench, {s.key: c.spot for s, c in zip(workbench.columns, link.columns, strict=True)}
+    pairs = zip(workbench.columns, link.columns, strict=True)
+    return workbench, {column.key: shared.spot for column, shared in pairs}
 
 
 def _workbench(link: _Link, language: Language) -> Workbench:
-    source = built_in(link.source, language) if link.source else None
-    as_shared = built_in(link.source, link.language) if link.source else None
-    columns = []
-    for shared in link.columns:
-        column = Column(**shared.model_dump(exclude={"spot"}, exclude_none=True))
-        column.policy = str(parse_policy(column.policy))
-        if source and as_shared and shared.origin is not None:
-            user = source.users[shared.origin]
-            column.lines, column.watch = user.lines, user.watch
-            column.code = user.code if shared.code is None else shared.code
-            if column.name == as_shared.users[shared.origin].name:
-                column.name = user.name
-        columns.append(column)
+    columns = [_column(link, shared, language) for shared in link.columns]
+    # A link's users must pass the checks of a scenario file's.
     Scenario(users=[User(**column.as_user) for column in columns])
-    return Workbench(
-        source=link.source,
-        language=language,
-        title=source.title if source else "",
-        context_window=link.context_window,
-        restart_after=source.restart_after if source else None,
-        columns=columns,
-        position=link.position if source else 0,
+    workbench = Workbench(
+        source=link.source, language=language, context_window=link.context_window, columns=columns
     )
+    if link.source:
+        scenario = built_in(link.source, language)
+        workbench.title = scenario.title
+        workbench.restart_after = scenario.restart_after
+        workbench.position = link.position
+    return workbench
+
+
+def _column(link: _Link, shared: _SharedColumn, language: Language) -> Column:
+    column = Column(**shared.model_dump(exclude={"spot"}, exclude_none=True))
+    column.policy = str(parse_policy(column.policy))  # This refuses a Python file.
+    if link.source and shared.origin is not None:
+        user = built_in(link.source, language).users[shared.origin]
+        column.lines = user.lines
+        column.watch = user.watch
+        if shared.code is None:
+            column.code = user.code
+        # A name that the sender did not change is translated.
+        if column.name == built_in(link.source, link.language).users[shared.origin].name:
+            column.name = user.name
+    return column

@@ -1,4 +1,7 @@
-"""Why the offline model did not know: it was not sent something, or its rules did not match."""
+"""What the offline model was not sent, in a turn that it could not answer.
+
+The offline model also fails when none of its rules matches, which must not pass for forgetting.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,9 +17,9 @@ from ..turns.workspace import Workspace
 @dataclass(frozen=True, slots=True)
 class Withheld:
     texts: Sequence[str]
-    """What the user said on this thread, or the thread stores, that the call was not sent."""
+    """The texts that the user said or the thread stores, and that the call was not sent."""
     has_summary: bool
-    """Whether a summary or a note was sent, which may hold what they said."""
+    """Whether a summary or a note was sent, which may hold some of those texts."""
     was_emptied: bool
     """Whether a restart took the thread's earlier turns."""
     is_complete: bool
@@ -26,17 +29,24 @@ class Withheld:
 def withheld(
     workspace: Workspace, kind: MemoryKind, thread: str, steps: Sequence[Step]
 ) -> Withheld | None:
-    """For the turn of those steps, if the offline model ended it without an answer."""
-    step = next((step for step in reversed(steps) if "model" in step.nodes), None)
-    call = step.calls[-1] if step and step.calls else None
-    if not (step and call and call.reply and call.model == OfflineChatModel.__name__):
+    """Return what the turn's last call lacked, or `None` unless the offline model gave up."""
+    model_steps = [step for step in steps if "model" in step.nodes]
+    if not model_steps:
         return None
-    if not is_unanswered(call.reply.text):
+    step = model_steps[-1]
+    if not step.calls:
+        return None
+    call = step.calls[-1]
+    is_offline = call.model == OfflineChatModel.__name__
+    if not (is_offline and call.reply and is_unanswered(call.reply.text)):
         return None
     turns = workspace.memory(kind).ledger.turns(thread, up_to=step.turn)
-    said = Counter(turn.text for turn in turns) | Counter(m.full_text for m in step.before)
+    # The texts are counted, since a line that was said twice may have been sent only once.
+    said = Counter(turn.text for turn in turns)
+    stored = Counter(message.full_text for message in step.before)
+    sent = Counter(message.full_text for message in call.sent)
     return Withheld(
-        texts=list((said - Counter(message.full_text for message in call.sent)).elements()),
+        texts=list(((said | stored) - sent).elements()),
         has_summary=any(message.summary for message in call.sent),
         was_emptied=(kind, thread) in workspace.emptied,
         is_complete=len(turns) == step.turn,

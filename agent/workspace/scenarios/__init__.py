@@ -1,1 +1,1 @@
-"""Scenario files, and the built-in scenarios."""
+"""Scenario files, the built-in scenarios, and the script that plays one user's part."""

@@ -16,6 +16,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_core import ErrorDetails
 
 from ...analysis.matching import check_fact
 from ...classroom.translated import Language, in_language
@@ -30,13 +31,16 @@ from ..turns.request import MemoryKind, check_thread_id
 MAX_USERS = 6
 MAX_FACTS = 8
 MAX_NAME_CHARS = 40
+MAX_TITLE_CHARS = 100
 MAX_SYSTEM_CHARS = 4_000
 MAX_CONTEXT_WINDOW = 10_000_000
 MAX_BYTES = 2_000_000
 LIBRARY = Path(__file__).with_name("library")
 
 
-def _checked(check: Any) -> AfterValidator:
+def _checked(check: Callable[[str], object]) -> AfterValidator:
+    """Return a validator that runs `check`. `field_problem` unwraps its `Problem` again."""
+
     def validate(value: str) -> str:
         try:
             return str(check(value))
@@ -47,13 +51,18 @@ def _checked(check: Any) -> AfterValidator:
 
 
 StoredSpec = Annotated[str, AfterValidator(upgraded)]
+"""A policy's spec. One that an earlier release wrote is brought up to date as it is read."""
 
 
 class Strict(BaseModel):
+    """A model that refuses unknown fields and converts no types."""
+
     model_config = ConfigDict(extra="forbid", strict=True, validate_assignment=True)
 
 
-class Change(Strict):
+class PolicyChange(Strict):
+    """A policy that a user switches to, from that round on."""
+
     round: int = Field(ge=1)
     policy: StoredSpec
 
@@ -68,25 +77,26 @@ class User(Strict):
     code: str = Field(default="", max_length=MAX_CHARS)
     """The hooks of the policy `code`."""
     context: dict[str, JsonValue] = Field(default={}, max_length=50)
-    """For the agent that `--agent` names."""
+    """The runtime context of the agent that `--agent` names."""
     watch: list[Annotated[str, _checked(check_fact)]] = Field(default=[], max_length=MAX_FACTS)
     lines: list[str] = Field(default=[], max_length=2_000)
-    """One a round. An empty line sits the round out."""
-    changes: list[Change] = Field(default=[], max_length=2_001)
-    """Other policies, each from its round on."""
+    """One line for each round. With an empty line, the user says nothing in that round."""
+    changes: list[PolicyChange] = Field(default=[], max_length=2_001)
 
 
 class Scenario(Strict):
     format: Literal[1] = 1
-    title: str = Field(default="", max_length=100)
+    title: str = Field(default="", max_length=MAX_TITLE_CHARS)
     context_window: int = Field(default=128_000, ge=1, le=MAX_CONTEXT_WINDOW)
     restart_after: int | None = Field(default=None, ge=1)
     users: list[User] = Field(min_length=1, max_length=MAX_USERS)
 
     @model_validator(mode="after")
-    def _one_memory_a_thread(self) -> Self:
-        if len({(u.thread, u.memory) for u in self.users}) > len({u.thread for u in self.users}):
-            raise ValueError(Problem("Users on one thread must have the same memory."))
+    def _check_one_memory_per_thread(self) -> Self:
+        memories: dict[str, MemoryKind] = {}
+        for user in self.users:
+            if memories.setdefault(user.thread, user.memory) != user.memory:
+                raise ValueError(Problem("Users on one thread must have the same memory."))
         return self
 
 
@@ -103,88 +113,116 @@ def built_in_names() -> list[str]:
 def read_scenario(
     content: bytes, language: Language = "en", tell: Callable[[Problem], object] = lambda _: None
 ) -> Scenario:
-    if len(content) > MAX_BYTES:
-        raise Problem("A scenario file can have at most {limit} bytes.", limit=MAX_BYTES)
+    """Read a scenario file. `tell` gets a warning if the file's encoding had to be guessed."""
+    _check_size(content)
     text, encoding = as_utf8(content, "strict")
     if note := guess_note(encoding):
         tell(note)
     return _parse(even_lines(text).decode(), language)
 
 
+def write_scenario(scenario: Scenario) -> str:
+    data = {"format": scenario.format} | scenario.model_dump(exclude_defaults=True)
+    content = tomli_w.dumps(data)
+    _check_size(content.encode())  # A larger file could not be loaded again.
+    return content
+
+
+def _check_size(content: bytes) -> None:
+    if len(content) > MAX_BYTES:
+        raise Problem("A scenario file can have at most {limit} bytes.", limit=MAX_BYTES)
+
+
 def _parse(content: str, language: Language) -> Scenario:
+    data = _parse_toml(content, language)
     try:
-        data = in_language(tomllib.loads(content), language)
+        scenario = Scenario.model_validate(data)
+    except ValidationError as error:
+        raise field_problem(error) from None
+    for user_number, user in enumerate(scenario.users, 1):
+        field = f"users[{user_number}]"
+        user.policy = _full_spec(user.policy, user.code, f"{field}.policy")
+        for number, change in enumerate(user.changes, 1):
+            change.policy = _full_spec(
+                change.policy, user.code, f"{field}.changes[{number}].policy"
+            )
+    return scenario
+
+
+def _parse_toml(content: str, language: Language) -> Any:
+    try:
+        return in_language(tomllib.loads(content), language)
     except tomllib.TOMLDecodeError as error:
+        # The error names no line if the fault is at the end of the file.
         line = re.search(r"at line (\d+)", str(error))
         raise Problem(
             "Line {line} is not valid TOML: {cause}.",
             line=line[1] if line else content.rstrip().count("\n") + 1,
             cause=str(error).partition(" (at ")[0],
         ) from None
-    except ValueError:  # Python's own limit on the digits of an integer.
+    except ValueError:  # Python limits the digits of an integer.
         raise Problem("The file holds a number that is too long.") from None
     except RecursionError:
         raise Problem("The file is nested too deeply.") from None
+
+
+def _full_spec(spec: str, code: str, field: str) -> str:
+    """Check a policy's spec, and return it with its defaults written out."""
     try:
-        scenario = Scenario.model_validate(data)
-    except ValidationError as error:
-        raise field_problem(error) from None
-    for number, user in enumerate(scenario.users, 1):
-        holders: dict[str, User | Change] = {f"users[{number}]": user}
-        holders |= {f"users[{number}].changes[{at}]": c for at, c in enumerate(user.changes, 1)}
-        for place, holder in holders.items():
-            try:
-                # Never a Python file, in any mode: scenario files are passed around.
-                policy = parse_policy(holder.policy)
-                if policy.has_code and not user.code.strip():
-                    raise Problem("The policy code needs the user's field code.")
-                holder.policy = str(policy)
-            except Problem as cause:
-                field = f"{place}.policy"
-                raise Problem("Field {field}: {cause}", field=field, cause=cause) from None
-    return scenario
-
-
-def write_scenario(scenario: Scenario) -> str:
-    data = {"format": scenario.format} | scenario.model_dump(exclude_defaults=True)
-    content = tomli_w.dumps(data)
-    if len(content.encode()) > MAX_BYTES:
-        raise Problem("A scenario file can have at most {limit} bytes.", limit=MAX_BYTES)
-    return content
+        # Scenario files are passed around, so they cannot name a Python file even in local mode.
+        policy = parse_policy(spec)
+        if policy.has_code and not code.strip():
+            raise Problem("The policy code needs the user's field code.")
+    except Problem as cause:
+        raise Problem("Field {field}: {cause}", field=field, cause=cause) from None
+    return str(policy)
 
 
 def field_problem(error: ValidationError) -> Problem:
-    # A misspelt field is both unknown and missing, and the unknown name is the better clue.
-    # Better still is a later format, which explains any unknown field.
-    first = min(
-        error.errors(), key=lambda f: (f["loc"] != ("format",), f["type"] != "extra_forbidden")
-    )
-    context = first.get("ctx", {})
-    parts = (f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-    match first["type"]:
+    """Return the most helpful of pydantic's errors, as a `Problem` that names the field."""
+    details = min(error.errors(), key=_rank)
+    field = ""
+    for part in details["loc"]:
+        field += f"[{part + 1}]" if isinstance(part, int) else f".{part}"
+    field = field.lstrip(".") or "users"
+    return Problem("Field {field}: {cause}", field=field, cause=_cause(details))
+
+
+def _rank(details: ErrorDetails) -> int:
+    if details["loc"] == ("format",):
+        return 0  # A later format explains any unknown field.
+    if details["type"] == "extra_forbidden":
+        return 1  # A misspelt field is also missing, but the unknown name is the better clue.
+    return 2
+
+
+def _cause(details: ErrorDetails) -> object:
+    context = details.get("ctx", {})
+    match details["type"]:
         case "value_error":
-            cause = context["error"].args[0]
+            return context["error"].args[0]
         case "missing":
-            cause = Problem("It is missing.")
+            return Problem("It is missing.")
         case "extra_forbidden":
-            cause = Problem("There is no such field.")
+            return Problem("There is no such field.")
         case "literal_error":
             allowed = context["expected"].replace(" or ", ", ")
-            cause = Problem("It must be one of: {allowed}.", allowed=allowed)
+            return Problem("It must be one of: {allowed}.", allowed=allowed)
         case "too_long" | "string_too_long" | "less_than_equal":
             limit = context.get("max_length", context.get("le"))
-            cause = Problem("It is over the limit of {limit}.", limit=limit)
+            return Problem("It is over the limit of {limit}.", limit=limit)
         case "too_short" | "string_too_short":
-            cause = Problem("It cannot be empty.")
+            return Problem("It cannot be empty.")
         case "string_type":
-            cause = Problem("It must be text in quotes.")
+            return Problem("It must be text in quotes.")
         case "int_type" | "greater_than_equal":
-            cause = Problem("It must be a whole number from 1.")
+            return Problem("It must be a whole number from 1.")
         case "model_type" | "dict_type":
-            cause = Problem("It must be a table, such as [[users]].")
+            return Problem("It must be a table, such as [[users]].")
         case "list_type":
-            cause = Problem("It must be a list.")
+            return Problem("It must be a list.")
         case _:
-            cause = Problem("{kind}: {cause}", kind=first["type"], cause=first["msg"])
-    field = "".join(parts).lstrip(".") or "users"
-    return Problem("Field {field}: {cause}", field=field, cause=cause)
+            return Problem("{kind}: {cause}", kind=details["type"], cause=details["msg"])
+
+
+from .files import PolicyChange as Change  # noqa: E402, F401  # MOVED

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from threadglass.agent.models.providers import ModelChoice
-from threadglass.agent.workspace.columns.snippet import agent_source
 from threadglass.agent.workspace.scenarios.files import User
+from threadglass.agent.workspace.scenarios.snippet import agent_source
 
 
 @pytest.mark.parametrize(
