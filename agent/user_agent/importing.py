@@ -32,8 +32,8 @@ _from_env_file: set[str] = set()
 class _OurFolderLast:
     """An import finder that tries every folder of `sys.path` but ours.
 
-    Streamlit keeps putting our folder first. Our `agent/`, `app.py`, `pages/` or `ui/` would then
-    hide a project's, and would hide a folder without `__init__.py` from any place on the path.
+    Streamlit keeps our folder on the path. From any place there, our `agent/`, `app.py`, `pages/`
+    or `ui/` would hide a project's folder of that name that has no `__init__.py`.
     """
 
     @staticmethod

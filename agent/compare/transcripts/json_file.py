@@ -15,10 +15,9 @@ from .json_conversations import RecordReader
 from .notes import Notes, excerpt
 
 _JSON_START = re.compile(rb"""\s*(?:\{|//|/\*|\[\s*(?:[]\[{"']|\Z))""")
-_FOUR_BYTE_CHARACTERS = re.compile(rb"(?:[\xf0-\xf4]...)++")
-_ARRAY_OF_RECORDS = re.compile(r"\[[\s\[]*+\{")
-_NEXT_DOCUMENT = re.compile(r"[^\s,]")
-_NEXT_TOKEN = re.compile(r"\S")
+_ARRAY_OF_RECORDS = re.compile(rb"\[[\s\[]*+\{")
+_NEXT_DOCUMENT = re.compile(rb"[^\s,]")
+_NEXT_TOKEN = re.compile(rb"\S")
 
 
 def is_json(source: bytes) -> bool:
@@ -28,12 +27,10 @@ def is_json(source: bytes) -> bool:
 
 def read_json(source: bytes, builder: TranscriptBuilder) -> None:
     """Read one document, JSONL, or several documents in a row."""
-    # An emoji is escaped, or Python would keep the whole text at four bytes a character.
-    text = _FOUR_BYTE_CHARACTERS.sub(_as_escapes, source).decode(errors="surrogatepass")
-    cursor = _Cursor(text, builder.notes)
+    cursor = _Cursor(source, builder.notes)
     documents = RecordReader(builder)
     while cursor.skip_to(_NEXT_DOCUMENT):
-        if _ARRAY_OF_RECORDS.match(text, cursor.position):
+        if _ARRAY_OF_RECORDS.match(source, cursor.position):
             elements = RecordReader(builder)
             for record in cursor.array_elements():
                 elements.read(record)
@@ -43,49 +40,48 @@ def read_json(source: bytes, builder: TranscriptBuilder) -> None:
     documents.close()
 
 
-def _as_escapes(characters: re.Match[bytes]) -> bytes:
-    return json.dumps(characters[0].decode()).strip('"').encode()
-
-
 class _Cursor:
-    """A position in the text, which keeps `notes.line` at the line of the last record."""
+    """A position in the file, which keeps `notes.line` at the first line of the last record."""
 
-    def __init__(self, text: str, notes: Notes) -> None:
+    def __init__(self, source: bytes, notes: Notes) -> None:
         self.position = 0
-        self._text = text
+        self._source = source
+        # This text has a character for each byte, and serves only to find where a record ends.
+        # Decoded as UTF-8, a whole file with one emoji would take four times its size.
+        self._undecoded = source.decode("latin-1")
         self._notes = notes
         self._record_start = 0
         self._line = 1
-        self._decoder = json.JSONDecoder(object_pairs_hook=self._object, parse_constant=_constant)
 
-    def skip_to(self, pattern: re.Pattern[str]) -> str:
-        """Move to the pattern's next match and return it, or return "" at the end of the text."""
-        found = pattern.search(self._text, self.position)
-        self.position = found.start() if found else len(self._text)
-        return found[0] if found else ""
+    def skip_to(self, pattern: re.Pattern[bytes]) -> bytes:
+        """Move to the pattern's next match and return it, or return b"" at the end of the file."""
+        found = pattern.search(self._source, self.position)
+        self.position = found.start() if found else len(self._source)
+        return found[0] if found else b""
 
     def record(self) -> Any:
         """Parse the value that starts here, and move past it."""
-        self._line += self._text.count("\n", self._record_start, self.position)
-        self._record_start = self.position
+        self._line += self._source.count(b"\n", self._record_start, self.position)
         self._notes.line = self._line
+        self._record_start = self.position
         try:
-            value, self.position = self._decoder.raw_decode(self._text, self.position)
+            self.position = json.JSONDecoder().raw_decode(self._undecoded, self.position)[1]
         except json.JSONDecodeError as error:
             raise self._syntax_problem(error.pos, error.msg) from None
         except ValueError:
             raise Problem("A number has too many digits.") from None
-        return value
+        record = self._source[self._record_start : self.position]
+        return json.loads(record, object_pairs_hook=self._object, parse_constant=_constant)
 
     def array_elements(self) -> Iterator[Any]:
         """Parse the array that starts here, one element at a time, and move past it."""
-        separator = ","
-        while separator == ",":
+        separator = b","
+        while separator == b",":
             self.position += 1
             self.skip_to(_NEXT_TOKEN)
             yield self.record()
             separator = self.skip_to(_NEXT_TOKEN)
-        if separator != "]":
+        if separator != b"]":
             raise self._syntax_problem(self.position, "")
         self.position += 1
 
@@ -102,19 +98,19 @@ class _Cursor:
 
     def _syntax_problem(self, position: int, complaint: str) -> Problem:
         """Name the mistake at which `json` stopped, and move `notes.line` to it."""
-        text = self._text
-        before = text[:position].rstrip()
-        rest = text[position : position + 240]
-        column = position - text.rfind("\n", 0, position)
+        source = self._source
+        before = source[:position].rstrip()
+        rest = source[position : position + 240].decode(errors="replace")
+        line_start = source.rfind(b"\n", 0, position) + 1
         # A JSONL record that was cut short shows as a fault at the start of the next line.
-        is_one_line = "\n" not in before[self._record_start :]
-        is_cut_record = column == 1 and rest.startswith(("{", "[")) and is_one_line
+        is_one_line = b"\n" not in before[self._record_start :]
+        is_cut_record = is_one_line and position == line_start and rest.startswith(("{", "["))
         if not rest.strip() or is_cut_record or complaint.startswith("Unterminated"):
             position = len(before)
             cause = Problem("The JSON is cut short: a bracket or quote is open.")
         # Python 3.13 points at the comma, and older versions at the bracket.
-        elif "trailing comma" in complaint or (before.endswith(",") and rest[0] in "]}"):
-            position = text.rindex(",", 0, position + 1)
+        elif "trailing comma" in complaint or (before.endswith(b",") and rest[0] in "]}"):
+            position = source.rindex(b",", 0, position + 1)
             cause = Problem("JSON allows no comma before a closing bracket.")
         elif complaint.startswith("Invalid control"):
             cause = Problem("A JSON string is not closed, or holds a raw line break or tab.")
@@ -125,10 +121,10 @@ class _Cursor:
         else:
             cause = Problem(
                 "The JSON is not valid at column {column}, near “{text}”.",
-                column=column,
+                column=len(source[line_start:position].decode(errors="replace")) + 1,
                 text=excerpt(rest.partition("\n")[0]),
             )
-        self._notes.line = text.count("\n", 0, position) + 1
+        self._notes.line = source.count(b"\n", 0, position) + 1
         return cause
 
 

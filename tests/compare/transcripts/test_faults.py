@@ -89,11 +89,20 @@ def test_messages_are_limited_and_more_so_in_public(monkeypatch, data):
         ("User: 🙂\n", "Assistant: {}\n", ""),
         ("role,content\nuser,🙂\n", "assistant,{}\n", ""),
         ('["user", "🙂"]\n', '{"role": "assistant", "content": "{}"}\n', ""),
-        ('{"messages": [["user", "🙂"]', ',{"role": "assistant", "content": "{}"}', "]}"),
         ('[{"role": "user", "content": "🙂"}', ',{"role": "assistant", "content": "{}"}', "]"),
     ],
 )
 def test_reading_takes_memory_in_proportion_despite_an_emoji(start, message, end):
+    assert peak_for_each_byte(start, message, end) < 3.5
+
+
+def test_one_large_record_is_decoded_whole_and_only_once():
+    # One emoji makes a string take four bytes a character.
+    message = ',{"role": "assistant", "content": "{}"}'
+    assert peak_for_each_byte('{"messages": [["user", "🙂"]', message, "]}") < 6.5
+
+
+def peak_for_each_byte(start, message, end):
     # Large enough to dwarf the 6 MB that chardet takes for any file over 1 MB.
     data = (start + message.replace("{}", "word " * 1_600) * 500 + end).encode()
     read_transcript(data)
@@ -104,7 +113,7 @@ def test_reading_takes_memory_in_proportion_despite_an_emoji(start, message, end
     finally:
         tracemalloc.stop()
     assert len(conversation.messages) == 501
-    assert peak < 3.5 * len(data)
+    return peak / len(data)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-be"])
