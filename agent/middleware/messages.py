@@ -186,7 +186,8 @@ def _fields_of(source: Any) -> dict[str, Any]:
     if isinstance(source, list | tuple):
         role, content = source
         return {"role": role, "content": content}
-    return vars(source)
+    fields: dict[str, Any] = vars(source)
+    return fields
 
 
 def _read_thinking(fields: Mapping[str, Any]) -> Thinking | None:
