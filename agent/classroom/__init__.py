@@ -1,1 +1,1 @@
-"""The agents that the app itself runs: the demo agent and the ticket graph."""
+"""What a class works on: the exercises, and the ticket graph of the State page."""

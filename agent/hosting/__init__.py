@@ -1,1 +1,1 @@
-"""A server's visitors: their workspaces, limits, budgets and expiry."""
+"""A server's visitors and rooms: their workspaces, limits, budgets and expiry."""

@@ -1,4 +1,4 @@
-"""The budget of a key that the host shares."""
+"""The daily budgets of an API key that the host shares with its visitors."""
 
 from typing import Any
 
@@ -17,6 +17,7 @@ from .host_records import HostRecords
 
 
 def model_for(visitor: str, choice: ModelChoice) -> BaseChatModel:
+    """Build the visitor's model. On a public server, a model on the host's key is metered."""
     local = settings.is_local()
     model = build_model(choice, local=local)
     if not local and uses_host_key(choice, local=local):
@@ -25,7 +26,10 @@ def model_for(visitor: str, choice: ModelChoice) -> BaseChatModel:
 
 
 class Budget(BaseCallbackHandler):
-    """Set on the model itself, so that it meters turns, summaries, tickets and replays alike."""
+    """A callback that counts a model's tokens, and refuses a call once a budget is spent.
+
+    It is set on the model itself, so it meters turns, summaries, tickets and replays alike.
+    """
 
     raise_error = True
 
@@ -34,7 +38,7 @@ class Budget(BaseCallbackHandler):
         self._visitor = visitor
 
     def meter(self, model: BaseChatModel) -> None:
-        # Ahead of the model's own check, since a reply that fails it has been paid for too.
+        # The budget comes before the model's check of replies, since a bad reply is paid for too.
         assert isinstance(model.callbacks, list)
         model.callbacks = [self, *model.callbacks]
 
@@ -44,14 +48,12 @@ class Budget(BaseCallbackHandler):
         messages: list[list[BaseMessage]],
         **_: Any,
     ) -> None:
-        # Charged before it is checked, so that simultaneous calls cannot all slip under the limit.
+        # The cost is charged first, so that simultaneous calls cannot all slip under the limit.
         cost = count_tokens(messages[0])
-        mine, everybody = self._records.spend(self._visitor, cost)
-        limits = settings.limits()
-        if mine <= limits.visitor_key_tokens and everybody <= limits.daily_key_tokens:
-            return
-        self._records.spend(self._visitor, -cost)
-        raise FinalProblem.of(_spent(limits, by_visitor=mine > limits.visitor_key_tokens))
+        by_visitor, by_everybody = self._records.spend(self._visitor, cost)
+        if refusal := _refusal(by_visitor, by_everybody):
+            self._records.spend(self._visitor, -cost)
+            raise FinalProblem.of(refusal)
 
     def on_llm_end(self, response: LLMResult, **_: Any) -> None:
         generation = response.generations[0][0]
@@ -61,15 +63,19 @@ class Budget(BaseCallbackHandler):
             self._records.spend(self._visitor, cost)
 
 
-def _spent(limits: settings.Limits, *, by_visitor: bool) -> Problem:
-    if by_visitor:
+def _refusal(by_visitor: int, by_everybody: int) -> Problem | None:
+    """Return the budget that today's spending has passed as a problem, or `None`."""
+    limits = settings.limits()
+    if by_visitor > limits.visitor_key_tokens:
         return Problem(
             "You have used your {limit} tokens of the host's key for today."
             " Enter your own key, or choose the offline model.",
             limit=limits.visitor_key_tokens,
         )
-    return Problem(
-        "The host's key has used its {limit} tokens for today."
-        " Enter your own key, or choose the offline model.",
-        limit=limits.daily_key_tokens,
-    )
+    if by_everybody > limits.daily_key_tokens:
+        return Problem(
+            "The host's key has used its {limit} tokens for today."
+            " Enter your own key, or choose the offline model.",
+            limit=limits.daily_key_tokens,
+        )
+    return None

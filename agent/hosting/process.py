@@ -1,4 +1,4 @@
-"""Settings of the server's process, which many visitors' threads share."""
+"""Settings of the server's process, in which all visitors' turns and checks run as threads."""
 
 import ctypes
 import sys
@@ -6,21 +6,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_LARGE_BYTES = 1 << 18
-_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
-_glibc = _libc if hasattr(_libc, "malloc_trim") else None
+# The numbers of these options in glibc's malloc.h.
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 
 @cache
 def tune_process() -> None:
-    # Beside a busy thread, a turn waits this long after each of its hundreds of database calls.
+    # Beside a busy thread, such as an exercise's check, a turn waits this many seconds after each
+    # of its database calls. Python's default is five times as long.
     sys.setswitchinterval(0.001)
-    if _glibc:
-        # By default glibc keeps up to 64 MB of freed memory for each thread, and a host counts it.
-        _glibc.mallopt(_M_ARENA_MAX, 2)
-        _glibc.mallopt(_M_TRIM_THRESHOLD, 4 * _LARGE_BYTES)
-        _glibc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
+    if sys.platform != "linux":
+        return
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "gnu_get_libc_version"):
+        # By default glibc gives threads their own arenas, and each keeps the memory that it freed.
+        libc.mallopt(_M_ARENA_MAX, 2)
+        # A block of this size, such as an upload, goes back to the system as soon as it is freed.
+        # By default glibc raises the threshold after the first such block, and keeps later ones.
+        libc.mallopt(_M_MMAP_THRESHOLD, 256 * 1024)
 
 
 @contextmanager
@@ -29,5 +33,5 @@ def releasing_memory() -> Iterator[None]:
     try:
         yield
     finally:
-        if _glibc:
-            _glibc.malloc_trim(0)
+        if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+            libc.malloc_trim(0)

@@ -1,9 +1,12 @@
-"""Rooms, their students, and what each student has shared."""
+"""The tables of rooms, of their students, and of what each student has shared.
+
+The same statements run on SQLite and on Postgres. This module checks no rights: `rooms.py` does.
+"""
 
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +15,8 @@ from ..problems import Problem
 from .host_file import host_file
 
 FORMAT = 1
-# The cascades make leaving and closing one statement each, which nothing can come between.
+_MAX_BIGINT = 2**63 - 1
+# With the cascades, leaving a room and closing one each take a single, atomic statement.
 ROOM_TABLES = (
     "threadglass_rooms (code TEXT PRIMARY KEY, format INTEGER, instructor TEXT UNIQUE,"
     " expires BIGINT, invitations INTEGER, invitation TEXT)",
@@ -22,26 +26,30 @@ ROOM_TABLES = (
     "threadglass_shared (visitor TEXT REFERENCES threadglass_students ON DELETE CASCADE,"
     " kind TEXT, topic TEXT, data TEXT, is_final INTEGER, PRIMARY KEY (visitor, kind, topic))",
 )
-_ROOM = "code, format, expires, invitations, invitation"
-_STUDENT = "number, name, page, topic, seen, answered"
-_SHARED = "threadglass_shared s JOIN threadglass_students USING (visitor)"
+_ROOM_COLUMNS = "code, format, expires, invitations, invitation"
+_STUDENT_COLUMNS = "number, name, page, topic, seen, answered"
+_SHARED_BY_STUDENTS = "threadglass_shared s JOIN threadglass_students USING (visitor)"
 
-Kind = Literal["guess", "pass", "hand-in", "language"]
+SharedKind = Literal["guess", "pass", "hand-in", "language"]
+"""What a student shares about a lesson or an exercise. The language is that of the hand-in."""
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
-    """A lesson or an exercise. With no page, it is anywhere else."""
+class CoursePlace:
+    """A lesson or an exercise. A place with no page stands for every other page."""
 
     page: Literal["lessons", "exercises", ""] = ""
     topic: str = ""
+    """The name of the lesson or of the exercise."""
 
 
 @dataclass(frozen=True, slots=True)
 class Invitation:
     number: int
-    place: Place
+    """A room numbers its invitations from 1, and keeps only the last."""
+    place: CoursePlace
     step: int
+    """How many steps of a lesson to play."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,14 +61,14 @@ class Room:
 
 @dataclass(frozen=True, slots=True)
 class Student:
-    """It has no visitor id, which is the key to the student's workspace."""
+    """A student's record. It leaves out the visitor id, which would open their workspace."""
 
     number: int
     name: str
-    place: Place
-    seen: int
+    place: CoursePlace
+    seen_at: int
     answered: int
-    """The number of the last invitation that they accepted or declined."""
+    """The number of the last invitation that the student accepted or declined."""
 
 
 class RoomRecords:
@@ -73,35 +81,43 @@ class RoomRecords:
         run = host_file(path, ROOM_TABLES)
 
         def sql(statement: str, values: Sequence[Any] = ()) -> Rows:
-            """Only the first room makes the file."""
-            return run(statement, values) if statement.startswith("INSERT") or path.exists() else []
+            # Every visitor is looked up here, but only opening a room should create the file.
+            if path.exists() or statement.startswith("INSERT"):
+                return run(statement, values)
+            return []
 
         return cls(sql)
 
     def room(self, code: str) -> Room | None:
-        statement = f"SELECT {_ROOM} FROM threadglass_rooms WHERE code = ? AND expires > ?"
-        return next((_room(*row) for row in self._sql(statement, (code, _now()))), None)
+        statement = f"SELECT {_ROOM_COLUMNS} FROM threadglass_rooms WHERE code = ? AND expires > ?"
+        rows = self._sql(statement, (code, _now()))
+        return _room(*rows[0]) if rows else None
 
     def led_by(self, visitor: str) -> Room | None:
-        statement = f"SELECT {_ROOM} FROM threadglass_rooms WHERE instructor = ? AND expires > ?"
-        return next((_room(*row) for row in self._sql(statement, (visitor, _now()))), None)
+        rows = self._sql(
+            f"SELECT {_ROOM_COLUMNS} FROM threadglass_rooms WHERE instructor = ? AND expires > ?",
+            (visitor, _now()),
+        )
+        return _room(*rows[0]) if rows else None
 
     def joined_by(self, visitor: str) -> tuple[Room, Student] | None:
         rows = self._sql(
-            f"SELECT {_ROOM}, {_STUDENT} FROM threadglass_students"
+            f"SELECT {_ROOM_COLUMNS}, {_STUDENT_COLUMNS} FROM threadglass_students"
             " JOIN threadglass_rooms ON code = room WHERE visitor = ? AND expires > ?",
             (visitor, _now()),
         )
-        return next(((_room(*row[:5]), _student(*row[5:])) for row in rows), None)
+        if not rows:
+            return None
+        return _room(*rows[0][:5]), _student(*rows[0][5:])
 
     def count(self) -> int:
         return len(self._sql("SELECT 1 FROM threadglass_rooms"))
 
     def add_room(self, code: str, instructor: str, seconds: int) -> None:
-        """Nothing happens if the code is taken, or the instructor has a room."""
+        """Add a room. Do nothing if the code is taken, or if the instructor has a room."""
         self._sql(
             "INSERT INTO threadglass_rooms VALUES (?, ?, ?, ?, 0, NULL) ON CONFLICT DO NOTHING",
-            (code, FORMAT, instructor, min(_now() + seconds, 2**63 - 1)),
+            (code, FORMAT, instructor, min(_now() + seconds, _MAX_BIGINT)),
         )
 
     def remove_room(self, instructor: str) -> None:
@@ -110,19 +126,22 @@ class RoomRecords:
     def remove_expired(self) -> None:
         self._sql("DELETE FROM threadglass_rooms WHERE expires <= ?", (_now(),))
 
-    def invite(self, instructor: str, place: Place, step: int) -> None:
+    def invite(self, instructor: str, place: CoursePlace, step: int) -> None:
         self._sql(
             "UPDATE threadglass_rooms SET invitations = invitations + 1, invitation = ?"
             " WHERE instructor = ?",
-            (json.dumps(asdict(place) | {"step": step}), instructor),
+            (json.dumps({"page": place.page, "topic": place.topic, "step": step}), instructor),
         )
 
     def students(self, code: str) -> list[Student]:
-        statement = f"SELECT {_STUDENT} FROM threadglass_students WHERE room = ? ORDER BY number"
-        return [_student(*row) for row in self._sql(statement, (code,))]
+        rows = self._sql(
+            f"SELECT {_STUDENT_COLUMNS} FROM threadglass_students WHERE room = ? ORDER BY number",
+            (code,),
+        )
+        return [_student(*row) for row in rows]
 
     def add_student(self, code: str, visitor: str, number: int, name: str) -> None:
-        """Nothing happens if the number is taken, or the room is gone."""
+        """Add a student. Do nothing if the number is taken, or if the room is gone."""
         self._sql(
             "INSERT INTO threadglass_students SELECT ?, code, ?, ?, '', '', ?, 0"
             " FROM threadglass_rooms WHERE code = ? ON CONFLICT DO NOTHING",
@@ -132,18 +151,20 @@ class RoomRecords:
     def remove_student(self, visitor: str) -> None:
         self._sql("DELETE FROM threadglass_students WHERE visitor = ?", (visitor,))
 
-    def see(self, visitor: str, place: Place) -> None:
+    def set_place(self, visitor: str, place: CoursePlace) -> None:
         self._sql(
             "UPDATE threadglass_students SET page = ?, topic = ?, seen = ? WHERE visitor = ?",
             (place.page, place.topic, _now(), visitor),
         )
 
-    def answer(self, visitor: str, invitation: Invitation) -> None:
+    def set_answered(self, visitor: str, invitation: Invitation) -> None:
         statement = "UPDATE threadglass_students SET answered = ? WHERE visitor = ?"
         self._sql(statement, (invitation.number, visitor))
 
-    def share(self, visitor: str, kind: Kind, topic: str, value: object, *, is_final: bool) -> None:
-        """It replaces an earlier value that was not final. Only a student's is stored."""
+    def share(
+        self, visitor: str, kind: SharedKind, topic: str, value: object, *, is_final: bool
+    ) -> None:
+        """Store a value, unless the visitor is no student or their earlier value was final."""
         self._sql(
             "INSERT INTO threadglass_shared SELECT visitor, ?, ?, ?, ? FROM threadglass_students"
             " WHERE visitor = ? ON CONFLICT (visitor, kind, topic) DO UPDATE"
@@ -152,31 +173,43 @@ class RoomRecords:
             (kind, topic, json.dumps(value), int(is_final), visitor),
         )
 
-    def shared(self, code: str, kind: Kind) -> list[tuple[str, int]]:
-        """Each topic and student's number, without the value."""
-        statement = f"SELECT s.topic, number FROM {_SHARED} WHERE room = ? AND kind = ?"
-        return self._sql(statement + " ORDER BY number", (code, kind))
+    def who_shared(self, code: str, kind: SharedKind) -> list[tuple[str, int]]:
+        """Return the topic and the student's number of each shared value of this kind."""
+        return self._sql(
+            f"SELECT s.topic, number FROM {_SHARED_BY_STUDENTS}"
+            " WHERE room = ? AND kind = ? ORDER BY number",
+            (code, kind),
+        )
 
     def guesses(self, code: str) -> list[tuple[str, str | None, int]]:
-        """Each lesson, option and how many chose it."""
+        """Return rows of a lesson, one of its options, and how many students chose that option."""
         rows = self._sql(
-            f"SELECT s.topic, data, count(*) FROM {_SHARED} WHERE room = ? AND kind = 'guess'"
-            " GROUP BY s.topic, data",
+            f"SELECT s.topic, data, count(*) FROM {_SHARED_BY_STUDENTS}"
+            " WHERE room = ? AND kind = 'guess' GROUP BY s.topic, data",
             (code,),
         )
         return [(lesson, json.loads(data), count) for lesson, data, count in rows]
 
-    def hand_in(self, code: str, number: int, exercise: str, kind: Kind = "hand-in") -> str | None:
-        rows = self._sql(
-            f"SELECT data FROM {_SHARED}"
-            " WHERE room = ? AND number = ? AND kind = ? AND s.topic = ?",
-            (code, number, kind, exercise),
-        )
-        return next((json.loads(data) for (data,) in rows), None)
+    def hand_in(self, code: str, number: int, exercise: str) -> str | None:
+        return self._shared_text(code, number, "hand-in", exercise)
+
+    def hand_in_language(self, code: str, number: int, exercise: str) -> str | None:
+        return self._shared_text(code, number, "language", exercise)
 
     def has_hand_in(self, code: str, source: str) -> bool:
-        statement = f"SELECT 1 FROM {_SHARED} WHERE room = ? AND kind = 'hand-in' AND data = ?"
-        return bool(self._sql(statement, (code, json.dumps(source))))
+        rows = self._sql(
+            f"SELECT 1 FROM {_SHARED_BY_STUDENTS} WHERE room = ? AND kind = 'hand-in' AND data = ?",
+            (code, json.dumps(source)),
+        )
+        return bool(rows)
+
+    def _shared_text(self, code: str, number: int, kind: SharedKind, topic: str) -> str | None:
+        rows = self._sql(
+            f"SELECT data FROM {_SHARED_BY_STUDENTS}"
+            " WHERE room = ? AND number = ? AND kind = ? AND s.topic = ?",
+            (code, number, kind, topic),
+        )
+        return json.loads(rows[0][0]) if rows else None
 
 
 def _room(code: str, version: int, expires: int, invitations: int, invitation: str | None) -> Room:
@@ -184,13 +217,17 @@ def _room(code: str, version: int, expires: int, invitations: int, invitation: s
         raise Problem("A newer Threadglass opened this room. Upgrade to use it.")
     if invitation is None:
         return Room(code, expires, None)
-    to = json.loads(invitation)
-    return Room(code, expires, Invitation(invitations, Place(to["page"], to["topic"]), to["step"]))
+    fields = json.loads(invitation)
+    place = CoursePlace(fields["page"], fields["topic"])
+    return Room(code, expires, Invitation(invitations, place, fields["step"]))
 
 
 def _student(number: int, name: str, page: Any, topic: str, seen: int, answered: int) -> Student:
-    return Student(number, name, Place(page, topic), seen, answered)
+    return Student(number, name, CoursePlace(page, topic), seen, answered)
 
 
 def _now() -> int:
     return int(time.time())
+
+
+from .room_records import CoursePlace as Place  # noqa: E402, F401  # MOVED

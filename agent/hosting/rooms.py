@@ -1,6 +1,9 @@
-"""Rooms: who may open, join and see one. Every function takes the visitor who asks."""
+"""What instructors and students can do in a room, and who may do it.
 
-import re
+Each function takes the id of the visitor who asks. A room's code lets a visitor join as a student,
+and only the visitor who opened the room can see or lead it.
+"""
+
 import secrets
 import time
 from collections import Counter, defaultdict
@@ -11,108 +14,113 @@ from .. import settings
 from ..problems import Problem
 from ..sandbox.source import MAX_CHARS
 from .backends import backend
-from .room_records import Invitation, Kind, Place, Room, Student
+from .room_records import CoursePlace, Invitation, Room, SharedKind, Student
 
 MAX_NAME_CHARS = 40
 SEEN_SECONDS = 30
-"""How often a student who stays in one place is recorded."""
+"""A student who stays in one place is recorded this often."""
 AWAY_SECONDS = 120
-"""A browser runs a hidden tab's timers only once a minute."""
-# Read off a projector, so without the letters and digits that look alike.
-_SIGNS, _CODE_LENGTH = "ACDEFHJKMNPRTUVWXY3479", 7
+"""A student who is silent this long is away. A hidden tab runs its timers only once a minute."""
+# A code is read off a projector, so it avoids letters and digits that look alike.
+_CODE_ALPHABET = "ACDEFHJKMNPRTUVWXY3479"
+_CODE_LENGTH = 7
 
 
 @dataclass(frozen=True, slots=True)
 class Membership:
     room: Room
     student: Student | None
-    """`None` for the instructor."""
+    """The visitor's record as a student, or `None` for the instructor."""
 
     @property
     def invitation(self) -> Invitation | None:
-        """The one that this student has yet to answer."""
-        sent = self.room.invitation
-        return sent if sent and self.student and sent.number > self.student.answered else None
+        """The room's last invitation, if this is a student who has not answered it."""
+        invitation = self.room.invitation
+        if invitation and self.student and invitation.number > self.student.answered:
+            return invitation
+        return None
 
 
 @dataclass(frozen=True, slots=True)
-class Overview:
-    """All that an instructor sees. Students are known by their numbers."""
+class RoomOverview:
+    """Everything that an instructor sees. Students are known by their numbers."""
 
     names: dict[int, str]
-    places: Counter[Place]
-    """Without those who are away."""
+    places: Counter[CoursePlace]
+    """How many students are at each place, without those who are away."""
     guesses: dict[str, Counter[str | None]]
-    """By lesson. `None` counts those who have opened it and not guessed."""
+    """The votes for each lesson's options. `None` counts those who opened it and did not guess."""
     passes: dict[str, list[int]]
+    """The students who have passed each exercise."""
     hand_ins: dict[str, list[int]]
+    """The students who have handed in each exercise."""
     invitation: Invitation | None
 
 
 def membership(visitor: str) -> Membership | None:
     records = backend().rooms
     if joined := records.joined_by(visitor):
-        return Membership(*joined)
-    return Membership(room, None) if (room := records.led_by(visitor)) else None
+        room, student = joined
+        return Membership(room, student)
+    if led := records.led_by(visitor):
+        return Membership(led, None)
+    return None
 
 
-def find(typed: str) -> Room:
-    code = "".join(typed.split()).upper()
-    is_code = re.fullmatch(f"[{_SIGNS}]{{{_CODE_LENGTH}}}", code)
-    if room := backend().rooms.room(code) if is_code else None:
+def find(typed_code: str) -> Room:
+    """Return the room with this code, which may be typed with spaces and in any letter case."""
+    code = "".join(typed_code.split()).upper()
+    is_code = len(code) == _CODE_LENGTH and all(char in _CODE_ALPHABET for char in code)
+    if is_code and (room := backend().rooms.room(code)):
         return room
     raise Problem("There is no room with that code. It may be mistyped, closed or expired.")
 
 
-def open_room(visitor: str) -> Room:
-    records, limits = backend().rooms, settings.limits()
-    records.remove_expired()
-    while not (mine := membership(visitor)):
-        if records.count() >= limits.rooms or not limits.room_hours:
-            raise Problem("This server has no place for another room. Come back later.")
-        code = "".join(secrets.choice(_SIGNS) for _ in range(_CODE_LENGTH))
-        records.add_room(code, visitor, limits.room_hours * 3_600)
-    if mine.student:
-        raise Problem("Leave room {code} before you open your own.", code=mine.room.code)
-    return mine.room
-
-
-def close(visitor: str) -> None:
-    backend().rooms.remove_room(visitor)
+# What a student does.
 
 
 def join(visitor: str, code: str, name: str) -> None:
-    """A student of another room leaves that one."""
-    name = " ".join("".join(c if c.isprintable() else " " for c in name).split())
-    if not 0 < len(name) <= MAX_NAME_CHARS:
-        raise Problem("Enter a name of up to {limit} characters.", limit=MAX_NAME_CHARS)
+    """Add the visitor to the room as a student. A student of another room leaves that room."""
+    name = _clean_name(name)
     records, limit = backend().rooms, settings.limits().room_students
+    # If two students take the same free number, one is not added and goes round again. So the
+    # limit holds without a lock, also across replicas.
     while True:
-        room, mine = find(code), membership(visitor)
-        if mine and mine.room.code == room.code:
+        room, current = find(code), membership(visitor)
+        if current and current.room.code == room.code:
             return
-        if mine and not mine.student:
-            raise Problem("Close your own room, {code}, before you join one.", code=mine.room.code)
-        # Of two who take the same free number one tries again, so the limit holds across replicas.
+        if current and not current.student:
+            raise Problem(
+                "Close your own room, {code}, before you join one.", code=current.room.code
+            )
         taken = {student.number for student in records.students(room.code)}
-        number = next(number for number in count(1) if number not in taken)
-        if number > limit:
+        free_number = next(number for number in count(1) if number not in taken)
+        if free_number > limit:
             raise Problem("This room has its limit of {limit} students.", limit=limit)
         records.remove_student(visitor)
-        records.add_student(room.code, visitor, number, name)
+        records.add_student(room.code, visitor, free_number, name)
+
+
+def _clean_name(typed: str) -> str:
+    printable = "".join(char if char.isprintable() else " " for char in typed)
+    name = " ".join(printable.split())
+    if not 0 < len(name) <= MAX_NAME_CHARS:
+        raise Problem("Enter a name of up to {limit} characters.", limit=MAX_NAME_CHARS)
+    return name
 
 
 def leave(visitor: str) -> None:
+    """Remove the student, with all that they have shared."""
     backend().rooms.remove_student(visitor)
 
 
-def report_place(visitor: str, student: Student, place: Place) -> None:
-    if place != student.place or time.time() - student.seen >= SEEN_SECONDS:
-        backend().rooms.see(visitor, place)
+def report_place(visitor: str, student: Student, place: CoursePlace) -> None:
+    if place != student.place or time.time() - student.seen_at >= SEEN_SECONDS:
+        backend().rooms.set_place(visitor, place)
 
 
 def report_guess(visitor: str, lesson: str, guess: str | None, *, is_revealed: bool) -> None:
-    """The guess at the first reveal stands, however often the lesson is played again."""
+    """Share a guess. Once the student has seen the lesson's answer, later guesses do not count."""
     backend().rooms.share(visitor, "guess", lesson, guess, is_final=is_revealed)
 
 
@@ -121,65 +129,102 @@ def report_pass(visitor: str, exercise: str) -> None:
 
 
 def hand_in(visitor: str, exercise: str, source: str, language: str = "en") -> None:
+    """Share the student's code, in place of any that they handed in before."""
     if not source.strip() or len(source) > MAX_CHARS:
         raise Problem("Hand in code of up to {limit} characters.", limit=MAX_CHARS)
-    if not backend().rooms.joined_by(visitor):
+    records = backend().rooms
+    if not records.joined_by(visitor):
         raise Problem("You are no longer in a room, so nothing was handed in.")
-    backend().rooms.share(visitor, "language", exercise, language, is_final=False)
-    backend().rooms.share(visitor, "hand-in", exercise, source, is_final=False)
+    records.share(visitor, "language", exercise, language, is_final=False)
+    records.share(visitor, "hand-in", exercise, source, is_final=False)
 
 
-def own_hand_in(mine: Membership, exercise: str) -> str | None:
-    if mine.student is None:
+def own_hand_in(member: Membership, exercise: str) -> str | None:
+    if member.student is None:
         return None
-    return backend().rooms.hand_in(mine.room.code, mine.student.number, exercise)
-
-
-def invite(visitor: str, place: Place, step: int = 0) -> None:
-    _led_by(visitor)
-    backend().rooms.invite(visitor, place, step)
+    return backend().rooms.hand_in(member.room.code, member.student.number, exercise)
 
 
 def answer(visitor: str, invitation: Invitation) -> None:
-    backend().rooms.answer(visitor, invitation)
+    """Note that the student has accepted or declined this invitation."""
+    backend().rooms.set_answered(visitor, invitation)
 
 
-def overview(visitor: str) -> Overview:
-    records, room = backend().rooms, _led_by(visitor)
-    students, since = records.students(room.code), time.time() - AWAY_SECONDS
+# What an instructor does.
+
+
+def open_room(visitor: str) -> Room:
+    """Return the room that the visitor leads, and open one if there is none."""
+    records, limits = backend().rooms, settings.limits()
+    records.remove_expired()
+    current = membership(visitor)
+    while current is None:  # A code that is already taken adds no room.
+        if records.count() >= limits.rooms or not limits.room_hours:
+            raise Problem("This server has no place for another room. Come back later.")
+        code = "".join(secrets.choice(_CODE_ALPHABET) for _ in range(_CODE_LENGTH))
+        records.add_room(code, visitor, limits.room_hours * 3_600)
+        current = membership(visitor)
+    if current.student:
+        raise Problem("Leave room {code} before you open your own.", code=current.room.code)
+    return current.room
+
+
+def close(visitor: str) -> None:
+    """Remove the room that the visitor leads, with all that it holds."""
+    backend().rooms.remove_room(visitor)
+
+
+def invite(visitor: str, place: CoursePlace, step: int = 0) -> None:
+    _led_room(visitor)
+    backend().rooms.invite(visitor, place, step)
+
+
+def overview(visitor: str) -> RoomOverview:
+    records, room = backend().rooms, _led_room(visitor)
+    students = records.students(room.code)
     names = {student.number: student.name for student in students}
-    places = Counter(student.place for student in students if student.seen > since)
-    guesses = defaultdict[str, Counter[str | None]](Counter)
+    present = [student for student in students if time.time() - student.seen_at < AWAY_SECONDS]
+
+    guesses: dict[str, Counter[str | None]] = defaultdict(Counter)
     for lesson, guess, votes in records.guesses(room.code):
         guesses[lesson][guess] = votes
 
-    def by_exercise(kind: Kind) -> dict[str, list[int]]:
+    def students_by_exercise(kind: SharedKind) -> dict[str, list[int]]:
         numbers = defaultdict(list)
-        for exercise, number in records.shared(room.code, kind):
-            if number in names:  # Or they joined between two of these statements.
+        for exercise, number in records.who_shared(room.code, kind):
+            if number in names:  # A student may have joined since the names were read.
                 numbers[exercise].append(number)
         return numbers
 
-    passes, hand_ins = by_exercise("pass"), by_exercise("hand-in")
-    return Overview(names, places, guesses, passes, hand_ins, room.invitation)
+    return RoomOverview(
+        names=names,
+        places=Counter(student.place for student in present),
+        guesses=guesses,
+        passes=students_by_exercise("pass"),
+        hand_ins=students_by_exercise("hand-in"),
+        invitation=room.invitation,
+    )
 
 
 def handed_in(visitor: str, exercise: str, number: int) -> str:
-    source = backend().rooms.hand_in(_led_by(visitor).code, number, exercise)
+    """Return the code that the student with this number has handed in."""
+    source = backend().rooms.hand_in(_led_room(visitor).code, number, exercise)
     if source is None:
         raise Problem("That student has left the room, and their code went with them.")
     return source
 
 
 def hand_in_language(visitor: str, exercise: str, number: int) -> str | None:
-    return backend().rooms.hand_in(_led_by(visitor).code, number, exercise, "language")
+    return backend().rooms.hand_in_language(_led_room(visitor).code, number, exercise)
 
 
 def is_handed_in(visitor: str, source: str) -> bool:
-    return backend().rooms.has_hand_in(_led_by(visitor).code, source)
+    """Return whether any student of the visitor's room has handed in exactly this code."""
+    return backend().rooms.has_hand_in(_led_room(visitor).code, source)
 
 
-def _led_by(visitor: str) -> Room:
+def _led_room(visitor: str) -> Room:
+    """Return the room that the visitor leads. Raise `Problem` for anybody but an instructor."""
     if room := backend().rooms.led_by(visitor):
         return room
     raise Problem("You have no open room. It may have been closed, or have expired.")

@@ -15,21 +15,27 @@ Event = Literal["wiped"] | Recovery
 class Visitor:
     id: str
     home: Workspace
+    """The workspace of Threads, Inspect and Compare."""
     lessons: Workspace
+    """The workspace of Lessons, Exercises and State."""
     wiped: bool = False
-    used: float = 0.0
-    recorded: float = 0.0
-    """When the host's records last heard of a use."""
+    """Whether the visitor came back to find their workspaces gone, and has not been told yet."""
+    used_at: float = 0.0
+    recorded_at: float = 0.0
+    """When a use was last written to the host's records."""
     rooms_entered: int = 0
-    """So that the visitor's other tabs learn of a room without asking the database."""
+    """A change in this count tells the visitor's other tabs of a room, with no database query."""
 
     @property
     def event(self) -> Event | None:
-        """What befell the stored data, until the visitor has been told."""
+        """What happened to the stored data, if the visitor has not been told of it yet."""
         return self.home.store.recovery or ("wiped" if self.wiped else None)
 
     def take_event(self) -> Event | None:
-        event, self.wiped, self.home.store.recovery = self.event, False, None
+        """Return the event and clear it, so that the visitor is told once."""
+        event = self.event
+        self.wiped = False
+        self.home.store.recovery = None
         return event
 
 
@@ -42,5 +48,5 @@ def is_visitor_id(value: object) -> bool:
 
 
 def scopes(home: str) -> tuple[str, str]:
-    """Those of a visitor's two workspaces, which share a store."""
+    """Return the scopes that keep a visitor's two workspaces apart in their one store."""
     return home, f"{home}lessons{SCOPE_END}"

@@ -6,9 +6,8 @@ import pytest
 
 from tests.classroom.solutions import RIGHT, WRONG, WRONG_FOR_ALL, node, program
 from threadglass.agent.analysis.matching import mentions
-from threadglass.agent.classroom.exercises.catalog import exercises
+from threadglass.agent.classroom.exercises.catalog import exercises, generate_chats
 from threadglass.agent.classroom.exercises.checking import check
-from threadglass.agent.classroom.exercises.conversations import conversations
 
 NAMES = list(exercises("en"))
 
@@ -21,8 +20,8 @@ def cases(solutions):
 
 @pytest.mark.parametrize(("name", "label", "language"), cases(RIGHT.get))
 def test_a_right_solution_passes(name, label, language):
-    verdict = check(name, program(RIGHT[name][label]), language)
-    assert verdict.reason is None, str(verdict.reason)
+    result = check(name, program(RIGHT[name][label]), language)
+    assert result.reason is None, str(result.reason)
 
 
 @pytest.mark.parametrize(("name", "label", "language"), cases(lambda n: WRONG[n] | WRONG_FOR_ALL))
@@ -35,50 +34,50 @@ def test_a_wrong_solution_fails_for_its_own_reason(name, label, language):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_starter_runs_and_fails(name, language):
     exercise = exercises(language)[name]
-    verdict = check(name, exercise.starter, language)
-    assert verdict.reason
-    assert {turn.status for turn in verdict.turns} == {"answered"}
+    result = check(name, exercise.starter, language)
+    assert result.reason
+    assert {turn.status for turn in result.turns} == {"answered"}
     for text in (exercise.title, exercise.task, exercise.hint, exercise.moral, *exercise.lines):
         assert bool(re.search("[а-я]", text)) == (language == "ru")
 
 
 def test_a_check_stops_at_its_first_fault_and_opens_the_step_that_made_it():
-    verdict = check("keep-name", exercises("en")["keep-name"].starter, "en")
-    step, (name,) = verdict.steps[verdict.shown_by], verdict.facts
-    assert (len(verdict.turns), step.nodes) == (4, ("keep_name.before_model",))
+    result = check("keep-name", exercises("en")["keep-name"].starter, "en")
+    step, (name,) = result.steps[result.shown_by], result.facts
+    assert (len(result.turns), step.nodes) == (4, ("keep_name.before_model",))
     held = [any(mentions(m.text, name) for m in side) for side in (step.before, step.after)]
     assert held == [True, False]
 
 
 def test_a_loss_in_an_earlier_turn_opens_that_turn():
-    verdict = check("last-five", program(node("return drop(ms[:-3])", "after_model")), "en")
-    assert (len(verdict.turns), verdict.steps[verdict.shown_by].turn) == (3, 2)
+    result = check("last-five", program(node("return drop(ms[:-3])", "after_model")), "en")
+    assert (len(result.turns), result.steps[result.shown_by].turn) == (3, 2)
 
 
 def test_a_fault_that_no_checkpoint_shows_opens_the_request():
-    verdict = check("short-request", exercises("en")["short-request"].starter, "en")
-    assert (verdict.steps[verdict.shown_by].nodes, verdict.is_in_request) == (("model",), True)
+    result = check("short-request", exercises("en")["short-request"].starter, "en")
+    assert (result.steps[result.shown_by].nodes, result.is_in_request) == (("model",), True)
 
 
 def test_a_model_that_loops_is_ended_early():
-    verdict = check("tool-pairs", program(WRONG["tool-pairs"]["makes the model loop"][0]), "en")
-    assert "steps" in verdict.turns[-1].problem["template"]
-    assert len(verdict.steps) < 50
+    result = check("tool-pairs", program(WRONG["tool-pairs"]["makes the model loop"][0]), "en")
+    assert "steps" in result.turns[-1].problem["template"]
+    assert len(result.steps) < 50
 
 
 def test_what_failed_checks_revealed_does_not_pass():
     seen = []
     for _ in range(6):
         code = node(f"return only([SystemMessage({' '.join(seen) or '-'!r})] + ms[-5:])")
-        verdict = check("keep-name", program(code), "en")
-        assert "the user's name" in str(verdict.reason)
-        seen += verdict.facts
+        result = check("keep-name", program(code), "en")
+        assert "the user's name" in str(result.reason)
+        seen += result.facts
     assert len(set(seen)) == 6
 
 
 def test_conversations_differ_in_length_and_hold_no_line_of_the_sample():
     for exercise in exercises("en").values():
-        made = [list(conversations(exercise.outlines, "en", str(seed))) for seed in range(20)]
+        made = [list(generate_chats(exercise, "en", str(seed))) for seed in range(20)]
         assert len({len(first.lines) for first, _ in made}) > 1
         lines = {line for pair in made for conversation in pair for line in conversation.lines}
         assert lines & set(exercise.lines) <= {"What is my name?"}

@@ -2,9 +2,8 @@ import pytest
 
 from tests.released import pages
 from threadglass.agent.classroom.tickets.graph import build_ticket_graph
-from threadglass.agent.classroom.tickets.own_node import OwnNode, starter_code
 from threadglass.agent.classroom.tickets.run import TicketRun
-from threadglass.agent.classroom.tickets.ticket import Ticket
+from threadglass.agent.classroom.tickets.ticket import OwnNode, Ticket, starter_code
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 

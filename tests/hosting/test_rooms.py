@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import pytest
 
 from threadglass.agent import settings
-from threadglass.agent.hosting import expiry, room_records, rooms
+from threadglass.agent.hosting import host, room_records, rooms
 from threadglass.agent.hosting.backends import backend
-from threadglass.agent.hosting.room_records import Place
+from threadglass.agent.hosting.room_records import CoursePlace
 from threadglass.agent.hosting.visitor import new_visitor_id
 from threadglass.agent.problems import Problem
 
-TRIM = Place("lessons", "trim")
+TRIM = CoursePlace("lessons", "trim")
 
 
 @pytest.fixture
@@ -64,14 +64,14 @@ def test_the_instructor_sees_places_guesses_passes_and_hand_ins_of_this_room_onl
     for visitor, guess in ((anna, "4"), (boris, "6"), (namesake, "4")):
         be_at(visitor, TRIM)
         rooms.report_guess(visitor, "trim", guess, is_revealed=False)
-    be_at(boris, Place("exercises", "last-n"))
+    be_at(boris, CoursePlace("exercises", "last-n"))
     rooms.report_pass(boris, "last-n")
     rooms.hand_in(namesake, "last-n", "first")
     rooms.hand_in(namesake, "last-n", "second \0 \ud800 100% ?")
 
     seen = rooms.overview(room.instructor)
     assert seen.names == {1: "Anna", 2: "Boris", 3: "Anna"}
-    assert seen.places == {TRIM: 2, Place("exercises", "last-n"): 1}
+    assert seen.places == {TRIM: 2, CoursePlace("exercises", "last-n"): 1}
     assert seen.guesses == {"trim": {"4": 2, "6": 1}}
     assert (seen.passes, seen.hand_ins) == ({"last-n": [2]}, {"last-n": [3]})
     assert rooms.handed_in(room.instructor, "last-n", 3) == "second \0 \ud800 100% ?"
@@ -142,7 +142,7 @@ def test_what_a_student_shared_is_erased(room, clock, end):
         assert rooms.membership(visitor) is rooms.membership(room.instructor) is None
         with pytest.raises(Problem, match="no room with that code"):
             rooms.find(room.code)
-        expiry.sweep()
+        host.sweep()
     if end != "move":  # Another tab, which has not heard yet.
         rooms.report_guess(visitor, "cost", "Periwinkle", is_revealed=False)
         with pytest.raises(Problem, match="nothing was handed in"):
@@ -198,5 +198,5 @@ def test_a_room_of_a_newer_format_is_refused(any_host, monkeypatch):
 
 def test_looking_for_a_room_stores_nothing(sqlite_host):
     assert rooms.membership(new_visitor_id()) is None
-    expiry.sweep()
+    host.sweep()
     assert not (settings.data_dir() / "rooms.db").exists()

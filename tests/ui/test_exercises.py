@@ -1,5 +1,5 @@
 from tests.released.pages import VISITOR, texts, visit
-from threadglass.agent.classroom.exercises.work import save_code
+from threadglass.agent.classroom.exercises.catalog import save_code
 from threadglass.agent.hosting import host
 
 

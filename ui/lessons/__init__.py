@@ -1,1 +1,1 @@
-"""The guided path through dialogue memory."""
+"""The Lessons page."""

@@ -1,4 +1,4 @@
-"""What a lesson is made of, and the lessons of `lessons.toml`."""
+"""The lessons of `lessons.toml`. A lesson is a built-in scenario with a question about it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,46 +11,60 @@ from threadglass.agent.workspace.scenarios.files import built_in
 
 from ..visitor import session
 
+_LESSONS = Path(__file__).with_name("lessons.toml")
+
 
 @dataclass(frozen=True, slots=True)
 class Lesson:
     scenario: str
+    """The name of the built-in scenario, which is also the lesson's name."""
     text: str
     question: str
     options: Mapping[str, str]
-    """Their labels, by key."""
+    """The label of each answer that a student can guess, by its key."""
     expected: str
-    """The option that the moral explains."""
+    """The key of the option that the lesson was written to show."""
     moral: str
+    """The conclusion, which is shown only if the run gives the expected option."""
     fix: Mapping[str, object] = field(default_factory=dict)
-    """The change to the last user that cures a mistake. TOML has no `None`, so `false` clears."""
+    """In a lesson about a mistake, the settings of the last column that mend it."""
     expected_mended: str | None = None
+    """The key of the option that is expected once the mistake is mended."""
     intended_failure: str | None = None
-    """Words in the cause of the failure that the lesson sets out to show."""
+    """Words from the error that the lesson sets out to show. Any other error spoils the run."""
     breaks_history: bool = False
-    """That failure counts only if a request had an invalid history."""
+    """Whether that error counts as intended only if a request had an invalid history."""
     holds_despite: Sequence[str] = ()
-    """The kinds of `evidence.changes` that leave its question meaningful."""
+    """The kinds of `answer_panel.Departure` after which the question still makes sense."""
     without_code: str | None = None
     """The policy that stands in for the lesson's hook where code is off, and in older links."""
 
     def workbench(
         self, language: Language, *, mended: bool = False, with_code: bool = True
     ) -> Workbench:
-        taught = Workbench.named(self.scenario, language)
+        """Return the lesson's columns as they were written, with nothing played."""
+        workbench = Workbench.named(self.scenario, language)
+        last = workbench.columns[-1]
         if self.without_code and not with_code:
-            taught.change(taught.columns[-1].key, policy=self.without_code)
+            workbench.change(last.key, policy=self.without_code)
         if mended:
-            taught.change(taught.columns[-1].key, **{k: v or None for k, v in self.fix.items()})
-        return taught
+            workbench.change(last.key, **self._mended_settings())
+        return workbench
 
     def is_mended(self, workbench: Workbench) -> bool:
+        if not self.fix:
+            return False
         last = workbench.columns[-1]
-        return bool(self.fix) and all(getattr(last, k) == (v or None) for k, v in self.fix.items())
+        return all(getattr(last, name) == value for name, value in self._mended_settings().items())
+
+    def _mended_settings(self) -> dict[str, object]:
+        # TOML has no null, so `false` stands for `None`.
+        return {name: None if value is False else value for name, value in self.fix.items()}
 
 
 def lessons() -> dict[str, Lesson]:
-    tables = read_translated(Path(__file__).with_name("lessons.toml"), session().language)
+    """Return the lessons by name, in teaching order and in the visitor's language."""
+    tables = read_translated(_LESSONS, session().language)
     return {scenario: Lesson(scenario, **table) for scenario, table in tables.items()}
 
 

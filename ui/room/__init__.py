@@ -1,1 +1,1 @@
-"""A room: an instructor and the students who joined by its link."""
+"""The Room page, and what a room adds to the other pages."""

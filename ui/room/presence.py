@@ -1,92 +1,183 @@
-"""What the Lessons and Exercises pages call. For a visitor in no room, each does nothing."""
+"""The room that this visitor is in, and what it adds to the Lessons and Exercises pages.
 
+There a student reports their place, guesses and passes, and the instructor sees live counts. A
+visitor in no room is looked up once, and then costs these pages nothing.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import partial
 
 import streamlit as st
 
 from threadglass.agent.hosting import rooms
-from threadglass.agent.hosting.room_records import Place
+from threadglass.agent.hosting.room_records import CoursePlace
+from threadglass.agent.hosting.rooms import Membership, RoomOverview
 
 from .. import visitor
 from ..guard import guarded, showing_faults
 from ..language import _
-from ..lessons.lesson import lessons
-from ..markup import draw, draw_notices, note, text
+from ..lessons.lesson import Lesson, lessons
+from ..markup import draw, draw_notices, note, tag, text
 from ..timers import every
-from . import member
-from .tally import tally
 
 LIVE_SECONDS = 2
+"""The instructor's counts are redrawn this often."""
 
 
-def at_lesson(scenario: str, position: int, guess: str | None, is_revealed: bool) -> None:
-    """Report a student's place and guess. For the instructor, draw the tally and the invitation."""
-    if _arrive(Place("lessons", scenario), position):
-        report = partial(rooms.report_guess, member.me(), scenario, guess, is_revealed=is_revealed)
-        with showing_faults():
-            member.report_changed(f"guess/{scenario}", (guess, is_revealed), report)
+@dataclass
+class _KnownRoom:
+    """What this tab last read from the room, and what it has reported there."""
+
+    membership: Membership | None = None
+    rooms_entered: int | None = None
+    # A page is drawn far more often than a guess or a pass changes, so each is reported once.
+    reported_guesses: dict[str, tuple[str | None, bool]] = field(default_factory=dict)
+    reported_passes: set[str] = field(default_factory=set)
 
 
-def at_exercise(name: str, passed: bool) -> None:
-    """Report a student's place and pass. For the instructor, draw the count and the invitation."""
-    if _arrive(Place("exercises", name), 0) and passed:
-        report = partial(rooms.report_pass, member.me(), name)
-        with showing_faults():
-            member.report_changed(f"pass/{name}", True, report)
+def visitor_id() -> str:
+    found = visitor.session().visitor
+    assert found is not None
+    return found
 
 
-def hand_in(name: str, code: str) -> None:
-    """Draw a student's button that hands in this code."""
-    mine = member.membership()
-    if not (mine and mine.student):
+def known_membership() -> Membership | None:
+    """Return the membership as this tab last read it."""
+    return visitor.page_state(_KnownRoom).membership
+
+
+def read_membership() -> Membership | None:
+    """Read the membership from the database, and remember it."""
+    member = rooms.membership(visitor_id())
+    visitor.page_state(_KnownRoom).membership = member
+    visitor.session().room = member.room.code if member else None
+    return member
+
+
+def refresh_membership() -> Membership | None:
+    """Read the membership again if the visitor is in a room, or may have entered one."""
+    known = visitor.page_state(_KnownRoom)
+    rooms_entered = visitor.current().rooms_entered
+    if known.rooms_entered != rooms_entered:
+        read_membership()
+        known.rooms_entered = rooms_entered
+        known.reported_guesses.clear()
+        known.reported_passes.clear()
+    elif known.membership:
+        read_membership()
+    return known.membership
+
+
+def note_room_entered() -> None:
+    """Make each of the visitor's tabs read the membership at its next run."""
+    visitor.current().rooms_entered += 1
+
+
+def at_lesson(name: str, position: int, guess: str | None, *, is_revealed: bool) -> None:
+    """Report a student's place and guess, or draw the instructor's tally and invitation button."""
+    member = known_membership()
+    if member is None:
+        return
+    place = CoursePlace("lessons", name)
+    if member.student is None:
+        _instructor_panel(place, position)
+        return
+    reported = visitor.page_state(_KnownRoom).reported_guesses
+    with showing_faults():
+        rooms.report_place(visitor_id(), member.student, place)
+        if reported.get(name) != (guess, is_revealed):
+            rooms.report_guess(visitor_id(), name, guess, is_revealed=is_revealed)
+            reported[name] = (guess, is_revealed)
+
+
+def at_exercise(name: str, *, has_passed: bool) -> None:
+    """Report a student's place and pass, or draw the instructor's counts and invitation button."""
+    member = known_membership()
+    if member is None:
+        return
+    place = CoursePlace("exercises", name)
+    if member.student is None:
+        _instructor_panel(place, step=0)
+        return
+    reported = visitor.page_state(_KnownRoom).reported_passes
+    with showing_faults():
+        rooms.report_place(visitor_id(), member.student, place)
+        if has_passed and name not in reported:
+            rooms.report_pass(visitor_id(), name)
+            reported.add(name)
+
+
+def hand_in_button(exercise: str, code: str) -> None:
+    """For a student, draw the button that hands in this code."""
+    member = known_membership()
+    if member is None or member.student is None:
         return
     with (
         st.container(key="hand-in", horizontal=True, vertical_alignment="center"),
         showing_faults(),
     ):
-        # Not in a callback, whose `code` would lack an edit that came with the click.
+        # A callback would get the `code` of the last run, without an edit that came with the click.
         if st.button(_("Hand in"), icon=":material/send:"):
-            rooms.hand_in(member.me(), name, code, visitor.session().language)
-        handed = rooms.own_hand_in(mine, name)
-        if handed == code:
+            rooms.hand_in(visitor_id(), exercise, code, visitor.session().language)
+        handed_in = rooms.own_hand_in(member, exercise)
+        if handed_in == code:
             draw(note("success", _("Handed in.")))
-        elif handed:
+        elif handed_in:
             draw(text("dim", _("The instructor has an earlier version.")))
         else:
             draw(text("dim", _("The instructor will see this code, with your name.")))
 
 
-def _arrive(place: Place, step: int) -> bool:
-    """Says whether it is a student who has."""
-    mine = member.membership()
-    if mine and mine.student:
-        with showing_faults():
-            rooms.report_place(member.me(), mine.student, place)
-    elif mine:
-        with st.container(key="room-live"):
-            every(LIVE_SECONDS, _teach, place, step)
-    return bool(mine and mine.student)
+def _instructor_panel(place: CoursePlace, step: int) -> None:
+    with st.container(key="room-live"):
+        every(LIVE_SECONDS, _live_counts, place, step)
 
 
-def _teach(place: Place, step: int) -> None:
+def _live_counts(place: CoursePlace, step: int) -> None:
     with showing_faults():
-        seen = rooms.overview(member.me())
+        overview = rooms.overview(visitor_id())
         if place.page == "lessons":
-            draw(tally(seen, lessons()[place.topic]))
+            draw(guess_tally(overview, lessons()[place.topic]))
         else:
-            passed, handed = len(seen.passes[place.topic]), len(seen.hand_ins[place.topic])
-            draw(
-                text("", _("Passed: {passed}. Handed in: {handed}.", passed=passed, handed=handed))
+            counts = _(
+                "Passed: {passed}. Handed in: {handed}.",
+                passed=len(overview.passes[place.topic]),
+                handed=len(overview.hand_ins[place.topic]),
             )
-        sent = seen.invitation
-        is_sent = sent and (sent.place, sent.step) == (place, step)
-        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-            st.button(
-                _("Invite again") if is_sent else _("Invite everyone here"),
-                key="invite",
-                icon=":material/check:" if is_sent else ":material/campaign:",
-                on_click=guarded(partial(rooms.invite, member.me(), place, step), "invite"),
-            )
-            draw(text("dim", _("Here: {n} of {all}", n=seen.places[place], all=len(seen.names))))
+            draw(text("", counts))
+        _invite_button(overview, place, step)
     if visitor.notices_to_show("invite"):
         draw_notices("invite")
+
+
+def _invite_button(overview: RoomOverview, place: CoursePlace, step: int) -> None:
+    last = overview.invitation
+    is_sent = last is not None and last.place == place and last.step == step
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        st.button(
+            _("Invite again") if is_sent else _("Invite everyone here"),
+            key="invite",
+            icon=":material/check:" if is_sent else ":material/campaign:",
+            on_click=guarded(partial(rooms.invite, visitor_id(), place, step), "invite"),
+        )
+        here = _("Here: {n} of {all}", n=overview.places[place], all=len(overview.names))
+        draw(text("dim", here))
+
+
+def guess_tally(overview: RoomOverview, lesson: Lesson) -> str:
+    """Return the HTML of the class's votes for each of the lesson's options."""
+    votes = overview.guesses[lesson.scenario]
+    guessed = sum(votes[option] for option in lesson.options)
+    caption = _("Guessed before their reveal: {n} of {all}", n=guessed, all=len(overview.names))
+    counts = [(label, votes[option]) for option, label in lesson.options.items()]
+    return tag("div", "tally", text("dim", caption, "div"), count_bars(counts, guessed))
+
+
+def count_bars(counts: Iterable[tuple[str, int]], total: int) -> str:
+    """Return the HTML of a bar for each label, as long as its count's share of `total`."""
+    bars = []
+    for label, count in counts:
+        style = f"--share: {count / max(total, 1):.0%}"
+        bars.append(tag("div", "count", text("", label), text("", f"×{count}", "b"), style=style))
+    return tag("div", "counts", bars)

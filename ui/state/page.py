@@ -1,4 +1,7 @@
-"""The State page: a support ticket's card, as it passes through a real graph."""
+"""The State page: a support ticket's card, as it passes through a real graph.
+
+The graph runs to its end at once. Step and Play then move through the steps that it stored.
+"""
 
 import time
 from dataclasses import dataclass
@@ -8,11 +11,10 @@ from typing import Any
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.classroom.tickets.card import FIELDS, state_source
-from threadglass.agent.classroom.tickets.nodes import MAX_DRAFTS, NODES, node_source
-from threadglass.agent.classroom.tickets.own_node import OwnNode
+from threadglass.agent.classroom.tickets.card import FIELDS, NODES, card_source
+from threadglass.agent.classroom.tickets.graph import MAX_DRAFTS, node_source
 from threadglass.agent.classroom.tickets.run import TicketRun
-from threadglass.agent.classroom.tickets.ticket import Ticket, change_ticket, load_ticket
+from threadglass.agent.classroom.tickets.ticket import OwnNode, Ticket, change_ticket, load_ticket
 from threadglass.agent.problems import Problem
 from threadglass.agent.values import Step
 from threadglass.agent.workspace.turns.request import check_text
@@ -28,216 +30,261 @@ from ..steps import strip
 from ..threads.playback_bar import playback_container
 from ..threads.sharing import enter_projector, leave_projector
 from ..visitor import Selection, bound
-from .card import cards, graph_picture, printout
-from .exercise import exercise, exercise_shortcut
+from .own_node import own_node_exercise, own_node_shortcut
+from .pictures import card_table, graph_picture, printout
 
 PLAY_SECONDS = 1.5
 _REFRESH_SECONDS = 0.5
-_TARGET = "ticket"
+_OFFLINE_WAIT_SECONDS = 10
+_STEP_STRIP = "ticket"
 _FIRST_OWN_STEP = 3
+"""A student's node first runs after the input, the classifier and the drafter."""
 
 
 @dataclass
-class _Page:
+class _TicketTab:
+    """What one tab keeps of the State page. The ticket itself is in the workspace."""
+
     run: TicketRun | None = None
-    ran_with: object = None
-    refused: tuple[str, Problem] | None = None
-    """A request that cannot run, and why. It stays in its box until it is mended."""
+    run_inputs: object = None
+    """What the run was started with. Other inputs, or `None`, start a new run."""
+    refused_request: str = ""
+    """A request that cannot run. It stays in its box until it is mended."""
+    refusal: Problem | None = None
     next_step_at: float | None = None
-    """While it plays."""
+    """When Play shows the next step, or `None` if Play is off."""
 
 
 def state_page() -> None:
-    page, ticket = visitor.page_state(_Page), load_ticket(visitor.current().lessons)
-    if not visitor.session().projector:
-        _request_form(page, ticket)
-    run = _current_run(page, ticket)
-    # The offline run is waited for, so that it is painted once.
-    has_ended = run.wait(10 if visitor.session().model.is_offline else 0)
+    session, tab = visitor.session(), visitor.page_state(_TicketTab)
+    ticket = load_ticket(visitor.current().lessons)
+    if not session.projector:
+        _request_form(tab, ticket)
+    run = _current_run(tab, ticket)
+    # The page waits for an offline run, so that the run is painted once.
+    has_ended = run.wait(_OFFLINE_WAIT_SECONDS if session.model.is_offline else 0)
     steps = run.steps
-    at = _shown_step(page, ticket, len(steps) - 1)
-    _toolbar(page, steps, at)
+    index = _step_to_show(tab, ticket, last=len(steps) - 1)
+
+    _toolbar(tab, steps, index)
     draw_notices("page")
-    with st.container(key="ticket-status", horizontal=True, vertical_alignment="center"):
-        if not has_ended:
-            draw(note("info", _("Waiting for {model}…", model=model_name())))
-            st.button(_("Stop"), key="stop", icon=":material/stop:", on_click=run.stop)
-        elif run.problem:
-            draw(note("error", run.problem))
-            st.button(_("Retry"), key="retry", on_click=partial(setattr, page, "ran_with", None))
-    # Always an element, so that the editor below keeps its place and its focus.
+    _run_status(tab, run, has_ended)
+    # The container is drawn even when empty, so that the editor below keeps its place and focus.
     with st.container(gap="xsmall"):
         if steps:
-            _walk_through(ticket, run, steps, at)
-    if not visitor.session().projector:
-        exercise(ticket, run, steps, on_run=partial(_run_again, page))
-    keep_refreshing(_REFRESH_SECONDS if page.next_step_at or not has_ended else None)
+            _step_view(ticket, run, steps, index)
+    if not session.projector:
+        own_node_exercise(ticket, run, steps, on_run=partial(_run_own_node, tab))
+    is_changing = tab.next_step_at is not None or not has_ended
+    keep_refreshing(_REFRESH_SECONDS if is_changing else None)
 
 
-def _change(**fields: Any) -> None:
-    change_ticket(visitor.current().lessons, lambda _: fields)
+def _change_ticket(**fields: Any) -> None:
+    change_ticket(visitor.current().lessons, lambda _ticket: fields)
 
 
-def _run_again(page: _Page) -> None:
-    page.ran_with = page.next_step_at = None
-    _show(_FIRST_OWN_STEP)
+def _select_step(index: int) -> None:
+    visitor.session().selections[_STEP_STRIP] = Selection(step=index)
+
+
+def _run_again(tab: _TicketTab) -> None:
+    tab.run_inputs = None
+
+
+def _run_own_node(tab: _TicketTab) -> None:
+    _run_again(tab)
+    tab.next_step_at = None
+    _select_step(_FIRST_OWN_STEP)
 
 
 def _request(ticket: Ticket) -> str:
     return ticket.request or _("I was charged twice for my order. Please return the money.")
 
 
-def _request_form(page: _Page, ticket: Ticket) -> None:
-    def ask(request: str) -> None:
+def _request_form(tab: _TicketTab, ticket: Ticket) -> None:
+    def submit(request: str) -> None:
         try:
-            _change(request=check_text(request, settings.limits().message_chars))
+            _change_ticket(request=check_text(request, settings.limits().message_chars))
         except Problem as problem:
-            page.refused = (request, problem)
+            tab.refused_request, tab.refusal = request, problem
         else:
-            page.refused = None
-            _show(0)
+            tab.refused_request, tab.refusal = "", None
+            _select_step(0)
 
+    in_box = tab.refused_request if tab.refusal else _request(ticket)
     with st.container(key="ticket-form", horizontal=True, vertical_alignment="center"):
         st.text_input(
             _("Request"),
             icon=":material/support_agent:",
             label_visibility="collapsed",
-            **bound("request", page.refused[0] if page.refused else _request(ticket), guarded(ask)),
+            **bound("request", in_box, guarded(submit)),
         )
         model_menu()
-    kept = _("Below is the last request that was accepted. A reload returns to it.")
-    draw((note("error", page.refused[1]), note("info", kept)) if page.refused else "")
+    notes = []
+    if tab.refusal:
+        kept = _("Below is the last request that was accepted. A reload returns to it.")
+        notes = [note("error", tab.refusal), note("info", kept)]
+    draw(notes)
 
 
-def _current_run(page: _Page, ticket: Ticket) -> TicketRun:
-    """A new one, if anything that it depends on has changed."""
+def _current_run(tab: _TicketTab, ticket: Ticket) -> TicketRun:
+    """Return the tab's run, or start a new one if anything that it depends on has changed."""
     session = visitor.session()
-    # Code that is saved but not run must not start a run, which a real model would be paid for.
-    own = ticket.own_in_graph or OwnNode()
-    wanted = (
-        ticket.model_copy(update={"request": _request(ticket), "step": 0, "own": own}),
-        session.language,
-        session.model,
+    # Neither a move to another step nor code that is only saved may start a run, since a real
+    # model is paid for each.
+    to_run = ticket.model_copy(
+        update={"request": _request(ticket), "step": 0, "own": ticket.own_in_graph or OwnNode()}
     )
-    if page.run is None or page.ran_with != wanted:
-        if page.run:
-            page.run.stop()
-        elif ticket != Ticket() and not session.model.is_offline:
-            visitor.tell("info", _("The ticket was kept. Its run was not, so it runs again."))
-        page.run, page.ran_with = TicketRun(*wanted, visitor.current().home.model_for), wanted
-    return page.run
+    inputs = (to_run, session.language, session.model)
+    if tab.run and tab.run_inputs == inputs:
+        return tab.run
+
+    if tab.run:
+        tab.run.stop()
+    elif ticket != Ticket() and not session.model.is_offline:
+        visitor.tell("info", _("The ticket was kept. Its run was not, so it runs again."))
+    tab.run = TicketRun(to_run, session.language, session.model, visitor.current().home.model_for)
+    tab.run_inputs = inputs
+    return tab.run
 
 
-def _shown_step(page: _Page, ticket: Ticket, last: int) -> int:
-    chosen = visitor.selection(_TARGET).step
-    chosen = ticket.step if chosen is None else chosen
-    if page.next_step_at and time.monotonic() >= page.next_step_at:
-        chosen = _show(max(0, min(chosen + 1, last)))
-        page.next_step_at = time.monotonic() + PLAY_SECONDS if chosen < last else None
-    if chosen != ticket.step:
-        guarded(_change)(step=chosen)
-    return max(0, min(chosen, last))
+def _step_to_show(tab: _TicketTab, ticket: Ticket, last: int) -> int:
+    """Return the index of the step to show, after advancing it if Play is due, and store it."""
+    index = visitor.selection(_STEP_STRIP).step
+    if index is None:
+        index = ticket.step
+    if tab.next_step_at is not None and time.monotonic() >= tab.next_step_at:
+        index = max(0, min(index + 1, last))
+        _select_step(index)
+        tab.next_step_at = time.monotonic() + PLAY_SECONDS if index < last else None
+    if index != ticket.step:
+        guarded(_change_ticket)(step=index)
+    # The stored index is not cut down, since a run that is still going may yet reach it.
+    return max(0, min(index, last))
 
 
-def _show(step: int) -> int:
-    visitor.session().selections[_TARGET] = Selection(step=step)
-    return step
-
-
-def _toolbar(page: _Page, steps: list[Step], at: int) -> None:
-    def go(step: int, *, play: bool = False) -> None:
-        _show(step)
-        page.next_step_at = time.monotonic() if play else None
-
-    def button(label: str, key: str, to: int, **looks: Any) -> None:
-        is_there = to == 0 or to in range(len(steps))
-        st.button(label, key=key, disabled=not is_there, on_click=go, args=(to,), **looks)
-
-    playing = page.next_step_at is not None
+def _toolbar(tab: _TicketTab, steps: list[Step], index: int) -> None:
     with toolbar_row():
         with playback_container():
-            button(_("Reset"), "reset", 0, icon=":material/replay:")
-            button(_("Back"), "back", at - 1)
-            button(_("Step"), "forward", at + 1, type="primary", icon=":material/skip_next:")
-            st.button(
-                _("Pause") if playing else _("Play"),
-                key="play",
-                icon=":material/pause:" if playing else ":material/play_arrow:",
-                disabled=at >= len(steps) - 1,
-                on_click=lambda: go(at, play=not playing),
-            )
-        draw(strip(_TARGET, steps, [Selection(step=n) for n in range(len(steps))], at))
+            _playback_buttons(tab, len(steps), index)
+        selections = [Selection(step=each) for each in range(len(steps))]
+        draw(strip(_STEP_STRIP, steps, selections, index))
         if visitor.session().projector:
-            switches = letter("R", "reducer", _("reducer")), letter("D", "raw", _("raw data"))
-            leave_projector(*switches, tabs=False)
+            reducer_key = letter("R", "reducer", _("reducer"))
+            raw_key = letter("D", "raw", _("raw data"))
+            leave_projector(reducer_key, raw_key, tabs=False)
         else:
             draw_code_shortcut()
-            exercise_shortcut()
+            own_node_shortcut()
             enter_projector()
 
 
-def _walk_through(ticket: Ticket, run: TicketRun, steps: list[Step], at: int) -> None:
-    step, own = steps[at], run.own
+def _playback_buttons(tab: _TicketTab, step_count: int, index: int) -> None:
+    is_playing = tab.next_step_at is not None
+    is_at_end = index >= step_count - 1
+
+    def go_to(target: int) -> None:
+        _select_step(target)
+        tab.next_step_at = None
+
+    def play_or_pause() -> None:
+        _select_step(index)
+        tab.next_step_at = None if is_playing else time.monotonic()
+
+    st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=partial(go_to, 0))
+    st.button(_("Back"), key="back", disabled=index == 0, on_click=partial(go_to, index - 1))
+    st.button(
+        _("Step"),
+        key="forward",
+        type="primary",
+        icon=":material/skip_next:",
+        disabled=is_at_end,
+        on_click=partial(go_to, index + 1),
+    )
+    st.button(
+        _("Pause") if is_playing else _("Play"),
+        key="play",
+        icon=":material/pause:" if is_playing else ":material/play_arrow:",
+        disabled=is_at_end,
+        on_click=play_or_pause,
+    )
+
+
+def _run_status(tab: _TicketTab, run: TicketRun, has_ended: bool) -> None:
+    with st.container(key="ticket-status", horizontal=True, vertical_alignment="center"):
+        if not has_ended:
+            draw(note("info", _("Waiting for {model}…", model=model_name())))
+            st.button(_("Stop"), key="stop", icon=":material/stop:", on_click=run.stop)
+        elif run.problem:
+            draw(note("error", run.problem))
+            st.button(_("Retry"), key="retry", on_click=partial(_run_again, tab))
+
+
+def _step_view(ticket: Ticket, run: TicketRun, steps: list[Step], index: int) -> None:
+    step, is_projector = steps[index], visitor.session().projector
     side, main = st.columns([2, 5])
     with side:
-        if not visitor.session().projector:
-            hint = _("Flip a switch, or write a request of your own.")
-            if at < len(steps) - 1:
+        if not is_projector:
+            if index < len(steps) - 1:
                 hint = _("Press Step to run {node}.", node=", ".join(step.next_nodes))
+            else:
+                hint = _("Flip a switch, or write a request of your own.")
             with st.container(key="first-action"):
                 draw(escape(hint), classes="hint")
         draw(graph_picture(step, run.own_name), classes="graph")
-        point = _(
+        explanation = _(
             "State is one card that all nodes share. A node returns only what it changed. The"
             " verdict dorabotat sends the draft back, up to {n} drafts in all.",
             n=MAX_DRAFTS,
         )
-        draw(text("", point, "p"), classes="lesson")
+        draw(text("", explanation, "p"), classes="lesson")
     with main, st.container(gap="xsmall"):
         _switches(ticket)
-        printed = printout(step.nodes[0], dict(run.own_calls(steps)).get(at, ""))
-        draw(cards(step, (*FIELDS, own.field) if own else FIELDS), printed, classes="cards")
+        fields = (*FIELDS, run.own.field) if run.own else FIELDS
+        printed = dict(run.own_calls(steps)).get(index, "")
+        draw(card_table(step, fields), printout(step.nodes[0], printed), classes="cards")
         st.caption(_("MessagesState is a ready-made card: its messages field has a reducer."))
-    if not visitor.session().projector:
-        _sources(ticket, own, step)
-
-
-def _sources(ticket: Ticket, own: OwnNode | None, step: Step) -> None:
-    """The card's code beside each node's, open at the node that made this step."""
-    sources = {node: node_source(node) for node in NODES}
-    shown = step.nodes[0] if step.nodes[0] in NODES else NODES[0]
-    if own:
-        sources[_("Your node")] = own.code
-        shown = _("Your node") if own.name in step.nodes else shown
-    card, nodes = st.container(key="code").columns([1, 2])
-    card.tabs(["Card"])[0].code(
-        state_source(ticket.reducer, ticket.raw_documents, own.card_field if own else None)
-    )
-    tabs = nodes.tabs(list(sources), default=shown, key=f"sources-{shown}")
-    for tab, source in zip(tabs, sources.values(), strict=True):
-        tab.code(source)
+    if not is_projector:
+        _sources(ticket, run.own, step)
 
 
 def _switches(ticket: Ticket) -> None:
-    def switch(key: str, field: str, label: str, if_on: str, if_off: str) -> None:
-        is_on = getattr(ticket, field)
-        st.toggle(label, **bound(key, is_on, guarded(lambda on: _change(**{field: on}))))
-        draw(text("", if_on if is_on else if_off, "p"), classes="point")
+    left, right = st.columns(2)
+    with left, st.container(gap=None):
+        switch = guarded(lambda is_on: _change_ticket(reducer=is_on))
+        st.toggle(_("Reducer on zametki"), **bound("reducer", ticket.reducer, switch))
+        if ticket.reducer:
+            effect = _("zametki has a reducer, so each node's note is added to the list.")
+        else:
+            effect = _("zametki has no reducer, so each node's note overwrites the list.")
+        draw(text("", effect, "p"), classes="point")
+    with right, st.container(gap=None):
+        switch = guarded(lambda is_on: _change_ticket(raw_documents=is_on))
+        st.toggle(_("Raw data in dokumenty"), **bound("raw", ticket.raw_documents, switch))
+        if ticket.raw_documents:
+            effect = _(
+                "dokumenty is raw data: the drafter quotes it, and the checker checks against it."
+            )
+        else:
+            effect = _(
+                "dokumenty is a finished sentence: there is nothing to quote or to check against."
+            )
+        draw(text("", effect, "p"), classes="point")
 
-    notes, documents = st.columns(2)
-    with notes, st.container(gap=None):
-        switch(
-            "reducer",
-            "reducer",
-            _("Reducer on zametki"),
-            _("zametki has a reducer, so each node's note is added to the list."),
-            _("zametki has no reducer, so each node's note overwrites the list."),
-        )
-    with documents, st.container(gap=None):
-        switch(
-            "raw",
-            "raw_documents",
-            _("Raw data in dokumenty"),
-            _("dokumenty is raw data: the drafter quotes it, and the checker checks against it."),
-            _("dokumenty is a finished sentence: there is nothing to quote or to check against."),
-        )
+
+def _sources(ticket: Ticket, own: OwnNode | None, step: Step) -> None:
+    """Draw the card's source, and beside it each node's, open at the node that made this step."""
+    sources = {node: node_source(node) for node in NODES}
+    open_tab = step.nodes[0] if step.nodes[0] in NODES else NODES[0]
+    if own:
+        sources[_("Your node")] = own.code
+        if own.name in step.nodes:
+            open_tab = _("Your node")
+
+    left, right = st.container(key="code").columns([1, 2])
+    [card_tab] = left.tabs(["Card"])
+    own_field = own.card_field if own else None
+    card_tab.code(card_source(ticket.reducer, ticket.raw_documents, own_field))
+    node_tabs = right.tabs(list(sources), default=open_tab, key=f"sources-{open_tab}")
+    for node_tab, source in zip(node_tabs, sources.values(), strict=True):
+        node_tab.code(source)

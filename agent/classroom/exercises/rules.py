@@ -1,18 +1,21 @@
-"""What each exercise asks of a request, and of the stored list when a turn ends.
+"""What each exercise requires of a request, and of the stored list when a turn ends.
 
-`said` is the whole conversation so far, as no hook has touched it. Messages are compared by what
-they say, since a correct hook may build them anew.
+Throughout, `said` is the whole conversation so far, as it was before any hook changed it. Messages
+are compared by their content, since a correct hook may build them anew. A check stops at the first
+fault that is yielded, so the most helpful one comes first.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 
 from ...analysis.matching import mentions
+from ...analysis.validity import violations
 from ...middleware.values import Message
 from ...problems import Sentence
-from .conversations import Conversation
+from .catalog import GeneratedChat
 
 Messages = Sequence[Message]
 _QUOTED_CHARS = 80
@@ -20,127 +23,158 @@ _QUOTED_CHARS = 80
 
 @dataclass(frozen=True, slots=True)
 class Fault:
+    """One way in which a student's code breaks the task."""
+
     reason: Sentence
-    lost: Callable[[Message], bool] | None = None
-    """Tells a message that should have stayed, so that the step which removed it can be found."""
+    is_missing: Callable[[Message], bool] | None = None
+    """A test for the message that should have stayed. It finds the step that removed it."""
 
 
 @dataclass(frozen=True)
-class Rules(ABC):
-    conversation: Conversation
+class ExerciseRules(ABC):
+    chat: GeneratedChat
 
     @abstractmethod
-    def request(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
-        """`sent` is without the system `prompt`."""
+    def check_request(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
+        """Yield the faults of one model call. `sent` does not include the system `prompt`."""
 
     @abstractmethod
-    def stored(self, said: Messages, stored: Messages) -> Iterator[Fault]: ...
+    def check_stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
+        """Yield the faults of the stored list at the end of a turn."""
 
 
-class Trimming(Rules):
+class _TrimmingRules(ExerciseRules):
+    """The request and the stored list must both be short. A subclass says what must be kept."""
+
     limit = 6
 
-    def request(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
-        yield from self.missing(said, sent, prompt)
-        yield from _at_most(self._room(said), sent)
-
     @abstractmethod
-    def missing(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]: ...
+    def check_kept(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]: ...
 
-    def stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
-        # The answer comes on top of the last request.
-        if len(stored) > self._room(said[:-1]) + 1:
+    def check_request(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
+        yield from self.check_kept(said, sent, prompt)
+        yield from _sent_at_most(self.allowed_length(said), sent)
+
+    def check_stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
+        # The answer is stored on top of the last request.
+        if len(stored) > self.allowed_length(said[:-1]) + 1:
             reason = Sentence(
                 "The request was short enough, but the stored list was not: its length is {count}.",
                 count=len(stored),
             )
             yield Fault(reason)
 
-    def _room(self, said: Messages) -> int:
+    def allowed_length(self, said: Messages) -> int:
+        """Return the limit, or the length of the current turn if that is longer."""
         return max(self.limit, len(_last_turns(said, 1)))
 
 
-class LastFive(Trimming):
+class _LastFiveRules(_TrimmingRules):
     limit = 5
 
-    def missing(self, said: Messages, sent: Messages, _prompt: str) -> Iterator[Fault]:
-        yield from _ends_with(said[-self.limit :], sent)
-        yield from _at_most(len(said), sent)
+    def check_kept(self, said: Messages, sent: Messages, _prompt: str) -> Iterator[Fault]:
+        yield from _sent_ends_with(said[-self.limit :], sent)
+        yield from _sent_at_most(len(said), sent)
 
 
-class ToolPairs(Trimming):
-    def missing(self, said: Messages, sent: Messages, _prompt: str) -> Iterator[Fault]:
-        tails = (said[at:] for at, message in enumerate(said) if message.role == "user")
-        yield from _ends_with(next(t for t in tails if len(t) <= self._room(said)), sent)
+class _ToolPairsRules(_TrimmingRules):
+    def check_kept(self, said: Messages, sent: Messages, _prompt: str) -> Iterator[Fault]:
+        allowed = self.allowed_length(said)
+        first_that_fits = min(start for start in _turn_starts(said) if len(said) - start <= allowed)
+        yield from _sent_ends_with(said[first_that_fits:], sent)
 
 
-class KeepName(Trimming):
-    def missing(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
-        # A note with the name may stand anywhere among them, or be added to one of them.
-        rest = reversed(sent)
+class _KeepNameRules(_TrimmingRules):
+    def check_kept(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
+        # A note with the name may stand anywhere among the last two turns, or be added to one of
+        # their messages. Each search goes on where the last one stopped, which checks the order.
+        not_yet_searched = reversed(sent)
         for needed in reversed(_last_turns(said, 2)):
-            if not any(m.role == needed.role and needed.text in m.text for m in rest):
+            if not any(m.role == needed.role and needed.text in m.text for m in not_yet_searched):
                 yield _not_sent(needed)
-        name, text = self.conversation.name or "", "\n".join([prompt, *(m.text for m in sent)])
-        if any(name in message.text for message in said) and not mentions(text, name):
+
+        name = self.chat.user_name
+        sent_text = "\n".join([prompt, *(message.text for message in sent)])
+        if name and any(mentions(m.text, name) for m in said) and not mentions(sent_text, name):
             reason = Sentence("The model was not sent the user's name, {name}.", name=name)
             yield Fault(reason, lambda message: mentions(message.text, name))
-        if len(sent) <= self.limit < sum(line in text for line in self.conversation.lines):
+
+        lines_sent = [line for line in self.chat.lines if line in sent_text]
+        if len(sent) <= self.limit < len(lines_sent):
             yield Fault(Sentence("Old messages were joined into one, which trims nothing."))
 
 
-class ShortRequest(Rules):
-    def request(self, said: Messages, sent: Messages, _prompt: str) -> Iterator[Fault]:
-        return _exactly(_last_turns(said, 2), sent)
+class _ShortRequestRules(ExerciseRules):
+    def check_request(self, said: Messages, sent: Messages, _prompt: str) -> Iterator[Fault]:
+        yield from _sent_exactly(_last_turns(said, 2), sent)
 
-    def stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
-        return _stores(said, stored)
+    def check_stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
+        yield from _stored_exactly(said, stored)
 
 
-class Redact(Rules):
-    def request(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
-        for card in self._cards_in(prompt, *(message.full_text for message in sent)):
+class _RedactRules(ExerciseRules):
+    def check_request(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
+        for card in self._cards_in([prompt, *(message.full_text for message in sent)]):
             yield Fault(Sentence("The model was sent the card number {card}.", card=card))
-        yield from _exactly(list(map(self._redacted, said)), sent)
+        yield from _sent_exactly([self._redacted(message) for message in said], sent)
 
-    def stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
-        for card in self._cards_in(*(message.full_text for message in stored)):
+    def check_stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
+        for card in self._cards_in([message.full_text for message in stored]):
             yield Fault(Sentence("The card number {card} is still stored.", card=card))
-        yield from _stores(list(map(self._redacted, said)), stored)
+        yield from _stored_exactly([self._redacted(message) for message in said], stored)
 
-    def _cards_in(self, *texts: str) -> list[str]:
-        return [card for card in self.conversation.cards if any(card in text for text in texts)]
+    def _cards_in(self, texts: list[str]) -> list[str]:
+        joined = "\n".join(texts)
+        return [card for card in self.chat.card_numbers if mentions(joined, card)]
 
     def _redacted(self, message: Message) -> Message:
-        for card in self.conversation.cards:
-            message = replace(message, text=message.text.replace(card, "[card]"))
-        return message
+        text = message.text
+        for card in self.chat.card_numbers:
+            text = text.replace(card, "[card]")
+        return replace(message, text=text)
 
 
-RULES: dict[str, type[Rules]] = {
-    "last-five": LastFive,
-    "tool-pairs": ToolPairs,
-    "keep-name": KeepName,
-    "short-request": ShortRequest,
-    "redact": Redact,
+RULES: dict[str, type[ExerciseRules]] = {
+    "last-five": _LastFiveRules,
+    "tool-pairs": _ToolPairsRules,
+    "keep-name": _KeepNameRules,
+    "short-request": _ShortRequestRules,
+    "redact": _RedactRules,
 }
 
 
+def provider_faults(sent: Messages) -> Iterator[Fault]:
+    """Yield the reasons why a provider would reject a request. Every exercise checks these."""
+    for violation in violations(sent):
+        if violation.rule == "result_without_call" and violation.message:
+            reason = Sentence("The model was sent a tool's result without its call.")
+            yield Fault(reason, partial(_holds_call_for, violation.message))
+        elif violation.rule == "call_without_result":
+            yield Fault(Sentence("The model was sent a tool call without its result."))
+        else:
+            yield Fault(Sentence("A provider would reject this request."))
+
+
+def _turn_starts(said: Messages) -> list[int]:
+    return [index for index, message in enumerate(said) if message.role == "user"]
+
+
 def _last_turns(said: Messages, count: int) -> Messages:
-    starts = [at for at, message in enumerate(said) if message.role == "user"]
-    return said[starts[-count:][0] :]
+    last_starts = _turn_starts(said)[-count:]
+    return said[last_starts[0] :]
 
 
-def _exactly(needed: Messages, sent: Messages) -> Iterator[Fault]:
-    yield from _ends_with(needed, sent)
-    yield from _at_most(len(needed), sent)
+def _sent_exactly(needed: Messages, sent: Messages) -> Iterator[Fault]:
+    yield from _sent_ends_with(needed, sent)
+    yield from _sent_at_most(len(needed), sent)
 
 
-def _ends_with(needed: Messages, sent: Messages) -> Iterator[Fault]:
+def _sent_ends_with(needed: Messages, sent: Messages) -> Iterator[Fault]:
     for wanted, found in zip_longest(reversed(needed), reversed(sent[-len(needed) :])):
         if found and _content(found) == _content(wanted):
             continue
-        if found and any(m.id == wanted.id or _content(m) == _content(wanted) for m in sent):
+        is_moved_or_edited = any(m.id == wanted.id or _content(m) == _content(wanted) for m in sent)
+        if found and is_moved_or_edited:
             reason = Sentence(
                 "The model was sent “{found}” in place of “{wanted}”.",
                 found=_quoted(found),
@@ -151,7 +185,7 @@ def _ends_with(needed: Messages, sent: Messages) -> Iterator[Fault]:
             yield _not_sent(wanted)
 
 
-def _at_most(limit: int, sent: Messages) -> Iterator[Fault]:
+def _sent_at_most(limit: int, sent: Messages) -> Iterator[Fault]:
     if len(sent) > limit:
         reason = Sentence(
             "The model was sent too many messages: {count}, where the task allows {limit}.",
@@ -161,7 +195,7 @@ def _at_most(limit: int, sent: Messages) -> Iterator[Fault]:
         yield Fault(reason)
 
 
-def _stores(needed: Messages, stored: Messages) -> Iterator[Fault]:
+def _stored_exactly(needed: Messages, stored: Messages) -> Iterator[Fault]:
     for wanted, found in zip_longest(needed, stored):
         if wanted is None:
             yield Fault(Sentence("Nobody said “{text}”, but it is stored.", text=_quoted(found)))
@@ -169,18 +203,22 @@ def _stores(needed: Messages, stored: Messages) -> Iterator[Fault]:
             reason = Sentence(
                 "The stored list no longer has “{text}” in its place.", text=_quoted(wanted)
             )
-            yield Fault(reason, _same_as(wanted))
+            yield Fault(reason, partial(_is_same, wanted))
 
 
 def _not_sent(message: Message) -> Fault:
     reason = Sentence(
         "The model was not sent “{text}”, which the task says to keep.", text=_quoted(message)
     )
-    return Fault(reason, _same_as(message))
+    return Fault(reason, partial(_is_same, message))
 
 
-def _same_as(message: Message) -> Callable[[Message], bool]:
-    return lambda other: other.id == message.id and _content(other) == _content(message)
+def _is_same(message: Message, other: Message) -> bool:
+    return other.id == message.id and _content(other) == _content(message)
+
+
+def _holds_call_for(result: Message, message: Message) -> bool:
+    return any(call.id == result.tool_call_id for call in message.tool_calls)
 
 
 def _content(message: Message) -> object:
@@ -188,4 +226,6 @@ def _content(message: Message) -> object:
 
 
 def _quoted(message: Message) -> str:
-    return message.full_text[:_QUOTED_CHARS] + "…" * (len(message.full_text) > _QUOTED_CHARS)
+    if len(message.full_text) > _QUOTED_CHARS:
+        return message.full_text[:_QUOTED_CHARS] + "…"
+    return message.full_text

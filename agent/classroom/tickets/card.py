@@ -1,13 +1,17 @@
-"""The state that the nodes share, as a schema and as source to show."""
+"""The card, which is the state that the graph's nodes share: its schema, and its source to show.
+
+The fields have transliterated Russian names. In order, they mean the request, its category, the
+documents found, the draft, the attempts so far, the verdict and the notes.
+"""
 
 import operator
-from typing import Annotated, Any, TypedDict
-
-Document = dict[str, str]
-OwnField = tuple[str, bool]
-"""A student's field: its name, and whether it has a reducer."""
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 FIELDS = ("zayavka", "kategoriya", "dokumenty", "chernovik", "popytki", "verdict", "zametki")
+NODES = ("classifier", "drafter", "checker")
+
+Document = dict[str, str]
+"""An article of the knowledge base: its `id`, `title`, `answer` and `deadline`."""
 
 _SOURCE = """\
 {imports}
@@ -30,7 +34,20 @@ class ChatCard(MessagesState):
 """
 
 
+class OwnField(NamedTuple):
+    """The field that a student adds to the card."""
+
+    name: str
+    has_reducer: bool
+
+    @property
+    def source(self) -> str:
+        annotation = "Annotated[list, operator.add]" if self.has_reducer else "list"
+        return f"{self.name}: {annotation}"
+
+
 def card_schema(reducer: bool, raw_documents: bool, own: OwnField | None = None) -> Any:
+    """Return the card's `TypedDict` for these positions of the page's switches."""
     fields = {
         "zayavka": str,
         "kategoriya": str,
@@ -41,22 +58,18 @@ def card_schema(reducer: bool, raw_documents: bool, own: OwnField | None = None)
         "zametki": Annotated[list[str], operator.add] if reducer else list[str],
     }
     if own:
-        fields[own[0]] = Annotated[list, operator.add] if own[1] else list
+        fields[own.name] = Annotated[list, operator.add] if own.has_reducer else list
     return TypedDict("Card", fields)  # type: ignore[operator]
 
 
-def state_source(reducer: bool, raw_documents: bool, own: OwnField | None = None) -> str:
-    """The card as runnable Python, then `MessagesState`, whose `messages` come with a reducer."""
+def card_source(reducer: bool, raw_documents: bool, own: OwnField | None = None) -> str:
+    """Return the same schema as runnable Python, with an example of `MessagesState` after it."""
+    imports = "from typing import TypedDict"
+    if reducer or (own and own.has_reducer):
+        imports = "import operator\nfrom typing import Annotated, TypedDict"
     return _SOURCE.format(
-        imports="import operator\nfrom typing import Annotated, TypedDict"
-        if reducer or (own and own[1])
-        else "from typing import TypedDict",
+        imports=imports,
         documents="list[dict[str, str]]" if raw_documents else "str",
         notes="Annotated[list[str], operator.add]" if reducer else "list[str]",
-        own=f"\n    {field_source(own)}" if own else "",
+        own=f"\n    {own.source}" if own else "",
     )
-
-
-def field_source(own: OwnField) -> str:
-    name, has_reducer = own
-    return f"{name}: {'Annotated[list, operator.add]' if has_reducer else 'list'}"

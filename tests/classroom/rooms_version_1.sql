@@ -1,0 +1,13 @@
+BEGIN TRANSACTION;
+CREATE TABLE threadglass_rooms (code TEXT PRIMARY KEY, format INTEGER, instructor TEXT UNIQUE, expires BIGINT, invitations INTEGER, invitation TEXT);
+INSERT INTO "threadglass_rooms" VALUES('PCAJRJR',1,'11111111111111111111111111111111',1800086400,1,'{"page": "lessons", "topic": "trim", "step": 2}');
+CREATE TABLE threadglass_shared (visitor TEXT REFERENCES threadglass_students ON DELETE CASCADE, kind TEXT, topic TEXT, data TEXT, is_final INTEGER, PRIMARY KEY (visitor, kind, topic));
+INSERT INTO "threadglass_shared" VALUES('aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa','guess','trim','"4"',1);
+INSERT INTO "threadglass_shared" VALUES('bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb','guess','trim','null',0);
+INSERT INTO "threadglass_shared" VALUES('aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa','pass','last-five','true',1);
+INSERT INTO "threadglass_shared" VALUES('aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa','language','last-five','"ru"',0);
+INSERT INTO "threadglass_shared" VALUES('aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa','hand-in','last-five','"# \u0410\u043d\u043d\u0430\n"',0);
+CREATE TABLE threadglass_students (visitor TEXT PRIMARY KEY, room TEXT REFERENCES threadglass_rooms ON DELETE CASCADE, number INTEGER, name TEXT, page TEXT, topic TEXT, seen BIGINT, answered INTEGER, UNIQUE (room, number));
+INSERT INTO "threadglass_students" VALUES('aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa','PCAJRJR',1,'Анна','lessons','trim',1800000000,0);
+INSERT INTO "threadglass_students" VALUES('bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb','PCAJRJR',2,'Boris','','',1800000000,1);
+COMMIT;

@@ -1,0 +1,153 @@
+"""The panel that answers a lesson's question, or says why this run cannot answer it.
+
+A student can change a lesson's columns and type in them, and a real model can fail. So the run is
+first compared with the lesson as it was written.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.policies.upgrade import upgraded
+from threadglass.agent.workspace.columns.outcome import Outcome, outcomes
+from threadglass.agent.workspace.columns.workbench import Column, Workbench
+
+from ..language import _, worded
+from ..markup import draw, tag, text
+from ..threads.controls import LESSONS
+from .answers import ANSWERS, about_user
+from .lesson import Lesson
+
+Departure = Literal["users", "thread", "memory", "policy", "lines", "window", "model"]
+"""A way in which a run can differ from its lesson."""
+
+
+def draw_answer(lesson: Lesson, workbench: Workbench, guess: str | None) -> bool:
+    """Draw the panel of a finished run. Return False if the run cannot answer the question."""
+    is_mended = lesson.is_mended(workbench)
+    has_code = any(column.has_code for column in workbench.columns)
+    as_written = lesson.workbench(workbench.language, mended=is_mended, with_code=has_code)
+    users = outcomes(LESSONS.workspace, workbench) or []
+    departures = _departures(workbench, as_written, users)
+
+    if obstacles := _obstacles(lesson, departures, users):
+        _draw_panel(text("no-verdict", _("No verdict for this run"), "div"), _bullets(obstacles))
+        return False
+
+    answer = ANSWERS[lesson.scenario](*users)
+    is_expected = answer.option == (lesson.expected_mended if is_mended else lesson.expected)
+    facts = [*answer.facts, *departures.values()]
+    if not is_expected and not departures:
+        facts.append(_("This is not the result that the lesson was written for."))
+    # The moral explains the lesson's own result under its own policy, and may be untrue otherwise.
+    has_moral = is_expected and "policy" not in departures
+    _draw_panel(
+        # The guess was about the run with the mistake.
+        _headline(lesson, answer.option, None if is_mended else guess),
+        text("moral", lesson.moral, "p") if has_moral else "",
+        answer.chart,
+        _bullets(facts),
+    )
+    return True
+
+
+def _obstacles(lesson: Lesson, departures: dict[Departure, str], users: list[Outcome]) -> list[str]:
+    """Return a sentence for each reason why the run cannot answer the question."""
+    obstacles = [said for kind, said in departures.items() if kind not in lesson.holds_despite]
+    for user in users:
+        if failure := _unintended_failure(lesson, user):
+            obstacles.append(about_user(user, failure))
+    if not users and not obstacles:
+        obstacles.append(_("The threads do not hold all of the lesson's lines."))
+    return obstacles
+
+
+def _unintended_failure(lesson: Lesson, user: Outcome) -> str | None:
+    """Describe the user's first unanswered turn, unless the lesson is about that failure."""
+    for turn, problem in user.unanswered:
+        if problem is None:
+            return _("Turn {turn} is unfinished.", turn=turn)
+        is_intended = lesson.intended_failure and lesson.intended_failure in str(problem)
+        if not is_intended or (lesson.breaks_history and not user.violations):
+            return _("Turn {turn} failed. {cause}", turn=turn, cause=worded(problem))
+    return None
+
+
+def _departures(
+    workbench: Workbench, as_written: Workbench, users: list[Outcome]
+) -> dict[Departure, str]:
+    """Return a sentence for each way in which the run differs from the lesson.
+
+    `users` has an outcome for each of the lesson's columns, or is empty if lines are missing.
+    """
+    columns = []
+    for original in as_written.columns:
+        column = next((each for each in workbench.columns if each.origin == original.origin), None)
+        if column is None:
+            return {"users": _("{name} has been deleted.", name=original.name)}
+        columns.append(column)
+
+    found: dict[Departure, str] = {}
+    if _thread_groups(columns) != _thread_groups(as_written.columns):
+        found["thread"] = _("A changed thread_id has joined or parted the lesson's threads.")
+    for index, column in enumerate(columns):
+        user = users[index] if users else None
+        found |= _column_departures(column, as_written.columns[index], user)
+    if workbench.context_window != as_written.context_window:
+        found["window"] = _("The context window was changed.")
+    if len({call.model for user in users for call in user.calls}) > 1:
+        found["model"] = _("The model was changed on the way.")
+    return found
+
+
+def _thread_groups(columns: Sequence[Column]) -> list[int]:
+    """Return which columns share a thread: for each, the index of the first on that thread."""
+    threads = [column.thread for column in columns]
+    return [threads.index(thread) for thread in threads]
+
+
+def _column_departures(
+    column: Column, original: Column, user: Outcome | None
+) -> dict[Departure, str]:
+    found: dict[Departure, str] = {}
+    if column.memory != original.memory:
+        found["memory"] = _("The memory of {thread} was changed.", thread=column.thread)
+
+    # A policy that was changed and changed back is still on the turns that ran under it.
+    turns = user.turns if user else []
+    specs = {column.policy, *(turn.policy for turn in turns)}
+    policies = {str(parse_policy(upgraded(spec), allow_files=True)) for spec in specs}
+    if policies != {str(parse_policy(original.policy))} or column.mistake != original.mistake:
+        found["policy"] = _("The policy of {thread} was changed.", thread=column.thread)
+    elif any(turn.revision != original.revision for turn in turns):
+        # Only what ran counts here, and not an edit that has yet to be run.
+        found["policy"] = _(
+            "The code or the system prompt of {thread} was changed.", thread=column.thread
+        )
+
+    if user and user.was_interrupted:
+        found["lines"] = _(
+            "Lines of your own came among the lesson's in {thread}.", thread=column.thread
+        )
+    return found
+
+
+def _headline(lesson: Lesson, option: str | None, guess: str | None) -> str:
+    if option is None or option not in lesson.options:
+        return text("no-verdict", _("This run bears out none of the options"), "div")
+    headline = lesson.options[option]
+    if guess == option:
+        headline += " — " + _("you guessed it")
+    elif guess is not None:
+        headline += " — " + _("your guess was “{guess}”", guess=lesson.options[guess])
+    return text("verdict", headline, "div")
+
+
+def _bullets(sentences: list[str]) -> str:
+    return tag("ul", "", (text("", sentence, "li") for sentence in sentences))
+
+
+def _draw_panel(*content: str) -> None:
+    # On a phone the columns push the panel off the screen, and this button leads back to it.
+    shortcut = tag("button", "to-reveal", text("", "↑ " + _("Answer")), data_show=".reveal")
+    draw(*content, shortcut, classes="reveal")
