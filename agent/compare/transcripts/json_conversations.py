@@ -108,12 +108,21 @@ def _read_list(values: list[Any], builder: TranscriptBuilder, name: str = "") ->
 
 
 def _read_each(items: list[Any], read: Callable[[Any], None]) -> None:
-    """Read the items of a list. They have no lines, so a fault gives the item's number."""
+    """Read the items of a list. They have no lines, so a fault gives a number, as 3 or 3.5."""
     for number, item in enumerate(items, 1):
         try:
             read(item)
-        except Problem as cause:
-            raise Problem("Item {number}: {cause}", number=number, cause=cause) from None
+        except Problem as problem:
+            raise _in_item(number, problem) from None
+
+
+def _in_item(number: int, problem: Problem) -> Problem:
+    path = str(number)
+    cause: object = problem
+    if "item" in problem.values:  # The fault lies in a list within this one.
+        path = excerpt(f"{number}.{problem.values['item']}")
+        cause = problem.values["cause"]
+    return Problem("Item {item}: {cause}", item=path, cause=cause)
 
 
 def _read_object(source: dict[str, Any], builder: TranscriptBuilder, name: str) -> bool:

@@ -49,6 +49,8 @@ class _Cursor:
         # This text has a character for each byte, and serves only to find where a record ends.
         # Decoded as UTF-8, a whole file with one emoji would take four times its size.
         self._undecoded = source.decode("latin-1")
+        self._scanner = json.JSONDecoder()
+        self._parser = json.JSONDecoder(object_pairs_hook=self._object, parse_constant=_constant)
         self._notes = notes
         self._record_start = 0
         self._line = 1
@@ -65,13 +67,13 @@ class _Cursor:
         self._notes.line = self._line
         self._record_start = self.position
         try:
-            self.position = json.JSONDecoder().raw_decode(self._undecoded, self.position)[1]
+            self.position = self._scanner.raw_decode(self._undecoded, self.position)[1]
         except json.JSONDecodeError as error:
             raise self._syntax_problem(error.pos, error.msg) from None
         except ValueError:
             raise Problem("A number has too many digits.") from None
         record = self._source[self._record_start : self.position]
-        return json.loads(record, object_pairs_hook=self._object, parse_constant=_constant)
+        return self._parser.decode(record.decode(errors="surrogatepass"))
 
     def array_elements(self) -> Iterator[Any]:
         """Parse the array that starts here, one element at a time, and move past it."""

@@ -54,6 +54,8 @@ GOOD = '{"messages": [{"role": "user", "content": "a \\" } \\\\"}]}\n'
         ('{"role": "user", "content": "a"}\n{"content": "b"}', "Line 2: The message has no role"),
         (b"PK\x03\x04\x14\0\x08\0\xad", "XLSX"),
         ("User: Привет\nAssistant: Да".encode()[:-1], "Line 2 is not valid UTF-8"),
+        ('{"data": [[], [["user", "a"], ["user", "b"], 5]]}', "Line 1: Item 2.3: A conversation"),
+        pytest.param("[" * 250 + "5" + "]" * 250, "1.1.…: A conversation or", id="deep"),
         pytest.param(GOOD + "[" * 100_000, "Line 2: The JSON is nested", id="very deep"),
         pytest.param('{"a": ' + "1" * 5000 + "}", "too many digits", id="long number"),
         pytest.param("[" + "[]," * 1_600_000, "brackets and separators", id="tiny values"),
