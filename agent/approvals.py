@@ -6,7 +6,7 @@ from typing import Any
 
 
 def asked_calls(interrupts: Sequence[Any]) -> list[dict[str, Any]]:
-    """The `name` and `args` of each tool call that waits. Empty for any other kind of pause."""
+    """Return the `name` and `args` of each waiting tool call, or none for another kind of pause."""
     match interrupts:
         case [{"action_requests": list(calls)}] if all(map(_is_call, calls)):
             return calls
@@ -14,13 +14,15 @@ def asked_calls(interrupts: Sequence[Any]) -> list[dict[str, Any]]:
 
 
 def written_calls(interrupts: Sequence[Any]) -> str:
+    """Return the waiting tool calls as text, such as `refund({"order": 7})`."""
     return ", ".join(
-        f"{c['name']}({json.dumps(c['args'], ensure_ascii=False, default=str)})"
-        for c in asked_calls(interrupts)
+        f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})"
+        for call in asked_calls(interrupts)
     )
 
 
 def decisions(interrupts: Sequence[Any], *, approved: bool) -> dict[str, Any]:
+    """Return the answer that approves or rejects all the waiting calls."""
     decision = {"type": "approve" if approved else "reject"}
     return {"decisions": [decision] * len(asked_calls(interrupts))}
 

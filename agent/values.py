@@ -1,4 +1,4 @@
-"""What the core hands to pages and commands."""
+"""The values that the checkpoint reader hands to pages and commands."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ UPDATE_NODE = "update_state"
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """What became of one message between two lists."""
+
     kind: ChangeKind
     before: Message | None
     after: Message | None
@@ -35,7 +37,7 @@ class ModelCall:
     reply: Message | None
     """`None` if the call failed."""
     tools: tuple[Any, ...] | None = None
-    """Their definitions, in the provider's format. `None` if they were not recorded."""
+    """The tools' definitions in the provider's format, or `None` if they were not recorded."""
     usage: Mapping[str, Any] | None = None
     """The tokens that the provider reported, as LangChain's `usage_metadata`."""
 
@@ -51,7 +53,7 @@ class Write:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """A checkpoint and its parent."""
+    """A checkpoint and its parent: the nodes that ran in between, and the state on each side."""
 
     thread: str
     checkpoint: str
@@ -66,12 +68,13 @@ class Step:
     """The state apart from its message list."""
     returned: tuple[Write, ...] = ()
     calls: tuple[ModelCall, ...] | None = None
-    """`None` if nobody recorded them."""
+    """The model calls that the nodes made, or `None` if none are on record."""
     next_nodes: tuple[str, ...] = ()
+    """The nodes that were due to run after this step."""
     interrupts: tuple[Any, ...] = ()
-    """What was due to run after this step, and what it stopped to ask."""
+    """What those nodes stopped to ask."""
     errors: tuple[Any, ...] = ()
-    """What the nodes that ran next raised."""
+    """What those nodes raised."""
     unreadable: bool = False
     follows_unreadable: bool = False
     """Whether its changes include those of the unreadable step before it."""

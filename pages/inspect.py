@@ -9,11 +9,11 @@ shell.enter()
 from threadglass.agent.analysis.matching import MAX_FACT_CHARS
 from threadglass.ui import visitor
 from threadglass.ui.guard import showing_faults
-from threadglass.ui.inspect.downloads import thread_actions
-from threadglass.ui.inspect.last_visit import remember, resumed_inspection
-from threadglass.ui.inspect.source import source_choice, source_details
-from threadglass.ui.inspect.thread import thread_view
-from threadglass.ui.inspect.thread_list import thread_list
+from threadglass.ui.inspect.actions import thread_actions
+from threadglass.ui.inspect.results import results_for
+from threadglass.ui.inspect.source import resumed_inspection, source_choice, source_details
+from threadglass.ui.inspect.thread import ThreadView
+from threadglass.ui.inspect.thread_list import audit_panel, read_listing, search_box, thread_list
 from threadglass.ui.language import _
 from threadglass.ui.markup import draw, draw_notices, note, text
 from threadglass.ui.threads.controls import HOME
@@ -22,6 +22,8 @@ from threadglass.ui.threads.toolbar import home_workbench
 if HOME.workbench() is None:
     home_workbench()
 inspection = resumed_inspection()
+results = results_for(inspection)
+
 bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
 with bar:
     source_choice(inspection)
@@ -32,18 +34,20 @@ with bar:
         icon=":material/target:",
         label_visibility="collapsed",
         **visitor.bound(
-            "fact", inspection.fact, lambda fact: inspection.choose("fact", fact.strip())
+            "fact", inspection.fact, lambda typed: setattr(inspection, "fact", typed.strip())
         ),
     )
 source_details(inspection)
 draw_notices("page")
-is_following = inspection.follow and inspection.kind == "location" and inspection.is_chosen
-is_tracing = False
+
 if not inspection.is_chosen:
     draw(text("empty", _("The database is read as data only, and is never changed."), "div"))
 else:
-    with showing_faults(), inspection.open() as history:
-        if history.without_wal:
+    # Streamlit stops a script for a new click when the script touches the session. So a click ends
+    # the worker that this run is waiting for.
+    with showing_faults(), inspection.reader(while_waiting=visitor.session) as reader:
+        heads, without_wal = read_listing(inspection, results, reader)
+        if without_wal:
             behind = _(
                 "There is no -wal file with this database. If it was copied while its agent was"
                 " running, it may be behind."
@@ -51,14 +55,17 @@ else:
             draw(note("info", behind))
         side, main = st.columns([1, 4])
         with side, st.container(gap="xsmall"):
-            thread, audit, is_tracing = thread_list(inspection, history)
+            search_box(inspection)
+            results.scan(inspection, reader, heads)
+            thread = thread_list(inspection, results, heads)
         if thread is not None:
             with main, st.container(gap="xsmall"):
-                draw(audit)
-                opened = thread_view(inspection, history, thread)
+                draw("" if inspection.fact else audit_panel(results.audits, len(heads)))
+                opened = ThreadView(inspection, results, reader, thread, heads[thread]).draw()
             with bar:
-                thread_actions(inspection, history, opened)
-remember(inspection)
-shell.keep_refreshing(
-    0.2 if is_tracing else 1.5 if is_following or HOME.workspace.is_busy else None
-)
+                thread_actions(inspection, reader, opened)
+
+if results.is_scanning:
+    shell.keep_refreshing(0.2)
+elif inspection.is_following or HOME.workspace.is_busy:
+    shell.keep_refreshing(1.5)

@@ -1,15 +1,16 @@
 """One step, and the strip of a turn's steps. Every page draws steps with these."""
 
-import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from threadglass.agent.analysis.archives import archived_in
+from threadglass.agent.analysis.timeline import telling_step  # noqa: F401  # MOVED
 from threadglass.agent.analysis.validity import Violation, violations
-from threadglass.agent.checkpoints.decode import Unreadable
+from threadglass.agent.checkpoints.decode import as_text, is_message_list
 from threadglass.agent.checkpoints.diff import changes
+from threadglass.agent.inspection.thread import NEARBY_STEPS
 from threadglass.agent.middleware import tokens
 from threadglass.agent.middleware.values import ARCHIVE_FIELD, Message
 from threadglass.agent.values import INPUT_NODE, ModelCall, Step
@@ -25,9 +26,11 @@ _LONGEST_NAME = 200
 
 
 def step_name(step: Step) -> str:
-    if not step.nodes:
-        return _("unreadable") if step.unreadable else _("fork") if step.parent else "?"
-    return _name(" ∥ ".join(map(node_name, step.nodes)))
+    if step.nodes:
+        return _shortened(" ∥ ".join(map(node_name, step.nodes)))
+    if step.unreadable:
+        return _("unreadable")
+    return _("fork") if step.parent else "?"
 
 
 def node_name(node: str) -> str:
@@ -36,41 +39,35 @@ def node_name(node: str) -> str:
     return node.replace("Middleware", "").removesuffix(".before_model") or node
 
 
-def telling_step(steps: Sequence[Step], printing: Iterable[int] = ()) -> int:
-    """The last step that removed, edited or recalled a message, or was input several.
-
-    Failing that, the last of `printing`, or the last that is not a middleware's hook which left
-    the messages alone.
-    """
-    telling = (
-        at
-        for at, step in enumerate(steps)
-        if step.after[: len(step.before)] != step.before
-        or (INPUT_NODE in step.nodes and step.before and len(step.after) > len(step.before) + 1)
-        or any(m.summary == "recall" for call in step.calls or () for m in call.sent)
-    )
-    working = (
-        at
-        for at, step in enumerate(steps)
-        if step.after != step.before or not any(".after_" in node for node in step.nodes)
-    )
-    return max(telling, default=max(printing, default=max(working, default=len(steps) - 1)))
-
-
 def step_browser(
-    target: str, steps: Sequence[Step], selection: Selection, facts: list[str]
+    target: str,
+    steps: Sequence[Step],
+    selection: Selection,
+    facts: list[str],
+    *,
+    first: int = 0,
+    last_turn: int | None = None,
 ) -> Iterator[str]:
-    """The step at `selection.step`, among the others of its turn."""
-    at = selection.step or 0
-    same_turn = [n for n, step in enumerate(steps) if step.turn == steps[at].turn]
-    near = [n for n in same_turn if abs(n - at) <= 12]
-    earlier = Selection(step=near[0] - 1) if near[0] else None
-    later = Selection(step=near[-1] + 1) if near[-1] + 1 < len(steps) else None
-    chips = strip(
-        target, [steps[n] for n in near], [Selection(step=n) for n in near], near.index(at)
-    )
-    yield tag("div", "route", pager(target, steps[at].turn, steps[-1].turn, earlier, later), chips)
-    yield step_panel(target, selection, steps[at], facts)
+    """Yield the step at `selection.step`, under a pager and a strip of its turn's steps.
+
+    `steps` may be a part of a branch. Then `first` is the index of `steps[0]` in the branch, and
+    `last_turn` is the branch's.
+    """
+    by_index = dict(enumerate(steps, first))
+    opened = selection.step or 0
+    turn = by_index[opened].turn
+    near = [
+        at
+        for at, step in by_index.items()
+        if step.turn == turn and abs(at - opened) <= NEARBY_STEPS
+    ]
+    earlier = Selection(step=near[0] - 1) if near[0] - 1 in by_index else None
+    later = Selection(step=near[-1] + 1) if near[-1] + 1 in by_index else None
+    selections = [Selection(step=at) for at in near]
+    chips = strip(target, [by_index[at] for at in near], selections, near.index(opened))
+    turns = pager(target, turn, last_turn or steps[-1].turn, earlier, later)
+    yield tag("div", "route", turns, chips)
+    yield step_panel(target, selection, by_index[opened], facts)
 
 
 def pager(
@@ -86,11 +83,12 @@ def pager(
 
 
 def strip(target: str, steps: Sequence[Step], selections: Sequence[Selection], shown: int) -> str:
+    """Return a chip for each step, with counts of what it changed. `shown` is the pressed one."""
     chips = []
     for at, (step, selection) in enumerate(zip(steps, selections, strict=True)):
         counts = Counter(change.kind for change in changes(step.before, step.after))
         marks = [text(kind, f"{SIGNS[kind]}{count}") for kind, count in counts.items()]
-        if _is_edited(step):
+        if _request_differs(step):
             marks.append(text("edited", "~"))
         chips.append(
             link(
@@ -99,7 +97,7 @@ def strip(target: str, steps: Sequence[Step], selections: Sequence[Selection], s
                 "chip",
                 escape(step_name(step)),
                 *marks,
-                title=_name(", ".join(step.nodes)),
+                title=_shortened(", ".join(step.nodes)),
                 aria_pressed=str(at == shown).lower(),
             )
         )
@@ -114,20 +112,17 @@ def step_panel(
     *,
     opens_sent: bool = False,
 ) -> str:
-    """`selection` is where this step is, so that its tabs and folds can lead back to it.
+    """Return one step with its tabs. `selection` is where it is, so that clicks lead back to it.
 
     With `opens_sent`, a model's step opens on its request even where that is the stored list.
     """
-    tabs = {"stored": _("Before and after")} if step.before or step.after or not step.calls else {}
-    if step.calls or "model" in step.nodes:
-        only_summary = step.calls and all(call.purpose == "summary" for call in step.calls)
-        tabs["sent"] = _("Sent to summarizer") if only_summary else _("Sent to model")
-    if "stored" in tabs:
-        tabs["returned"] = _("Returned")
-    default = next(iter(tabs))
-    if _is_edited(step) or (opens_sent and step.calls and "model" in step.nodes):
-        default = "sent"
-    chosen = selection.choice if selection.choice in tabs else default
+    tabs = _tabs(step)
+    if selection.choice in tabs:
+        chosen = selection.choice
+    elif _request_differs(step) or (opens_sent and step.calls and "model" in step.nodes):
+        chosen = "sent"
+    else:
+        chosen = next(iter(tabs))
     buttons = (
         link(
             target,
@@ -138,13 +133,12 @@ def step_panel(
         )
         for name, label in tabs.items()
     )
-    broken = _violations(step)
+    broken_rules = _violations(step)
+    unfolded = replace(selection, choice=chosen, unfolded=True)
     style = Style(
         facts=facts,
-        flagged={found.message.id for found in broken if found.message},
-        unfold=None
-        if selection.unfolded
-        else (target, replace(selection, choice=chosen, unfolded=True)),
+        flagged={found.message.id for found in broken_rules if found.message},
+        unfold=None if selection.unfolded else (target, unfolded),
     )
     match chosen:
         case "sent":
@@ -154,51 +148,59 @@ def step_panel(
         case _:
             body = comparison(step.before, step.after, (_("Before"), _("After")), style)
             body += "".join(_field_changes(step, style))
-    notes = [note("error", violation_text(found)) for found in broken[:3]]
+    head = tag("div", "tabs", buttons, text("node", _shortened(", ".join(step.nodes))))
+    return tag("div", "step", head, body, _notes(step, broken_rules))
+
+
+def _tabs(step: Step) -> dict[str, str]:
+    """Return the label of each tab. A call that ran with no checkpointer has only its request."""
+    has_state = bool(step.before or step.after or not step.calls)
+    tabs = {}
+    if has_state:
+        tabs["stored"] = _("Before and after")
+    if step.calls and all(call.purpose == "summary" for call in step.calls):
+        tabs["sent"] = _("Sent to summarizer")
+    elif step.calls or "model" in step.nodes:
+        tabs["sent"] = _("Sent to model")
+    if has_state:
+        tabs["returned"] = _("Returned")
+    return tabs
+
+
+def _notes(step: Step, broken_rules: Sequence[Violation]) -> Iterator[str]:
+    for violation in broken_rules[:3]:
+        yield note("error", violation_text(violation))
     if step.unreadable:
-        notes.append(note("error", _("This checkpoint cannot be read. The others are unaffected.")))
+        yield note("error", _("This checkpoint cannot be read. The others are unaffected."))
     if step.follows_unreadable:
-        said = _("The step before it is unreadable, and may have made some of these changes.")
-        notes.append(note("warning", said))
-    head = tag("div", "tabs", buttons, text("node", _name(", ".join(step.nodes))))
-    return tag("div", "step", head, body, notes)
+        yield note(
+            "warning",
+            _("The step before it is unreadable, and may have made some of these changes."),
+        )
 
 
 def returned(step: Step, style: Style) -> Iterator[str]:
+    """Yield what the step's nodes returned, field by field."""
     if not step.returned:
         yield text("empty", _("None: the node returned no update."), "div")
     for write in step.returned[:_MOST_FIELDS]:
         owner = f"{write.node} → " if write.node and len(step.nodes) > 1 else ""
-        yield text("field-name", _name(f"{owner}{write.field}"), "div")
-        value = write.value
-        items = value if isinstance(value, list) else [value]
-        if items and all(isinstance(item, Message) for item in items):
-            yield listing(items, style)
+        yield text("field-name", _shortened(f"{owner}{write.field}"), "div")
+        if isinstance(write.value, Message):
+            yield listing([write.value], style)
+        elif is_message_list(write.value):
+            yield listing(write.value, style)
         else:
-            yield tag("div", "cell data", style.prose(value_text(value), 600))
+            yield tag("div", "cell data", style.prose(value_text(write.value), 600))
     yield left_out(len(step.returned[_MOST_FIELDS:]))
 
 
 def value_text(value: Any) -> str:
-    value = value
-    if isinstance(value, str):
-        return value
-    try:
-        return json.dumps(value, ensure_ascii=False, default=_plain)
-    except TypeError:
-        return repr(value)
+    return as_text(value, _("unreadable"))
 
 
-def _name(name: str) -> str:
-    return name[:_LONGEST_NAME] + "…" * (len(name) > _LONGEST_NAME)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Message):
-        return {"role": value.role, "content": value.full_text}
-    return (
-        f"<{_('unreadable')}: {value.encoding}>" if isinstance(value, Unreadable) else repr(value)
-    )
+def _shortened(name: str) -> str:
+    return f"{name[:_LONGEST_NAME]}…" if len(name) > _LONGEST_NAME else name
 
 
 def _field_changes(step: Step, style: Style) -> Iterator[str]:
@@ -207,13 +209,11 @@ def _field_changes(step: Step, style: Style) -> Iterator[str]:
         yield text("empty", _("Messages archived: {n}", n=number(len(archived))), "div")
     changed = [name for name in step.changed_fields if name != ARCHIVE_FIELD]
     for name in changed[:_MOST_FIELDS]:
-        sides = (
-            tag(
-                "div", "cell data", style.prose(value_text(fields[name]) if name in fields else "—")
-            )
-            for fields in (step.fields_before, step.fields_after)
-        )
-        yield text("field-name", _name(f"~ {name}"), "div") + tag("div", "pair field", sides)
+        sides = []
+        for fields in (step.fields_before, step.fields_after):
+            value = value_text(fields[name]) if name in fields else "—"
+            sides.append(tag("div", "cell data", style.prose(value)))
+        yield text("field-name", _shortened(f"~ {name}"), "div") + tag("div", "pair field", sides)
     yield left_out(len(changed[_MOST_FIELDS:]))
 
 
@@ -224,6 +224,7 @@ def _sent(step: Step, style: Style) -> str:
 
 
 def call_panel(call: ModelCall, stored: Sequence[Message], style: Style) -> str:
+    """Return what a call was sent. An answering call is set beside the `stored` messages."""
     usage = [call.model, token_count(tokens.count_tokens(call.sent))]
     if call.reply is None:
         usage.append(_("the call failed"))
@@ -261,14 +262,19 @@ def _summary_prompt(call: ModelCall, style: Style) -> Iterator[str]:
 def _split_prompt(
     call: ModelCall, stored: Sequence[Message]
 ) -> tuple[Sequence[Message], Sequence[Message]]:
-    has_prompt = call.sent and call.sent[0].role == "system" and call.sent[0] not in stored[:1]
-    return (call.sent[:1], call.sent[1:]) if has_prompt else ((), call.sent)
+    """Return the call's system prompt, if that is not a stored message, and the rest."""
+    if call.sent and call.sent[0].role == "system" and call.sent[0] not in stored[:1]:
+        return call.sent[:1], call.sent[1:]
+    return (), call.sent
 
 
-def _is_edited(step: Step) -> bool:
-    """Whether a model was sent something other than what was stored."""
-    calls = (call for call in step.calls or () if call.purpose == "reply")
-    return bool(step.before) and any(_split_prompt(c, step.before)[1] != step.before for c in calls)
+def _request_differs(step: Step) -> bool:
+    """Return whether an answering model was sent something other than what was stored."""
+    for call in step.calls or ():
+        _prompt, sent = _split_prompt(call, step.before)
+        if step.before and call.purpose == "reply" and sent != step.before:
+            return True
+    return False
 
 
 def _violations(step: Step) -> list[Violation]:

@@ -6,6 +6,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 
 def release(upload: UploadedFile) -> None:
+    """Free the file. Streamlit has no public call for this, so its file manager is used."""
     upload.close()
     context = get_script_run_ctx()
     if context and isinstance(context.uploaded_file_mgr, MemoryUploadedFileManager):

@@ -1,7 +1,9 @@
-"""A whole branch at a glance: the life of each message, and the tokens stored at each step."""
+"""A whole branch at a glance: the life of each message, and all that was said."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from ..checkpoints.diff import changes
 from ..middleware.tokens import message_tokens
@@ -9,43 +11,36 @@ from ..middleware.values import Message
 from ..values import INPUT_NODE, Step
 from .trace import may_have_summarized
 
-# What `ClearToolUsesEdit` leaves of a result, and of a call's arguments.
+# `ClearToolUsesEdit` leaves these in place of a tool's result and a call's arguments.
 _CLEARED_RESULT = "[cleared]"
 _CLEARED_ARGUMENTS = "{}"
 
 
 @dataclass(slots=True)
 class Life:
-    """Positions are indexes into the branch's steps."""
+    """One message's stay in a thread. `arrived`, `edited` and `left` index the branch's steps."""
 
     message: Message
-    """As it was after its last edit."""
+    """The message after its last edit."""
     arrived: int
     edited: list[int] = field(default_factory=list)
     left: int | None = None
     summarized: bool = False
+    """Whether the step that removed it also wrote a summary, or text that could be one."""
     earlier: list[Message] = field(default_factory=list)
-    """What it was before each edit."""
+    """The message before each edit."""
 
 
-@dataclass(frozen=True, slots=True)
-class Timeline:
-    lives: list[Life]
-    tokens: list[int]
-
-
-def timeline(steps: Iterable[Step]) -> Timeline:
+def lives_of(steps: Iterable[Step]) -> list[Life]:
+    """Return the life of each message along one branch, in the order of arrival."""
     lives: list[Life] = []
     living: dict[str, Life] = {}
-    tokens: list[int] = []
-    total = 0
     previous: Sequence[Message] = ()
     for at, step in enumerate(steps):
         changed = changes(previous, step.after)
-        summarized = any(c.kind == "removed" for c in changed) and may_have_summarized(step)
+        removes = any(change.kind == "removed" for change in changed)
+        summarized = removes and may_have_summarized(step)
         for change in changed:
-            total += message_tokens(change.after) if change.after else 0
-            total -= message_tokens(change.before) if change.before else 0
             if change.kind == "added":
                 lives.append(Life(change.message, at))
                 living[change.message.id] = lives[-1]
@@ -57,38 +52,82 @@ def timeline(steps: Iterable[Step]) -> Timeline:
             else:
                 life = living.pop(change.message.id)
                 life.left, life.summarized = at, summarized
-        tokens.append(total)
         previous = step.after
-    return Timeline(lives, tokens)
+    return lives
+
+
+class StoredTokens:
+    """Counts the tokens stored at each step. It takes one life at a time, and keeps no text."""
+
+    def __init__(self) -> None:
+        self._growth: Counter[int] = Counter()
+
+    def add(self, life: Life) -> None:
+        size = 0
+        versions = (*life.earlier, life.message)
+        for at, message in zip((life.arrived, *life.edited), versions, strict=True):
+            new_size = message_tokens(message)
+            self._growth[at] += new_size - size
+            size = new_size
+        if life.left is not None:
+            self._growth[life.left] -= size
+
+    def after_each(self, step_count: int) -> list[int]:
+        return list(accumulate(self._growth[at] for at in range(step_count)))
+
+
+def telling_step(steps: Sequence[Step], printing: Iterable[int] = ()) -> int:
+    """Return the index of the step that is most worth opening.
+
+    That is the last step that did more than append to the history. Failing that, it is the last of
+    `printing`, and then the last step that is not an idle `after_` hook.
+    """
+    telling = [at for at, step in enumerate(steps) if _does_more_than_append(step)]
+    working = [
+        at
+        for at, step in enumerate(steps)
+        if step.after != step.before or not any(".after_" in node for node in step.nodes)
+    ]
+    return max(telling or list(printing) or working, default=len(steps) - 1)
+
+
+def _does_more_than_append(step: Step) -> bool:
+    """Return whether a step removed, edited or recalled a message, or was input several."""
+    if step.after[: len(step.before)] != step.before:
+        return True
+    if INPUT_NODE in step.nodes and step.before and len(step.after) > len(step.before) + 1:
+        return True
+    return any(message.summary == "recall" for call in step.calls or () for message in call.sent)
 
 
 def ever_said(steps: Iterable[Step]) -> list[Message]:
-    """The conversation with what was dropped since, and without summaries.
+    """Return the conversation with what was dropped since, and without summaries.
 
     An edited message has its last text, since an edit may be a redaction.
     """
     said: list[Message] = []
-    places: dict[str, int] = {}
+    positions: dict[str, int] = {}
     previous: Sequence[Message] = ()
     for step in steps:
         replaced = {} if INPUT_NODE in step.nodes else _replacements(previous, step.after)
         for change in changes(previous, step.after):
-            if not (message := change.after) or message.summary:
+            message = change.after
+            if not message or message.summary:
                 continue
-            at = places.get(replaced.get(message.id, message.id))
-            # An id that returns with the same text is a repeat: missing ids are made from text.
+            at = positions.get(replaced.get(message.id, message.id))
+            # A missing id is made from the text, so a line that is said again has its old id.
             if at is None or (change.kind == "added" and message == said[at]):
-                places[message.id] = len(said)
+                positions[message.id] = len(said)
                 said.append(message)
             else:
-                places[message.id] = at
-                said[at] = _edited(said[at], message)
+                positions[message.id] = at
+                said[at] = _after_edit(said[at], message)
         previous = step.after
     return said
 
 
 def _replacements(before: Sequence[Message], after: Sequence[Message]) -> dict[str, str]:
-    """By new id, the id that held its place. That is how an edit looks without lasting ids."""
+    """Map each new id to the id that held its place. Without lasting ids, an edit looks so."""
     if len(before) != len(after) or before is after:
         return {}
     common = {message.id for message in before} & {message.id for message in after}
@@ -99,10 +138,13 @@ def _replacements(before: Sequence[Message], after: Sequence[Message]) -> dict[s
     }
 
 
-def _edited(old: Message, new: Message) -> Message:
-    """Clearing a tool's result or a call's arguments only drops them, as trimming does."""
+def _after_edit(old: Message, new: Message) -> Message:
+    """Return `new`, but with any tool result or arguments that the edit merely cleared."""
     if new.role == "tool" and new.text == _CLEARED_RESULT:
         return old
-    calls = {call.id: call for call in old.tool_calls}
-    whole = (calls.get(c.id, c) if c.arguments == _CLEARED_ARGUMENTS else c for c in new.tool_calls)
-    return replace(new, tool_calls=tuple(whole))
+    old_calls = {call.id: call for call in old.tool_calls}
+    calls = (
+        old_calls.get(call.id, call) if call.arguments == _CLEARED_ARGUMENTS else call
+        for call in new.tool_calls
+    )
+    return replace(new, tool_calls=tuple(calls))

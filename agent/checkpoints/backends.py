@@ -1,22 +1,24 @@
 """Reading stored checkpoints: one interface, and a class for each of LangGraph's savers."""
 
 import copy
+import json
 import sqlite3
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..middleware.sql import Rows, Sql, postgres_sql, sqlite_sql
 from .decode import UNDECODABLE, DataOnlySerializer
-from .store_items import StoreItem, items_in
 
 _PULLED = "~__pregel_pull, "
-"""Starts the stored path of a task that an edge led to. Its node's name follows."""
+"""The stored path of a task that an edge led to is this prefix and the node's name."""
 _IN_NAMESPACE = "WHERE thread_id = ? AND checkpoint_ns = ?"
 _AT_CHECKPOINT = f"{_IN_NAMESPACE} AND checkpoint_id = ?"
+_STORE_PAGE = 200
 
 
 class Address(NamedTuple):
@@ -25,14 +27,14 @@ class Address(NamedTuple):
     checkpoint_id: str
 
 
-class Row(NamedTuple):
-    """With no `checkpoint`, it stands for one that is missing or damaged."""
+class StoredCheckpoint(NamedTuple):
+    """A decoded checkpoint. If it is missing or damaged, `checkpoint` is `None`."""
 
     parent: str | None = None
     metadata: Any = None
     checkpoint: Any = None
     writes: tuple[tuple[str, str, Any], ...] = ()
-    """What the next step's tasks returned: task, field, value."""
+    """What the next step's tasks returned. Each write is a task, a field and a value."""
 
     @property
     def source(self) -> str | None:
@@ -41,7 +43,7 @@ class Row(NamedTuple):
 
     @property
     def lacks_messages(self) -> bool:
-        """Whether its list may be a `DeltaChannel`'s, of which it holds no snapshot."""
+        """Whether the messages may be in a `DeltaChannel` that has no snapshot here."""
         match self.metadata, self.checkpoint:
             case {"counters_since_delta_snapshot": dict(deltas)}, {"channel_values": dict(values)}:
                 return bool(deltas) and "messages" not in values
@@ -54,14 +56,27 @@ class Row(NamedTuple):
         return number if isinstance(number, int) else None
 
 
+@dataclass(frozen=True, slots=True)
+class StoreItem:
+    """An item of a LangGraph Store, which an agent keeps across threads."""
+
+    namespace: str
+    """The namespace's parts, joined by dots."""
+    key: str
+    value: Any
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.key}"
+
+
 class Backend(ABC):
-    """Only `fetch` decodes anything."""
+    """One kind of checkpoint storage. Only `fetch` decodes a checkpoint."""
 
     saver: Any
 
     @abstractmethod
     def heads(self) -> dict[str, str]:
-        """Each thread's newest checkpoint."""
+        """Return each thread's newest checkpoint."""
 
     @abstractmethod
     def head(self, thread: str) -> str | None: ...
@@ -74,35 +89,38 @@ class Backend(ABC):
 
     @abstractmethod
     def task_nodes(self, address: Address) -> dict[str, str]:
-        """Which node each task ran, where the layout is new enough to say."""
+        """Return the node that each task ran. Older layouts do not say, and give nothing."""
 
     def checkpoints(self, thread: str, namespace: str) -> list[str]:
         return list(self.parents(thread, namespace))
 
     def store_items(self) -> Iterator[StoreItem]:
-        """Those of a Store that shares the checkpoints' database."""
+        """Yield the items of a Store that shares the checkpoints' database."""
         return iter(())
 
-    def fetch(self, address: Address, serde: DataOnlySerializer) -> Row:
+    def fetch(self, address: Address, serde: DataOnlySerializer) -> StoredCheckpoint:
         saver = copy.copy(self.saver)
         saver.serde = serde
         with suppress(*UNDECODABLE):
             found = saver.get_tuple({"configurable": address._asdict()})
             link = found.parent_config["configurable"] if found.parent_config else {}
             written = found.pending_writes or ()
-            writes = tuple((task, name, serde.keeper.value(value)) for task, name, value in written)
-            return Row(link.get("checkpoint_id"), found.metadata, found.checkpoint, writes)
-        return Row()
+            writes = tuple((task, name, serde.shared_value(value)) for task, name, value in written)
+            return StoredCheckpoint(
+                link.get("checkpoint_id"), found.metadata, found.checkpoint, writes
+            )
+        return StoredCheckpoint()
 
 
 class MemoryBackend(Backend):
-    """It copies before it iterates, since a turn may be writing."""
+    """Reads an `InMemorySaver`. It iterates over copies, since a turn may be writing."""
 
     def __init__(self, saver: Any) -> None:
         self.saver = saver
 
     def heads(self) -> dict[str, str]:
-        return {name: head for name in list(self.saver.storage) if (head := self.head(name))}
+        heads = {thread: self.head(thread) for thread in list(self.saver.storage)}
+        return {thread: head for thread, head in heads.items() if head}
 
     def head(self, thread: str) -> str | None:
         return max(list(self.saver.storage.get(thread, {}).get("", ())), default=None)
@@ -117,12 +135,14 @@ class MemoryBackend(Backend):
 
     def task_nodes(self, address: Address) -> dict[str, str]:
         rows = list(self.saver.writes.get(address, {}).values())
-        return _pulled((task, path) for task, _, _, path in rows)
+        return _nodes_by_task((task, path) for task, _, _, path in rows)
 
 
 class SqlBackend(Backend):
+    """The queries that SQLite and Postgres share."""
+
     sql: Sql
-    _writes: str
+    _writes_table: str
 
     def heads(self) -> dict[str, str]:
         query = "SELECT thread_id, max(checkpoint_id) FROM checkpoints WHERE checkpoint_ns = ''"
@@ -134,7 +154,7 @@ class SqlBackend(Backend):
         return next((head for (head,) in self.sql(query, (thread, ""))), None)
 
     def checkpoints(self, thread: str, namespace: str) -> list[str]:
-        """From the table's index alone, so also where a page of rows is damaged."""
+        """Read only the table's index, which works even if a page of rows is damaged."""
         query = f"SELECT checkpoint_id FROM checkpoints {_IN_NAMESPACE}"
         return [checkpoint for (checkpoint,) in self._texts(query, thread, namespace)]
 
@@ -149,26 +169,35 @@ class SqlBackend(Backend):
         return [namespace for (namespace,) in rows]
 
     def task_nodes(self, address: Address) -> dict[str, str]:
-        query = f"SELECT task_id, task_path FROM {self._writes} {_AT_CHECKPOINT}"
+        query = f"SELECT task_id, task_path FROM {self._writes_table} {_AT_CHECKPOINT}"
         with suppress(sqlite3.OperationalError):
-            return _pulled(self._texts(query, *address))
+            return _nodes_by_task(self._texts(query, *address))
         return {}
 
     def store_items(self) -> Iterator[StoreItem]:
-        has_store = self.columns("store") >= {"prefix", "key", "value"}
-        return items_in(self.sql) if has_store else iter(())
+        if not self.columns("store") >= {"prefix", "key", "value"}:
+            return
+        select, page = "SELECT prefix, key, value FROM store", f"ORDER BY 1, 2 LIMIT {_STORE_PAGE}"
+        rows = self.sql(f"{select} {page}")
+        while rows:
+            for namespace, key, value in rows:
+                if isinstance(value, bytes | str):  # Postgres has decoded the JSON already.
+                    with suppress(ValueError, RecursionError):
+                        value = json.loads(value)
+                yield StoreItem(str(namespace), str(key), value)
+            rows = self.sql(f"{select} WHERE (prefix, key) > (?, ?) {page}", rows[-1][:2])
 
     @abstractmethod
     def columns(self, table: str) -> set[str]:
-        """Empty if there is no such table."""
+        """Return the names of a table's columns, or none if there is no such table."""
 
     def _texts(self, query: str, *values: str) -> Rows:
-        """In a damaged SQLite file, any column can hold a value of any type."""
+        """Return the rows that hold only text. In a damaged file a column can have any type."""
         return [row for row in self.sql(query, values) if all(isinstance(v, str) for v in row)]
 
 
 class PostgresBackend(SqlBackend):
-    _writes = "checkpoint_writes"
+    _writes_table = "checkpoint_writes"
 
     def __init__(self, saver: Any) -> None:
         self.saver = saver
@@ -180,26 +209,28 @@ class PostgresBackend(SqlBackend):
 
 
 class SqliteBackend(SqlBackend):
-    """It needs no `SqliteSaver`, which takes a second to import, and writes when it reads."""
+    """Reads the tables itself, as `SqliteSaver` is slow to import and writes when it reads."""
 
-    _writes = "writes"
+    _writes_table = "writes"
 
     def __init__(self, sql: Sql) -> None:
         self.sql = sql
 
-    def fetch(self, address: Address, serde: DataOnlySerializer) -> Row:
+    def fetch(self, address: Address, serde: DataOnlySerializer) -> StoredCheckpoint:
         loads = serde.loads_typed
         columns = "parent_checkpoint_id, metadata, type, checkpoint"
         found = self.sql(f"SELECT {columns} FROM checkpoints {_AT_CHECKPOINT}", address)
         query = f"SELECT task_id, channel, type, value FROM writes {_AT_CHECKPOINT}"
         writes = tuple(
-            (task, sys.intern(str(name)), serde.keeper.value(loads((kind, data))))
+            (task, sys.intern(str(name)), serde.shared_value(loads((kind, data))))
             for task, name, kind, data in self.sql(f"{query} ORDER BY {self._order}", address)
         )
         if not found:
-            return Row(writes=writes)
+            return StoredCheckpoint(writes=writes)
         parent, metadata, encoding, content = found[0]
-        return Row(parent, loads(("json", metadata)), loads((encoding, content)), writes)
+        return StoredCheckpoint(
+            parent, loads(("json", metadata)), loads((encoding, content)), writes
+        )
 
     def columns(self, table: str) -> set[str]:
         return {name for (name,) in self.sql("SELECT name FROM pragma_table_info(?)", (table,))}
@@ -207,13 +238,13 @@ class SqliteBackend(SqlBackend):
     @cached_property
     def _order(self) -> str:
         """The order in which LangGraph applied the writes. Older files have no `task_path`."""
-        return (
-            "task_path, task_id, idx" if "task_path" in self.columns("writes") else "task_id, idx"
-        )
+        if "task_path" in self.columns("writes"):
+            return "task_path, task_id, idx"
+        return "task_id, idx"
 
 
 def backend_of(saver: Any) -> Backend:
-    """By its connection, since importing the savers' classes is slow."""
+    """Tell the saver's kind by its connection, since importing the savers' classes is slow."""
     if not hasattr(saver, "conn"):
         return MemoryBackend(saver)
     if isinstance(saver.conn, sqlite3.Connection):
@@ -221,5 +252,5 @@ def backend_of(saver: Any) -> Backend:
     return PostgresBackend(saver)
 
 
-def _pulled(paths: Iterable[tuple[Any, ...]]) -> dict[str, str]:
+def _nodes_by_task(paths: Iterable[tuple[Any, ...]]) -> dict[str, str]:
     return {task: path.removeprefix(_PULLED) for task, path in paths if path.startswith(_PULLED)}

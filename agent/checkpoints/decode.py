@@ -1,9 +1,8 @@
 """Stored values as plain data. Nothing that a value names is imported or called."""
 
 import json
-import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any
 
@@ -11,14 +10,20 @@ import ormsgpack
 
 from ..middleware.messages import ROLES, to_message
 from ..middleware.values import Message
-from .keeper import Keeper
 
 CLASS = "<class>"
+"""A stored object is read as a dict of its attributes, with its class's name under this key."""
 UNDECODABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
-"""What stored data of an unexpected shape can raise."""
+"""The errors that stored data of an unexpected shape can raise."""
+
+# These are LangGraph's names and codes. Importing them would take a second.
+REMOVE_ALL = "__remove_all__"
+OVERWRITE = "__overwrite__"
 _DELTA_SNAPSHOT = 7
 _LAST_CONSTRUCTOR = 5
+
 _LONGEST_KEY = 600
+_PACKING = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_PASSTHROUGH_DATACLASS
 # LangChain.js stores a message's class and no `type`.
 _MESSAGE_CLASSES = {
     f"{name}Message{chunk}": name.lower()
@@ -29,22 +34,27 @@ _MESSAGE_CLASSES = {
 
 @dataclass(frozen=True, slots=True)
 class Unreadable:
+    """Stands for a value that could not be decoded, such as a pickle."""
+
     encoding: str
 
 
 class DataOnlySerializer:
     """A LangGraph serializer that reads a message as a `Message` and any other object as a dict.
 
-    Each checkpoint repeats the whole list, so equal bytes are decoded once and share one value.
+    Each checkpoint repeats the whole state. So that a long thread fits in memory, equal messages
+    and values share one object until `forget` is called.
     """
 
-    def __init__(self, keeper: Keeper | None = None) -> None:
-        self.keeper = keeper or Keeper()
-        self._messages: dict[bytes, Message] = {}
+    def __init__(self) -> None:
+        self._decoded: dict[bytes, Message] = {}
+        self._messages: dict[Message, Message] = {}
+        self._texts: dict[str, str] = {}
+        self._values: dict[bytes, Any] = {}
+        self._ran_out_of_memory = False
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         encoding, content = data
-        self.keeper.admit(encoding, content)
         with suppress(*UNDECODABLE):
             match encoding:
                 case "msgpack":
@@ -55,51 +65,86 @@ class DataOnlySerializer:
                     return None
                 case "bytes" | "bytearray":
                     return content
+        if self._ran_out_of_memory:
+            raise MemoryError
         return Unreadable(encoding)
 
+    def shared_message(self, message: Message) -> Message:
+        """Return the equal message that was read earlier, or else this one."""
+        earlier = self._messages.get(message)
+        # Equal messages can differ in their thinking, which a request may have dropped.
+        if earlier and earlier.thinking == message.thinking:
+            return earlier
+        # The same text is often stored first without an id, and then with one.
+        text = self._texts.setdefault(message.text, message.text)
+        if text is not message.text:
+            message = replace(message, text=text)
+        self._messages[message] = message
+        return message
+
+    def shared_value(self, value: Any) -> Any:
+        """Return the equal value of a field that was read earlier, or else this one."""
+        if value is None or isinstance(value, Message) or is_message_list(value):
+            return value
+        try:
+            content = ormsgpack.packb(value, default=_hash_as_extension, option=_PACKING)
+        except TypeError:
+            # JSON can hold what MessagePack cannot, such as half of a surrogate pair.
+            return value
+        return self._values.setdefault(blake2b(content, digest_size=16).digest(), value)
+
     def forget(self) -> None:
+        self._decoded.clear()
         self._messages.clear()
-        self.keeper.clear()
+        self._texts.clear()
+        self._values.clear()
 
     def _unpack(self, content: bytes) -> Any:
         return ormsgpack.unpackb(
-            content, ext_hook=self._extension, option=ormsgpack.OPT_NON_STR_KEYS
+            content, ext_hook=self._from_extension, option=ormsgpack.OPT_NON_STR_KEYS
         )
 
-    def _extension(self, code: int, content: bytes) -> Any:
-        if code == _DELTA_SNAPSHOT:
-            return self._unpack(content)
-        if code > _LAST_CONSTRUCTOR:
-            return {CLASS: f"extension {code}", "bytes": len(content)}
-        key = content if len(content) <= _LONGEST_KEY else blake2b(content).digest()
-        if message := self._messages.get(key):
-            return message
-        module, name, payload, *_ = self._unpack(content)
-        value = self._as_data(f"{module}.{name}", payload)
-        if isinstance(value, Message):
-            self._messages[key] = value
-            self.keeper.count(sys.getsizeof(key))
+    def _from_extension(self, code: int, content: bytes) -> Any:
+        try:
+            if code == _DELTA_SNAPSHOT:
+                return self._unpack(content)
+            if code > _LAST_CONSTRUCTOR:
+                return {CLASS: f"extension {code}", "bytes": len(content)}
+            key = content if len(content) <= _LONGEST_KEY else blake2b(content).digest()
+            if message := self._decoded.get(key):
+                return message
+            module, name, payload, *_ = self._unpack(content)
+            value = self._from_object(f"{module}.{name}", payload)
+            if isinstance(value, Message):
+                self._decoded[key] = value
+        except MemoryError:
+            # ormsgpack reports any error in this hook as bad data.
+            self._ran_out_of_memory = True
+            raise
         return value
 
     def _from_json(self, value: dict[str, Any]) -> Any:
         if "lc" not in value:
             return value
+        if value.get("type") == "undefined":
+            return None
         if value.get("type") != "constructor":
-            return None if value.get("type") == "undefined" else value
+            return value
         path, payload = value["id"], value.get("kwargs") or value.get("args")
-        if isinstance(payload, dict) and (kind := _MESSAGE_CLASSES.get(path[-1])):
-            payload = {"content": "", **payload, "type": kind}
-        return self._as_data(".".join(path), payload)
+        if isinstance(payload, dict) and path[-1] in _MESSAGE_CLASSES:
+            payload = {"content": "", **payload, "type": _MESSAGE_CLASSES[path[-1]]}
+        return self._from_object(".".join(path), payload)
 
-    def _as_data(self, name: str, payload: Any) -> Any:
+    def _from_object(self, class_name: str, payload: Any) -> Any:
         if not isinstance(payload, dict):
-            return {CLASS: name, "value": payload}
+            return {CLASS: class_name, "value": payload}
         if is_message(payload):
-            return self.keeper.message(as_message(payload))
-        return {CLASS: name, **payload}
+            return self.shared_message(as_message(payload))
+        return {CLASS: class_name, **payload}
 
 
 def as_message(item: Any) -> Message:
+    """Read an item of a message list. An item that is no message becomes a message's content."""
     if isinstance(item, Message):
         return item
     if is_pair(item):
@@ -118,7 +163,53 @@ def is_message(item: Any) -> bool:
     return has_role and ("content" in item or "tool_calls" in item)
 
 
+def is_message_list(value: Any) -> bool:
+    """Return whether the value is a list of one or more `Message`s, and of nothing else."""
+    return isinstance(value, list) and set(map(type, value)) == {Message}
+
+
 def is_pair(item: Any) -> bool:
-    """Whether it is a message written as `(role, text)`."""
+    """Return whether the item is a message written as `(role, text)`."""
     is_two = isinstance(item, list) and len(item) == 2
     return is_two and isinstance(item[0], str) and item[0] in ROLES
+
+
+def overwrites(value: Any) -> bool:
+    """Return whether a write is an `Overwrite`, in any of its three stored forms."""
+    return isinstance(value, dict) and (
+        OVERWRITE in value
+        or value.get("type") == OVERWRITE
+        or str(value.get(CLASS)).endswith(".Overwrite")
+    )
+
+
+def as_list(value: Any) -> list[Any]:
+    """Return a write's items. A node may write a list, a single item or `None`."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def as_text(value: Any, unreadable: str = "unreadable") -> str:
+    """Return a string as it is, and any other value as JSON.
+
+    `unreadable` is the word that stands for a part that could not be decoded.
+    """
+
+    def to_plain(part: Any) -> Any:
+        if isinstance(part, Message):
+            return {"role": part.role, "content": part.full_text}
+        if isinstance(part, Unreadable):
+            return f"<{unreadable}: {part.encoding}>"
+        return repr(part)
+
+    if isinstance(value, str):
+        return value
+    try:
+        return json.dumps(value, ensure_ascii=False, default=to_plain)
+    except TypeError:  # A dict has a key that JSON does not allow.
+        return repr(value)
+
+
+def _hash_as_extension(item: Any) -> ormsgpack.Ext:
+    return ormsgpack.Ext(0, hash(item).to_bytes(8, signed=True))

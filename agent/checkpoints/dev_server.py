@@ -9,9 +9,8 @@ import httpx
 
 from ..problems import Problem
 from ..values import INPUT_NODE
-from .backends import Address, Backend, Row
+from .backends import Address, Backend, StoredCheckpoint, StoreItem
 from .decode import UNDECODABLE, DataOnlySerializer, as_message, is_message
-from .store_items import StoreItem
 
 _PAGE = 200
 _TIMEOUT = httpx.Timeout(60, connect=5)
@@ -20,14 +19,14 @@ State = dict[str, Any]
 
 
 class DevServer(Backend):
-    """The API gives states and their tasks, from which this makes checkpoints again.
+    """Makes checkpoints again from the states and tasks that the API gives.
 
     A thread's head is the time of its last change, since a listing names no checkpoint.
     """
 
     def __init__(self, url: str) -> None:
         try:
-            # Not through a proxy from the environment, which would not reach this machine.
+            # A proxy from the environment would not reach this machine.
             self.client = httpx.Client(base_url=url, timeout=_TIMEOUT, trust_env=False)
         except httpx.InvalidURL as error:
             raise Problem("The URL is not valid: {cause}.", cause=error) from None
@@ -50,31 +49,39 @@ class DevServer(Backend):
 
     def subgraphs(self, thread: str) -> list[str]:
         found = [""]
-        for namespace in found:
+        for namespace in found:  # The list grows, since a subgraph can have subgraphs.
             for state in self._history(thread, namespace).values():
-                inner = (task["checkpoint"] for task in state["tasks"] if task.get("checkpoint"))
-                found += {address["checkpoint_ns"] for address in inner}.difference(found)
+                for task in state["tasks"]:
+                    if task.get("checkpoint") and task["checkpoint"]["checkpoint_ns"] not in found:
+                        found.append(task["checkpoint"]["checkpoint_ns"])
         return [namespace for namespace in found[1:] if self._history(thread, namespace)]
 
     def task_nodes(self, address: Address) -> dict[str, str]:
         state = self._history(address.thread_id, address.checkpoint_ns).get(address.checkpoint_id)
         return {task["id"]: task["name"] for task in state["tasks"]} if state else {}
 
-    def fetch(self, address: Address, serde: DataOnlySerializer) -> Row:
-        row = self.as_json(address)
-        if not row.checkpoint:
-            return row
-        values = {name: _read(value) for name, value in row.checkpoint["channel_values"].items()}
-        writes = ((task, name, serde.keeper.value(_read(v))) for task, name, v in row.writes)
-        checkpoint = row.checkpoint | {"channel_values": values}
-        return row._replace(checkpoint=checkpoint, writes=tuple(writes))
+    def fetch(self, address: Address, serde: DataOnlySerializer) -> StoredCheckpoint:
+        stored = self.as_json(address)
+        if not stored.checkpoint:
+            return stored
+        channels = stored.checkpoint["channel_values"]
+        values = {name: _with_messages(value) for name, value in channels.items()}
+        writes = tuple(
+            (task, name, serde.shared_value(_with_messages(value)))
+            for task, name, value in stored.writes
+        )
+        checkpoint = stored.checkpoint | {"channel_values": values}
+        return stored._replace(checkpoint=checkpoint, writes=writes)
 
-    def as_json(self, address: Address) -> Row:
+    def as_json(self, address: Address) -> StoredCheckpoint:
+        """Return a checkpoint whose values are still the API's JSON."""
         thread, namespace, wanted = address
         states = self._history(thread, namespace)
-        state = states.get(max(states, default="") if wanted == self.head(thread) else wanted)
+        if wanted == self.head(thread):
+            wanted = max(states, default="")
+        state = states.get(wanted)
         if state is None:
-            return Row()
+            return StoredCheckpoint()
         values = state["values"] if isinstance(state["values"], dict) else {}
         due = [task["name"] for task in state["tasks"]]
         channels = values | {_trigger(node): None for node in due}
@@ -86,7 +93,9 @@ class DevServer(Backend):
             "channel_versions": dict.fromkeys(channels, _version(state)),
             "versions_seen": state["seen"],
         }
-        return Row(_parent(state), state["metadata"], checkpoint, tuple(_writes(state)))
+        return StoredCheckpoint(
+            _parent(state), state["metadata"], checkpoint, tuple(_writes(state))
+        )
 
     def store_items(self) -> Iterator[StoreItem]:
         query = {"namespace_prefix": [], "refresh_ttl": False}
@@ -94,12 +103,13 @@ class DevServer(Backend):
             yield StoreItem(".".join(item["namespace"]), item["key"], item["value"])
 
     def _history(self, thread: str, namespace: str) -> dict[str, State]:
-        """Oldest first. Only one thread is held at a time."""
+        """Return the states by checkpoint, oldest first. One thread is cached at a time."""
         if thread != self._thread:
             self._thread, self._states = thread, {}
         if namespace not in self._states:
             query: dict[str, Any] = {"checkpoint": {"checkpoint_ns": namespace}}
-            path, newest_first = f"/threads/{quote(thread, safe='')}/history", []
+            path = f"/threads/{quote(thread, safe='')}/history"
+            newest_first = []
             while page := self._post(path, query):
                 newest_first += page
                 if len(page) < _PAGE:
@@ -113,15 +123,17 @@ class DevServer(Backend):
 
     def _pages(self, path: str, query: dict[str, Any], key: str | None = None) -> Iterator[Any]:
         for offset in count(0, _PAGE):
-            yield from (page := self._post(path, query | {"offset": offset}, key))
+            page = self._post(path, query | {"offset": offset}, key)
+            yield from page
             if len(page) < _PAGE:
                 return
 
     def _post(self, path: str, query: dict[str, Any], key: str | None = None) -> list[Any]:
         try:
             response = self.client.post(path, json=query | {"limit": _PAGE})
-            page = response.raise_for_status().json()
-            if isinstance(page := page[key] if key else page, list):
+            answer = response.raise_for_status().json()
+            page = answer[key] if key else answer
+            if isinstance(page, list):
                 return page
         except httpx.TransportError:
             raise Problem("No server answers at that URL. Is `langgraph dev` running?") from None
@@ -148,17 +160,22 @@ def _trigger(node: str) -> str:
 
 
 def _seen_after(parent: State | None, state: State) -> dict[str, Any]:
+    """Return a `versions_seen` in which the nodes that led to this state have a new version."""
     if parent is None:
         return {}
-    ran = parent["tasks"] if state["metadata"].get("source") == "loop" else ()
-    return {**parent["seen"], **{t["name"]: {_trigger(t["name"]): _version(parent)} for t in ran}}
+    seen = dict(parent["seen"])
+    if state["metadata"].get("source") == "loop":
+        for task in parent["tasks"]:
+            seen[task["name"]] = {_trigger(task["name"]): _version(parent)}
+    return seen
 
 
 def _writes(state: State) -> Iterator[tuple[str, str, Any]]:
     for task in state["tasks"]:
         result = task.get("result")
-        for name, value in result.items() if isinstance(result, dict) else ():
-            yield task["id"], name, value
+        if isinstance(result, dict):
+            for name, value in result.items():
+                yield task["id"], name, value
         if task.get("error"):
             yield task["id"], "__error__", task["error"]
         if task.get("interrupts") and result is None:
@@ -166,7 +183,8 @@ def _writes(state: State) -> Iterator[tuple[str, str, Any]]:
             yield task["id"], "__interrupt__", asked
 
 
-def _read(value: Any) -> Any:
+def _with_messages(value: Any) -> Any:
+    """Return the value with a `Message` in place of each message's JSON."""
     if isinstance(value, list):
         return [as_message(item) if is_message(item) else item for item in value]
     return as_message(value) if is_message(value) else value

@@ -13,7 +13,7 @@ from ..values import ModelCall
 from .decode import UNDECODABLE, DataOnlySerializer, as_message
 
 _MOST_MESSAGES = 1_000_000
-"""In one call. Parts that name each other twice could otherwise fill any memory."""
+"""The limit for one call. Parts that each name another twice could otherwise fill any memory."""
 _IN_RANGE = f"SELECT content FROM {TABLE} WHERE thread = ? AND name >= ? AND name < ? ORDER BY name"
 _OF_OTHER_FORMATS = (
     f"SELECT name, content, format FROM {TABLE}"
@@ -22,26 +22,28 @@ _OF_OTHER_FORMATS = (
 
 
 class RecordedCalls:
-    """A reader that keeps what it has decoded of one thread at a time.
+    """A reader of the recorder's table. It caches the decoded parts of one thread at a time.
 
-    Finding another format's calls takes a look at all of a thread's rows. A workspace has none.
+    Finding calls in another format takes a scan of the thread's rows. A workspace has no such
+    calls, so `is_workspace` skips the scan.
     """
 
     def __init__(self, sql: Sql, *, is_workspace: bool = False) -> None:
         self._sql, self._is_workspace = sql, is_workspace
         self._thread: str | None = None
         self._format_1: list[tuple[str, str, bytes, bytes]] = []
-        """Each such call's namespace, parent checkpoint, name and content, in that order."""
+        """The namespace, parent checkpoint, name and content of each call in format 1, sorted."""
         self.forget()
 
     def between(
         self, thread: str, namespace: str, first: str, end: str | None, serde: DataOnlySerializer
     ) -> list[ModelCall]:
-        """The calls that were made from `first`, and from any later checkpoint before `end`."""
+        """Return the calls made from `first`, and from any later checkpoint before `end`."""
         if thread != self._thread:
             self._open(thread, serde)
-        end = end or f"{first}\1"
-        start, stop = (bisect_left(self._format_1, (namespace, limit)) for limit in (first, end))
+        end = end or f"{first}\1"  # This sorts just after `first`.
+        start = bisect_left(self._format_1, (namespace, first))
+        stop = bisect_left(self._format_1, (namespace, end))
         contents = [content for *_, content in self._format_1[start:stop]]
         names = call_name(namespace, first), call_name(namespace, end)
         contents += (content for (content,) in self._sql(_IN_RANGE, (thread, *names)))
@@ -52,7 +54,6 @@ class RecordedCalls:
         return calls
 
     def forget(self) -> None:
-        """After the keeper has been cleared, which counts what is held here."""
         self._parts: dict[bytes, Any] = {}
         self._expanded: dict[bytes, tuple[Message, ...]] = {}
 
@@ -80,8 +81,8 @@ class RecordedCalls:
         return ModelCall(
             purpose=record["purpose"],
             model=str(record["model"]),
-            sent=self._messages(record["sent"], serde),
-            reply=next(iter(self._messages(record["reply"], serde)), None),
+            sent=self._messages(record["sent"]),
+            reply=next(iter(self._messages(record["reply"])), None),
             tools=tools,
             usage=usage if isinstance(usage, dict) else None,
         )
@@ -94,22 +95,20 @@ class RecordedCalls:
                 part = serde.loads_typed(("msgpack", content))
                 if isinstance(part, list):
                     digests += part
-                    serde.keeper.count(50 * len(part))
                 elif "content" in part:
-                    part = serde.keeper.message(as_message(part))
-                else:
-                    serde.keeper.count(10 * len(content))
+                    part = serde.shared_message(as_message(part))
                 self._parts[name] = part
 
-    def _messages(self, digests: list[bytes], serde: DataOnlySerializer) -> tuple[Message, ...]:
+    def _messages(self, digests: list[bytes]) -> tuple[Message, ...]:
+        """Return the messages that the digests name. A part is a message, or a list of parts."""
         messages: list[Message] = []
         for digest in digests:
-            if isinstance(part := self._parts[digest], Message):
+            part = self._parts[digest]
+            if isinstance(part, Message):
                 messages.append(part)
                 continue
             if digest not in self._expanded:
-                self._expanded[digest] = self._messages(part, serde)
-                serde.keeper.count(8 * len(self._expanded[digest]))
+                self._expanded[digest] = self._messages(part)
             messages += self._expanded[digest]
             if len(messages) > _MOST_MESSAGES:
                 raise ValueError("too many messages")

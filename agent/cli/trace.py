@@ -1,5 +1,6 @@
 """`threadglass trace`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -8,8 +9,14 @@ from ..analysis.matching import check_fact
 from ..analysis.trace import Trace, store_items_with, trace_thread
 from ..checkpoints.external.database import open_database
 from .printing import print_table
-from .source_options import calls_option, thread_option
-from .steps import print_rows, print_warning, threads_of
+from .source_options import (
+    calls_option,
+    json_option,
+    print_rows,
+    print_wal_note,
+    thread_option,
+    threads_of,
+)
 
 _HEADERS = ("thread", "status", "entered", "lost", "node", "reason", "also")
 
@@ -19,7 +26,7 @@ _HEADERS = ("thread", "status", "entered", "lost", "node", "reason", "also")
 @click.argument("text")
 @thread_option
 @calls_option
-@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+@json_option
 def trace(db: str, text: str, thread: str | None, calls: str | None, as_json: bool) -> None:
     """Say for each thread in DB where TEXT is now, and which step lost it.
 
@@ -35,7 +42,7 @@ def trace(db: str, text: str, thread: str | None, calls: str | None, as_json: bo
             print_rows(history, rows)
         else:
             print_table(_HEADERS, map(_cells, rows))
-            print_warning(history)
+            print_wal_note(history)
 
 
 def _row(thread: str, found: Trace) -> dict[str, Any]:
@@ -56,25 +63,33 @@ def _row(thread: str, found: Trace) -> dict[str, Any]:
 
 
 def _cells(row: dict[str, Any]) -> tuple[object, ...]:
-    notes = [f"in field {name}" for name in row["fields"]]
-    if row["status"] == "unknown":
-        notes.append("some steps are unreadable or were not stored")
-    if row["status"] in ("present", "summarized") and row["sent"] is None:
-        notes.append("stored; what was sent is unknown")
-    if row["status"] == "hidden" and row["sent"] is None:
-        notes.append("what was sent since then is unknown")
-    if row["status"] in ("lost", "never_seen", "hidden") and row["sent"]:
-        notes.append("yet the last call was sent it")
+    entered = f"turn {row['entered']}" if row["entered"] else ""
+    lost = f"turn {row['turn']}" if row["turn"] else ""
+    notes = "; ".join(_notes(row))
+    return row["thread"], row["status"], entered, lost, row["node"], row["reason"], notes
+
+
+def _notes(row: dict[str, Any]) -> Iterator[str]:
+    status, sent = row["status"], row["sent"]
+    for name in row["fields"]:
+        yield f"in field {name}"
+    if status == "unknown":
+        yield "some steps are unreadable or were not stored"
+    if status in ("present", "summarized") and sent is None:
+        yield "stored; what was sent is unknown"
+    if status == "hidden" and sent is None:
+        yield "what was sent since then is unknown"
+    if status in ("lost", "never_seen", "hidden") and sent:
+        yield "yet the last call was sent it"
     if row["store"]:
-        notes.append(
-            f"in the Store: {', '.join(row['store'][:3])}" + ", ..." * bool(row["store"][3:])
-        )
+        items = row["store"][:3]
+        if len(row["store"]) > 3:
+            items.append("...")
+        yield f"in the Store: {', '.join(items)}"
     if row["ignored"]:
-        notes.append(f"sent but left out of the answer in turn {row['ignored']}")
+        yield f"sent but left out of the answer in turn {row['ignored']}"
     if row["subgraph"]:
         names = (part.partition(":")[0] for part in row["subgraph"].split("|"))
-        notes.append(f"only in subgraph {' > '.join(names)}")
+        yield f"only in subgraph {' > '.join(names)}"
     if inner := row["inner_loss"]:
-        notes.append(f"lost inside a subgraph in turn {inner['turn']} at {inner['node'] or '?'}")
-    turns = (row[name] and f"turn {row[name]}" for name in ("entered", "turn"))
-    return row["thread"], row["status"], *turns, row["node"], row["reason"], "; ".join(notes)
+        yield f"lost inside a subgraph in turn {inner['turn']} at {inner['node'] or '?'}"

@@ -4,7 +4,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.checkpoints.graphs import Model, agent, chain, keep_three, on, say, texts
 from tests.checkpoints.test_state import state_with
-from threadglass.agent.analysis.timeline import ever_said, timeline
+from threadglass.agent.analysis.timeline import StoredTokens, ever_said, lives_of
 from threadglass.agent.checkpoints.reader import History
 from threadglass.agent.middleware.tokens import count_tokens
 
@@ -15,8 +15,8 @@ def test_each_message_has_a_life_and_each_step_its_tokens():
     last = graph.get_state(on()).values["messages"][-1]
     graph.update_state(on(), {"messages": [last.model_copy(update={"content": "much longer"})]})
     steps = History(saver).steps("t")
-    whole = timeline(steps)
-    assert [(life.message.text, life.arrived, life.edited, life.left) for life in whole.lives] == [
+    lives = lives_of(steps)
+    assert [(life.message.text, life.arrived, life.edited, life.left) for life in lives] == [
         ("one", 0, [], 7),
         ("ok", 2, [], 7),
         ("two", 3, [], None),
@@ -24,14 +24,17 @@ def test_each_message_has_a_life_and_each_step_its_tokens():
         ("three", 6, [], None),
         ("much longer", 8, [9], None),
     ]
-    assert not any(life.summarized for life in whole.lives)
-    assert whole.tokens == [count_tokens(step.after) for step in steps]
+    assert not any(life.summarized for life in lives)
+    tokens = StoredTokens()
+    for life in lives:
+        tokens.add(life)
+    assert tokens.after_each(len(steps)) == [count_tokens(step.after) for step in steps]
 
 
 def test_summarized_messages_are_told_from_dropped_ones():
     summarize = SummarizationMiddleware(Model(), trigger=("messages", 5), keep=("messages", 1))
     say(agent(saver := InMemorySaver(), summarize), "one", "two", "three")
-    lives = timeline(History(saver).steps("t")).lives
+    lives = lives_of(History(saver).steps("t"))
     assert [life.summarized for life in lives] == [True] * 4 + [False] * 3
 
 
@@ -47,7 +50,7 @@ def test_all_that_was_said_stays_redacted_after_it_is_trimmed():
         "three",
         "ok",
     ]
-    assert timeline(steps).lives[0].message.text == "Write to [REDACTED_EMAIL]"
+    assert lives_of(steps)[0].message.text == "Write to [REDACTED_EMAIL]"
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from tests.checkpoints.graphs import (
     write_file,
 )
 from tests.checkpoints.test_state import delta, obey, state_with
-from threadglass.agent.analysis.timeline import timeline
+from threadglass.agent.analysis.timeline import lives_of
 from threadglass.agent.analysis.trace import follow, trace_thread
 from threadglass.agent.checkpoints.decode import CLASS, DataOnlySerializer, Unreadable
 from threadglass.agent.checkpoints.external.database import open_database
@@ -92,7 +92,7 @@ def test_one_unreadable_checkpoint_is_marked_and_the_rest_open(file, statement, 
     assert [step.after for step in steps[at + 1 :]] == [step.after for step in sound[at + 1 :]]
     assert [n for n, step in enumerate(steps) if step.follows_unreadable] == {3: [4], 5: []}[at]
     assert steps[at].nodes == sound[at].nodes
-    assert len(timeline(steps).lives) == 6
+    assert len(lives_of(steps)) == 6
 
 
 def test_a_loss_in_an_unreadable_step_is_not_blamed_on_the_next(file):

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from threadglass.agent.checkpoints.diff import align, changes
-from threadglass.agent.checkpoints.lists import extended, rewritten
+from threadglass.agent.checkpoints.snapshots import extended, rewritten
 from threadglass.agent.middleware.values import Message
 
 messages = st.builds(Message, st.sampled_from("abcdefgh"), st.just("user"), st.sampled_from("xy"))

@@ -184,8 +184,8 @@ def test_long_lists_are_read_right_beside_a_field_that_copies_them():
 
 
 def test_a_message_is_not_decoded_again_at_every_checkpoint(monkeypatch):
-    met, decode = [], DataOnlySerializer._as_data
-    monkeypatch.setattr(DataOnlySerializer, "_as_data", lambda *a: met.append(1) or decode(*a))
+    met, decode = [], DataOnlySerializer._from_object
+    monkeypatch.setattr(DataOnlySerializer, "_from_object", lambda *a: met.append(1) or decode(*a))
     with SqliteSaver.from_conn_string(":memory:") as saver:
         graph = chain(saver, reply=reply)
         graph.invoke({"messages": list(map(str, range(200)))}, on())

@@ -9,16 +9,16 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from tests.checkpoints.graphs import chain, on, reply, say
 from threadglass.agent.analysis import timeline
-from threadglass.agent.checkpoints import decode, lists, reader, snapshots
+from threadglass.agent.checkpoints import decode, snapshots, steps
 from threadglass.agent.checkpoints.backends import Address, MemoryBackend
 from threadglass.agent.values import INPUT_NODE
 
 
 def test_they_are_spelled_as_the_installed_libraries_spell_them():
-    assert (INPUT_NODE, lists.REMOVE_ALL) == (START, REMOVE_ALL_MESSAGES)
-    assert reader._NOT_NODES == (private.INPUT, private.INTERRUPT, private.SNAPSHOT_BUMPS)
-    assert (reader._NO_TASK, reader._ERROR) == (private.NULL_TASK_ID, private.ERROR)
-    assert (snapshots._SENDS, lists._OVERWRITE) == (private.TASKS, private.OVERWRITE)
+    assert (INPUT_NODE, decode.REMOVE_ALL) == (START, REMOVE_ALL_MESSAGES)
+    assert steps._NOT_NODES == (private.INPUT, private.INTERRUPT, private.SNAPSHOT_BUMPS)
+    assert (steps._NO_TASK, steps._ERROR) == (private.NULL_TASK_ID, private.ERROR)
+    assert (snapshots._SENDS, decode.OVERWRITE) == (private.TASKS, private.OVERWRITE)
     assert decode._DELTA_SNAPSHOT == jsonplus.EXT_DELTA_SNAPSHOT
     assert decode._LAST_CONSTRUCTOR == jsonplus.EXT_PYDANTIC_V2
     assert ClearToolUsesEdit().placeholder == timeline._CLEARED_RESULT

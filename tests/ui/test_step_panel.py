@@ -1,8 +1,9 @@
 import pytest
 
+from threadglass.agent.analysis.timeline import telling_step
 from threadglass.agent.middleware.values import Message
 from threadglass.agent.values import Step, Write
-from threadglass.ui.steps import step_panel, telling_step
+from threadglass.ui.steps import step_panel
 from threadglass.ui.visitor import Selection, Session
 
 

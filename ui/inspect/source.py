@@ -1,18 +1,18 @@
-"""Which database is being inspected."""
+"""The visitor's choices on the page, and the widgets that choose the database."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.analysis.trace import Trace
+from threadglass.agent.analysis.audit.losses import Loss
 from threadglass.agent.checkpoints.external.database import open_database
-from threadglass.agent.checkpoints.external.last_upload import note_upload
 from threadglass.agent.checkpoints.reader import History
+from threadglass.agent.inspection.readers import DirectReader, Reader, UploadReader
 from threadglass.agent.workspace.database.store import LASTING
 from threadglass.agent.workspace.turns.request import MemoryKind
 from threadglass.agent.workspace.turns.workspace import Workspace
@@ -20,44 +20,44 @@ from threadglass.agent.workspace.turns.workspace import Workspace
 from .. import visitor
 from ..guard import guarded
 from ..language import _
+from ..last_tab import resumed_state
 from ..threads.controls import HOME, LESSONS, memory_names
-from ..visitor import bound, bound_choice
-from .audit import Audited
-from .reading import Reading
-from .upload import Uploaded, upload_row
+from ..visitor import Selection, bound, bound_choice
+from .upload import Uploaded, keep_files, note_upload, noted_upload, upload_row
 
 Kind = MemoryKind | Literal["lessons", "upload", "location"]
 
-THREADS, TIMELINE = "threads", "timeline"
-_THREAD_SHARE = 0.4
-"""Of the limit on an upload's size on disk, how much memory one of its threads may take."""
+# The targets of clicks in the thread list and in the open thread.
+THREADS = "threads"
+TIMELINE = "timeline"
 
 
-def thread_limit() -> int:
-    return int(settings.limits().unzipped_mb * settings.MB * _THREAD_SHARE)
+def thread_limit() -> None:
+    return None
 
 
 @dataclass
 class Focus:
-    """What is chosen within one thread."""
+    """What is chosen within one thread. `None` leaves the choice to the page."""
 
-    thread: tuple[str, ...] = ()
+    subject: tuple[str, ...] = ()
+    """The database, the thread and the fact that these choices were made for."""
+    loss: Loss | None = None
+    """The row of the audit that was clicked."""
     subgraph: str | None = None
     tip: str | None = None
     turns: tuple[int, int] | None = None
     step: int | None = None
-    """The one last clicked, to tell a new click from a move of the slider."""
+    """The step that was clicked last. It tells a new click from a move of the slider."""
 
-    def choose(self, name: str, value: object) -> None:
-        setattr(self, name, value)
-        if name != "turns":
-            self.turns = None
-            visitor.session().selections.pop(TIMELINE, None)
+    def open_branch(self, subgraph: str | None, tip: str | None = None) -> None:
+        self.subgraph, self.tip, self.turns = subgraph, tip, None
+        visitor.session().selections.pop(TIMELINE, None)
 
 
 @dataclass
 class Inspection:
-    """A session's choices on the page, and what has been read for them."""
+    """A tab's choices on the page."""
 
     location: str = field(default_factory=lambda: settings.opened_database() or "")
     kind: Kind = field(
@@ -68,14 +68,16 @@ class Inspection:
     follow: bool = False
     fact: str = ""
     search: str = ""
-    traces: dict[tuple[str, ...], Trace] = field(default_factory=dict)
-    audits: dict[str, Audited] = field(default_factory=dict)
     focus: Focus = field(default_factory=Focus)
-    reading: Reading = field(default_factory=Reading)
+    selections: Mapping[str, Selection] | None = None
+    """The session's own selections, so that the next tab can open the same thread and step."""
+
+    def for_new_tab(self) -> Self:
+        return replace(self, focus=replace(self.focus))
 
     @property
     def memory(self) -> MemoryKind | None:
-        """Set if the threads are the visitor's own."""
+        """Where the threads are kept if they are the visitor's own, and otherwise `None`."""
         if self.kind in ("upload", "location"):
             return None
         return LASTING if self.kind == "lessons" else self.kind
@@ -86,9 +88,15 @@ class Inspection:
 
     @property
     def address(self) -> str:
+        """The path or URL of another program's database. It is empty until one has been given."""
         if self.kind == "upload":
-            return self.upload.folder.database if self.upload and self.upload.folder else ""
-        return self.location if settings.is_local() else ""
+            folder = self.upload.folder if self.upload else None
+            return folder.database if folder else ""
+        return self.location if self.kind == "location" and settings.is_local() else ""
+
+    @property
+    def calls_address(self) -> str:
+        return self.calls if self.kind == "location" else ""
 
     @property
     def shows_store(self) -> bool:
@@ -100,39 +108,58 @@ class Inspection:
         return bool(self.memory or self.address)
 
     @property
+    def is_following(self) -> bool:
+        return self.follow and self.kind == "location" and self.is_chosen
+
+    @property
     def identity(self) -> str:
-        return f"{visitor.session().visitor} {self.kind} {'' if self.memory else self.address}"
+        """A text that changes when another database is chosen."""
+        return f"{visitor.session().visitor} {self.kind} {self.address} {self.calls_address}"
+
+    def open(self) -> AbstractContextManager[History]:
+        if self.memory:
+            return nullcontext(self.workspace.memory(self.memory).history())
+        return open_database(self.address, calls=self.calls_address)
 
     @contextmanager
-    def open(self) -> Iterator[History]:
-        # While it is held here, another tab's Remove does not delete the open files.
-        folder = self.upload.folder if self.upload and self.kind == "upload" else None
-        calls = self.calls if self.kind == "location" else None
-        with (
-            nullcontext(self.workspace.memory(self.memory).history())
-            if self.memory
-            else open_database(self.address, thread_limit() if folder else None, calls)
-        ) as history:
-            yield history
+    def reader(self, while_waiting: Callable[[], object] = lambda: None) -> Iterator[Reader]:
+        if self.kind == "upload":
+            yield UploadReader(self.address, while_waiting)
+        else:
+            with self.open() as history:
+                yield DirectReader(history)
 
     def threads(self, history: History) -> dict[str, str]:
-        """The newest checkpoint of each thread that the search finds, latest first."""
+        """Return the newest checkpoint of each thread that the search finds, latest first."""
         heads = self.workspace.memory(self.memory).heads() if self.memory else history.heads()
-        wanted = self.search.strip().casefold()
-        return {name: head for name, head in heads.items() if wanted in name.casefold()}
+        return self.found_among(heads)
 
-    def choose(self, name: str, value: object) -> None:
+    def found_among(self, heads: Mapping[str, str]) -> dict[str, str]:
+        wanted = self.search.strip().casefold()
+        return {thread: head for thread, head in heads.items() if wanted in thread.casefold()}
+
+    def choose_source(self, name: str, value: object) -> None:
+        """Set `kind`, `location`, `calls` or `upload`."""
         setattr(self, name, value)
-        self.traces.clear()
-        selections = visitor.session().selections
-        selections.pop(TIMELINE, None)
-        if name in ("kind", "location", "calls", "upload"):
-            self.audits.clear()
-            selections.pop(THREADS, None)
-            self.reading.forget()
+        visitor.session().selections.pop(THREADS, None)
         if name == "upload" or (name == "kind" and self.upload):
-            shown = self.upload.names if self.upload and self.kind == "upload" else ()
-            note_upload(HOME.workspace.memory(), shown)
+            note_upload(self.upload if self.kind == "upload" else None)
+
+
+def resumed_inspection() -> Inspection:
+    """Return this tab's choices. A new tab takes up where the visitor's last one was."""
+    inspection = resumed_state(Inspection)
+    selections = visitor.session().selections
+    if inspection.selections is None:
+        # There is no last tab, but there may have been one before the server restarted.
+        if gone := noted_upload():
+            inspection.kind, inspection.upload = "upload", gone
+    elif inspection.selections is not selections:
+        for target in (THREADS, TIMELINE):
+            selections[target] = inspection.selections.get(target, Selection())
+    inspection.selections = selections
+    keep_files(inspection.upload)
+    return inspection
 
 
 def source_choice(inspection: Inspection) -> None:
@@ -153,7 +180,7 @@ def source_choice(inspection: Inspection) -> None:
         **bound_choice(
             f"source-{visitor.session().language}",
             inspection.kind,
-            guarded(partial(inspection.choose, "kind")),
+            guarded(partial(inspection.choose_source, "kind")),
         ),
     )
 
@@ -161,21 +188,24 @@ def source_choice(inspection: Inspection) -> None:
 def source_details(inspection: Inspection) -> None:
     with st.container():
         if inspection.kind == "upload":
-            upload_row(inspection.upload, partial(inspection.choose, "upload"))
+            upload_row(inspection.upload, partial(inspection.choose_source, "upload"))
         elif inspection.kind == "location" and settings.is_local():
             _location_row(inspection)
 
 
 def _location_row(inspection: Inspection) -> None:
     def box(name: str, label: str, width: int | Literal["stretch"]) -> None:
+        def choose(typed: str) -> None:
+            inspection.choose_source(name, typed.strip().strip("\"'"))
+
         value = getattr(inspection, name)
         st.text_input(
             label,
             placeholder=label,
             label_visibility="collapsed",
             width=width,
-            type="password" if "@" in value else "default",  # A URL may hold one.
-            **bound(name, value, lambda typed: inspection.choose(name, typed.strip().strip("\"'"))),
+            type="password" if "@" in value else "default",  # A URL may hold a password.
+            **bound(name, value, choose),
         )
 
     with st.container(horizontal=True, vertical_alignment="center"):

@@ -1,180 +1,248 @@
-"""One thread: the verdict on a fact, the timeline, and the chosen step."""
+"""One thread: the verdict on a fact, the menus, the timeline and the open step."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 import streamlit as st
 
 from threadglass.agent.analysis.audit.losses import Loss
-from threadglass.agent.analysis.timeline import timeline
-from threadglass.agent.analysis.trace import Trace, follow, store_items_with
-from threadglass.agent.approvals import written_calls
-from threadglass.agent.checkpoints.keeper import TooLarge
-from threadglass.agent.checkpoints.reader import History, branch, tips
-from threadglass.agent.checkpoints.store_items import StoreItem
-from threadglass.agent.values import Step
+from threadglass.agent.analysis.audit.ranking import AuditSummary
+from threadglass.agent.analysis.trace import Trace
+from threadglass.agent.checkpoints.backends import StoreItem
+from threadglass.agent.checkpoints.reader import History
+from threadglass.agent.inspection.database import store_beside
+from threadglass.agent.inspection.readers import Reader
+from threadglass.agent.inspection.thread import (
+    LONG_STEPS,
+    MENU_ITEMS,
+    Branch,
+    ColumnTokens,
+    Outline,
+    OutlineQuery,
+    nearby_steps,
+    newest_step,
+    read_outline,
+)
+from threadglass.agent.middleware import tokens
+from threadglass.agent.problems import Problem
 
 from .. import visitor
 from ..explanations import standing, store_story, trace_story
-from ..language import _, number, worded
+from ..language import _, number
 from ..markup import draw, link, note, tag, text
-from ..steps import step_browser, step_name, step_panel, telling_step, value_text
-from ..store_panel import store_panel
+from ..steps import step_browser, step_name, step_panel
+from ..store_panel import store_listing
 from ..visitor import Selection, bound, bound_menu
-from .audit import LONG_STEPS
+from .results import Results
 from .source import THREADS, TIMELINE, Focus, Inspection
-from .timeline import picture
+from .timeline import timeline
 
-_LONG_TURNS = 8
-_MENU_ITEMS = 200
+_TURNS_FOR_A_SLIDER = 8
 
 
-class Opened(NamedTuple):
-    thread: str
-    subgraph: str
-    steps: Sequence[Step]
-    """The branch on the page."""
-    step: Step | None = None
+class OpenStep(NamedTuple):
+    """The step on the page. Only its HTML is kept between clicks, and not its messages."""
+
+    html: str
+    checkpoint: str = ""
+    turn: int = 0
+    is_uncertain: bool = False
     facts: Sequence[str] = ()
-    """What is marked in it: the traced fact, or else the values that the step lost."""
+    """What is marked in the step: the traced fact, or else the values that the step lost."""
 
 
-def thread_view(inspection: Inspection, history: History, thread: str) -> Opened:
-    focus = inspection.focus
-    meanwhile = st.empty()
-    if focus.thread != (inspection.identity, thread, inspection.fact):
-        if not inspection.fact:
-            inspection.reading.forget()
-            with meanwhile, suppress(TooLarge):
-                preview(history, thread)
-        focus.subgraph = focus.tip = None
-        focus.choose("thread", (inspection.identity, thread, inspection.fact))
-    audited = None if inspection.fact else inspection.audits.get(thread)
-    losses = audited.audit.losses if audited else ()
-    clicked = _take_click(losses)
-    if clicked:
-        focus.tip = None
-        focus.choose("subgraph", clicked.subgraph)
-    found = inspection.traces.get((thread, history.head(thread) or ""), Trace())
-    subgraph = found.subgraph if focus.subgraph is None else focus.subgraph
-    version = _version(inspection, history, thread, subgraph)
-    kept, paced = inspection.reading.result, history.paced
-    every_step = kept("steps", version, lambda: _read(history, thread, subgraph))
-    meanwhile.empty()
-    subgraphs = kept("subgraphs", version, lambda: history.subgraphs(thread))
-    if isinstance(every_step, str):
-        draw(note("error", every_step))
-        _controls(focus, subgraphs if subgraph else [], subgraph, "", [], [])
-        return Opened(thread, subgraph, [])
-    ends = tips(every_step)
-    if focus.tip not in {step.checkpoint for step in ends[1:]}:
-        focus.tip = None
-    steps = branch(every_step, focus.tip)
-    version = version and (version, focus.tip)
-    trace = None
-    if fact := inspection.fact:
-        trace = kept("trace", version and (version, fact), lambda: follow(fact, paced(steps)))
-    if trace and not subgraph and not focus.tip:
-        # What only the subgraphs tell.
-        is_open = trace.status == "never_seen" and found.status == "unknown" and not found.subgraph
-        trace = found if is_open else replace(trace, inner_loss=found.inner_loss)
-    in_store: list[StoreItem] = []
-    if fact and inspection.shows_store:
-        key = (inspection.identity, fact) if inspection.kind == "upload" else None
-        in_store = kept("store", key, lambda: store_items_with(history, fact))
-    positions = {step.checkpoint: at for at, step in enumerate(steps)}
-    draw(_verdict(fact, trace, positions, in_store) if trace else (), _warnings(steps))
-    if clicked:
-        visitor.session().selections[TIMELINE] = Selection(
-            step=positions.get(clicked.place.checkpoint)
+class OpenThread(NamedTuple):
+    branch: Branch
+    outline: Outline | None = None
+    step: OpenStep | None = None
+
+
+class ThreadView:
+    """Reads and draws the chosen thread, in one run of the page."""
+
+    def __init__(
+        self, inspection: Inspection, results: Results, reader: Reader, thread: str, head: str
+    ) -> None:
+        self._inspection = inspection
+        self._results = results
+        self._reader = reader
+        self._thread = thread
+        self._head = head
+        self._audit = results.audits.get(thread, AuditSummary())
+        self._whole_trace = results.traces.get(thread, Trace())
+        """The trace through the newest branch and the subgraph runs, once the scan has it."""
+
+    def draw(self) -> OpenThread:
+        preview = st.empty()
+        if self._reset_focus() and not self._inspection.fact:
+            with preview:
+                self._draw_newest_step()
+        self._take_audit_click()
+        query = self._query()
+        try:
+            read = self._read_outline(query)
+        except Problem as problem:
+            self._draw_without_steps(query.branch, note("error", problem))
+            return OpenThread(query.branch)
+        finally:
+            preview.empty()
+        if read is None:
+            self._draw_without_steps(query.branch, note("info", _("This thread has no steps yet.")))
+            return OpenThread(query.branch)
+
+        outline, column_tokens = read
+        trace = self._trace(outline)
+        at = self._step_to_open(outline, trace, query.lost_at)
+        step = self._read_step(outline, at)
+        store, in_store = self._read_store(outline, step.facts)
+        verdict = _verdict(query.fact, trace, outline.positions, in_store) if trace else ""
+        draw(verdict, _warnings(outline))
+        _controls(self._inspection.focus, outline, self._whole_trace.inner_run)
+        classes = "under-audit" if self._audit.losses else ""
+        draw(timeline(outline.picture, column_tokens, at), classes=classes)
+        draw(step.html)
+        draw(store)
+        return OpenThread(outline.branch, outline, step if step.checkpoint else None)
+
+    def _reset_focus(self) -> bool:
+        """Drop the choices that were made for another thread or fact. Return whether it did."""
+        subject = (self._inspection.identity, self._thread, self._inspection.fact)
+        if self._inspection.focus.subject == subject:
+            return False
+        self._inspection.focus = Focus(subject)
+        visitor.session().selections.pop(TIMELINE, None)
+        return True
+
+    def _take_audit_click(self) -> None:
+        selection = visitor.selection(THREADS)
+        if selection.step is None:
+            return
+        visitor.session().selections[THREADS] = replace(selection, step=None)
+        if 0 <= selection.step < len(self._audit.losses):
+            focus = self._inspection.focus
+            focus.loss = self._audit.losses[selection.step].loss
+            focus.open_branch(focus.loss.subgraph)
+
+    def _query(self) -> OutlineQuery:
+        focus = self._inspection.focus
+        loss = self._loss_to_show()
+        subgraph = focus.subgraph
+        if subgraph is None:
+            subgraph = loss.subgraph if loss else self._whole_trace.subgraph
+        query = OutlineQuery(
+            Branch(self._thread, subgraph, focus.tip), focus.turns, self._inspection.fact
         )
-    selection = visitor.selection(TIMELINE)
-    if selection.step != focus.step and focus.turns and selection.step in range(len(steps)):
-        turn = steps[selection.step or 0].turn
-        focus.turns = focus.turns if focus.turns[0] <= turn <= focus.turns[1] else None
-    focus.step = selection.step
-    _controls(focus, subgraphs, subgraph, found.inner_run, ends, steps)
-    if not steps:
-        draw(note("info", _("This thread has no steps yet.")))
-        return Opened(thread, subgraph, [])
+        if loss:
+            return query._replace(lost_value=loss.values[0], lost_at=loss.place.checkpoint)
+        return query
 
-    at = selection.step
-    if at is None or not 0 <= at < len(steps):
-        worst = (positions.get(loss.place.checkpoint) for loss in losses[: not inspection.follow])
-        at = next(worst, None) or _first_look(steps, trace, inspection.follow)
-    first, last = focus.turns or (steps[0].turn, steps[-1].turn)
-    within = [n for n, step in enumerate(steps) if first <= step.turn <= last] or [0]
-    window = range(within[0], within[-1] + 1)
-    whole = kept("timeline", version, lambda: timeline(paced(steps)))
-    lost = (loss.values for loss in losses if loss.place.checkpoint == steps[at].checkpoint)
-    facts = [fact] if fact else list(next(lost, ()))
-    draw(
-        picture(steps, whole, window, at, next(iter(facts), "")),
-        classes="under-audit" * bool(losses),
-    )
-    draw(step_browser(TIMELINE, steps, replace(selection, step=at), facts))
-    if inspection.shows_store:
-        items = history.backend.store_items()
-        draw(
-            store_panel(
-                chain(in_store, items),
-                lambda: {thread, *map(str, history.configurable(thread).values())},
-                facts,
+    def _loss_to_show(self) -> Loss | None:
+        if self._inspection.focus.loss:
+            return self._inspection.focus.loss
+        if self._audit.losses and not self._inspection.is_following:
+            return self._audit.losses[0].loss
+        return None
+
+    def _cache_key(self, subgraph: str, *choices: Hashable) -> Hashable | None:
+        """Return what a result depends on, or `None` if it must be read again each time."""
+        # A run in progress can add an interrupt or a subgraph's step under the same head. So only
+        # what cannot change, or is slow to read, is cached.
+        if self._inspection.kind != "upload":
+            if self._inspection.is_following or subgraph:
+                return None
+            if self._reader.call(History.length, self._thread) < LONG_STEPS:
+                return None
+        return self._head, tokens.is_estimated(), choices
+
+    def _read_outline(self, query: OutlineQuery) -> tuple[Outline, list[ColumnTokens]] | None:
+        key = self._cache_key(query.branch.subgraph, query)
+        read = self._results.cached("outline", key, partial(read_outline, self._reader, query))
+        focus, clicked = self._inspection.focus, visitor.selection(TIMELINE).step
+        is_new_click = clicked is not None and clicked != focus.step
+        focus.step = clicked
+        if read and is_new_click and focus.turns and clicked not in read[0].picture.window:
+            # A link has led out of the chosen turns, so all turns are shown again.
+            focus.turns = None
+            return self._read_outline(query._replace(turns=None))
+        return read
+
+    def _trace(self, outline: Outline) -> Trace | None:
+        """Return the branch's trace. The main graph's also tells what happened in subgraphs."""
+        trace, whole = outline.trace, self._whole_trace
+        if not trace or outline.branch.subgraph or not _is_newest(outline):
+            return trace
+        if trace.status == "never_seen" and whole.status == "unknown" and not whole.subgraph:
+            return whole  # It may have been in a subgraph's unreadable steps.
+        return replace(trace, inner_loss=whole.inner_loss)
+
+    def _step_to_open(self, outline: Outline, trace: Trace | None, lost_at: str) -> int:
+        clicked = visitor.selection(TIMELINE).step
+        if clicked is not None and 0 <= clicked < outline.step_count:
+            return clicked
+        place = (trace.loss or trace.summarized or trace.entered) if trace else None
+        checkpoint = place.checkpoint if place else lost_at
+        if checkpoint in outline.positions:
+            return outline.positions[checkpoint]
+        return outline.step_count - 1 if self._inspection.is_following else outline.telling_at
+
+    def _read_step(self, outline: Outline, at: int) -> OpenStep:
+        fact = self._inspection.fact
+        selection = replace(visitor.selection(TIMELINE), step=at)
+        losses = tuple(ranked.loss for ranked in self._audit.losses)
+
+        def read() -> OpenStep:
+            first, steps = self._reader.call(nearby_steps, outline.branch, outline.landmarks, at)
+            if not steps:
+                return OpenStep("")
+            step = steps[at - first]
+            lost = (loss.values for loss in losses if loss.place.checkpoint == step.checkpoint)
+            facts = [fact] if fact else list(next(lost, ()))
+            parts = step_browser(
+                TIMELINE, steps, selection, facts, first=first, last_turn=outline.last.turn
             )
-        )
-    return Opened(thread, subgraph, steps, steps[at], facts)
+            return OpenStep("".join(parts), step.checkpoint, step.turn, step.uncertain, facts)
+
+        choices = (outline.branch, selection, fact, losses, visitor.session().language)
+        key = self._cache_key(outline.branch.subgraph, *choices)
+        try:
+            return self._results.cached("step", key, read)
+        except Problem as problem:
+            return OpenStep(note("error", problem))
+
+    def _read_store(self, outline: Outline, facts: Sequence[str]) -> tuple[str, list[StoreItem]]:
+        """Return the Store's panel, and the items that hold the traced fact."""
+        is_upload = self._inspection.kind == "upload"
+        if not self._inspection.shows_store or (is_upload and not outline.has_store):
+            return "", []
+        arguments = (self._thread, tuple(facts), self._inspection.fact)
+        read = partial(self._reader.call, store_beside, *arguments)
+        try:
+            listing, holders = self._results.cached("store", arguments if is_upload else None, read)
+        except Problem as problem:
+            return note("error", problem), []
+        return store_listing(listing, facts), holders
+
+    def _draw_newest_step(self) -> None:
+        with suppress(Problem):  # Reading the whole thread will meet it too, and show it.
+            if step := self._reader.call(newest_step, self._thread):
+                waiting = note("info", _("This is the newest step. Reading the rest…"))
+                draw(waiting, step_panel(TIMELINE, Selection(), step))
+
+    def _draw_without_steps(self, branch: Branch, notice: str) -> None:
+        draw(notice)
+        if branch.subgraph:
+            st.button(_("Main graph"), on_click=self._inspection.focus.open_branch, args=("",))
 
 
-def _take_click(losses: Sequence[Loss]) -> Loss | None:
-    """The row of the audit that was just clicked."""
-    selection = visitor.selection(THREADS)
-    if selection.step is None:
-        return None
-    visitor.session().selections[THREADS] = replace(selection, step=None)
-    return losses[selection.step] if selection.step in range(len(losses)) else None
-
-
-def preview(history: History, thread: str) -> bool:
-    """A long thread's newest step, to look at while the rest is read. Says whether it drew one."""
-    step = history.newest_step(thread) if history.length(thread) >= LONG_STEPS else None
-    if step:
-        waiting = note("info", _("This is the newest step. Reading the rest…"))
-        draw(waiting, step_panel(TIMELINE, Selection(), step))
-    return step is not None
-
-
-def _version(
-    inspection: Inspection, history: History, thread: str, subgraph: str
-) -> Hashable | None:
-    """What the steps depend on, or `None` if they are to be read anew each time."""
-    # A run in progress can add an interrupt or a subgraph's step under the same head.
-    may_change = inspection.follow or subgraph or history.length(thread) < LONG_STEPS
-    if inspection.kind != "upload" and may_change:
-        return None
-    return inspection.identity, thread, subgraph, history.head(thread)
-
-
-def _read(history: History, thread: str, subgraph: str) -> list[Step] | str:
-    """The steps, or why they are refused."""
-    try:
-        return history.steps(thread, subgraph)
-    except TooLarge as problem:
-        return worded(problem)
-
-
-def _first_look(steps: Sequence[Step], trace: Trace | None, following: bool) -> int:
-    place = trace and (trace.loss or trace.summarized or trace.entered)
-    if place:
-        return next(at for at, step in enumerate(steps) if step.checkpoint == place.checkpoint)
-    return len(steps) - 1 if following else telling_step(steps)
+def _is_newest(outline: Outline) -> bool:
+    return outline.branch.tip == outline.tips[0].checkpoint
 
 
 def _verdict(
-    fact: str, trace: Trace, positions: dict[str, int], in_store: Sequence[StoreItem]
+    fact: str, trace: Trace, positions: Mapping[str, int], in_store: Sequence[StoreItem]
 ) -> str:
     places = {
         _("Entry"): trace.entered,
@@ -182,94 +250,95 @@ def _verdict(
         _("Loss"): trace.loss,
         _("Answer"): trace.ignored,
     }
-    selections = {
-        name: Selection(step=positions[place.checkpoint]) for name, place in places.items() if place
-    }
-    jumps = (link(TIMELINE, to, "chip", text("", f"{n} →", "u")) for n, to in selections.items())
+    jumps = []
+    for name, place in places.items():
+        if place:
+            to = Selection(step=positions[place.checkpoint])
+            jumps.append(link(TIMELINE, to, "chip", text("", f"{name} →", "u")))
     kind, label = standing(trace)
-    headline = text("headline", label.replace(" ", f" {fact}: ", 1), "b")
+    sign, _space, status = label.partition(" ")
     return tag(
         "div",
         f"finding {kind}",
-        tag("div", "route", headline, jumps),
+        tag("div", "route", text("headline", f"{sign} {fact}: {status}", "b"), jumps),
         text("", " ".join([*trace_story(trace), *store_story(in_store)]), "div"),
         data_status=trace.status,
     )
 
 
-def _warnings(steps: Sequence[Step]) -> Iterator[str]:
-    if turns := sorted({step.turn for step in steps if step.unreadable}):
-        listed = ", ".join(map(str, turns[:10]))
+def _warnings(outline: Outline) -> Iterator[str]:
+    if outline.unreadable_turns:
+        turns = ", ".join(map(str, outline.unreadable_turns))
         yield note(
-            "error", _("Unreadable checkpoints are marked ✕, in turns: {turns}.", turns=listed)
+            "error", _("Unreadable checkpoints are marked ✕, in turns: {turns}.", turns=turns)
         )
-    if any(step.follows_gap for step in steps):
+    if outline.has_gaps:
         yield note(
             "info",
             _("Some steps are not in the database: it was pruned, or stores only each turn's end."),
         )
-    for step in steps[-1:]:
-        if step.next_nodes:
-            nodes = ", ".join(step.next_nodes)[:400]
-            yield note(
-                "warning", _("The thread is paused or unfinished before {nodes}.", nodes=nodes)
-            )
-        for error in step.errors[:5]:
-            yield note("error", _("It stopped on an error: {error}", error=value_text(error)[:400]))
-        for asked in step.interrupts[:5]:
-            yield note("warning", _("Pending interrupt: {value}", value=_asked(asked)[:400]))
+    if outline.last.next_nodes:
+        nodes = ", ".join(outline.last.next_nodes)[:400]
+        yield note("warning", _("The thread is paused or unfinished before {nodes}.", nodes=nodes))
+    for error in outline.last.errors:
+        yield note("error", _("It stopped on an error: {error}", error=error))
+    for asked in outline.last.interrupts:
+        yield note("warning", _("Pending interrupt: {value}", value=asked))
 
 
-def _asked(interrupt: object) -> str:
-    return written_calls([interrupt]) or value_text(interrupt)
+def _controls(focus: Focus, outline: Outline, losing_run: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom", key="focus"):
+        if outline.subgraph_count:
+            _subgraph_menu(focus, outline)
+        if losing_run and losing_run != outline.branch.subgraph:
+            label = _("Open the run that lost it")
+            st.button(label, on_click=focus.open_branch, args=(losing_run,))
+        if outline.tip_count > 1:
+            _fork_menu(focus, outline)
+        if outline.last.turn - outline.first_turn >= _TURNS_FOR_A_SLIDER:
+            _turns_slider(focus, (outline.first_turn, outline.last.turn))
+
+
+def _subgraph_menu(focus: Focus, outline: Outline) -> None:
+    labels = {"": _("Main graph")}
+    for namespace, count in outline.subgraph_numbers.items():
+        nodes = (part.partition(":")[0] for part in namespace[:1_000].split("|"))
+        labels[namespace] = f"{count}. {' › '.join(nodes)}"
+    st.selectbox(
+        _("Subgraph run") + _only_newest(outline.subgraph_count),
+        format_func=labels.__getitem__,
+        **bound_menu("subgraph", labels, outline.branch.subgraph, focus.open_branch),
+    )
+
+
+def _fork_menu(focus: Focus, outline: Outline) -> None:
+    def choose(tip: str) -> None:
+        # The newest branch is not named by its tip, since the thread may go on from there.
+        is_newest = tip == outline.tips[0].checkpoint
+        focus.open_branch(outline.branch.subgraph, None if is_newest else tip)
+
+    labels = {
+        tip.checkpoint: f"{count}. {_('Turn {turn}', turn=tip.turn)} · {step_name(tip)}"
+        for count, tip in enumerate(outline.tips, 1)
+    }
+    st.selectbox(
+        _("Fork, newest first") + _only_newest(outline.tip_count),
+        format_func=labels.__getitem__,
+        **bound_menu("tip", labels, outline.branch.tip, choose),
+    )
+
+
+def _turns_slider(focus: Focus, all_turns: tuple[int, int]) -> None:
+    st.html(text("", _("Turns"), "small"), width=232)  # It is as wide as the rows' labels.
+    st.slider(
+        _("Turns"),
+        *all_turns,
+        label_visibility="collapsed",
+        **bound(f"turns-{all_turns}", focus.turns or all_turns, partial(setattr, focus, "turns")),
+    )
 
 
 def _only_newest(count: int) -> str:
-    shown = _("the newest {n} of {count}", n=_MENU_ITEMS, count=number(count))
-    return f" ({shown})" if count > _MENU_ITEMS else ""
-
-
-def _controls(
-    focus: Focus,
-    subgraphs: list[str],
-    subgraph: str,
-    losing_run: str,
-    ends: list[Step],
-    steps: list[Step],
-) -> None:
-    with st.container(horizontal=True, vertical_alignment="bottom", key="focus"):
-        if subgraphs:
-            names = {"": _("Main graph")}
-            for count, namespace in enumerate(subgraphs, 1):
-                if count > len(subgraphs) - _MENU_ITEMS or namespace == subgraph:
-                    parts = namespace[:1_000].split("|")
-                    names[namespace] = f"{count}. {' › '.join(p.partition(':')[0] for p in parts)}"
-            st.selectbox(
-                _("Subgraph run") + _only_newest(len(subgraphs)),
-                format_func=names.__getitem__,
-                **bound_menu("subgraph", names, subgraph, partial(focus.choose, "subgraph")),
-            )
-        if losing_run and losing_run != subgraph:
-            label = _("Open the run that lost it")
-            st.button(label, on_click=focus.choose, args=("subgraph", losing_run))
-        if len(ends) > 1:
-            labels = {
-                end.checkpoint: f"{count}. {_('Turn {turn}', turn=end.turn)} · {step_name(end)}"
-                for count, end in enumerate(ends[:_MENU_ITEMS], 1)
-            }
-            st.selectbox(
-                _("Fork, newest first") + _only_newest(len(ends)),
-                format_func=labels.__getitem__,
-                **bound_menu("tip", labels, steps[-1].checkpoint, partial(focus.choose, "tip")),
-            )
-        if steps and steps[-1].turn - steps[0].turn >= _LONG_TURNS:
-            whole = (steps[0].turn, steps[-1].turn)
-            st.html(text("", _("Turns"), "small"), width=232)  # As wide as the rows' labels.
-            st.slider(
-                _("Turns"),
-                *whole,
-                label_visibility="collapsed",
-                **bound(
-                    f"turns-{whole}", focus.turns or whole, lambda to: focus.choose("turns", to)
-                ),
-            )
+    if count <= MENU_ITEMS:
+        return ""
+    return f" ({_('the newest {n} of {count}', n=MENU_ITEMS, count=number(count))})"

@@ -1,5 +1,6 @@
 """The file box, and the uploaded database that is in use."""
 
+import json
 import shutil
 import tempfile
 import weakref
@@ -12,8 +13,10 @@ from uuid import uuid4
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.checkpoints.external.upload import Upload, check_size, is_companion, unpack
+from threadglass.agent.checkpoints.external.upload import Upload, check_size, is_companion
+from threadglass.agent.inspection.readers import unpack_in_worker
 from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.database.faults import if_there_is_room
 
 from .. import visitor
 from ..guard import guarded
@@ -22,114 +25,153 @@ from ..markup import draw, note, text
 from ..uploads import release
 
 _SHOWN_NAMES = 4
+_NOTE = "upload"
+"""The workspace's document with the upload's names, which outlives the files and the server."""
 
 
 class Folder:
-    """Deleted when nobody holds it any more, so never while a reader has its files open."""
+    """A temporary folder with an upload's files. It is deleted when no session holds it."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="threadglass-"))
         self.database = ""
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        """The path of the unpacked database, or nothing if the files did not make one."""
+        self.delete = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+    def file(self, number: int) -> Path:
+        return self.path / str(number)
 
 
-@dataclass
 class Uploaded:
-    """A visitor's tabs can share it."""
+    """An upload, which a visitor's tabs share. It can outlast its files."""
 
-    names: Sequence[str]
-    folder: Folder | None = None
-    """`None` once it is gone."""
-    problem: Problem | None = None
+    def __init__(self, names: Sequence[str], folder: Folder | None = None) -> None:
+        self.names = names
+        self.problem: Problem | None = None
+        self._folder = weakref.ref(folder) if folder else None
+
+    @property
+    def folder(self) -> Folder | None:
+        folder = self._folder() if self._folder else None
+        return folder if folder and folder.delete.alive else None
 
 
 @dataclass
 class _Box:
     key: str = "database-files"
     """A new key empties the box."""
+    folder: Folder | None = None
+    """This reference keeps the files on disk for as long as the session lasts."""
 
 
-def upload_row(held: Uploaded | None, on_change: Callable[[Uploaded | None], object]) -> None:
-    """The box only receives. What it received is listed beside it, on any later visit too."""
+OnChange = Callable[[Uploaded | None], object]
+
+
+def keep_files(upload: Uploaded | None) -> None:
+    visitor.page_state(_Box).folder = upload.folder if upload else None
+
+
+def note_upload(upload: Uploaded | None) -> None:
+    """Store the upload's names, so that after a restart the page can say that it is gone."""
+    document = json.dumps({"format": 1, "names": upload.names if upload else []})
+    with if_there_is_room():
+        visitor.current().home.memory().ledger.save_document(_NOTE, document)
+
+
+def noted_upload() -> Uploaded | None:
+    ledger = visitor.current().home.memory().ledger
+    names = ledger.parsed(_NOTE, lambda document: json.loads(document)["names"])
+    return Uploaded(names) if names else None
+
+
+def upload_row(upload: Uploaded | None, on_change: OnChange) -> None:
+    """Draw the file box. It only receives files. Those that it received are listed beside it."""
     box = visitor.page_state(_Box)
+    label = _("A LangGraph SQLite file, with its -wal file if it has one, or a zip of both")
     with st.container(horizontal=True, vertical_alignment="bottom", key="upload"):
-        if held and held.folder:
+        if upload and upload.folder:
+            label = _("Add its -wal file, or upload another database")
             with st.container(horizontal=True, vertical_alignment="center", key="uploaded"):
-                draw(text("dim", _("Uploaded") + ": "), text("file-names", _listed(held), "b"))
-                remove = guarded(lambda: _remove(held, on_change))
+                draw(text("dim", _("Uploaded") + ": "), text("file-names", _listed(upload), "b"))
+                remove = guarded(lambda: _remove(upload, on_change))
                 st.button(_("Remove"), icon=":material/close:", on_click=remove)
         st.file_uploader(
-            _("Add its -wal file, or upload another database")
-            if held and held.folder
-            else _("A LangGraph SQLite file, with its -wal file if it has one, or a zip of both"),
+            label,
             accept_multiple_files=True,
             max_upload_size=settings.limits().upload_mb,
             key=box.key,
-            on_change=guarded(lambda: _receive(box, held, on_change)),
+            on_change=guarded(lambda: _receive(box, upload, on_change)),
         )
-    if held and held.problem:
-        draw(note("error", held.problem))
-    elif held and not held.folder:
+    if upload and upload.problem:
+        draw(note("error", upload.problem))
+    elif upload and not upload.folder:
         gone = _(
             "This upload is no longer on this server: {names}. Upload it again.",
-            names=_listed(held),
+            names=_listed(upload),
         )
         draw(note("warning", gone))
 
 
-def _listed(held: Uploaded) -> str:
-    names = [name[:80] for name in held.names[:_SHOWN_NAMES]]
-    return ", ".join(names + ["…"] * (len(held.names) > _SHOWN_NAMES))
+def _listed(upload: Uploaded) -> str:
+    names = [name[:80] for name in upload.names[:_SHOWN_NAMES]]
+    if len(upload.names) > _SHOWN_NAMES:
+        names.append("…")
+    return ", ".join(names)
 
 
-def _remove(held: Uploaded, on_change: Callable[[Uploaded | None], object]) -> None:
-    held.folder = None
+def _remove(upload: Uploaded, on_change: OnChange) -> None:
+    if upload.folder:
+        upload.folder.delete()
     on_change(None)
 
 
-def _receive(
-    box: _Box, held: Uploaded | None, on_change: Callable[[Uploaded | None], object]
-) -> None:
-    files = visitor.widget_value(box.key) or []
+def _receive(box: _Box, earlier: Uploaded | None, on_change: OnChange) -> None:
+    received = visitor.widget_value(box.key) or []
     box.key = f"database-files-{uuid4().hex}"
+    if not received:
+        return
     try:
-        if new := [Upload(file.name, file.size, file) for file in files]:
-            with ExitStack() as stack:
-                stored = _stored([*_completing(held, new, stack), *new])
-            on_change(stored)
+        new = [Upload(file.name, file.size, file) for file in received]
+        with ExitStack() as stack:
+            files = [*_files_to_keep(earlier, new, stack), *new]
+            folder = _written_to_folder(files)
     finally:
-        for file in files:
+        for file in received:
             release(file)
 
-
-def _completing(held: Uploaded | None, new: Sequence[Upload], stack: ExitStack) -> list[Upload]:
-    """The earlier files that belong with the new: a database and its -wal may come one by one."""
-    if not held or not (folder := held.folder):
-        return []
-    paths = [folder.path / str(at) for at in range(len(held.names))]
-    earlier = [
-        Upload(name, path.stat().st_size, stack.enter_context(path.open("rb")))
-        for name, path in zip(held.names, paths, strict=True)
-    ]
-    if all(map(is_companion, new)):
-        # A -wal replaces the earlier one, and an -shm does not.
-        has_log = any(not file.name.endswith("-shm") for file in new)
-        return [file for file in earlier if not (has_log and is_companion(file))]
-    is_awaited = all(map(is_companion, earlier)) and not any(map(is_companion, new))
-    return earlier if is_awaited else []
-
-
-def _stored(files: Sequence[Upload]) -> Uploaded:
-    limits, names = settings.limits(), [file.name for file in files]
-    check_size(files, limits)
-    folder = Folder()
-    for at, file in enumerate(files):
-        file.content.seek(0)
-        with (folder.path / str(at)).open("wb") as written:
-            shutil.copyfileobj(file.content, written)
+    upload = Uploaded([file.name for file in files], folder)
+    paths = [(name, folder.file(number)) for number, name in enumerate(upload.names)]
     try:
-        folder.database = str(unpack(files, folder.path, limits))
+        folder.database = unpack_in_worker(folder.path, paths, settings.limits())
     except Problem as problem:
-        # A copy, without the traceback and all that it holds.
-        return Uploaded(names, folder, type(problem)(problem.template, **problem.values))
-    return Uploaded(names, folder)
+        upload.problem = problem.with_traceback(None)  # The traceback would hold the folder.
+    box.folder = folder
+    on_change(upload)
+
+
+def _files_to_keep(
+    earlier: Uploaded | None, new: Sequence[Upload], stack: ExitStack
+) -> list[Upload]:
+    """Return the earlier files that belong with the new. A database and its -wal may come apart."""
+    if not earlier or not earlier.folder:
+        return []
+    old = []
+    for number, name in enumerate(earlier.names):
+        path = earlier.folder.file(number)
+        old.append(Upload(name, path.stat().st_size, stack.enter_context(path.open("rb"))))
+    if all(map(is_companion, new)):
+        if all(file.name.endswith("-shm") for file in new):
+            return old
+        return [file for file in old if not is_companion(file)]  # A new -wal replaces the old.
+    awaited_database = all(map(is_companion, old)) and not any(map(is_companion, new))
+    return old if awaited_database else []
+
+
+def _written_to_folder(files: Sequence[Upload]) -> Folder:
+    check_size(files, settings.limits())
+    folder = Folder()
+    for number, file in enumerate(files):
+        file.content.seek(0)
+        with folder.file(number).open("wb") as written:
+            shutil.copyfileobj(file.content, written)
+    return folder

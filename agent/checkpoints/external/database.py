@@ -18,10 +18,10 @@ from ..recorded import RecordedCalls
 from .headers import NoTables
 from .sqlite_file import connect, expanded
 
-_SQLITE_TABLES = ("checkpoints", "writes")
 
+class _Opened(NamedTuple):
+    """A database whose tables have been checked."""
 
-class _Database(NamedTuple):
     backend: SqlBackend
     tables: set[str]
     lacks_log: bool = False
@@ -32,24 +32,22 @@ class _Database(NamedTuple):
 
 
 @contextmanager
-def open_database(
-    location: str, limit: int | None = None, calls: str | None = None
-) -> Iterator[History]:
-    """`location` is a SQLite path, a Postgres URL or the URL of `langgraph dev`.
+def open_database(location: str, calls: str | None = None) -> Iterator[History]:
+    """Open a SQLite path, a Postgres URL or the URL of `langgraph dev`, for reading only.
 
-    `limit` is the bytes of memory that a thread may take. Reading a larger one raises `TooLarge`.
-    `calls` is the database of a `CallRecorder`, if that is another one.
+    `calls` is the database of a `CallRecorder`, if the records are not beside the checkpoints.
     """
-    with _naming_faults(), ExitStack() as stack:
+    with _errors_as_problems(), ExitStack() as stack:
         recorders = [_recorder(calls, stack)] if calls else []
         if is_server(location):
+            # httpx is slow to import.
             from ..dev_server import DevServer
 
             server = DevServer(location)
             stack.enter_context(server.client)
             yield History(server, recorders=recorders)
             return
-        database = _open(location, limit, stack)
+        database = _open(location, stack)
         sql = database.backend.sql
         if database.is_ours:
             check_format(sql)
@@ -64,7 +62,6 @@ def open_database(
             database.backend,
             partial(old_calls, sql) if database.is_ours else None,
             recorders=recorders,
-            limit=limit,
             without_wal=database.lacks_log,
         )
 
@@ -74,20 +71,20 @@ def is_server(location: str) -> bool:
 
 
 def is_ours_or_new(location: str) -> bool:
-    """Whether Threadglass may keep a workspace there without touching another program's data."""
+    """Return whether Threadglass may keep a workspace there, and touch no other program's data."""
     if is_server(location):
         return False
     if not is_postgres(location) and not os.path.exists(expanded(location)):  # noqa: PTH110
         return True
     try:
-        with _naming_faults(), ExitStack() as stack:
-            return _open(location, None, stack).is_ours
+        with _errors_as_problems(), ExitStack() as stack:
+            return _open(location, stack).is_ours
     except NoTables:
         return True
 
 
 @contextmanager
-def _naming_faults() -> Iterator[None]:
+def _errors_as_problems() -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -96,23 +93,24 @@ def _naming_faults() -> Iterator[None]:
         raise
 
 
-def _open(location: str, limit: int | None, stack: ExitStack) -> _Database:
-    return _postgres(location, stack) if is_postgres(location) else _sqlite(location, limit, stack)
+def _open(location: str, stack: ExitStack) -> _Opened:
+    return _postgres(location, stack) if is_postgres(location) else _sqlite(location, stack)
 
 
 def _recorder(location: str, stack: ExitStack) -> RecordedCalls:
-    backend = (
-        _postgres_backend(location, stack)
-        if is_postgres(location)
-        else SqliteBackend(connect(location, None, stack)[0])
-    )
+    backend: SqlBackend
+    if is_postgres(location):
+        backend = _postgres_backend(location, stack)
+    else:
+        sql, _ = connect(location, stack)
+        backend = SqliteBackend(sql)
     if not backend.columns(TABLE):
         raise Problem("The database that was given for the calls holds no records of CallRecorder.")
     return RecordedCalls(backend.sql)
 
 
-def _sqlite(location: str, limit: int | None, stack: ExitStack) -> _Database:
-    sql, lacks_log = connect(location, limit, stack)
+def _sqlite(location: str, stack: ExitStack) -> _Opened:
+    sql, lacks_log = connect(location, stack)
     tables = sqlite_tables(sql)
     if not tables and lacks_log:
         raise NoTables(
@@ -120,19 +118,22 @@ def _sqlite(location: str, limit: int | None, stack: ExitStack) -> _Database:
             " or make a whole copy with: sqlite3 agent.db '.backup copy.db'"
         )
     backend = SqliteBackend(sql)
-    columns, written = (backend.columns(t) if t in tables else set() for t in _SQLITE_TABLES)
-    _check_layout(tables, columns, "checkpoint_ns" in columns & written)
+    # The names are checked against `tables` first, because a view would have columns too.
+    columns = backend.columns("checkpoints") if "checkpoints" in tables else set()
+    written = backend.columns("writes") if "writes" in tables else set()
+    _check_layout(tables, columns, is_complete="checkpoint_ns" in columns & written)
     _check_encoding(sql("SELECT type FROM checkpoints LIMIT 1"))
-    return _Database(backend, tables, lacks_log)
+    return _Opened(backend, tables, lacks_log)
 
 
 def _postgres_backend(url: str, stack: ExitStack) -> PostgresBackend:
+    # Postgres is an extra, so it is imported only when it is used.
     from ...workspace.database.postgres import read_only_saver
 
     return PostgresBackend(stack.enter_context(read_only_saver(url)))
 
 
-def _postgres(url: str, stack: ExitStack) -> _Database:
+def _postgres(url: str, stack: ExitStack) -> _Opened:
     backend = _postgres_backend(url, stack)
     sql = backend.sql
     listing = "SELECT tablename FROM pg_tables WHERE schemaname = ANY(current_schemas(false))"
@@ -140,13 +141,13 @@ def _postgres(url: str, stack: ExitStack) -> _Database:
     columns = backend.columns("checkpoints")
     # With `durability="exit"` there are no writes, and a thread of plain values has no blobs.
     encoded = ("checkpoint_blobs", "checkpoint_writes")
-    _check_layout(tables, columns, tables >= {"checkpoints", *encoded})
+    _check_layout(tables, columns, is_complete=tables >= {"checkpoints", *encoded})
     for table in encoded:
         _check_encoding(sql(f"SELECT type FROM {table} WHERE type <> 'empty' LIMIT 1"))
-    return _Database(backend, tables)
+    return _Opened(backend, tables)
 
 
-def _check_layout(tables: set[str], columns: set[str], is_complete: bool) -> None:
+def _check_layout(tables: set[str], columns: set[str], *, is_complete: bool) -> None:
     is_langgraphs = columns >= {"thread_id", "checkpoint"}
     if is_langgraphs and "checkpoint_ns" not in columns:
         raise Problem(

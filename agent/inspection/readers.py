@@ -1,0 +1,185 @@
+"""Where a function on a database runs: in this process, or in a worker."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from ..checkpoints.external.database import open_database
+from ..checkpoints.external.upload import Upload, unpack
+from ..checkpoints.reader import History
+from ..problems import Problem
+from ..settings import Limits
+from ..worker import Job, Report, Worker
+
+T = TypeVar("T")
+
+# A server takes 225 MB and Compare's worker 270 MB, which leaves 195 of 690 MB for these two.
+WORKER_MB = 95
+CLICKS = Worker(WORKER_MB)
+"""Runs what a page is waiting for."""
+SCANS = Worker(WORKER_MB)
+"""Audits or traces all of a database's threads, which can take minutes."""
+
+_FIRST_RESULTS_SECONDS = 0.5
+
+
+class DirectReader:
+    """Reads the visitor's own threads, or a database that local mode names, in this process."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+
+    def call(
+        self, function: Callable[..., T], *arguments: object, on_report: Report | None = None
+    ) -> T:
+        """Return `function(history, *arguments)`. Any `on_report` is passed on as `report=`."""
+        if on_report:
+            return function(self.history, *arguments, report=on_report)
+        return function(self.history, *arguments)
+
+
+class UploadReader:
+    """Makes the same calls on an uploaded file, each in a worker process.
+
+    `while_waiting` is called several times a second. If it raises, the process is ended.
+    """
+
+    def __init__(self, path: str, while_waiting: Callable[[], object] = lambda: None) -> None:
+        self._path = path
+        self._while_waiting = while_waiting
+
+    def call(
+        self, function: Callable[..., T], *arguments: object, on_report: Report | None = None
+    ) -> T:
+        job = CLICKS.start(
+            _call, self._path, function, arguments, on_report is not None, on_report=on_report
+        )
+        try:
+            while not job.poll():
+                self._while_waiting()
+                job.finished.wait(0.1)
+        finally:
+            job.cancel()
+        result: T = job.wait()
+        return result
+
+
+Reader = DirectReader | UploadReader
+
+
+class Scan(Generic[T]):
+    """The result of `examine(history, thread)` for each thread, kept until the thread changes.
+
+    `unread` is the result for a thread that a worker could not read, as for lack of memory.
+    """
+
+    def __init__(self, examine: Callable[[History, str], T], unread: T) -> None:
+        self._examine = examine
+        self._unread = unread
+        self._results: dict[str, tuple[str, T]] = {}
+        self._job: Job[Problem | None] | None = None
+        self._jobs_threads: list[tuple[str, str]] = []
+
+    @property
+    def is_running(self) -> bool:
+        return self._job is not None
+
+    def results(self, heads: Mapping[str, str]) -> dict[str, T]:
+        """Return what is known of these threads. A result stands until a newer one has come."""
+        return {thread: self._results[thread][1] for thread in heads if thread in self._results}
+
+    def update(self, history: History, heads: Mapping[str, str]) -> None:
+        """Examine the new and changed threads in this process. `heads` has each thread's head."""
+        for thread, head in self._due(heads):
+            self._results[thread] = (head, self._examine(history, thread))
+
+    def update_in_worker(self, location: str, calls: str, heads: Mapping[str, str]) -> None:
+        """Have a worker examine the new and changed threads. Call this again while `is_running`."""
+        self._collect_job()
+        if self._job or not (due := self._due(heads)):
+            return
+        is_first_job = not self._results
+        self._jobs_threads = due
+        self._job = SCANS.start(_scan, location, calls, self._examine, due, on_report=self._store)
+        if is_first_job:
+            # A small database is then drawn once, with all its results.
+            self._job.finished.wait(_FIRST_RESULTS_SECONDS)
+            self._collect_job()
+            if not self._job:
+                self.update_in_worker(location, calls, heads)
+
+    def stop(self) -> None:
+        """End the worker's process. The results so far are kept."""
+        if self._job:
+            self._job.cancel()
+            self._job = None
+
+    def _due(self, heads: Mapping[str, str]) -> list[tuple[str, str]]:
+        return [(thread, head) for thread, head in heads.items() if not self._has(thread, head)]
+
+    def _has(self, thread: str, head: str) -> bool:
+        return thread in self._results and self._results[thread][0] == head
+
+    def _store(self, report: tuple[str, str, T]) -> None:
+        thread, head, result = report
+        self._results[thread] = (head, result)
+
+    def _collect_job(self) -> None:
+        """Deal with a job that has ended. Raise the `Problem` if the whole database has one."""
+        job = self._job
+        if not job or not job.poll():
+            return
+        self._job = None
+        if job.result:
+            raise job.result
+        if job.problem:
+            # The process failed on the first thread that it did not report. The next job skips it.
+            for thread, head in self._jobs_threads:
+                if not self._has(thread, head):
+                    self._results[thread] = (head, self._unread)
+                    break
+
+
+def _call(
+    report: Report,
+    path: str,
+    function: Callable[..., Any],
+    arguments: tuple[object, ...],
+    reports: bool,
+) -> Any:
+    with open_database(path) as history:
+        return DirectReader(history).call(
+            function, *arguments, on_report=report if reports else None
+        )
+
+
+def _scan(
+    report: Report,
+    location: str,
+    calls: str,
+    examine: Callable[[History, str], object],
+    threads: Sequence[tuple[str, str]],
+) -> Problem | None:
+    """Report each thread's result. A `Problem` is returned, to tell it from a failed process."""
+    try:
+        with open_database(location, calls) as history:
+            for thread, head in threads:
+                report((thread, head, examine(history, thread)))
+    except Problem as problem:
+        return problem
+    return None
+
+
+def unpack_in_worker(folder: Path, files: Sequence[tuple[str, Path]], limits: Limits) -> str:
+    """Make one database in `folder` from the uploaded files, each a name and a path. Return it."""
+    return CLICKS.start(_unpack, folder, files, limits).wait()
+
+
+def _unpack(_: Report, folder: Path, files: Sequence[tuple[str, Path]], limits: Limits) -> str:
+    with ExitStack() as stack:
+        uploads = [
+            Upload(name, path.stat().st_size, stack.enter_context(path.open("rb")))
+            for name, path in files
+        ]
+        return str(unpack(uploads, folder, limits))

@@ -1,0 +1,256 @@
+"""One thread: an outline of a whole branch, and the few steps around the one that is open."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any, NamedTuple
+
+from ..analysis.timeline import StoredTokens, lives_of, telling_step
+from ..analysis.trace import Trace, follow
+from ..checkpoints.decode import as_text, is_message_list
+from ..checkpoints.reader import History, branch, tips
+from ..middleware.values import ARCHIVE_FIELD
+from ..values import Step
+from ..worker import Report
+from .picture import Picture, heading_of, picture_of
+from .readers import Reader
+
+LONG_STEPS = 200
+"""From this length on, a thread takes a noticeable time to read."""
+MENU_ITEMS = 200
+NEARBY_STEPS = 12
+"""How many steps on each side of the open one are shown beside it."""
+_MOST_LANDMARKS = 200
+
+
+class Branch(NamedTuple):
+    """Names a line of steps. `subgraph` is a namespace, and `tip` the last step's checkpoint."""
+
+    thread: str
+    subgraph: str = ""
+    tip: str | None = None
+
+    def read(self, history: History) -> list[Step]:
+        return branch(history.steps(self.thread, self.subgraph), self.tip)
+
+
+class OutlineQuery(NamedTuple):
+    branch: Branch
+    turns: tuple[int, int] | None = None
+    """The first and the last turn to draw, or `None` for all."""
+    fact: str = ""
+    """The fact to trace."""
+    lost_value: str = ""
+    """What to mark in the picture if there is no fact."""
+    lost_at: str = ""
+    """The checkpoint of the step that lost that value."""
+
+
+class Landmark(NamedTuple):
+    """A step from which a part of a long branch can be read again, without all that is before."""
+
+    at: int
+    checkpoint: str
+    turn: int
+    message_count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """What the page shows of a whole branch. Its size does not grow with the thread's."""
+
+    branch: Branch
+    step_count: int
+    first_turn: int
+    last: Step
+    """The last step, without its state. The `tips` have none either."""
+    tips: list[Step]
+    tip_count: int
+    subgraph_numbers: dict[str, int]
+    """The newest runs and the open one, each with its number among all the runs."""
+    subgraph_count: int
+    trace: Trace | None
+    positions: dict[str, int]
+    """The index of each checkpoint that the trace or the query names."""
+    telling_at: int
+    unreadable_turns: list[int]
+    has_gaps: bool
+    is_uncertain: bool
+    has_store: bool
+    landmarks: list[Landmark]
+    picture: Picture
+
+
+class ColumnTokens(NamedTuple):
+    """The tokens stored in one column of the picture."""
+
+    most: int
+    at_opened_step: int
+
+
+class NearbySteps(NamedTuple):
+    first: int
+    """The index of `steps[0]` in its branch."""
+    steps: list[Step]
+
+
+def read_outline(reader: Reader, query: OutlineQuery) -> tuple[Outline, list[ColumnTokens]] | None:
+    """Return the outline and its columns' tokens, or `None` if the branch has no steps.
+
+    The tokenizer is too large for a worker, so each message is sent here to be counted.
+    """
+    counter = StoredTokens()
+    outline = reader.call(_outline, query, on_report=counter.add)
+    if outline is None:
+        return None
+    tokens = counter.after_each(outline.step_count)
+    columns = [
+        ColumnTokens(max(tokens[at] for at in column.merged), tokens[column.at])
+        for column in outline.picture.columns
+    ]
+    return outline, columns
+
+
+def _outline(history: History, query: OutlineQuery, report: Report) -> Outline | None:
+    thread, subgraph, tip = query.branch
+    every_step = history.steps(thread, subgraph)
+    ends = tips(every_step)
+    is_tip = any(end.checkpoint == tip for end in ends)
+    steps = branch(every_step, tip if is_tip else None)
+    if not steps:
+        return None
+
+    window = _window(steps, query.turns)
+    lives = [
+        life
+        for life in lives_of(steps)
+        if life.arrived < window.stop and (life.left is None or life.left >= window.start)
+    ]
+    for life in lives:
+        report(life)
+
+    trace = follow(query.fact, steps) if query.fact else None
+    named = {query.lost_at}
+    if trace:
+        places = (trace.entered, trace.summarized, trace.first_loss, trace.loss, trace.ignored)
+        named.update(place.checkpoint for place in places if place)
+    subgraphs = history.subgraphs(thread)
+    return Outline(
+        branch=Branch(thread, subgraph, steps[-1].checkpoint),
+        step_count=len(steps),
+        first_turn=steps[0].turn,
+        last=heading_of(steps[-1]),
+        tips=[heading_of(end) for end in ends[:MENU_ITEMS]],
+        tip_count=len(ends),
+        subgraph_numbers={
+            namespace: number
+            for number, namespace in enumerate(subgraphs, 1)
+            if number > len(subgraphs) - MENU_ITEMS or namespace == subgraph
+        },
+        subgraph_count=len(subgraphs),
+        trace=trace,
+        positions={s.checkpoint: at for at, s in enumerate(steps) if s.checkpoint in named},
+        telling_at=telling_step(steps),
+        unreadable_turns=sorted({step.turn for step in steps if step.unreadable})[:10],
+        has_gaps=any(step.follows_gap for step in steps),
+        is_uncertain=any(step.uncertain for step in steps),
+        has_store=next(history.backend.store_items(), None) is not None,
+        landmarks=[] if subgraph else _landmarks(steps),
+        picture=picture_of(steps, lives, window, query.fact or query.lost_value),
+    )
+
+
+def _window(steps: Sequence[Step], turns: tuple[int, int] | None) -> range:
+    if turns is None:
+        return range(len(steps))
+    within = [at for at, step in enumerate(steps) if turns[0] <= step.turn <= turns[1]] or [0]
+    return range(within[0], within[-1] + 1)
+
+
+def _landmarks(steps: Sequence[Step]) -> list[Landmark]:
+    """Return evenly spaced steps, or none if the branch is short or can only be read whole."""
+    if len(steps) < LONG_STEPS or any(step.uncertain for step in steps):
+        return []
+    spacing = ceil(len(steps) / _MOST_LANDMARKS)
+    return [
+        Landmark(at, step.checkpoint, step.turn, len(step.after))
+        for at, step in enumerate(steps)
+        if at % spacing == 0 or at == len(steps) - 1
+    ]
+
+
+def nearby_steps(
+    history: History, where: Branch, landmarks: Sequence[Landmark], at: int
+) -> NearbySteps:
+    """Return the step at that index of a branch, with its neighbours. Only that step is whole."""
+    # One more on each side tells the page that there are earlier and later steps.
+    wanted = range(max(at - NEARBY_STEPS - 1, 0), at + NEARBY_STEPS + 2)
+    first, steps = _read_between(history, where.thread, landmarks, wanted) or (0, None)
+    if steps is None:
+        steps = where.read(history)
+    if at - first >= len(steps):
+        return NearbySteps(0, [])  # The thread was erased after its outline was read.
+
+    opened = steps[at - first]
+    nearby = []
+    for step in steps[wanted.start - first : wanted.stop - first]:
+        if step is opened:
+            nearby.append(_with_values_as_text(step))
+        elif step.turn == opened.turn:
+            nearby.append(replace(step, fields_before={}, fields_after={}, returned=()))
+        else:
+            nearby.append(heading_of(step))
+    return NearbySteps(wanted.start, nearby)
+
+
+def newest_step(history: History, thread: str) -> Step | None:
+    """Return a long thread's newest step, to look at while the rest is read."""
+    step = history.newest_step(thread) if history.length(thread) >= LONG_STEPS else None
+    return _with_values_as_text(step) if step else None
+
+
+def _read_between(
+    history: History, thread: str, landmarks: Sequence[Landmark], wanted: range
+) -> NearbySteps | None:
+    """Read from the landmark before `wanted` to the one after. Return `None` if that fails."""
+    if not landmarks:
+        return None
+    start = next((mark for mark in reversed(landmarks) if mark.at < wanted.start), None)
+    end = next((mark for mark in landmarks if mark.at >= wanted[-1]), landmarks[-1])
+    first, base, turn = (start.at + 1, start.checkpoint, start.turn) if start else (0, None, 0)
+    steps = history.steps_between(thread, base, end.checkpoint, turn=turn)
+    if not steps:
+        return None
+    # A part can read differently from the whole, as where a link between checkpoints is lost.
+    last = steps[-1]
+    reached = Landmark(first + len(steps) - 1, last.checkpoint, last.turn, len(last.after))
+    return NearbySteps(first, steps) if reached == end else None
+
+
+def _with_values_as_text(step: Step) -> Step:
+    """Return the step with only its changed fields, and with its lists and dicts as JSON text.
+
+    The page shows them as text anyway, and text takes a fraction of the memory.
+    """
+    texts: dict[int, str] = {}  # A write and the field that it set are often one object.
+
+    def flatten(name: str, value: Any) -> Any:
+        if name == ARCHIVE_FIELD or not isinstance(value, list | dict):
+            return value
+        if id(value) not in texts:
+            texts[id(value)] = as_text(value)
+        return texts[id(value)]
+
+    before, after = {}, {}
+    for name in step.changed_fields:
+        if name in step.fields_before:
+            before[name] = flatten(name, step.fields_before[name])
+        if name in step.fields_after:
+            after[name] = flatten(name, step.fields_after[name])
+    returned = tuple(
+        write
+        if is_message_list(write.value)
+        else replace(write, value=flatten(write.field, write.value))
+        for write in step.returned
+    )
+    return replace(step, fields_before=before, fields_after=after, returned=returned)

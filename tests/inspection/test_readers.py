@@ -1,0 +1,134 @@
+"""An upload is read in worker processes, and a thread that is too large fails alone."""
+
+import subprocess
+import sys
+import threading
+from functools import partial
+
+import pytest
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import add_messages
+
+from tests.checkpoints.graphs import chain, keep_three, say, write_file
+from tests.checkpoints.test_state import state_with
+from tests.cli.commands import rows, run
+from threadglass.agent.analysis.audit.ranking import group_by_node
+from threadglass.agent.analysis.trace import Trace, trace_thread
+from threadglass.agent.inspection import readers
+from threadglass.agent.inspection.database import audit_summary, list_threads
+from threadglass.agent.inspection.exports import state_after
+from threadglass.agent.inspection.readers import Scan, UploadReader
+from threadglass.agent.inspection.thread import Branch, OutlineQuery, read_outline
+from threadglass.agent.problems import Problem
+
+UNREAD = Trace(status="unknown")
+needs_limit = pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a worker")
+
+
+@pytest.fixture(autouse=True)
+def public(monkeypatch):
+    monkeypatch.delenv("THREADGLASS_LOCAL", raising=False)
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """Collect every job that the two workers are given."""
+    started = []
+
+    def start_and_collect(start, *arguments, **options):
+        started.append(start(*arguments, **options))
+        return started[-1]
+
+    for worker in (readers.CLICKS, readers.SCANS):
+        monkeypatch.setattr(worker, "start", partial(start_and_collect, worker.start))
+    return started
+
+
+def scanned(scan, path, jobs):
+    heads = UploadReader(path).call(list_threads).heads
+    scan.update_in_worker(path, "", heads)
+    while scan.is_running:
+        jobs[-1].finished.wait()
+        scan.update_in_worker(path, "", heads)
+    return scan.results(heads)
+
+
+@needs_limit
+@pytest.mark.parametrize(
+    "value", [[{}] * 3_000_000, [AIMessage([{}] * 1_500_000)]], ids=["dicts", "in a message"]
+)
+def test_a_thread_past_the_limit_is_refused_and_the_others_are_read(tmp_path, jobs, value):
+    path = str(write_file(tmp_path / "a.db", "Order 1042.", thread="older"))
+    with SqliteSaver.from_conn_string(path) as saver:
+        state = state_with("messages", add_messages, rows=object)
+        say(chain(saver, state, fill=lambda _: {"rows": value}), "Order 1042.")
+    write_file(path, "Order 1042.", thread="newer")
+
+    with pytest.raises(Problem, match="more than the 95 MB"):
+        read_outline(UploadReader(path), OutlineQuery(Branch("t")))
+    traces = scanned(Scan(partial(trace_thread, fact="1042"), UNREAD), path, jobs)
+    statuses = {thread: trace.status for thread, trace in traces.items()}
+    assert statuses == {"newer": "present", "t": "unknown", "older": "present"}
+
+
+def test_a_state_is_downloaded_within_the_limit(tmp_path):
+    reader = UploadReader(str(write_file(tmp_path / "a.db", "Order 1042.")))
+    head = reader.call(list_threads).heads["t"]
+    assert b"Order 1042." in reader.call(state_after, Branch("t"), head)
+
+
+def wait_for_ever(history, thread=None):
+    threading.Event().wait()
+
+
+def test_a_thread_opens_during_a_scan_and_stopping_ends_the_scans_process(tmp_path, jobs):
+    path = str(write_file(tmp_path / "a.db", "Hello."))
+    scan = Scan(wait_for_ever, None)
+    scan.update_in_worker(path, "", {"t": "head"})
+    assert read_outline(UploadReader(path), OutlineQuery(Branch("t")))
+    assert not jobs[0].finished.is_set()
+    scan.stop()
+    assert jobs[0].finished.wait(60)
+
+
+def test_an_interrupted_wait_ends_the_process(tmp_path, jobs):
+    def interrupt():
+        if not jobs[0].is_waiting:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        UploadReader(str(write_file(tmp_path / "a.db", "Hello.")), interrupt).call(wait_for_ever)
+    assert jobs[0].finished.wait(60)
+
+
+def test_a_scan_raises_what_is_wrong_with_the_whole_database(tmp_path, jobs):
+    scan = Scan(audit_summary, None)
+    update = partial(scan.update_in_worker, str(tmp_path / "gone.db"), "", {"t": "head"})
+    with pytest.raises(Problem, match="There is no file"):  # noqa: PT012
+        update()
+        jobs[0].finished.wait()
+        update()
+
+
+def test_the_workers_jobs_import_no_langchain():
+    modules = ", ".join(f"threadglass.agent.inspection.{name}" for name in ("database", "exports"))
+    program = f"import sys, {modules}; assert 'langchain_core' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_page_and_the_command_rank_losses_alike(tmp_path, jobs):
+    path = str(tmp_path / "a.db")
+    # The page keeps six values of a loss, so these differ only in what it has dropped.
+    for thread, count in {"seven": 7, "nine": 9, "nine too": 9, "eight": 8}.items():
+        tickets = ", ".join(f"TK-{5000 + number}" for number in range(count))
+        write_file(path, tickets, "Hm.", "Bye.", middleware=[keep_three], thread=thread)
+    said = ("My name is Mira.", "Hm.", "What is my name?")
+    write_file(path, *said, middleware=[keep_three], thread="asked")
+    order = ["asked", "nine", "nine too", "eight", "seven"]
+
+    [group] = group_by_node(scanned(Scan(audit_summary, None), path, jobs).values(), 30)
+    assert [ranked.rank.thread for ranked in group.worst] == order
+    assert [row["thread"] for row in rows("audit", path)] == order
+    table = run("audit", path).stdout.splitlines()[2:7]
+    assert [line.partition("  ")[0] for line in table] == order
