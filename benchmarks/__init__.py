@@ -1,1 +1,1 @@
-"""Speed targets, each as a ratio from one run: `python -m benchmarks.NAME`."""
+"""Targets for speed and memory. Run one with `python -m benchmarks.NAME`."""

@@ -11,17 +11,15 @@ import time
 
 from playwright.async_api import async_playwright, expect
 
-from harness.server import chromium_options
 from harness.tab import PATIENCE_SECONDS, Tab
 from threadglass.agent.hosting.room_records import Place, RoomRecords
-from threadglass.agent.middleware import tokens
 from threadglass.agent.workspace.database.ledger import Ledger
 from threadglass.agent.workspace.database.location import open_store
 from threadglass.agent.workspace.database.store import SCOPE_END
 from threadglass.agent.workspace.scenarios.files import built_in
 
 from .footprint import PeakMemory, cpu_seconds, megabytes_now
-from .pages import app_server, report
+from .pages import app_server, launch_chromium, report, require_vocabulary
 
 GUESSES = ("3", "4", "Never")
 EXERCISE = "last-five"
@@ -42,7 +40,7 @@ RUNAWAYS = {
 
 
 def hook(student, mistake="pass"):
-    """Every fourth student's keeps too few messages to pass the exercise."""
+    """Return a student's hook. Every fourth keeps too few messages to pass the exercise."""
     return HOOK.format(student=student, mistake=mistake, kept=5 if student % 4 else 3)
 
 
@@ -124,7 +122,7 @@ async def check_live_view(instructor, server, students):
 
 
 def check_stored(server, code, visitors, turns):
-    """A student's file and hand-in hold all that they said and wrote, and nothing of another's."""
+    """Check that each student's file and hand-in hold all their text, and nobody else's."""
     lesson = built_in("trim", "en").users[0].lines
     for student, visitor in enumerate(visitors):
         file = server.data / "workspaces" / visitor / "workspace.db"
@@ -174,11 +172,10 @@ async def teach(browser, server, students, turns):
 
 
 async def main(students, turns):
-    tokens.wait_for_vocabulary()
-    assert not tokens.is_estimated(), "the memory target counts the tokenizer's vocabulary"
+    require_vocabulary()
     expect.set_options(timeout=1000 * PATIENCE_SECONDS)
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(**chromium_options())
+        browser = await launch_chromium(playwright)
         with app_server() as server, PeakMemory(server) as peak:
             await teach(browser, server, students, turns)
     assert peak.of_descendants, "no sandbox worker was seen"

@@ -9,7 +9,6 @@ from statistics import median
 
 from playwright.async_api import async_playwright
 
-from harness.server import chromium_options
 from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.policies.code import STARTER
 from threadglass.agent.policies.spec import parse_policy
@@ -20,7 +19,7 @@ from threadglass.agent.workspace.turns.request import Request
 from threadglass.agent.workspace.turns.turns import run_turn
 from threadglass.agent.workspace.turns.workspace import Workspace
 
-from .pages import POLICY, app_server, report
+from .pages import POLICY, app_server, launch_chromium, report
 from .turn import medians, visit
 
 TURNS = 200
@@ -44,10 +43,15 @@ def timed(workspace, spec, code=TRIMMER):
     return (time.perf_counter() - start) * 1000
 
 
-def on_the_server(folder):
+def beside_endless_hooks(folder):
     ours, other = (Workspace(BackedUpStore(Path(folder, name))) for name in ("a.db", "b.db"))
     alone = median(timed(ours, "code") for _ in range(TURNS))
-    looping = threading.Thread(target=lambda: [timed(other, "code", ENDLESS) for _ in range(10)])
+
+    def run_endless_hooks():
+        for _ in range(10):
+            timed(other, "code", ENDLESS)
+
+    looping = threading.Thread(target=run_endless_hooks)
     looping.start()
     beside = []
     while looping.is_alive():
@@ -58,7 +62,7 @@ def on_the_server(folder):
 
 async def in_the_browser():
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(**chromium_options())
+        browser = await launch_chromium(playwright)
         with app_server() as app:
             turns = []
             for policy in ("code", POLICY):
@@ -71,5 +75,5 @@ async def in_the_browser():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as data:
-        on_the_server(data)
+        beside_endless_hooks(data)
     asyncio.run(in_the_browser())

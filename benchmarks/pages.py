@@ -3,13 +3,14 @@
 import tempfile
 from contextlib import contextmanager
 
-from harness.server import ROOT, Server
+from harness.server import ROOT, Server, chromium_options
+from threadglass.agent.middleware import tokens
 from threadglass.agent.workspace.columns.links import encode_link
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
 
 POLICY = "trim:messages=6"
 
-# Timed inside the page, from the key to the frame after the answer is in the document.
+# The page times itself, from the key to the first frame after the answer is in the document.
 _TURN = """async ([column, said]) => {
   const root = document.querySelector(column);
   const answered = () => {
@@ -39,12 +40,12 @@ def app_server(**environment):
 
 
 def bare_server():
-    """It runs from the checkout, so it has the same tuned `config.toml`."""
+    """Start the baseline page from the checkout, so that it has the app's `config.toml`."""
     return app_server(script=ROOT / "benchmarks" / "bare_page.py", PYTHONPATH=str(ROOT))
 
 
 def address(server, users, *, bare):
-    """A page with that many users, on the threads `user-1`, `user-2` and so on."""
+    """Return the URL of a page with that many users, on threads `user-1`, `user-2` and so on."""
     if bare:
         return f"{server.url}/?users={users}"
     columns = [
@@ -53,12 +54,21 @@ def address(server, users, *, bare):
     return f"{server.url}/?share={encode_link(Workbench(columns=columns), {})}"
 
 
+async def launch_chromium(playwright):
+    return await playwright.chromium.launch(**chromium_options())
+
+
+def require_vocabulary():
+    tokens.wait_for_vocabulary()
+    assert not tokens.is_estimated(), "the memory targets count the tokenizer's vocabulary"
+
+
 def column(user):
     return f".st-key-thread-user-{user}"
 
 
 async def take_turn(page, user, said, settle_ms=0):
-    """Milliseconds from Enter to the painted answer."""
+    """Send a message, and return the milliseconds from Enter to the painted answer."""
     await page.fill(f"{column(user)} textarea", said)
     await page.wait_for_timeout(settle_ms)
     return await page.evaluate(_TURN, [column(user), said])

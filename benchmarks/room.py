@@ -9,13 +9,20 @@ import re
 
 from playwright.async_api import async_playwright
 
-from harness.server import chromium_options
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.reader import branch
-from threadglass.agent.middleware import tokens
 
 from .footprint import PeakMemory, cpu_seconds, megabytes_now
-from .pages import address, app_server, bare_server, column, report, take_turn
+from .pages import (
+    address,
+    app_server,
+    bare_server,
+    column,
+    launch_chromium,
+    report,
+    require_vocabulary,
+    take_turn,
+)
 
 USERS = 3
 PAGES = {
@@ -56,7 +63,7 @@ async def tour(page):
 
 
 async def fill_room(browser, server, visitors, turns, *, bare):
-    """The server's CPU milliseconds a turn."""
+    """Play every visitor's turns, and return the server's CPU time for one, in milliseconds."""
     url = address(server, USERS, bare=bare)
     pages = await asyncio.gather(*(arrive(browser, url) for _ in range(visitors)))
     before = cpu_seconds(server)
@@ -85,7 +92,7 @@ def check_stored(server, visitors, turns):
 
 
 async def come_and_go(browser, server, visitors):
-    """The server's memory after each sixth of them."""
+    """Let visitors pass one by one, and return the server's memory after each sixth of them."""
     context = await browser.new_context()
     await context.add_init_script("localStorage.clear()")
     levels = []
@@ -102,10 +109,9 @@ async def come_and_go(browser, server, visitors):
 
 
 async def main(visitors, turns, passing):
-    tokens.wait_for_vocabulary()
-    assert not tokens.is_estimated(), "the memory target counts the tokenizer's vocabulary"
+    require_vocabulary()
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(**chromium_options())
+        browser = await launch_chromium(playwright)
         with bare_server() as server:
             bare = await fill_room(browser, server, visitors, turns, bare=True)
         with app_server() as server:

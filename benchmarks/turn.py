@@ -5,7 +5,6 @@ from statistics import median
 
 from playwright.async_api import async_playwright
 
-from harness.server import chromium_options
 from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.workspace.database.backup import BackedUpStore
@@ -13,7 +12,16 @@ from threadglass.agent.workspace.turns.request import Request
 from threadglass.agent.workspace.turns.turns import run_turn
 from threadglass.agent.workspace.turns.workspace import Workspace
 
-from .pages import POLICY, address, app_server, bare_server, column, report, take_turn
+from .pages import (
+    POLICY,
+    address,
+    app_server,
+    bare_server,
+    column,
+    launch_chromium,
+    report,
+    take_turn,
+)
 
 USERS = 4
 SAMPLES = 24
@@ -28,7 +36,10 @@ async def visit(browser, url):
 
 
 async def medians(turns):
-    """Each is a page and a user. They take turns in rotation, so that noise falls on all alike."""
+    """Return the median turn of each page. The pages take turns, so noise falls on all alike.
+
+    Each of `turns` is a page, and a function from a sample's number to the user who speaks.
+    """
     times = [[] for _ in turns]
     for sample in range(WARM_UP + SAMPLES):
         for (page, user), taken in zip(turns, times, strict=True):
@@ -80,7 +91,7 @@ async def late_against_early(browser, app):
 
 async def main():
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(**chromium_options())
+        browser = await launch_chromium(playwright)
         with app_server() as app:
             await against_bare(browser, app)
             await late_against_early(browser, app)

@@ -11,11 +11,16 @@ from pathlib import Path
 
 from playwright.async_api import async_playwright
 
-from harness.server import chromium_options
-from threadglass.agent.middleware import tokens
-
 from ..footprint import PeakMemory, megabytes_now
-from ..pages import address, app_server, column, report, take_turn
+from ..pages import (
+    address,
+    app_server,
+    column,
+    launch_chromium,
+    report,
+    require_vocabulary,
+    take_turn,
+)
 
 PAGES = ("threads", "inspect", "compare")
 CASES = {
@@ -64,10 +69,9 @@ async def measure(browser, name, file, visitors):
 
 
 async def main(names, visitors):
-    tokens.wait_for_vocabulary()
-    assert not tokens.is_estimated(), "the memory target counts the tokenizer's vocabulary"
+    require_vocabulary()
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(**chromium_options())
+        browser = await launch_chromium(playwright)
         for name in names or CASES:
             with tempfile.TemporaryDirectory() as folder:
                 file = CASES[name].make(Path(folder))

@@ -7,7 +7,8 @@ from harness.server import CLOUD_PATH
 
 BLANK_PATH = "/blank"
 _HEAD = '<!doctype html><link rel="icon" href="data:,">'
-# Like Cloud's, it passes its address on to the frame, follows the frame's, and keeps the focus.
+# Like Cloud's own page, this passes its address to the frame, follows the frame's address, and
+# keeps the focus.
 _OUTER_PAGE = """
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <iframe name="app" style="position: fixed; inset: 0; width: 100%; height: 100%; border: 0"

@@ -9,8 +9,8 @@ from tests.browser.cloud import BLANK_PATH, App, serve_frame
 
 PATIENCE_MS = 45_000
 SCREEN = {"width": 1280, "height": 720}
-# Most of these tests' time is Chromium's. None of this changes what a page does.
-THRIFT = [
+# Most of these tests' time is Chromium's. These flags save some, and change nothing on a page.
+FASTER_CHROMIUM = [
     # The window's own address bar and buttons are web pages too.
     "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
     "WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,PaintHolding,"
@@ -29,7 +29,7 @@ def warm_tab(tmp_path_factory):
     """A tab that has Streamlit's scripts compiled, and so opens a page in a third of the time."""
     if not (options := chromium_options()):
         pytest.skip("Chromium is not on the PATH")
-    options["args"] += THRIFT
+    options["args"] += FASTER_CHROMIUM
     with sync_playwright() as playwright:
         context = playwright.chromium.launch_persistent_context(
             tmp_path_factory.mktemp("profile"), reduced_motion="reduce", **options
@@ -77,7 +77,12 @@ def visit(warm_tab):
         tab.context.set_default_timeout(PATIENCE_MS)
         contexts.append(tab.context)
         allowed = (server.origin, "data:", "blob:", *also)
-        listen(tab.context, "request", lambda r: r.url.startswith(allowed) or strays.append(r.url))
+
+        def check_request(request):
+            if not request.url.startswith(allowed):
+                strays.append(request.url)
+
+        listen(tab.context, "request", check_request)
         listen(tab, "pageerror", lambda error: strays.append(error))
         tab.goto(server.origin + path)
         return App(tab)
