@@ -1,6 +1,7 @@
-"""How fast a replay is: `python -m benchmarks.replay [FILE]`, by default on the sample set.
+"""How fast a replay is: `python -m benchmarks.replay [FILE]`, by default on six shop chats.
 
-It prints two ratios from one run, and fails if either passes its target.
+It times a replay against a bare graph, and sixty conversations against six. It fails if either
+ratio passes its target.
 """
 
 import statistics
@@ -15,10 +16,8 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool
 
-from tests.compare.shop import SHOP_FILE
 from threadglass.agent.compare.compare import compare
-from threadglass.agent.compare.player import RecordedModel
-from threadglass.agent.compare.script import script_of
+from threadglass.agent.compare.player import RecordedModel, script_of
 from threadglass.agent.compare.transcripts.conversation import Conversation
 from threadglass.agent.compare.transcripts.read import read_transcript
 from threadglass.agent.middleware import tokens
@@ -27,6 +26,7 @@ from threadglass.agent.policies.build import build_middleware
 from threadglass.agent.policies.spec import Policy, parse_policy
 from threadglass.agent.to_langchain import to_langchain
 
+SHOP_FILE = Path(__file__).parents[1] / "tests" / "compare" / "shop.jsonl"
 OVERHEAD_TARGET = 1.3
 SCALING_TARGET = 11
 OVERHEAD_ROUNDS = 41
@@ -34,7 +34,7 @@ SCALING_ROUNDS = 5
 
 
 def bare_graph(conversations: Sequence[Conversation], policy: Policy) -> None:
-    """The same calls through `create_agent`, with plain tools and no checkpoints or scores."""
+    """Make the same calls through `create_agent`, with plain tools and no checkpoints or scores."""
     scripts = [script_of(conversation.messages) for conversation in conversations]
     replies: list[Any] = []
     results: list[str] = []
@@ -70,7 +70,7 @@ def replay(conversations: Sequence[Conversation], policy: Policy) -> None:
 
 
 def ratio(measured: Callable[[], None], reference: Callable[[], None], rounds: int) -> float:
-    """The median over rounds of both, since a machine's speed drifts from one round to the next."""
+    """Return the median ratio. Each round times both, since a machine's speed drifts."""
     ratios = (_cpu_seconds(measured) / _cpu_seconds(reference) for _ in range(rounds))
     return statistics.median(ratios)
 

@@ -1,18 +1,83 @@
-"""What prompts cost: providers' prices, and what a cache could reuse of each call."""
+"""What prompts cost: providers' prices, and how much of each call their prompt caches reuse."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from typing import Literal, NamedTuple, get_args
 
 from ..middleware.values import Message
 from ..problems import Problem
-from ..prompt_cache import CACHE_RULES, LEAST_CACHED, Cache, CacheRule, Reuse, Usage
+
+CacheRule = Literal["off", "prefix", "last-message", "breakpoints"]
+CACHE_RULES: tuple[CacheRule, ...] = get_args(CacheRule)
+LEAST_CACHED = 1024
+# These two are in units of the uncached price.
+READ_PRICE = 0.1
+WRITE_PRICE = 1.25
+
+
+class Reuse(NamedTuple):
+    """A call's tokens, and how many of its leading tokens each kind of cache could hold."""
+
+    whole: int
+    shared: int = 0
+    """The start that this call shares with the previous call."""
+    resent: int = 0
+    """The longest start that an earlier call sent as its whole prompt."""
+    system: int = 0
+    """The system prompt, if an earlier call had the same one."""
+
+
+class Usage(NamedTuple):
+    """Input tokens, split into those paid in full, read from the cache and written to it."""
+
+    plain: int = 0
+    read: int = 0
+    written: int = 0
+
+    def plus(self, other: "Usage") -> "Usage":
+        return Usage(self.plain + other.plain, self.read + other.read, self.written + other.written)
+
+    @property
+    def billed(self) -> float:
+        """The cost, in units of the uncached price."""
+        return self.plain + READ_PRICE * self.read + WRITE_PRICE * self.written
+
+
+class PromptCache(NamedTuple):
+    rule: CacheRule
+    least: int = LEAST_CACHED
+    """The cache holds nothing that has fewer tokens than this."""
+
+    def usage(self, *calls: Reuse) -> Usage:
+        charges_for_writes = self.rule in ("last-message", "breakpoints")
+        plain = read = written = 0
+        for call in calls:
+            cached = self._reusable(call)
+            if cached < self.least:
+                cached = 0
+            read += cached
+            if charges_for_writes and call.whole >= self.least:
+                written += call.whole - cached
+            else:
+                plain += call.whole - cached
+        return Usage(plain, read, written)
+
+    def _reusable(self, call: Reuse) -> int:
+        match self.rule:
+            case "off":
+                return 0
+            case "prefix":
+                return call.shared
+            case "last-message":
+                return call.resent
+            case "breakpoints":
+                return max(call.resent, call.system)
 
 
 @dataclass(frozen=True, slots=True)
 class Prices:
-    """US dollars for a million tokens, and the provider's cache."""
+    """A provider's prices in US dollars for a million tokens, and the rule of its cache."""
 
     input: float
     cached_input: float
@@ -28,8 +93,8 @@ class Prices:
             raise Problem("A price must be a number from 0.")
 
     @property
-    def cache(self) -> Cache:
-        return Cache(self.rule, self.least_cached)
+    def cache(self) -> PromptCache:
+        return PromptCache(self.rule, self.least_cached)
 
     def dollars(self, usage: Usage, output: int = 0) -> float:
         cache = usage.read * self.cached_input + usage.written * self.cache_write
@@ -42,41 +107,57 @@ PRESETS = {
     "Anthropic claude-haiku-5-5": Prices(0.10, 0.01, 0.125, 0.50, "2026-11-03", "off", 512),
     "Google gemini-3.8-flash": Prices(1.50, 0.15, 1.50, 7.50, "2026-10-16", "prefix", 4096),
 }
-DEFAULT_PRESET, DEFAULT_PRICES = next(iter(PRESETS.items()))
-CACHES = {Cache(rule, prices.least_cached) for rule in CACHE_RULES for prices in PRESETS.values()}
+DEFAULT_PRESET = "OpenAI gpt-6-luna"
+DEFAULT_PRICES = PRESETS[DEFAULT_PRESET]
+# A replay is billed under all of these, so that changing the prices needs no new replay.
+CACHES = {
+    PromptCache(rule, prices.least_cached) for rule in CACHE_RULES for prices in PRESETS.values()
+}
 
 
-class Prefixes:
-    """Takes one conversation's prompts in order."""
+class ReuseTracker:
+    """Takes one conversation's prompts in order, and tells what a cache could reuse of each."""
 
     def __init__(self) -> None:
         self._previous: Sequence[Message] = ()
-        self._digests: list[int] = []
-        """Of each start of the previous prompt."""
-        self._prompts: set[int] = set()
-        self._systems: set[int] = set()
+        # Item n is a hash of the previous prompt's messages 0 to n.
+        self._hashes: list[int] = []
+        self._whole_prompts: set[int] = set()
+        self._system_prompts: set[int] = set()
 
     def reuse(self, sent: Sequence[Message], sizes: Sequence[int]) -> Reuse:
-        shared, self._previous = shared_start(sent, self._previous), sent
-        digests = self._digests = self._digests[:shared]
+        """Take the next prompt. `sizes` has the tokens of each of its messages."""
+        if not sent:
+            self._previous, self._hashes = (), []
+            return Reuse(0)
+        shared = shared_start(sent, self._previous)
+        hashes = self._hashes[:shared]
         for message in sent[shared:]:
-            digests.append(hash((*digests[-1:], _on_the_wire(message))))
-        tokens = list(accumulate(sizes, initial=0))
-        resent = next((n for n in range(len(sent), 0, -1) if digests[n - 1] in self._prompts), 0)
-        has_system = bool(sent) and sent[0].role == "system"
-        system = sizes[0] if has_system and digests[0] in self._systems else 0
-        self._prompts.update(digests[-1:])
-        self._systems.update(digests[:has_system])
-        return Reuse(tokens[-1], tokens[shared], tokens[resent], system)
+            earlier = hashes[-1] if hashes else 0
+            hashes.append(hash((earlier, _as_sent(message))))
+        self._previous, self._hashes = sent, hashes
+
+        resent = len(sent)
+        while resent and hashes[resent - 1] not in self._whole_prompts:
+            resent -= 1
+        self._whole_prompts.add(hashes[-1])
+
+        system_tokens = 0
+        if sent[0].role == "system":
+            if hashes[0] in self._system_prompts:
+                system_tokens = sizes[0]
+            self._system_prompts.add(hashes[0])
+        return Reuse(sum(sizes), sum(sizes[:shared]), sum(sizes[:resent]), system_tokens)
 
 
 def shared_start(sent: Sequence[Message], previous: Sequence[Message]) -> int:
-    """How many leading messages a provider would find the same in both."""
+    """Return how many leading messages a provider would find the same in both prompts."""
     for at, (message, earlier) in enumerate(zip(sent, previous, strict=False)):
-        if message is not earlier and _on_the_wire(message) != _on_the_wire(earlier):
+        if message is not earlier and _as_sent(message) != _as_sent(earlier):
             return at
     return min(len(sent), len(previous))
 
 
-def _on_the_wire(message: Message) -> tuple[object, ...]:
+def _as_sent(message: Message) -> tuple[object, ...]:
+    """Return the parts of a message that reach the provider. Its id does not."""
     return message.role, message.text, message.tool_calls, message.tool_call_id, message.name

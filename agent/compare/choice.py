@@ -1,21 +1,25 @@
-"""Choosing among scores: the best one, the frontier, and the thresholds worth trying."""
+"""Choosing among scores: the best policy, when another would pay, and thresholds worth trying."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from itertools import accumulate
+from typing import Literal, NamedTuple
 
-from ..analysis.cost import DEFAULT_PRICES, Prices
+from ..analysis.cost import DEFAULT_PRICES, Prices, Reuse, Usage
 from ..policies.rule import LARGEST_OPTION, Rule
 from ..policies.spec import Policy
-from .scores import Score, bill
+from .scores import CallTokens, Score, bill
 
 ENOUGH_PERCENT = 99
-# Some questions share no word with their answer, and only the whole history has those.
+# Some questions share no word with their answer, so only the whole history keeps all probes.
 ENOUGH_PROBES_PERCENT = 90
 
-_FACTORS = (0.25, 0.5, 1, 2, 4)
-
+_SWEEP_FACTORS = (0.25, 0.5, 1, 2, 4)
+# An estimate of the break-even looks no further than these.
+_FURTHEST_TOKENS = 1_000_000
+_FURTHEST_CALLS = 50_000
+# Until a history is this many times a policy's largest call, the policy's calls are still growing.
+_SETTLED = 2.5
 
 Reason = Literal[
     "cheapest_that_keeps",
@@ -30,29 +34,35 @@ Reason = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Recommendation(NamedTuple):
     reason: Reason
     best: Score | None = None
-    """`None` where the scores are no evidence for any policy."""
+    """It is `None` where the scores are no evidence for any policy."""
+
+
+class BreakEven(NamedTuple):
+    tokens: int
+    """The length of history from which the policy has cost less than `none`."""
+    score: Score
+    is_measured: bool
+    """It is false for an estimate that lies past the conversation's end."""
 
 
 def least_kept(needed: int) -> int:
-    """How many needed values are enough: `ENOUGH_PERCENT` of them, rounded up."""
-    return -(-needed * ENOUGH_PERCENT // 100)
+    """Return how many of the needed values are enough."""
+    return math.ceil(needed * ENOUGH_PERCENT / 100)
 
 
 def least_probes(score: Score) -> int:
-    """How many probes are enough: those given away, and most of the usable ones."""
+    """Return how many probes are enough: all that were given away, and most of the usable ones."""
     return score.probes_given_away + math.ceil(score.usable_probes * ENOUGH_PROBES_PERCENT / 100)
 
 
 def keeps_enough(score: Score) -> bool:
-    has_probes = score.probes_kept >= least_probes(score)
     return (
-        has_probes
-        and score.kept >= least_kept(score.needed)
+        score.kept >= least_kept(score.needed)
         and score.watched_kept == score.watched
+        and score.probes_kept >= least_probes(score)
     )
 
 
@@ -60,57 +70,108 @@ def fits(score: Score, budget: int | None) -> bool:
     return budget is None or score.largest_call <= budget
 
 
-def verdict(
+def recommend(
     scores: Sequence[Score], prices: Prices = DEFAULT_PRICES, budget: int | None = None
-) -> Verdict:
-    """Of those within `budget`, the cheapest that keeps enough, or else the one that keeps most."""
-    first = scores[0]
+) -> Recommendation:
+    """Within `budget`, pick the cheapest policy that keeps enough, or the one that keeps most."""
     if not any(score.calls or score.failed for score in scores):
-        return Verdict("no_calls")
+        return Recommendation("no_calls")
     sound = [score for score in scores if score.is_sound]
-    is_tested = any(score.changed for score in sound)
-    if not is_tested and len(sound) < len(scores):
-        return Verdict("all_unsound")
-    if not first.has_checks:
-        return Verdict("nothing_to_keep")
-    if not is_tested:
-        return Verdict("nothing_fired")
-    if not (fitting := [score for score in sound if fits(score, budget)]):
-        return Verdict("none_fits")
-    if not (most := max(map(retention, fitting))):
-        return Verdict("nothing_kept")
-    enough = list(filter(keeps_enough, fitting))
-    candidates = enough or [score for score in fitting if retention(score) == most]
-    if not (tried := [score for score in candidates if not score.is_idle]):
-        return Verdict("only_idle_keeps")
-    best = min(tried, key=lambda s: (bill(s, prices), -retention(s), s.history_tokens))
-    return Verdict("cheapest_that_keeps" if enough else "keeps_most", best)
+    has_fired = any(score.changed for score in sound)
+    if not has_fired and len(sound) < len(scores):
+        return Recommendation("all_unsound")
+    if not scores[0].has_checks:
+        return Recommendation("nothing_to_keep")
+    if not has_fired:
+        return Recommendation("nothing_fired")
+    fitting = [score for score in sound if fits(score, budget)]
+    if not fitting:
+        return Recommendation("none_fits")
+    most = max(score.retention for score in fitting)
+    if not most:
+        return Recommendation("nothing_kept")
+    enough = [score for score in fitting if keeps_enough(score)]
+    candidates = enough or [score for score in fitting if score.retention == most]
+    tested = [score for score in candidates if not score.is_idle]
+    if not tested:
+        return Recommendation("only_idle_keeps")
+    best = min(tested, key=lambda s: (bill(s, prices), -s.retention, s.history_tokens))
+    return Recommendation("cheapest_that_keeps" if enough else "keeps_most", best)
 
 
 def frontier(
     scores: Sequence[Score], prices: Prices = DEFAULT_PRICES, budget: int | None = None
 ) -> list[Score]:
-    """The sound scores that fit, and that no other beats on both the bill and `retention`."""
-    sound = (score for score in scores if score.is_sound and fits(score, budget))
-    found: list[Score] = []
-    for score in sorted(sound, key=lambda s: (bill(s, prices), -retention(s))):
-        if not found or retention(score) > retention(found[-1]):
-            found.append(score)
-    return found
-
-
-def retention(score: Score) -> float:
-    """The share kept of needed values, watched facts and probes together."""
-    total = score.needed + score.watched + score.losable_probes
-    return (score.kept + score.watched_kept + score.losable_kept) / total if total else 1.0
+    """Return the sound scores that fit, and that no other beats on both bill and retention."""
+    sound = [score for score in scores if score.is_sound and fits(score, budget)]
+    unbeaten: list[Score] = []
+    for score in sorted(sound, key=lambda s: (bill(s, prices), -s.retention)):
+        if not unbeaten or score.retention > unbeaten[-1].retention:
+            unbeaten.append(score)
+    return unbeaten
 
 
 def sweep(policy: Policy) -> list[Policy]:
-    """The policy at a quarter to four times the threshold of its first rule that has one."""
+    """Return the policy at a quarter to four times the threshold of its first rule with one."""
     for at, rule in enumerate(policy.rules):
-        if isinstance(rule, Rule) and (option := rule.threshold):
-            own = rule.options[option]
-            scaled = (min(max(1, round((own or 1) * f)), LARGEST_OPTION) for f in _FACTORS)
-            rules = (rule.model_copy(update={option: value}) for value in sorted({own, *scaled}))
-            return [Policy((*policy.rules[:at], new, *policy.rules[at + 1 :])) for new in rules]
+        if not isinstance(rule, Rule) or not rule.threshold:
+            continue
+        current = rule.options[rule.threshold]
+        values = {current}
+        for factor in _SWEEP_FACTORS:
+            scaled = round((current or 1) * factor)
+            values.add(min(max(1, scaled), LARGEST_OPTION))
+        variants = [rule.model_copy(update={rule.threshold: value}) for value in sorted(values)]
+        return [Policy((*policy.rules[:at], new, *policy.rules[at + 1 :])) for new in variants]
     return [policy]
+
+
+def break_even(score: Score, prices: Prices) -> BreakEven | None:
+    """Return from what length the policy costs less than `none`, by the longest conversation.
+
+    Return `None` if that never happens, or if the conversation is too short to tell.
+    """
+    calls = list(score.longest)
+    uncut = list(score.baseline.longest) if score.baseline else []
+    if len(uncut) < 2 or len(uncut) != len(calls):
+        return None
+    costs = [_dollars(call, prices) for call in calls]
+    differences = [cost - _dollars(call, prices) for cost, call in zip(costs, uncut, strict=True)]
+    overpaid = list(accumulate(differences))
+    if overpaid[-1] < 0:
+        start = len(overpaid) - 1
+        while start and overpaid[start - 1] < 0:
+            start -= 1
+        return BreakEven(uncut[start].history, score, is_measured=True)
+
+    changed = [at for at in range(len(calls)) if calls[at] != uncut[at]]
+    stops_growing = any(rule.bounds_history for rule in score.policy.named_rules().values())
+    has_settled = uncut[-1].history >= _SETTLED * max(call.history for call in calls)
+    if not (changed and stops_growing and has_settled):
+        return None
+    later_costs = costs[max(changed[0], len(costs) // 2) :]
+    tokens = _estimated_break_even(uncut, overpaid[-1], sum(later_costs) / len(later_costs), prices)
+    return None if tokens is None else BreakEven(tokens, score, is_measured=False)
+
+
+def _estimated_break_even(
+    uncut: Sequence[CallTokens], overpaid: float, cost_of_a_call: float, prices: Prices
+) -> int | None:
+    """Let the history go on growing as it did, and return its length when `overpaid` is repaid."""
+    growth = max(1, round((uncut[-1].history - uncut[0].history) / (len(uncut) - 1)))
+    history, prompt = uncut[-1].history, uncut[-1].reuse.whole
+    for _ in range(_FURTHEST_CALLS):
+        next_call = Reuse(prompt + growth, shared=prompt, resent=prompt)
+        history += growth
+        prompt += growth
+        overpaid += cost_of_a_call - prices.dollars(prices.cache.usage(next_call))
+        if overpaid < 0:
+            return history
+        if history > _FURTHEST_TOKENS:
+            break
+    return None
+
+
+def _dollars(call: CallTokens, prices: Prices) -> float:
+    usage = prices.cache.usage(call.reuse).plus(Usage(call.summary_input))
+    return prices.dollars(usage, call.summary_output)

@@ -11,10 +11,8 @@ from ..models.providers import ModelChoice, build_model
 from ..policies.build import Middleware
 from ..policies.spec import Policy
 from .compare import compare
-from .player import Player
+from .player import Player, script_of
 from .scores import Score
-from .script import script_of
-from .tally import mentioned
 from .transcripts.conversation import Conversation
 from .transcripts.probes import checked_probe
 
@@ -22,16 +20,23 @@ Messages = Sequence[dict[str, Any]]
 
 
 def replay_prompts(messages: Messages, middleware: Sequence[Middleware]) -> list[Messages]:
-    """What the model is sent for each recorded assistant message."""
+    """Return what the model is sent for each recorded assistant message.
+
+    Example:
+        >>> from threadglass.agent import TrimMiddleware, replay_prompts
+        >>> chat = [
+        ...     {"role": "user", "content": "I am Anna."},
+        ...     {"role": "assistant", "content": "Hello."},
+        ...     {"role": "user", "content": "Who am I?"},
+        ...     {"role": "assistant", "content": "Anna."},
+        ... ]
+        >>> replay_prompts(chat, [TrimMiddleware(messages=1)])[-1]
+        [{'role': 'user', 'content': 'Who am I?'}]
+    """
     prompts: list[list[Message]] = []
     script = script_of([to_message(message) for message in messages])
     Player(middleware, checkpoints=True).play(script, prompts.append)
     return [[to_openai(message) for message in prompt] for prompt in prompts]
-
-
-def facts_in(messages: Messages, facts: Sequence[str]) -> set[str]:
-    """Those of `facts` that the messages mention."""
-    return set(mentioned(map(to_message, messages), facts))
 
 
 def replay_score(
@@ -39,8 +44,22 @@ def replay_score(
     middleware: Sequence[Middleware],
     watch: Sequence[str],
 ) -> Score:
-    """Counted as a comparison counts. A conversation has `name`, `messages` and any `probes`."""
-    read = [
+    """Score the middleware as Compare would. A conversation has `name`, `messages` and `probes`.
+
+    Example:
+        >>> from threadglass.agent import TrimMiddleware, replay_score
+        >>> chat = [
+        ...     {"role": "user", "content": "I am Anna."},
+        ...     {"role": "assistant", "content": "Hello."},
+        ...     {"role": "user", "content": "Who am I?"},
+        ...     {"role": "assistant", "content": "I do not know."},
+        ... ]
+        >>> chats = [{"name": "short", "messages": chat}]
+        >>> score = replay_score(chats, [TrimMiddleware(messages=1)], watch=["Anna"])
+        >>> score.watched, score.watched_kept
+        (1, 0)
+    """
+    parsed = [
         Conversation(
             conversation["name"],
             tuple(map(to_message, conversation["messages"])),
@@ -49,13 +68,9 @@ def replay_score(
         for conversation in conversations
     ]
     players = [Player(middleware, checkpoints=True)]
-    return compare(read, [Policy()], summarizer=summary_model, watch=watch, players=players)[0]
+    return compare(parsed, [Policy()], summarizer=summary_model, watch=watch, players=players)[0]
 
 
 def summary_model(name: str = "offline", base_url: str = "") -> BaseChatModel:
-    """The key comes from the provider's environment variable."""
+    """Return a chat model to write summaries. Its key comes from the provider's variable."""
     return build_model(ModelChoice(name, base_url=base_url), local=True)
-
-
-# The names that earlier exports import.
-replay, score, summarizer = replay_prompts, replay_score, summary_model

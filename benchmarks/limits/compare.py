@@ -47,7 +47,7 @@ def tool_calls(count, result_chars):
 
 
 def plain_text(folder):
-    """One conversation, with nearly as many messages as a file may have."""
+    """Write one conversation with nearly as many messages as a file may have."""
     turns = (f"User: {n}. {SENTENCE * 4}\nAssistant: {SENTENCE * 3}\n" for n in range(49_900))
     return written(folder, "plain.txt", turns)
 
@@ -58,12 +58,15 @@ def tiny_conversations(folder):
     return written(folder, "tiny.jsonl", (json.dumps({"messages": c}) + "\n" for c in chats))
 
 
-def many_losses(folder):
-    codes = [f"code{n}" for n in range(100_000)]
-    messages = [said("user", " ".join(codes)), said("assistant", "Noted.")]
-    messages += [said("user", "Go on."), said("assistant", "Yes.")] * 3
-    messages += [said("user", "Use them."), *call(0, {"codes": codes}, "Done.")]
-    return written(folder, "losses.json", [json.dumps(messages)])
+def losses(count):
+    def make(folder):
+        codes = [f"code{n}" for n in range(count)]
+        messages = [said("user", " ".join(codes)), said("assistant", "Noted.")]
+        messages += [said("user", "Go on."), said("assistant", "Yes.")] * 3
+        messages += [said("user", "Use them."), *call(0, {"codes": codes}, "Done.")]
+        return written(folder, "losses.json", [json.dumps(messages)])
+
+    return make
 
 
 def database(folder):
@@ -91,15 +94,17 @@ async def upload(page, file):
 
 
 async def start(page):
-    """Click until the server has a place."""
-    own_results = page.locator(".finding").filter(has_not_text="An invented chat")
-    started = page.locator(".st-key-cancel").or_(own_results)
-    while not await started.count():
-        await page.evaluate("document.querySelector('.st-key-compare button').click()")
-        await page.wait_for_timeout(2_000)
-        for alert in await page.get_by_role("alert").all_inner_texts():
-            assert "limit of" in alert, alert
-    return own_results
+    await page.evaluate("document.querySelector('.st-key-compare button').click()")
+
+
+async def wait_unless_refused(page, wanted):
+    refusal = page.get_by_role("alert").filter(has_not_text="recall takes conversations")
+    await wanted.or_(refusal).first.wait_for(state="attached")
+    assert not await refusal.count(), await refusal.all_inner_texts()
+
+
+async def wait_for_results(page):
+    await wait_unless_refused(page, page.locator(".finding", has_not_text="An invented chat"))
 
 
 async def to_a_loss(page, file, policies=()):
@@ -108,8 +113,9 @@ async def to_a_loss(page, file, policies=()):
         await page.get_by_role("combobox", name="Policies").fill(spec)
         await page.locator(".finding").dispatch_event("pointerdown")
         await page.locator(".st-key-policies").get_by_text(spec, exact=True).first.wait_for()
-    await (await start(page)).wait_for()
-    await page.wait_for_selector(".step mark", state="attached")
+    await start(page)
+    await wait_for_results(page)
+    await wait_unless_refused(page, page.locator(".step mark"))
 
 
 async def with_16_policies(page, file):
@@ -119,10 +125,18 @@ async def with_16_policies(page, file):
 async def cancelled(page, file):
     await upload(page, file)
     await start(page)
-    await page.get_by_text("Replaying…").wait_for()
+    await wait_unless_refused(page, page.get_by_text("Replaying…"))
     await page.wait_for_timeout(REPLAY_SECONDS * 1000)
-    await page.locator(".st-key-cancel button").click()
+    cancel = page.locator(".st-key-cancel button")
+    await wait_unless_refused(page, cancel)
+    await cancel.click()
     await page.get_by_text("was cancelled").wait_for()
+
+
+async def refused(page, file):
+    await upload(page, file)
+    await start(page)
+    await page.get_by_text("MB of memory that a job may take").wait_for()
 
 
 async def from_inspect(page, file):
@@ -133,7 +147,8 @@ async def from_inspect(page, file):
     await open_page(page, "Compare")
     await page.get_by_text("From Inspect").click()
     await page.get_by_text("The threads that Inspect now lists").wait_for()
-    await (await start(page)).wait_for()
+    await start(page)
+    await wait_for_results(page)
 
 
 CASES = {
@@ -141,6 +156,7 @@ CASES = {
     "large-results": Case(tool_calls(30, SIZE // 31), to_a_loss),
     "plain-text": Case(plain_text, cancelled),
     "tiny-conversations": Case(tiny_conversations, cancelled),
-    "many-losses": Case(many_losses, with_16_policies),
+    "many-losses": Case(losses(100_000), with_16_policies),
+    "too-many-values": Case(losses(900_000), refused),
     "from-inspect": Case(database, from_inspect),
 }

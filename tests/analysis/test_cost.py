@@ -3,9 +3,15 @@ from dataclasses import replace
 import pytest
 
 from tests.policies.chats import assistant, system, user
-from threadglass.agent.analysis.cost import Prefixes, Prices, shared_start
+from threadglass.agent.analysis.cost import (
+    Prices,
+    PromptCache,
+    Reuse,
+    ReuseTracker,
+    Usage,
+    shared_start,
+)
 from threadglass.agent.problems import Problem
-from threadglass.agent.prompt_cache import Cache, Reuse, Usage
 
 
 @pytest.mark.parametrize(
@@ -23,13 +29,13 @@ from threadglass.agent.prompt_cache import Cache, Reuse, Usage
     ],
 )
 def test_each_rule_by_hand(rule, call, billed):
-    assert Cache(rule).usage(call).billed == pytest.approx(billed)
+    assert PromptCache(rule).usage(call).billed == pytest.approx(billed)
 
 
 def test_a_prompt_is_resent_if_any_earlier_call_sent_it_whole():
     prompt, one, two, three = system("p"), user("1"), user("2"), user("3")
     calls = [[prompt, one], [prompt, two], [prompt, one, three], [system("q"), one]]
-    prefixes = Prefixes()
+    prefixes = ReuseTracker()
     assert [prefixes.reuse(sent, [100, 10, 1][: len(sent)]) for sent in calls] == [
         Reuse(110),
         Reuse(110, shared=100, system=100),

@@ -17,7 +17,7 @@ from tests.browser.actions import (
     use_provider,
 )
 from tests.compare.shop import SHOP_FILE
-from tests.policies.chats import assistant, lookup, user
+from tests.policies.chats import assistant, lookup, small_talk, user
 from tests.workspace.database.backends import provider  # noqa: F401
 from threadglass.agent.middleware.messages import to_openai
 
@@ -222,14 +222,30 @@ def test_the_threads_in_inspect_are_replayed_whole(visit, public):
     expect(row(page, "trim:messages")).to_contain_text("0/1")
 
 
-def test_a_big_replay_shows_progress_lets_others_chat_and_is_cancelled(visit, public, tmp_path):
+def test_a_big_replay_lets_others_chat_and_makes_them_wait_until_cancel(visit, public, tmp_path):
     big = tmp_path / "big.jsonl"
-    big.write_bytes(SHOP_FILE.read_bytes() * 150)
+    big.write_bytes(SHOP_FILE.read_bytes() * 300)
     page = visit(public, "/compare")
     upload(page, big)
     page.locator(".st-key-compare button").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
     assert "Boris" in say(visit(public), "boris-1", "Tell me my name.")
+    other = visit(public, "/compare")
+    expect(other.locator('[data-change="removed"]').first).to_be_visible()
+    compare_pasted(other)
+    expect(other.get_by_text("Waiting for another comparison")).to_be_visible()
     page.locator(".st-key-cancel button").click()
     expect(page.get_by_text("was cancelled")).to_be_visible()
     expect(page.locator(".finding")).to_contain_text("An invented chat")
+    expect(other.locator(".finding")).to_contain_text("1 conversation")
+
+
+def test_a_long_conversations_loss_is_opened_by_a_worker(visit, public, tmp_path):
+    chat = [user("Order 1042."), assistant("word " * 50_000), *small_talk(3)]
+    file = tmp_path / "long.json"
+    file.write_text(json.dumps(list(map(to_openai, [*chat, *lookup("f", {"id": 1042}, "")]))))
+    page = visit(public, "/compare")
+    upload(page, file)
+    press(page, "Compare policies")
+    row(page, "trim:messages").click()
+    expect(page.locator('[data-change="removed"] mark').first).to_have_text("1042")

@@ -33,7 +33,7 @@ def test_json_has_a_line_for_each_policy_as_typed(run):
     assert (
         pin.items() >= (same | {"policy": "pin:tokens=100", "kept": 3, "watched_kept": 3}).items()
     )
-    assert trim.keys() >= {"history_tokens", "cached_cost", "estimated"}
+    assert trim.keys() >= {"history_tokens", "billed_tokens", "estimated"}
 
 
 def test_hooks_come_from_a_file_and_a_fault_names_its_line(run, tmp_path):
@@ -44,7 +44,7 @@ def test_hooks_come_from_a_file_and_a_fault_names_its_line(run, tmp_path):
     (tmp_path / "hooks.py").write_text(STARTER.replace("len(old)", "old[0]"))
     failed = run("--policy trim+code --code hooks.py").stderr
     assert "Line 8 of your code: IndexError" in failed
-    assert "was not replayed after that" in failed
+    assert "Not replayed after its first failure" in failed
     for words in ("--policy code", "--policy trim --code hooks.py"):
         assert "go together" in run(words).stderr
 
@@ -79,8 +79,8 @@ def test_the_table_says_whose_summaries_they_are(run):
         ),
         ("--policy naive-trim:messages=1 --min-kept 0", 1, "crashed"),
         ("--policy naive-trim:messages=1 --policy trim --min-kept 0.5", 1, "trim kept 0.0000"),
-        ("--policy summarize --min-kept 0.9", 0, "summarize never changed a prompt"),
-        ("--policy summarize", 0, "summarize never changed a prompt"),
+        ("--policy summarize --min-kept 0.9", 0, "never changed a prompt: summarize"),
+        ("--policy summarize", 0, "never changed a prompt: summarize"),
         ("--policy pin --min-kept 99", 2, "not in the range"),
         ("--policy forget", 1, "Unknown policy"),
         ("--policy absent.py:x", 1, "There is no file"),
@@ -139,6 +139,6 @@ def fragile(state, runtime):
 
 def test_a_fact_that_nobody_states_is_named_and_fails_the_gate(run):
     noted = run("--policy none --watch Anna --watch Anan")
-    assert (noted.exit_code, "states --watch Anan." in noted.stderr) == (0, True)
+    assert (noted.exit_code, "no conversation states it: Anan" in noted.stderr) == (0, True)
     assert run("--policy none --watch Anna --watch Anan --min-kept 1").exit_code == 1
     assert run("--policy none --watch Anna --min-kept 1").exit_code == 0

@@ -4,12 +4,11 @@ import pytest
 
 from tests.compare.test_compare import run
 from tests.policies.chats import assistant, conversation, lookup, system, user
-from threadglass.agent.analysis.cost import DEFAULT_PRICES, PRESETS
-from threadglass.agent.compare.break_even import break_even
+from threadglass.agent.analysis.cost import DEFAULT_PRICES, PRESETS, PromptCache
+from threadglass.agent.compare.choice import break_even
 from threadglass.agent.compare.scores import bill
-from threadglass.agent.prompt_cache import Cache
 
-BREAKPOINTS = Cache("breakpoints")
+BREAKPOINTS = PromptCache("breakpoints")
 
 
 def chat(turns, prompt=0):

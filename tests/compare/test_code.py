@@ -1,14 +1,15 @@
 """Replays under a visitor's own hooks."""
 
+import itertools
 import json
-import time
+from types import SimpleNamespace
 
 import pytest
 
 from tests.compare.shop import shop_conversations
 from tests.compare.test_export import python
 from tests.policies.chats import assistant, calls, conversation, user
-from threadglass.agent.compare import replayer
+from threadglass.agent.compare import compare as replaying
 from threadglass.agent.compare.compare import compare
 from threadglass.agent.compare.export import export_policy
 from threadglass.agent.middleware.messages import to_openai
@@ -96,19 +97,24 @@ def test_a_hook_that_adds_or_skips_a_call_fails(code, calls_made, cause):
 
 
 def test_an_endless_hook_uses_up_its_time_once():
-    started = time.monotonic()
-    scored = score(hook("before_model", "print('in')", "while True: pass"), [CHAT] * 100, workers=2)
-    assert time.monotonic() - started < 25  # Half of a time-out for each conversation.
-    assert (scored.failed, scored.failure_at, scored.kept, scored.needed) == (100, 0, 0, 100)
+    # It lets each conversation's first call through, so the calls show how many were replayed.
+    endless = hook("before_model", "print('in')", "while len(state['messages']) > 1: pass")
+    scored = score(endless, [CHAT] * 100, processes=2)
+    assert (scored.calls, scored.failed, scored.failure_at) == (1, 100, 0)
+    assert (scored.kept, scored.needed) == (1, 100)
     assert "never end" in str(scored.failure)
     assert (scored.failure.line in (4, 6), scored.failure.printed) == (True, "in\n")
 
 
-def test_a_shared_server_gives_up_on_hooks_that_are_slow_throughout(monkeypatch):
-    monkeypatch.setattr(replayer, "SPARE_CODE_SECONDS", 0.1)
-    monkeypatch.setattr(replayer, "CODE_SECONDS_A_CALL", 0.001)
-    slow = "import time\n" + hook(
-        "before_model", "end = time.time() + 0.03", "while time.time() < end: pass"
-    )
-    assert not score(slow, [CHAT] * 10).failed
-    assert "too slow" in str(score(slow, [CHAT] * 10, is_shared=True).failure)
+def test_a_public_server_gives_up_on_hooks_that_are_slow_throughout(monkeypatch):
+    def takes(seconds_a_call):
+        clock = itertools.count(step=seconds_a_call)
+        monkeypatch.setattr(replaying, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+
+    code, chats = hook("before_model", "return None"), [CHAT] * 10
+    takes(2)
+    assert not score(code, chats).failed
+    assert "too slow" in str(score(code, chats, is_public=True).failure)
+    monkeypatch.setattr(replaying, "SPARE_HOOK_SECONDS", 0)
+    takes(0.09)
+    assert not score(code, chats, is_public=True).failed

@@ -10,20 +10,19 @@ from langchain_core.language_models import FakeListChatModel
 from tests.compare.shop import SHOP_POLICIES, SHOP_WATCH, shop_conversations
 from tests.policies import chats as made_up
 from tests.policies.chats import assistant, calls, conversation, lookup, small_talk, system, user
-from threadglass.agent.analysis.cost import DEFAULT_PRICES, Prices
+from threadglass.agent.analysis.cost import DEFAULT_PRICES, Prices, PromptCache, Usage
 from threadglass.agent.compare import compare as replaying
-from threadglass.agent.compare.choice import frontier, sweep, verdict
+from threadglass.agent.compare.choice import frontier, recommend, sweep
 from threadglass.agent.compare.compare import compare
 from threadglass.agent.compare.needed import ValueFinder, needed_values
-from threadglass.agent.compare.pausing import Cancelled
-from threadglass.agent.compare.scores import Loss, Score, bill
-from threadglass.agent.compare.script import script_of
+from threadglass.agent.compare.player import script_of
+from threadglass.agent.compare.scores import LostValue, Score, bill
 from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.models.providers import ModelChoice, build_model
 from threadglass.agent.policies.spec import parse_policy
-from threadglass.agent.prompt_cache import Usage
 
+PREFIX = PromptCache("prefix")
 ORDER = conversation(
     user("I am Anna, and my order is 1042."),
     assistant(),
@@ -77,8 +76,8 @@ def test_tokens_and_cost_add_up_by_hand():
     none, trim = run([chat], "none", "trim:messages=1")
     p, a, b, c = (count_tokens([message]) for message in (prompt, one, reply, two))
     assert (none.calls, none.history_tokens, trim.history_tokens) == (2, 2 * a + b + c, a + c)
-    assert none.cached_cost == pytest.approx(1.1 * (p + a) + b + c)
-    assert trim.cached_cost == pytest.approx(1.1 * p + a + c)
+    assert none.billed_under(PREFIX) == pytest.approx(1.1 * (p + a) + b + c)
+    assert trim.billed_under(PREFIX) == pytest.approx(1.1 * p + a + c)
     assert trim.saving == 1 - (a + c) / (2 * a + b + c)
     bills = [bill(trim, Prices(1e6, 0, 0, 0, "", rule)) for rule in ("prefix", "off")]
     assert bills == [p + a + c, 2 * p + a + c]
@@ -86,7 +85,7 @@ def test_tokens_and_cost_add_up_by_hand():
 
 def test_the_baseline_is_the_same_whether_or_not_none_is_asked_for():
     (alone,) = run(shop_conversations(), "trim", watch=SHOP_WATCH)
-    assert alone.baseline == replace(shop_scores()[0], baseline=None)
+    assert alone.baseline == replace(shop_scores()[0], baseline=None, losses=())
 
 
 @settings(max_examples=15)
@@ -94,7 +93,8 @@ def test_the_baseline_is_the_same_whether_or_not_none_is_asked_for():
 def test_the_baseline_equals_a_replay_also_of_a_faulty_recording(chat, dropped):
     messages = [message for at, message in enumerate(chat) if at not in dropped]
     (none,) = run([conversation(system("a " * 1010), *messages)], "none")
-    assert none.baseline == replace(none, baseline=None)
+    assert none.losses == []
+    assert none.baseline == replace(none, baseline=None, losses=())
     assert (none.changed, none.broken) == (0, 0)
 
 
@@ -105,14 +105,14 @@ def test_summary_calls_are_counted_in_full():
     assert score.summary_output_tokens == count_tokens([assistant("Anna, 1042")])
     assert score.summary_input_tokens > 500
     summaries = score.summary_input_tokens + score.summary_output_tokens
-    assert score.cached_cost == score.uncached_tokens + summaries
+    assert score.billed_under(PREFIX) == score.usage_under(PREFIX).plain + summaries
 
 
 def test_a_crash_is_counted_keeps_nothing_and_claims_no_saving():
     (score,) = run([FAN_OUT, ORDER], "naive-trim:messages=6", watch=["order 1042"])
     assert (score.failed, score.failure_at, score.calls) == (1, 0, 1 + 6)
     assert (score.needed, score.kept, score.watched, score.watched_kept) == (2, 0, 1, 0)
-    assert (score.saving, score.cost_ratio) == (None, None)
+    assert (score.saving, score.ratio_under(PREFIX)) == (None, None)
     assert "IndexError" in str(score.failure)
 
 
@@ -165,17 +165,17 @@ both = [remember, remind]
 
 
 @pytest.mark.parametrize("method", {replaying.START_METHOD: 0, "spawn": 0})
-def test_workers_change_nothing(monkeypatch, method):
+def test_processes_change_nothing(monkeypatch, method):
     monkeypatch.setattr(replaying, "START_METHOD", method)
 
-    def both(workers):
+    def both(processes):
         seen = []
         scores = run(
             [ORDER, FAN_OUT, ORDER],
             "pin",
             "naive-trim",
             summarizer=partial(build_model, ModelChoice(), local=True),
-            workers=workers,
+            processes=processes,
             on_prompt=lambda *at: seen.append((*at[:3], [m.text for m in at[3]])),
         )
         return [replace(score, failure=str(score.failure)) for score in scores], seen
@@ -183,29 +183,10 @@ def test_workers_change_nothing(monkeypatch, method):
     assert both(2) == both(1)
 
 
-def test_progress_counts_replays_and_pause_cancels():
+def test_progress_counts_replays():
     progress = []
-
-    def pause():
-        if len(progress) == 2:
-            raise Cancelled
-
-    with pytest.raises(Cancelled):
-        run([ORDER, ORDER], "none", "trim", progress=lambda *at: progress.append(at), pause=pause)
-    assert progress == [(1, 4), (2, 4)]
-
-
-def test_the_work_before_the_first_call_pauses_for_every_message():
-    pauses, before_a_call = [], []
-    run(
-        [conversation(*small_talk(20))],
-        "trim",
-        watch=["unsaid"],
-        pause=lambda: pauses.append(None),
-        progress=lambda *_: before_a_call.append(len(pauses) - 20),
-    )
-    # The needed values, the watched facts, the validity and the baseline.
-    assert before_a_call[0] >= 4 * 39
+    run([ORDER, ORDER], "none", "trim", progress=lambda *at: progress.append(at))
+    assert progress == [(1, 4), (2, 4), (3, 4), (4, 4)]
 
 
 def test_every_loss_is_listed_with_watched_facts_first():
@@ -215,7 +196,10 @@ def test_every_loss_is_listed_with_watched_facts_first():
     )
     (score,) = run([chat], "trim:messages=1", watch=["unsaid", "Anna"])
     assert (score.needed, score.kept, score.unstated) == (len(codes), 0, ("unsaid",))
-    assert score.losses == [Loss(0, 2, "Anna", True), *(Loss(0, 1, code) for code in codes)]
+    assert score.losses == [
+        LostValue(0, 2, "Anna", True),
+        *(LostValue(0, 1, code) for code in codes),
+    ]
 
 
 def test_the_shop_tells_the_policies_apart():
@@ -224,8 +208,8 @@ def test_the_shop_tells_the_policies_apart():
     assert none.watched == len(SHOP_WATCH)
     assert trim.kept < summarize.kept < pin.kept == pin.needed
     assert clear.saving > 0
-    assert clear.cost_ratio > 1
-    assert verdict(scores, replace(DEFAULT_PRICES, rule="off")).best is pin
+    assert clear.ratio_under(PREFIX) > 1
+    assert recommend(scores, replace(DEFAULT_PRICES, rule="off")).best is pin
 
 
 def scored(kept, tokens, **more):
@@ -248,7 +232,7 @@ def scored(kept, tokens, **more):
     ],
 )
 def test_there_is_no_best_without_evidence(chat, specs, watch, reason):
-    found = verdict(run([conversation(*chat)], *specs, watch=watch))
+    found = recommend(run([conversation(*chat)], *specs, watch=watch))
     assert (found.best, found.reason) == (None, reason)
 
 
@@ -256,11 +240,11 @@ def test_the_best_is_the_cheapest_that_keeps_enough():
     dear, good, forgetful = scored(100, 900), scored(99, 500), scored(60, 200)
     unsound = [scored(100, 1, failed=1), scored(100, 1, invalid=1, broken=1)]
     careless, idle = scored(100, 400, watched=1), scored(100, 300, changed=0)
-    choice = verdict([dear, good, forgetful, careless, idle, *unsound])
+    choice = recommend([dear, good, forgetful, careless, idle, *unsound])
     assert (choice.best, choice.reason) == (good, "cheapest_that_keeps")
-    choice = verdict([scored(50, 100), forgetful])
+    choice = recommend([scored(50, 100), forgetful])
     assert (choice.best, choice.reason) == (forgetful, "keeps_most")
-    assert verdict(unsound).best is None
+    assert recommend(unsound).best is None
     assert frontier([dear, scored(55, 300), good, forgetful, *unsound]) == [forgetful, good, dear]
 
 
@@ -269,8 +253,8 @@ def test_the_best_fits_the_budget_and_keeps_nine_probes_in_ten():
     recalled = scored(100, 300, probes=10, probes_kept=9, largest_call=2000)
     trimmed = scored(100, 50, probes=10, probes_kept=8, largest_call=500)
     scores = [whole, recalled, trimmed]
-    assert [verdict(scores, budget=n).best for n in (None, 2000, 1999)] == scores
-    assert verdict(scores, budget=499).reason == "none_fits"
+    assert [recommend(scores, budget=n).best for n in (None, 2000, 1999)] == scores
+    assert recommend(scores, budget=499).reason == "none_fits"
     assert frontier(scores, budget=2000) == [trimmed, recalled]
 
 

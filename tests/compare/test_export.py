@@ -1,5 +1,6 @@
 import ast
 import csv
+import doctest
 import io
 import json
 import re
@@ -12,17 +13,16 @@ from tests.policies.chats import assistant, conversation, prompts, small_talk, s
 from tests.workspace.database.backends import provider  # noqa: F401
 from tests.workspace.turns.chat import KEY, served_by
 from threadglass import agent
-from threadglass.agent.analysis.cost import Prices
+from threadglass.agent.analysis.cost import Prices, PromptCache, Usage
+from threadglass.agent.compare import testing
 from threadglass.agent.compare.compare import compare
 from threadglass.agent.compare.export import export_policy, results_csv
 from threadglass.agent.compare.scores import Score
-from threadglass.agent.compare.testing import facts_in, replay
 from threadglass.agent.compare.transcripts.conversation import Probe
 from threadglass.agent.middleware.messages import to_openai
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.models.providers import ModelChoice, build_model
 from threadglass.agent.policies.spec import FileRule, Policy, parse_policy
-from threadglass.agent.prompt_cache import Cache, Usage
 
 AWKWARD = "'''\"\"\" \\ $watch\nraise SystemExit(3) \0"
 FACT = 'Anna "the $best"'
@@ -110,22 +110,21 @@ def test_a_base_url_is_exported_without_its_secrets():
     assert "SUMMARIZER = 'offline'" in other
 
 
-def test_what_earlier_exports_call_still_works():
-    messages = list(map(to_openai, CHATS[0].messages))
-    everything = replay(messages, [])[-1]
-    assert (everything, facts_in(everything, [FACT, "Ann"])) == (messages[:-1], {FACT})
+def test_the_examples_of_the_public_functions_hold():
+    failed, attempted = doctest.testmod(testing)
+    assert (failed, attempted > 0) == (0, True)
 
 
 def test_csv_cells_stay_text_and_a_crash_has_no_bill():
-    usage = {Cache("off"): Usage(2 * 10**6), Cache("prefix"): Usage(10**6, 10**6)}
+    usage = {PromptCache("off"): Usage(2 * 10**6), PromptCache("prefix"): Usage(10**6, 10**6)}
     sound = Score(Policy((FileRule("=1+1.py", "x"),)), conversations=500, usage=usage)
     crashed = Score(parse_policy("pin"), failed=1)
     text = results_csv([sound, crashed], Prices(2, 1, 0, 0, "@today", "prefix"))
     first, second = csv.DictReader(io.StringIO(text))
     assert (first["policy"], first["prices_date"]) == ("'=1+1.py:x", "'@today")
-    assert (float(first["usd_uncached"]), float(first["usd_cached"])) == (4, 3)
+    assert float(first["billed_tokens"]) == 1.1e6
     assert (first["cache"], float(first["usd_per_1000"])) == ("prefix", 6)
-    assert (second["policy"], second["usd_cached"], second["saving"]) == (
+    assert (second["policy"], second["usd_per_1000"], second["saving"]) == (
         str(crashed.policy),
         "",
         "",

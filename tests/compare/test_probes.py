@@ -7,11 +7,12 @@ from langchain_core.language_models import FakeListChatModel
 
 from tests.compare.test_compare import run
 from tests.policies.chats import assistant, calls, conversation, small_talk, system, user
+from threadglass.agent.analysis.cost import PromptCache
 from threadglass.agent.cli.main import main
-from threadglass.agent.compare.choice import verdict
-from threadglass.agent.compare.sample import SAMPLE_BUDGET, SAMPLE_POLICIES, sample_conversations
-from threadglass.agent.compare.scores import Loss
-from threadglass.agent.compare.steps import scene_of
+from threadglass.agent.compare.choice import recommend
+from threadglass.agent.compare.scores import LostValue
+from threadglass.agent.compare.sources import SAMPLE_BUDGET, SAMPLE_SPECS, sample_conversations
+from threadglass.agent.compare.steps import steps_around
 from threadglass.agent.compare.suggestions import values_to_watch
 from threadglass.agent.compare.transcripts.conversation import Conversation, Probe
 from threadglass.agent.compare.transcripts.read import read_transcript
@@ -20,7 +21,6 @@ from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
-from threadglass.agent.prompt_cache import Cache
 
 SAID = (system("Be kind."), user("My name is Anna, my order is 1042."), assistant(), *small_talk(4))
 NAME = Probe("What is my name?", ("anna",))
@@ -41,9 +41,9 @@ def test_a_probe_is_kept_if_its_call_has_every_expected_text():
     unsaid = Probe("My order?", ("1042", "Oslo"))
     none, trim, recall = run([probed(NAME, BOTH, unsaid)], "none", "trim", "recall:messages=6")
     assert [(s.probes, s.probes_kept) for s in (none, trim, recall)] == [(3, 2), (3, 0), (3, 2)]
-    assert recall.losses == [Loss(0, 5, "Oslo", ask="My order?")]
-    assert replace(none, baseline=None, losses=[]) == none.baseline
-    assert verdict([trim, recall]).reason == "cheapest_that_keeps"
+    assert recall.losses == [LostValue(0, 5, "Oslo", ask="My order?")]
+    assert replace(none, baseline=None, losses=()) == none.baseline
+    assert recommend([trim, recall]).reason == "cheapest_that_keeps"
 
 
 @pytest.mark.parametrize(
@@ -86,15 +86,15 @@ def test_a_probe_follows_whatever_the_conversation_ends_with(chain, end):
 def test_a_question_that_holds_its_answer_is_kept_but_is_no_evidence():
     scores = run([probed(Probe("Is my dog Rex?", ("Rex",)))], "trim")
     assert (scores[0].probes_kept, scores[0].probes_given_away) == (1, 1)
-    assert verdict(scores).reason == "nothing_to_keep"
+    assert recommend(scores).reason == "nothing_to_keep"
 
 
 def test_questions_that_hold_their_answers_do_not_outweigh_a_real_loss(tmp_path):
     free = [Probe(f"Is my seat {n}?", (str(n),)) for n in range(70, 79)]
     trim, recall = scores = run([probed(NAME, *free)], "trim", "recall:messages=6")
     assert (trim.probes_kept, recall.probes_kept) == (9, 10)
-    assert verdict(scores).best is recall
-    assert verdict([trim]).reason == "nothing_kept"
+    assert recommend(scores).best is recall
+    assert recommend([trim]).reason == "nothing_kept"
     listed = [{"ask": probe.ask, "expect": probe.expect} for probe in (NAME, *free)]
     (file := tmp_path / "chat.json").write_text(file_with(listed))
     result = CliRunner().invoke(main, ["compare", str(file), "--policy=trim", "--min-kept=0.9"])
@@ -103,7 +103,7 @@ def test_questions_that_hold_their_answers_do_not_outweigh_a_real_loss(tmp_path)
 
 def test_a_probes_call_is_in_the_scene_however_far_from_the_loss():
     (score,) = run([chat := probed(NAME, messages=[*SAID, *small_talk(30)])], "trim")
-    scene = scene_of(score.losses[0], chat, score.policy, OfflineChatModel())
+    scene = steps_around(score.losses[0], chat, score.policy, OfflineChatModel())
     assert scene.steps[-1].calls[0].sent[-1].text == NAME.ask
     assert scene.steps[-1].turn == scene.turns == 36
 
@@ -115,8 +115,8 @@ def test_a_crash_loses_the_probes():
 
 
 def test_a_public_server_fails_only_recall_on_a_huge_conversation(monkeypatch):
-    monkeypatch.setattr("threadglass.agent.compare.size.MAX_RECALL_TOKENS", 100)
-    trim, recall = run([probed(NAME)], "trim", "recall:messages=6", is_shared=True)
+    monkeypatch.setattr("threadglass.agent.compare.compare.MAX_RECALL_TOKENS", 100)
+    trim, recall = run([probed(NAME)], "trim", "recall:messages=6", is_public=True)
     assert (trim.failed, recall.failed) == (0, 1)
     assert "up to 100 tokens" in str(recall.failure)
     assert not run([probed(NAME)], "recall:messages=6")[0].failed
@@ -138,7 +138,7 @@ def test_a_typed_probe_is_asked_where_its_answer_was_said():
 )
 def test_a_lost_probe_opens_at_the_step_that_lost_it(spec, node, turn):
     (score,) = run([chat := probed(NAME)], spec)
-    scene = scene_of(score.losses[0], chat, parse_policy(spec), OfflineChatModel())
+    scene = steps_around(score.losses[0], chat, parse_policy(spec), OfflineChatModel())
     assert (scene.steps[scene.cause].nodes, scene.steps[scene.cause].turn) == ((node,), turn)
     assert scene.steps[-1].calls[0].sent[-1].text == NAME.ask
 
@@ -180,7 +180,7 @@ def test_the_command_reports_probes_and_holds_them_to_min_kept(tmp_path):
     assert run([probed()], "trim")[0].billed_tokens == default
     assert "0.0000 of the probes" in compare("--policy trim --min-kept 0.5").stderr
     file.write_text(file_with([]))
-    assert "takes a probe" in compare("--policy recall:messages=6 --watch Anna").stderr
+    assert "facts with probes" in compare("--policy recall:messages=6 --watch Anna").stderr
     assert "--watch: Anna; 1042" in compare("--policy trim").stderr
 
 
@@ -191,10 +191,10 @@ def test_values_to_watch_come_from_each_conversation_and_not_from_its_end():
 
 @pytest.mark.parametrize("language", ["en", "ru"])
 def test_the_sample_shows_a_trade_off(language, vocabulary):
-    none, *_, recalled = scores = run(sample_conversations(language), *map(str, SAMPLE_POLICIES))
+    none, *_, recalled = scores = run(sample_conversations(language), *SAMPLE_SPECS)
     assert all(score.is_sound and not score.is_idle for score in scores)
-    assert verdict(scores).best is none
-    assert verdict(scores, budget=SAMPLE_BUDGET).best is recalled
+    assert recommend(scores).best is none
+    assert recommend(scores, budget=SAMPLE_BUDGET).best is recalled
 
 
 @pytest.mark.parametrize(
@@ -213,4 +213,4 @@ def test_the_documented_figures_on_long_chats(
     assert (score.invalid, score.failed) == (0, 0)
     assert score.probes_kept / score.probes >= least_kept
     assert score.largest_call <= tokens
-    assert score.ratio_under(Cache("last-message")) <= highest_bill
+    assert score.ratio_under(PromptCache("last-message")) <= highest_bill

@@ -4,10 +4,9 @@ import pytest
 
 from tests.compare.test_compare import ORDER, run
 from tests.policies.chats import assistant, calls, conversation, lookup, small_talk, user
-from threadglass.agent.compare.player import Player
-from threadglass.agent.compare.scores import Loss
-from threadglass.agent.compare.script import script_of
-from threadglass.agent.compare.steps import REACH, scene_of
+from threadglass.agent.compare.player import Player, script_of
+from threadglass.agent.compare.scores import LostValue
+from threadglass.agent.compare.steps import REACH, steps_around
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
@@ -15,7 +14,7 @@ from threadglass.agent.problems import Problem
 
 def scenes(chat, spec, watch=()):
     (score,) = run([chat], spec, watch=watch)
-    return [scene_of(loss, chat, score.policy, OfflineChatModel()) for loss in score.losses]
+    return [steps_around(loss, chat, score.policy, OfflineChatModel()) for loss in score.losses]
 
 
 def test_a_loss_opens_at_the_step_that_caused_it():
@@ -62,7 +61,7 @@ def test_the_steps_of_a_crashed_replay_end_at_the_crash():
 
 def test_a_loss_that_does_not_recur_is_not_shown():
     with pytest.raises(Problem, match="did not lose"):
-        scene_of(Loss(0, 4, "1042"), ORDER, parse_policy("none"), OfflineChatModel())
+        steps_around(LostValue(0, 4, "1042"), ORDER, parse_policy("none"), OfflineChatModel())
 
 
 def peak(work):
@@ -77,9 +76,9 @@ def peak(work):
 def test_steps_and_checkpoints_take_memory_in_proportion_to_the_conversation():
     turns = [lookup("f", {}, f"{n} " + "x" * 100_000) for n in range(20)]
     chat = conversation(user("Order 1042."), assistant(), *(m for turn in turns for m in turn))
-    size, loss = 2_000_000, Loss(0, 40, "1042")
+    size, loss = 2_000_000, LostValue(0, 40, "1042")
     trim = parse_policy("trim:messages=78")
-    assert peak(lambda: scene_of(loss, chat, trim, OfflineChatModel())) < size
+    assert peak(lambda: steps_around(loss, chat, trim, OfflineChatModel())) < size
     player, stored = Player([], checkpoints=True), []
     blobs = player._saver.blobs.values()
     player.play(script_of(chat.messages), lambda _: stored.append(sum(len(b) for _, b in blobs)))

@@ -1,65 +1,87 @@
-"""What a visitor has chosen to compare, and the comparison of it."""
+"""What a visitor has chosen to compare, and starting a comparison of it."""
 
+import hashlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import PurePath
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
-from cachetools import TTLCache, cached
+from cachetools import cached
 
 from threadglass.agent import settings
 from threadglass.agent.analysis.cost import DEFAULT_PRESET, DEFAULT_PRICES, Prices
 from threadglass.agent.analysis.matching import check_fact
-from threadglass.agent.compare.background import Comparison, Reader
+from threadglass.agent.compare import sources
 from threadglass.agent.compare.export import summarizes
-from threadglass.agent.compare.kept_code import load_code
-from threadglass.agent.compare.sample import SAMPLE_BUDGET, SAMPLE_POLICIES
+from threadglass.agent.compare.jobs import Comparison, Reader, Results, Setup, results_of
+from threadglass.agent.compare.sources import Dataset, ScratchFolder
 from threadglass.agent.compare.transcripts.conversation import Probe
 from threadglass.agent.middleware import tokens
-from threadglass.agent.models.providers import ModelChoice, build_model
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.policies.code import STARTER
 from threadglass.agent.policies.spec import Policy, parse_policy
 from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.turns.code_documents import read_code, write_code
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..inspect.last_visit import resumed_inspection
+from ..last_tab import resumed_state
 from ..threads.controls import HOME
 from ..visitor import Selection
-from .inputs import KeptFile, inspect_reader, read_sample, read_text
 
 MAX_POLICIES = 16
-MAX_FACTS = MAX_PROBES = 20
-KEPT_SECONDS = 30 * 60
-KEPT_VISITORS = 40
-SAMPLE_SPECS = tuple(map(str, SAMPLE_POLICIES))
+MAX_FACTS = 20
+MAX_PROBES = 20
+HOOKS_DOCUMENT = "compare-code"
+_SAMPLE_POLICIES = tuple(map(parse_policy, sources.SAMPLE_SPECS))
 
-Input = Literal["sample", "upload", "paste", "inspect"]
+SourceKind = Literal["sample", "upload", "paste", "inspect"]
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    comparison: Comparison
-    mark: tuple[object, ...]
-    """What tells its input from another."""
+class KeptFile:
+    """An upload or a pasted text, kept on the disk and not in the server's memory."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        self.name = name
+        self.size = len(content)
+        self.digest = hashlib.sha256(content).hexdigest()
+        self._folder = ScratchFolder()
+        self.path = self._folder.path / "input"
+        self.path.write_bytes(content)
+
+
+class Origin(NamedTuple):
+    """What a comparison was made from, apart from its `Setup`."""
+
+    kind: SourceKind
+    identity: object
+    """This tells the conversations from others of the same kind."""
     name: str = "sample"
     code: str = ""
     """The text of the policy `code`, if that was compared."""
 
 
+class Attempt(NamedTuple):
+    comparison: Comparison
+    origin: Origin
+
+
 @dataclass
 class Choices:
-    """Policies and facts are as typed, so that a faulty one stays in view with its fault."""
+    """The page's state. Policies and facts stay as typed, so that a faulty one stays in view."""
 
-    source: Input = "sample"
-    pasted: str = ""
+    source: SourceKind = "sample"
+    pasted: KeptFile | None = None
     file: KeptFile | None = None
     uploads: int = 0
-    policies: list[str] = field(default_factory=lambda: list(SAMPLE_SPECS))
+    policies: list[str] = field(default_factory=lambda: list(map(str, _SAMPLE_POLICIES)))
     watch: list[str] = field(default_factory=list)
     probes: tuple[Probe, ...] = ()
-    budget: int | None = SAMPLE_BUDGET
+    budget: int | None = sources.SAMPLE_BUDGET
     """The most history tokens that a call of the best choice may have."""
     preset: str = DEFAULT_PRESET
     prices: Prices = DEFAULT_PRICES
@@ -67,28 +89,29 @@ class Choices:
     """Whether Compare was clicked, and its comparison is still to start."""
     latest: Attempt | None = None
     earlier: Attempt | None = None
-    """The last results before it, which a fault or Cancel must not take away."""
+    """The last attempt before `latest` that gave results. They outlast a fault or Cancel."""
     is_edited: bool = False
+
+    def for_new_tab(self) -> Self:
+        return replace(self)
 
     @property
     def own(self) -> Attempt | None:
-        return self.latest if self.latest and self.latest.comparison.scores else self.earlier
+        """The visitor's last attempt that gave results."""
+        if self.latest and self.latest.comparison.results:
+            return self.latest
+        return self.earlier
 
     @property
-    def attempt(self) -> Attempt:
-        """The one whose results are shown."""
-        language = visitor.session().language
-        return self.own or Attempt(
-            _sample_comparison(language, tokens.is_estimated()), ("sample", language)
-        )
+    def results(self) -> Results:
+        """The results to show: the visitor's own, or else the sample's."""
+        if self.own and self.own.comparison.results:
+            return self.own.comparison.results
+        return _sample_results(visitor.session().language, tokens.is_estimated())
 
     @property
-    def shown(self) -> Comparison:
-        return self.attempt.comparison
-
-    @property
-    def is_running(self) -> bool:
-        return bool(self.latest and self.latest.comparison.is_running)
+    def origin(self) -> Origin:
+        return self.own.origin if self.own else Origin("sample", visitor.session().language)
 
     @property
     def has_code(self) -> bool:
@@ -100,16 +123,26 @@ class Choices:
 
     @property
     def is_stale(self) -> bool:
-        shown, model = self.shown, visitor.session().model
-        has_other_model = (shown.choice.name, shown.choice.base_url) != (model.name, model.base_url)
+        """Whether the form no longer says what the shown results were made from."""
+        setup, model = self.results.setup, visitor.session().model
+        uses_model = self.own is not None and any(map(summarizes, setup.policies))
+        has_other_model = (setup.model.name, setup.model.base_url) != (model.name, model.base_url)
         return (
-            self.attempt.mark != self._input_mark()
-            or set(map(str, shown.policies)) != set(self.policies)
-            or self.attempt.code != self._code()
-            or set(shown.watch) != set(self.watch)
-            or set(shown.probes) != set(self.probes)
-            or bool(self.own and has_other_model and any(map(summarizes, shown.policies)))
+            (self.origin.kind, self.origin.identity) != (self.source, self._identity())
+            or set(map(str, setup.policies)) != set(self.policies)
+            or self.origin.code != self._code()
+            or set(setup.watch) != set(self.watch)
+            or set(setup.probes) != set(self.probes)
+            or (uses_model and has_other_model)
         )
+
+    def pasted_text(self) -> str:
+        if not self.pasted or not self.pasted.path.exists():
+            return ""
+        return self.pasted.path.read_bytes().decode(errors="surrogatepass")
+
+    def paste(self, text: str) -> None:
+        self.pasted = KeptFile("paste", text.encode(errors="surrogatepass")) if text else None
 
     def faults(self) -> Iterator[Problem]:
         if len(self.policies) > MAX_POLICIES:
@@ -124,78 +157,74 @@ class Choices:
                     yield problem
 
     def start(self) -> None:
+        """Compare what the form says."""
         if not self.policies:
             raise Problem("Choose at least one policy.")
         if any(self.faults()):
             raise Problem("Nothing was compared. Mend the policies or the watched facts first.")
         code = self._code()
-        policies = [parsed(spec, code) for spec in self.policies]
-        comparison = _comparison(self._reader(), policies, self.watch, self.probes)
-        file = self.file if self.source == "upload" else None
-        name = PurePath(file.name).stem if file else self.source
-        self._run(Attempt(comparison, self._input_mark(), name, code))
+        setup = Setup([parsed(spec, code) for spec in self.policies], [*self.watch], self.probes)
+        source, owner = self._conversations()
+        name: str = self.source
+        if self.source == "upload" and self.file:
+            name = PurePath(self.file.name).stem
+        self._run(source, owner, setup, Origin(self.source, self._identity(), name, code))
 
     def add(self, policies: list[Policy], staying_on: int) -> None:
-        """Compare these too, on the conversations that are shown."""
-        shown = self.shown
-        comparison = _comparison(None, [*shown.policies, *policies], shown.watch, shown.probes)
-        comparison.conversations = shown.conversations
-        comparison.names, comparison.notes = shown.names, shown.notes
-        self._run(replace(self.attempt, comparison=comparison))
+        """Compare the shown conversations again, under these policies too."""
+        results = self.results
+        setup = replace(results.setup, policies=[*results.setup.policies, *policies])
+        self._run(results.dataset, self.own, setup, self.origin)
         self.policies = list(dict.fromkeys([*self.policies, *map(str, policies)]))
         visitor.session().selections["scores"] = Selection(step=staying_on)
 
-    def _run(self, attempt: Attempt) -> None:
+    def _run(self, source: Dataset | Reader, owner: object, setup: Setup, origin: Origin) -> None:
+        session = visitor.session()
+        model = session.model if any(map(summarizes, setup.policies)) else ModelChoice()
         if self.latest:
             self.latest.comparison.cancel()
-        attempt.comparison.start()
-        self.earlier, self.latest = self.own, attempt
+        comparison = Comparison(source, replace(setup, model=model), visitor.current().id, owner)
+        self.earlier = self.own
+        self.latest = Attempt(comparison, origin)
         for target in ("scores", "losses", "loss-step"):
-            visitor.session().selections.pop(target, None)
+            session.selections.pop(target, None)
 
     def _code(self) -> str:
-        return load_code(HOME.workspace) if self.has_code else ""
+        return load_hooks(HOME.workspace) if self.has_code else ""
 
-    def _reader(self) -> Reader:
+    def _conversations(self) -> tuple[Dataset | Reader, object]:
+        """Return the chosen conversations or their reader, and the object that owns their files."""
         match self.source:
             case "sample":
-                return partial(read_sample, visitor.session().language)
-            case "paste":
-                text = self.pasted
-                return lambda _: read_text(text)
+                return sources.sample_dataset(visitor.session().language), None
             case "inspect":
-                return inspect_reader(resumed_inspection())
-        if not self.file:
-            raise Problem("Choose a file first.")
-        return self.file.read
-
-    def _input_mark(self) -> tuple[object, ...]:
-        match self.source:
+                return _inspected_threads()
+            case "paste":
+                if not self.pasted:
+                    raise Problem("The transcript is empty.")
+                return partial(sources.read_pasted, path=self.pasted.path), self.pasted
             case "upload":
-                return self.source, self.file and self.file.digest
-            case "paste":
-                return self.source, hash(self.pasted)
+                if not self.file:
+                    raise Problem("Choose a file first.")
+                return partial(sources.read_upload, path=self.file.path), self.file
+
+    def _identity(self) -> object:
+        match self.source:
+            case "sample":
+                return visitor.session().language
             case "inspect":
-                inspected = resumed_inspection()
-                return self.source, inspected.identity, inspected.search
-        return self.source, visitor.session().language
-
-
-_by_visitor = TTLCache[str | None, Choices](KEPT_VISITORS, KEPT_SECONDS)
-_keeping = threading.Lock()
+                inspection = resumed_inspection()
+                return inspection.identity, inspection.search
+            case "paste":
+                return self.pasted.digest if self.pasted else None
+            case "upload":
+                return self.file.digest if self.file else None
 
 
 def current_choices() -> Choices:
-    """This tab's. After a reload they start as a copy of the visitor's latest."""
-    session = visitor.session()
-    with _keeping:
-        _by_visitor.expire()
-        if Choices not in session.pages and (kept := _by_visitor.get(session.visitor)):
-            session.pages[Choices] = replace(kept)
-        choices = visitor.page_state(Choices)
-        if choices != Choices():
-            choices.is_edited = True
-            _by_visitor[session.visitor] = choices
+    choices = resumed_state(Choices)
+    if choices != Choices():
+        choices.is_edited = True
     return choices
 
 
@@ -203,18 +232,37 @@ def parsed(spec: str, code: str = "") -> Policy:
     return parse_policy(spec, allow_files=settings.is_local(), code=code)
 
 
-def _comparison(
-    read: Reader | None, policies: list[Policy], watch: Sequence[str], probes: Sequence[Probe]
-) -> Comparison:
-    choice = visitor.session().model if any(map(summarizes, policies)) else ModelChoice()
-    model = HOME.workspace.model_for(choice)
-    return Comparison(read, policies, tuple(watch), model, probes, choice=choice)
+def load_hooks(workspace: Workspace) -> str:
+    """Return the text of the policy `code`, which the visitor's workspace stores."""
+    code = read_code(workspace, HOOKS_DOCUMENT)
+    return STARTER if code is None else code
 
 
-@cached({}, condition=threading.Condition())  # A class may open the page at the same moment.
-def _sample_comparison(language: str, estimated: bool) -> Comparison:  # noqa: ARG001
-    """Run once for all visitors, and once more if exact counts become available."""
-    read, model = partial(read_sample, language), build_model(ModelChoice(), local=False)
-    comparison = Comparison(read, SAMPLE_POLICIES, (), model, choice=ModelChoice())
-    comparison.run()
-    return comparison
+def save_hooks(workspace: Workspace, code: str) -> None:
+    write_code(workspace, HOOKS_DOCUMENT, code)
+
+
+def _inspected_threads() -> tuple[Dataset | Reader, object]:
+    inspection = resumed_inspection()
+    threads: list[str] = []
+    if inspection.is_chosen:
+        with inspection.open() as history:
+            threads = list(inspection.threads(history))
+            if threads and inspection.memory:
+                # A visitor's own threads may exist only in this process, so no worker reads them.
+                folder = ScratchFolder()
+                return sources.store_threads(folder.path, history, threads), folder
+    if not threads:
+        raise Problem("Inspect lists no thread with messages.")
+    reader = partial(sources.read_database, location=inspection.address, threads=threads)
+    return reader, inspection.upload.folder if inspection.upload else None
+
+
+# A whole class may open the page at one moment. The condition makes them share one replay.
+@cached({}, condition=threading.Condition())
+def _sample_results(language: str, estimated: bool) -> Results:  # noqa: ARG001
+    """Compare the sample once for all visitors, and again if exact token counts become possible.
+
+    This runs in the server, so that the page's first view never waits for a worker.
+    """
+    return results_of(sources.sample_dataset(language), Setup(_SAMPLE_POLICIES))

@@ -1,6 +1,9 @@
+// Reports to form.py what Streamlit would drop without a word.
+
 const HAD_CHOICES = "threadglass.compare";
 
 export default function ({ data, setTriggerValue }) {
+  // The tab remembers that it had choices, so the page can say when the server has lost them.
   try {
     if (data.edited) sessionStorage.setItem(HAD_CHOICES, "1");
     else if (sessionStorage.getItem(HAD_CHOICES)) {
@@ -17,7 +20,7 @@ export default function ({ data, setTriggerValue }) {
       setTriggerValue("lost", "paste");
     }
   };
-  // It also drops what was typed in a list's box, unless Enter follows.
+  // Streamlit also drops what was typed in a list's box, unless Enter follows.
   const commit = (event) => {
     const box = document.activeElement;
     const list = box?.closest(".st-key-policies, .st-key-watch");

@@ -1,4 +1,4 @@
-"""The widgets for what to compare: conversations, policies, facts to watch and a budget."""
+"""The form: which conversations to compare, under which policies, and what to watch in them."""
 
 from contextlib import suppress
 from functools import partial
@@ -7,38 +7,55 @@ from pathlib import Path
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.compare.sample import SAMPLE_BUDGET
+from threadglass.agent.compare.sources import MAX_THREADS, SAMPLE_BUDGET
 from threadglass.agent.compare.transcripts.read import MAX_MEGABYTES
 from threadglass.agent.policies.registry import kinds
 from threadglass.agent.policies.rule import LARGEST_OPTION
 from threadglass.agent.problems import Problem
+from threadglass.agent.sandbox.faults import CodeProblem
 
 from .. import visitor
+from ..editor.stored_code import StoredCode
+from ..editor.widget import code_editor
 from ..guard import guarded
 from ..inspect.last_visit import resumed_inspection
 from ..language import _, number
-from ..markup import draw, note, text
+from ..markup import draw, draw_notices, note, text
 from ..model_form import model_menu
+from ..printed import printed_note
+from ..threads.controls import HOME
+from ..uploads import release
 from ..visitor import bound, bound_choice
-from .choices import Choices, Input, parsed
-from .hooks import hooks_form
-from .inputs import MAX_THREADS, KeptFile
-from .prices import prices_menu
-from .probes import probes_menu
+from .choices import HOOKS_DOCUMENT, Choices, KeptFile, SourceKind, load_hooks, parsed, save_hooks
+from .menus import prices_menu, probes_menu
 
 MAX_PASTED_CHARS = 1_000_000
 
 _SCRIPT = Path(__file__).with_name("form.js").read_text(encoding="utf-8")
+_HOOKS = StoredCode(HOOKS_DOCUMENT, lambda: HOME.workspace, load_hooks, save_hooks)
+_HOOK_NOTICES = "hooks"
 
 
-def compare_form(choices: Choices) -> bool:
-    """Whether it was drawn for a running comparison, and so must be drawn again at its end."""
-    # Not in the button's callback, which may run before that of a value typed just before it.
-    if choices.is_asked:
-        choices.is_asked = False
-        guarded(choices.start)()
-    is_running = choices.is_running
-    sources = {
+def compare_form(choices: Choices, *, is_running: bool) -> None:
+    _toolbar(choices, is_running=is_running)
+    with st.container(key="conversations"):
+        _conversations_box(choices)
+    _policies_row(choices)
+    draw(note("error", fault) for fault in choices.faults())
+    # The container is always there, so that showing the editor does not move later widgets.
+    with st.container(key="hooks"):
+        if choices.has_code and settings.may_run_code():
+            _hooks_editor(choices)
+    st.components.v2.component("compare_form", js=_SCRIPT)(
+        key="compare-form",
+        data={"edited": choices.is_edited, "longest": MAX_PASTED_CHARS},
+        on_lost_change=_tell_what_was_lost,
+        on_typed_change=partial(_add_typed, choices),
+    )
+
+
+def _toolbar(choices: Choices, *, is_running: bool) -> None:
+    names = {
         "sample": _("Sample"),
         "upload": _("Upload"),
         "paste": _("Paste"),
@@ -47,8 +64,8 @@ def compare_form(choices: Choices) -> bool:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.segmented_control(
             _("Conversations"),
-            list(sources),
-            format_func=sources.__getitem__,
+            list(names),
+            format_func=names.__getitem__,
             required=True,
             label_visibility="collapsed",
             **bound_choice(
@@ -68,11 +85,70 @@ def compare_form(choices: Choices) -> bool:
         probes_menu(choices)
         prices_menu(choices)
         model_menu()
-    with st.container(key="conversations"):
-        _input(choices)
-    offered = (
-        str(rule()) for kind, rule in kinds().items() if kind != "code" or settings.may_run_code()
+
+
+def _set_source(choices: Choices, source: SourceKind) -> None:
+    # The sample's budget means nothing for other conversations.
+    if choices.source == "sample" and choices.budget == SAMPLE_BUDGET:
+        choices.budget = None
+    if source == "sample" and choices.origin.kind == "sample":
+        choices.budget = choices.budget or SAMPLE_BUDGET
+    if source == "inspect":
+        _set_watch(choices, [*choices.watch, resumed_inspection().fact])
+    choices.source = source
+
+
+def _conversations_box(choices: Choices) -> None:
+    formats = _(
+        "OpenAI, Anthropic, LangChain or ShareGPT JSON; CSV; or “User: … Assistant: …” text"
     )
+    if choices.source == "upload":
+        _upload_box(choices, formats + "; " + _("or a LangGraph SQLite file"))
+    elif choices.source == "paste":
+        binding = bound("pasted", choices.pasted_text(), guarded(choices.paste))
+        st.text_area(formats, max_chars=MAX_PASTED_CHARS, **binding)
+    elif choices.source == "inspect":
+        st.caption(
+            _(
+                "The threads that Inspect now lists, up to {n}, with every message that they ever"
+                " held. Its search narrows them.",
+                n=MAX_THREADS,
+            )
+        )
+
+
+def _upload_box(choices: Choices, label: str) -> None:
+    # Each file is moved out of its box, so the next file gets a new box.
+    key = f"transcript-{choices.uploads}"
+
+    def receive() -> None:
+        if upload := visitor.widget_value(key):
+            choices.uploads += 1
+            choices.file = KeptFile(upload.name, upload.getvalue())
+            release(upload)
+
+    st.file_uploader(
+        label,
+        key=key,
+        max_upload_size=min(settings.limits().upload_mb, MAX_MEGABYTES),
+        on_change=guarded(receive),
+    )
+    if choices.file:
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            size = _("{size} KB", size=number(max(1, choices.file.size / 1000)))
+            draw(text("name", choices.file.name, "b"), text("dim", size), classes="kept-file")
+            st.button(
+                _("Remove"),
+                type="tertiary",
+                icon=":material/close:",
+                on_click=partial(setattr, choices, "file", None),
+            )
+
+
+def _policies_row(choices: Choices) -> None:
+    offered = [
+        str(rule()) for kind, rule in kinds().items() if kind != "code" or settings.may_run_code()
+    ]
     policies, watch, budget = st.columns([9, 3, 2])
     policies.multiselect(
         _("Policies: pick one, or type a spec such as trim:tokens=2000"),
@@ -92,8 +168,8 @@ def compare_form(choices: Choices) -> bool:
         placeholder=_("Type a name or a number"),
         **bound_choice("watch", choices.watch, partial(_set_watch, choices)),
     )
-    limit = bound("budget", choices.budget, partial(setattr, choices, "budget"))
-    limit["value"] = None  # Only with no default can the box be emptied.
+    binding = bound("budget", choices.budget, partial(setattr, choices, "budget"))
+    binding["value"] = None  # Streamlit lets the box be emptied only if it has no default.
     budget.number_input(
         _("Context budget"),
         1,
@@ -101,91 +177,27 @@ def compare_form(choices: Choices) -> bool:
         step=500,
         placeholder=_("No limit"),
         help=_("The most history tokens that a call may have. The best choice must fit it."),
-        **limit,
+        **binding,
     )
-    draw(note("error", fault) for fault in choices.faults())
-    # Always an element, so that the editor's coming does not move the widgets that follow it.
-    with st.container(key="hooks"):
-        if choices.has_code:
-            hooks_form(choices)
-    st.components.v2.component("compare_form", js=_SCRIPT)(
-        key="compare-form",
-        data={"edited": choices.is_edited, "longest": MAX_PASTED_CHARS},
-        on_lost_change=_tell_loss,
-        on_typed_change=partial(_add_typed, choices),
-    )
-    return is_running
-
-
-def _input(choices: Choices) -> None:
-    formats = _(
-        "OpenAI, Anthropic, LangChain or ShareGPT JSON; CSV; or “User: … Assistant: …” text"
-    )
-    if choices.source == "upload":
-        formats += "; " + _("or a LangGraph SQLite file")
-        # Each file gets a new box, since the last one's has been taken from it.
-        key = f"transcript-{choices.uploads}"
-        st.file_uploader(
-            formats,
-            key=key,
-            max_upload_size=min(settings.limits().upload_mb, MAX_MEGABYTES),
-            on_change=guarded(partial(_receive, choices, key)),
-        )
-        if choices.file:
-            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-                size = _("{size} KB", size=number(max(1, choices.file.size / 1000)))
-                draw(text("name", choices.file.name, "b"), text("dim", size), classes="kept-file")
-                st.button(
-                    _("Remove"),
-                    type="tertiary",
-                    icon=":material/close:",
-                    on_click=partial(setattr, choices, "file", None),
-                )
-    elif choices.source == "paste":
-        pasted = bound("pasted", choices.pasted, partial(setattr, choices, "pasted"))
-        st.text_area(formats, max_chars=MAX_PASTED_CHARS, **pasted)
-    elif choices.source == "inspect":
-        st.caption(
-            _(
-                "The threads that Inspect now lists, up to {n}, with every message that they ever"
-                " held. Its search narrows them.",
-                n=MAX_THREADS,
-            )
-        )
-
-
-def _receive(choices: Choices, key: str) -> None:
-    if upload := visitor.widget_value(key):
-        choices.uploads += 1
-        choices.file = KeptFile(upload)
-
-
-def _set_source(choices: Choices, source: Input) -> None:
-    # The sample's budget means nothing for other conversations.
-    if choices.source == "sample" and choices.budget == SAMPLE_BUDGET:
-        choices.budget = None
-    if source == "sample" and choices.attempt.mark[0] == "sample":
-        choices.budget = choices.budget or SAMPLE_BUDGET
-    if source == "inspect":
-        _set_watch(choices, [*choices.watch, resumed_inspection().fact])
-    choices.source = source
 
 
 def _set_policies(choices: Choices, specs: list[str]) -> None:
-    choices.policies = list(dict.fromkeys(map(_in_full, specs)))
+    choices.policies = list(dict.fromkeys(map(_with_defaults, specs)))
 
 
-def _in_full(spec: str) -> str:
+def _with_defaults(spec: str) -> str:
+    """Return the spec with its default options written out. A faulty spec stays as typed."""
     with suppress(Problem):
         return str(parsed(spec))
     return spec
 
 
 def _set_watch(choices: Choices, facts: list[str]) -> None:
-    choices.watch = list(dict.fromkeys(filter(None, map(str.strip, facts))))
+    choices.watch = list(dict.fromkeys(fact.strip() for fact in facts if fact.strip()))
 
 
 def _add_typed(choices: Choices) -> None:
+    """Take what was typed in a list's box and not followed by Enter. `form.js` reports it."""
     match visitor.widget_value("compare-form").get("typed"):
         case ["watch", str(fact)]:
             _set_watch(choices, [*choices.watch, fact])
@@ -193,7 +205,7 @@ def _add_typed(choices: Choices) -> None:
             _set_policies(choices, [*choices.policies, spec])
 
 
-def _tell_loss() -> None:
+def _tell_what_was_lost() -> None:
     match visitor.widget_value("compare-form").get("lost"):
         case "paste":
             cause = _(
@@ -207,3 +219,56 @@ def _tell_loss() -> None:
                 " This is the sample."
             )
             visitor.tell("warning", cause)
+
+
+def _hooks_editor(choices: Choices) -> None:
+    def run(_code: str) -> None:
+        choices.is_asked = True
+
+    code = load_hooks(HOME.workspace)
+    fault = _hooks_fault(choices, code)
+    editor, side = st.columns([2, 1])
+    with editor:
+        code_editor(
+            _HOOKS,
+            code,
+            on_run=run,
+            run_label=_("Score these hooks"),
+            place=_HOOK_NOTICES,
+            error_line=fault.line if fault else None,
+        )
+    with side, st.container(key="hook-sources", gap="xsmall"):
+        st.caption(_("These hooks are the policy code, alone or in a chain such as trim+code."))
+        _offer_columns_hooks(code)
+        draw_notices(_HOOK_NOTICES)
+        if fault:
+            draw(note("error", fault), printed_note("code", fault.printed) if fault.printed else "")
+
+
+def _hooks_fault(choices: Choices, code: str) -> CodeProblem | None:
+    """Return what went wrong when this very text was last compared."""
+    if not choices.latest or choices.latest.origin.code != code:
+        return None
+    comparison = choices.latest.comparison
+    faults = [comparison.problem]
+    if comparison.results:
+        faults += [score.failure for score in comparison.results.scores]
+    return next((fault for fault in faults if isinstance(fault, CodeProblem)), None)
+
+
+def _offer_columns_hooks(code: str) -> None:
+    workbench = HOME.workbench()
+    if not workbench:
+        return
+    for column in workbench.columns:
+        if not column.code.strip():
+            continue
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            st.button(
+                _("Take from Threads"),
+                key=f"take-{column.key}",
+                icon=":material/content_copy:",
+                disabled=column.code == code,
+                on_click=guarded(partial(_HOOKS.write, column.code, seen=[code]), _HOOK_NOTICES),
+            )
+            draw(text("name", column.name, "b"), text("dim", column.thread), classes="kept-file")

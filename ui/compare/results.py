@@ -1,172 +1,141 @@
-"""The scores: what went wrong, and the table."""
+"""The results of a comparison, and what can be done with them."""
 
+import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import streamlit as st
 
-from threadglass.agent.compare.background import Comparison
-from threadglass.agent.compare.choice import fits, least_kept, least_probes
-from threadglass.agent.compare.scores import Score, bill_against_none, bill_for_1000
-from threadglass.agent.policies.spec import Policy
+from threadglass.agent.compare.caveats import caveats
+from threadglass.agent.compare.choice import recommend, sweep
+from threadglass.agent.compare.export import export_policy, results_csv
+from threadglass.agent.compare.jobs import Results
+from threadglass.agent.compare.scores import Score
 
-from ..language import _, number, worded
-from ..markup import link, note, tag, text
-from ..messages import about
-from ..visitor import Selection
-from .choices import Choices
+from .. import visitor
+from ..guard import guarded
+from ..language import _, worded
+from ..markup import draw, note, tag, text
+from .choices import MAX_FACTS, MAX_POLICIES, Choices
+from .finding import finding
+from .losses import close_loss, draw_losses
+from .table import frontier_chart, policy_name, scores_table
 
 _SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
 
 
-class _Cell(NamedTuple):
-    main: str
-    detail: str = ""
-    is_bad: bool = False
-
-
-def bring_into_view(choices: Choices) -> None:
-    """A visitor's own input pushes the losses below the fold. An editor has to stay in sight."""
-    if choices.own and not choices.has_code:
+def draw_results(choices: Choices, results: Results) -> None:
+    scores = results.scores
+    recommendation = recommend(scores, choices.prices, choices.budget)
+    chosen, example = _rows_to_show(scores, recommendation.best)
+    draw(_warnings(choices), finding(choices, scores, recommendation), classes="compared")
+    _offer_values(choices)
+    left, right = st.columns([3, 2])
+    with left:
+        draw(scores_table(choices, scores, chosen, recommendation.best))
+    with right:
+        draw(frontier_chart(choices, scores, chosen))
+    _policy_actions(choices, chosen, is_best=scores[chosen] is recommendation.best)
+    if example != chosen:
+        said = _("For contrast, this is what {policy} lost:", policy=scores[example].policy)
+        draw(note("warning", said))
+    draw_losses(choices, example)
+    # A visitor's own input pushes the losses below the fold. An editor has to stay in sight.
+    if scores[example].losses and choices.own and not choices.has_code:
         st.components.v2.component("compare_results", js=_SCRIPT)(
-            key="compare-results", data={"comparison": str(id(choices.shown))}
+            key="compare-results", data={"comparison": str(id(results))}
         )
 
 
-def caveats(choices: Choices, scores: Sequence[Score]) -> Iterator[str]:
+def _rows_to_show(scores: Sequence[Score], best: Score | None) -> tuple[int, int]:
+    """Return the row to mark, and the row whose losses to list.
+
+    Until a row is clicked, the best row is marked. If that lost nothing, another row's losses
+    serve as an example.
+    """
+    clicked = visitor.selection("scores").step
+    if clicked is not None and 0 <= clicked < len(scores):
+        return clicked, clicked
+    with_losses = [at for at, score in enumerate(scores) if score.losses]
+    first = with_losses[0] if with_losses else 0
+    marked = next((at for at, score in enumerate(scores) if score is best), first)
+    if with_losses and marked not in with_losses:
+        return marked, first
+    return marked, marked
+
+
+def _warnings(choices: Choices) -> Iterator[str]:
+    results = choices.results
     if choices.is_stale:
         yield note(
             "warning", _("These results are for the earlier choice. Press Compare policies.")
         )
-    yield from (note("warning", problem) for problem in choices.shown.notes)
-    # One cause, such as a rejected key, often fails several policies.
-    crashed: dict[tuple[int, str], list[Score]] = {}
-    for score in scores:
-        if score.failure and score.failure_at is not None:
-            crashed.setdefault((score.failure_at, worded(score.failure)), []).append(score)
-    for (position, cause), alike in crashed.items():
-        name = conversation_name(choices.shown, position)
-        said = _("{policies} failed, first in “{name}”.", policies=_listed(alike), name=name)
-        yield note("error", f"{said} {cause}")
-    if cut_short := _listed([s for s in scores if s.policy.has_code and s.failed > 1]):
-        said = _(
-            "Not replayed after its first failure, so the later conversations count as failed:"
-            " {policies}",
-            policies=cut_short,
+    for problem in results.dataset.notes:
+        yield note("warning", problem)
+    for caveat in caveats(results.scores, results.dataset.names):
+        yield note(caveat.tone, " ".join(map(worded, caveat.sentences)))
+
+
+def _offer_values(choices: Choices) -> None:
+    """Offer the values that users stated, where nothing was watched or probed."""
+    values = choices.results.suggested
+    if not values or choices.is_stale:
+        return
+
+    def watch_them() -> None:
+        choices.watch = list(dict.fromkeys([*choices.watch, *values]))[:MAX_FACTS]
+        choices.is_asked = True
+
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        st.button(_("Watch these values"), icon=":material/visibility:", on_click=watch_them)
+        badges = " ".join(text("badge", value) for value in values)
+        draw(text("dim", _("Users stated:")), badges, classes="offered")
+
+
+def _policy_actions(choices: Choices, chosen: int, *, is_best: bool) -> None:
+    results = choices.results
+    setup, score = results.setup, results.scores[chosen]
+    swept = [policy for policy in sweep(score.policy) if policy not in setup.policies]
+    has_room = len(setup.policies) + len(swept) <= MAX_POLICIES
+
+    def add_sweep() -> None:
+        close_loss()
+        choices.add(swept, chosen)
+
+    def policy_file() -> bytes:
+        conversations = results.dataset.conversations
+        return export_policy(score, conversations, setup.watch, setup.model, setup.probes)
+
+    without_folders = re.sub(r"[^+]*[/\\]|\.py(?=:)", "", str(score.policy))
+    too_many = _("Remove some policies first: {n} is the most.", n=MAX_POLICIES)
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        badge = text("badge present", _("Best")) if is_best else ""
+        draw(tag("span", "name", policy_name(score.policy)), badge, classes="heading picked")
+        st.button(
+            _("Sweep its threshold"),
+            icon=":material/timeline:",
+            disabled=not swept or not has_room,
+            help=None if has_room else too_many,
+            on_click=guarded(add_sweep),
         )
-        yield note("info", said)
-    if broken := _listed([score for score in scores if score.broken]):
-        yield note(
-            "error", _("A provider would reject histories from: {policies}", policies=broken)
+        st.download_button(
+            _("Policy as Python"),
+            policy_file,
+            f"test_{_slug(without_folders, '_')}.py",
+            "text/x-python",
+            icon=":material/code:",
+            on_click="ignore",  # A rerun can drop the file before the browser has asked for it.
         )
-    if count := scores[0].baseline and scores[0].baseline.invalid:
-        faulty = _("Calls that are invalid in the recording itself: {count}.", count=count)
-        yield note("warning", faulty)
-    if count := scores[0].unanswerable_probes:
-        lacked = _("Probes that expect a text which their conversation lacks: {n}.", n=count)
-        yield note("warning", lacked)
-    if count := scores[0].probes_given_away:
-        idle_probes = _("Probes that test nothing, as the question has the answer: {n}.", n=count)
-        yield note("warning", idle_probes)
-    if any(score.is_underrated for score in scores):
-        said = _(
-            "A watched fact must be in the last call, but recall brings one back only when it is"
-            " asked for. To judge recall, replace the watched facts with probes."
+        st.download_button(
+            _("Results as CSV"),
+            partial(results_csv, results.scores, choices.prices),
+            f"compare-{_slug(choices.origin.name, '-')}.csv",
+            "text/csv",
+            icon=":material/download:",
+            on_click="ignore",
         )
-        yield note("info", said)
-    unasked = (text for probe in scores[0].unasked for text in probe.expect)
-    if facts := "; ".join([*scores[0].unstated, *unasked]):
-        yield note("warning", _("Not counted, as no conversation states it: {facts}", facts=facts))
-    if idle := [score for score in scores if score.is_idle]:
-        said = _("Not tested, as it never changed a prompt: {policies}.", policies=_listed(idle))
-        rules = [rule for score in idle for rule in score.policy.named_rules().values()]
-        if any(rule.threshold for rule in rules):
-            said += " " + _("Try a lower threshold or longer conversations.")
-        yield note("warning", said)
 
 
-def table(choices: Choices, scores: Sequence[Score], shown: int, best: Score | None) -> str:
-    cells = [dict(_cells(choices, score)) for score in scores]
-    # A column that says nothing of any policy is left out.
-    heads = [head for head in cells[0] if any(row[head] for row in cells)]
-    rows = (
-        tag(
-            "tr",
-            "chosen" if at == shown else "",
-            _name_cell(score, at, is_shown=at == shown, is_best=score is best),
-            (_drawn(head, cells[at][head] or _Cell("0")) for head in heads),
-        )
-        for at, score in enumerate(scores)
-    )
-    head = tag("tr", "", (text("", name, "th") for name in (_("Policy"), *heads)))
-    return tag("div", "scores", tag("table", "", head, rows))
-
-
-def conversation_name(comparison: Comparison, position: int) -> str:
-    name = comparison.names[position]
-    return _("Conversation {n}", n=name) if name.isdigit() else name[:40]
-
-
-def policy_name(policy: Policy) -> str:
-    """HTML that can wrap between a spec's parts."""
-    return text("", policy).replace(":", ":<wbr>").replace("+", "<wbr>+").replace(",", ",<wbr>")
-
-
-def percent(share: float) -> str:
-    """Only all and nothing read as 100% and 0%."""
-    if share in (0, 1):
-        return f"{number(100 * share)}%"
-    shown = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
-    return f"{number(100 * shown, 1)}%"
-
-
-def dollars(amount: float) -> str:
-    return "$" + number(amount, 2 if amount >= 0.1 else 4)
-
-
-def _listed(scores: Sequence[Score]) -> str:
-    return "; ".join(str(score.policy) for score in scores)
-
-
-def _name_cell(score: Score, at: int, *, is_shown: bool, is_best: bool) -> str:
-    button = link(
-        "scores",
-        Selection(step=at),
-        "",
-        tag("b", "", policy_name(score.policy)),
-        data_policy=score.policy,
-        aria_pressed=str(is_shown).lower(),
-    )
-    badge = text("badge present", _("Best")) if is_best else ""
-    return tag(
-        "td", "", button, text("badge warning", _("changed nothing")) if score.is_idle else badge
-    )
-
-
-def _drawn(head: str, cell: _Cell) -> str:
-    content = text("", cell.main, "div") + text("dim", cell.detail, "small")
-    return tag("td", "lost" * cell.is_bad, content, data_head=head)
-
-
-def _cells(choices: Choices, score: Score) -> Iterator[tuple[str, _Cell | None]]:
-    for head, kept, total, least in (
-        (_("Needed values"), score.kept, score.needed, least_kept(score.needed)),
-        (_("Facts kept"), score.watched_kept, score.watched, score.watched),
-        (_("Probes kept"), score.probes_kept, score.probes, least_probes(score)),
-    ):
-        yield head, _Cell(percent(kept / total), f"{kept}/{total}", kept < least) if total else None
-    saving = "" if score.saving is None else _("{share} saved", share=percent(score.saving))
-    yield _("History tokens"), _Cell(about(score.estimated) + number(score.history_tokens), saving)
-    is_over = not fits(score, choices.budget)
-    largest = about(score.estimated) + number(score.largest_call)
-    yield _("Largest call"), _Cell(largest, _("over budget") * is_over, is_over)
-    for head, count, is_bad in (
-        (_("Summary calls"), score.summary_calls, False),
-        (_("Invalid"), score.invalid, True),
-        (_("Failed"), score.failed, True),
-    ):
-        yield head, _Cell(number(count), "", is_bad) if count else None
-    amount, share = bill_for_1000(score, choices.prices), bill_against_none(score, choices.prices)
-    ratio = "" if share is None else f"×{number(share, 2)}"
-    yield _("Bill for 1,000"), _Cell("—") if score.failed else _Cell(dollars(amount), ratio)
+def _slug(name: str, joiner: str) -> str:
+    return joiner.join(re.findall(r"[^\W_]+", name))[:80]

@@ -1,0 +1,226 @@
+"""Scoring one conversation: what any policy should keep of it, and what one policy did keep."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import dropwhile
+
+from ..analysis.cost import CACHES, Reuse, ReuseTracker, shared_start
+from ..analysis.matching import mentions
+from ..analysis.validity import violations
+from ..middleware.messages import to_message
+from ..middleware.tokens import count_tokens, message_tokens
+from ..middleware.values import Message
+from ..policies.spec import Policy
+from ..to_langchain import to_langchain
+from .needed import needed_values, texts
+from .player import script_of
+from .scores import CallTokens, LostValue, Score
+from .transcripts.conversation import Conversation, Probe
+
+
+class Expectations:
+    """What any policy should keep of one conversation. This is worked out once for all policies."""
+
+    def __init__(
+        self,
+        position: int,
+        conversation: Conversation,
+        watch: Sequence[str],
+        typed_probes: Sequence[Probe],
+    ) -> None:
+        self.position = position
+        self.script = script_of(conversation.messages)
+        self.probes = probes_for(conversation, typed_probes)
+        self.unasked = tuple(probe for probe in typed_probes if probe not in self.probes)
+        # No call is sent the last reply, so no policy can keep what only that reply states.
+        self.watched = _mentioned(self.script.messages[:-1], watch)
+        self.unstated = tuple(fact for fact in watch if fact not in self.watched)
+
+        needed, self.finder = needed_values(self.script)
+        # Each policy may lose 100,000 values, so all policies share these objects.
+        self.needed = [
+            [LostValue(position, call, value) for value in values]
+            for call, values in enumerate(needed)
+        ]
+        self.unchanged = [_as_a_model_gets_it(message) for message in self.script.messages]
+        self.tokens = count_tokens(self.unchanged)
+        self.is_invalid = _invalid_calls(self.unchanged, self.script.replies)
+
+    def blank_score(self) -> Score:
+        return Score(
+            Policy(),
+            conversations=1,
+            needed=sum(map(len, self.needed)),
+            watched=len(self.watched),
+            probes=len(self.probes),
+            probes_given_away=sum(probe.gives_itself_away for probe in self.probes),
+            longest_tokens=self.tokens,
+            unstated=self.unstated,
+            unasked=self.unasked,
+        )
+
+    def baseline(self) -> Score:
+        """Return the score of `none`. Each of its calls extends the last, so it needs no replay."""
+        score = self.blank_score()
+        score.kept = score.needed
+        score.watched_kept = score.watched
+        score.invalid = sum(self.is_invalid)
+        prompt = self.script.system_prompt
+        system = [Message("", "system", prompt)] if prompt else []
+        system_tokens = count_tokens(system)
+
+        calls: list[CallTokens] = []
+        history = 0
+        for message in self.unchanged:
+            if message.role == "assistant":
+                reuse = Reuse(system_tokens + history)
+                if calls:
+                    previous = calls[-1].reuse.whole
+                    reuse = Reuse(reuse.whole, previous, previous, system_tokens)
+                calls.append(CallTokens(history, reuse))
+            history += message_tokens(message)
+        _count_calls(score, calls)
+
+        history += count_tokens(self.script.rest)
+        for probe in self.probes:
+            question = Message("", "user", probe.ask)
+            if not _missing([*system, *self.unchanged, *self.script.rest, question], probe):
+                score.probes_kept += 1
+            score.largest_call = max(score.largest_call, history + message_tokens(question))
+        return score
+
+
+class Scorer:
+    """Takes what each call of one conversation was sent under one policy, and scores it."""
+
+    def __init__(self, expected: Expectations) -> None:
+        self.score = expected.blank_score()
+        self._expected = expected
+        self._reuse = ReuseTracker()
+        self._calls: list[CallTokens] = []
+        self._losses: list[LostValue] = []
+        # These are the summaries' tokens since the last call.
+        self._summary_input = 0
+        self._summary_output = 0
+
+    def add_summary(self, input_tokens: int, output_tokens: int) -> None:
+        self.score.summary_calls += 1
+        self.score.summary_input_tokens += input_tokens
+        self.score.summary_output_tokens += output_tokens
+        self._summary_input += input_tokens
+        self._summary_output += output_tokens
+
+    def add_call(self, sent: Sequence[Message]) -> None:
+        expected, call = self._expected, len(self._calls)
+        history = _without_prompt(sent, expected.script.system_prompt)
+        self._calls.append(self._tokens_of(sent, history))
+        self._summary_input = self._summary_output = 0
+        if violations(sent):
+            self.score.invalid += 1
+            if not expected.is_invalid[call]:
+                self.score.broken += 1
+        recorded = expected.script.replies[call]
+        if len(history) != recorded or shared_start(history, expected.unchanged) != recorded:
+            self.score.changed = 1
+        self._check_needed(call, history)
+        if call == len(expected.script.replies) - 1:
+            self._check_watched(call, history)
+
+    def add_probe(self, at: int, sent: Sequence[Message]) -> None:
+        expected, probe = self._expected, self._expected.probes[at]
+        history = _without_prompt(sent, expected.script.system_prompt)
+        self.score.largest_call = max(self.score.largest_call, count_tokens(history))
+        if missing := _missing(sent, probe):
+            call = len(expected.script.replies)
+            self._losses.append(LostValue(expected.position, call, missing[0], ask=probe.ask))
+        else:
+            self.score.probes_kept += 1
+
+    def finish(self) -> Score:
+        _count_calls(self.score, self._calls)
+        self.score.losses = self._losses
+        return self.score
+
+    def _tokens_of(self, sent: Sequence[Message], history: Sequence[Message]) -> CallTokens:
+        sizes = [message_tokens(message) for message in sent]
+        # The two lists differ at most in their first message, so the others are counted once.
+        history_tokens = sum(sizes[1:])
+        if history and len(history) == len(sent):
+            history_tokens += message_tokens(history[0])
+        reuse = self._reuse.reuse(sent, sizes)
+        return CallTokens(history_tokens, reuse, self._summary_input, self._summary_output)
+
+    def _check_needed(self, call: int, history: Sequence[Message]) -> None:
+        needed = self._expected.needed[call]
+        if not needed:
+            return
+        held = self._expected.finder.held(history)
+        lost = [loss for loss in needed if loss.value not in held]
+        self.score.kept += len(needed) - len(lost)
+        self._losses += lost
+
+    def _check_watched(self, call: int, history: Sequence[Message]) -> None:
+        kept = _mentioned(history, self._expected.watched)
+        self.score.watched_kept = len(kept)
+        for fact in self._expected.watched:
+            if fact not in kept:
+                self._losses.append(LostValue(self._expected.position, call, fact, watched=True))
+
+
+def probes_for(conversation: Conversation, typed: Sequence[Probe]) -> tuple[Probe, ...]:
+    """Return the conversation's own probes, and the typed ones whose answer it holds."""
+    said = list(dropwhile(lambda message: message.role == "system", conversation.messages))
+    added = [p for p in typed if p not in conversation.probes and not _missing(said, p)]
+    return (*conversation.probes, *added)
+
+
+def _missing(messages: Iterable[Message], probe: Probe) -> list[str]:
+    found = _mentioned(messages, probe.expect)
+    return [text for text in probe.expect if text not in found]
+
+
+def _mentioned(messages: Iterable[Message], facts: Sequence[str]) -> list[str]:
+    missing = list(facts)
+    for text in texts(messages):
+        if not missing:
+            break
+        missing = [fact for fact in missing if not mentions(text, fact)]
+    return [fact for fact in facts if fact not in missing]
+
+
+def _as_a_model_gets_it(message: Message) -> Message:
+    """Return the message after its trip through LangChain, which respells some tool arguments."""
+    if message.thinking:
+        # Thinking that follows what was recorded is never stale, so it need not be checked.
+        message = replace(message, thinking=None)
+    return to_message(to_langchain(message)) if message.tool_calls else message
+
+
+def _invalid_calls(messages: Sequence[Message], replies: Sequence[int]) -> list[bool]:
+    """Return, for each call, whether the recording itself breaks a provider's rule."""
+    invalid = []
+    start = 0
+    for at in replies:
+        invalid.append(bool(violations(messages[start:at])))
+        # What was valid up to a user's message has no bearing on the calls after that message.
+        if not invalid[-1] and messages[at - 1].role == "user":
+            start = at - 1
+    return invalid
+
+
+def _count_calls(score: Score, calls: Sequence[CallTokens]) -> None:
+    histories = [call.history for call in calls]
+    reuses = [call.reuse for call in calls]
+    score.calls = len(calls)
+    score.longest = calls
+    score.history_tokens = sum(histories)
+    score.largest_call = max([score.largest_call, *histories])
+    score.usage = {cache: cache.usage(*reuses) for cache in CACHES}
+
+
+def _without_prompt(sent: Sequence[Message], prompt: str) -> Sequence[Message]:
+    if not (prompt and sent and sent[0].role == "system"):
+        return sent
+    # What a middleware adds to the system prompt is memory like any other.
+    added = sent[0].text.replace(prompt, "", 1)
+    return [replace(sent[0], text=added), *sent[1:]] if added else sent[1:]
