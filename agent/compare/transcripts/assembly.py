@@ -1,1 +1,0 @@
-PUBLIC_MESSAGE_MB = 4  # Only `compare/size.py` reads this, and both go together.
