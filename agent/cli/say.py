@@ -1,9 +1,10 @@
-"""`threadglass say`."""
+"""`threadglass say` sends messages to a thread, and prints the replies."""
 
 import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -20,7 +21,8 @@ from ..settings import UNLIMITED
 from ..user_agent.context import parse_context, with_user_id
 from ..user_agent.own_agent import OwnAgent
 from ..workspace.database.faults import storage_problem
-from ..workspace.database.location import open_store
+from ..workspace.database.ledger import Turn
+from ..workspace.database.location import connect_database
 from ..workspace.turns.agent import Agent
 from ..workspace.turns.request import Request, check_text, check_thread_id
 from ..workspace.turns.turns import reply_of, run_turn
@@ -56,79 +58,95 @@ def say(
 ) -> None:
     """Send each TEXT to a thread as one turn. A - reads one text from standard input."""
     os.environ["THREADGLASS_LOCAL"] = "1"
-    source_of = click.get_current_context().get_parameter_source
-    sources = {source_of(name) for name in ("policy", "code", "system", "model")}
-    if own_agent and ParameterSource.COMMANDLINE in sources:
+    if own_agent and any(map(_was_typed, ("policy", "code", "system", "model"))):
         raise Problem("--agent has its own middleware, prompt and model: leave those options out.")
     if context and not own_agent:
         raise Problem("--context goes with --agent.")
     check_thread_id(thread)
     said = [check_text(_read_input() if text == "-" else text, UNLIMITED) for text in texts]
-    agent: Agent = (
-        OwnAgent(
-            load_own_agent(own_agent),
-            thread,
-            with_user_id(parse_context(context or ""), thread),
-        )
-        if own_agent
-        else _demo_agent(policy, code, system)
-    )
-    # After loading an agent, since that may be what creates its own database.
+    agent: Agent
+    if own_agent:
+        spec = load_own_agent(own_agent)
+        agent = OwnAgent(spec, thread, with_user_id(parse_context(context or ""), thread))
+    else:
+        agent = _demo_agent(policy, code, system)
+    # This comes after loading an agent, since that may be what creates the agent's own database.
     if not Path(db).expanduser().is_dir() and not is_ours_or_new(db):
         raise Problem("--db is another program's database, which say would change. Name a new one.")
+
     choice = ModelChoice(model)
     rows = []
     try:
-        workspace = Workspace(open_store(db))
+        workspace = Workspace(connect_database(db))
         for text in said:
-            # What a user's middleware prints must not end up among the JSON lines.
-            with redirect_stdout(sys.stderr):
-                turn = run_turn(workspace, Request(thread, text, agent, model=choice))
-            assert turn is not None
-            for _parent, _hook, printed in turn.printed:
-                click.echo(printable(printed).removesuffix("\n"), err=True)
-            if turn.problem:
-                raise Problem.from_data(turn.problem)
-            if turn.status == "paused" and own_agent:
-                raise Problem(
-                    "Turn {turn} is paused, and asks: {asked}. To answer, run `threadglass serve`"
-                    " with the same --db and --agent, and give a column this thread_id.",
-                    turn=turn.number,
-                    asked=", ".join(compact_json(value) for _, value in turn.asked) or "to go on",
-                )
-            if turn.status == "paused":
-                raise Problem(
-                    "Turn {turn} is paused before a tool call. To approve or reject it, run"
-                    " `threadglass serve` with the same --db, and open this thread.",
-                    turn=turn.number,
-                )
-            steps = workspace.memory().steps(thread, turn)
-            reply = reply_of(steps)
-            row = {
-                "turn": turn.number,
-                "reply": reply.text if reply else "",
-                "messages": len(steps[-1].after),
-                "tokens_sent": turn.tokens_sent,
-                "estimated": turn.estimated,
-            }
+            row = _say_one(workspace, Request(thread, text, agent, model=choice))
+            rows.append(row)
             if as_json:
                 print_json(row)
-            sent = f"{'≈' * turn.estimated}{turn.tokens_sent}"
-            rows.append((turn.number, row["reply"], row["messages"], sent))
     except BrokenPipeError:
         raise
     except Exception as error:
         raise storage_problem(error) or explain(error, choice) from None
     finally:
         if rows and not as_json:
-            is_offline = model == OFFLINE and not own_agent
-            reply_header = "reply (offline model, not an LLM)" if is_offline else "reply"
-            print_table(("turn", reply_header, "messages", "tokens sent"), rows)
+            _print_rows(rows, is_offline=model == OFFLINE and not own_agent)
+
+
+def _was_typed(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) == ParameterSource.COMMANDLINE
+
+
+def _say_one(workspace: Workspace, request: Request) -> dict[str, Any]:
+    """Run one turn, and return its row. Raise if the turn fails or pauses."""
+    # What a user's middleware prints must not end up among the JSON lines.
+    with redirect_stdout(sys.stderr):
+        turn = run_turn(workspace, request)
+    assert turn is not None
+    for _parent, _hook, printed in turn.printed:
+        click.echo(printable(printed).removesuffix("\n"), err=True)
+    if turn.problem:
+        raise Problem.from_data(turn.problem)
+    if turn.status == "paused":
+        raise _pause_problem(turn, request.agent)
+    steps = workspace.memory().steps(request.thread, turn)
+    reply = reply_of(steps)
+    return {
+        "turn": turn.number,
+        "reply": reply.text if reply else "",
+        "messages": len(steps[-1].after),
+        "tokens_sent": turn.tokens_sent,
+        "estimated": turn.estimated,
+    }
+
+
+def _pause_problem(turn: Turn, agent: Agent) -> Problem:
+    if agent.takes_any_interrupt:
+        return Problem(
+            "Turn {turn} is paused, and asks: {asked}. To answer, run `threadglass serve`"
+            " with the same --db and --agent, and give a column this thread_id.",
+            turn=turn.number,
+            asked=", ".join(compact_json(value) for _id, value in turn.asked) or "to go on",
+        )
+    return Problem(
+        "Turn {turn} is paused before a tool call. To approve or reject it, run"
+        " `threadglass serve` with the same --db, and open this thread.",
+        turn=turn.number,
+    )
+
+
+def _print_rows(rows: list[dict[str, Any]], *, is_offline: bool) -> None:
+    table = []
+    for row in rows:
+        sent = f"≈{row['tokens_sent']}" if row["estimated"] else str(row["tokens_sent"])
+        table.append((row["turn"], row["reply"], row["messages"], sent))
+    reply_header = "reply (offline model, not an LLM)" if is_offline else "reply"
+    print_table(("turn", reply_header, "messages", "tokens sent"), table)
 
 
 def _demo_agent(policy: str | None, code: str, system: str | None) -> DemoAgent:
-    spec = ("code" if code else "none") if policy is None else policy
-    agent = DemoAgent(parse_policy(spec, allow_files=True, code=code), system=system)
+    if policy is None:
+        policy = "code" if code else "none"
+    agent = DemoAgent(parse_policy(policy, allow_files=True, code=code), system=system)
     if agent.policy.has_code != bool(code):
         raise Problem("The policy code and --code FILE go together.")
     if system:

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from tests.browser.actions import column, enter, press, say
+from tests.browser.actions import column, enter, say
 from tests.browser.harness import Server
 
 
@@ -33,19 +33,22 @@ def test_a_wipe_in_mid_visit_is_told_too(visit, public):
     assert "Boris" in say(page, "boris-1", "Tell me my name.")
 
 
-def test_a_locked_file_refuses_a_message_and_keeps_it_for_a_retry(visit, public):
+def test_a_locked_file_refuses_a_message_and_puts_it_back_into_its_box(visit, public):
     page = visit(public)
     anna = column(page, "anna-1")
     with closing(sqlite3.connect(workspace_file(page, public))) as other:
         other.execute("BEGIN IMMEDIATE")
         enter(anna.locator("textarea"), "I like tea.")
         expect(anna.get_by_role("alert")).to_contain_text("locked")
-    press(anna, "Retry")
+        expect(anna.locator("textarea")).to_have_value("I like tea.")
+        page.reload()
+        expect(anna.locator("textarea")).to_have_value("I like tea.")
+    anna.locator("textarea").press("Enter")
     expect(anna).to_contain_text("Turn 5 of 5")
     expect(anna.locator(".question")).to_have_text("AnnaI like tea.")
 
 
-def test_a_damaged_file_comes_back_with_every_answered_turn(visit, tmp_path):
+def test_a_damaged_file_is_set_aside_and_the_page_says_so(visit, tmp_path):
     with Server(tmp_path) as server:
         page = visit(server)
         say(page, "anna-1", "My code word is periwinkle.")
@@ -55,8 +58,9 @@ def test_a_damaged_file_comes_back_with_every_answered_turn(visit, tmp_path):
         file.with_name("workspace.db-wal").unlink()
         server.start()
         page.reload()
-        expect(page.get_by_text("restored from its backup")).to_be_visible()
-        assert "periwinkle" in say(page, "anna-1", "What is my code word?")
+        expect(page.get_by_text("has been set aside")).to_be_visible()
+        assert file.with_suffix(".damaged").read_bytes().startswith(b"rubbish")
+        assert "Boris" in say(page, "boris-1", "Tell me my name.")
 
 
 def test_limits_refuse_clearly(visit, tmp_path):

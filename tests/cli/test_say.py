@@ -10,7 +10,7 @@ from tests.workspace.database.backends import *  # noqa: F403
 from tests.workspace.turns.chat import ANSWER, ASK_NAME, KEY, NAME, said
 from threadglass.agent.cli.main import main
 from threadglass.agent.policies.code import STARTER
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 
@@ -60,7 +60,7 @@ def test_an_empty_file_of_hooks_is_refused(tmp_path):
 @pytest.mark.parametrize(("system", "sent"), [("Be brief.", ["Be brief.", NAME]), ("", [NAME])])
 def test_the_system_prompt_is_what_the_model_is_sent(system, sent):
     rows(say("--json", "--system", system, NAME))
-    memory = Workspace(open_store("chat.db")).memory()
+    memory = Workspace(connect_database("chat.db")).memory()
     (call,) = memory.steps("anna-1", memory.ledger.last_turn("anna-1"))[-1].calls
     assert [message.text for message in call.sent] == sent
 
@@ -84,7 +84,7 @@ def test_a_thread_goes_on_from_one_command_to_the_next(location):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1251"])
 def test_a_dash_reads_one_text_from_standard_input(encoding):
     rows(say("--json", "Hello.", "-", stdin="Меня зовут\nАнна.\r\n".encode(encoding)))
-    assert said(Workspace(open_store("chat.db"))) == ["Hello.", "Меня зовут\nАнна."]
+    assert said(Workspace(connect_database("chat.db"))) == ["Hello.", "Меня зовут\nАнна."]
 
 
 def test_what_a_middleware_prints_stays_out_of_the_json(tmp_path):
@@ -118,7 +118,7 @@ def test_an_error_is_one_line_and_says_nothing(tmp_path, words, stdin, cause):
     assert line.startswith("threadglass: ")
     assert cause in line
     assert (tmp_path / "notes.txt").read_text() == "Buy milk. " * 100
-    assert said(Workspace(open_store("chat.db"))) == []
+    assert said(Workspace(connect_database("chat.db"))) == []
 
 
 def test_a_failed_turn_ends_it_after_printing_the_earlier_ones():

@@ -31,9 +31,9 @@ from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
+from threadglass.agent.workspace.database.base import SCOPE_END
 from threadglass.agent.workspace.database.ledger import Ledger
-from threadglass.agent.workspace.database.location import open_store
-from threadglass.agent.workspace.database.store import SCOPE_END
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.sending import send
 from threadglass.agent.workspace.turns.turns import run_turn
 
@@ -283,15 +283,19 @@ def test_a_database_url_of_another_kind_is_refused(sqlite_host, monkeypatch):
         new_visitor()
 
 
-def test_unsent_messages_are_found_without_reading_other_visitors_documents(postgres_location):
-    store = open_store(postgres_location)
-    store.sql(
-        "INSERT INTO threadglass_documents"
-        " SELECT md5(n::text) || ?, 'unsent/1', '{}' FROM generate_series(1, 5000) AS n",
-        (SCOPE_END + THREAD,),
+def test_queued_turns_are_found_without_reading_other_visitors_rows(postgres_location):
+    database = connect_database(postgres_location)
+    database.sql(
+        "INSERT INTO threadglass_turns SELECT md5(n::text) || ?, '1', NULL, md5(n::text) || ?, '{}'"
+        " FROM generate_series(1, 5000) AS n",
+        (SCOPE_END + THREAD, SCOPE_END),
     )
-    store.sql("ANALYZE threadglass_documents")
-    ledger = Ledger(store, hashlib.md5(b"7").hexdigest() + SCOPE_END)
-    assert ledger.unsent_threads() == [THREAD]
-    ledger.sql = lambda statement, values: store.sql(f"EXPLAIN {statement}", values)
-    assert "Index" in " ".join(ledger.unsent_threads())
+    database.sql("ANALYZE threadglass_turns")
+    ledger = Ledger(database, hashlib.md5(b"7").hexdigest() + SCOPE_END)
+    assert ledger.queued_threads() == {THREAD: 1}
+
+    def explain(statement, values):
+        return [(line, 0) for (line,) in database.sql(f"EXPLAIN {statement}", values)]
+
+    ledger.sql = explain
+    assert "Index" in " ".join(ledger.queued_threads())

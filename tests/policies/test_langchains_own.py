@@ -29,11 +29,15 @@ from threadglass.agent.policies.build import build_middleware
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout, playback
-from threadglass.agent.workspace.columns.saving import conversation_as_scenario
-from threadglass.agent.workspace.columns.workbench import Workbench, load_workbench
-from threadglass.agent.workspace.database.location import open_store
-from threadglass.agent.workspace.turns.resuming import NOT_RUN
+from threadglass.agent.workspace.columns.replay import fork
+from threadglass.agent.workspace.columns.workbench import (
+    Workbench,
+    conversation_as_scenario,
+    load_workbench,
+)
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.sending import resend
+from threadglass.agent.workspace.turns.turns import NOT_RUN
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 EMAIL = "Write to anna@example.com today."
@@ -105,7 +109,7 @@ def test_a_pause_outlives_a_restart_and_a_waiting_message_follows_it(
 ):
     submit(workspace, ASK_ORDER, policy="approve")
     submit(workspace, NAME, policy="approve")
-    reopened = Workspace(open_store(location))
+    reopened = Workspace(connect_database(location))
     shown = submit(reopened, None, policy="approve")
     assert (shown.is_paused, roles(reopened)) == (True, ["user", "assistant"])
     assert written_calls(shown.interrupts) == 'order_status({"order_id": "1042"})'
@@ -181,6 +185,6 @@ def test_a_message_that_waits_behind_a_pause_is_saved_and_forked(sqlite_workspac
     workbench = load_workbench(sqlite_workspace)
     lines = [*workbench.columns[0].lines, "My cat is Tom."]
     assert conversation_as_scenario(sqlite_workspace, workbench).users[0].lines == lines
-    twin = playback.fork(sqlite_workspace, workbench.columns[0], 1, "none", model)
+    twin = fork(sqlite_workspace, workbench.columns[0], 1, "none", model)
     assert sqlite_workspace.queue.wait(PATIENCE)
     assert said(sqlite_workspace, twin.thread) == lines

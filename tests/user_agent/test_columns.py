@@ -1,5 +1,4 @@
-import threading
-import time
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -12,12 +11,15 @@ from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.reader import branch
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.columns import layout, reloading
-from threadglass.agent.workspace.columns.reloading import reload_and_replay
-from threadglass.agent.workspace.columns.saving import conversation_as_scenario
-from threadglass.agent.workspace.columns.seeding import fork_steps
-from threadglass.agent.workspace.columns.workbench import Column, Workbench, load_workbench
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.columns import layout
+from threadglass.agent.workspace.columns.replay import fork_steps, reload_and_replay
+from threadglass.agent.workspace.columns.workbench import (
+    Column,
+    Workbench,
+    conversation_as_scenario,
+    load_workbench,
+)
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
 from threadglass.agent.workspace.turns.sending import resend, send, unsent
 from threadglass.agent.workspace.turns.turns import reply_of
@@ -30,7 +32,7 @@ MODEL = ModelChoice()
 def workspace(project, monkeypatch):
     write(project, {"app.py": SHOP})
     monkeypatch.setenv("THREADGLASS_AGENT", f"{project / 'app.py'}:agent")
-    workspace = Workspace(open_store("ours.db"))
+    workspace = Workspace(connect_database("ours.db"))
     phone = Column(name="Phone", thread="phone-1", context={"user_id": "anna"})
     layout.lay_out(
         workspace, Workbench(columns=[Column(name="Anna", thread="anna-1"), phone]).for_own_agent()
@@ -65,8 +67,7 @@ def replies(workspace, thread):
 
 def reload(workspace):
     reload_and_replay(workspace, MODEL)
-    while workspace.is_busy:
-        time.sleep(0.01)
+    assert workspace.queue.wait(60)
     return [(column.thread, column.is_old_run) for column in load_workbench(workspace).columns]
 
 
@@ -204,10 +205,10 @@ def test_a_module_in_a_plain_folder_is_reloaded(workspace, project):
     assert replies(workspace, "anna-2") == ["First: one"] * 2
 
 
-def test_a_reload_during_a_replay_loses_no_line(workspace):
+def test_a_reload_after_a_stopped_replay_loses_no_line(workspace):
     say(workspace, "anna-1", *"abcdefgh")
     reload_and_replay(workspace, MODEL)
-    workspace.pause()
+    workspace.queue.stop_replay()
     assert len(replies(workspace, reload(workspace)[1][0])) == 8
 
 
@@ -233,15 +234,35 @@ def test_a_public_server_refuses_to_fork_a_huge_state(workspace, project, monkey
     assert len(load_workbench(workspace).columns) == 2
 
 
-def test_a_thread_that_is_erased_during_a_replay_gets_no_more_lines(workspace, monkeypatch):
-    say(workspace, "anna-1", "one", "two")
-    say(workspace, "phone-1", "three")
-    replays = []
-    monkeypatch.setattr(reloading, "in_background", lambda _, work: replays.append(work))
-    reload_and_replay(workspace, MODEL)
-    anna, phone = load_workbench(workspace).live_columns
-    layout.remove(workspace, anna.key)
-    replays[0](threading.Event())
-    assert not workspace.memory().ledger.turns(anna.thread)
-    assert not unsent(workspace, "sqlite", anna.thread)
+@contextmanager
+def replay_held_at_its_first_line(workspace):
+    """The phone speaks first. Another process seems to hold its new thread, so Anna's lines wait."""
+    say(workspace, "phone-1", "one")
+    say(workspace, "anna-1", "two", "three")
+    with workspace.lock("sqlite", "phone-2"):
+        reload_and_replay(workspace, MODEL)
+        yield load_workbench(workspace).live_columns
+    assert workspace.queue.wait(60)
+
+
+def test_a_replay_stores_every_line_before_it_says_the_first(workspace):
+    with replay_held_at_its_first_line(workspace) as (anna, _):
+        ledger = Workspace(connect_database("ours.db")).memory().ledger
+        turns = [(turn.text, turn.status) for turn in ledger.all_turns(anna.thread)]
+    assert turns == [("two", "queued"), ("three", "queued")]
+    assert len(replies(workspace, anna.thread)) == 2
+
+
+def test_a_stopped_replay_leaves_the_other_columns_lines_unsent(workspace):
+    with replay_held_at_its_first_line(workspace) as (anna, _):
+        workspace.queue.stop_replay()
+    lines = unsent(workspace, "sqlite", anna.thread)
+    assert [line.text for line in lines] == ["two", "three"]
+    assert str(Problem.from_data(lines[-1].problem)) == "The replay was stopped."
+
+
+def test_a_thread_that_is_erased_during_a_replay_gets_no_more_lines(workspace):
+    with replay_held_at_its_first_line(workspace) as (anna, phone):
+        layout.remove(workspace, anna.key)
+    assert workspace.memory().ledger.all_turns(anna.thread) == []
     assert len(replies(workspace, phone.thread)) == 1

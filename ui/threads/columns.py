@@ -1,29 +1,31 @@
-"""The users' columns."""
+"""The users' columns, their buttons and message boxes, and the columns that were set aside."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 import streamlit as st
 
 from threadglass.agent.approvals import asked_calls, decisions
 from threadglass.agent.policies.spec import parse_policy
+from threadglass.agent.workspace.columns import layout
 from threadglass.agent.workspace.columns.view import ThreadView, view_thread
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
-from threadglass.agent.workspace.database.store import LASTING
+from threadglass.agent.workspace.database.base import LASTING
+from threadglass.agent.workspace.database.ledger import Turn
 from threadglass.agent.workspace.turns.request import MAX_THREAD_CHARS
 
 from .. import visitor
 from ..explanations import policy_text
 from ..guard import guarded, showing_faults
 from ..language import _
-from ..markup import draw, draw_notices, text
+from ..markup import draw, draw_notices, note, text
 from ..shell import keep_refreshing
 from ..timers import may_rerun_a_part
 from .code_panel import code_panel
 from .column_form import column_form, form_places
 from .controls import Controls, memory_names
-from .old_runs import old_runs
 from .own_agent import agent_heading, answer_form, column_store
 from .thread_panel import thread_panel
 
@@ -31,27 +33,34 @@ LIVE_SECONDS = 0.25
 MAX_IN_A_ROW = 4
 
 
+@dataclass
+class _PageRun:
+    """What the columns of one run of the page share. Each column may later rerun alone."""
+
+    is_live: bool
+    """True if the page keeps refreshing itself, because a turn is running."""
+    is_whole_page: bool = True
+
+
 def draw_columns(controls: Controls, workbench: Workbench, was_busy: bool) -> None:
-    """`was_busy` is from before the workbench was read, so that the last change is always drawn."""
-    drawing = _Drawing(live=was_busy)
-    count = len(workbench.columns)
-    # An old run stays in one row with its replay.
-    in_a_row = MAX_IN_A_ROW if count > len(workbench.live_columns) else 3
-    grid = st.grid(
-        count if count <= MAX_IN_A_ROW else in_a_row, min_column_width=290, key="columns"
-    )
+    """Draw every column.
+
+    `was_busy` must be from before the workbench was read, so that the last change is always drawn.
+    """
+    run = _PageRun(is_live=was_busy)
+    grid = st.grid(_columns_in_a_row(workbench), min_column_width=290, key="columns")
     keys: set[str] = set()
     for column in workbench.columns:
-        names = (f"thread-{column.thread}" + f"--{n}" * (n > 1) for n in range(1, count + 2))
-        keys.add(key := next(name for name in names if name not in keys))
+        key = _container_key(column.thread, keys)
+        keys.add(key)
         with grid.container(key=key, border=True, gap="xsmall"):
             _header(controls, column)
-            sharing = [other.key for other in workbench.columns if other.thread == column.thread]
-            st.fragment(_column, key=column.key)(controls, column, sharing, drawing)
+            sharing = [other.key for other in workbench.columns_on(column.thread)]
+            st.fragment(_body, key=column.key)(controls, column, sharing, run)
             if column.has_code:
                 code_panel(controls, column)
-    drawing.is_whole_page = False
-    keep_refreshing(LIVE_SECONDS if drawing.live else None)
+    run.is_whole_page = False
+    keep_refreshing(LIVE_SECONDS if run.is_live else None)
 
 
 def say_to_all(controls: Controls) -> None:
@@ -64,44 +73,56 @@ def say_to_all(controls: Controls) -> None:
         st.chat_input(placeholder, key="to-all", submit_mode="disable", on_submit=submit)
 
 
-class _Drawing:
-    """Shared by one run's columns, which may later rerun alone."""
+def set_aside_columns(controls: Controls, workbench: Workbench) -> None:
+    """Name the visitor's own columns that another scenario displaced, and offer them back."""
+    slot = st.empty()  # The slot is always there, so that the columns do not move.
+    if not workbench.set_aside or visitor.session().projector:
+        return
+    names = ", ".join(f"{column.name} ({column.thread})" for column in workbench.set_aside)
+    with slot.container(key="set-aside", horizontal=True, vertical_alignment="center"):
+        draw(note("info", _("Set aside, with what you typed: {columns}.", columns=names)))
+        bring_back = guarded(lambda: layout.bring_back(controls.workspace))
+        st.button(_("Bring back"), type="tertiary", icon=":material/undo:", on_click=bring_back)
+        hide = guarded(lambda: layout.discard_set_aside(controls.workspace))
+        # The columns' threads stay, but their code is kept nowhere else.
+        has_code = any(column.has_code for column in workbench.set_aside)
+        label = _("Discard, with the code") if has_code else _("Hide")
+        st.button(label, type="tertiary", icon=":material/close:", on_click=hide)
 
-    def __init__(self, live: bool) -> None:
-        self.live = live
-        self.is_whole_page = True
+
+def _columns_in_a_row(workbench: Workbench) -> int:
+    count = len(workbench.columns)
+    if count <= MAX_IN_A_ROW:
+        return count
+    if count > len(workbench.live_columns):
+        return MAX_IN_A_ROW  # An even number keeps an old run in one row with its replay.
+    return 3
+
+
+def _container_key(thread: str, taken: set[str]) -> str:
+    """Return `thread-<id>`, with a number after it for a second column on that thread."""
+    key, number = f"thread-{thread}", 1
+    while key in taken:
+        number += 1
+        key = f"thread-{thread}--{number}"
+    return key
 
 
 def _header(controls: Controls, column: Column) -> None:
-    policy = policy_text(parse_policy(column.policy, allow_files=True))
-    if column.mistake:
-        policy = {
-            "no-thread-id": _("the thread_id is not passed"),
-            "resend-history": _("the history is resent"),
-            "blind-cut": "blind_cut",
-        }[column.mistake] + f" + {policy}" * (column.policy != "none")
-    if column.own_agent:
-        policy = agent_heading(column)
-    elif controls.runs_own_agent:
-        policy = _("demo agent") + f" · {policy}"
-    is_plain = column.own_agent and column.memory == LASTING
-    about = text("dim", policy if is_plain else f"{policy} · {memory_names()[column.memory]}")
+    name, about = text("name", column.name), text("dim", _describe(controls, column))
     if visitor.session().projector:
-        draw(text("name", column.name), text("", column.thread, "code"), about, classes="heading")
+        draw(name, text("", column.thread, "code"), about, classes="heading")
         return
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False):
-        draw(text("name", column.name), about, classes="heading")
+        draw(name, about, classes="heading")
+        move = guarded(lambda thread: controls.change(column.key, thread=thread), column.key)
         st.text_input(
             "thread_id",
             max_chars=MAX_THREAD_CHARS,
             label_visibility="collapsed",
             icon=":material/tag:",
             width=130,
-            **visitor.bound(
-                f"id-{column.key}",
-                column.thread,
-                guarded(lambda thread: controls.change(column.key, thread=thread), column.key),
-            ),
+            **visitor.bound(f"id-{column.key}", column.thread, move),
         )
         settings = st.popover(
             _("Settings"), key=f"settings-{column.key}", icon=":material/tune:", on_change="rerun"
@@ -111,35 +132,58 @@ def _header(controls: Controls, column: Column) -> None:
                 column_form(controls, column)
 
 
-def _column(controls: Controls, column: Column, sharing: list[str], drawing: _Drawing) -> None:
+def _describe(controls: Controls, column: Column) -> str:
+    """Return the line under a column's name, which tells of its agent and its memory."""
+    if column.own_agent:
+        parts = [agent_heading(column)]
+    elif controls.runs_own_agent:
+        parts = [_("demo agent"), _describe_policy(column)]
+    else:
+        parts = [_describe_policy(column)]
+    if not column.own_agent or column.memory != LASTING:
+        parts.append(memory_names()[column.memory])
+    return " · ".join(parts)
+
+
+def _describe_policy(column: Column) -> str:
+    policy = policy_text(parse_policy(column.policy, allow_files=True))
+    if not column.mistake:
+        return policy
+    mistake = {
+        "no-thread-id": _("the thread_id is not passed"),
+        "resend-history": _("the history is resent"),
+        "blind-cut": "blind_cut",
+    }[column.mistake]
+    return mistake if column.policy == "none" else f"{mistake} + {policy}"
+
+
+def _body(controls: Controls, column: Column, sharing: list[str], run: _PageRun) -> None:
+    """Draw the part of a column that can rerun alone. `sharing` has the keys on its thread."""
     needs_page = False
     with showing_faults():
-        finished = drawing.is_whole_page or drawing.live or controls.wait(column.thread)
+        has_settled = run.is_whole_page or run.is_live or controls.wait(column.thread)
         selection = visitor.selection(column.key)
         view = view_thread(
             controls.workspace, column.memory, column.thread, selection.turn, column.watch
         )
-        has_news = visitor.current().event or visitor.has_new_notices("page")
-        # A turn can also be running in another replica.
-        goes_on = not finished or (view.running and not drawing.live)
-        needs_page = not drawing.is_whole_page and bool(has_news or goes_on)
-        drawing.live |= view.running
+        if not run.is_whole_page:
+            has_news = bool(visitor.current().event) or visitor.has_new_notices("page")
+            # The thread can also be running in another replica.
+            needs_page = has_news or not has_settled or (view.running and not run.is_live)
+        run.is_live = run.is_live or view.running
         draw(
             thread_panel(column, view, selection), column_store(controls, column), classes="column"
         )
         with st.container(key=f"aside-{column.key}"):
-            is_form_open = visitor.widget_value(f"settings-{column.key}")
-            for place in (column.key, *(() if is_form_open else form_places(column))):
-                if visitor.notices_to_show(place):
-                    draw_notices(place)
-            _actions(controls, column, view, sharing)
+            _notices(column)
+            _Buttons(controls, column, view, sharing).draw()
     if not visitor.session().projector and not column.is_old_run:
-        key = f"say-{column.key}"
+        box = f"say-{column.key}"
         st.chat_input(
             _("Write as {name}…", name=column.name),
-            key=key,
+            key=box,
             submit_mode="disable",
-            on_submit=partial(_for_column, partial(_say, controls, key, column.key), sharing),
+            on_submit=partial(_act_and_redraw, partial(_say, controls, box, column.key), sharing),
         )
     # Only the whole page can tell of lost data, or keep itself refreshing. This comes last, since
     # Streamlit forgets an input that was not drawn, along with a message that is waiting in it.
@@ -147,55 +191,99 @@ def _column(controls: Controls, column: Column, sharing: list[str], drawing: _Dr
         st.rerun()
 
 
-def _actions(controls: Controls, column: Column, view: ThreadView, sharing: list[str]) -> None:
-    def button(name: str, label: str, icon: str, action: Callable[[], None]) -> None:
-        click = partial(_for_column, guarded(action, column.key), sharing)
-        # With the checkpoint in the key, a late second click cannot answer the next pause.
-        key = f"{name}-{column.key}" + f"-{view.turn and view.turn.pause}" * view.is_paused
+def _notices(column: Column) -> None:
+    places = [column.key]
+    if not visitor.widget_value(f"settings-{column.key}"):
+        places += form_places(column)  # An open form shows its own notices.
+    for place in places:
+        if visitor.notices_to_show(place):
+            draw_notices(place)
+
+
+@dataclass
+class _Buttons:
+    """The buttons under a thread, for a turn that runs, failed or paused, and for an old run."""
+
+    controls: Controls
+    column: Column
+    view: ThreadView
+    sharing: list[str]
+
+    def draw(self) -> None:
+        view, column = self.view, self.column
+        if view.can_stop:
+            self._button("stop", _("Stop"), "stop", partial(self.controls.stop, column))
+            return
+        paused = view.turn if view.is_paused else None
+        if view.can_retry and not column.is_old_run:
+            if paused and paused.asked and not asked_calls(view.interrupts):
+                answer = guarded(partial(self.controls.decide, column, paused), column.key)
+                answer_form(f"answer-{column.key}-{paused.pause}", answer)
+                return
+            with st.container(key=f"actions-{column.key}", horizontal=True, gap="xsmall"):
+                if paused:
+                    self._decide(paused)
+                else:
+                    self._retry()
+                if view.unsent:
+                    discard = partial(self.controls.discard, column)
+                    self._button("discard", _("Discard unsent"), "close", discard)
+        if not view.running and not visitor.session().projector:
+            for old in self.controls.workspace.old_runs(column.memory).needed(column.thread):
+                self._old_run(old)
+
+    def _decide(self, turn: Turn) -> None:
+        decide = partial(self.controls.decide, self.column, turn)
+        interrupts = self.view.interrupts
+        if not interrupts:
+            self._button("retry", _("Resume"), "play_arrow", partial(decide, None))
+            return
+        approval = decisions(interrupts, approved=True)
+        rejection = decisions(interrupts, approved=False)
+        self._button("approve", _("Approve"), "check", partial(decide, approval))
+        self._button("reject", _("Reject"), "block", partial(decide, rejection))
+
+    def _retry(self) -> None:
+        was_cut_off = self.view.turn is not None and self.view.turn.status == "open"
+        label = _("Resume") if was_cut_off else _("Retry")
+        self._button("retry", label, "refresh", partial(self.controls.retry, self.column.key))
+
+    def _old_run(self, old: str) -> None:
+        kept = _(
+            "The earlier run is kept in thread {thread} until each of its answers is replaced.",
+            thread=old,
+        )
+        draw(note("info", kept))
+        restore = partial(self.controls.restore_old_run, self.column, old)
+        erase = partial(self.controls.erase_old_run, self.column, old)
+        with st.container(horizontal=True, gap="xsmall"):
+            self._button(f"restore-{old}", _("Bring it back"), "undo", restore)
+            self._button(f"erase-{old}", _("Erase it"), "delete", erase)
+
+    def _button(self, name: str, label: str, icon: str, action: Callable[[], None]) -> None:
+        key = f"{name}-{self.column.key}"
+        if self.view.turn and self.view.is_paused:
+            key += f"-{self.view.turn.pause}"  # A late second click cannot answer the next pause.
+        click = partial(_act_and_redraw, guarded(action, self.column.key), self.sharing)
         st.button(label, key=key, icon=f":material/{icon}:", on_click=click)
 
-    if view.jobs:
-        button("stop", _("Stop"), "stop", partial(controls.stop, column))
-        return
-    if view.can_retry and not column.is_old_run:
-        if view.turn and view.is_paused and view.turn.asked and not asked_calls(view.interrupts):
-            answer = guarded(partial(controls.decide, column, view.turn), column.key)
-            answer_form(f"answer-{column.key}-{view.turn.pause}", answer)
-            return
-        with st.container(key=f"actions-{column.key}", horizontal=True, gap="xsmall"):
-            if view.turn and view.is_paused and not view.interrupts:
-                go_on = partial(controls.decide, column, view.turn, None)
-                button("retry", _("Resume"), "play_arrow", go_on)
-            elif view.turn and view.is_paused:
-                decide = partial(controls.decide, column, view.turn)
-                yes, no = (decisions(view.interrupts, approved=is_yes) for is_yes in (True, False))
-                button("approve", _("Approve"), "check", partial(decide, yes))
-                button("reject", _("Reject"), "block", partial(decide, no))
-            else:
-                label = _("Resume") if view.turn and view.turn.status == "open" else _("Retry")
-                button("retry", label, "refresh", partial(controls.retry, column.key))
-            if any(message.text for message in view.unsent):
-                button("discard", _("Discard unsent"), "close", partial(controls.discard, column))
-    if not view.running:
-        old_runs(controls, column, button)
 
-
-def _for_column(action: Callable[[], object], sharing: list[str]) -> None:
+def _act_and_redraw(action: Callable[[], object], sharing: list[str]) -> None:
+    """Run a column's callback, and then redraw the other columns on the same thread too."""
     action()
     if len(sharing) > 1:
         st.rerun(sharing if may_rerun_a_part() else "app")
 
 
-def _say(controls: Controls, box: str, column: str | None) -> None:
-    """Send what was typed into that box. If it is refused, the visitor gets it back."""
+def _say(controls: Controls, box: str, column_key: str | None) -> None:
+    """Send what was typed into that box. If it cannot be sent, it goes back into the box."""
     said = visitor.widget_value(box)
-    if guarded(controls.say, column or "page")(said, column):
+    if guarded(controls.say, column_key or "page")(said, column_key):
         return
     visitor.put_back(box, said)
     with suppress(Exception):
-        workbench = controls.workbench()
-        if not workbench or (column and all(other.key != column for other in workbench.columns)):
-            # The box goes with its column.
-            visitor.tell(
-                "warning", _("Its column is gone, so this was not sent: {text}", text=said)
-            )
+        keys = [column.key for column in controls.columns()]
+        # A box goes with its column, so then a notice has to hold the text.
+        if not keys or (column_key and column_key not in keys):
+            lost = _("Its column is gone, so this was not sent: {text}", text=said)
+            visitor.tell("warning", lost)

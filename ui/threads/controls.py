@@ -5,10 +5,7 @@ from typing import Any, Literal
 
 from threadglass.agent import settings
 from threadglass.agent.sandbox.source import check_size
-from threadglass.agent.workspace.columns import layout, playback
-from threadglass.agent.workspace.columns.lesson_hook import lay_out_lesson
-from threadglass.agent.workspace.columns.reloading import reload_and_replay
-from threadglass.agent.workspace.columns.rerun import say_again
+from threadglass.agent.workspace.columns import layout, playback, replay
 from threadglass.agent.workspace.columns.view import view_thread
 from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
 from threadglass.agent.workspace.database.ledger import Turn
@@ -39,29 +36,30 @@ class Controls:
     def workbench(self) -> Workbench | None:
         return load_workbench(self.workspace)
 
+    def columns(self) -> list[Column]:
+        workbench = self.workbench()
+        return workbench.columns if workbench else []
+
     def open(self, workbench: Workbench, position: int = 0) -> None:
-        lay_out = lay_out_lesson if self.name == "lessons" else layout.lay_out
+        """Replace the columns with those of a scenario, and play it up to that position."""
+        lay_out = layout.lay_out_lesson if self.name == "lessons" else layout.lay_out
         if self.runs_own_agent:
             if any(column.policy != "none" or column.mistake for column in workbench.columns):
                 visitor.tell(
                     "info", _("Your agent gets this scenario's lines, without its policies.")
                 )
-            # Never played unasked, since that calls its real tools.
+            # The user's agent is never played unasked, since it calls real tools.
             workbench, position = workbench.for_own_agent(), 0
         tell_kept(lay_out(self.workspace, workbench))
-        model = visitor.session().model
-        if model.is_offline:
-            playback.play_to(self.workspace, position, model)
-        elif position:
-            playback.play(self.workspace, model, position)
+        playback.catch_up(self.workspace, position, visitor.session().model)
 
     def wait(self, thread: str | None = None) -> bool:
-        """Let an offline turn finish, so that it is painted once. Says whether it did."""
+        """Let offline turns finish, so that they are drawn once. Return False if any still runs."""
         is_quick = visitor.session().model.is_offline and not self.runs_own_agent
         return self.workspace.queue.wait(10 if is_quick else 0, thread)
 
     def say(self, text: str, key: str | None = None) -> None:
-        """As that user, or as everybody."""
+        """Send a message from the column with that key, or from every column."""
         send(self.workspace, *self._requests(text, key))
 
     def retry(self, key: str) -> None:
@@ -69,10 +67,12 @@ class Controls:
         resend(self.workspace, request, first=request)
 
     def decide(self, column: Column, turn: Turn, answer: object) -> None:
-        """Under the policy that paused, since another might run a call that was rejected."""
+        """Answer a pause under the policy that paused. Another might run a rejected call."""
         (request,) = self._requests(None, column.key)
-        by_id = {turn.asked[0][0]: answer} if turn.asked else answer
-        first = replace(request, agent=column.agent(turn.policy), resume=(turn.pause, by_id))
+        if turn.asked:
+            interrupt_id, _question = turn.asked[0]
+            answer = {interrupt_id: answer}
+        first = replace(request, agent=column.agent(turn.policy), resume=(turn.pause, answer))
         resend(self.workspace, request, first=first)
 
     def run_code(self, column: Column, code: str) -> None:
@@ -82,24 +82,32 @@ class Controls:
 
     def run_again(self, column: Column) -> None:
         visitor.session().selections.pop(column.key, None)
-        if not say_again(self.workspace, column.key, visitor.session().model):
+        if not replay.run_again(self.workspace, column.key, visitor.session().model):
             visitor.tell("info", _("The code is ready. Write a message to run it."), column.key)
         self.wait()
+
+    def restore_old_run(self, column: Column, old: str) -> None:
+        replay.restore_old_run(self.workspace, column.memory, column.thread, old)
+        self.follow()
+
+    def erase_old_run(self, column: Column, old: str) -> None:
+        replay.erase_old_run(self.workspace, column.memory, column.thread, old)
 
     def discard(self, column: Column) -> None:
         discard(self.workspace, column.memory, column.thread)
 
     def stop(self, column: Column) -> None:
+        """Stop the column's turn, and whatever would go on to say more lines."""
         self.workspace.pause()
+        self.workspace.queue.stop_replay()
         self.workspace.stop(column.memory, column.thread)
 
     def _requests(self, text: str | None, key: str | None) -> list[Request]:
         workbench = self.workbench() or Workbench(columns=[])
-        columns = (
-            workbench.live_columns
-            if workbench.columns and key is None
-            else [workbench.column(key or "")]
-        )
+        if key is None and workbench.columns:
+            columns = workbench.live_columns
+        else:
+            columns = [workbench.column(key or "")]  # This raises if the column has gone.
         for column in columns:
             visitor.session().selections.pop(column.key, None)
         return [workbench.request(column, text, visitor.session().model) for column in columns]
@@ -122,7 +130,7 @@ class Controls:
 
     def reload_agent(self) -> None:
         self.follow()
-        reload_and_replay(self.workspace, visitor.session().model)
+        replay.reload_and_replay(self.workspace, visitor.session().model)
 
     def restart(self) -> None:
         self.workspace.restart()
@@ -130,19 +138,19 @@ class Controls:
 
     def follow(self) -> None:
         """Send every column back to its newest turn."""
-        workbench = self.workbench()
-        for column in workbench.columns if workbench else ():
+        for column in self.columns():
             visitor.session().selections.pop(column.key, None)
 
     def show_first_loss(self) -> None:
-        workbench, found = self.workbench(), False
-        for column in workbench.columns if workbench else ():
+        """Open, in each column, the first step that lost a watched fact."""
+        found = False
+        for column in self.columns():
             view = view_thread(self.workspace, column.memory, column.thread, None, column.watch)
-            if losses := [trace.first_loss for trace in view.traces.values() if trace.first_loss]:
-                first = min(losses, key=lambda place: place.checkpoint)
-                visitor.session().selections[column.key] = Selection(
-                    first.turn, choice=first.checkpoint
-                )
+            losses = [trace.first_loss for trace in view.traces.values() if trace.first_loss]
+            if losses:
+                first = min(losses, key=lambda loss: loss.checkpoint)
+                selection = Selection(first.turn, choice=first.checkpoint)
+                visitor.session().selections[column.key] = selection
                 found = True
         if not found:
             visitor.tell("info", _("No watched fact is lost. Add facts in a user's settings."))
@@ -163,17 +171,19 @@ class Controls:
             visitor.session().selections.pop(key, None)
 
     def add_user(self) -> None:
-        names = [_("Anna"), _("Boris"), _("Vera"), _("Gleb"), _("Dina"), _("Egor")]
-        stems = ["anna", "boris", "vera", "gleb", "dina", "egor"]
+        thread_stems = {
+            _("Anna"): "anna",
+            _("Boris"): "boris",
+            _("Vera"): "vera",
+            _("Gleb"): "gleb",
+            _("Dina"): "dina",
+            _("Egor"): "egor",
+        }
         with editing(self.workspace) as workbench:
             workbench.check_room()
             taken = {column.name for column in workbench.columns}
-            name, stem = next(
-                pair for pair in zip(names, stems, strict=True) if pair[0] not in taken
-            )
-            thread = self.workspace.unused_thread(
-                stem, (column.thread for column in workbench.columns)
-            )
+            name = next(name for name in thread_stems if name not in taken)
+            thread = self.workspace.unused_thread(thread_stems[name], workbench.threads)
             workbench.add(Column(name=name, thread=thread, own_agent=self.runs_own_agent))
 
 
@@ -184,11 +194,12 @@ def memory_names() -> dict[MemoryKind, str]:
 
 
 def tell_kept(threads: list[str]) -> None:
-    if threads:
-        ids = ", ".join(threads)
-        one = _("What you typed is kept in thread {ids}.", ids=ids)
-        many = _("What you typed is kept in threads {ids}.", ids=ids)
-        visitor.tell("info", many if threads[1:] else one)
+    """Tell the visitor to which ids the threads that they typed in have moved."""
+    ids = ", ".join(threads)
+    if len(threads) == 1:
+        visitor.tell("info", _("What you typed is kept in thread {ids}.", ids=ids))
+    elif threads:
+        visitor.tell("info", _("What you typed is kept in threads {ids}.", ids=ids))
 
 
 HOME = Controls("home")

@@ -1,11 +1,10 @@
-"""A turn's question and answer, and the messages that have not become turns."""
+"""A turn's question and answer, and the messages that have not started."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from threadglass.agent.approvals import written_calls
 from threadglass.agent.checkpoints.diff import changes
-from threadglass.agent.problems import Problem
 from threadglass.agent.user_agent.loading import OWN_REVISION
 from threadglass.agent.values import Step
 from threadglass.agent.workspace.columns.view import ThreadView
@@ -21,45 +20,36 @@ from ..steps import node_name, step_name, value_text
 _LISTED_LINES = 5
 _QUOTED_LINES = 2
 _QUOTED_CHARS = 50
+_MAX_LINES = 100
+_MAX_QUESTION_CHARS = 2_000
 
 
 def exchange(view: ThreadView, facts: Sequence[str]) -> Iterator[str]:
     if view.turn:
         yield _line("question", view.turn.speaker or _("user"), view.turn.text, facts)
         yield from _answer(view, view.turn, facts)
-    # One without a problem is waiting in another process, if the thread still runs.
-    waiting = [m.text for m in view.unsent if m.text and view.running and not m.problem]
-    if held := [m for m in view.unsent if m.problem or not view.running]:
-        yield from _lines("unsent", _("Not sent"), [m.text for m in held if m.text], facts)
-        if cause := held[-1].problem:
-            yield note("error", Problem.from_data(cause))
-        else:
-            yield note("warning", _("The server stopped before it came to this."))
-    waiting += [job.request.text for job in view.jobs if job.turn is None and job.request.text]
-    yield from _lines("waiting", _("Waiting"), waiting, facts)
+    yield from _lines("unsent", _("Not sent"), view.unsent, facts)
+    if view.unsent_cause:
+        yield note("error", view.unsent_cause)
+    elif view.unsent:
+        yield note("warning", _("The server stopped before it came to this."))
+    yield from _lines("waiting", _("Waiting"), view.waiting, facts)
 
 
 def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]:
-    if turn.status == "answered" and (reply := reply_of(view.steps)):
-        yield _line("reply", _("Agent"), reply.text, facts)
-        if calls := ", ".join(view.rejected):
-            yield text("why", _("Rejected, and so not run: {calls}", calls=calls), "div")
-        if view.withheld and (view.withheld.texts or not calls):
-            yield text("why", _why_unanswered(view.withheld, turn), "div")
-    elif turn.status == "answered":
-        yield note("info", _("The turn ended with no message from the assistant."))
+    if turn.status == "answered":
+        yield from _reply(view, turn, facts)
     elif view.running and view.is_latest:
-        streaming = next((job.reply for job in view.jobs if job.turn == turn.number), "")
-        yield _line("reply live", _("Agent"), streaming, facts)
+        streamed = view.streamed if turn.status == "open" else ""
+        yield _line("reply live", _("Agent"), streamed, facts)
     elif view.problem:
         yield note("error", view.problem)
         yield note("info", _done_before_failing(view.steps))
-        due = ", ".join(node for step in view.steps[-1:] for node in step.next_nodes)
-        if due and view.is_latest and turn.revision.startswith(OWN_REVISION):
+        if view.due_nodes and view.is_latest and turn.revision.startswith(OWN_REVISION):
             again = _(
                 "Retry runs {node} from its start. Stop does not undo a tool's call, which"
                 " may still finish.",
-                node=due,
+                node=", ".join(view.due_nodes),
             )
             yield note("warning", again)
     elif turn.status == "paused":
@@ -68,9 +58,23 @@ def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]
         yield note("warning", _("This turn is unfinished: it was cut off before its answer."))
 
 
+def _reply(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]:
+    reply = reply_of(view.steps)
+    if reply is None:
+        yield note("info", _("The turn ended with no message from the assistant."))
+        return
+    yield _line("reply", _("Agent"), reply.text, facts)
+    rejected = ", ".join(view.rejected)
+    if rejected:
+        yield text("why", _("Rejected, and so not run: {calls}", calls=rejected), "div")
+    # A rejected call is reason enough for "I don't know", unless messages were withheld too.
+    if view.withheld and (view.withheld.texts or not rejected):
+        yield text("why", _why_unanswered(view.withheld, turn), "div")
+
+
 def _pause(view: ThreadView) -> str:
-    node = ", ".join(node_name(n) for step in view.steps[-1:] for n in step.next_nodes)
-    calls, asked = written_calls(view.interrupts), "".join(map(value_text, view.interrupts))[:2_000]
+    node = ", ".join(map(node_name, view.due_nodes))
+    calls = written_calls(view.interrupts)
     if calls and view.is_paused:
         said = _("{node} waits for you to approve or reject: {calls}", node=node, calls=calls)
         return note("warning", said)
@@ -78,15 +82,13 @@ def _pause(view: ThreadView) -> str:
         return note("info", _("Nobody approved this, so it was not run: {calls}", calls=calls))
     if not view.interrupts:
         return note("warning", _("The graph paused before {node}.", node=node))
-    return note("warning", _("{node} asks: {question}", node=node, question=asked))
+    question = "".join(map(value_text, view.interrupts))[:_MAX_QUESTION_CHARS]
+    return note("warning", _("{node} asks: {question}", node=node, question=question))
 
 
 def _why_unanswered(withheld: Withheld, turn: Turn) -> str:
-    if texts := withheld.texts:
-        starts = (t[:_QUOTED_CHARS] + "…" * (len(t) > _QUOTED_CHARS) for t in texts[:_QUOTED_LINES])
-        quoted = ", ".join(_("“{text}”", text=start) for start in starts)
-        if (more := len(texts) - _QUOTED_LINES) > 0:
-            quoted += " " + ngettext("and {n} more", "and {n} more", more)
+    if withheld.texts:
+        quoted = _quote(withheld.texts)
         if withheld.has_summary:
             return _("Sent only as a summary, if at all: {messages}", messages=quoted)
         return _("Not sent to the model: {messages}", messages=quoted)
@@ -97,6 +99,19 @@ def _why_unanswered(withheld: Withheld, turn: Turn) -> str:
     if turn.number == 1:
         return _("This thread holds no earlier message, and the offline rules found no answer.")
     return _("Not forgetting: the whole thread was sent, and no offline rule found an answer.")
+
+
+def _quote(texts: Sequence[str]) -> str:
+    """Quote the start of the first few texts, and count the rest."""
+    quotes = []
+    for start in texts[:_QUOTED_LINES]:
+        if len(start) > _QUOTED_CHARS:
+            start = start[:_QUOTED_CHARS] + "…"
+        quotes.append(_("“{text}”", text=start))
+    quoted = ", ".join(quotes)
+    if len(texts) > _QUOTED_LINES:
+        quoted += " " + ngettext("and {n} more", "and {n} more", len(texts) - _QUOTED_LINES)
+    return quoted
 
 
 def _done_before_failing(steps: Sequence[Step]) -> str:
@@ -115,15 +130,17 @@ def _done_before_failing(steps: Sequence[Step]) -> str:
         )
         for node, count in counts.items()
     ]
-    return " ".join(
-        [_("The turn did not finish."), *(done or [_("It removed no stored message.")])]
-    )
+    if not done:
+        done = [_("It removed no stored message.")]
+    return " ".join([_("The turn did not finish."), *done])
 
 
-def _lines(classes: str, label: str, said: Sequence[str], facts: Sequence[str]) -> Iterator[str]:
-    lines = [_line(f"question {classes}", label, content, facts) for content in said[:100]]
+def _lines(classes: str, label: str, turns: Sequence[Turn], facts: Sequence[str]) -> Iterator[str]:
+    """List the first few turns' messages, and fold the rest away."""
+    lines = [_line(f"question {classes}", label, turn.text, facts) for turn in turns[:_MAX_LINES]]
     yield from lines[:_LISTED_LINES]
-    if (more := len(said) - _LISTED_LINES) > 0:
+    more = len(turns) - _LISTED_LINES
+    if more > 0:
         summary = text("dim", ngettext("{n} more message", "{n} more messages", more), "summary")
         yield tag("details", "", summary, lines[_LISTED_LINES:])
 

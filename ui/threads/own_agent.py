@@ -46,15 +46,16 @@ def agent_heading(column: Column) -> str:
 
 
 def column_store(controls: Controls, column: Column) -> str:
+    """Return the HTML that lists what the agent's Store holds for this column's user."""
     if not column.own_agent or column.is_old_run or not settings.is_local():
         return ""
     labels = {column.thread, *map(str, column.whole_context.values())}
-    items = controls.workspace.store.backend().store_items()
+    items = controls.workspace.memory().database.backend().store_items()
     return store_panel(items, lambda: labels, column.watch)
 
 
 def answer_form(key: str, answer: Callable[[object], None]) -> None:
-    """For any interrupt."""
+    """Draw a field for answering an interrupt. Text that parses as JSON is sent as that value."""
 
     def submit() -> None:
         typed: object = visitor.widget_value(f"{key}-text")

@@ -47,7 +47,7 @@ def playback_bar(controls: Controls, workbench: Workbench) -> None:
 
 
 def playback_container() -> DeltaGenerator:
-    """On a phone it stays at the bottom of the screen."""
+    """Return the row for the buttons. On a phone it stays at the bottom of the screen."""
     return st.container(
         key="transport",
         horizontal=True,
@@ -58,6 +58,11 @@ def playback_container() -> DeltaGenerator:
     )
 
 
+def _is_reached(moment: tuple[int, ...], shown: list[int | None]) -> bool:
+    """Return True if every column shows that moment's turn or a later one. None is the newest."""
+    return all(turn is None or turn >= then for then, turn in zip(moment, shown, strict=True))
+
+
 def _move(controls: Controls, by: int) -> None:
     """Show every column at the previous or the next moment. Past the newest, forward is Step."""
     workbench = controls.workbench()
@@ -65,18 +70,15 @@ def _move(controls: Controls, by: int) -> None:
         return
     timeline = moments(controls.workspace, workbench)
     shown = [visitor.selection(column.key).turn for column in workbench.columns]
-    reached = sum(
-        all(turn is None or then <= turn for then, turn in zip(moment, shown, strict=True))
-        for moment in timeline
-    )
-    wanted = reached - 1 + by
+    reached = [moment for moment in timeline if _is_reached(moment, shown)]
+    wanted = len(reached) - 1 + by
     if wanted >= len(timeline):
         controls.step()
+    elif wanted == len(timeline) - 1 and timeline:
+        controls.follow()
     elif wanted >= 0:
         for column, turn in zip(workbench.columns, timeline[wanted], strict=True):
-            visitor.session().selections[column.key] = Selection(
-                None if wanted == len(timeline) - 1 else turn
-            )
+            visitor.session().selections[column.key] = Selection(turn)
     elif emptied_at(workbench) is not None:
         visitor.tell(
             "info", _("What was in memory before the restart is gone. Reset plays it again.")

@@ -1,54 +1,35 @@
-"""One run of the ticket graph. It is queued like a turn, since a model can hang."""
+"""One run of the ticket graph. Like a turn, it runs in the background, since a model can hang."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import threading
+from dataclasses import replace
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 
-from ... import settings
 from ...checkpoints.reader import History
 from ...models.failures import explain
 from ...models.providers import ModelChoice
 from ...problems import Problem
 from ...sandbox.faults import CodeProblem
 from ...values import Step
-from ...workspace.turns.agent import Agent, Graph, ModelFactory
-from ...workspace.turns.queue import Job, TurnQueue, running_turns
-from ...workspace.turns.request import Request
+from ...workspace.turns.agent import ModelFactory
+from ...workspace.turns.queue import ACTIVE_RUNNERS, Runner, running_limit_problem
 from ..translated import Language
 from .graph import build_ticket_graph
-from .own_node import OwnNode
 from .ticket import Ticket
 
 _THREAD = "ticket"
 
 
-@dataclass(frozen=True)
-class _TicketAgent(Agent):
-    ticket: Ticket
-    language: Language
-    own: OwnNode | None
-    on_print: Callable[[str], object]
-
-    def graph(self, choice: ModelChoice, model_for: ModelFactory) -> Graph:
-        return build_ticket_graph(
-            None if choice.is_offline else model_for(choice),
-            language=self.language,
-            reducer=self.ticket.reducer,
-            raw_documents=self.ticket.raw_documents,
-            own=self.own,
-            on_print=self.on_print,
-        )
-
-
 class TicketRun:
+    """Making one starts the run. Its steps can be read while it goes on."""
+
     def __init__(
         self, ticket: Ticket, language: Language, model: ModelChoice, model_for: ModelFactory
     ) -> None:
         self.problem: Problem | None = None
         self.printed: list[str] = []
-        """By each call of the student's node, a failed one included."""
+        """What each call of the student's node printed, a failed call included."""
         self.own = ticket.own_in_graph
         """The student's node. Code that does not even name one leaves the graph as it was."""
         try:
@@ -56,50 +37,65 @@ class TicketRun:
         except CodeProblem as problem:
             self.own, self.own_name, self.problem = None, None, problem
         self._saver = InMemorySaver()
-        self._queue = TurnQueue()
-
-        def work(job: Job) -> None:
-            config: RunnableConfig = {"configurable": {"thread_id": _THREAD}}
-            try:
-                graph = job.request.agent.graph(model, model_for)
-                graph.checkpointer = job.stop.guard_saver(self._saver)
-                card = {"zayavka": ticket.request}
-                job.stop.run(lambda: graph.invoke(card, config, durability="sync"))
-            except CodeProblem as problem:
-                self.problem = self.problem or problem
-            except Exception as error:
-                self.problem = self.problem or explain(error, model)
-
-        if running_turns() < (limit := settings.limits().running_turns):
-            agent = _TicketAgent(ticket, language, self.own, self.printed.append)
-            self._queue.put(Job(Request(_THREAD, ticket.request, agent)), work)
-        else:
-            self.problem = Problem(
-                "The server is running its limit of {limit} turns. Try again.", limit=limit
-            )
+        self._runner = Runner()
+        self._ended = threading.Event()
+        if refusal := running_limit_problem():
+            self.problem = refusal
+            self._ended.set()
+            return
+        ACTIVE_RUNNERS.add(self._runner)
+        arguments = (ticket, language, model, model_for)
+        threading.Thread(target=self._run, args=arguments, name="ticket", daemon=True).start()
 
     @property
     def steps(self) -> list[Step]:
-        return list(map(self._with_own_field, History(self._saver).steps(_THREAD)))
+        return [self._with_own_field(step) for step in History(self._saver).steps(_THREAD)]
 
     def own_calls(self, steps: list[Step]) -> list[tuple[int, str]]:
-        """The positions of the steps that the student's node made, with what each printed."""
-        own = (at for at, step in enumerate(steps) if self.own_name in step.nodes)
-        return list(zip(own, self.printed, strict=False))
+        """Return the positions of the steps that the student's node made, with what it printed."""
+        positions = [index for index, step in enumerate(steps) if self.own_name in step.nodes]
+        return list(zip(positions, self.printed, strict=False))
 
     def wait(self, seconds: float) -> bool:
-        """Whether it has ended by then."""
-        return self._queue.wait(seconds)
+        """Wait for the run's end. Return False if it is still going after that time."""
+        return self._ended.wait(seconds)
 
     def stop(self) -> None:
-        """A call that is under way is left to end by itself, and its answer is dropped."""
-        if not self._queue.is_idle:
+        """End the run. A call that is under way is left to finish, and its answer is dropped."""
+        if not self._ended.is_set():
             self.problem = Problem("The run was stopped before its end.")
-            self._queue.stop(_THREAD)
-            self.wait(1)  # So that the run which replaces it can have its place.
+            self._runner.stop.request()
+            self.wait(1)  # The run that replaces this one may need its place within the limit.
+
+    def _run(
+        self, ticket: Ticket, language: Language, model: ModelChoice, model_for: ModelFactory
+    ) -> None:
+        stop = self._runner.stop
+        config: RunnableConfig = {"configurable": {"thread_id": _THREAD}}
+        try:
+            graph = build_ticket_graph(
+                None if model.is_offline else model_for(model),
+                language=language,
+                reducer=ticket.reducer,
+                raw_documents=ticket.raw_documents,
+                own=self.own,
+                on_print=self.printed.append,
+            )
+            graph.checkpointer = stop.guard_saver(self._saver)
+            stop.run(lambda: graph.invoke({"zayavka": ticket.request}, config, durability="sync"))
+        except CodeProblem as problem:
+            self.problem = self.problem or problem
+        except Exception as error:
+            self.problem = self.problem or explain(error, model)
+        finally:
+            ACTIVE_RUNNERS.discard(self._runner)
+            self._ended.set()
 
     def _with_own_field(self, step: Step) -> Step:
-        """The reader takes a list of items such as `{"role": "user", ...}` for the messages."""
+        """Move the step's messages to the student's field.
+
+        The ticket has no messages, but the reader takes any list of `{"role": ...}` items for them.
+        """
         if not (self.own and step.after):
             return step
         before = {**step.fields_before, self.own.field: list(step.before) or None}

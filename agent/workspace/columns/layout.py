@@ -1,5 +1,6 @@
 """Replacing and resetting the columns, without losing what the visitor made."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -7,13 +8,22 @@ from ... import settings
 from ...problems import Problem
 from ...user_agent.store import empty_store
 from ..scenarios.files import MAX_USERS
+from ..turns.documents import (
+    column_editor,
+    drop_versions,
+    keep_version,
+    kept_versions,
+    read_code,
+    write_code,
+)
 from ..turns.request import MemoryKind, check_text
-from ..turns.sending import discard, unsent
+from ..turns.sending import discard
 from ..turns.workspace import Workspace
-from .code_versions import column_editor, drop_versions, keep_version, kept_versions
+from .links import own_texts
 from .workbench import LOADED_FILE, Column, Workbench, editing, load_workbench, save_workbench
 
-Thread = tuple[MemoryKind, str]
+StoredThread = tuple[MemoryKind, str]
+"""A thread id in one memory. Another memory can hold another thread under the same id."""
 
 _MAX_SET_ASIDE = 2 * MAX_USERS
 
@@ -21,37 +31,36 @@ _MAX_SET_ASIDE = 2 * MAX_USERS
 def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = False) -> list[str]:
     """Replace the workbench, with its threads empty.
 
-    A thread in the way that holds typed messages is moved, not lost. Returns those new ids.
-    With `only_typed`, just the columns that were typed in are set aside.
+    A thread in the way that holds typed messages is moved. Return the ids that those now have.
+    The visitor's own columns are set aside, or with `only_typed` just those that were typed in.
     """
     for column in workbench.columns:
-        for line in filter(str.strip, column.lines):
-            check_text(line, settings.limits().message_chars)
+        for line in column.lines:
+            if line.strip():
+                check_text(line, settings.limits().message_chars)
     workspace.pause()
     with workspace.editing:
-        old = load_workbench(workspace)
-        leaving = old.columns if old else []
-        own = _own_columns(workspace, old) if old else []
-        earlier = old.set_aside if old else []
+        old = load_workbench(workspace) or Workbench(columns=[])
+        own = _own_columns(workspace, old)
         if only_typed:
             own = [column for column in own if _holds_work(workspace, column)]
-        moved = _empty(workspace, workbench.columns, leaving, spared=_threads(own))
-        if old and old.has_own_agent and workbench.has_own_agent:
+        moved = _empty(workspace, workbench.columns, leaving=old.columns, spared=_threads(own))
+        if old.has_own_agent and workbench.has_own_agent:
             empty_store(workspace.store.agent_store)
-        set_aside = [*earlier, *own][-_MAX_SET_ASIDE:]
+
+        set_aside = [*old.set_aside, *own][-_MAX_SET_ASIDE:]
         for column in set_aside:
             column.thread = moved.get((column.memory, column.thread), column.thread)
             column.lines, column.changes, column.origin = [], [], None
+        rewound = workbench.model_copy(update={"position": 0})
         if workbench.is_from_file:
-            save_workbench(workspace, workbench.model_copy(update={"position": 0}), LOADED_FILE)
-        save_workbench(
-            workspace, workbench.model_copy(update={"position": 0, "set_aside": set_aside})
-        )
+            save_workbench(workspace, rewound, LOADED_FILE)
+        save_workbench(workspace, rewound.model_copy(update={"set_aside": set_aside}))
     return _kept_ids(workspace, moved)
 
 
 def reset(workspace: Workspace) -> list[str]:
-    """Empty every column's thread and rewind. Returns where the typed threads went."""
+    """Empty every column's thread, and rewind. Return the ids that the typed threads now have."""
     workspace.pause()
     with editing(workspace) as workbench:
         moved = _empty(workspace, workbench.live_columns)
@@ -69,26 +78,28 @@ def bring_back(workspace: Workspace) -> None:
         workbench.check_room()
         while workbench.set_aside and len(workbench.live_columns) < MAX_USERS:
             column = workbench.set_aside.pop(0)
-            taken = {
-                other.thread: other.memory
-                for other in workbench.columns
-                if other.origin is not None
-            }
-            if taken.get(column.thread) == column.memory:
-                column.thread = workspace.unused_thread(column.thread, taken)
-            elif column.thread in taken:
-                # Its thread is in another memory, and one id cannot show both.
-                old, column.thread = (
-                    column.thread,
-                    _copy(workspace, column.memory, column.thread, taken),
-                )
-                _pass_on_old_runs(workspace, column.memory, old, column.thread)
-                workspace.erase(column.memory, old)
-            workbench.add(back := Column(**column.model_dump(exclude={"key"})))
-            workbench.change(back.key, thread=back.thread)
+            back = Column(**column.model_dump(exclude={"key"}))
+            back.thread = _thread_to_come_back_on(workspace, workbench, column)
+            workbench.add(back)
+            workbench.change(back.key, thread=back.thread)  # It may now share another's memory.
             for code in kept_versions(workspace, column_editor(column.key)):
                 drop_versions(workspace, column_editor(column.key), code)
                 keep_version(workspace, column_editor(back.key), code)
+
+
+def _thread_to_come_back_on(workspace: Workspace, workbench: Workbench, column: Column) -> str:
+    """Return the column's thread id, or a new one if the scenario's users now have that id."""
+    kind, thread = column.memory, column.thread
+    taken = {other.thread: other.memory for other in workbench.columns if other.origin is not None}
+    if thread not in taken:
+        return thread
+    name = workspace.unused_thread(thread, taken)
+    if taken[thread] != kind:
+        # The column's thread is still there in another memory, and one id cannot show both.
+        workspace.copy(kind, thread, name)
+        _pass_on_old_runs(workspace, kind, thread, name)
+        workspace.erase(kind, thread)
+    return name
 
 
 def discard_set_aside(workspace: Workspace) -> None:
@@ -113,57 +124,82 @@ def remove(workspace: Workspace, key: str) -> None:
 
 
 def shares_thread(workbench: Workbench, column: Column) -> bool:
-    """Whether another column is on this column's thread."""
-    return any(c.thread == column.thread and c.key != column.key for c in workbench.columns)
+    """Return True if another column is on this column's thread."""
+    return any(other.key != column.key for other in workbench.columns_on(column.thread))
 
 
 def transplant(source: Workspace, target: Workspace) -> list[str]:
-    """Lay out one workspace's workbench in another, with all that has been said on it."""
+    """Lay out one workspace's workbench in another, with all that has been said in its columns."""
     source.pause()
     source.settle()
     with source.editing:
         workbench = load_workbench(source)
         assert workbench is not None
         threads = _threads(workbench.columns)
+        sizes: Counter[MemoryKind] = Counter()
         for kind, thread in threads:
-            size = sum(source.size(*other) for other in threads if other[0] == kind)
-            target.check_room(kind, target.unused_thread(thread), more_bytes=size)
+            sizes[kind] += source.memory(kind).thread_size(thread)
+            target.check_room(kind, target.unused_thread(thread), more_bytes=sizes[kind])
         kept = lay_out(target, workbench)
         for kind, thread in threads:
             source.memory(kind).copy(thread, target.memory(kind), thread)
-            _copy_unsent(source, kind, thread, target, thread)
         with editing(target) as laid_out:
             laid_out.position = workbench.position
     return kept
 
 
+def lay_out_lesson(workspace: Workspace, workbench: Workbench) -> list[str]:
+    """Open a lesson. The last lesson keeps its hook, and columns with other code are set aside."""
+    old = load_workbench(workspace) or Workbench(columns=[])
+    kept = keep_hook(workspace, old)
+    has_other_code = any(column is not kept for column in _with_written_code(old))
+    return lay_out(workspace, workbench, only_typed=not has_other_code)
+
+
+def keep_hook(workspace: Workspace, workbench: Workbench) -> Column | None:
+    """Store the student's version of the lesson's hook, and return the column that has it."""
+    if not workbench.source:
+        return None
+    for column in _with_written_code(workbench):
+        if column.origin != 0:
+            continue
+        if Workbench.named(workbench.source, workbench.language).columns[0].has_code:
+            write_code(workspace, f"lesson-{workbench.source}-hook", column.code)
+            return column
+    return None
+
+
+def kept_hook(workspace: Workspace, lesson: str) -> str | None:
+    return read_code(workspace, f"lesson-{lesson}-hook")
+
+
+def _with_written_code(workbench: Workbench) -> list[Column]:
+    return [column for column in workbench.columns if "code" in own_texts(workbench, column)]
+
+
 def was_typed_in(workspace: Workspace, thread: str) -> bool:
-    """Whether any memory holds something under this id that cannot be played again."""
+    """Return True if any memory holds something under this id that cannot be played again."""
     return not all(is_scripted(workspace, kind, thread) for kind in workspace.memories())
 
 
 def is_scripted(workspace: Workspace, kind: MemoryKind, thread: str) -> bool:
-    """Whether all of it can be played again: nothing typed, and nothing from another program."""
-    if any(job.request.text and not job.request.scripted for job in workspace.queue.jobs(thread)):
-        return False
-    if any(message.text and not message.scripted for message in unsent(workspace, kind, thread)):
-        return False
-    if not all(is_scripted(workspace, kind, old) for old in workspace.old_runs(kind).of(thread)):
-        return False
-    memory, end = workspace.memory(kind), None
-    for turn in memory.ledger.turns(thread):
-        if not turn.scripted or turn.base != end:
+    """Return True if nothing in the thread or its old runs was typed, or is another program's."""
+    memory = workspace.memory(kind)
+    for name in (thread, *workspace.old_runs(kind).of(thread)):
+        if not all(turn.scripted for turn in memory.ledger.all_turns(name)):
             return False
-        end = turn.head or memory.history().head(thread)
-    return end == memory.history().head(thread)
+        if memory.has_foreign_steps(name):
+            return False
+    return True
 
 
 def _own_columns(workspace: Workspace, workbench: Workbench) -> list[Column]:
-    """Those that the visitor added, changed or typed in: the menu cannot open them again."""
-    scenario = Workbench.named(workbench.source, workbench.language) if workbench.source else None
-    scenario = scenario or (
-        load_workbench(workspace, LOADED_FILE) if workbench.is_from_file else None
-    )
+    """Return the columns that the visitor added, changed or typed in."""
+    scenario = None
+    if workbench.source:
+        scenario = Workbench.named(workbench.source, workbench.language)
+    elif workbench.is_from_file:
+        scenario = load_workbench(workspace, LOADED_FILE)
     if scenario and workbench.has_own_agent:
         scenario = scenario.for_own_agent()
     given = [_settings(column) for column in scenario.columns] if scenario else []
@@ -175,22 +211,25 @@ def _own_columns(workspace: Workspace, workbench: Workbench) -> list[Column]:
 
 
 def _holds_work(workspace: Workspace, column: Column) -> bool:
-    """Whether it was typed in, or has a version of its code that two tabs left undecided."""
+    """Return True if the column was typed in, or two tabs left two versions of its code."""
     if kept_versions(workspace, column_editor(column.key)):
         return True
     return not is_scripted(workspace, column.memory, column.thread)
 
 
-def _settings(column: Column) -> object:
-    # Not its lines: a visitor cannot edit them, and a release may add some.
-    return column.model_dump(exclude={"key", "lines"} | ({"policy"} if column.changes else set()))
+def _settings(column: Column) -> dict[str, object]:
+    """Return what a visitor can change in a column."""
+    left_out = {"key", "lines"}  # A release may add lines to a scenario.
+    if column.changes:
+        left_out.add("policy")  # The scenario changes this itself.
+    return column.model_dump(exclude=left_out)
 
 
-def _threads(columns: Iterable[Column]) -> list[Thread]:
+def _threads(columns: Iterable[Column]) -> list[StoredThread]:
     return list(dict.fromkeys((column.memory, column.thread) for column in columns))
 
 
-def _in_every_memory(workspace: Workspace, columns: Sequence[Column]) -> list[Thread]:
+def _in_every_memory(workspace: Workspace, columns: Sequence[Column]) -> list[StoredThread]:
     """Return the columns' threads, and then the same ids in the other memories."""
     others = [(kind, column.thread) for column in columns for kind in workspace.memories()]
     return list(dict.fromkeys([*_threads(columns), *others]))
@@ -200,37 +239,50 @@ def _empty(
     workspace: Workspace,
     columns: Sequence[Column],
     leaving: Sequence[Column] = (),
-    spared: Sequence[Thread] = (),
-) -> dict[Thread, str]:
-    """Empty the columns' threads in every memory, all or none. Say where typed ones were moved.
+    spared: Sequence[StoredThread] = (),
+) -> dict[StoredThread, str]:
+    """Empty the columns' threads in every memory. Return where the typed ones were moved.
 
-    The threads of `leaving` are erased too, unless they are `spared`.
+    The threads of the columns that are `leaving` are erased too, unless typed in or `spared`.
     """
     threads = _in_every_memory(workspace, [*columns, *leaving])
-    ids = {column.thread for column in columns}
-    needed = [(kind, thread) for kind, thread in threads if thread in ids]
-    for _, thread in threads:
-        workspace.queue.stop(thread)
+    for _kind, thread in threads:
+        workspace.queue.stop(thread)  # All are told first, so that they end together.
     for kind, thread in threads:
         workspace.stop(kind, thread)
-    typed = [place for place in threads if not is_scripted(workspace, *place)]
-    moved: dict[Thread, str] = {}
-    try:
-        for kind, thread in (place for place in typed if place in needed):
-            moved[kind, thread] = _copy(workspace, kind, thread, (t for _, t in threads))
-    except Exception:
-        with suppress(Exception):
-            for (kind, _), name in moved.items():
-                workspace.erase(kind, name)
-        raise
+
+    needed_ids = {column.thread for column in columns}
+    typed = [(kind, thread) for kind, thread in threads if not is_scripted(workspace, kind, thread)]
+    in_the_way = [(kind, thread) for kind, thread in typed if thread in needed_ids]
+    moved = _copy_all(workspace, in_the_way, taken=[thread for _kind, thread in threads])
     for (kind, thread), name in moved.items():
         _pass_on_old_runs(workspace, kind, thread, name)
-    for place in threads:
-        if place in needed or place not in (*typed, *spared):
-            workspace.erase(*place)
+
+    for kind, thread in threads:
+        is_kept = (kind, thread) in typed or (kind, thread) in spared
+        if is_kept and thread not in needed_ids:
+            discard(workspace, kind, thread, only_scripted=True)
         else:
-            discard(workspace, *place, lambda message: message.scripted)
+            workspace.erase(kind, thread)
     return moved
+
+
+def _copy_all(
+    workspace: Workspace, threads: Sequence[StoredThread], taken: Sequence[str]
+) -> dict[StoredThread, str]:
+    """Copy each thread to an unused id, and return those ids. If one copy fails, none is left."""
+    copies: dict[StoredThread, str] = {}
+    try:
+        for kind, thread in threads:
+            name = workspace.unused_thread(thread, taken)
+            workspace.copy(kind, thread, name)
+            copies[kind, thread] = name
+    except Exception:
+        with suppress(Exception):
+            for (kind, _thread), name in copies.items():
+                workspace.erase(kind, name)
+        raise
+    return copies
 
 
 def _pass_on_old_runs(workspace: Workspace, kind: MemoryKind, thread: str, name: str) -> None:
@@ -241,23 +293,9 @@ def _pass_on_old_runs(workspace: Workspace, kind: MemoryKind, thread: str, name:
             runs.assign(old, name)
 
 
-def _kept_ids(workspace: Workspace, moved: dict[Thread, str]) -> list[str]:
+def _kept_ids(workspace: Workspace, moved: dict[StoredThread, str]) -> list[str]:
     """Return the new id of each moved thread, followed by the ids of its old runs."""
     ids = []
-    for (kind, _), name in moved.items():
+    for (kind, _thread), name in moved.items():
         ids += [name, *workspace.old_runs(kind).needed(name)]
     return ids
-
-
-def _copy(workspace: Workspace, kind: MemoryKind, thread: str, taken: Iterable[str]) -> str:
-    name = workspace.copy(kind, thread, taken)
-    _copy_unsent(workspace, kind, thread, workspace, name)
-    return name
-
-
-def _copy_unsent(
-    source: Workspace, kind: MemoryKind, thread: str, target: Workspace, name: str
-) -> None:
-    for message in unsent(source, kind, thread):
-        if message.text:
-            target.memory(kind).ledger.save_unsent(name, message)

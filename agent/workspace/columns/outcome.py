@@ -1,10 +1,12 @@
 """What happened to a user's scripted lines, measured from the checkpoints."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...analysis.matching import mentions
 from ...analysis.trace import Trace, follow
 from ...analysis.validity import Violation, violations
+from ...middleware.values import Message
 from ...problems import Problem
 from ...values import ModelCall, Step
 from ..database.ledger import Turn
@@ -17,21 +19,23 @@ from .workbench import Workbench
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """One user's part of a built-in scenario. The lessons draw their verdicts from this."""
+
     name: str
     thread: str
     facts: list[str]
     """What the scenario watches for this user."""
     turns: list[Turn]
     steps: list[list[Step]]
-    """Of each turn."""
+    """The steps of each of those turns."""
     thread_steps: list[Step]
-    """Up to the last of those turns, whoever spoke."""
+    """The thread's steps up to the last of those turns, whoever spoke."""
     was_interrupted: bool
-    """Whether a line from outside the scenario came before that last turn."""
+    """True if a line from outside the scenario came before that last turn."""
 
     @property
     def replies(self) -> list[str]:
-        return [reply.text if (reply := reply_of(steps)) else "" for steps in self.steps]
+        return [reply.text if reply else "" for reply in map(reply_of, self.steps)]
 
     @property
     def stored(self) -> list[int]:
@@ -44,7 +48,7 @@ class Outcome:
 
     @property
     def unanswered(self) -> list[tuple[int, Problem | None]]:
-        """Each such turn, and why it failed. One that was cut off has no cause."""
+        """Each unanswered turn's number, and why it failed. A cut-off turn has no cause."""
         return [
             (turn.number, Problem.from_data(turn.problem) if turn.problem else None)
             for turn in self.turns
@@ -53,7 +57,7 @@ class Outcome:
 
     @property
     def failure(self) -> tuple[int, Problem] | None:
-        """The first, with its turn."""
+        """The number and the cause of the first turn that failed."""
         return next(((turn, problem) for turn, problem in self.unanswered if problem), None)
 
     @property
@@ -61,7 +65,8 @@ class Outcome:
         requests = [call.sent for call in self.calls if call.purpose == "reply"]
         # No checkpoint follows a rejected call, but the one before it holds what was sent.
         for steps in self.steps:
-            requests += [step.after for step in steps[-1:] if "model" in step.next_nodes]
+            if steps and "model" in steps[-1].next_nodes:
+                requests.append(steps[-1].after)
         return [violation for sent in requests for violation in violations(sent)]
 
     @property
@@ -73,27 +78,34 @@ class Outcome:
         return next((step for step in self._all_steps if len(step.after) < len(step.before)), None)
 
     def answered_with(self, fact: str, turn: int = -1) -> bool:
-        return any(mentions(reply, fact) for reply in self.replies[turn:][:1])
+        """Return True if the reply at that index mentions the fact."""
+        replies = self.replies[turn:]
+        return bool(replies) and mentions(replies[0], fact)
 
     def last_sent(self, fact: str) -> bool:
-        """Whether the last call was sent it, whatever the model made of that."""
-        return any(mentions(m.full_text, fact) for call in self.calls[-1:] for m in call.sent)
+        """Return True if the last call was sent the fact, whatever the model made of it."""
+        calls = self.calls
+        return bool(calls) and _holds(calls[-1].sent, fact)
 
     def trace(self, fact: str) -> Trace:
         return follow(fact, self.thread_steps)
 
     def holding(self, fact: str) -> tuple[int, int]:
-        """How many steps' checkpoints hold it, of how many."""
+        """Return the number of steps whose checkpoints hold the fact, and the number of steps."""
         steps = self._all_steps
-        return sum(any(mentions(m.full_text, fact) for m in s.after) for s in steps), len(steps)
+        return len([step for step in steps if _holds(step.after, fact)]), len(steps)
 
     @property
     def _all_steps(self) -> list[Step]:
         return [step for steps in self.steps for step in steps]
 
 
+def _holds(messages: Sequence[Message], fact: str) -> bool:
+    return any(mentions(message.full_text, fact) for message in messages)
+
+
 def outcomes(workspace: Workspace, workbench: Workbench) -> list[Outcome] | None:
-    """One for each of the built-in scenario's users, unless a user or a line is missing."""
+    """Return an outcome for each scenario user, or None if a user or a line is missing."""
     found = []
     for origin, user in enumerate(built_in(workbench.source or "", workbench.language).users):
         column = next((column for column in workbench.columns if column.origin == origin), None)
@@ -122,7 +134,12 @@ def outcomes(workspace: Workspace, workbench: Workbench) -> list[Outcome] | None
 
 
 def payback_turn(plain: Outcome, summarized: Outcome) -> int | None:
-    """The turn from which the summarizing thread's running total stays below the other's."""
-    totals = list(zip(plain.totals, summarized.totals, strict=False))
-    behind = max((turn for turn, (a, b) in enumerate(totals, 1) if b >= a), default=0)
-    return behind + 1 if behind < len(totals) else None
+    """Return the turn from which the summarizing thread's running total stays the lower one."""
+    payback = None
+    totals = zip(plain.totals, summarized.totals, strict=False)
+    for turn, (plain_total, summarized_total) in enumerate(totals, start=1):
+        if summarized_total >= plain_total:
+            payback = None
+        elif payback is None:
+            payback = turn
+    return payback

@@ -8,8 +8,9 @@ from .workbench import Column, Workbench
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class ScriptedLine:
     position: int
+    """The index of its round in `Workbench.rounds`."""
     column: Column
     text: str
 
@@ -17,14 +18,14 @@ class Line:
 @dataclass(frozen=True, slots=True)
 class Progress:
     turns: list[Turn]
-    due: list[Line]
-    """What playing the workbench up to its position would leave in this thread."""
-    played: dict[int, Line]
-    """By turn number. The other turns were typed, or said for another column."""
+    due: list[ScriptedLine]
+    """The lines that playing the workbench up to its position would leave in this thread."""
+    played: dict[int, ScriptedLine]
+    """Those lines by the turn that said each. The other turns are not from the scenario."""
 
     @property
     def is_whole(self) -> bool:
-        """Whether every line that is due has been said here."""
+        """True if every line that is due has been said in this thread."""
         if len(self.played) == len(self.due):
             return True
         # A turn that fails before its first checkpoint gives its number to the next one.
@@ -34,56 +35,82 @@ class Progress:
 
 
 def progress(workspace: Workspace, workbench: Workbench, column: Column) -> Progress:
-    due: list[Line] = []
-    for position, round_ in enumerate(workbench.rounds[: workbench.position]):
-        if round_ is None:
-            due = due if column.memory == "sqlite" else []
-            continue
-        speakers = (other for other in workbench.speakers(round_) if other.thread == column.thread)
-        due += (Line(position, other, other.lines[round_]) for other in speakers)
+    due = _due_lines(workbench, column)
     turns = workspace.memory(column.memory).ledger.turns(column.thread)
-    played, start = {}, 0
+    texts = [line.text for line in due]
+    played = {}
+    start = 0
     for turn in turns:
-        matches = (at for at in range(start, len(due)) if due[at].text == turn.text)
-        if turn.scripted and (at := next(matches, None)) is not None:
-            played[turn.number], start = due[at], at + 1
+        if turn.scripted and turn.text in texts[start:]:
+            index = texts.index(turn.text, start)
+            played[turn.number] = due[index]
+            start = index + 1
     return Progress(turns, due, played)
 
 
-def moments(workspace: Workspace, workbench: Workbench) -> list[tuple[int, ...]]:
-    """The newest turn of every column, at each moment that can still be shown. 0 is no turn.
+def _due_lines(workbench: Workbench, column: Column) -> list[ScriptedLine]:
+    due = []
+    for position, round_ in enumerate(workbench.rounds[: workbench.position]):
+        if round_ is not None:
+            for speaker in workbench.speakers(round_):
+                if speaker.thread == column.thread:
+                    due.append(ScriptedLine(position, speaker, speaker.lines[round_]))
+        elif column.memory != "sqlite":
+            due.clear()  # The restart emptied this memory.
+    return due
 
-    What came before a restart cannot be shown if the restart emptied a column.
+
+def moments(workspace: Workspace, workbench: Workbench) -> list[tuple[int, ...]]:
+    """Return every column's newest turn at each moment so far. 0 stands for no turn.
+
+    If a restart emptied a column, the moments before the restart are left out.
     """
+    # For each time, the turn that each column reached then, by the column's index.
     events: dict[tuple[int, int], dict[int, int]] = {}
-    for at, column in enumerate(workbench.columns):
+    for index, column in enumerate(workbench.columns):
         thread = progress(workspace, workbench, column)
-        # A typed turn has no position, so it goes just before its thread's next scripted one.
-        positions, position = [], workbench.position
-        for turn in reversed(thread.turns):
-            line = thread.played.get(turn.number)
-            position = line.position if line else position
-            positions.append(position if line else position - 1)
-        order, previous = 0, None
-        for turn, position in zip(thread.turns, reversed(positions), strict=True):
-            order = order + 1 if position == previous else int(turn.number not in thread.played)
-            events.setdefault((position, order), {})[at] = turn.number
-            previous = position
-    earliest = emptied_at(workbench)
-    if earliest is not None:
-        events.setdefault((earliest, 0), {})
-    found: list[tuple[int, ...]] = []
-    shown = dict.fromkeys(range(len(workbench.columns)), 0)
-    for when in sorted(events):
-        shown |= events[when]
-        if earliest is None or when[0] >= earliest:
-            found.append(tuple(shown.values()))
+        for number, time in _times(thread, workbench.position).items():
+            events.setdefault(time, {})[index] = number
+    restart = emptied_at(workbench)
+    if restart is not None:
+        events.setdefault((restart, 0), {})
+
+    found = []
+    newest = dict.fromkeys(range(len(workbench.columns)), 0)
+    for position, order in sorted(events):
+        newest |= events[position, order]
+        if restart is None or position >= restart:
+            found.append(tuple(newest.values()))
     return found
 
 
+def _times(thread: Progress, end: int) -> dict[int, tuple[int, int]]:
+    """Give each turn's number a time: a position in the scenario, and an order within that."""
+    # A typed turn has no position, so it goes just before the thread's next scripted turn.
+    positions = {}
+    next_scripted = end
+    for turn in reversed(thread.turns):
+        if line := thread.played.get(turn.number):
+            next_scripted = line.position
+            positions[turn.number] = line.position
+        else:
+            positions[turn.number] = next_scripted - 1
+
+    times = {}
+    previous, order = None, 0
+    for turn in thread.turns:
+        position = positions[turn.number]
+        if position == previous:
+            order += 1
+        else:
+            order = 0 if turn.number in thread.played else 1
+        times[turn.number] = (position, order)
+        previous = position
+    return times
+
+
 def emptied_at(workbench: Workbench) -> int | None:
-    """The position of a restart that has been played and has emptied a column's memory."""
-    is_emptied = workbench.has_restarted and any(
-        column.memory != "sqlite" for column in workbench.columns
-    )
-    return workbench.rounds.index(None) if is_emptied else None
+    """Return the position of a restart that has been played and has emptied a column's memory."""
+    if workbench.has_restarted and any(column.memory != "sqlite" for column in workbench.columns):
+        return workbench.rounds.index(None)
+    return None

@@ -1,52 +1,71 @@
-"""All that a column shows of a thread, read back from storage. It reads one turn."""
+"""All that a column shows of a thread, read back from storage. Only one turn's steps are read."""
 
+import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from ...analysis.trace import Trace
+from cachetools import LRUCache
+
+from ...analysis.trace import Trace, follow
 from ...approvals import written_calls
+from ...checkpoints.reader import History
 from ...problems import Problem
 from ...values import ModelCall, Step
-from ..database.ledger import Turn, Unsent
-from ..turns.queue import Job
+from ..database.ledger import Turn
 from ..turns.request import MemoryKind
-from ..turns.sending import unsent
 from ..turns.workspace import Workspace
-from .watch import watched
 from .withheld import Withheld, withheld
 
 CHART_TURNS = 40
 
+# The key is a checkpoint and a fact. What led up to a checkpoint never changes.
+_traces: LRUCache[tuple[str | None, str], Trace] = LRUCache(10_000)
+_traces_lock = threading.Lock()
+
 
 @dataclass(frozen=True, slots=True)
 class ThreadView:
-    recent: Sequence[Turn]
-    """The shown turn and its neighbours, for the chart."""
-    turn: Turn | None
     last_number: int
-    steps: Sequence[Step]
-    failed_calls: Sequence[ModelCall]
-    traces: dict[str, Trace]
     running: bool
-    jobs: Sequence[Job]
-    unsent: Sequence[Unsent]
-    withheld: Withheld | None
-    """Only beside an offline reply that could pass for forgetting."""
+    """True while this process or another is running a turn of the thread."""
+    can_stop: bool = False
+    """True while this process is the one that runs the thread."""
+    streamed: str = ""
+    """As much of the running turn's reply as has arrived."""
+    waiting: Sequence[Turn] = ()
+    """The queued turns that will start by themselves."""
+    unsent: Sequence[Turn] = ()
+    """The queued turns that need Retry."""
+    unsent_cause: Problem | None = None
+    """Why those turns, or a retry, did not run. None means that the server ended meanwhile."""
+    turn: Turn | None = None
+    """The turn that is shown."""
+    recent: Sequence[Turn] = ()
+    """The shown turn and its neighbours, for the chart."""
+    steps: Sequence[Step] = ()
+    failed_calls: Sequence[ModelCall] = ()
+    traces: dict[str, Trace] = field(default_factory=dict)
+    withheld: Withheld | None = None
+    """Set only beside an offline reply that could pass for forgetting."""
 
     @property
     def problem(self) -> Problem | None:
-        return Problem.from_data(self.turn.problem) if self.turn and self.turn.problem else None
+        if self.turn and self.turn.problem:
+            return Problem.from_data(self.turn.problem)
+        return None
 
     @property
     def is_latest(self) -> bool:
-        return (self.turn.number if self.turn else 0) == self.last_number
+        number = self.turn.number if self.turn else 0
+        return number == self.last_number
 
     @property
     def can_retry(self) -> bool:
-        unfinished = self.turn is not None and self.turn.status != "answered" and self.is_latest
-        return not self.running and (unfinished or bool(self.unsent))
+        is_unfinished = self.turn is not None and self.turn.status != "answered" and self.is_latest
+        return not self.running and (is_unfinished or bool(self.unsent))
 
     @property
     def is_paused(self) -> bool:
@@ -54,10 +73,16 @@ class ThreadView:
 
     @property
     def interrupts(self) -> list[Any]:
-        """Of several that a user's own agent has raised at once, the one to answer first."""
+        """What the turn asks. A user's own agent may ask several things, which come one by one."""
         if self.turn and self.turn.asked:
-            return [self.turn.asked[0][1]]
-        return [asked for step in self.steps[-1:] for asked in step.interrupts]
+            _id, value = self.turn.asked[0]
+            return [value]
+        return list(self.steps[-1].interrupts) if self.steps else []
+
+    @property
+    def due_nodes(self) -> tuple[str, ...]:
+        """The nodes that were to run after the turn's last step."""
+        return self.steps[-1].next_nodes if self.steps else ()
 
     @property
     def rejected(self) -> list[str]:
@@ -65,41 +90,116 @@ class ThreadView:
         return [
             written_calls(list(paused.interrupts))
             for paused, hook in pairwise(self.steps)
-            if paused.interrupts and any(message.role == "tool" for message in hook.after[-1:])
+            if paused.interrupts and hook.after and hook.after[-1].role == "tool"
         ]
 
 
 def view_thread(
     workspace: Workspace, kind: MemoryKind, thread: str, number: int | None, facts: list[str]
 ) -> ThreadView:
-    """`number` is the turn to show, `None` for the latest, or 0 for the moment before the first."""
+    """Read turn `number`. None is the latest turn, and 0 is the moment before the first."""
+    view = _view_queue(workspace, kind, thread)
+    latest = view.recent
+    if not latest:
+        return replace(view, traces=dict.fromkeys(facts, Trace()) if kind != "none" else {})
+    if number == 0:
+        return ThreadView(view.last_number, view.running)
+
     memory = workspace.memory(kind)
     history = memory.history()
-    # Read before the turns, so that a turn that ends meanwhile is not taken for a cut-off one.
-    with workspace.queue.changed:
-        jobs, messages = workspace.queue.jobs(thread), unsent(workspace, kind, thread)
-    recent = latest = memory.ledger.turns(thread, last=CHART_TURNS)
-    running = bool(jobs)
-    is_unfinished = latest and latest[-1].status == "open"
-    if not running and (is_unfinished or any(not message.problem for message in messages)):
-        running = workspace.is_running(kind, thread)
-        recent = latest = memory.ledger.turns(thread, last=CHART_TURNS)
-    if number == 0 and latest:
-        return ThreadView((), None, latest[-1].number, (), (), {}, running, (), (), None)
-    if number and latest and number <= latest[0].number:
+    recent = latest
+    if number and number <= latest[0].number:
         recent = memory.ledger.turns(thread, up_to=number + CHART_TURNS // 2, last=CHART_TURNS)
-    turn = next((t for t in recent if t.number == number), latest[-1] if latest else None)
-    failed = turn is not None and turn.status == "failed" and memory.checkpoints
-    steps = memory.steps(thread, turn, history) if turn else ()
-    return ThreadView(
-        recent=recent,
+    turn = next((turn for turn in recent if turn.number == number), latest[-1])
+    steps = memory.steps(thread, turn, history)
+    return replace(
+        view,
         turn=turn,
-        last_number=latest[-1].number if latest else 0,
+        recent=recent,
         steps=steps,
-        failed_calls=memory.unattached_calls(thread, turn, history) if turn and failed else (),
-        traces=watched(history, thread, facts, latest) if memory.checkpoints else {},
-        running=running,
-        jobs=jobs,
-        unsent=messages,
+        failed_calls=memory.failed_calls(thread, turn, history),
+        traces=_trace_facts(history, thread, facts, latest) if memory.checkpoints else {},
         withheld=withheld(workspace, kind, thread, steps),
     )
+
+
+def _view_queue(workspace: Workspace, kind: MemoryKind, thread: str) -> ThreadView:
+    """Read the latest turns, the queued ones, and whether anything is running them."""
+    ledger = workspace.memory(kind).ledger
+    # The queue is read first, so that a turn that ends meanwhile is not taken for a cut-off one.
+    with workspace.queue.changed:
+        runner = workspace.queue.runner(thread)
+        due = {request.turn_id for request in workspace.queue.requests(thread)}
+        cause = workspace.failures.get((kind, thread))
+        queued = ledger.queued(thread)
+    latest = ledger.turns(thread, last=CHART_TURNS)
+
+    running = runner is not None
+    is_open = bool(latest) and latest[-1].status == "open"
+    if not running and (is_open or any(not turn.problem for turn in queued)):
+        # Either another process is running the thread, or a process ended before it had finished.
+        running = workspace.is_running(kind, thread)
+        latest = ledger.turns(thread, last=CHART_TURNS)
+
+    started = {turn.id for turn in latest}
+    waiting, unsent = [], []
+    for turn in queued:
+        if turn.id in started:
+            continue
+        # A turn without a problem may be waiting in another process.
+        if turn.id in due or (running and not turn.problem):
+            waiting.append(turn)
+        else:
+            unsent.append(turn)
+
+    if not unsent and (not latest or latest[-1].status == "answered"):
+        cause = None
+    elif cause is None and unsent and unsent[-1].problem:
+        cause = Problem.from_data(unsent[-1].problem)
+    return ThreadView(
+        last_number=latest[-1].number if latest else 0,
+        running=running,
+        can_stop=runner is not None,
+        streamed=runner.reply if runner else "",
+        waiting=waiting,
+        unsent=unsent,
+        unsent_cause=cause,
+        recent=latest,
+    )
+
+
+def _trace_facts(
+    history: History, thread: str, facts: Sequence[str], turns: Sequence[Turn]
+) -> dict[str, Trace]:
+    """Trace each fact up to the last of these turns that has ended.
+
+    A trace goes on from the newest cached one, so that a thread is not read from its start.
+    """
+    ended = [turn for turn in turns if turn.head]
+    if not ended:
+        return dict.fromkeys(facts, Trace())
+    last = ended[-1]
+
+    @cache
+    def steps_after(checkpoint: str | None, number: int) -> list[Step]:
+        return history.steps_between(thread, checkpoint, last.head, turn=number)
+
+    def trace_of(fact: str) -> Trace:
+        for turn in reversed(ended):
+            with _traces_lock:
+                known = _traces.get((turn.head, fact))
+            if known is None:
+                continue
+            if turn is last:
+                return known
+            steps = steps_after(turn.head, turn.number)
+            if steps and steps[0].parent == turn.head:
+                return follow(fact, steps, known)
+            break  # The cached turn is on another branch.
+        return follow(fact, steps_after(None, 0), Trace())
+
+    traces = {fact: trace_of(fact) for fact in facts}
+    with _traces_lock:
+        for fact, trace in traces.items():
+            _traces[last.head, fact] = trace
+    return traces

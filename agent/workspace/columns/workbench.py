@@ -19,6 +19,7 @@ from ...problems import Problem
 from ...sandbox.workers import check_allowed
 from ...user_agent.context import with_user_id
 from ...user_agent.own_agent import OwnAgent
+from ..database.ledger import Turn
 from ..scenarios.files import (
     MAX_CONTEXT_WINDOW,
     MAX_USERS,
@@ -44,13 +45,15 @@ def own_agent_spec() -> str:
 
 
 class Column(User):
+    """A user on the page, with a thread and an agent."""
+
     key: str = Field(default_factory=lambda: secrets.token_hex(4))
     origin: int | None = None
-    """Whose lines these are, among the built-in scenario's users."""
+    """The position, among the scenario's users, of the user whose lines this column has."""
     own_agent: bool = False
-    """Whether it runs the graph that `--agent` names, and not the demo agent."""
+    """True if the column runs the graph that `--agent` names, and not the demo agent."""
     is_old_run: bool = False
-    """Whether it only shows a thread from before that graph was reloaded."""
+    """True if the column only shows a thread from before that graph was reloaded."""
 
     @property
     def whole_context(self) -> dict[str, Any]:
@@ -72,10 +75,11 @@ class Column(User):
         return DemoAgent(policy, system=self.system).revision
 
     def agent(self, policy: str | None = None) -> Agent:
+        """Return the column's agent. `policy` is a stored turn's, to use in place of its own."""
         if self.own_agent:
             return OwnAgent(own_agent_spec(), self.thread, self.whole_context)
-        spec, is_local = upgraded(policy) if policy else self.policy, settings.is_local()
-        parsed = parse_policy(spec, allow_files=is_local, code=self.code)
+        spec = upgraded(policy) if policy else self.policy
+        parsed = parse_policy(spec, allow_files=settings.is_local(), code=self.code)
         return DemoAgent(parsed, self.mistake, self.system)
 
 
@@ -90,17 +94,21 @@ class Workbench(Strict):
     restart_after: int | None = None
     columns: list[Column] = Field(validation_alias="seats", serialization_alias="seats")
     position: int = 0
+    """The number of `rounds` that have been played."""
     set_aside: list[Column] = Field(default=[])
     """The visitor's own columns that another scenario displaced."""
     own_memories: dict[str, MemoryKind] = Field(default={})
-    """By column, the memory that it had before it joined another column's thread."""
+    """By a column's key, the memory that it had before it joined another column's thread."""
 
     @classmethod
     def of(cls, scenario: Scenario, language: Language, source: str | None = None) -> "Workbench":
-        columns = [Column(**user.model_dump(), origin=at) for at, user in enumerate(scenario.users)]
-        for column in columns:
-            if column.changes:  # So that a reset can go back to it.
+        columns = []
+        for origin, user in enumerate(scenario.users):
+            column = Column(**user.model_dump(), origin=origin)
+            if column.changes:
+                # The first policy becomes a change too, so that a reset can go back to it.
                 column.changes = [Change(round=1, policy=column.policy), *column.changes]
+            columns.append(column)
         return cls(
             source=source,
             language=language,
@@ -113,9 +121,11 @@ class Workbench(Strict):
         return cls.of(built_in(source, language), language, source)
 
     def for_own_agent(self) -> "Workbench":
-        """The same users and lines. Middleware and prompts are then the agent's own."""
+        """Return the same users and lines for the user's own agent, without our policies."""
         kept = {"key", "name", "thread", "memory", "context", "watch", "lines", "origin"}
-        columns = [Column(**c.model_dump(include=kept), own_agent=True) for c in self.columns]
+        columns = [
+            Column(**column.model_dump(include=kept), own_agent=True) for column in self.columns
+        ]
         return self.model_copy(update={"columns": columns, "position": 0})
 
     @property
@@ -127,9 +137,14 @@ class Workbench(Strict):
         return [column for column in self.columns if not column.is_old_run]
 
     @property
+    def threads(self) -> list[str]:
+        return [column.thread for column in self.columns]
+
+    @property
     def rounds(self) -> list[int | None]:
         """What each Step plays: a round of lines, or `None` for the restart."""
-        rounds: list[int | None] = list(range(max(len(column.lines) for column in self.columns)))
+        longest = max(len(column.lines) for column in self.columns)
+        rounds: list[int | None] = list(range(longest))
         if self.restart_after and rounds:
             rounds.insert(self.restart_after, None)
         return rounds
@@ -146,7 +161,16 @@ class Workbench(Strict):
     def is_from_file(self) -> bool:
         return not self.source and bool(self.title)
 
+    def columns_on(self, thread: str) -> list[Column]:
+        return [column for column in self.columns if column.thread == thread]
+
+    def speaker_of(self, turn: Turn, column: Column) -> Column:
+        """Return which of the columns on this column's thread said the turn."""
+        sharing = [other for other in self.live_columns if other.thread == column.thread]
+        return next((other for other in sharing if other.name == turn.speaker), sharing[0])
+
     def speakers(self, round_: int) -> list[Column]:
+        """Return the columns that have a line in that round."""
         return [
             column
             for column in self.columns
@@ -179,14 +203,17 @@ class Workbench(Strict):
 
     def add(self, column: Column, after: Column | None = None) -> None:
         self.check_room()
-        self.columns.insert(self.columns.index(after) + 1 if after else len(self.columns), column)
+        if after:
+            self.columns.insert(self.columns.index(after) + 1, column)
+        else:
+            self.columns.append(column)
 
     def check_room(self) -> None:
         if len(self.live_columns) >= MAX_USERS:
             raise Problem("There can be at most {limit} columns.", limit=MAX_USERS)
 
     def change(self, key: str, **fields: Any) -> None:
-        """Columns on one thread share its saver, so they keep one memory between them."""
+        """Check those fields, and set them on a column."""
         column = self.column(key)
         if "policy" in fields:
             policy = parse_policy(fields["policy"], allow_files=settings.is_local())
@@ -203,24 +230,29 @@ class Workbench(Strict):
             column.memory = self.own_memories.pop(key, column.memory)
         for name, value in fields.items():
             setattr(column, name, value)
-        for other in self.columns:
-            if other.thread == column.thread and other.memory != column.memory:
-                leader, follower = (column, other) if "memory" in fields else (other, column)
-                self.own_memories.setdefault(follower.key, follower.memory)
-                follower.memory = leader.memory
+        self._share_memory(column, column_decides="memory" in fields)
+
+    def _share_memory(self, column: Column, *, column_decides: bool) -> None:
+        """Give the columns on one thread one memory, since they share that thread's saver."""
+        for other in self.columns_on(column.thread):
+            if other.memory == column.memory:
+                continue
+            leader, follower = (column, other) if column_decides else (other, column)
+            self.own_memories.setdefault(follower.key, follower.memory)
+            follower.memory = leader.memory
 
 
 def load_workbench(workspace: Workspace, document: str = "bench") -> Workbench | None:
-    return workspace.memory().ledger.parsed(document, Workbench.model_validate_json)
+    return workspace.memory().ledger.read(document, Workbench)
 
 
 def save_workbench(workspace: Workspace, workbench: Workbench, document: str = "bench") -> None:
-    workspace.memory().ledger.save_document(document, workbench.model_dump_json())
+    workspace.memory().ledger.write(document, workbench)
 
 
 @contextmanager
 def editing(workspace: Workspace) -> Iterator[Workbench]:
-    """The workbench, saved afterwards unless the block fails."""
+    """Yield the workbench, and save it afterwards unless the block raises."""
     with workspace.editing:
         workbench = load_workbench(workspace)
         if workbench is None:
@@ -230,3 +262,48 @@ def editing(workspace: Workspace) -> Iterator[Workbench]:
         except ValidationError as error:
             raise field_problem(error) from None
         save_workbench(workspace, workbench)
+
+
+def conversation_as_scenario(workspace: Workspace, workbench: Workbench) -> Scenario:
+    """Return a scenario that plays the same: every line so far, with the policy that it had."""
+    fields = workbench.model_dump(include={"title", "context_window"})
+    if workbench.has_restarted:
+        fields["restart_after"] = workbench.restart_after
+    fields["users"] = [_as_user(workspace, workbench, column) for column in workbench.live_columns]
+    try:
+        return Scenario.model_validate(fields)
+    except ValidationError as error:
+        raise field_problem(error) from None
+
+
+def _as_user(workspace: Workspace, workbench: Workbench, column: Column) -> dict[str, object]:
+    turns = workspace.memory(column.memory).ledger.all_turns(column.thread)
+    lines = _lines_without_turns(workbench, column, turns)
+    policies: list[dict[str, object]] = []
+    for turn in turns:
+        if workbench.speaker_of(turn, column) is not column:
+            lines.append("")
+            continue
+        lines.append(turn.text)
+        policy = column.policy if turn.status == "queued" else turn.policy
+        if not policies or policies[-1]["policy"] != policy:
+            policies.append({"round": len(lines), "policy": policy})
+    return column.as_user | {
+        "lines": lines,
+        "policy": policies[0]["policy"] if policies else column.policy,
+        "changes": policies[1:],
+    }
+
+
+def _lines_without_turns(workbench: Workbench, column: Column, turns: list[Turn]) -> list[str]:
+    """Return the scenario's first lines that were played, but whose turns are no longer stored."""
+    count = 0
+    if column.memory != "sqlite" and workbench.has_restarted:
+        count = workbench.restart_after or 0
+    elif column.mistake == "no-thread-id" and turns and turns[0].status != "queued":
+        # Such a turn leaves no checkpoint, so each takes the place of the one before it.
+        count = workbench.position
+        if turns[0].scripted:
+            count = max(count - 1, 0)
+    lines = column.lines[:count]
+    return lines + [""] * (count - len(lines))

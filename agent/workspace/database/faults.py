@@ -1,4 +1,4 @@
-"""Database and disk errors, by cause."""
+"""Telling the causes of database and disk errors apart, and putting them into words."""
 
 import errno
 import re
@@ -12,22 +12,19 @@ from ...problems import Problem
 
 LOCKS_SUFFIX = ".locks"
 
+_CREDENTIALS = re.compile(r"://\S*@|password=\S+")
 _GARBLED = ("Could not decode to UTF-8", "unsupported file format")
 
 
 class Damage(sqlite3.DatabaseError):
-    """Damage that SQLite does not notice: it keeps no checksum of what a row holds."""
+    """Damage that SQLite cannot notice, since it keeps no checksum of what a row holds."""
 
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
 
-class Repaired(Damage):
-    """Damage that the store has since repaired. What met it can be done again."""
-
-
 @contextmanager
 def decoding(table: str) -> Iterator[None]:
-    """A value of our own that does not decode is damaged."""
+    """Raise `Damage` if a value that we stored in the table does not decode."""
     try:
         yield
     except (ValueError, TypeError, LookupError, NotImplementedError) as error:
@@ -51,7 +48,7 @@ def is_full(error: BaseException) -> bool:
 
 @contextmanager
 def if_there_is_room() -> Iterator[None]:
-    """For work that a full disk may put off."""
+    """Skip the rest of the block if the disk is full."""
     try:
         yield
     except (sqlite3.OperationalError, OSError) as error:
@@ -67,7 +64,7 @@ def another_programs(tables: Iterable[str]) -> Problem:
 
 
 def storage_problem(error: BaseException) -> Problem | None:
-    """The cause, if this error came from storage."""
+    """Return the cause in words if the error came from storage, and None otherwise."""
     code = _sqlite_code(error)
     if is_full(error):
         return Problem("The disk is full. Earlier turns are safe.")
@@ -82,19 +79,19 @@ def storage_problem(error: BaseException) -> Problem | None:
         return Problem(
             "The database file cannot be opened. Its folder may be read-only or missing."
         )
-    if isinstance(error, OSError) and (problem := _folder_problem(error)):
-        return problem
+    if isinstance(error, OSError):
+        return _folder_problem(error)
     if isinstance(error, sqlite3.Error):
         return Problem("The database file cannot be used: {cause}.", cause=error)
     if type(error).__module__.startswith("psycopg"):
-        cause = re.sub(r"://\S*@|password=\S+", "…", str(error).strip().partition("\n")[0])
-        return Problem("Postgres failed: {cause}", cause=cause)
+        first_line = str(error).strip().partition("\n")[0]
+        return Problem("Postgres failed: {cause}", cause=_CREDENTIALS.sub("…", first_line))
     return None
 
 
 def _folder_problem(error: OSError) -> Problem | None:
-    """Without the error's own text, which names the server's paths."""
-    # A socket and a user's own middleware raise the same errors.
+    """Describe a fault of the data folder. The error's own text would show the server's paths."""
+    # A socket or a user's own middleware raises the same errors, but not about our files.
     if not isinstance(error.filename, str | Path):
         return None
     path, folder = Path(error.filename), settings.data_dir()

@@ -1,57 +1,70 @@
-"""Our own tables, beside LangGraph's: turns, model calls and small documents."""
+"""Our own rows, beside LangGraph's checkpoints: turns, model calls and small documents."""
 
 import json
-from collections.abc import Callable, Collection, Container, Sequence
-from dataclasses import asdict, dataclass, field
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import count
 from typing import Any, Literal, TypeVar
 from zlib import crc32
 
+from pydantic import BaseModel
+
 from ...checkpoints.decode import DataOnlySerializer, as_message
-from ...middleware.recorder.table import SCHEMA, TABLE, Call, PackedCall, copy_calls, write_call
+from ...middleware.recorder.table import TABLE, Call, PackedCall, copy_calls, write_call
 from ...middleware.sql import Sql
 from ...problems import Problem
 from ...values import ModelCall
+from .base import Database
 from .faults import decoding
-from .store import SCOPE_END, Store
+from .migrations import check_format  # noqa: F401  # MOVED
 
-FORMAT = 1
 T = TypeVar("T")
+Document = TypeVar("Document", bound=BaseModel)
 
-_UNSENT = "unsent/"
-_RECORDS = (
+_ALL = 2**31 - 1
+_OLD_CALLS = (
     "SELECT encoding, record FROM threadglass_calls"
     " WHERE thread = ? AND parent = ? ORDER BY position"
 )
-_SCHEMA = (
-    "threadglass_format (version INTEGER PRIMARY KEY)",
-    "threadglass_turns (thread TEXT, turn INTEGER, scope TEXT, data TEXT,"
-    " PRIMARY KEY (thread, turn))",
-    "threadglass_calls (thread TEXT, parent TEXT, position INTEGER, encoding TEXT, record BYTEA,"
-    " PRIMARY KEY (thread, parent, position))",
-    "threadglass_documents (thread TEXT, name TEXT, data TEXT, PRIMARY KEY (thread, name))",
-)
+_IF_QUEUED = "WHERE thread = ? AND id = ? AND turn IS NULL"
+_ids_made = count()
 
 
-@dataclass(frozen=True, slots=True)
+def new_turn_id() -> str:
+    """Return an id that sorts after the ids that were made before it."""
+    # The counter orders the ids of one clock tick, which is long on Windows.
+    return f"{time.time_ns():x}-{next(_ids_made):08x}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Turn:
-    """A turn's place among the checkpoints, and what the checkpoints do not say about it."""
+    """One message of a user, from the moment that it is sent, and what became of it.
 
-    number: int
+    A turn is `queued` until it starts. It is then `open`, and has a number and a place among the
+    checkpoints. It ends as `answered`, `failed` or `paused`.
+    """
+
     text: str
-    speaker: str
-    policy: str
-    scripted: bool
-    base: str | None
-    """The thread's last checkpoint before this turn."""
-    tokens_before: int = 0
-    """What all earlier turns sent, with their summary calls."""
-    head: str | None = None
-    status: Literal["open", "answered", "failed", "paused"] = "open"
+    speaker: str = ""
+    scripted: bool = False
+    """True for a scenario's line, and False for a typed message."""
+    id: str = field(default_factory=new_turn_id)
+    status: Literal["queued", "open", "answered", "failed", "paused"] = "queued"
     problem: dict[str, Any] | None = None
+    """Why the turn failed, or why a queued turn could not start."""
+    number: int = 0
+    policy: str = ""
+    revision: str = ""
+    base: str | None = None
+    """The thread's last checkpoint before this turn."""
+    head: str | None = None
+    """The turn's last checkpoint, once the turn has ended."""
+    tokens_before: int = 0
+    """The tokens that all earlier turns sent, their summary calls included."""
     tokens_sent: int = 0
     summary_tokens: int = 0
     estimated: bool = False
-    revision: str = ""
     printed: Sequence[Sequence[str]] = field(default_factory=list)
     """For each hook's output: the checkpoint that its node started from, its name, and the text."""
     asked: Sequence[Sequence[Any]] = field(default_factory=list)
@@ -59,105 +72,90 @@ class Turn:
 
     @property
     def pause(self) -> str | None:
-        """Tells one pause from the next, which a node or a subgraph can make at one checkpoint."""
-        return f"{self.head}-{crc32(ascii(self.asked).encode()):x}" if self.asked else self.head
+        """A name for the current pause. A node can pause several times at one checkpoint."""
+        if not self.asked:
+            return self.head
+        return f"{self.head}-{crc32(ascii(self.asked).encode()):x}"
 
     @property
     def tokens_so_far(self) -> int:
         return self.tokens_before + self.tokens_sent + self.summary_tokens
 
-
-@dataclass(frozen=True, slots=True)
-class Unsent:
-    """A message that has not become a turn."""
-
-    id: str
-    text: str | None
-    """`None` for a retry, which has only its `problem` to show."""
-    speaker: str
-    scripted: bool
-    problem: dict[str, Any] | None
-    """`None` while it waits, and if the process ended meanwhile."""
-    format: int = 1
-
-
-def create_tables(sql: Sql) -> None:
-    sql(f"CREATE TABLE IF NOT EXISTS {_SCHEMA[0]}")
-    is_new = not check_format(sql)
-    # A workspace may be older than this table.
-    sql(f"CREATE TABLE IF NOT EXISTS {SCHEMA}")
-    if not is_new:
-        return
-    for table in _SCHEMA[1:]:
-        sql(f"CREATE TABLE IF NOT EXISTS {table}")
-    sql("CREATE INDEX IF NOT EXISTS threadglass_scopes ON threadglass_turns (scope, thread)")
-    sql("INSERT INTO threadglass_format VALUES (?) ON CONFLICT DO NOTHING", (FORMAT,))
-
-
-def check_format(sql: Sql) -> int:
-    version: int = sql("SELECT max(version) FROM threadglass_format")[0][0] or 0
-    if version > FORMAT:
-        raise Problem(
-            "A newer Threadglass wrote this database (format {version}). Upgrade to open it.",
-            version=version,
-        )
-    return version
-
-
-def old_calls(
-    sql: Sql, thread: str, parent: str, serde: DataOnlySerializer
-) -> tuple[ModelCall, ...]:
-    """Read `threadglass_calls`, where a row is a whole call. New calls are not written there."""
-    records = map(serde.loads_typed, sql(_RECORDS, (thread, parent)))
-    return tuple(
-        ModelCall(
-            purpose=record["purpose"],
-            model=record["model"],
-            sent=tuple(map(as_message, record["sent"])),
-            reply=as_message(record["reply"]) if record["reply"] else None,
-        )
-        for record in records
-        if isinstance(record, dict) and record.keys() >= {"purpose", "model", "sent", "reply"}
-    )
+    def queued_copy(self, problem: dict[str, Any] | None) -> "Turn":
+        """Return a new queued turn with the same message."""
+        return Turn(text=self.text, speaker=self.speaker, scripted=self.scripted, problem=problem)
 
 
 class Ledger:
     """The rows of one scope. As in the saver, a thread's stored id starts with the scope."""
 
-    def __init__(self, store: Store, scope: str = "") -> None:
-        self._store = store
-        self.sql: Sql = store.repairing()(store.sql)
+    def __init__(self, database: Database, scope: str = "") -> None:
+        self.sql: Sql = database.sql
         self.scope = scope
 
     def threads(self) -> dict[str, int]:
-        """Each thread's number of turns."""
-        rows = self.sql(
-            "SELECT thread, count(*) FROM threadglass_turns WHERE scope = ? GROUP BY thread",
-            (self.scope,),
-        )
-        return {thread.removeprefix(self.scope): count for thread, count in rows}
+        """Count the turns that have started in each thread."""
+        return self._count_by_thread("turn IS NOT NULL")
 
-    def turns(self, thread: str, *, up_to: int = 2**31 - 1, last: int = 2**31 - 1) -> list[Turn]:
-        rows = self.sql(
-            "SELECT data FROM threadglass_turns WHERE thread = ? AND turn <= ?"
-            " ORDER BY turn DESC LIMIT ?",
-            (self.scope + thread, up_to, last),
-        )
-        with self._store.repairing(), decoding("threadglass_turns"):
-            return [Turn(**json.loads(row[0])) for row in reversed(rows)]
+    def queued_threads(self) -> dict[str, int]:
+        """Count the queued turns of each thread that has any."""
+        return self._count_by_thread("turn IS NULL")
+
+    def turns(self, thread: str, *, up_to: int = _ALL, last: int = _ALL) -> list[Turn]:
+        """Return the turns that have started, oldest first."""
+        newest_first = self._select(thread, "turn <= ? ORDER BY turn DESC LIMIT ?", up_to, last)
+        return newest_first[::-1]
 
     def last_turn(self, thread: str) -> Turn | None:
-        return next(iter(self.turns(thread, last=1)), None)
+        turns = self.turns(thread, last=1)
+        return turns[0] if turns else None
+
+    def queued(self, thread: str) -> list[Turn]:
+        """Return the turns that have not started, oldest first."""
+        return sorted(self._select(thread, "turn IS NULL"), key=lambda turn: turn.id)
+
+    def all_turns(self, thread: str) -> list[Turn]:
+        """Return the turns that have started, followed by the queued ones."""
+        turns = self._select(thread, "TRUE")
+        return sorted(turns, key=lambda turn: (turn.status == "queued", turn.number, turn.id))
+
+    def is_queued(self, thread: str, turn_id: str) -> bool:
+        query = f"SELECT 1 FROM threadglass_turns {_IF_QUEUED}"
+        return bool(self.sql(query, (self.scope + thread, turn_id)))
 
     def save_turn(self, thread: str, *turns: Turn) -> None:
         for turn in turns:
+            number = None if turn.status == "queued" else turn.number
             self.sql(
-                "INSERT INTO threadglass_turns VALUES (?, ?, ?, ?)"
-                " ON CONFLICT (thread, turn) DO UPDATE SET data = excluded.data",
-                (self.scope + thread, turn.number, self.scope, json.dumps(asdict(turn))),
+                "INSERT INTO threadglass_turns VALUES (?, ?, ?, ?, ?) ON CONFLICT (thread, id)"
+                " DO UPDATE SET turn = excluded.turn, data = excluded.data",
+                (self.scope + thread, turn.id, number, self.scope, _as_json(turn)),
             )
-        if any(turn.status != "open" for turn in turns):
-            self._store.saved(self.scope + thread, "turns")
+
+    def set_queued_problem(self, thread: str, turn: Turn, problem: Problem | None) -> None:
+        """Say why a turn has not started. Do nothing if another process has started it since."""
+        changed = replace(turn, problem=problem.to_data() if problem else None)
+        statement = f"UPDATE threadglass_turns SET data = ? {_IF_QUEUED}"
+        self.sql(statement, (_as_json(changed), self.scope + thread, turn.id))
+
+    def remove_queued(self, thread: str, turn_id: str) -> None:
+        self.sql(f"DELETE FROM threadglass_turns {_IF_QUEUED}", (self.scope + thread, turn_id))
+
+    def _count_by_thread(self, condition: str) -> dict[str, int]:
+        rows = self.sql(
+            "SELECT thread, count(*) FROM threadglass_turns"
+            f" WHERE scope = ? AND {condition} GROUP BY thread",
+            (self.scope,),
+        )
+        return {thread.removeprefix(self.scope): turns for thread, turns in rows}
+
+    def _select(self, thread: str, condition: str, *values: object) -> list[Turn]:
+        rows = self.sql(
+            f"SELECT id, data FROM threadglass_turns WHERE thread = ? AND {condition}",
+            (self.scope + thread, *values),
+        )
+        with decoding("threadglass_turns"):
+            return [Turn(id=turn_id, **json.loads(data)) for turn_id, data in rows]
 
     def save_call(self, thread: str, call: Call) -> None:
         write_call(self.sql, PackedCall(call._replace(thread=self.scope + thread)))
@@ -165,61 +163,59 @@ class Ledger:
     def copy_calls(
         self, thread: str, parents: Collection[str], target: "Ledger", name: str
     ) -> None:
-        """Copy the calls that were made from those checkpoints, each in the table that has it."""
+        """Copy the calls that were made from those checkpoints to the thread `name` in `target`."""
         source, copy = self.scope + thread, target.scope + name
-        with self._store.repairing(), decoding(TABLE):
+        with decoding(TABLE):
             copy_calls(self.sql, source, target.sql, copy, parents)
         stored = self.sql("SELECT parent FROM threadglass_calls WHERE thread = ?", (source,))
         for parent in {parent for (parent,) in stored}.intersection(parents):
-            for position, row in enumerate(self.sql(_RECORDS, (source, parent))):
+            for position, row in enumerate(self.sql(_OLD_CALLS, (source, parent))):
                 values = (copy, parent, position, *row)
                 target.sql("INSERT INTO threadglass_calls VALUES (?, ?, ?, ?, ?)", values)
 
-    def document(self, name: str, thread: str = "") -> str | None:
-        rows = self.sql(
-            "SELECT data FROM threadglass_documents WHERE thread = ? AND name = ?",
-            (self.scope + thread, name),
-        )
-        return rows[0][0] if rows else None
+    def read(self, name: str, kind: type[Document]) -> Document | None:
+        """Return the document of that name, or None if there is none."""
+        return self.parsed(name, kind.model_validate_json)
+
+    def write(self, name: str, document: BaseModel) -> None:
+        self.save_document(name, document.model_dump_json())
 
     def parsed(self, name: str, parse: Callable[[str], T]) -> T | None:
-        """A document of the whole scope. One that `parse` refuses is damaged."""
-        stored = self.document(name)
-        with self._store.repairing(), decoding("threadglass_documents"):
-            return parse(stored) if stored else None
+        """Return what `parse` makes of a document's text. A text that it refuses is damaged."""
+        rows = self.sql(
+            "SELECT data FROM threadglass_documents WHERE thread = ? AND name = ?",
+            (self.scope, name),
+        )
+        with decoding("threadglass_documents"):
+            return parse(rows[0][0]) if rows else None
 
-    def save_document(self, name: str, data: str, thread: str = "") -> None:
+    def save_document(self, name: str, text: str) -> None:
         self.sql(
             "INSERT INTO threadglass_documents VALUES (?, ?, ?)"
             " ON CONFLICT (thread, name) DO UPDATE SET data = excluded.data",
-            (self.scope + thread, name, data),
+            (self.scope, name, text),
         )
-        self._store.saved(self.scope + thread, "documents")
 
-    def unsent(self, thread: str, but: Container[str] = ()) -> dict[str, Unsent]:
-        rows = self.sql(
-            "SELECT name, data FROM threadglass_documents WHERE thread = ? AND name LIKE ?",
-            (self.scope + thread, f"{_UNSENT}%"),
-        )
-        stored = ((name.removeprefix(_UNSENT), data) for name, data in rows)
-        with self._store.repairing(), decoding("threadglass_documents"):
-            return {id_: Unsent(**json.loads(data)) for id_, data in stored if id_ not in but}
 
-    def unsent_threads(self) -> list[str]:
-        """The thread of each unsent message."""
-        rows = self.sql(
-            "SELECT thread FROM threadglass_documents WHERE name LIKE ? AND thread LIKE ?",
-            (f"{_UNSENT}%", f"{self.scope}%"),
-        )
-        threads = (thread.removeprefix(self.scope) for (thread,) in rows)
-        return [thread for thread in threads if SCOPE_END not in thread]
+def _as_json(turn: Turn) -> str:
+    fields = asdict(turn)
+    del fields["id"]  # It has a column of its own.
+    return json.dumps(fields)
 
-    def save_unsent(self, thread: str, message: Unsent) -> None:
-        self.save_document(_UNSENT + message.id, json.dumps(asdict(message)), thread)
 
-    def remove_unsent(self, thread: str, message_id: str) -> None:
-        self.sql(
-            "DELETE FROM threadglass_documents WHERE thread = ? AND name = ?",
-            (self.scope + thread, _UNSENT + message_id),
-        )
-        self._store.saved(self.scope + thread, "documents")
+def old_calls(
+    sql: Sql, thread: str, parent: str, serde: DataOnlySerializer
+) -> tuple[ModelCall, ...]:
+    """Read `threadglass_calls`, where earlier releases stored each call whole in one row."""
+    calls = []
+    for row in sql(_OLD_CALLS, (thread, parent)):
+        record = serde.loads_typed(row)
+        if isinstance(record, dict) and record.keys() >= {"purpose", "model", "sent", "reply"}:
+            call = ModelCall(
+                purpose=record["purpose"],
+                model=record["model"],
+                sent=tuple(map(as_message, record["sent"])),
+                reply=as_message(record["reply"]) if record["reply"] else None,
+            )
+            calls.append(call)
+    return tuple(calls)

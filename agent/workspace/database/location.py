@@ -1,14 +1,15 @@
-"""Which backend a path or a URL names."""
+"""Opening the database that a path or a URL names."""
 
 from importlib.util import find_spec
 from pathlib import Path
 
 from ...middleware.sql import is_postgres_url
 from ...problems import Problem
-from .store import Store
+from .base import Database
 
 
 def is_postgres(location: str) -> bool:
+    """Return True for a Postgres URL. Raise if the extra that opens one is not installed."""
     if not is_postgres_url(location):
         return False
     if not (find_spec("psycopg_pool") and find_spec("langgraph.checkpoint.postgres")):
@@ -16,16 +17,20 @@ def is_postgres(location: str) -> bool:
     return True
 
 
-def open_store(location: str) -> Store:
-    # Imported late: one is an extra, and reading a file must not wait for LangGraph.
+def connect_database(location: str) -> Database:
+    """Open a database for writing, and create or migrate its tables."""
+    # These are imported late. Postgres is an extra, and reading a file must not wait for LangGraph.
     if is_postgres(location):
-        from .postgres import PostgresStore
+        from .postgres import PostgresDatabase
 
-        return PostgresStore(location)
-    from .sqlite import SqliteStore
+        return PostgresDatabase(location)
+    from .sqlite import SqliteDatabase
 
-    # Resolved, so that every name of one file leads to the same locks.
+    # The path is resolved, so that every name of one file leads to the same locks.
     path = Path(location).expanduser().resolve()
     if "://" in location or location == ":memory:" or path.is_dir():
         raise Problem("A database is the path of a SQLite file, or a postgresql:// URL.")
-    return SqliteStore(path)
+    return SqliteDatabase(path)
+
+
+from .location import connect_database as open_store  # noqa: E402, F401  # MOVED

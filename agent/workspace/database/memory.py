@@ -1,8 +1,8 @@
-"""The threads of one scope in a store: checkpoints, and the ledger beside them."""
+"""The threads of one scope in a database: their checkpoints, and the ledger beside them."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import groupby
 
@@ -13,43 +13,45 @@ from ...checkpoints.recorded import RecordedCalls
 from ...middleware.messages import to_message
 from ...middleware.values import Message
 from ...values import ModelCall, Step
-from .faults import Damage, decoding
+from .base import Database
+from .faults import decoding
 from .ledger import Ledger, Turn, old_calls
 from .serializer import PassingSerializer
-from .store import Store
+
+Parents = dict[str, str | None]
+"""Maps each checkpoint's id to its parent's."""
 
 
 class Memory:
-    """It keeps the connection that it was made with, and fails once a repair has closed that."""
+    """It keeps the connection that the database had when it was made, so make one for each use."""
 
-    def __init__(self, store: Store, scope: str = "", *, checkpoints: bool = True) -> None:
-        self.store = store
+    def __init__(self, database: Database, scope: str = "", *, checkpoints: bool = True) -> None:
+        self.database = database
         self.scope = scope
-        self.saver = store.saver
-        self.ledger = Ledger(store, scope)
+        self.saver = database.saver
+        self.ledger = Ledger(database, scope)
         self.checkpoints = checkpoints
-        """Whether agents get the saver. Without it, only their model calls are on record."""
+        """If this is False, agents get no saver, and only their model calls are on record."""
 
-    @contextmanager
-    def lock(self, thread: str) -> Iterator[None]:
-        """Hold a thread against other processes. Damage that the holder meets is repaired."""
-        with self.store.lock(self.scope + thread), self.store.repairing():
-            yield
+    def lock(self, thread: str) -> AbstractContextManager[object]:
+        """Wait for a thread, and hold it against every other process."""
+        return self.database.lock(self.scope + thread)
 
     def is_locked(self, thread: str) -> bool:
-        return self.store.is_locked(self.scope + thread)
+        return self.database.is_locked(self.scope + thread)
 
-    def size(self, thread: str | None = None) -> int:
-        """Roughly the bytes of the whole scope, or that a copy of one thread would add."""
-        with self.store.repairing():
-            if thread is None:
-                return self.store.size(self.scope)
-            return self.store.thread_size(self.scope + thread)
+    def size(self) -> int:
+        """Estimate the bytes of all threads."""
+        return self.database.size(self.scope)
+
+    def thread_size(self, thread: str) -> int:
+        """Estimate the bytes that a copy of the thread would add."""
+        return self.database.thread_size(self.scope + thread)
 
     def history(self) -> History:
-        # Damage is not skipped: our own file can be restored, once it is noticed.
+        # Damage is raised and not skipped, so that the page can set the file aside.
         return History(
-            self.store.backend(),
+            self.database.backend(),
             partial(old_calls, self.ledger.sql),
             recorders=[RecordedCalls(self.ledger.sql, is_workspace=True)],
             prefix=self.scope,
@@ -57,77 +59,105 @@ class Memory:
         )
 
     def heads(self) -> dict[str, str]:
-        """The newest checkpoint of each thread that has had a turn, latest first."""
+        """Return the newest checkpoint of each thread that has had a turn, latest first."""
         return self.history().heads(self.ledger.threads())
+
+    def parents(self, thread: str, namespace: str = "") -> Parents:
+        return self.database.backend().parents(self.scope + thread, namespace)
 
     def address(
         self, thread: str, checkpoint: str | None = None, namespace: str = ""
     ) -> RunnableConfig:
+        """Return the config by which the saver finds a thread, or one of its checkpoints."""
         address = {"thread_id": self.scope + thread, "checkpoint_ns": namespace}
-        return {"configurable": address | ({"checkpoint_id": checkpoint} if checkpoint else {})}
+        if checkpoint:
+            address["checkpoint_id"] = checkpoint
+        return {"configurable": address}
 
     def steps(self, thread: str, turn: Turn, history: History | None = None) -> list[Step]:
+        """Return the steps of one turn, without reading the rest of the thread."""
         history = history or self.history()
         if self.checkpoints:
             head = turn.head or history.head(thread)
-            steps = history.steps_between(thread, turn.base, head, turn=turn.number - 1)
-            # With no head, the thread has just been erased.
-            if any(step.unreadable for step in steps) and history.head(thread):
-                with self.store.repairing():
-                    raise Damage("checkpoints")
-            return steps
+            return history.steps_between(thread, turn.base, head, turn=turn.number - 1)
+        # The reader has no checkpoint to read, so each model call stands for a step.
         return [
             Step(
-                thread, f"{turn.number}.{at}", None, turn.number, ("model",), (), (), calls=(call,)
+                thread=thread,
+                checkpoint=f"{turn.number}.{position}",
+                parent=None,
+                turn=turn.number,
+                nodes=("model",),
+                before=(),
+                after=(),
+                calls=(call,),
             )
-            for at, call in enumerate(self.unattached_calls(thread, turn, history))
+            for position, call in enumerate(history.calls(thread, str(turn.number)))
         ]
 
+    def failed_calls(self, thread: str, turn: Turn, history: History) -> Sequence[ModelCall]:
+        """Return the calls of a failed turn that belong to no step, as no checkpoint followed."""
+        if turn.status == "failed" and turn.head:
+            return history.calls(thread, turn.head)
+        return ()
+
     def messages(self, thread: str, field: str = "messages") -> list[Message]:
-        """What the agent would start from."""
-        with self.store.repairing(), decoding("checkpoints"):
+        """Return the messages that the agent's next turn would start from."""
+        with decoding("checkpoints"):
             row = self.saver.get_tuple(self.address(thread))
             stored = row.checkpoint["channel_values"].get(field) if row else None
-            # A `DeltaChannel` stores no list.
-            return list(map(to_message, stored)) if isinstance(stored, list) else []
+            if not isinstance(stored, list):  # A `DeltaChannel` stores no list.
+                return []
+            return [to_message(message) for message in stored]
 
-    def unattached_calls(self, thread: str, turn: Turn, history: History) -> Sequence[ModelCall]:
-        """A turn's calls that no checkpoint followed."""
-        parent = (turn.head or history.head(thread)) if self.checkpoints else str(turn.number)
-        return history.calls(thread, parent) if parent else ()
+    def has_foreign_steps(self, thread: str) -> bool:
+        """Return True if the thread has checkpoints that none of our turns accounts for."""
+        head, end = self.history().head(thread), None
+        for turn in self.ledger.turns(thread):
+            if turn.base != end:
+                return True
+            end = turn.head or head
+        return end != head
 
     def erase(self, thread: str) -> None:
-        self.store.erase(self.scope + thread)
+        self.database.erase(self.scope + thread)
 
     def copy(self, thread: str, target: "Memory", name: str, before: int | None = None) -> None:
         """Copy a thread to `name` in `target`: all of it, or what came before that turn."""
-        turns = self.ledger.turns(thread)
-        cut = next((turn for turn in turns if before and turn.number >= before), None)
-        turns = turns[: turns.index(cut)] if cut else turns
-        parents = self.store.backend().parents(self.scope + thread, "")
-        chain: list[str] = []
-        # Not the last turn's head: another program may have written after it.
-        checkpoint = cut.base if cut else max(parents, default=None)
-        while checkpoint in parents and len(chain) < len(parents):
-            chain.append(checkpoint)
-            checkpoint = parents[checkpoint]
-        self._copy_checkpoints(thread, "", {c: parents[c] for c in reversed(chain)}, target, name)
-        for namespace in self.store.backend().subgraphs(self.scope + thread) if chain else ():
-            inner = self.store.backend().parents(self.scope + thread, namespace)
-            if not cut or max(inner) < (cut.base or ""):  # Ids are in the order of time.
-                self._copy_checkpoints(thread, namespace, inner, target, name)
-                chain += inner
-        callers = set(chain or [str(turn.number) for turn in turns])
-        self.ledger.copy_calls(thread, callers, target.ledger, name)
+        turns = self.ledger.all_turns(thread)
+        cut = None
+        if before is not None:
+            cut = next((turn for turn in turns if turn.number >= before), None)
+            turns = [turn for turn in turns if turn.status != "queued" and turn.number < before]
+        callers: list[str] = []
+        for namespace, parents in self._checkpoints_before(thread, cut).items():
+            self._copy_checkpoints(thread, namespace, parents, target, name)
+            callers += parents
+        if not self.checkpoints:
+            callers = [str(turn.number) for turn in turns]
+        self.ledger.copy_calls(thread, set(callers), target.ledger, name)
         target.ledger.save_turn(name, *turns)
 
+    def _checkpoints_before(self, thread: str, cut: Turn | None) -> dict[str, Parents]:
+        """Return each namespace's checkpoints up to that turn, or up to the newest for None."""
+        parents = self.parents(thread)
+        # The last turn's head may not be the newest: another program may have written after it.
+        checkpoint = cut.base if cut else max(parents, default=None)
+        branch: Parents = {}
+        while checkpoint in parents and checkpoint not in branch:
+            branch[checkpoint] = parents[checkpoint]
+            checkpoint = parents[checkpoint]
+        if not branch:
+            return {}
+        found = {"": dict(reversed(branch.items()))}
+        for namespace in self.database.backend().subgraphs(self.scope + thread):
+            inner = self.parents(thread, namespace)
+            if cut is None or max(inner) < (cut.base or ""):  # Ids are in the order of time.
+                found[namespace] = inner
+        return found
+
     def _copy_checkpoints(
-        self,
-        thread: str,
-        namespace: str,
-        parents: dict[str, str | None],
-        target: "Memory",
-        name: str,
+        self, thread: str, namespace: str, parents: Parents, target: "Memory", name: str
     ) -> None:
         reader = copy.copy(self.saver)
         reader.serde = PassingSerializer()
@@ -141,4 +171,5 @@ class Memory:
                 row.checkpoint["channel_versions"],
             )
             for task, writes in groupby(row.pending_writes or (), key=lambda write: write[0]):
-                target.saver.put_writes(written, [write[1:] for write in writes], task)
+                values = [(channel, value) for _task, channel, value in writes]
+                target.saver.put_writes(written, values, task)

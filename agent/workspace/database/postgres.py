@@ -15,15 +15,15 @@ from langgraph.store.base import BaseStore
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool, PoolTimeout
 
-from ...hosting.host_records import create_host_tables
 from ...middleware.sql import postgres_sql
-from .ledger import create_tables
+from .base import Database
+from .migrations import migrate
 from .serializer import StrictSerializer
-from .store import Store
 
 WAIT_SECONDS = 10
 _OPTIONS: dict[str, Any] = {"autocommit": True, "row_factory": dict_row, "connect_timeout": 5}
-# Sizes before the server's compression, which are what reading or exporting the rows takes.
+# Each table, the size of a row's payload, and the column with the thread's id. The sizes are
+# those before the server's compression, which is what reading or exporting the rows takes.
 _SIZES = (
     ("checkpoints", "pg_column_size(checkpoint)", "thread_id"),
     ("checkpoint_blobs", "octet_length(blob)", "thread_id"),
@@ -34,8 +34,8 @@ _SIZES = (
 _connecting = threading.Lock()
 
 
-class PostgresStore(Store):
-    """Backups, and reclaiming deleted rows, are the server's jobs."""
+class PostgresDatabase(Database):
+    """One database for all visitors. Backups, and reclaiming deleted rows, are the server's job."""
 
     def __init__(self, url: str) -> None:
         with _connecting:
@@ -48,9 +48,9 @@ class PostgresStore(Store):
 
     @cached_property
     def agent_store(self) -> BaseStore:
-        from langgraph.store.postgres import PostgresStore as ItemStore
+        from langgraph.store.postgres import PostgresStore
 
-        store = ItemStore(self._statements)
+        store = PostgresStore(self._statements)
         with _connecting:
             store.setup()
         return store
@@ -68,7 +68,8 @@ class PostgresStore(Store):
             self._locks.putconn(connection)
 
     def is_locked(self, thread: str) -> bool:
-        return not self.sql("SELECT pg_try_advisory_xact_lock(?)", (_lock_key(thread),))[0][0]
+        [(was_free,)] = self.sql("SELECT pg_try_advisory_xact_lock(?)", (_lock_key(thread),))
+        return not was_free
 
     def size(self, scope: str) -> int:
         return self._size("SELECT DISTINCT thread FROM threadglass_turns WHERE scope = ?", scope)
@@ -77,6 +78,7 @@ class PostgresStore(Store):
         return self._size("SELECT CAST(? AS TEXT) AS thread", thread)
 
     def _size(self, threads: str, value: str) -> int:
+        """Add up the rows of the threads that the query `threads` selects, given that value."""
         sums = " + ".join(
             f"(SELECT coalesce(sum({size}), 0) FROM {table}"
             f" WHERE {key} IN (SELECT thread FROM chosen))"
@@ -106,20 +108,17 @@ def read_only_saver(url: str) -> Iterator[PostgresSaver]:
 
 @cache
 def _connect(url: str) -> tuple[ConnectionPool[Any], ConnectionPool[Any]]:
+    """Set up the tables, and return one pool for statements and one for locks."""
     connection: psycopg.Connection[Any]
     with psycopg.connect(url, **_OPTIONS) as connection:
         sql = postgres_sql(connection)
-        # Polled, since `CREATE INDEX CONCURRENTLY` would wait for a waiting statement forever.
+        # The lock is polled, since `CREATE INDEX CONCURRENTLY` in LangGraph's setup would wait
+        # forever for another process's statement that waits for the lock.
         while not sql("SELECT pg_try_advisory_lock(0, 0)")[0][0]:
             time.sleep(0.1)
-        create_tables(sql)  # First, since it refuses a newer format.
+        with connection.transaction():
+            migrate(sql)  # This comes first, since it refuses a newer format.
         PostgresSaver(connection).setup()
-        create_host_tables(sql)
-        # To find a scope's documents. Under most collations the primary key cannot find a prefix.
-        sql(
-            "CREATE INDEX IF NOT EXISTS threadglass_document_scopes"
-            " ON threadglass_documents (thread text_pattern_ops)"
-        )
     # A turn holds a lock's connection throughout, so locks must not starve the statements.
     return _pool(url, 8), _pool(url, 24)
 
@@ -129,7 +128,7 @@ def _pool(url: str, size: int) -> ConnectionPool[Any]:
         try:
             ConnectionPool.check_connection(connection)
         except psycopg.OperationalError:
-            # After a restart all are dead, and the pool backs off for longer at each one it meets.
+            # A restart kills all connections, and the pool would back off for longer at each one.
             pool.drain()
             raise
 
@@ -139,7 +138,7 @@ def _pool(url: str, size: int) -> ConnectionPool[Any]:
         min_size=1,
         max_size=size,
         timeout=WAIT_SECONDS,
-        # By default its pauses double for five minutes, and outlast an outage by as long again.
+        # By default the pool's pauses double for five minutes, and so outlast an outage.
         reconnect_timeout=WAIT_SECONDS,
         check=check,
         open=True,

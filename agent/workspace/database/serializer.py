@@ -9,18 +9,20 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 
 class StrictSerializer(JsonPlusSerializer):
-    """LangGraph's default calls whatever a stored value names; this one builds only safe types."""
+    """Builds only safe types. LangGraph's default would call whatever a stored value names."""
 
     def __init__(self) -> None:
         super().__init__(allowed_msgpack_modules=None)
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         # LangGraph stores a failed node's error, and a provider's error can quote the key.
-        return super().dumps_typed(type(obj).__name__ if isinstance(obj, BaseException) else obj)
+        if isinstance(obj, BaseException):
+            obj = type(obj).__name__
+        return super().dumps_typed(obj)
 
 
 class DataClassSerializer(StrictSerializer):
-    """It also builds the imported classes that hold only data, as a user's state may have them."""
+    """Also builds the imported classes that hold only data, which a user's state may contain."""
 
     def __init__(self, revision: str) -> None:
         allowed = _data_classes(revision, len(sys.modules))
@@ -29,20 +31,30 @@ class DataClassSerializer(StrictSerializer):
 
 @lru_cache(maxsize=1)
 def _data_classes(_revision: str, _modules: int) -> frozenset[tuple[str, str]]:
-    seen: dict[int, type] = {}  # By id, since a metaclass can take a class's hash away.
-    waiting = [object]
+    """Return the module and name of every dataclass, pydantic model, named tuple and enum.
+
+    The arguments only key the cache, since a reload or an import can bring new classes.
+    """
+    seen: dict[int, type] = {}  # The key is the id, since a metaclass can make a class unhashable.
+    waiting: list[type] = [object]
     while waiting:
-        new = {id(c): c for c in type.__subclasses__(waiting.pop()) if id(c) not in seen}
-        seen |= new
-        waiting += new.values()
+        for subclass in type.__subclasses__(waiting.pop()):
+            if id(subclass) not in seen:
+                seen[id(subclass)] = subclass
+                waiting.append(subclass)
     markers = {"__dataclass_fields__", "__pydantic_fields__", "_fields", "_member_map_"}
-    return frozenset((c.__module__, c.__name__) for c in seen.values() if markers & vars(c).keys())
+    return frozenset(
+        (found.__module__, found.__name__)
+        for found in seen.values()
+        if markers & vars(found).keys()
+    )
 
 
 class PassingSerializer(StrictSerializer):
-    """For copying. Objects stay encoded, since building each message is what takes the time."""
+    """Leaves objects encoded, for copying. Building each message is what would take the time."""
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        if data[0] != "msgpack":
+        encoding, content = data
+        if encoding != "msgpack":
             return super().loads_typed(data)
-        return ormsgpack.unpackb(data[1], ext_hook=ormsgpack.Ext, option=ormsgpack.OPT_NON_STR_KEYS)
+        return ormsgpack.unpackb(content, ext_hook=ormsgpack.Ext, option=ormsgpack.OPT_NON_STR_KEYS)

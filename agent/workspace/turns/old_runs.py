@@ -14,13 +14,13 @@ from ..database.memory import Memory
 _DOCUMENT = "old-runs"
 
 
-class _Stored(BaseModel):
+class _Origins(BaseModel):
     format: Literal[1] = 1
     threads: dict[str, str]
 
 
 class OldRuns:
-    """Change it only while holding the workspace's `queue.changed`."""
+    """The old runs in one memory. Change them only while holding `queue.changed`."""
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
@@ -28,7 +28,7 @@ class OldRuns:
 
     def all(self) -> dict[str, str]:
         """Map each old run's id to the thread that it was copied from, oldest first."""
-        stored = self._ledger.parsed(_DOCUMENT, _Stored.model_validate_json)
+        stored = self._ledger.read(_DOCUMENT, _Origins)
         return stored.threads if stored else {}
 
     def of(self, thread: str) -> list[str]:
@@ -65,18 +65,15 @@ class OldRuns:
 
     def lines(self, thread: str) -> Counter[str]:
         """Count each text that was said in the thread, or that waits to be."""
-        texts = [turn.text for turn in self._ledger.turns(thread)]
-        texts += [message.text or "" for message in self._ledger.unsent(thread).values()]
-        return Counter(texts)
+        return Counter(turn.text for turn in self._ledger.all_turns(thread))
 
     def _answered(self, thread: str) -> Counter[str]:
-        memory = self._memory
         turns = [turn for turn in self._ledger.turns(thread) if turn.status == "answered"]
-        if memory.checkpoints:
+        if self._memory.checkpoints:
             # On Postgres, an erasure that is cut off can leave turns without their checkpoints.
-            stored = memory.store.backend().parents(memory.scope + thread, "")
+            stored = self._memory.parents(thread)
             turns = [turn for turn in turns if turn.head in stored]
         return Counter(turn.text for turn in turns)
 
     def _save(self, threads: dict[str, str]) -> None:
-        self._ledger.save_document(_DOCUMENT, _Stored(threads=threads).model_dump_json())
+        self._ledger.write(_DOCUMENT, _Origins(threads=threads))

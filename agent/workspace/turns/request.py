@@ -1,11 +1,12 @@
-"""What it takes to run one turn."""
+"""What it takes to run one turn, and the checks on a thread id and on a message."""
 
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ...models.providers import ModelChoice
 from ...problems import Problem
+from ..database.ledger import Turn, new_turn_id
 from .agent import Agent
 
 MemoryKind = Literal["none", "memory", "sqlite"]
@@ -14,7 +15,7 @@ MemoryKind = Literal["none", "memory", "sqlite"]
 MAX_THREAD_CHARS = 100
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Request:
     thread: str
     text: str | None
@@ -26,6 +27,23 @@ class Request:
     scripted: bool = False
     resume: tuple[str | None, object] | None = None
     """For a paused turn: its `pause`, and the answer to its interrupt."""
+    turn_id: str | None = None
+    """The queued turn that stores the text. `send` sets it."""
+    in_order: bool = False
+    """If this is True, the turn also waits for the earlier requests of other threads."""
+
+    def saying(self, turn: Turn) -> "Request":
+        """Return this request with the message of that turn."""
+        return replace(self, text=turn.text, speaker=turn.speaker, scripted=turn.scripted)
+
+    def as_turn(self) -> Turn:
+        """Return the queued turn that stores this request's message."""
+        return Turn(
+            id=self.turn_id or new_turn_id(),
+            text=self.text or "",
+            speaker=self.speaker,
+            scripted=self.scripted,
+        )
 
 
 def check_thread_id(thread: str) -> str:

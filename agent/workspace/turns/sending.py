@@ -1,10 +1,11 @@
-"""A message on its way to becoming a turn.
+"""Sending messages, and sending again those that could not start.
 
-It is stored when it is sent, and stays stored until its turn is. So a refusal, a failure ahead of
-it or a crash leaves it unsent, to be retried or discarded, and never loses it.
+A message is stored as a queued turn before `send` returns. So a refusal, a failure ahead of it or
+a crash leaves it unsent, to be retried or discarded. If it cannot be stored, `send` raises and the
+caller still has the text.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -12,123 +13,131 @@ from functools import partial
 from ... import settings
 from ...models.failures import explain
 from ...problems import Problem
-from ..database.faults import is_damage, storage_problem
-from ..database.ledger import Unsent
-from .queue import Job, running_turns
+from ..database.faults import storage_problem
+from ..database.ledger import Turn, new_turn_id
+from .queue import Runner, running_limit_problem
 from .request import MemoryKind, Request, check_text
 from .turns import run_turn
 from .workspace import Workspace
 
 MAX_UNSENT = 200
-_NO_MESSAGE = ""
-"""The id under which a failed retry leaves its cause."""
 
 
 def send(workspace: Workspace, *requests: Request) -> None:
-    """Queue a turn for each. A `Problem` means that none was taken: the caller has the text."""
+    """Queue a turn for each request. If this raises, no turn was queued."""
     check_sendable(workspace, requests)
-    with workspace.queue.changed:  # If the first turn fails, it finds all the others behind it.
-        for request in requests:
-            _queue(workspace, [Job(request)])
+    # Under this lock, a first turn that fails at once still finds the others behind it.
+    with workspace.queue.changed:
+        _enqueue(workspace, _store(workspace, requests))
 
 
 def check_sendable(workspace: Workspace, requests: Sequence[Request]) -> None:
     for request in requests:
         check_text(request.text or "", settings.limits().message_chars)
-    if workspace.outbox.count(workspace.memories()) >= MAX_UNSENT:
+    queued = 0
+    for memory in workspace.memories().values():
+        queued += sum(memory.ledger.queued_threads().values())
+    if queued >= MAX_UNSENT:
         raise Problem("{limit} messages are still unsent. Discard some.", limit=MAX_UNSENT)
 
 
 def resend(workspace: Workspace, request: Request, first: Request | None = None) -> None:
-    """Send the thread's unsent messages as `request` says, after `first` has finished its turn."""
+    """Send the thread's unsent messages with the agent and the model of `request`.
+
+    `first` goes ahead of them. It retries or resumes the thread's last turn.
+    """
+    ledger = workspace.memory(request.memory).ledger
     with workspace.queue.changed:
-        jobs = [Job(first)] if first else []
-        for message in unsent(workspace, request.memory, request.thread):
-            said = replace(request, speaker=message.speaker, scripted=message.scripted)
-            if message.text is not None:
-                jobs.append(Job(replace(said, text=message.text), message.id))
-        _queue(workspace, jobs)
+        requests = [first] if first else []
+        for turn in unsent(workspace, request.memory, request.thread):
+            ledger.set_queued_problem(request.thread, turn, None)
+            requests.append(replace(request.saying(turn), turn_id=turn.id))
+        if requests:
+            workspace.old_runs(request.memory).release(request.thread)
+        _enqueue(workspace, requests)
 
 
-def unsent(workspace: Workspace, kind: MemoryKind, thread: str) -> list[Unsent]:
-    """The thread's messages that are not in this process's queue, oldest first."""
+def unsent(workspace: Workspace, kind: MemoryKind, thread: str) -> list[Turn]:
+    """Return the thread's queued turns that this process is not about to run, oldest first."""
     with workspace.queue.changed:
-        queued = {job.id for job in workspace.queue.jobs(thread)}
-        return workspace.outbox.messages(kind, thread, but=queued)
+        due = {request.turn_id for request in workspace.queue.requests(thread)}
+        return [turn for turn in workspace.memory(kind).ledger.queued(thread) if turn.id not in due]
 
 
 def discard(
-    workspace: Workspace,
-    kind: MemoryKind,
-    thread: str,
-    chosen: Callable[[Unsent], bool] = lambda _: True,
+    workspace: Workspace, kind: MemoryKind, thread: str, *, only_scripted: bool = False
 ) -> None:
+    """Delete the thread's unsent messages."""
     with workspace.queue.changed:
-        for message in filter(chosen, unsent(workspace, kind, thread)):
-            workspace.outbox.remove(kind, thread, message.id)
+        workspace.failures.pop((kind, thread), None)
+        for turn in unsent(workspace, kind, thread):
+            if turn.scripted or not only_scripted:
+                workspace.memory(kind).ledger.remove_queued(thread, turn.id)
 
 
-def _queue(workspace: Workspace, jobs: Sequence[Job]) -> None:
-    """The jobs are of one thread."""
-    limit = settings.limits().running_turns
-    with workspace.queue.changed:
-        for at, job in enumerate(jobs):
-            kind, thread = job.request.memory, job.request.thread
-            workspace.outbox.let_go(kind, thread, _NO_MESSAGE)
-            try:
-                # A turn that waits behind its own thread's adds nothing to what runs.
-                if running_turns() >= limit and not workspace.queue.jobs(thread):
-                    raise Problem(
-                        "The server is running its limit of {limit} turns. Try again.", limit=limit
-                    )
-                workspace.outbox.store(kind, thread, _unsent(job, None))
-                # An old run that the visitor goes on with becomes a thread of its own.
-                workspace.old_runs(kind).release(thread)
-            except Exception as error:
-                _hold(workspace, jobs[at:], error)
-                return
-            workspace.queue.put(job, partial(_run, workspace))
-
-
-def _run(workspace: Workspace, job: Job) -> None:
-    thread, saver = job.request.thread, workspace.store.saver
-    takes_turns = job.request.model.is_offline and not settings.is_local()
+def _store(workspace: Workspace, requests: Sequence[Request]) -> list[Request]:
+    """Store a queued turn for each request, and return the requests with those turns' ids."""
+    stored: list[Request] = []
     try:
-        with workspace.computing if takes_turns else nullcontext():
-            turn = run_turn(workspace, job.request, job)
+        for request in requests:
+            # An old run that the visitor goes on with becomes a thread of its own.
+            workspace.old_runs(request.memory).release(request.thread)
+            request = replace(request, turn_id=new_turn_id())
+            workspace.memory(request.memory).ledger.save_turn(request.thread, request.as_turn())
+            stored.append(request)
+    except Exception:
+        with suppress(Exception):
+            for request in stored:
+                ledger = workspace.memory(request.memory).ledger
+                ledger.remove_queued(request.thread, request.turn_id or "")
+        raise
+    return stored
+
+
+def _enqueue(workspace: Workspace, requests: Sequence[Request]) -> None:
+    refusal = None
+    for request in requests:
+        workspace.failures.pop((request.memory, request.thread), None)
+        # A turn that waits behind another of its own thread adds nothing to what runs.
+        if not workspace.queue.runner(request.thread):
+            # After one refusal the rest are refused too, so that no line overtakes another.
+            refusal = refusal or running_limit_problem()
+            if refusal:
+                _leave_unsent(workspace, [request], refusal)
+                continue
+        workspace.queue.put(request, partial(_run_in_background, workspace))
+
+
+def _run_in_background(workspace: Workspace, request: Request, runner: Runner) -> None:
+    queue, thread = workspace.queue, request.thread
+    shares_the_processor = request.model.is_offline and not settings.is_local()
+    try:
+        if request.in_order:
+            queue.wait_until_first(request, runner.stop)
+        with workspace.computing if shares_the_processor else nullcontext():
+            turn = run_turn(workspace, request, runner)
     except BaseException as error:  # Even `sys.exit` must not leave the thread busy.
-        # Once the turn is on record, a retry must finish it rather than say it again. But the
-        # backup that replaces a damaged file has no record of it.
-        if job.turn is not None and not is_damage(error) and workspace.store.saver is saver:
-            job.request = replace(job.request, text=None)
-        with workspace.queue.changed:
-            _hold(workspace, [job, *workspace.queue.take_waiting(thread)], error)
-    else:
-        # If this fails, the thread's next turn tries again.
-        with suppress(Exception):
-            workspace.erase_replaced_runs(job.request.memory, thread)
-        with workspace.queue.changed:
-            if turn and turn.problem and (behind := workspace.queue.take_waiting(thread)):
-                _hold(workspace, behind, Problem("The turn before it did not finish."))
+        with queue.changed:
+            _leave_unsent(workspace, [request, *queue.take_waiting(thread)], error)
+        return
+    with suppress(Exception):  # If this fails, the thread's next turn tries again.
+        workspace.erase_replaced_runs(request.memory, thread)
+    if turn and turn.problem:
+        with queue.changed:
+            if waiting := queue.take_waiting(thread):
+                _leave_unsent(workspace, waiting, Problem("The turn before it did not finish."))
 
 
-def _hold(workspace: Workspace, jobs: Sequence[Job], error: BaseException) -> None:
-    problem = storage_problem(error) or explain(error, jobs[0].request.model)
-    held = [(job.request.memory, job.request.thread, _unsent(job, problem)) for job in jobs]
-    for entry in held:
-        workspace.outbox.hold(*entry)
-    if not storage_problem(error):
-        with suppress(Exception):
-            for entry in held:
-                workspace.outbox.store(*entry)
-
-
-def _unsent(job: Job, problem: Problem | None) -> Unsent:
-    request = job.request
-    return Unsent(
-        id=_NO_MESSAGE if request.text is None else job.id,
-        text=request.text,
-        speaker=request.speaker,
-        scripted=request.scripted,
-        problem=problem.to_data() if problem else None,
-    )
+def _leave_unsent(workspace: Workspace, requests: Sequence[Request], error: BaseException) -> None:
+    """Record why these requests, all of one thread, did not run."""
+    storage_fault = storage_problem(error)
+    problem = storage_fault or explain(error, requests[0].model)
+    for request in requests:
+        workspace.failures[request.memory, request.thread] = problem
+    if storage_fault:
+        return  # Another write would fail too, after a long wait.
+    with suppress(Exception):
+        for request in requests:
+            if request.turn_id:
+                ledger = workspace.memory(request.memory).ledger
+                ledger.set_queued_problem(request.thread, request.as_turn(), problem)

@@ -1,13 +1,12 @@
 """Running one turn, and finishing one that failed, paused or was cut off."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphRecursionError
-from langgraph.types import Command
+from langgraph.types import Command, Interrupt
 from pydantic_core import to_jsonable_python
 
 from ... import settings
@@ -17,23 +16,25 @@ from ...middleware.tokens import count_tokens, is_estimated
 from ...middleware.values import Message
 from ...models.failures import explain
 from ...problems import Problem
-from ...values import Step
-from ..database.faults import is_damage, storage_problem
-from ..database.ledger import Turn, Unsent
+from ...values import INPUT_NODE, Step
+from ..database.faults import Damage, storage_problem
+from ..database.ledger import Turn
 from ..database.memory import Memory
 from .agent import Graph, messages_field, step_limit
-from .hook_output import HookOutput
-from .queue import Job, ordered_id
-from .recorder import TurnRecorder
+from .queue import Runner
 from .request import Request, check_text, check_thread_id
-from .resuming import can_go_on, missing_results, reroute
-from .streaming import stream
+from .running import HookOutput, TurnRecorder, stream
 from .workspace import Workspace
 
+NOT_RUN = "This call was not run: its turn did not finish."
 
-def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> Turn | None:
-    """Run a turn now. If the agent fails, the returned turn says so and the history stays."""
-    job = job or Job(request)
+
+def run_turn(workspace: Workspace, request: Request, runner: Runner | None = None) -> Turn | None:
+    """Run a turn now. If the agent fails, the returned turn says so and the history stays.
+
+    Return None if there was nothing to run.
+    """
+    runner = runner or Runner()
     thread = check_thread_id(request.thread)
     if request.text is not None:
         check_text(request.text, settings.limits().message_chars)
@@ -43,157 +44,285 @@ def run_turn(workspace: Workspace, request: Request, job: Job | None = None) -> 
         graph, memory = request.agent.attach(
             graph, workspace.memory(request.memory), workspace.store
         )
-        saver = job.stop.guard_saver(memory.saver) if memory.checkpoints else None
+        saver = runner.stop.guard_saver(memory.saver) if memory.checkpoints else None
         graph = graph.copy({"checkpointer": saver})
-        turn = memory.ledger.last_turn(thread)
-        if turn and _is_to_finish(turn, request):
-            turn = _run(memory, graph, job, turn)
+        if request.turn_id and not memory.ledger.is_queued(thread, request.turn_id):
+            return None  # Another process has run or discarded it.
+
+        last = memory.ledger.last_turn(thread)
+        if last and _should_finish(last, request):
+            last = _Attempt(memory, graph, request, runner).finish(last)
         if request.text is None:
-            return turn
-        # In an agent that lacks the hook which paused, a new message leaves the pause behind.
-        if turn and turn.status == "paused" and can_go_on(graph, memory.steps(thread, turn)):
-            if request.agent.takes_any_interrupt:
-                raise Problem(
-                    "The turn before it is paused, until its interrupt is answered in a column."
-                )
-            raise Problem("It came while a turn was waiting for Approve or Reject.")
-        job.stop.check()
-        new = _next_turn(memory, request, turn)
-        if turn and turn.number == new.number and not turn.scripted:
-            # It left no checkpoint, so the new turn takes its number and its record.
-            displaced = Unsent(ordered_id(), turn.text, turn.speaker, False, turn.problem)
-            memory.ledger.save_unsent(thread, displaced)
-        is_tidy = turn is not None and turn.status == "answered" and turn.head == new.base
-        memory.ledger.save_turn(thread, new)
-        job.turn = new.number
-        memory.ledger.remove_unsent(thread, job.id)
-        return _run(memory, graph, job, new, is_tidy=is_tidy or not new.base)
+            return last
+        if last and last.status == "paused":
+            _check_can_leave_pause(graph, memory.steps(thread, last), request)
+        runner.stop.check()
+        return _Attempt(memory, graph, request, runner).start(last)
 
 
 def reply_of(steps: Sequence[Step]) -> Message | None:
-    """The answer that ends a turn."""
-    for step in steps[-1:]:
-        last = step.after[-1] if step.after else step.calls[-1].reply if step.calls else None
-        if last and last.role == "assistant" and not last.tool_calls:
-            return last
+    """Return the answer that ends a turn's steps, if they end with one."""
+    if not steps:
+        return None
+    step, last = steps[-1], None
+    if step.after:
+        last = step.after[-1]
+    elif step.calls:  # An agent without a memory stores no messages.
+        last = step.calls[-1].reply
+    if last and last.role == "assistant" and not last.tool_calls:
+        return last
     return None
 
 
-def _is_to_finish(turn: Turn, request: Request) -> bool:
-    if turn.status == "paused":
+def _should_finish(last: Turn, request: Request) -> bool:
+    """Return True if the request first goes on with the thread's last turn."""
+    if last.status == "paused":
         # A second click must not answer the next pause of the same turn.
-        return request.resume is not None and request.resume[0] == turn.pause
-    # A new message finishes a turn that was cut off, and leaves one that failed behind.
-    is_retry = request.text is None and request.resume is None
-    return turn.status == "open" or (turn.status == "failed" and is_retry)
+        return request.resume is not None and request.resume[0] == last.pause
+    if last.status == "failed":
+        # Retry goes on with a failed turn, and a new message leaves that turn behind.
+        return request.text is None and request.resume is None
+    return last.status == "open"
 
 
-def _next_turn(memory: Memory, request: Request, last: Turn | None) -> Turn:
-    history = memory.history()
-    head = history.head(request.thread)
-    if last and last.head == head:
-        never_started = memory.checkpoints and last.head == last.base
-        number = last.number + (not never_started)
-    else:
-        # Another program has written to this thread.
-        number = max((step.turn for step in history.steps(request.thread)), default=0) + 1
-    return Turn(
-        number=number,
-        text=request.text or "",
-        speaker=request.speaker,
-        policy=str(request.agent),
-        revision=request.agent.revision,
-        scripted=request.scripted,
-        base=head,
-        tokens_before=last.tokens_so_far if last else 0,
-    )
+def _check_can_leave_pause(graph: Graph, steps: Sequence[Step], request: Request) -> None:
+    """Refuse a new message during a pause, unless the agent no longer has the node that paused."""
+    if not _has_due_nodes(graph, steps):
+        return
+    if request.agent.takes_any_interrupt:
+        raise Problem("The turn before it is paused, until its interrupt is answered in a column.")
+    raise Problem("It came while a turn was waiting for Approve or Reject.")
 
 
-def _run(memory: Memory, graph: Graph, job: Job, turn: Turn, *, is_tidy: bool = False) -> Turn:
-    """`is_tidy` says that the history is known not to end on a call without its result."""
-    request, thread, history = job.request, job.request.thread, memory.history()
-    policy, revision = str(request.agent), request.agent.revision
-    is_new_agent = (turn.policy, turn.revision) != (policy, revision)
-    resume = request.resume if turn.status == "paused" else None
-    if is_new_agent or turn.status != "open":
+class _Attempt:
+    """One run of the graph for a turn. A turn that is retried or resumed has several."""
+
+    def __init__(self, memory: Memory, graph: Graph, request: Request, runner: Runner) -> None:
+        self._memory = memory
+        self._graph = graph
+        self._request = request
+        self._runner = runner
+        self._agent = request.agent
+        self._thread = request.thread
+        self._address = memory.address(request.thread)
+        self._history = memory.history()
+        self._output = HookOutput()
+        # Tokens are counted as the calls are made, so that a turn is decoded only to be shown.
+        self._costs: list[tuple[str, int]] = []
+
+    def start(self, last: Turn | None) -> Turn:
+        """Run the request's message as the turn after `last`."""
+        base = self._history.head(self._thread)
+        turn = replace(
+            self._request.as_turn(),
+            status="open",
+            number=self._next_number(last, base),
+            policy=str(self._agent),
+            revision=self._agent.revision,
+            base=base,
+            tokens_before=last.tokens_so_far if last else 0,
+        )
+        if last and last.number == turn.number:
+            self._take_back(last)
+        self._memory.ledger.save_turn(self._thread, turn)
+        follows_answer = last is not None and last.status == "answered" and last.head == base
+        may_have_open_calls = base is not None and not follows_answer
+        return self._run(turn, lambda: self._first_input(turn, may_have_open_calls))
+
+    def finish(self, turn: Turn) -> Turn:
+        """Go on with a turn from its last checkpoint, under the request's agent."""
+        resume = self._request.resume if turn.status == "paused" else None
+        policy, revision = str(self._agent), self._agent.revision
+        is_new_agent = (turn.policy, turn.revision) != (policy, revision)
         turn = replace(
             turn, policy=policy, revision=revision, head=None, status="open", problem=None
         )
-        memory.ledger.save_turn(thread, turn)
-    if request.text is None:
-        job.turn = turn.number
-    has_started = history.head(thread) != turn.base
-    done = memory.steps(thread, turn, history) if has_started else []
-    # Counted as they are made, so that a turn is decoded only to be shown.
-    costs = [_cost(c.purpose, c.sent, c.reply) for step in done for c in step.calls or ()]
+        self._memory.ledger.save_turn(self._thread, turn)
+        if self._history.head(self._thread) == turn.base:
+            return self._run(turn, lambda: self._first_input(turn, may_have_open_calls=True))
 
-    def record(call: Call) -> None:
-        if not memory.checkpoints:
+        done = self._memory.steps(self._thread, turn, self._history)
+        self._keep_results_of(turn, done)
+
+        def next_input() -> Command[Any] | None:
+            self._reroute(done, is_new_agent=is_new_agent and not resume)
+            answer = resume[1] if resume else None
+            return None if answer is None else Command(resume=answer)
+
+        return self._run(turn, next_input)
+
+    def _next_number(self, last: Turn | None, head: str | None) -> int:
+        if last is None or last.head != head:
+            # The thread is new, or another program has written to it.
+            numbers = [step.turn for step in self._history.steps(self._thread)]
+            return max([last.number if last else 0, *numbers]) + 1
+        if self._memory.checkpoints and last.head == last.base:
+            return last.number  # The last turn left no checkpoint, so the reader does not count it.
+        return last.number + 1
+
+    def _take_back(self, turn: Turn) -> None:
+        """Free the number of a turn that left no checkpoint. A typed message stays, as unsent."""
+        ledger = self._memory.ledger
+        ledger.save_turn(self._thread, replace(turn.queued_copy(turn.problem), id=turn.id))
+        if turn.scripted:
+            ledger.remove_queued(self._thread, turn.id)
+
+    def _keep_results_of(self, turn: Turn, done: Sequence[Step]) -> None:
+        """Carry over the tokens and the hooks' output of the steps that earlier attempts made."""
+        for step in done:
+            for call in step.calls or ():
+                self._count(call.purpose, call.sent, call.reply)
+        # What a failed hook printed is dropped, since that hook is about to run again.
+        parents = {step.parent for step in done}
+        self._output.printed += [entry for entry in turn.printed if entry[0] in parents]
+
+    def _first_input(self, turn: Turn, may_have_open_calls: bool) -> dict[str, Any]:
+        messages: list[Any] = []
+        if may_have_open_calls:
+            stored = self._memory.messages(self._thread, messages_field(self._graph))
+            messages += _missing_results(stored)
+        messages += self._agent.messages(turn.text, self._exchanges_before(turn))
+        return self._agent.entry(self._graph, messages, self._address)
+
+    def _exchanges_before(self, turn: Turn) -> Iterator[tuple[str, str]]:
+        for earlier in self._memory.ledger.turns(self._thread, up_to=turn.number - 1):
+            if reply := reply_of(self._memory.steps(self._thread, earlier)):
+                yield earlier.text, reply.text
+
+    def _reroute(self, done: Sequence[Step], *, is_new_agent: bool) -> None:
+        """Let another graph take over after the last new message, so that its own hooks see it."""
+        if not done or not done[-1].next_nodes:
+            return
+        has_open_calls = bool(_missing_results(done[-1].after))
+        if _has_due_nodes(self._graph, done) and (has_open_calls or not is_new_agent):
+            return
+        update: dict[str, Any] = {messages_field(self._graph): []}
+        self._graph.update_state(self._address, update, as_node=_last_speaker(self._graph, done))
+
+    def _run(self, turn: Turn, make_input: Callable[[], Any]) -> Turn:
+        """Run the graph, and store how the turn ended."""
+        max_steps, limit_config = step_limit(self._graph, self._agent.max_steps)
+        interrupts = None
+        try:
+            interrupts = self._stream(turn, make_input(), limit_config)
+            problem = self._pause_problem(interrupts)
+        except GraphRecursionError:
+            problem = Problem(
+                "The turn was ended after {limit} steps, as the model kept calling tools.",
+                limit=max_steps,
+            )
+        except (Exception, SystemExit) as error:
+            problem = self._explain(error)
+        turn = self._ended(turn, problem, interrupts)
+        self._memory.ledger.save_turn(self._thread, turn)
+        return turn
+
+    def _stream(
+        self, turn: Turn, graph_input: Any, limit_config: RunnableConfig
+    ) -> list[Interrupt] | None:
+        stop = self._runner.stop
+        recorder = TurnRecorder(stop.guard(lambda call: self._record(turn, call)))
+        config: RunnableConfig = {
+            "callbacks": [stop, recorder, self._output],
+            **limit_config,
+            **self._agent.config(self._address),
+        }
+        context = self._agent.run_context(self._graph)
+        return stop.run(lambda: stream(self._graph, graph_input, config, context, self._show))
+
+    def _show(self, reply: str) -> None:
+        self._runner.reply = reply
+
+    def _record(self, turn: Turn, call: Call) -> None:
+        if not self._memory.checkpoints:
+            # A call is filed under its checkpoint. The turn's number stands in for one.
             call = call._replace(parents={"": str(turn.number)})
-        memory.ledger.save_call(thread, call)
-        costs.append(_cost(call.purpose, call.sent, call.reply))
+        self._memory.ledger.save_call(self._thread, call)
+        self._count(call.purpose, call.sent, call.reply)
 
-    # What a failed hook printed goes, as it is about to run again.
-    output = HookOutput([entry for entry in turn.printed if entry[0] in {s.parent for s in done}])
-    max_steps, limiting = step_limit(graph, request.agent.max_steps)
-    callbacks = [job.stop, TurnRecorder(job.stop.guard(record)), output]
-    config: RunnableConfig = {"callbacks": callbacks}
-    config |= limiting | request.agent.config(memory.address(thread))
-    field, problem, interrupts = messages_field(graph), None, None
-    try:
-        entry: Any = Command(resume=resume[1]) if resume and resume[1] is not None else None
-        if has_started:
-            reroute(graph, memory.address(thread), done, is_new_agent and not resume)
-        else:
-            results = [] if is_tidy else missing_results(memory.messages(thread, field))
-            said = request.agent.messages(turn.text, _exchanges(memory, thread, turn))
-            entry = request.agent.entry(graph, [*results, *said], memory.address(thread))
-        on_reply = partial(setattr, job, "reply")
-        context = request.agent.run_context(graph)
-        interrupts = job.stop.run(partial(stream, graph, entry, config, context, on_reply))
-    except GraphRecursionError:
-        problem = Problem(
-            "The turn was ended after {limit} steps, as the model kept calling tools.",
-            limit=max_steps,
+    def _count(self, purpose: str, sent: Sequence[Any], reply: Any) -> None:
+        """Add up a call's tokens. A summary's own text counts too, and a failed call does not."""
+        if reply:
+            counted = [*sent, reply] if purpose == "summary" else sent
+            self._costs.append((purpose, count_tokens(counted)))
+
+    def _pause_problem(self, interrupts: list[Interrupt] | None) -> Problem | None:
+        """Return why the turn cannot go on from its pause, if it paused and cannot."""
+        if interrupts is None:
+            return None
+        asks_for_approval = asked_calls([interrupt.value for interrupt in interrupts])
+        if not (asks_for_approval or self._agent.takes_any_interrupt):
+            return Problem("A middleware paused the turn to ask a person, which is not supported.")
+        if not self._memory.checkpoints:
+            return Problem("A pause needs a checkpointer to go on from. Give this user a memory.")
+        return None
+
+    def _explain(self, error: BaseException) -> Problem:
+        try:
+            self._memory.messages(self._thread, messages_field(self._graph))
+        except Damage as damage:
+            error = damage  # The real cause is a checkpoint that does not decode.
+        return (
+            self._agent.fault(error)
+            or storage_problem(error)
+            or explain(error, self._request.model)
         )
-    except (Exception, SystemExit) as error:
-        problem = request.agent.fault(error)
-        if is_damage(error) and not problem:
-            raise
-        problem = problem or storage_problem(error) or explain(error, request.model)
-        memory.messages(thread, field)  # Raises if the cause is a checkpoint that does not decode.
-    is_paused, takes_any = interrupts is not None, request.agent.takes_any_interrupt
-    if is_paused and not takes_any and not asked_calls([each.value for each in interrupts or ()]):
-        problem = Problem("A middleware paused the turn to ask a person, which is not supported.")
-    elif is_paused and not memory.checkpoints:
-        problem = Problem("A pause needs a checkpointer to go on from. Give this user a memory.")
-    turn = replace(
-        turn,
-        head=history.head(thread),
-        status="failed" if problem else "paused" if is_paused else "answered",
-        problem=problem.to_data() if problem else None,
-        tokens_sent=sum(sent for sent, _ in costs),
-        summary_tokens=sum(summary for _, summary in costs),
-        estimated=is_estimated(),
-        printed=list(output.printed),
-        asked=[[each.id, _as_json(each.value)] for each in interrupts or () if takes_any],
-    )
-    memory.ledger.save_turn(thread, turn)
-    return turn
+
+    def _ended(
+        self, turn: Turn, problem: Problem | None, interrupts: list[Interrupt] | None
+    ) -> Turn:
+        if problem:
+            turn = replace(turn, status="failed", problem=problem.to_data())
+        elif interrupts is None:
+            turn = replace(turn, status="answered")
+        else:
+            turn = replace(turn, status="paused")
+        asked = []
+        if interrupts and self._agent.takes_any_interrupt:
+            asked = [[interrupt.id, _as_json(interrupt.value)] for interrupt in interrupts]
+        return replace(
+            turn,
+            head=self._history.head(self._thread),
+            tokens_sent=sum(tokens for purpose, tokens in self._costs if purpose != "summary"),
+            summary_tokens=sum(tokens for purpose, tokens in self._costs if purpose == "summary"),
+            estimated=is_estimated(),
+            printed=list(self._output.printed),
+            asked=asked,
+        )
 
 
 def _as_json(value: Any) -> Any:
     return to_jsonable_python(value, fallback=str, bytes_mode="base64")
 
 
-def _cost(purpose: str, sent: Sequence[Any], reply: Any) -> tuple[int, int]:
-    """What a call adds to a turn's `tokens_sent` and `summary_tokens`."""
-    if not reply:
-        return 0, 0
-    return (0, count_tokens([*sent, reply])) if purpose == "summary" else (count_tokens(sent), 0)
+def _has_due_nodes(graph: Graph, steps: Sequence[Step]) -> bool:
+    """Return True if the graph has every node that was due to run after these steps."""
+    return not steps or all(node in graph.nodes for node in steps[-1].next_nodes)
 
 
-def _exchanges(memory: Memory, thread: str, turn: Turn) -> Iterator[tuple[str, str]]:
-    for earlier in memory.ledger.turns(thread, up_to=turn.number - 1):
-        if reply := reply_of(memory.steps(thread, earlier)):
-            yield earlier.text, reply.text
+def _last_speaker(graph: Graph, steps: Sequence[Step]) -> str:
+    """Return the graph's node that last added a message. A model is then not asked twice."""
+    for step in reversed(steps):
+        old_ids = {message.id for message in step.before}
+        if step.after and step.after[-1].id not in old_ids:
+            for node in step.nodes:
+                if node in graph.nodes:
+                    return node
+    return INPUT_NODE
+
+
+def _missing_results(messages: Sequence[Message]) -> list[dict[str, str]]:
+    """Return a result for each tool call at the end that has none.
+
+    Providers reject a history in which a call has no result, in every later turn too.
+    """
+    answered = set()
+    for message in reversed(messages):
+        if message.role != "tool":
+            return [
+                {"role": "tool", "tool_call_id": call.id, "content": NOT_RUN}
+                for call in message.tool_calls
+                if call.id not in answered
+            ]
+        answered.add(message.tool_call_id)
+    return []

@@ -1,7 +1,6 @@
 """One person's threads, in each kind of memory."""
 
 import threading
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import count
@@ -9,37 +8,41 @@ from itertools import count
 from ... import settings
 from ...models.providers import build_model
 from ...problems import Problem
-from ..database.in_process import InProcessStore
+from ..database.base import LASTING, Database
 from ..database.memory import Memory
-from ..database.store import LASTING, Store
+from ..database.sqlite import InProcessDatabase
 from .agent import ModelFactory
 from .old_runs import OldRuns
-from .outbox import Outbox
 from .queue import TurnQueue
 from .request import MemoryKind
 
 STOP_SECONDS = 15
+_SETTLE_SECONDS = 3
+_MAX_STEM_CHARS = 90
+"""This leaves room for a number within the limit on a thread id."""
 
 
 class Workspace:
+    """A scope in a database, the memories that end with the process, and the running turns."""
+
     def __init__(
         self,
-        store: Store,
+        database: Database,
         scope: str = "",
         model_for: ModelFactory | None = None,
     ) -> None:
-        self.store = store
+        self.store = database
         self.scope = scope
         self.model_for: ModelFactory = model_for or (lambda choice: build_model(choice, local=True))
         self.queue = TurnQueue()
-        self.outbox = Outbox(self.memory)
+        self.failures: dict[tuple[MemoryKind, str], Problem] = {}
+        """Why each thread's last request did not run. A row cannot tell of a fault of storage."""
         self.emptied: set[tuple[MemoryKind, str]] = set()
         """The threads whose earlier turns a `restart` took."""
-        self.erasures: Counter[str] = Counter()
-        """How often each thread has been erased for good. A replay then drops its lines."""
         self.computing = threading.Lock()
-        """Held by an offline turn on a public server, so that six columns take one share of it."""
+        """An offline turn on a public server holds this, so that six columns run as one."""
         self.editing = threading.RLock()
+        """Hold this from reading a document until it is written back."""
         self.playing: threading.Event | None = None
         """Set it to stop the scenario that is playing."""
         self._in_process: dict[MemoryKind, Memory] = {}
@@ -50,16 +53,15 @@ class Workspace:
 
     @property
     def has_in_process_threads(self) -> bool:
-        in_savers = (memory.ledger.threads() for memory in list(self._in_process.values()))
-        return any(in_savers) or self.outbox.held_count > 0
+        ledgers = [memory.ledger for memory in list(self._in_process.values())]
+        return any(ledger.threads() or ledger.queued_threads() for ledger in ledgers)
 
     def memory(self, kind: MemoryKind = LASTING) -> Memory:
         if kind == LASTING:
             return Memory(self.store, self.scope)
         if kind not in self._in_process:
-            self._in_process.setdefault(
-                kind, Memory(InProcessStore(), checkpoints=kind == "memory")
-            )
+            memory = Memory(InProcessDatabase(), checkpoints=kind == "memory")
+            self._in_process.setdefault(kind, memory)  # Another thread may have been quicker.
         return self._in_process[kind]
 
     def memories(self) -> dict[MemoryKind, Memory]:
@@ -72,9 +74,8 @@ class Workspace:
         return self.memory(kind).lock(thread)
 
     def is_running(self, kind: MemoryKind, thread: str) -> bool:
-        if self.queue.jobs(thread):
-            return True
-        return self.memory(kind).is_locked(thread)
+        """Return True if this process or another is running a turn of the thread."""
+        return self.queue.runner(thread) is not None or self.memory(kind).is_locked(thread)
 
     def pause(self) -> None:
         """Stop the scenario that is playing, after its current line."""
@@ -94,7 +95,6 @@ class Workspace:
     def erase_everywhere(self, thread: str) -> None:
         """Erase a thread for good: from every memory, since a column can switch between them."""
         with self.queue.changed, ExitStack() as erasures:
-            self.erasures[thread] += 1
             kinds = list(self.memories())
             for kind in kinds:
                 self.stop(kind, thread)
@@ -121,7 +121,7 @@ class Workspace:
     def clear(self, kind: MemoryKind, thread: str) -> None:
         """Erase a thread from one memory, and leave its old runs."""
         self.stop(kind, thread)
-        self.outbox.let_go(kind, thread)
+        self.failures.pop((kind, thread), None)
         self.emptied.discard((kind, thread))
         with self.lock(kind, thread):
             if self._is_stored(kind, thread):
@@ -130,11 +130,10 @@ class Workspace:
             self.old_runs(kind).release(thread)
 
     def copy(
-        self, kind: MemoryKind, thread: str, taken: Iterable[str], *, before_turn: int | None = None
-    ) -> str:
-        """Copy a thread's earlier turns to a new thread, and return that one's id."""
+        self, kind: MemoryKind, thread: str, name: str, *, before_turn: int | None = None
+    ) -> None:
+        """Copy a thread, or its turns before that one, to the empty thread `name`."""
         self.settle(thread)
-        name = self.unused_thread(thread, taken)
         memory = self.memory(kind)
         with self.lock(kind, thread):
             try:
@@ -143,23 +142,24 @@ class Workspace:
                 with suppress(Exception):
                     memory.erase(name)
                 raise
-        return name
 
     def unused_thread(self, like: str, taken: Iterable[str] = ()) -> str:
-        """`anna-1` for `anna`, `anna-2` for `anna-1`, or the next that is free."""
+        """Return `anna-1` for `anna`, `anna-2` for `anna-1`, or the next id that is free."""
         used = {like, *taken}
         for memory in self.memories().values():
-            used.update(memory.ledger.threads(), memory.ledger.unsent_threads())
+            used.update(memory.ledger.threads(), memory.ledger.queued_threads())
             old_runs = OldRuns(memory).all()
             used.update(old_runs.keys(), old_runs.values())
         stem, _, number = like.rpartition("-")
-        stem = (stem if stem and number.isdigit() else like)[:90]
+        if not (stem and number.isdigit()):
+            stem = like
         history = self.memory().history()  # It also knows what other programs have written.
-        names = (f"{stem}-{number}" for number in count(1))
+        names = (f"{stem[:_MAX_STEM_CHARS]}-{number}" for number in count(1))
         return next(name for name in names if name not in used and not history.head(name))
 
     def settle(self, thread: str | None = None) -> None:
-        if not self.queue.wait(3, thread):
+        """Wait briefly for the turns of one thread, or of all. Raise if any still runs."""
+        if not self.queue.wait(_SETTLE_SECONDS, thread):
             raise Problem("A turn is still running. Stop it, or wait until it has finished.")
 
     def stop(self, kind: MemoryKind, thread: str) -> None:
@@ -167,10 +167,6 @@ class Workspace:
         self.queue.stop(thread)
         if not self.queue.wait(STOP_SECONDS, thread) or self.is_running(kind, thread):
             raise Problem("Another process is running a turn of {thread}.", thread=thread)
-
-    def size(self, kind: MemoryKind, thread: str) -> int:
-        """Roughly the bytes that a copy of the thread would add."""
-        return self.memory(kind).size(thread)
 
     def check_room(self, kind: MemoryKind, thread: str, more: int = 1, more_bytes: int = 0) -> None:
         """Refuse that many more turns on this thread if they would pass a limit of public mode."""
@@ -203,7 +199,7 @@ class Workspace:
         memory = self.memory(kind)
         ledger = memory.ledger
         return bool(
-            ledger.last_turn(thread) or ledger.unsent(thread) or memory.history().head(thread)
+            memory.history().head(thread) or ledger.last_turn(thread) or ledger.queued(thread)
         )
 
     def _counted_turns(self) -> dict[tuple[MemoryKind, str], int]:

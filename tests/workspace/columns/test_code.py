@@ -6,12 +6,17 @@ from tests.workspace.turns.chat import ANSWER, ASK_NAME, NAME, PATIENCE
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.code import STARTER
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns import layout
 from threadglass.agent.workspace.columns.links import decode_link, encode_link
-from threadglass.agent.workspace.columns.rerun import say_again
-from threadglass.agent.workspace.columns.saving import conversation_as_scenario
-from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.columns.replay import fork, run_again
+from threadglass.agent.workspace.columns.workbench import (
+    Column,
+    Workbench,
+    conversation_as_scenario,
+    editing,
+    load_workbench,
+)
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
 from threadglass.agent.workspace.turns.sending import send, unsent
 from threadglass.agent.workspace.turns.workspace import Workspace
@@ -21,7 +26,7 @@ FORGETFUL = STARTER.replace("-5", "-1")
 
 
 def laid_out(tmp_path, **fields):
-    workspace = Workspace(open_store(str(tmp_path / "a.db")))
+    workspace = Workspace(connect_database(str(tmp_path / "a.db")))
     column = Column(name="Anna", thread="t", key="k", policy="code", code=STARTER, **fields)
     layout.lay_out(workspace, Workbench(columns=[column]))
     return workspace
@@ -41,7 +46,7 @@ def workspace(tmp_path):
 def run(workspace, code):
     with editing(workspace) as workbench:
         workbench.change("k", code=code)
-    say_again(workspace, "k", OFFLINE)
+    run_again(workspace, "k", OFFLINE)
     assert workspace.queue.wait(PATIENCE)
     return stored(workspace)
 
@@ -88,7 +93,7 @@ def test_run_plays_a_scenario_that_has_not_begun(tmp_path):
 
 def test_a_fork_takes_the_code_along(workspace):
     run(workspace, FORGETFUL)
-    twin = playback.fork(workspace, load_workbench(workspace).column("k"), 1, "pii+code", OFFLINE)
+    twin = fork(workspace, load_workbench(workspace).column("k"), 1, "pii+code", OFFLINE)
     assert workspace.queue.wait(PATIENCE)
     assert len(workspace.memory().messages(twin.thread)) == 2
 

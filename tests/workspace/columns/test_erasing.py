@@ -22,15 +22,15 @@ from threadglass.agent.hosting import host
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout
-from threadglass.agent.workspace.columns.code_versions import (
+from threadglass.agent.workspace.columns.layout import lay_out_lesson
+from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
+from threadglass.agent.workspace.database import sqlite
+from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.turns.documents import (
     column_editor,
     keep_version,
     kept_versions,
 )
-from threadglass.agent.workspace.columns.lesson_hook import lay_out_lesson
-from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
-from threadglass.agent.workspace.database import sqlite
-from threadglass.agent.workspace.database.location import open_store
 from threadglass.agent.workspace.turns.sending import discard
 from threadglass.agent.workspace.turns.workspace import Workspace
 
@@ -88,7 +88,7 @@ def test_a_discarded_message_leaves_no_byte(sqlite_workspace, tmp_path):
 
 def test_a_reader_of_the_file_does_not_spare_the_other_memories(sqlite_location, monkeypatch):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
-    workspace = Workspace(open_store(sqlite_location))
+    workspace = Workspace(connect_database(sqlite_location))
     for kind in KINDS:
         confide(workspace, kind)
     with closing(sqlite3.connect(sqlite_location)) as reader:

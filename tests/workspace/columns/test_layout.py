@@ -19,11 +19,12 @@ from tests.workspace.turns.chat import (
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout, playback
-from threadglass.agent.workspace.columns.saving import conversation_as_scenario
+from threadglass.agent.workspace.columns.replay import fork
 from threadglass.agent.workspace.columns.workbench import (
     LOADED_FILE,
     Column,
     Workbench,
+    conversation_as_scenario,
     editing,
     load_workbench,
 )
@@ -159,15 +160,15 @@ def test_what_if_is_refused_when_the_copy_would_pass_the_size_limit(any_host, mo
     played(home, position=0)
     for turn in range(4):
         say(home, " ".join(str(hash((turn, n))) for n in range(1_500)), memory=memory)
-    size = home.size(memory, THREAD)
+    size = home.memory(memory).thread_size(THREAD)
     monkeypatch.setattr("threadglass.agent.settings.MB", size * 0.95)
     for name in ("DISK", "MEMORY"):
         monkeypatch.setenv(f"THREADGLASS_MAX_{name}_MB", "3")
     column = Column(name="Anna", thread=THREAD, memory=memory)
-    playback.fork(home, column, 4, "none", OFFLINE)
+    fork(home, column, 4, "none", OFFLINE)
     assert home.queue.wait(PATIENCE)
     with pytest.raises(Problem, match="past its 3 MB"):
-        playback.fork(home, column, 4, "none", OFFLINE)
+        fork(home, column, 4, "none", OFFLINE)
     assert len(home.memory(memory).ledger.threads()) == 2
 
 

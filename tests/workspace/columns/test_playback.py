@@ -22,8 +22,14 @@ from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout, playback
 from threadglass.agent.workspace.columns.outcome import outcomes
-from threadglass.agent.workspace.columns.saving import conversation_as_scenario
-from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
+from threadglass.agent.workspace.columns.replay import fork
+from threadglass.agent.workspace.columns.workbench import (
+    Column,
+    Workbench,
+    conversation_as_scenario,
+    editing,
+    load_workbench,
+)
 from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
 
 OFFLINE = ModelChoice()
@@ -137,7 +143,7 @@ def test_columns_on_one_thread_share_a_memory_and_a_bad_edit_is_dropped(sqlite_w
 def test_what_if_replays_the_later_lines_and_leaves_the_original_alone(workspace, turn):
     anna = played(workspace).columns[0]
     original = everything(workspace, THREAD)
-    twin = playback.fork(workspace, anna, turn, "none", OFFLINE)
+    twin = fork(workspace, anna, turn, "none", OFFLINE)
     assert workspace.queue.wait(PATIENCE)
 
     assert everything(workspace, THREAD) == original
@@ -159,7 +165,7 @@ def test_what_if_in_the_other_memories(sqlite_workspace, memory):
     played(sqlite_workspace, position=0)
     say(sqlite_workspace, NAME, ASK_NAME, memory=memory, policy="trim:messages=1")
     column = Column(name="Anna", thread=THREAD, memory=memory)
-    twin = playback.fork(sqlite_workspace, column, 2, "none", OFFLINE)
+    twin = fork(sqlite_workspace, column, 2, "none", OFFLINE)
     assert sqlite_workspace.queue.wait(PATIENCE)
     assert reply(sqlite_workspace, twin.thread, memory, turn=1) == "Got it."
     assert (reply(sqlite_workspace, twin.thread, memory) == ANSWER) == (memory == "memory")
@@ -170,7 +176,7 @@ def test_what_if_past_a_limit_changes_nothing(sqlite_workspace, monkeypatch):
     before = load_workbench(sqlite_workspace)
     monkeypatch.setenv("THREADGLASS_MAX_TURNS", "5")
     with pytest.raises(Problem, match="limit of 5 turns"):
-        playback.fork(sqlite_workspace, workbench.columns[0], 1, "pin", OFFLINE)
+        fork(sqlite_workspace, workbench.columns[0], 1, "pin", OFFLINE)
     assert load_workbench(sqlite_workspace) == before
     assert sqlite_workspace.memory().ledger.threads() == {THREAD: 3}
 

@@ -14,7 +14,7 @@ from tests.workspace.turns.chat import (
 from threadglass.agent.analysis.trace import trace_thread
 from threadglass.agent.checkpoints.reader import History
 from threadglass.agent.workspace.columns import view as view_module
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 
@@ -42,7 +42,7 @@ def test_a_turn_and_its_view_read_no_more_as_the_thread_grows(workspace, locatio
     for number in range(12):
         fetched.clear()
         say(workspace, f"Line {number}.", policy="trim")
-        view(Workspace(open_store(location)), facts=["Line 0"])
+        view(Workspace(connect_database(location)), facts=["Line 0"])
         counts.append(len(fetched))
     assert counts[11] == counts[1] < 8
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.models.fake_provider import FakeProvider
 from threadglass.agent.hosting import open_visitors
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 
@@ -21,7 +21,7 @@ def reused_database(postgres):
 
 @pytest.fixture
 def postgres_location(reused_database):
-    sql = open_store(reused_database).sql
+    sql = connect_database(reused_database).sql
     for (table,) in sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'", ()):
         if table not in ("checkpoint_migrations", "threadglass_format"):
             sql(f"DELETE FROM {table}", ())
@@ -35,13 +35,13 @@ def location(request):
 
 @pytest.fixture
 def workspace(location):
-    return Workspace(open_store(location))
+    return Workspace(connect_database(location))
 
 
 @pytest.fixture
 def sqlite_workspace(sqlite_location):
     """For what does not depend on the backend."""
-    return Workspace(open_store(sqlite_location))
+    return Workspace(connect_database(sqlite_location))
 
 
 @pytest.fixture

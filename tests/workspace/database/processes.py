@@ -7,12 +7,14 @@ import signal
 import threading
 from pathlib import Path
 
-from tests.workspace.turns.chat import NAME, PATIENCE, say
+from tests.workspace.turns.chat import NAME, PATIENCE, request_for, say
 from threadglass.agent.demo.tools import order_status
 from threadglass.agent.middleware import tokens
-from threadglass.agent.workspace.database.backup import BackedUpStore
+from threadglass.agent.workspace.database import migrations
 from threadglass.agent.workspace.database.ledger import Ledger
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.sqlite import VisitorDatabase
+from threadglass.agent.workspace.turns.sending import send
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 if "forkserver" in multiprocessing.get_all_start_methods():
@@ -41,9 +43,9 @@ def was_killed(process):
 
 
 def open_as_host(location):
-    """As a visitor's workspace is opened: a file has its backup."""
+    """Open a database as a server opens a visitor's."""
     is_url = "://" in location
-    return Workspace(open_store(location) if is_url else BackedUpStore(Path(location)))
+    return Workspace(connect_database(location) if is_url else VisitorDatabase(Path(location)))
 
 
 def talk(location, barrier, texts):
@@ -78,10 +80,9 @@ def die_before_each_write(location, text, policy):
         say(workspace, text, thread=thread, policy=policy)
         _die()
 
-    store, saver = type(workspace.store), type(workspace.store.saver)
+    saver = type(workspace.store.saver)
     saver.put, saver.put_writes = counted(saver.put), counted(saver.put_writes)
     Ledger.save_turn, Ledger.save_call = counted(Ledger.save_turn), counted(Ledger.save_call)
-    store.saved = counted(store.saved)
     for number in itertools.count():
         thread = str(number)
         say(workspace, NAME, thread=thread, policy=policy)
@@ -91,10 +92,16 @@ def die_before_each_write(location, text, policy):
         assert stalled.wait(PATIENCE)
 
 
-def die_after(location, texts):
+def die_with_messages_waiting(location, texts):
+    order_status.func = _die
     workspace = open_as_host(location)
-    say(workspace, *texts)
-    _die()
+    send(workspace, *map(request_for, texts))
+    workspace.queue.wait(PATIENCE)
+
+
+def die_in_a_migration(location):
+    migrations.MIGRATIONS = (*migrations.MIGRATIONS, _die)
+    open_as_host(location)
 
 
 def _die(*_, **__):

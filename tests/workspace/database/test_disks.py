@@ -26,9 +26,8 @@ from threadglass.agent import settings
 from threadglass.agent.hosting import host
 from threadglass.agent.hosting.host_records import HostRecords
 from threadglass.agent.hosting.visitor import new_visitor_id
-from threadglass.agent.workspace.database.faults import Damage, Repaired, storage_problem
-from threadglass.agent.workspace.database.ledger import Unsent
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.faults import storage_problem
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.export import workspace_file
 from threadglass.agent.workspace.turns.workspace import Workspace
 
@@ -49,11 +48,6 @@ def disk(tmp_path, monkeypatch):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-def meet_damage(store):
-    with pytest.raises(Repaired), store.repairing():
-        raise Damage("checkpoints")
-
-
 def fill(disk):
     with suppress(OSError), (disk / "filler").open("ab", buffering=0) as filler:
         while True:
@@ -67,6 +61,7 @@ def test_deleting_frees_room_on_a_full_disk(disk, restarted, kept_pastes):
     visitor = new_visitor()
     say(visitor.home, NAME, *["Hello. " * 4_000] * kept_pastes, thread="kept")
     say(visitor.home, *[PASTE] * 5)
+    size = visitor.home.memory().size()
     if restarted:
         visitor.home.store.close()
     fill(disk)
@@ -77,18 +72,20 @@ def test_deleting_frees_room_on_a_full_disk(disk, restarted, kept_pastes):
     visitor.home.erase("sqlite", THREAD)
 
     assert shutil.disk_usage(disk).free > 500_000
+    assert visitor.home.memory().size() < size - 500_000
     assert files_holding("Zanzibar", disk) == []
     visitor = after_server_restart(visitor)
     say(visitor.home, ASK_NAME, thread="kept")
     assert (visitor.event, said(visitor.home), reply(visitor.home, "kept")) == (None, [], ANSWER)
 
     (disk / "filler").unlink()
-    say(visitor.home, "Hello.")
-    assert visitor.home.store.backup.exists()
+    visitor.home.erase("sqlite", "kept")
+    new_visitor()
+    assert (settings.data_dir() / "reserve").exists()
 
 
-def test_deleting_frees_room_in_a_file_with_no_backup(disk):
-    workspace = Workspace(open_store(str(disk / "own.db")))
+def test_deleting_frees_room_in_a_file_whose_log_is_empty(disk):
+    workspace = Workspace(connect_database(str(disk / "own.db")))
     say(workspace, *[PASTE] * 6)
     workspace.store.sql("PRAGMA wal_checkpoint(TRUNCATE)", ())
     fill(disk)
@@ -142,20 +139,21 @@ def open_files_stay(monkeypatch):
 
 @pytest.mark.usefixtures("open_files_stay")
 @pytest.mark.parametrize("while_open", [False, True])
-def test_no_open_file_is_replaced_by_a_restore(while_open):
+def test_no_open_file_is_set_aside(while_open):
     visitor = new_visitor()
     say(visitor.home, NAME)
     store = visitor.home.store
     if while_open:
         held = store.saver
         store.reopen()
-        meet_damage(store)
+        store.sql("UPDATE threadglass_turns SET data = ''")
+        assert store.set_aside_if_damaged()
         assert held is not store.saver
     else:
         store.close()
         store.path.write_bytes(b"not a database " * 500)
         visitor = after_server_restart(visitor)
-    assert (visitor.event, said(visitor.home)) == ("restored", [NAME])
+    assert (visitor.event, said(visitor.home)) == ("damaged", [])
 
 
 @pytest.mark.usefixtures("open_files_stay")
@@ -167,21 +165,11 @@ def test_an_export_deletes_no_open_file_and_needs_no_log():
     assert content[18:20] == b"\1\1"  # In WAL mode these two are 2.
 
 
-def test_a_deleted_document_does_not_come_back_with_the_backup():
-    visitor = new_visitor()
-    ledger = visitor.home.memory().ledger
-    for name in ("kept", "removed"):
-        ledger.save_unsent(THREAD, Unsent(name, "Hello.", "Anna", False, None))
-    ledger.remove_unsent(THREAD, "removed")
-    meet_damage(visitor.home.store)
-    assert list(visitor.home.memory().ledger.unsent(THREAD)) == ["kept"]
-
-
 def test_a_threads_size_is_about_what_its_copy_adds(any_host):
     home = new_visitor().home
     say(home, *[PASTE] * 3, *["Hello."] * 5)
     before = home.store.size(home.scope)
-    home.copy("sqlite", THREAD, ())
+    home.copy("sqlite", THREAD, "copy")
     added = home.store.size(home.scope) - before
     assert added > 20 * len(PASTE)
     assert home.store.thread_size(home.scope + THREAD) == pytest.approx(added, rel=0.1)

@@ -28,7 +28,8 @@ def confide(workspace, memory="sqlite"):
     lines = [f"I live in {SECRET}.", f"{SECRET} " * 2_000, "Hello.", "Thanks."]
     say(workspace, *lines, policy="summarize:messages=5,keep=1", memory=memory)
     # Earlier versions stored the traces of watched facts.
-    workspace.memory(memory).ledger.save_document("watch", SECRET, THREAD)
+    statement = "INSERT INTO threadglass_documents VALUES (?, 'watch', ?)"
+    workspace.memory(memory).ledger.sql(statement, (THREAD, SECRET))
 
 
 def test_no_row_is_left_and_other_threads_stay(workspace):
@@ -49,10 +50,10 @@ def test_no_byte_is_left_in_any_file(sqlite_host, tmp_path):
     home = new_visitor().home
     confide(home)
     say(home, NAME, thread="boris-1")
-    assert {"workspace.db-wal", "workspace.spare-wal"} <= set(files_holding(SECRET, tmp_path))
+    assert "workspace.db-wal" in files_holding(SECRET, tmp_path)
     home.erase("sqlite", THREAD)
     assert files_holding(SECRET, tmp_path) == []
-    assert files_holding(NAME, tmp_path) == ["workspace.db", "workspace.spare"]
+    assert files_holding(NAME, tmp_path) == ["workspace.db"]
 
 
 @pytest.mark.parametrize("memory", ["none", "memory"])

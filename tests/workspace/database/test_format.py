@@ -1,28 +1,36 @@
 """`workspace-format-1.db` is a visitor's file as version 0.1.0 wrote it. Never write it again."""
 
+import json
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import psycopg
 import pytest
 
+from tests.workspace.database import processes
 from tests.workspace.turns.chat import (
     after_server_restart,
     reply,
     roles,
+    said,
     say,
     statuses,
     stored,
+    submit,
+    unsent,
     view,
 )
 from threadglass.agent import settings
 from threadglass.agent.hosting import host
+from threadglass.agent.middleware.sql import postgres_sql, sqlite_sql
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns.workbench import load_workbench
-from threadglass.agent.workspace.database.ledger import FORMAT
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.base import SCOPE_END
+from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.migrations import FORMAT
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 VERA = "вера-1"
 VISITOR = "a" * 32
@@ -66,11 +74,11 @@ def test_format_1_opens_whole(path):
 
 def test_a_copy_of_its_thread_has_the_same_calls(path):
     home = host.visitor(VISITOR, returning=True).home
-    copy = home.copy("sqlite", "boris-1", [])
+    home.copy("sqlite", "boris-1", "copy")
     history = home.memory().history()
     calls = [step.calls for step in history.steps("boris-1")]
     assert any(calls)
-    assert [step.calls for step in history.steps(copy)] == calls
+    assert [step.calls for step in history.steps("copy")] == calls
 
 
 def test_its_threads_go_on(path):
@@ -83,9 +91,84 @@ def test_its_threads_go_on(path):
     assert statuses(home, VERA) == [(1, "answered"), (2, "answered")]
 
 
+FORMAT_1 = [
+    "CREATE TABLE threadglass_format (version INTEGER PRIMARY KEY)",
+    "INSERT INTO threadglass_format VALUES (1)",
+    "CREATE TABLE threadglass_turns"
+    " (thread TEXT, turn INTEGER, scope TEXT, data TEXT, PRIMARY KEY (thread, turn))",
+    "CREATE INDEX threadglass_scopes ON threadglass_turns (scope, thread)",
+    "CREATE TABLE threadglass_calls (thread TEXT, parent TEXT, position INTEGER, encoding TEXT,"
+    " record BYTEA, PRIMARY KEY (thread, parent, position))",
+    "CREATE TABLE threadglass_documents"
+    " (thread TEXT, name TEXT, data TEXT, PRIMARY KEY (thread, name))",
+]
+SCOPES = ["", f"lessons{SCOPE_END}", f"{VISITOR}{SCOPE_END}lessons{SCOPE_END}"]
+STOPPED = {"template": "The turn was stopped.", "values": {}}
+
+
+@contextmanager
+def plain_sql(location):
+    if "://" in location:
+        with psycopg.connect(location, autocommit=True) as connection:
+            yield postgres_sql(connection)
+    else:
+        with closing(sqlite3.connect(location)) as connection:
+            yield sqlite_sql(connection, nullcontext())
+
+
+@pytest.fixture(params=["sqlite_location", "postgres_url"])
+def with_unsent_messages(request):
+    """Format 1, with a turn that was cut off and two unsent messages in each scope."""
+    location = request.getfixturevalue(request.param)
+    turn = {"number": 1, "text": "One.", "speaker": "Anna", "policy": "none", "scripted": False}
+    turn |= {"base": None, "status": "open"}
+    documents = {
+        "unsent/18f2-00000002": {"text": "Three.", "scripted": True, "problem": STOPPED},
+        "unsent/18f2-00000001": {"text": "Два.", "scripted": False, "problem": None},
+    }
+    with plain_sql(location) as sql:
+        for statement in FORMAT_1:
+            sql(statement)
+        for scope in SCOPES:
+            thread = f"{scope}anna-1"
+            row = (thread, scope, json.dumps(turn))
+            sql("INSERT INTO threadglass_turns VALUES (?, 1, ?, ?)", row)
+            for name, fields in documents.items():
+                data = json.dumps({"id": name[7:], "speaker": "Boris", "format": 1, **fields})
+                sql("INSERT INTO threadglass_documents VALUES (?, ?, ?)", (thread, name, data))
+        sql("INSERT INTO threadglass_documents VALUES ('other', 'unsent/1', '{')")
+    return location
+
+
+def assert_migrated(location):
+    for scope in SCOPES:
+        workspace = Workspace(connect_database(location), scope)
+        assert workspace.memory().ledger.queued_threads() == {"anna-1": 2}
+        assert unsent(view(workspace)) == [(t, STOPPED["template"]) for t in ("Два.", "Three.")]
+        shown = submit(workspace, None)
+        assert said(workspace) == ["One.", "Два.", "Three."]
+        assert [(turn.speaker, turn.scripted) for turn in shown.recent] == [
+            ("Anna", False),
+            ("Boris", False),
+            ("Boris", True),
+        ]
+    assert workspace.store.sql("SELECT name FROM threadglass_documents") == [("unsent/1",)]
+
+
+def test_unsent_messages_of_format_1_become_queued_turns(with_unsent_messages):
+    assert_migrated(with_unsent_messages)
+
+
+def test_a_kill_during_the_migration_leaves_format_1_whole(with_unsent_messages):
+    assert processes.was_killed(processes.start(processes.die_in_a_migration, with_unsent_messages))
+    with plain_sql(with_unsent_messages) as sql:
+        assert sql("SELECT version FROM threadglass_format") == [(1,)]
+    assert_migrated(with_unsent_messages)
+
+
 def test_a_newer_file_is_refused_and_left_as_it_is(path):
     with closing(sqlite3.connect(path)) as connection, connection:
-        connection.execute("UPDATE threadglass_format SET version = ?", (FORMAT + 1,))
+        connection.execute("INSERT INTO threadglass_format VALUES (?)", (FORMAT + 1,))
     content = path.read_bytes()
     with pytest.raises(Problem, match="A newer Threadglass wrote this database"):
         host.visitor(VISITOR, returning=True)
@@ -96,7 +179,7 @@ def test_a_newer_postgres_database_is_refused_and_left_as_it_is(postgres_url):
     with psycopg.connect(postgres_url, autocommit=True) as connection:
         connection.execute(f"CREATE TABLE threadglass_format AS SELECT {FORMAT + 1} AS version")
         with pytest.raises(Problem, match="A newer Threadglass wrote this database"):
-            open_store(postgres_url)
+            connect_database(postgres_url)
         tables = connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
         assert tables.fetchall() == [("threadglass_format",)]
 
@@ -107,5 +190,5 @@ def test_another_programs_file_is_refused_and_left_as_it_is(tmp_path):
         connection.execute("CREATE TABLE orders (id)")
     content = path.read_bytes()
     with pytest.raises(Problem, match="another program's database"):
-        open_store(str(path))
+        connect_database(str(path))
     assert path.read_bytes() == content

@@ -40,6 +40,17 @@ def test_a_new_message_finishes_it_first(cut_off):
     assert roles(cut_off) == ["user", "assistant", *TOOL_TURN, "user", "assistant"]
 
 
+def test_messages_that_were_waiting_outlive_a_kill(location):
+    texts = [ASK_ORDER, NAME, "Thanks."]
+    assert processes.was_killed(
+        processes.start(processes.die_with_messages_waiting, location, texts)
+    )
+    workspace = processes.open_as_host(location)
+    assert [turn.text for turn in view(workspace).unsent] == texts[1:]
+    assert submit(workspace, None).unsent == []
+    assert said(workspace) == texts
+
+
 def test_a_kill_before_any_write_loses_and_doubles_nothing(location):
     policy = "trim:messages=20"
     killed = processes.start(processes.die_before_each_write, location, ASK_ORDER, policy)

@@ -8,7 +8,6 @@ from threadglass.agent.hosting import host, open_visitors
 from threadglass.agent.hosting.visitor import new_visitor_id
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.spec import parse_policy
-from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns.view import view_thread
 from threadglass.agent.workspace.turns import sending
 from threadglass.agent.workspace.turns.request import Request
@@ -52,9 +51,8 @@ def reply(workspace, thread=THREAD, memory="sqlite", *, turn=None):
 
 
 def unsent(shown):
-    """The text and the cause of each message that a view lists as not sent."""
-    causes = (m.problem and str(Problem.from_data(m.problem)) for m in shown.unsent)
-    return list(zip((m.text for m in shown.unsent), causes, strict=True))
+    """The text of each message that a view lists as not sent, with the cause that it shows."""
+    return [(turn.text, shown.unsent_cause and str(shown.unsent_cause)) for turn in shown.unsent]
 
 
 def stored(workspace, thread=THREAD, memory="sqlite"):

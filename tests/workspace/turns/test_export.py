@@ -18,7 +18,7 @@ from tests.workspace.turns.chat import (
 )
 from threadglass.agent.middleware.values import Message
 from threadglass.agent.models.offline.model import OfflineChatModel
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.export import thread_json, workspace_file
 from threadglass.agent.workspace.turns.workspace import Workspace
 
@@ -34,7 +34,7 @@ def test_a_workspace_opens_in_the_stock_saver_and_holds_nobody_else(any_host, tm
 
     path = tmp_path / "export.db"
     path.write_bytes(content)
-    opened = Workspace(open_store(str(path)))
+    opened = Workspace(connect_database(str(path)))
     assert view(opened).steps == view(visitor.home).steps
     assert said(opened, "anna-2") == ["I am in memory."]
 

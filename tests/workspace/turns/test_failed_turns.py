@@ -22,10 +22,10 @@ from tests.workspace.turns.chat import (
 )
 from threadglass.agent.analysis.validity import violations
 from threadglass.agent.models.providers import ModelChoice
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.agent import Agent
 from threadglass.agent.workspace.turns.export import thread_json, workspace_file
-from threadglass.agent.workspace.turns.resuming import NOT_RUN
+from threadglass.agent.workspace.turns.turns import NOT_RUN
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 THREE_ROUNDS = "Check orders 1042, 2087 and 3150 one by one."
@@ -96,7 +96,7 @@ def test_an_overflow_is_mended_by_a_retry_under_a_shorter_policy(workspace, loca
     say(workspace, "word " * 100, model=small)
     failed = submit(workspace, "more " * 100, model=small)
     assert "no longer fits the context window" in str(failed.problem)
-    assert str(view(Workspace(open_store(location))).problem) == str(failed.problem)
+    assert str(view(Workspace(connect_database(location))).problem) == str(failed.problem)
 
     retried = submit(workspace, None, model=small, policy="trim:messages=1")
     assert (retried.turn.number, retried.turn.status) == (2, "answered")

@@ -25,9 +25,9 @@ from tests.workspace.turns.chat import (
 )
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.columns.chosen_model import load_model, save_model
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns import sending
+from threadglass.agent.workspace.turns.documents import load_model, save_model
 from threadglass.agent.workspace.turns.sending import discard, send
 from threadglass.agent.workspace.turns.workspace import Workspace
 
@@ -43,11 +43,10 @@ def wait_for_stopped_graphs():
 def test_each_refused_message_stays_over_a_restart_and_a_failed_retry(workspace, location):
     submit(workspace, NAME, model=BAD_URL, speaker="Anna")
     submit(workspace, ASK_NAME, model=BAD_URL)
-    reopened = Workspace(open_store(location))
+    reopened = Workspace(connect_database(location))
     for shown in (view(reopened), *(submit(reopened, None, model=BAD_URL) for _ in range(2))):
-        assert [text for text, _ in unsent(shown) if text] == [NAME, ASK_NAME]
+        assert [text for text, _ in unsent(shown)] == [NAME, ASK_NAME]
         assert all("base URL must look like" in cause for _, cause in unsent(shown))
-        assert len(shown.unsent) <= 3
 
     shown = submit(reopened, None)
     assert (shown.unsent, said(reopened), reply(reopened)) == ([], [NAME, ASK_NAME], ANSWER)
@@ -55,14 +54,34 @@ def test_each_refused_message_stays_over_a_restart_and_a_failed_retry(workspace,
 
 
 def test_a_waiting_message_is_stored_before_its_turn_starts(workspace, location, provider):
-    elsewhere = Workspace(open_store(location))
+    elsewhere = Workspace(connect_database(location))
     with holding(provider) as asked:
         send(workspace, request_for(NAME, model=served_by(provider)), request_for(ASK_NAME))
         assert asked.wait(PATIENCE)
         shown = view(elsewhere)
     assert workspace.queue.wait(PATIENCE)
-    assert (unsent(shown), shown.can_retry) == ([(ASK_NAME, None)], False)
+    assert ([turn.text for turn in shown.waiting], shown.can_retry) == ([ASK_NAME], False)
     assert (view(elsewhere).unsent, said(elsewhere)) == ([], [NAME, ASK_NAME])
+
+
+def test_a_message_that_two_processes_retry_is_said_once(workspace, location, provider):
+    submit(workspace, NAME, model=BAD_URL)
+    submit(workspace, ASK_NAME, model=BAD_URL)
+    elsewhere = Workspace(connect_database(location))
+    with holding(provider) as asked:
+        sending.resend(workspace, request_for(None, model=served_by(provider)))
+        assert asked.wait(PATIENCE)
+        sending.resend(elsewhere, request_for(None))
+    assert workspace.queue.wait(PATIENCE)
+    assert elsewhere.queue.wait(PATIENCE)
+    assert said(workspace) == [NAME, ASK_NAME]
+
+
+def test_a_retry_that_cannot_start_says_why(sqlite_workspace, provider):
+    provider.fail("401")
+    submit(sqlite_workspace, NAME, model=served_by(provider))
+    assert "base URL must look" in str(submit(sqlite_workspace, None, model=BAD_URL).unsent_cause)
+    assert submit(sqlite_workspace, None).unsent_cause is None
 
 
 def test_messages_behind_a_failed_turn_wait_for_its_retry(sqlite_workspace, provider):

@@ -29,8 +29,10 @@ from threadglass.agent.demo.agent import SYSTEM_PROMPT
 from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.turns.queue import Runner
 from threadglass.agent.workspace.turns.sending import send
+from threadglass.agent.workspace.turns.turns import run_turn
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 LINES = [f"Line {number}." for number in range(8)]
@@ -66,7 +68,7 @@ def test_messages_sent_while_a_turn_runs_wait_in_order(workspace, provider):
     assert workspace.queue.wait(PATIENCE)
 
     assert (waiting.running, waiting.can_retry, waiting.turn.status) == (True, False, "open")
-    assert [job.request.text for job in waiting.jobs] == [NAME, *LINES]
+    assert [turn.text for turn in (waiting.turn, *waiting.waiting)] == [NAME, *LINES]
     assert said(workspace) == [NAME, *LINES]
     assert statuses(workspace) == [(number, "answered") for number in range(1, 10)]
 
@@ -75,7 +77,7 @@ def test_simultaneous_turns_through_separate_connections_all_land(workspace, loc
     together = threading.Barrier(len(LINES))
 
     def speak(line):
-        own = Workspace(open_store(location))
+        own = Workspace(connect_database(location))
         together.wait(PATIENCE)
         return say(own, line).number
 
@@ -105,7 +107,7 @@ def test_two_processes_create_one_database_and_share_a_thread(new_database, requ
 
 
 def test_a_turn_that_runs_elsewhere_is_not_taken_for_a_cut_off_one(workspace, location, provider):
-    elsewhere = Workspace(open_store(location))
+    elsewhere = Workspace(connect_database(location))
     with holding(provider) as asked:
         send(elsewhere, request_for(NAME, model=served_by(provider)))
         assert asked.wait(PATIENCE)
@@ -118,12 +120,10 @@ def test_a_turn_that_runs_elsewhere_is_not_taken_for_a_cut_off_one(workspace, lo
 def test_the_streamed_reply_is_the_last_answer_alone(sqlite_workspace, provider):
     options = {"model": served_by(provider), "policy": "summarize:messages=5,keep=3"}
     say(sqlite_workspace, NAME, **options)
-    with holding(provider):
-        send(sqlite_workspace, request_for(ASK_ORDER, **options))
-        (job,) = sqlite_workspace.queue.jobs(THREAD)
-    assert sqlite_workspace.queue.wait(PATIENCE)
+    runner = Runner()
+    run_turn(sqlite_workspace, request_for(ASK_ORDER, **options), runner)
     assert stored(sqlite_workspace)[0].summary
-    assert job.reply == reply(sqlite_workspace)
+    assert runner.reply == reply(sqlite_workspace)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_what_each_model_was_sent_outlives_a_restart(workspace, location, provid
     policy = "summarize:messages=7,keep=5+clear-tools:keep=0"
     say(workspace, NAME, ASK_ORDER, ASK_NAME, policy=policy, model=served_by(provider))
 
-    steps = view(Workspace(open_store(location))).steps
+    steps = view(Workspace(connect_database(location))).steps
     calls = [call for step in steps for call in step.calls or ()]
     assert [(call.purpose, call.model) for call in calls] == [
         ("summary", "gpt-6-luna"),

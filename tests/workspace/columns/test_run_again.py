@@ -21,7 +21,7 @@ from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.code import STARTER
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout
-from threadglass.agent.workspace.columns.rerun import erase_old_run, restore_old_run, say_again
+from threadglass.agent.workspace.columns.replay import erase_old_run, restore_old_run, run_again
 from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
 from threadglass.agent.workspace.database.ledger import Ledger
 from threadglass.agent.workspace.database.memory import Memory
@@ -61,7 +61,7 @@ def change(workspace, **fields):
 
 def run(workspace, code=STARTER, model=OFFLINE):
     change(workspace, code=code)
-    say_again(workspace, "anna", model)
+    run_again(workspace, "anna", model)
     assert workspace.queue.wait(PATIENCE)
 
 
@@ -129,7 +129,7 @@ def test_a_second_run_and_stop_keep_the_old_run(sqlite_workspace, provider):
     with holding(provider) as asked:
         for _ in range(2):
             asked.clear()
-            say_again(sqlite_workspace, "anna", served_by(provider))
+            run_again(sqlite_workspace, "anna", served_by(provider))
             assert asked.wait(PATIENCE)
         sqlite_workspace.stop("sqlite", THREAD)
     assert threads(sqlite_workspace) == {THREAD: 1, OLD: 4}
@@ -249,6 +249,8 @@ def die_during_run(location, moment):
     def save_turn(ledger, thread, *turns):
         if moment == "copying":
             die()
+        if moment in ("erasing", "emptied") and turns[0].status == "queued":
+            die()
         if moment == "third line" and thread == THREAD and turns[0].number == 3:
             die()
         real_save_turn(ledger, thread, *turns)
@@ -258,8 +260,6 @@ def die_during_run(location, moment):
         Memory.erase = die
     elif moment == "erasing" and "://" in location:  # SQLite erases in one transaction.
         Memory.erase = erase_checkpoints_only
-    elif moment in ("erasing", "emptied"):
-        Ledger.save_unsent = die
     run(processes.open_as_host(location))
 
 

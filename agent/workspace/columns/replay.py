@@ -1,0 +1,238 @@
+"""Saying a thread's lines again: for What if, for Run, and for Reload and replay.
+
+All three go through `_saying_again`. They differ only in how they prepare the thread:
+
+- What if gives a new column a copy of the turns before the fork.
+- Run empties the column's own thread. It first copies the thread to an old run, which stays until
+  each of its answers has been replaced.
+- A reload moves each column to a new thread, and shows the old thread beside it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from ...models.failures import explain
+from ...models.providers import ModelChoice
+from ...problems import Problem
+from ...sandbox.hooks import sandboxed_hooks
+from ...user_agent.loading import reload
+from ...user_agent.store import empty_store
+from ...values import Step
+from ..database.ledger import Turn
+from ..turns.request import MemoryKind
+from ..turns.sending import check_sendable, discard, send
+from ..turns.workspace import Workspace
+from . import playback
+from .foreign_thread import ForkPoint
+from .workbench import Column, Workbench, editing, own_agent_spec
+
+
+@contextmanager
+def _saying_again(
+    workspace: Workspace,
+    workbench: Workbench,
+    lines: Sequence[tuple[Column, Turn]],
+    model: ModelChoice,
+    *,
+    in_order: bool = False,
+) -> Iterator[None]:
+    """Check the lines, let the block prepare their threads, and then send each to its column.
+
+    All lines are stored as queued turns at once. So a failure, a stop or a kill leaves the rest
+    unsent, and Retry goes on with them.
+    """
+    requests = []
+    for column, line in lines:
+        request = workbench.request(column, None, model).saying(line)
+        requests.append(replace(request, in_order=in_order))
+    check_sendable(workspace, requests)
+    yield
+    send(workspace, *requests)
+
+
+def fork(
+    workspace: Workspace, column: Column, turn: int, policy: str, model: ModelChoice
+) -> Column:
+    """Add a column that has the history before `turn`, and says the rest under `policy`."""
+    kind, thread = column.memory, column.thread
+    memory = workspace.memory(kind)
+    workspace.settle(thread)
+    with editing(workspace) as workbench:
+        twin = Column(**column.model_dump(exclude={"key"}))
+        _add_fork(workspace, workbench, twin, policy)
+        turns = memory.ledger.all_turns(thread)
+        workspace.check_room(kind, twin.thread, len(turns), memory.thread_size(thread))
+        lines = [(twin, line) for line in turns if line.status == "queued" or line.number >= turn]
+        with _saying_again(workspace, workbench, lines, model):
+            workspace.copy(kind, thread, twin.thread, before_turn=turn)
+    return twin
+
+
+def fork_steps(
+    workspace: Workspace, steps: Sequence[Step], turn: int, column: Column, model: ModelChoice
+) -> None:
+    """Fork a thread that another graph wrote. `column` starts from the state before `turn`."""
+    point = ForkPoint(steps, turn)
+    with editing(workspace) as workbench:
+        _add_fork(workspace, workbench, column, column.policy)
+        lines = [(column, Turn(text=text, speaker=column.name)) for text in point.later_texts]
+        workspace.check_room(column.memory, column.thread, len(lines), point.stored_bytes)
+        with _saying_again(workspace, workbench, lines, model):
+            request = workbench.request(column, None, model)
+            graph = request.agent.graph(request.model, workspace.model_for)
+            memory = workspace.memory(column.memory)
+            point.write_state(memory, column.thread, graph, with_fields=column.own_agent)
+
+
+def _add_fork(workspace: Workspace, workbench: Workbench, twin: Column, policy: str) -> None:
+    """Move `twin` to an unused thread id, and add it after the column that shows the original."""
+    original = next((other for other in workbench.columns if other.thread == twin.thread), None)
+    # The id changes first. Otherwise the twin would take the memory of the original's column.
+    twin.thread = workspace.unused_thread(twin.thread, workbench.threads)
+    workbench.add(twin, after=original)
+    workbench.change(twin.key, policy=policy)
+
+
+def run_again(workspace: Workspace, key: str, model: ModelChoice) -> bool:
+    """Say a column's lines again in its own thread. Return False if there is nothing to say.
+
+    If the thread is empty and the column's scenario has not begun, the scenario is played.
+    """
+    workspace.pause()
+    # The second lock keeps another tab's message from landing between the copy and the erasure.
+    with editing(workspace) as workbench, workspace.queue.changed:
+        column = workbench.column(key)
+        kind, thread = column.memory, column.thread
+        _check_can_start(workspace, column, model)
+        workspace.stop(kind, thread)
+        if workspace.memory(kind).has_foreign_steps(thread):
+            raise Problem(
+                "Another program wrote to this thread, so it cannot be said again."
+                " Write a new message, or give the column another thread_id."
+            )
+        lines = [(column, line) for line in workspace.memory(kind).ledger.all_turns(thread)]
+        if lines:
+            with _saying_again(workspace, workbench, lines, model):
+                old = _keep_and_clear(workspace, workbench, kind, thread)
+            discard(workspace, kind, old)  # Its unsent lines are in the thread again.
+            workspace.erase_replaced_runs(kind, thread)
+            return True
+    if workbench.position or not any(column.lines):
+        return False
+    playback.catch_up(workspace, len(workbench.rounds), model)
+    return True
+
+
+def _check_can_start(workspace: Workspace, column: Column, model: ModelChoice) -> None:
+    """Raise for code that does not load or a model that cannot be built, before any erasure."""
+    if column.has_code:
+        sandboxed_hooks(column.code)
+    try:
+        workspace.model_for(model)
+    except Exception as error:
+        raise explain(error, model) from None
+
+
+def _keep_and_clear(
+    workspace: Workspace, workbench: Workbench, kind: MemoryKind, thread: str
+) -> str:
+    """Copy the thread to a new old run, then empty the thread. Return the old run's id."""
+    old = workspace.unused_thread(f"{thread}-old", workbench.threads)
+    # The old run is recorded first, so that a copy which is cut off can be found and erased.
+    workspace.old_runs(kind).assign(old, thread)
+    try:
+        workspace.copy(kind, thread, old)
+    except Exception:
+        with suppress(Exception):
+            workspace.erase(kind, old)
+        raise
+    workspace.clear(kind, thread)
+    return old
+
+
+def restore_old_run(workspace: Workspace, kind: MemoryKind, thread: str, old: str) -> None:
+    """Put an old run back in its thread. The lines that the old run lacks are added as unsent."""
+    workspace.pause()
+    with editing(workspace) as workbench, workspace.queue.changed:
+        workspace.stop(kind, thread)
+        _check_kept(workspace, kind, thread, old)
+        ledger = workspace.memory(kind).ledger
+        later = _without(ledger.all_turns(thread), workspace.old_runs(kind).lines(old))
+        newer = _keep_and_clear(workspace, workbench, kind, thread)
+        workspace.copy(kind, old, thread)
+        cause = Problem("It is not part of the run that was brought back.").to_data()
+        ledger.save_turn(thread, *(line.queued_copy(cause) for line in later))
+        discard(workspace, kind, newer)
+        workspace.erase_replaced_runs(kind, thread)
+
+
+def erase_old_run(workspace: Workspace, kind: MemoryKind, thread: str, old: str) -> None:
+    with workspace.queue.changed:
+        _check_kept(workspace, kind, thread, old)
+        workspace.erase(kind, old)
+
+
+def _check_kept(workspace: Workspace, kind: MemoryKind, thread: str, old: str) -> None:
+    """Refuse a click in a tab that still shows an old run which has gone."""
+    if old not in workspace.old_runs(kind).needed(thread):
+        raise Problem("That earlier run is no longer kept.")
+
+
+def _without(lines: Sequence[Turn], known: Counter[str]) -> list[Turn]:
+    """Return the lines that are left when each known text is taken out once for each count."""
+    seen: Counter[str] = Counter()
+    left = []
+    for line in lines:
+        seen[line.text] += 1
+        if seen[line.text] > known[line.text]:
+            left.append(line)
+    return left
+
+
+def reload_and_replay(workspace: Workspace, model: ModelChoice) -> None:
+    """Import the user's agent again, and say each of its columns' lines in a new thread."""
+    workspace.pause()
+    workspace.settle()
+    reload(own_agent_spec())
+    with editing(workspace) as workbench:
+        lines = _own_agents_lines(workspace, workbench)
+        new_threads: dict[str, str] = {}
+        kinds = {column.thread: column.memory for column, _line in lines}
+        for thread in kinds:
+            taken = [*workbench.threads, *new_threads.values()]
+            new_threads[thread] = workspace.unused_thread(thread, taken)
+        _move_columns(workbench, new_threads)
+        with _saying_again(workspace, workbench, lines, model, in_order=True):
+            # Only a fork has checkpoints before its first turn. They are what it started from.
+            for thread, name in new_threads.items():
+                workspace.copy(kinds[thread], thread, name, before_turn=1)
+            # Otherwise the new run would remember what the old one was told.
+            empty_store(workspace.store.agent_store)
+
+
+def _own_agents_lines(workspace: Workspace, workbench: Workbench) -> list[tuple[Column, Turn]]:
+    """Return each line of the user's agent with its column, in the order in which they ended.
+
+    The order across threads matters, since the threads share one Store.
+    """
+    by_thread = {column.thread: column for column in workbench.live_columns if column.own_agent}
+    lines = []
+    for thread, column in by_thread.items():
+        for turn in workspace.memory(column.memory).ledger.all_turns(thread):
+            lines.append((workbench.speaker_of(turn, column), turn))
+    # Checkpoint ids are in the order of time. A turn that never ended has none, and goes last.
+    return sorted(lines, key=lambda line: (line[1].head is None, line[1].head or ""))
+
+
+def _move_columns(workbench: Workbench, new_threads: dict[str, str]) -> None:
+    """Move the columns to their new threads, each after a column that shows the old thread."""
+    columns = []
+    for column in workbench.live_columns:
+        if column.thread in new_threads:
+            fields = column.model_dump(exclude={"key", "lines", "origin", "is_old_run"})
+            columns.append(Column(**fields, is_old_run=True))
+            column.thread = new_threads[column.thread]
+        columns.append(column)
+    workbench.columns = columns

@@ -1,0 +1,76 @@
+"""What a workspace needs of a database, whether that is a file, a server or process memory."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING, Final, Literal
+
+from ...checkpoints.backends import Backend, backend_of
+from ...middleware.recorder.table import TABLE
+from ...middleware.sql import Sql
+
+if TYPE_CHECKING:  # Reading a file must not wait for LangGraph's import.
+    from langgraph.checkpoint.base import BaseCheckpointSaver
+    from langgraph.store.base import BaseStore
+
+LASTING: Final = "sqlite"
+"""The kind of memory that outlives the process. Stored columns spell it so on Postgres too."""
+SCOPE_END = "\x1f"
+"""Ends the scope at the start of a stored thread id. No thread id can contain this character."""
+THREAD_TABLES = ("threadglass_turns", "threadglass_calls", "threadglass_documents", TABLE)
+"""Our tables that have a column `thread`."""
+
+Recovery = Literal["damaged"]
+
+
+class Database(ABC):
+    """LangGraph's checkpoints and our own tables. Thread ids here start with their scope."""
+
+    saver: "BaseCheckpointSaver[str]"
+    sql: Sql
+    recovery: Recovery | None = None
+    """Set when a damaged file has been set aside, until the visitor has been told."""
+
+    @abstractmethod
+    def size(self, scope: str) -> int:
+        """Estimate the bytes that the scope's threads take."""
+
+    @abstractmethod
+    def thread_size(self, thread: str) -> int:
+        """Estimate the bytes that a copy of the thread would add to `size`."""
+
+    def backend(self) -> Backend:
+        return backend_of(self.saver)
+
+    @cached_property
+    def agent_store(self) -> "BaseStore":
+        """The LangGraph Store of a user's own agent."""
+        from langgraph.store.memory import InMemoryStore
+
+        return InMemoryStore()
+
+    def lock(self, thread: str) -> AbstractContextManager[object]:
+        """Wait for a thread, and hold it against every other process."""
+        return nullcontext()
+
+    def is_locked(self, thread: str) -> bool:
+        return False
+
+    def erase(self, thread: str) -> None:
+        self.saver.delete_thread(thread)
+        for table in THREAD_TABLES:
+            self.sql(f"DELETE FROM {table} WHERE thread = ?", (thread,))
+
+    def reopen(self) -> None:
+        """Drop the saver and open it again, as a new process would."""
+
+    def close(self) -> None:
+        """Close any open files."""
+
+    def is_gone(self) -> bool:
+        """Return True if the data has been wiped since it was opened."""
+        return False
+
+    def set_aside_if_damaged(self) -> bool:
+        """Start afresh if this is a visitor's file and it is damaged. Return True in that case."""
+        return False

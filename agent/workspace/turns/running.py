@@ -1,0 +1,121 @@
+"""Streaming one run of a graph, sync or async, and the callbacks that watch the run."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+from weakref import WeakSet
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessageChunk
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
+from langgraph.types import Interrupt
+
+from ...event_loop import wait_for
+from ...middleware.recorder.callback import CallCallback, purpose_of
+from ...middleware.recorder.table import Call
+from ...replies import reply_fault
+from ...sandbox.hooks import PRINTED
+from .agent import Graph, is_async
+
+MAX_TURN_PRINTED = 8_000
+
+_WANTS_ASYNC = re.compile("Synchronous implementation of|No synchronous function|sync invocation")
+_found_async: WeakSet[Any] = WeakSet()
+"""The builders of the graphs that turned out to be async only when they ran."""
+
+
+def stream(
+    graph: Graph,
+    graph_input: Any,
+    config: RunnableConfig,
+    context: Any,
+    on_reply: Callable[[str], None],
+) -> list[Interrupt] | None:
+    """Run the graph, and pass the reply to `on_reply` each time that it grows.
+
+    Return None if the graph ran to its end. If it paused, return its interrupts. A graph that was
+    compiled with `interrupt_before` pauses with none.
+    """
+    events = _Events(on_reply)
+    options: dict[str, Any] = {
+        "context": context,
+        "stream_mode": ["messages", "updates"],
+        "durability": "sync" if graph.checkpointer else None,
+    }
+
+    async def run_async(start: Any) -> None:
+        async for mode, event in graph.astream(start, config, **options):
+            events.take(mode, event)
+
+    if graph.builder in _found_async or is_async(graph):
+        wait_for(run_async(graph_input))
+        return events.interrupts
+    try:
+        for mode, event in graph.stream(graph_input, config, **options):
+            events.take(mode, event)
+    except (NotImplementedError, TypeError) as error:
+        # `is_async` cannot see a wrapping hook or an edge that is only async.
+        if not _WANTS_ASYNC.search(str(error)):
+            raise
+        _found_async.add(graph.builder)
+        # With a checkpointer, the graph goes on from where it failed.
+        wait_for(run_async(None if graph.checkpointer else graph_input))
+    return events.interrupts
+
+
+class _Events:
+    """Picks the reply and the interrupts out of a graph's stream."""
+
+    def __init__(self, on_reply: Callable[[str], None]) -> None:
+        self.interrupts: list[Interrupt] | None = None
+        self._on_reply = on_reply
+        self._replies: dict[str | None, str] = {}
+
+    def take(self, mode: str, event: Any) -> None:
+        if mode == "updates":
+            if "__interrupt__" in event:
+                self.interrupts = [*(self.interrupts or ()), *event["__interrupt__"]]
+            return
+        # The stream of messages also carries removals, tool results and the summarizer's words.
+        chunk, metadata = event
+        if isinstance(chunk, AIMessageChunk) and purpose_of(metadata) == "reply":
+            self._replies[chunk.id] = self._replies.get(chunk.id, "") + chunk.text
+            self._on_reply(self._replies[chunk.id])
+
+
+class TurnRecorder(CallCallback):
+    """Records the model calls of our own runs. A record that cannot be saved fails the turn."""
+
+    raise_error = True
+    ignore_chain = True
+
+    def __init__(self, save: Callable[[Call], None]) -> None:
+        super().__init__()
+        self._save = save
+
+    def save(self, call: Call) -> None:
+        # LangChain reports a cut or refused reply as a success. Our model raises just after this.
+        if call.reply and reply_fault(call.reply, call.provider):
+            call = call._replace(reply=None)
+        self._save(call)
+
+
+class HookOutput(BaseCallbackHandler):
+    """Collects what sandboxed hooks print, in the form of `Turn.printed`."""
+
+    ignore_chain = True
+    ignore_llm = True
+    ignore_chat_model = True
+
+    def __init__(self) -> None:
+        self.printed: list[Sequence[str]] = []
+
+    def on_custom_event(self, name: str, data: Any, **_: Any) -> None:
+        if name != PRINTED:
+            return
+        hook, text = data
+        if sum(len(earlier) for _parent, _hook, earlier in self.printed) > MAX_TURN_PRINTED:
+            text = "…"
+        parent = get_config()["configurable"]["checkpoint_map"][""]
+        self.printed.append([parent, hook, text])
