@@ -1,4 +1,4 @@
-"""Settings of the server's process, in which all visitors' turns and checks run as threads."""
+"""Settings of memory and threads for the server's process, and for a worker's."""
 
 import ctypes
 import sys
@@ -16,10 +16,7 @@ def tune_process() -> None:
     # Beside a busy thread, such as an exercise's check, a turn waits this many seconds after each
     # of its database calls. Python's default is five times as long.
     sys.setswitchinterval(0.001)
-    if sys.platform != "linux":
-        return
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "gnu_get_libc_version"):
+    if libc := _glibc():
         # By default glibc gives threads their own arenas, and each keeps the memory that it freed.
         libc.mallopt(_M_ARENA_MAX, 2)
         # A block of this size, such as an upload, goes back to the system as soon as it is freed.
@@ -33,5 +30,13 @@ def releasing_memory() -> Iterator[None]:
     try:
         yield
     finally:
-        if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        if libc := _glibc():
             libc.malloc_trim(0)
+
+
+def _glibc() -> ctypes.CDLL | None:
+    """Return the process's C library if it is glibc, the only one that has these functions."""
+    if sys.platform != "linux":
+        return None
+    libc = ctypes.CDLL(None)
+    return libc if hasattr(libc, "gnu_get_libc_version") else None
