@@ -47,8 +47,8 @@ def tool_calls(count, result_chars):
 
 
 def plain_text(folder):
-    """Write one conversation with nearly as many messages as a file may have."""
-    turns = (f"User: {n}. {SENTENCE * 4}\nAssistant: {SENTENCE * 3}\n" for n in range(49_900))
+    """Write one conversation with nearly as many messages as a worker has room for."""
+    turns = (f"User: {n}. {SENTENCE * 4}\nAssistant: {SENTENCE * 3}\n" for n in range(35_000))
     return written(folder, "plain.txt", turns)
 
 
@@ -58,13 +58,14 @@ def tiny_conversations(folder):
     return written(folder, "tiny.jsonl", (json.dumps({"messages": c}) + "\n" for c in chats))
 
 
-def losses(count):
+def losses(conversations, values_in_each):
     def make(folder):
-        codes = [f"code{n}" for n in range(count)]
+        codes = [f"code{n}" for n in range(values_in_each)]
         messages = [said("user", " ".join(codes)), said("assistant", "Noted.")]
         messages += [said("user", "Go on."), said("assistant", "Yes.")] * 3
         messages += [said("user", "Use them."), *call(0, {"codes": codes}, "Done.")]
-        return written(folder, "losses.json", [json.dumps(messages)])
+        line = json.dumps({"messages": messages}) + "\n"
+        return written(folder, "losses.jsonl", [line] * conversations)
 
     return make
 
@@ -156,7 +157,7 @@ CASES = {
     "large-results": Case(tool_calls(30, SIZE // 31), to_a_loss),
     "plain-text": Case(plain_text, cancelled),
     "tiny-conversations": Case(tiny_conversations, cancelled),
-    "many-losses": Case(losses(100_000), with_16_policies),
-    "too-many-values": Case(losses(900_000), refused),
+    "many-losses": Case(losses(4, 25_000), with_16_policies),
+    "too-many-values": Case(losses(1, 900_000), refused),
     "from-inspect": Case(database, from_inspect),
 }
