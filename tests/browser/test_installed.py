@@ -71,10 +71,8 @@ def test_community_clouds_conditions(visit, installs, tmp_path):
     subprocess.run(["chmod", "-R", "a-w", checkout], check=True)
     # Root writes to anything, unless it gives that power up.
     unprivileged = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
-    assert (
-        b"denied"
-        in subprocess.run([*unprivileged, "touch", checkout / "x"], capture_output=True).stderr
-    )
+    touched = subprocess.run([*unprivileged, "touch", checkout / "x"], capture_output=True)
+    assert b"denied" in touched.stderr
 
     run = [*unprivileged, python, "-m", "streamlit", "run", "app.py", "--server.address=127.0.0.1"]
     unset = dict.fromkeys(["THREADGLASS_DATA_DIR", "TIKTOKEN_CACHE_DIR", "XDG_DATA_HOME"], "")
