@@ -80,13 +80,13 @@ def _draw() -> None:
             draw(text("", _("Loading…"), "p"), classes="splash")
             return
 
-        from .room import joining, student
+        from .room import student
 
         with frame:  # Drawn here, entering or leaving a room moves none of the page's widgets.
             student.follow_room(page.url_path)
         if intro and session.room != room_in_intro:
             intro.html(_intro(purpose_of(page)))
-        if not joining.asks_to_join():
+        if not student.asks_to_join():
             page.run()
 
 
@@ -142,20 +142,16 @@ def _admit() -> bool:
         session.visitor = stored_id if session.has_workspace else new_visitor_id()
     event = visitor.current().take_event()
     session.has_workspace = True
-    if event:
-        events = {
-            "wiped": _(
-                "Your earlier threads are no longer on this server: they expired, or its disk was"
-                " wiped. You are starting afresh."
-            ),
-            "restored": _(
-                "Your workspace file was damaged. Every answered turn has been restored from its"
-                " backup."
-            ),
-            "damaged": _(
-                "Your workspace file and its backup were damaged. The file has been set aside"
-                " on the server, and you are starting afresh."
-            ),
-        }
-        visitor.tell("warning", events[event])
+    if event == "wiped":
+        warning = _(
+            "Your earlier threads are no longer on this server: they expired, or its disk was"
+            " wiped. You are starting afresh."
+        )
+        visitor.tell("warning", warning)
+    elif event == "damaged":
+        warning = _(
+            "Your workspace file was damaged. It has been set aside on the server, and you are"
+            " starting afresh."
+        )
+        visitor.tell("warning", warning)
     return True
