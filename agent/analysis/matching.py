@@ -1,108 +1,299 @@
-"""Finding a fact in text: whole words, any letter case, any Russian inflection."""
+"""Whether a text holds a fact. The trace, the audit, Compare and the pages all ask here.
+
+A text and a fact are both cut into tokens, and each token is spelt as a key. The text holds the
+fact if it has the fact's keys in a row. So:
+
+- Words match whole, in any letter case and any Russian case: «Анна» is in «с Анной».
+- Numbers match whole, however they are written: 1500 is in "1,500.00", and 500 is not.
+  In a JSON list the commas separate, so `[1,500]` holds 500.
+- An identifier matches inside a longer one: 1042 is in "ORD-1042", and "a.py" in "src/a.py".
+- Other punctuation and white space are ignored.
+- A fact that is a date or a phone number also matches in its other usual forms.
+
+Use `mentions` and `spans` for one fact. For many, search each `IndexedText` with a `FactFinder`.
+"""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
-from ..middleware.folding import fold
+from ..middleware.text import fold, is_russian, root_of, word_list
 from ..problems import Problem
 
 MAX_FACT_CHARS = 200
-_WINDOW = 100_000
-_MARGIN = 2_000
+
+# Folding takes over ten times the memory of its text, so a long text is read in windows.
+_WINDOW_CHARS = 20_000
+# Windows overlap by enough to hold the longest fact, even as JSON escapes.
+_OVERLAP_CHARS = 2_000
+# Closer than this to a window's cut edge, a token may be a part of a longer one.
+_EDGE_CHARS = 50
+# A piece ends before white space or a backslash, so that no escape is cut in two.
+_PIECE = re.compile(rf".{{1,{_WINDOW_CHARS}}}[^\s\\]{{0,200}}", re.DOTALL)
 _MOST_SPANS = 2_000
 
-# A stemmer will not do: Snowball cuts «Иван» and «Ивану» differently, and «Анна» like «Аня».
-_ENDINGS = (
-    "ами|ями|ого|его|ому|ему|ыми|ими|ой|ей|ою|ею|ом|ем|ам|ям|ах|ях|ый|ий|ая|яя|ое|ее"
-    "|ые|ие|ую|юю|ым|им|ых|их|ью|а|я|у|ю|е|и|ы|о|ь|й"
+PHONE = r"\+\d[\d ()-]{6,18}\d|(?:\d )?\(\d{3}\) ?\d[\d -]{4,9}\d|\d{4}(?: \d{4}){2,3}"
+"""The pattern of a phone or card number that is written in groups."""
+
+# In `[1,500]` and in CSV a comma separates numbers. In "[1,500 USD]" it does not.
+_NOT_IN_A_LIST = r"(?:(?<![\[,])(?<![\[,]-)|(?=\d+,\d{3} ))"
+AMOUNT = (
+    rf"{_NOT_IN_A_LIST}\d{{1,3}}(?:,\d{{3}}){{1,6}}(?:\.\d+)?"
+    # The 55 of "TK-55 500" starts no amount.
+    r"|(?<![^\W\d][-_/])\d{1,3}(?:[ \u00a0\u202f]\d{3}){1,6}(?:\.\d+|,\d\d?)?"
+    rf"|{_NOT_IN_A_LIST}\d+,\d\d?(?!,\d)"
 )
-# «заказов» is a form of «заказ», but «Иванов» is not Иван.
-_PLURAL_OR_SURNAME = "ов|ев"
-_CASE_ENDING = re.compile(f"(?<=...)(?:{_ENDINGS})$|(?<=..)[аяуюеиы]$")
-_FLEETING_VOWEL = re.compile(r"(?<=..)[ео](?=[лкцн]$)")
-# Letters and digits of scripts that put spaces between words.
-_WORD_CHAR = r"[0-9a-zÀ-ÖØ-öø-ɏͰ-ӿ]"
-_SEPARATOR = r"[, \u00a0\u202f]"
-_IN_A_LIST = r"(?=[\d,]{0,200}\])"
+"""The pattern of a number with separated thousands or a decimal comma."""
+
+# These are the letters and digits of the scripts that put spaces between words.
+_ALPHANUMERIC = "[0-9a-zà-öø-ɏͰ-ӿḀ-ỿ]"
+_UNIT = "|".join(re.findall(r"\w+", " ".join(word_list("values", "measures", "spans"))))
+_TOKEN = re.compile(
+    # A date, a time or a number is one token. A unit right after it is the next token.
+    rf"(?=\d)(?:\d{{4}}-\d\d-\d\d|\d\d?/\d\d?/\d{{2,4}}|\d\d?:\d\d|{AMOUNT}|\d++(?:\.\d++)*+)"
+    rf"(?!\.\d)(?=(?:[ap]m|{_UNIT})?(?!{_ALPHANUMERIC}))"
+    # So are "c++", a word, and "v1.2".
+    rf"|[a-z](?:\+\+|#)(?!{_ALPHANUMERIC})"
+    rf"|{_ALPHANUMERIC}++(?:(?<=\d)\.\d{_ALPHANUMERIC}*+)*+"
+    # So is a sign that joins the parts of an identifier.
+    rf"|(?<={_ALPHANUMERIC})[-./:@+_](?={_ALPHANUMERIC})"
+    # In any other script, each letter or vowel sign is a token.
+    r"|[^\W_]|[\u0900-\u0eff]"
+)
+_NUMBER = re.compile(r"\d[\d.,\s]*")
+_DECIMAL_COMMA = re.compile(r",(?=\d\d?$)")
+_WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
+_DIGIT = re.compile(r"\d")
+_MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in word_list("grammar", "months"))
+_DATES = (
+    re.compile(rf"\b(?P<month>{_MONTH})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?\b"),
+    re.compile(rf"\b(?P<day>\d\d?)(?:st|nd|rd|th|-?го)? (?:of )?(?P<month>{_MONTH})\b"),
+)
+_PHONE = re.compile(rf"(?=[\d+(])(?<![\w-])(?:{PHONE}|\d{{1,4}}(?:-\d{{2,4}}){{2,4}})(?!\w)")
+_SHORTEST_PHONE = 7
+# A root this short is often another word, as «вас» is for «Вася».
+_SHORT_ROOT = 3
+_INFLECTED = "~"
+
+Spelling = tuple[tuple[str, ...], ...]
+"""For each token of a fact, the keys that it accepts. The token's own key is the first."""
 
 
-def mentions(text: str, fact: str) -> bool:
-    if len(text) <= _WINDOW:
-        return _pattern(fact).search(fold(text)) is not None
-    return next(_matches(text, fact), None) is not None
+class Fact(NamedTuple):
+    """A fact, ready to be searched for. `parse_fact` makes one."""
 
+    text: str
+    spellings: tuple[Spelling, ...]
+    """A text must have one of these. A fact with no letter or digit has none."""
 
-def spans(text: str, fact: str) -> list[tuple[int, int]]:
-    """The first places where it is mentioned, unless folding has moved the text's characters."""
-    found = islice(_matches(text, fact), _MOST_SPANS)
-    return [(start, end) for start, end, is_exact in found if is_exact]
-
-
-def _matches(text: str, fact: str) -> Iterator[tuple[int, int, bool]]:
-    """A window at a time, since folding takes over ten times the memory of its text."""
-    for at in range(0, len(text), _WINDOW):
-        # The margins give a match its whole length, and the characters on both sides of it.
-        before, rest = text[max(at - _MARGIN, 0) : at], text[at : at + _WINDOW + _MARGIN]
-        folded, start = fold(before + rest), len(fold(before))
-        end = len(fold(before + rest[:_WINDOW])) if len(rest) > _WINDOW else len(folded)
-        is_exact = len(folded) == len(before) + len(rest)
-        shift = at - len(before)
-        # A cut through an escape makes its two halves longer than the whole.
-        for found in _pattern(fact).finditer(folded, start if is_exact else max(start - 6, 0)):
-            if found.start() < end:
-                yield found.start() + shift, found.end() + shift, is_exact
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Return what is equal for two ways to write one fact."""
+        if not self.spellings:
+            return (self.text,)
+        return tuple(accepted[0] for accepted in self.spellings[0])
 
 
 def check_fact(fact: str) -> str:
+    """Return the fact without white space around it. Raise `Problem` if it is empty or long."""
     fact = fact.strip()
     if not 0 < len(fact) <= MAX_FACT_CHARS:
         raise Problem("A fact to look for needs 1 to {limit} characters.", limit=MAX_FACT_CHARS)
     return fact
 
 
-def root_of(word: str) -> str:
-    """What the forms of a folded Russian word share. It is coarser than `mentions`."""
-    if word.isascii() or len(word) > 40:
-        return word
-    while (shorter := _CASE_ENDING.sub("", word)) != word:
-        word = shorter
-    return _FLEETING_VOWEL.sub("", word)
+def mentions(text: str, fact: str) -> bool:
+    """Return whether the text holds the fact."""
+    return next(_occurrences(text, fact), None) is not None
 
 
-@lru_cache(maxsize=256)
-def _pattern(fact: str) -> re.Pattern[str]:
-    names = set(map(fold, re.findall(r"[А-ЯЁ][а-яё]+", fact)))
-    fact = re.sub(r"^[#№]\s*(?=\d)", "", fold(check_fact(fact)))
-    parts = re.findall(r"[а-я]+|\s+|.", fact)
-    body = "".join(_part_pattern(part, is_name=part in names) for part in parts)
-    # 1042 is not in 10425, nor in 1042.5.
-    left = f"(?<!{_WORD_CHAR})" * bool(re.match(_WORD_CHAR, fact[0]))
-    right = f"(?!{_WORD_CHAR})" * bool(re.match(_WORD_CHAR, fact[-1]))
-    left += r"(?<!\d\.)" * fact[0].isdigit()
-    right += r"(?!\.\d*[1-9])" * fact[-1].isdigit()
-    # Nor is 500 in 1,500 or in 500 000.
-    if re.match(r"\d{3}(?!\d)", fact):
-        after_a_group = (rf"(?<!(?<!\d)\d{{{size}}}{_SEPARATOR})" for size in (1, 2, 3))
-        left += rf"(?:{''.join(after_a_group)}|{_IN_A_LIST})"
-    if re.search(r"(?<!\d)\d{1,3}$", fact):
-        right += rf"(?:(?!{_SEPARATOR}\d{{3}}(?!\d))|{_IN_A_LIST})"
-    return re.compile(left + body + right)
+def spans(text: str, fact: str) -> list[tuple[int, int]]:
+    """Return the start and end of the first mentions, for highlighting.
+
+    A mention is left out where folding has moved the characters, as it does in escaped JSON.
+    """
+    found: set[tuple[int, int]] = set()
+    for start, end, is_exact in _occurrences(text, fact):
+        if is_exact:
+            found.add((start, end))
+        if len(found) == _MOST_SPANS:
+            break
+    return sorted(found)
 
 
-def _part_pattern(part: str, *, is_name: bool) -> str:
-    if part.isspace():
-        return r"\s+"
-    if len(part) < 3:
-        return re.escape(part)
-    endings = _ENDINGS if is_name else f"{_ENDINGS}|{_PLURAL_OR_SURNAME}"
-    stem = _CASE_ENDING.sub("", part)
-    if stem == part:
-        # Павел and Павла, щенок and щенка.
-        return f"(?:{part}|(?:{part}|{_FLEETING_VOWEL.sub('ь?', part)})(?:{endings}))"
-    # «Артем» may be a whole word, and «Сергея» a form of «Сергей».
-    ending = f"[иеь]?(?:{endings})" if part[len(stem)] in "иеь" else f"(?:{endings})"
-    with_vowel = f"|{stem[:-1]}[ео]{stem[-1]}" if stem[-1] in "лкцн" and len(stem) > 3 else ""
-    bare = f"|{stem}" if len(stem) > 3 else ""
-    return f"(?:{stem}{ending}|{part}(?:{endings}){bare}{with_vowel})"
+def parse_fact(text: str) -> Fact:
+    folded = fold(text).strip()
+    names = {fold(name) for name in re.findall(r"[А-ЯЁ][а-яё]+", text)}
+    spelling = tuple(_accepted_keys(token, token in names) for token in _TOKEN.findall(folded))
+    if not spelling:
+        return Fact(text, ())
+    if keys := _whole_keys(folded):
+        return Fact(text, ((keys,), spelling))
+    return Fact(text, (spelling,))
+
+
+class IndexedText:
+    """A text that is cut into keys once, and can then be asked for any number of facts."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        folded = "".join(fold(piece[0]) for piece in _PIECE.finditer(text))
+        self._sequence = [key for key, _ in _tokens(folded)]
+        self.keys = set(self._sequence)
+
+    def holds(self, fact: Fact) -> bool:
+        if not fact.spellings:
+            return fold(fact.text).strip() in fold(self._text)
+        return any(map(self._has, fact.spellings))
+
+    def _has(self, spelling: Spelling) -> bool:
+        if any(self.keys.isdisjoint(accepted) for accepted in spelling):
+            return False
+        if len(spelling) == 1:
+            return True
+        counts = [sum(len(self._places.get(key, ())) for key in keys) for keys in spelling]
+        rarest = counts.index(min(counts))
+        places = (at for key in spelling[rarest] for at in self._places.get(key, ()))
+        return any(_is_at(self._sequence, at - rarest, spelling) for at in places)
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for at, key in enumerate(self._sequence):
+            places[key].append(at)
+        return places
+
+
+class FactFinder:
+    """Tells which of many facts a text holds, without trying each of them.
+
+    A fact is filed under its rarest key, and is tried only on a text that has that key.
+    """
+
+    def __init__(self, facts: Iterable[Fact]) -> None:
+        facts = list(facts)
+        uses = Counter(keys[0] for fact in facts for each in fact.spellings for keys in each)
+        self._without_keys = [fact for fact in facts if not fact.spellings]
+        self._by_key: dict[str, list[Fact]] = defaultdict(list)
+        for fact in facts:
+            for spelling in fact.spellings:
+                for key in min(spelling, key=lambda keys: uses[keys[0]]):
+                    self._by_key[key].append(fact)
+        self._keys = set(self._by_key)
+
+    def found_in(self, text: IndexedText) -> list[Fact]:
+        candidates = [fact for key in self._keys & text.keys for fact in self._by_key[key]]
+        return [fact for fact in candidates + self._without_keys if text.holds(fact)]
+
+
+def _occurrences(text: str, fact: str) -> Iterator[tuple[int, int, bool]]:
+    """Yield each mention's start and end, and whether those are exact. One may come twice."""
+    parsed, clue = _search_for(fact)
+    for offset in range(0, len(text), _WINDOW_CHARS):
+        window = text[offset : offset + _WINDOW_CHARS + _OVERLAP_CHARS]
+        folded = fold(window)
+        if not clue.search(folded):
+            continue  # Most texts end here, and are never cut into tokens.
+        first = _EDGE_CHARS if offset else 0
+        last = len(folded) if offset + len(window) == len(text) else len(folded) - _EDGE_CHARS
+        for start, end in _spans_in(folded, parsed, clue):
+            if first <= start and end <= last:
+                yield offset + start, offset + end, len(folded) == len(window)
+
+
+def _spans_in(folded: str, fact: Fact, clue: re.Pattern[str]) -> Iterator[tuple[int, int]]:
+    if not fact.spellings:
+        yield from (found.span() for found in clue.finditer(folded))
+        return
+    tokens = list(_tokens(folded))
+    keys = [key for key, _ in tokens]
+    for spelling in fact.spellings:
+        for at, key in enumerate(keys):
+            if key in spelling[0] and _is_at(keys, at, spelling):
+                yield tokens[at][1].start(), tokens[at + len(spelling) - 1][1].end()
+
+
+def _is_at(keys: Sequence[str], start: int, spelling: Spelling) -> bool:
+    if start < 0 or start + len(spelling) > len(keys):
+        return False
+    return all(keys[start + at] in accepted for at, accepted in enumerate(spelling))
+
+
+@lru_cache(maxsize=1_000)
+def _search_for(text: str) -> tuple[Fact, re.Pattern[str]]:
+    """Return the fact, and a quick pattern that any folded text with the fact must match."""
+    fact = parse_fact(check_fact(text))
+    folded = fold(fact.text)
+    if not fact.spellings:
+        return fact, re.compile(re.escape(folded))
+    if date := _as_date(folded):
+        return fact, re.compile(date["month"][:3])
+    key = max(fact.key, key=len)
+    if _NUMBER.fullmatch(key):
+        return fact, re.compile(r"\D*+".join(_DIGIT.findall(key)))
+    key = key.removesuffix(_INFLECTED)
+    if is_russian(key):
+        key = key[:-1]  # A fleeting vowel may stand before the root's last letter.
+    return fact, re.compile(re.escape(key))
+
+
+def _tokens(folded: str) -> Iterator[tuple[str, re.Match[str]]]:
+    """Yield each token with its key, and then each date and phone number as a whole."""
+    # This also makes equal keys one object, which keeps the index of a long text small.
+    known: dict[str, str] = {}
+    for found in _TOKEN.finditer(folded):
+        token = found[0]
+        if token not in known:
+            known[token] = _key(token)
+        yield known[token], found
+    if _DIGIT.search(folded):
+        for pattern in _DATES:
+            yield from ((_date_key(found), found) for found in pattern.finditer(folded))
+        yield from ((f"phone {_digits(found[0])}", found) for found in _PHONE.finditer(folded))
+
+
+def _key(token: str) -> str:
+    if token.isalpha():
+        root = root_of(token)
+        return root + _INFLECTED if root != token and len(root) <= _SHORT_ROOT else root
+    if token.isalnum() or not _NUMBER.fullmatch(token):
+        return token
+    number = re.sub(r"[,\s]", "", _DECIMAL_COMMA.sub(".", token))
+    whole = _WHOLE_NUMBER.fullmatch(number)
+    return whole[1] if whole else number
+
+
+def _accepted_keys(token: str, is_name: bool) -> tuple[str, ...]:
+    key = _key(token)
+    if not token.isalpha() or not is_russian(token) or len(token) < _SHORT_ROOT:
+        return (key,)
+    root = key.removesuffix(_INFLECTED)
+    keys = [key, root + _INFLECTED]
+    if not is_name:
+        # «заказов» is a form of «заказ», but «Иванов» is not Иван.
+        keys += (f"{root}ов", f"{root}ев")
+    return tuple(keys)
+
+
+def _whole_keys(folded: str) -> tuple[str, ...]:
+    """Return the keys of a fact that is a date or a phone number, and none for any other."""
+    if date := _as_date(folded):
+        return (_date_key(date),)
+    if _PHONE.fullmatch(folded) or (folded.isdecimal() and len(folded) >= _SHORTEST_PHONE):
+        return _digits(folded), f"phone {_digits(folded)}"
+    return ()
+
+
+def _as_date(folded: str) -> re.Match[str] | None:
+    month_first, day_first = _DATES
+    return month_first.fullmatch(folded) or day_first.fullmatch(folded)
+
+
+def _date_key(date: re.Match[str]) -> str:
+    return f"date {int(date['day'])} {date['month'][:3]}"
+
+
+def _digits(text: str) -> str:
+    return "".join(_DIGIT.findall(text))

@@ -1,35 +1,46 @@
-"""Why a built-in middleware did what it did, where the lists alone do not show it."""
+"""Why a built-in middleware did what it did, where the message lists alone do not show it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
 
-from ..policies.rule import Remark
+from ..policies.rule import Remark, Rule
 from ..policies.spec import Policy
 from ..problems import Sentence
 from ..values import Step
 
 
 def remarks(step: Step, policy: Policy) -> list[Remark]:
-    rule = policy.named_rules().get(step.nodes[0].partition(".")[0]) if step.nodes else None
+    """Return what the middleware that ran in this step has to say about it."""
+    rule = _rule_of(step.nodes[0], policy) if step.nodes else None
     return list(rule.remarks(step)) if rule else []
 
 
 def idle_remarks(steps: Sequence[Step], policy: Policy) -> Iterator[Remark]:
-    """Why each middleware that changed nothing in this turn did not."""
+    """For each middleware that changed nothing in this turn's steps, yield the reason."""
     for name, rule in policy.named_rules().items():
         runs = [step for step in steps if f"{name}.before_model" in step.nodes]
         if any(run.after != run.before for run in runs):
             continue
-        # One that has no node edits the request, and so sees what the model's node does.
-        runs = runs or [s for s in steps if any(c.purpose == "reply" for c in s.calls or ())]
+        if not runs:
+            # A middleware with no node edits the request, so it sees what the model's node sees.
+            runs = [step for step in steps if _called_the_model(step)]
         if runs and (reason := rule.why_idle(runs[-1].before)):
             said = Sentence("{policy} did not fire ({reason}).", policy=rule.kind, reason=reason)
             yield "info", said
 
 
 def failure_remarks(last: Step, policy: Policy) -> Iterator[Remark]:
-    """About a hook that raised after a turn's last step."""
-    for node, error in product(last.next_nodes, last.errors):
-        rule = policy.named_rules().get(node.partition(".")[0])
-        if rule and (said := rule.why_failed(error)):
-            yield "info", said
+    """Yield an explanation for each hook that raised after the turn's last step."""
+    for node in last.next_nodes:
+        rule = _rule_of(node, policy)
+        for error in last.errors:
+            if rule and (said := rule.why_failed(error)):
+                yield "info", said
+
+
+def _rule_of(node: str, policy: Policy) -> Rule | None:
+    """Return the rule behind a node such as `TrimMiddleware.before_model`."""
+    return policy.named_rules().get(node.partition(".")[0])
+
+
+def _called_the_model(step: Step) -> bool:
+    return any(call.purpose == "reply" for call in step.calls or ())

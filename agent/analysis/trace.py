@@ -1,4 +1,7 @@
-"""Where a fact entered a thread, where it is now, and which step lost it."""
+"""Where a fact entered a thread, where it is now, and which step lost it.
+
+The audit names a loss's node and reason with the same `where_lost`, `why_lost` and `why_hidden`.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -13,12 +16,12 @@ from ..checkpoints.lists import REMOVE_ALL, as_list, overwrites
 from ..checkpoints.purposes import REQUEST_FIELDS
 from ..checkpoints.reader import History, branch
 from ..checkpoints.store_items import StoreItem
+from ..middleware.text import FUNCTION_WORDS, LONGEST_WORD, plain, sentences_of, words_of
 from ..middleware.values import ARCHIVE_FIELD, Message
 from ..values import INPUT_NODE, Step, Write
-from .archives import archived_in
+from .fields import archived_in, mentioned_in, texts_of
 from .matching import mentions
-from .requests import Request, with_requests
-from .texts import mentioned_in, texts_of
+from .requests import ModelInput, with_requests
 
 Status = Literal["hidden", "present", "summarized", "lost", "never_seen", "unknown"]
 Reason = Literal[
@@ -30,18 +33,24 @@ Reason = Literal[
     "unknown",
 ]
 Holds = Callable[[Iterable[Message]], bool]
+"""Tells whether any of the messages has the fact."""
 
-# What LangChain stores when nothing fits the summarizer's input limit.
-_SKIPPED = "Previous conversation was too long to summarize."
 _REQUEST_FIELD = REQUEST_FIELDS[0]
-"""It is written anew for each call, so a fact in it is not stored."""
-_CLAUSE_END = re.compile(r"[.,;!?\n]\s|\b(?:and|и|а)\b", re.IGNORECASE)
-# Two words, or a script that puts no spaces between them.
+"""This field is written anew for each call, so a fact in it does not count as stored."""
+
+# LangChain stores this as the summary when nothing fits the summarizer's input limit.
+_SKIPPED = "Previous conversation was too long to summarize."
+# Prose has two words in a row, or is in a script that puts no spaces between words.
 _PROSE = re.compile(r"\S \S|[\u0e00-\u9fff]{4}")
+_MOST_STORE_ITEMS = 20
+_CLAUSE_JOINT = re.compile(r"[,;] |\b(?:and|и|а)\b", re.IGNORECASE)
+_SHORTEST_TELLING_WORD = 4
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
+    """A step of a thread. `node` is `None` if the data cannot tell which node acted."""
+
     turn: int
     node: str | None
     checkpoint: str
@@ -49,34 +58,36 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Trace:
+    """What became of one fact in one thread."""
+
     status: Status = "never_seen"
     entered: Place | None = None
     summarized: Place | None = None
-    """Where it last left the ordinary messages for a summary or a field."""
+    """Where the fact last left the ordinary messages for a summary or a field."""
     into_field: bool = False
-    """Whether that was for a field."""
+    """Whether it left for a field."""
     first_loss: Place | None = None
     loss: Place | None = None
     reason: Reason | None = None
-    """Of the latest loss."""
+    """The reason for the latest loss."""
     ignored: Place | None = None
-    """The latest answer that left it out, though it was sent and seems to have been asked for."""
+    """The latest answer that left the fact out, though it was sent and seems to be asked for."""
     fields: tuple[str, ...] = ()
-    """The other state fields that hold it."""
+    """The other state fields that hold the fact."""
     sent: bool | None = None
-    """Whether the model's last request had it. `None` if nothing tells."""
+    """Whether the model's last request had the fact. This is `None` if nothing tells."""
     subgraph: str = ""
-    """The namespace that all the above is about, if the thread itself never held the fact."""
+    """If the thread itself never held the fact, the namespace that the fields above describe."""
     inner_loss: Place | None = None
-    """Where the latest subgraph run that held it lost it. The thread may keep a copy."""
+    """Where the latest subgraph run that held the fact lost it. The thread may keep a copy."""
     inner_run: str = ""
     """That run's namespace."""
     has_gaps: bool = False
-    """Whether it could have come and gone in a step that is unreadable or was not stored."""
+    """Whether the fact could have come and gone in a step that is unreadable or not stored."""
     archived: frozenset[str] = frozenset()
-    """The ids of the messages with it that `recall` retains."""
+    """The ids of the messages with the fact in an old thread's `recall_archive`."""
     is_recalled: bool = False
-    """Whether the last request had it in a quotation of `recall`'s."""
+    """Whether the last request had the fact in a quotation that `recall` added."""
 
 
 def trace_thread(history: History, thread: str, fact: str) -> Trace:
@@ -98,211 +109,276 @@ def trace_thread(history: History, thread: str, fact: str) -> Trace:
 
 
 def store_items_with(history: History, fact: str) -> list[StoreItem]:
-    """The first few. A Store belongs to no thread, so only an item's namespace says whose it is."""
-    items = history.backend.store_items()
-    return list(islice((item for item in items if mentioned_in(item.value, fact)), 20))
+    """Return the first few items of the Store that hold the fact.
+
+    A Store belongs to no thread, so only an item's namespace says whose the item is.
+    """
+    found = (item for item in history.backend.store_items() if mentioned_in(item.value, fact))
+    return list(islice(found, _MOST_STORE_ITEMS))
 
 
 def follow(fact: str, steps: Iterable[Step], start: Trace | None = None) -> Trace:
     """Trace a fact along one branch. `start` is its trace up to the first of these steps."""
-    in_message = cache(lambda message: mentions(message.full_text, fact))
-    in_text = cache(lambda text: mentions(text, fact))
-
-    def holds(messages: Iterable[Message]) -> bool:
-        return any(map(in_message, messages))
-
-    trace = start or Trace()
-    if trace.fields == (ARCHIVE_FIELD,):
-        trace = replace(trace, status="lost", fields=())
-    step: Step | None = None
-    # Each field's last value and whether that holds the fact: most steps leave it as it is.
-    searched: dict[str, tuple[Any, bool]] = {}
-    after_gap = False
+    tracer = _Tracer(fact, start or Trace())
     for step, requests in with_requests(steps):
-        if trace.status == "unknown":
-            stored = _stored_as(step.before, trace.fields, holds)
-            trace = replace(trace, status=stored if trace.entered else "never_seen")
-        if not trace.has_gaps and (step.follows_gap or _is_in_doubt(step)):
-            trace = replace(trace, has_gaps=True)
-        if step.parent is None and not trace.entered and holds(step.before):
-            # It came in a checkpoint that has been pruned.
-            entered = Place(step.turn, None, step.checkpoint)
-            trace = replace(trace, status=_stored_as(step.before, (), holds), entered=entered)
-        for request in () if step.follows_gap else requests:
-            trace = _after_request(trace, step, request, fact, holds)
+        tracer.add(step, requests)
+    return tracer.result()
+
+
+class _Tracer:
+    """Updates a trace one step at a time."""
+
+    def __init__(self, fact: str, start: Trace) -> None:
+        self._fact = fact
+        self._trace = start
+        self._last_step: Step | None = None
+        self._is_in_message = cache(lambda message: mentions(message.full_text, fact))
+        self._is_in_text = cache(lambda text: mentions(text, fact))
+        # Most steps leave a field as it is, so each field is searched only when its value is new.
+        self._field_values: dict[str, Any] = {}
+        self._field_has_fact: dict[str, bool] = {}
+        if start.fields == (ARCHIVE_FIELD,):
+            self._update(status="lost", fields=())  # This undoes the last step of `result`.
+
+    def add(self, step: Step, requests: Sequence[ModelInput]) -> None:
+        self._read_start(step)
+        if step.follows_gap:
+            # This step stands for a whole turn, whose input came before its requests.
+            self._read_state(step)
+        for request in requests:
+            self._read_request(step, request)
+        if not step.follows_gap:
+            self._read_state(step)
+        self._last_step = step
+
+    def result(self) -> Trace:
+        if self._last_step and self._cannot_tell(self._last_step):
+            return replace(self._trace, status="unknown")
+        if self._trace.status == "lost" and self._trace.archived:
+            return replace(self._trace, status="hidden", fields=(ARCHIVE_FIELD,))
+        return self._trace
+
+    def _read_start(self, step: Step) -> None:
+        """Take in what the state before the step shows of checkpoints that cannot be read."""
+        if self._trace.status == "unknown":
+            stored = self._stored_as(step.before, self._trace.fields)
+            self._update(status=stored if self._trace.entered else "never_seen")
+        if not self._trace.has_gaps and (step.follows_gap or _is_in_doubt(step)):
+            self._update(has_gaps=True)
+        if step.parent is None and not self._trace.entered and self._holds(step.before):
+            # The fact came in a checkpoint that has been pruned.
+            self._update(status=self._stored_as(step.before, ()), entered=unattributed(step))
+
+    def _read_request(self, step: Step, request: ModelInput) -> None:
+        if request.messages is None:
+            self._note_sent(None, is_recalled=False)
+        elif self._holds(request.messages):
+            quotations = (message for message in request.messages if message.summary == "recall")
+            self._note_sent(True if request.is_exact else None, is_recalled=self._holds(quotations))
+            self._was_sent(step, request)
+        else:
+            self._note_sent(False, is_recalled=False)
+            self._was_left_out(step, request)
+
+    def _note_sent(self, sent: bool | None, *, is_recalled: bool) -> None:
+        if (sent, is_recalled) != (self._trace.sent, self._trace.is_recalled):
+            self._update(sent=sent, is_recalled=is_recalled)
+
+    def _was_sent(self, step: Step, request: ModelInput) -> None:
+        if self._trace.status in ("never_seen", "lost"):
+            return
+        if self._trace.status == "hidden":
+            stored = step.after if step.follows_gap else step.before
+            self._update(status=self._stored_as(stored, self._trace.fields))
+        if self._is_ignored(request):
+            self._update(ignored=_place_of(step))
+
+    def _was_left_out(self, step: Step, request: ModelInput) -> None:
+        trace = self._trace
+        came_in_the_reply = trace.entered and trace.entered.checkpoint == step.checkpoint
+        if trace.status not in ("never_seen", "lost", "hidden") and not came_in_the_reply:
+            self._lose("hidden", _place_of(request.shaped_by), why_hidden(request, self._holds))
+
+    def _read_state(self, step: Step) -> None:
+        old_fields, fields = self._trace.fields, self._fields_with_fact(step)
+        if fields != old_fields:
+            self._update(fields=fields)
+        elif step.after is step.before:
+            return
+        status = self._stored_as(step.after, fields)
+        # An unreadable step is as likely as the one after it to have made the change.
+        after_gap = self._last_step is not None and self._last_step.unreadable
+        if status == "lost":
+            if self._trace.status in ("never_seen", "lost"):
+                return
+            if after_gap:
+                self._lose("lost", unattributed(step), "unknown")
+            else:
+                place = where_lost(step, self._holds, old_fields)
+                self._lose("lost", place, why_lost(step, self._holds))
+        elif self._trace.status not in (status, "hidden"):
+            place = unattributed(step) if after_gap else self._where_written(step)
+            self._update(status=status, entered=self._trace.entered or place)
+            if status == "summarized":
+                self._update(summarized=place, into_field=not self._holds(step.after))
+
+    def _fields_with_fact(self, step: Step) -> tuple[str, ...]:
         for name, value in step.fields_after.items():
-            if name != _REQUEST_FIELD and (name not in searched or searched[name][0] is not value):
-                searched[name] = (value, name != ARCHIVE_FIELD and mentioned_in(value, fact))
-                trace = _after_archiving(trace, step, in_text) if name == ARCHIVE_FIELD else trace
-        fields = tuple(name for name in step.fields_after if searched.get(name, (None, False))[1])
-        if step.after is not step.before or fields != trace.fields:
-            trace = _after_change(trace, step, fields, fact, holds, after_gap)
-        # A step that stands for a whole turn had its input before its requests.
-        for request in requests if step.follows_gap else ():
-            trace = _after_request(trace, step, request, fact, holds)
-        after_gap = step.unreadable
-    if step and _cannot_tell(trace, step):
-        return replace(trace, status="unknown")
-    if trace.status == "lost" and trace.archived:
-        return replace(trace, status="hidden", fields=(ARCHIVE_FIELD,))
-    return trace
+            is_new = name not in self._field_values or self._field_values[name] is not value
+            if not is_new or name == _REQUEST_FIELD:
+                continue
+            self._field_values[name] = value
+            if name == ARCHIVE_FIELD:
+                self._read_archive(step)
+            else:
+                self._field_has_fact[name] = mentioned_in(value, self._fact)
+        return tuple(name for name in step.fields_after if self._field_has_fact.get(name))
 
+    def _read_archive(self, step: Step) -> None:
+        if step.fields_after[ARCHIVE_FIELD] is None:
+            self._update(archived=frozenset())  # The archive was moved back into the messages.
+            return
+        page = archived_in(step.fields_after)
+        holders = {message_id for message_id, row in page.items() if self._is_in_text(row[-1])}
+        self._update(archived=self._trace.archived.difference(page).union(holders))
 
-def _after_archiving(trace: Trace, step: Step, in_text: Callable[[str], bool]) -> Trace:
-    if step.fields_after[ARCHIVE_FIELD] is None:
-        return replace(trace, archived=frozenset())  # It has been moved back into the messages.
-    page = archived_in(step.fields_after)
-    holders = {key for key, (*_, text) in page.items() if in_text(text)}
-    return replace(trace, archived=trace.archived.difference(page).union(holders))
+    def _is_ignored(self, request: ModelInput) -> bool:
+        """Return whether the user seems to ask for the fact, and the reply lacks it."""
+        sent, reply = request.messages or (), request.reply
+        if not reply or reply.tool_calls or self._holds([reply]):
+            return False
+        said = [message for message in sent if message.role == "user"]
+        if not said or "?" not in said[-1].text or self._holds(said[-1:]):
+            return False
+        statements = (message.text for message in said if self._holds([message]))
+        words = {word for text in statements for word in _words_beside(self._fact, text)}
+        return any(mentions(said[-1].text, word) for word in words)
 
+    def _cannot_tell(self, last: Step) -> bool:
+        if self._trace.status == "never_seen":
+            return self._trace.has_gaps
+        # An unreadable field cannot take a fact out of the messages, but it may hold a lost one.
+        return _is_in_doubt(last) if self._trace.status == "lost" else last.uncertain
 
-def _cannot_tell(trace: Trace, last: Step) -> bool:
-    if trace.status == "never_seen":
-        return trace.has_gaps
-    # An unreadable field cannot take a fact out of the messages, but it may hold a lost one.
-    return _is_in_doubt(last) if trace.status == "lost" else last.uncertain
+    def _stored_as(self, messages: Sequence[Message], fields: tuple[str, ...]) -> Status:
+        if self._holds(message for message in messages if not message.summary):
+            return "present"
+        if fields or self._holds(message for message in messages if message.summary):
+            return "summarized"
+        return "lost"
+
+    def _where_written(self, step: Step) -> Place:
+        return _place_of(step, lambda write: mentioned_in(write.value, self._fact))
+
+    def _holds(self, messages: Iterable[Message]) -> bool:
+        return any(map(self._is_in_message, messages))
+
+    def _lose(self, status: Status, place: Place, reason: Reason) -> None:
+        first_loss = self._trace.first_loss or place
+        self._update(status=status, loss=place, reason=reason, first_loss=first_loss)
+
+    def _update(self, **changes: Any) -> None:
+        self._trace = replace(self._trace, **changes)
 
 
 def _is_in_doubt(step: Step) -> bool:
-    return step.uncertain or any(isinstance(v, Unreadable) for v in step.fields_after.values())
+    values = step.fields_after.values()
+    return step.uncertain or any(isinstance(value, Unreadable) for value in values)
 
 
-def _after_request(trace: Trace, step: Step, request: Request, fact: str, holds: Holds) -> Trace:
-    has_it = None if request.messages is None else holds(request.messages)
-    if (sent := has_it if request.is_exact or not has_it else None) != trace.sent:
-        trace = replace(trace, sent=sent)
-    quoted = (m for m in request.messages or () if m.summary == "recall")
-    if (is_recalled := bool(has_it) and holds(quoted)) != trace.is_recalled:
-        trace = replace(trace, is_recalled=is_recalled)
-    if has_it is None or trace.status in ("never_seen", "lost"):
-        return trace
-    if not has_it:
-        is_from_reply = trace.entered and trace.entered.checkpoint == step.checkpoint
-        if trace.status == "hidden" or is_from_reply:
-            return trace
-        return _lose(trace, "hidden", _place(request.shaped_by), why_hidden(request, holds))
-    if trace.status == "hidden":
-        stored = step.after if step.follows_gap else step.before
-        trace = replace(trace, status=_stored_as(stored, trace.fields, holds))
-    return replace(trace, ignored=_place(step)) if _ignores(request, fact, holds) else trace
+def _words_beside(fact: str, text: str) -> set[str]:
+    """Return the telling words of the clauses that state the fact."""
+    words: set[str] = set()
+    for sentence in sentences_of(text):
+        for clause in _CLAUSE_JOINT.split(sentence):
+            if mentions(clause, fact):
+                words.update(words_of(clause))
+    return {word for word in words if _is_telling(plain(word))}
 
 
-def _after_change(
-    trace: Trace, step: Step, fields: tuple[str, ...], fact: str, holds: Holds, after_gap: bool
-) -> Trace:
-    status, had = _stored_as(step.after, fields, holds), trace.fields
-    if fields != trace.fields:
-        trace = replace(trace, fields=fields)
-    if status == "lost":
-        if trace.status in ("never_seen", "lost"):
-            return trace
-        if after_gap:
-            # The unreadable step is as likely to have done it.
-            return _lose(trace, "lost", Place(step.turn, None, step.checkpoint), "unknown")
-        return _lose(trace, "lost", where_lost(step, holds, had), why_lost(step, holds))
-    if trace.status in (status, "hidden"):
-        return trace
-    place = _place(step, lambda write: mentioned_in(write.value, fact))
-    if after_gap:
-        place = replace(place, node=None)
-    if status == "summarized":
-        trace = replace(trace, summarized=place, into_field=not holds(step.after))
-    return replace(trace, status=status, entered=trace.entered or place)
+def _is_telling(word: str) -> bool:
+    is_sized = _SHORTEST_TELLING_WORD <= len(word) <= LONGEST_WORD
+    return is_sized and word.isalpha() and word not in FUNCTION_WORDS
 
 
-def _stored_as(messages: Sequence[Message], fields: tuple[str, ...], holds: Holds) -> Status:
-    if not holds(messages):
-        return "summarized" if fields else "lost"
-    return "present" if holds(m for m in messages if not m.summary) else "summarized"
+def _place_of(step: Step, did_it: Callable[[Write], bool] | None = None) -> Place:
+    """Name the nodes whose writes `did_it` accepts. If there are none, name all that ran."""
+    nodes = [write.node for write in step.returned if write.node and did_it and did_it(write)]
+    names = ", ".join(dict.fromkeys(nodes or step.nodes))
+    return Place(step.turn, names or None, step.checkpoint)
 
 
-def _lose(trace: Trace, status: Status, place: Place, reason: Reason) -> Trace:
-    return replace(
-        trace, status=status, loss=place, reason=reason, first_loss=trace.first_loss or place
-    )
+def unattributed(step: Step) -> Place:
+    """Return the step's place without naming a node."""
+    return Place(step.turn, None, step.checkpoint)
 
 
 def where_lost(step: Step, holds: Holds, fields: Sequence[str] = ()) -> Place:
+    """Name the nodes that rewrote a message with the fact, or one of the fields that had it."""
     holders = {message.id for message in step.before if holds([message])}
-    return _place(step, lambda write: write.field in fields or _rewrites(write.value, holders))
+    return _place_of(step, lambda write: write.field in fields or _rewrites(write.value, holders))
 
 
-def why_hidden(request: Request, holds: Holds) -> Reason:
-    if any(m.summary and _SKIPPED in m.text for m in request.messages or ()):
+def why_hidden(request: ModelInput, holds: Holds) -> Reason:
+    """Return why a request lacked a fact that is still stored."""
+    summaries = [message for message in request.messages or () if message.summary]
+    if any(_SKIPPED in message.text for message in summaries):
         return "summarizer_skipped"
-    if any(m.summary == "pin" for m in request.messages or ()):
+    if any(message.summary == "pin" for message in summaries):
         return "omitted_from_summary"
     return _summarizers_fault(request.shaped_by, holds) or "request_edited"
 
 
 def why_lost(step: Step, holds: Holds) -> Reason:
+    """Return why the fact was stored before this step and not after it."""
     changed = changes(step.before, step.after)
-    # `pin` never edits a note, but a redactor does.
+    # Only a new note counts, because an edited note is a redactor's work and not `pin`'s.
     if any(change.kind == "added" and change.message.summary == "pin" for change in changed):
         return "omitted_from_summary"
-    written = [change.after for change in changed if change.after]
-    summary = next((message for message in written if message.summary), None)
-    if summary and summary.text.endswith(_SKIPPED):
+    summaries = [change.after for change in changed if change.after and change.after.summary]
+    if summaries and summaries[0].text.endswith(_SKIPPED):
         return "summarizer_skipped"
     if reason := _summarizers_fault(step, holds):
         return reason
-    removed = holds(change.message for change in changed if change.kind == "removed")
-    return "trimmed" if removed and not may_have_summarized(step) else "unknown"
-
-
-def _summarizers_fault(step: Step, holds: Holds) -> Reason | None:
-    if answered := [call for call in step.calls or () if call.purpose == "summary" and call.reply]:
-        shown = any(holds(call.sent) for call in answered)
-        return "omitted_from_summary" if shown else "not_shown_to_summarizer"
-    return None
-
-
-def may_have_summarized(step: Step) -> bool:
-    """Whether a step that removed messages also wrote something that could stand in for them."""
-    old_texts = {message.text for message in step.before}
-    for at, message in enumerate(step.after):
-        is_new = message.text not in old_texts
-        if is_new and (message.summary or not _continues_the_chat(step, at)):
-            return True
-        if message.summary and message not in step.before:
-            return True
-    written = (name for name in step.changed_fields if name not in (_REQUEST_FIELD, ARCHIVE_FIELD))
-    return any(_PROSE.search(t) for name in written for t in texts_of(step.fields_after.get(name)))
-
-
-def _continues_the_chat(step: Step, at: int) -> bool:
-    """Whether a new message is plainly the user's input, a tool's result or the reply."""
-    role = step.after[at].role
-    if role == "assistant":
-        return 0 < at == len(step.after) - 1 and step.after[at - 1].role in ("user", "tool")
-    return role == "tool" or (role == "user" and step.nodes == (INPUT_NODE,))
-
-
-def _ignores(request: Request, fact: str, holds: Holds) -> bool:
-    sent, reply = request.messages or (), request.reply
-    if not reply or reply.tool_calls or holds([reply]):
-        return False
-    question = next((m for m in reversed(sent) if m.role == "user"), None)
-    if not question or "?" not in question.text or holds([question]):
-        return False
-    # It was asked for if the question shares a telling word with the clause that stated it.
-    stated = (m.text for m in sent if m.role == "user" and holds([m]))
-    clauses = (c for text in stated for c in _CLAUSE_END.split(text) if mentions(c, fact))
-    words = {word for clause in clauses for word in re.findall(r"\b[^\W\d_]{4,40}\b", clause)}
-    return any(mentions(question.text, word) for word in words if word.lower() not in _COMMON)
-
-
-_COMMON = frozenset(
-    {"have", "that", "this", "with", "from", "please", "меня", "есть", "этот", "пожалуйста"}
-)
-
-
-def _place(step: Step, did_it: Callable[[Write], bool] | None = None) -> Place:
-    """Name the nodes whose writes did it, or failing that all that ran."""
-    doers = [write.node for write in step.returned if write.node and did_it and did_it(write)]
-    return Place(step.turn, ", ".join(dict.fromkeys(doers or step.nodes)) or None, step.checkpoint)
+    was_removed = holds(change.message for change in changed if change.kind == "removed")
+    return "trimmed" if was_removed and not may_have_summarized(step) else "unknown"
 
 
 def _rewrites(value: Any, ids: set[str]) -> bool:
+    """Return whether a written value replaces or removes any of the messages with these ids."""
     written = {item.id for item in as_list(value) if isinstance(item, Message)}
-    return overwrites(value) or REMOVE_ALL in written or bool(written & ids)
+    return overwrites(value) or REMOVE_ALL in written or not written.isdisjoint(ids)
+
+
+def _summarizers_fault(step: Step, holds: Holds) -> Reason | None:
+    """Return how the summarizer lost the fact, or `None` if no summarizer answered in the step."""
+    calls = [call for call in step.calls or () if call.purpose == "summary" and call.reply]
+    if not calls:
+        return None
+    was_shown = any(holds(call.sent) for call in calls)
+    return "omitted_from_summary" if was_shown else "not_shown_to_summarizer"
+
+
+def may_have_summarized(step: Step) -> bool:
+    """Return whether a step that removed messages also wrote something to stand in for them."""
+    old_texts = {message.text for message in step.before}
+    for at, message in enumerate(step.after):
+        if message.summary and message not in step.before:
+            return True
+        if message.text not in old_texts and not _continues_the_chat(step, at):
+            return True
+    for name in step.changed_fields:
+        if name in (_REQUEST_FIELD, ARCHIVE_FIELD):
+            continue
+        if any(_PROSE.search(text) for text in texts_of(step.fields_after.get(name))):
+            return True
+    return False
+
+
+def _continues_the_chat(step: Step, at: int) -> bool:
+    """Return whether a new message is plainly the user's input, a tool's result or the reply."""
+    role = step.after[at].role
+    if role == "assistant":
+        is_last = at == len(step.after) - 1
+        return at > 0 and is_last and step.after[at - 1].role in ("user", "tool")
+    return role == "tool" or (role == "user" and step.nodes == (INPUT_NODE,))

@@ -26,55 +26,70 @@ class Violation:
 
 
 def violations(messages: Sequence[Message], *, as_request: bool = True) -> list[Violation]:
-    """Why a provider would reject this history.
+    """Return the reasons for which a provider would reject this history.
 
     Calls and results pair by position, so a call id may recur. With `as_request=False` the list
     is a stored one, which may end on an answer or on a call whose result is still to come.
     """
     found: list[Violation] = []
-    caller: Message | None = None
-    waiting: list[str] = []
-    answered: set[str] = set()
-    between: Message | None = None
-
-    def close_round() -> None:
-        if waiting:
-            found.append(Violation("call_without_result", caller))
-
+    tool_round = _ToolRound(None)
     for message in messages:
         if message.role == "tool":
-            call_id = message.tool_call_id or ""
-            if call_id in waiting:
-                waiting.remove(call_id)
-                answered.add(call_id)
-                if between:
-                    found.append(Violation("message_between", between))
-                    between = None
-            elif call_id in answered:
-                found.append(Violation("duplicate_result", message))
-            else:
-                found.append(Violation("result_without_call", message))
+            found += tool_round.add_result(message)
         elif message.tool_calls:
-            close_round()
-            caller, between, answered = message, None, set()
-            waiting = [call.id for call in message.tool_calls]
+            found += tool_round.close()
+            tool_round = _ToolRound(message)
         else:
-            if waiting:
-                between = between or message
-            else:
-                answered = set()
-            # Those providers take the system prompt apart from the messages.
+            tool_round.add_other(message)
+            # The providers that reject empty content take the system prompt separately.
             if not message.text.strip() and message.role != "system":
                 found.append(Violation("empty_content", message))
-
-    if as_request or between:
-        close_round()
+    if as_request or tool_round.between:
+        found += tool_round.close()
     if as_request:
-        if all(message.role == "system" for message in messages):
-            found.append(Violation("no_messages", None))
-        elif messages[-1].role == "assistant" and not messages[-1].tool_calls:
-            found.append(Violation("ends_with_assistant", messages[-1]))
-        # A stored list lacks the system prompt. A block of which nothing was noted may be valid.
-        stale = stale_thinking(messages, trusted=len(messages))
-        found += (Violation("stale_thinking", messages[at]) for at in stale)
+        found += _request_violations(messages)
+    return found
+
+
+class _ToolRound:
+    """An assistant's tool calls, and the results that have followed so far."""
+
+    def __init__(self, caller: Message | None) -> None:
+        self._caller = caller
+        self._waiting = [call.id for call in caller.tool_calls] if caller else []
+        self._answered: set[str] = set()
+        self.between: Message | None = None
+        """The first other message that came while a result was due."""
+
+    def add_result(self, result: Message) -> list[Violation]:
+        call_id = result.tool_call_id or ""
+        if call_id in self._waiting:
+            self._waiting.remove(call_id)
+            self._answered.add(call_id)
+            between, self.between = self.between, None
+            return [Violation("message_between", between)] if between else []
+        if call_id in self._answered:
+            return [Violation("duplicate_result", result)]
+        return [Violation("result_without_call", result)]
+
+    def add_other(self, message: Message) -> None:
+        if not self._waiting:
+            self._answered.clear()
+        elif self.between is None:
+            self.between = message
+
+    def close(self) -> list[Violation]:
+        return [Violation("call_without_result", self._caller)] if self._waiting else []
+
+
+def _request_violations(messages: Sequence[Message]) -> list[Violation]:
+    """Check the rules that hold for a request, but not for a stored list."""
+    found = []
+    if all(message.role == "system" for message in messages):
+        found.append(Violation("no_messages", None))
+    elif messages[-1].role == "assistant" and not messages[-1].tool_calls:
+        found.append(Violation("ends_with_assistant", messages[-1]))
+    # A thinking block of which nothing was noted may be valid, so it is trusted.
+    for at in stale_thinking(messages, trusted=len(messages)):
+        found.append(Violation("stale_thinking", messages[at]))
     return found

@@ -1,78 +1,74 @@
-"""The values that a recorded assistant took from its history to call a tool."""
+"""The values that a recorded conversation gives Compare to check.
+
+A needed value is one that the assistant took from its history to call a tool. For conversations
+with no tool calls, `values_to_watch` suggests values that the user stated.
+"""
 
 import json
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
 
+from ..analysis.audit.spotting import values_in
+from ..analysis.matching import FactFinder, IndexedText, mentions, parse_fact
 from ..middleware.values import Message
 from .script import Script
+from .transcripts.conversation import Conversation
 
-_LENGTHS = range(3, 41)
-_WORD_CHAR = re.compile(r"\w")
-_TOKEN = re.compile(r"(\w+)|\W")
+MOST_VALUES = 12
+
+_NEEDED_LENGTHS = range(3, 41)
+_MOST_MESSAGES_READ = 400
+_MOST_CHARS_READ = 5_000
+# Any policy keeps this many of the last turns, so a value in them would prove nothing.
+_RECENT_TURNS = 2
 
 
 class ValueFinder:
-    r"""Tells for which of many values `(?<!\w)value(?!\w)` matches, and reads each text once.
-
-    A search for each value would take the number of values times the length of the history.
-    """
+    """Tells which of many values a list of messages holds, and reads each text only once."""
 
     def __init__(self, values: Iterable[str]) -> None:
-        distinct = set(values)
-        uses = Counter(token[0] for value in distinct for token in _TOKEN.finditer(value))
-        self._by_rarest_word: dict[str, list[tuple[str, int]]] = defaultdict(list)
-        for value in filter(None, distinct):
-            # A sign or a space serves only for a value that has no word.
-            word = min(_TOKEN.finditer(value), key=lambda token: (not token[1], uses[token[0]]))
-            self._by_rarest_word[word[0]].append((value, word.start()))
-        # By hash, so that it keeps no text that a policy wrote and dropped.
-        self._known: dict[int, tuple[str, ...]] = {}
+        self._values = {value for value in values if value.strip()}
+        self._finder = FactFinder(map(parse_fact, self._values))
+        # The key is a text's hash, so that no text stays here after a policy has dropped it.
+        self._found: dict[int, tuple[str, ...]] = {}
 
     def held(self, messages: Iterable[Message]) -> set[str]:
-        found: set[str] = set()
-        for text in texts(messages) if self._by_rarest_word else ():
-            if (known := self._known.get(hash(text))) is None:
-                known = self._known[hash(text)] = tuple(set(self._find(text)))
-            found.update(known)
-        return found
-
-    def _find(self, text: str) -> Iterator[str]:
-        for word in _TOKEN.finditer(text):
-            for value, offset in self._by_rarest_word.get(word[0], ()):
-                if (at := word.start() - offset) >= 0 and text.startswith(value, at):
-                    is_joined = at and _WORD_CHAR.match(text, at - 1)
-                    if not is_joined and not _WORD_CHAR.match(text, at + len(value)):
-                        yield value
+        held: set[str] = set()
+        if not self._values:
+            return held
+        for text in texts(messages):
+            if hash(text) not in self._found:
+                facts = self._finder.found_in(IndexedText(text))
+                self._found[hash(text)] = tuple(fact.text for fact in facts)
+            held.update(self._found[hash(text)])
+        return held
 
 
 def needed_values(script: Script) -> tuple[list[list[str]], ValueFinder]:
-    """For each model call, the values of its tool calls that occur earlier; and their finder."""
+    """Return each model call's needed values, and a finder for them."""
+    used = [_argument_values(script.messages[at]) for at in script.replies]
+    finder = ValueFinder(value for values in used for value in values)
     needed = []
-    for at in script.replies:
-        calls = script.messages[at].tool_calls
-        leaves = (leaf for call in calls for leaf in _leaves(call.arguments))
-        needed.append(list(dict.fromkeys(leaf for leaf in leaves if len(leaf) in _LENGTHS)))
-    finder = ValueFinder(value for values in needed for value in values)
     earlier: set[str] = set()
     for call, at in enumerate(script.replies):
-        for message in script.before(call):
-            earlier |= finder.held([message])
-        needed[call] = [value for value in needed[call] if value in earlier]
+        earlier |= finder.held(script.before(call))
+        needed.append([value for value in used[call] if value in earlier])
         earlier |= finder.held([script.messages[at]])
     return needed, finder
 
 
 def texts(messages: Iterable[Message]) -> Iterator[str]:
-    """Where a value or a fact can be."""
-    for message in messages:
-        yield message.text
-        for call in message.tool_calls:
-            yield call.arguments
+    """Yield the texts in which a value can be. The trace and the audit search the same ones."""
+    return (message.full_text for message in messages)
+
+
+def _argument_values(reply: Message) -> list[str]:
+    leaves = (leaf for call in reply.tool_calls for leaf in _leaves(call.arguments))
+    return list(dict.fromkeys(leaf for leaf in leaves if len(leaf) in _NEEDED_LENGTHS))
 
 
 def _leaves(arguments: str) -> Iterator[str]:
+    """Yield the strings and numbers in a call's JSON arguments, in order."""
     try:
         waiting = [json.loads(arguments)]
     except (ValueError, RecursionError):
@@ -85,3 +81,25 @@ def _leaves(arguments: str) -> Iterator[str]:
             waiting += reversed(value)
         elif value is not None and not isinstance(value, bool):
             yield str(value)
+
+
+def values_to_watch(conversations: Sequence[Conversation]) -> list[str]:
+    """Return values that the audit finds in users' messages: each conversation's first, in turn."""
+    by_conversation = [
+        list(islice(_stated_values(conversations[at]), MOST_VALUES))
+        for at in range(min(len(conversations), MOST_VALUES))
+    ]
+    in_turn = (value for row in zip_longest(*by_conversation) for value in row if value)
+    return list(dict.fromkeys(in_turn))[:MOST_VALUES]
+
+
+def _stated_values(conversation: Conversation) -> Iterator[str]:
+    """Yield each value that the user states and does not repeat in the last turns."""
+    said = [m.text[:_MOST_CHARS_READ] for m in conversation.messages if m.role == "user"]
+    recent = "\n".join(said[-_RECENT_TURNS:])
+    known: set[str] = set()
+    for text in said[:-_RECENT_TURNS][:_MOST_MESSAGES_READ]:
+        for value in (found.text for found in values_in(text, "user")):
+            if value not in known and mentions(text, value) and not mentions(recent, value):
+                known.add(value)
+                yield value

@@ -10,7 +10,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from tests.checkpoints.graphs import Model, agent, alter, chain, keep_three, say, write_file
 from tests.cli.commands import fields, rows, run
 from threadglass.agent import CallRecorder
-from threadglass.agent.analysis.audit.spotting import answers_in, keys_of, values_in
+from threadglass.agent.analysis.audit.spotting import answers_in, values_in
+from threadglass.agent.analysis.matching import mentions
 
 CHAT = ["Nice weather, isn't it?", "Ha, give me 5 minutes.", "Thanks. See you on Monday!"]
 
@@ -160,7 +161,7 @@ def test_a_dropped_answer_is_a_loss(path):
 )
 def test_another_spelling_keeps_a_value(said, kept, other):
     (value,) = values_in(said, "user")
-    assert (value.keys <= keys_of(kept), value.keys <= keys_of(other)) == (True, False)
+    assert (mentions(kept, value.text), mentions(other, value.text)) == (True, False)
 
 
 def test_threads_where_the_user_asked_again_come_first(path):

@@ -2,7 +2,14 @@ import json
 
 import pytest
 
-from threadglass.agent.analysis.matching import check_fact, mentions, spans
+from threadglass.agent.analysis.matching import (
+    FactFinder,
+    IndexedText,
+    check_fact,
+    mentions,
+    parse_fact,
+    spans,
+)
 from threadglass.agent.problems import Problem
 
 
@@ -11,7 +18,25 @@ from threadglass.agent.problems import Problem
     [
         ("1042", "#1042.|(1042)|$1042.00|order_1042|订单1042号", "10425|21042|1042.5|3.1042|A1042"),
         ("500", "$500, or|1042,500|[100,500,200]|2, 500", "1,500|12 500|500,000|500\u00a0000"),
-        ("1,500", "1,500 dollars", "21,500|1,500,000"),
+        ("500", '[1,500]|[-1,500]|[500,100.5]|{"a":[2,500,"x"]}|Ann,1,500', "[1,500 USD]|2.500"),
+        ("1,500", "1,500 dollars|1500|1 500,00 ₽|[1500,200]", "21,500|1,500,000|[1,500]|1500.5"),
+        ("1500", '$1,500.00|1\u202f500|{"sum":"1,500"}|[1,500 USD]', "1.500|15,00|1,5000"),
+        ("12,5", "12.5|12,5 кг|12,5кг", "[12,5]|12, 5|125|112,5|12,55|1,12,5"),
+        ("20", "20mg|at 20.|room 20-B", "2024-05-20|20:15|20,5|A20|20F"),
+        ("3.1", "3.1|v 3.1.", "3.10|3.1.4|2.3.1"),
+        ("TK-55", "tk-55|X-TK-55|TK-55 500|a/TK-55.json", "TK-551|TK 55|ATK-55|TK-55.1"),
+        ("092А", "поезд 092а", "092|092У"),
+        ("o@example.com", "<O@example.com>.", "jo@example.com|o@example.org|o example com"),
+        ("March 3", "march 3rd|the 3rd of March|3 Mar|Mar. 3", "March 30|3 marks|March, with 3"),
+        ("room 12", "room 12 may be free|Room #12", "12 rooms|room 7, floor 12|room 120"),
+        ("+7 900 555-31-08", "79005553108|+7 (900) 555 31 08", "+7 900 555-31-09"),
+        ("79005553108", "+7 900 555-31-08", "+7 900 555-31-0"),
+        ("Maria Lopez", "MARIA LOPEZ's|Maria, Lopez", "Maria Ruiz and Ana Lopez|Lopez Maria"),
+        ("C++", "c++|C++, Go", "plan C|C#"),
+        ("北京", "我在北京住", "北方的京"),
+        ("→", "a→b", "a->b"),
+        ("Вася", "Васе|с Васей", "как вас зовут"),
+        ("Том", "Тома|с Томом", "Томск"),
         ("#1042", "1042|№1042|#1042", "#10425"),
         ("anna", "ANNA|Anna's|I am Anna.", "Hannah|Annabel|Joanna"),
         ("New  York", "new york|New\nYork", "New Yorker"),
@@ -30,10 +55,11 @@ from threadglass.agent.problems import Problem
         ("Нижний Новгород", "в Нижнем Новгороде", "Великий Новгород"),
     ],
 )
-def test_whole_words_in_any_case_and_inflection(fact, hits, misses):
-    assert [text for text in f"{hits}|{misses}".split("|") if mentions(text, fact)] == hits.split(
-        "|"
-    )
+def test_whole_words_and_numbers_in_any_spelling(fact, hits, misses):
+    texts, finder = f"{hits}|{misses}".split("|"), FactFinder([parse_fact(fact)])
+    assert [text for text in texts if mentions(text, fact)] == hits.split("|")
+    assert [text for text in texts if spans(text, fact) or "\u0301" in text] == hits.split("|")
+    assert [text for text in texts if finder.found_in(IndexedText(text))] == hits.split("|")
 
 
 def test_a_fact_is_found_in_escaped_json():
@@ -42,6 +68,16 @@ def test_a_fact_is_found_in_escaped_json():
 
 def test_spans_point_into_the_text():
     assert spans("Анне, не Ане, а АННЕ", "Анна") == [(0, 4), (16, 20)]
+    assert spans("pay $1,500.00 by 3 Mar", "1500") == [(5, 13)]
+    assert spans("pay $1,500.00 by 3 Mar", "March 3") == [(17, 22)]
+
+
+def test_a_finder_tries_only_the_facts_that_a_text_could_hold(monkeypatch):
+    tried = []
+    monkeypatch.setattr(IndexedText, "holds", lambda _, fact: tried.append(fact.text))
+    finder = FactFinder(parse_fact(f"order ORD-{number}") for number in range(2_000))
+    finder.found_in(IndexedText("Your order ORD-1042 has left."))
+    assert tried == ["order ORD-1042"]
 
 
 @pytest.mark.parametrize("fact", ["", " \n", "x" * 201])
@@ -50,9 +86,11 @@ def test_an_empty_or_huge_fact_is_refused(fact):
         check_fact(fact)
 
 
-@pytest.mark.parametrize("at", range(99_994, 100_003))
+@pytest.mark.parametrize("at", [*range(19_994, 20_003), *range(21_994, 22_003)])
 def test_a_long_text_is_searched_across_the_edges_of_its_windows(at):
     for word, expected in (("1042", [(at, at + 4)]), ("10425", []), ("51042", [])):
         text = " " * at + word + " " * 5_000
         assert (mentions(text, "1042"), spans(text, "1042")) == (bool(expected), expected)
-    assert mentions(" " * at + r"\u0410\u043d\u043d\u0430" + " " * 5_000, "Анна")
+        assert IndexedText(text).holds(parse_fact("1042")) == bool(expected)
+    escaped = " " * at + r"\u0410\u043d\u043d\u0430" + " " * 5_000
+    assert mentions(escaped, "Анна") and IndexedText(escaped).holds(parse_fact("Анна"))

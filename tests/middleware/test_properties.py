@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from tests.middleware.agents import PICTURE, Chat, assert_paired, is_added, text
 from threadglass_middleware import PinFactsMiddleware, RecallMiddleware, count_tokens, outline
 from threadglass_middleware.pin import middleware as pin
-from threadglass_middleware.recall import index, quoting
+from threadglass_middleware.recall import quoting, search
 
 SEEDS = range(40)
 TOPICS = ["dog", "order", "flight", "заказ", "locker", "actually", "my", "seat"]
@@ -63,7 +63,7 @@ def any_memory(pick):
 
 
 def forget_caches():
-    for cache in (outline._known, index._blocks, quoting._choices, pin._notes):
+    for cache in (outline._known, search._blocks, quoting._choices, pin._notes):
         cache.clear()
 
 

@@ -1,270 +1,353 @@
-"""The steps of a thread that dropped or hid a value."""
+"""The steps of a thread that dropped or hid a value.
+
+The audit walks along a branch. When a message leaves the state or a request, its values are put
+under watch. A watched value is lost at the first step or request that has no other copy of it.
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from ...checkpoints.diff import changes
 from ...checkpoints.purposes import REQUEST_FIELDS
 from ...checkpoints.reader import History, branch
+from ...middleware.text import (
+    QUESTION_WORDS,
+    REQUEST_WORDS,
+    plain,
+    sentences_of,
+    terms_of,
+    words_of,
+)
 from ...middleware.values import ARCHIVE_FIELD, Message
 from ...values import Step
-from ..requests import Request, with_requests
-from ..texts import texts_of
-from ..trace import Place, Reason, where_lost, why_hidden, why_lost
-from .asking import asked_terms, label_terms
-from .spotting import Value, answers_in, keys_of, values_in
+from ..fields import texts_of
+from ..matching import Fact, FactFinder, IndexedText, parse_fact
+from ..requests import ModelInput, with_requests
+from ..trace import Place, Reason, unattributed, where_lost, why_hidden, why_lost
+from .spotting import Value, answers_in, values_in
 
 _REDACTOR = "PIIMiddleware"
-_PIECE_CHARS = 50_000
-_PIECE = re.compile(rf".{{1,{_PIECE_CHARS}}}\S{{0,200}}", re.DOTALL)
 _ROLE_ORDER = {"user": 0, "system": 1, "assistant": 2, "tool": 3}
+
+_ASKING_WORDS = (QUESTION_WORDS | REQUEST_WORDS).union(
+    ("remember", "again", "forgot", "забыл", "забыла")
+) - {"name"}
+_WHO_AM_I = re.compile(r"\bwho (?:am i|i am)\b|\bкто я\b", re.IGNORECASE)
+_VAGUE_TERMS = frozenset(terms_of("number id номер"))
+_FIELD_END = re.compile(r"""["'], """)
+_LABEL_WORDS = 6
+# A value of one of these shapes can be asked for by these words, whatever its sentence said.
+_WORDS_BY_SHAPE = {
+    re.compile(r"https?:"): "link url ссылка",
+    re.compile(r"\S+@"): "email mail почта",
+    re.compile(r"\+\d|.?.?\(\d"): "phone телефон",
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Loss:
+    """The values that one step dropped or hid."""
+
     place: Place
     reason: Reason
     values: tuple[str, ...]
-    """Those that were asked for first, and then the user's own."""
+    """The values that were asked for come first, and then the user's own."""
     asked: bool
     from_user: bool
     subgraph: str
 
     @property
     def harm(self) -> tuple[bool, bool, int]:
+        """A key that is greater for a loss that is likelier to matter."""
         return self.asked, self.from_user, len(self.values)
 
 
 @dataclass(frozen=True, slots=True)
 class Audit:
     losses: Sequence[Loss] = ()
-    """Likeliest harm first."""
+    """The loss that is likeliest to matter comes first."""
     is_blind: bool = False
     """Whether a model answered with no record of its request, which may have hidden more."""
     has_gaps: bool = False
 
 
-class _Exposed(NamedTuple):
+@dataclass(slots=True, eq=False)
+class _Watched:
     """A value whose own message has gone. It may live on in a summary, a field or an echo."""
 
     value: Value
+    fact: Fact
     source: Message
     removed_by: Step | None = None
-    """The step that took its last copy from the messages, unless it wrote it to a field."""
+    """The step that took the last copy from the messages, unless it wrote one to a field."""
 
 
-class _Lost(NamedTuple):
-    exposed: _Exposed
+class _LostValue(NamedTuple):
+    watched: _Watched
     step: Step
-    request: Request | None
-    """The one that lacked it, if it is still stored."""
+    request: ModelInput | None
+    """The request that lacked the value, if the value is still stored."""
 
 
 def audit_thread(history: History, thread: str) -> Audit:
     """Follow the newest branch, and every subgraph run."""
-    steps = branch(history.steps(thread))
     texts = _Texts()
-    said = _Said(texts, steps)
+    steps = branch(history.steps(thread))
+    questions = _Questions(texts, steps)
     outer = _Walk(texts, steps)
     has_gaps = any(step.uncertain or step.follows_gap for step in steps)
-    del steps
+    del steps  # This frees their memory before the subgraphs are read.
+
     losses: list[Loss] = []
-    # A nested agent is handed the whole list each time, and loses the same values again.
-    inner_keys: set[frozenset[str]] = set()
+    # A nested agent is handed the whole list each time, and so loses the same values again.
+    reported: set[tuple[str, ...]] = set()
     for namespace in history.subgraphs(thread):
         inner = _Walk(texts, branch(history.steps(thread, namespace)))
-        new = [lost for lost in inner.lost if lost.exposed.value.keys not in inner_keys]
-        inner_keys.update(lost.exposed.value.keys for lost in new)
-        losses += _by_step(new, said, texts, namespace)
-    own = [lost for lost in outer.lost if lost.exposed.value.keys not in inner_keys]
-    losses += _by_step(own, said, texts, "")
+        new = [lost for lost in inner.lost if lost.watched.fact.key not in reported]
+        reported.update(lost.watched.fact.key for lost in new)
+        losses += _by_step(new, questions, texts, namespace)
+    own = [lost for lost in outer.lost if lost.watched.fact.key not in reported]
+    losses += _by_step(own, questions, texts, "")
     losses.sort(key=lambda loss: loss.place.checkpoint)
     losses.sort(key=lambda loss: loss.harm, reverse=True)
     return Audit(losses, outer.is_blind, has_gaps)
 
 
 class _Texts:
-    """What is worked out about a text, once for a thread."""
+    """Searches a thread's messages and fields, and indexes each of them only once."""
 
     def __init__(self) -> None:
-        self._keys: dict[str, set[str]] = {}
-        self._fields: dict[str, tuple[Any, set[str]]] = {}
+        self._index = cache(IndexedText)
+        self._fields: dict[str, tuple[Any, list[IndexedText]]] = {}
 
-    def keys(self, text: str) -> set[str]:
-        if text not in self._keys:
-            self._keys[text] = self._keys_in([text])
-        return self._keys[text]
+    def of_message(self, message: Message) -> IndexedText:
+        return self._index(message.full_text)
 
-    def holds(self, keys: frozenset[str], messages: Iterable[Message]) -> bool:
-        return any(keys <= self.keys(message.full_text) for message in messages)
-
-    def missing(self, wanted: set[str], messages: Sequence[Message]) -> set[str]:
-        for message in messages:
-            if not wanted:
-                break
-            wanted = wanted - self.keys(message.full_text)
-        return wanted
-
-    def field_keys(self, name: str, value: Any) -> set[str]:
+    def of_field(self, name: str, value: Any) -> list[IndexedText]:
         if name not in self._fields or self._fields[name][0] is not value:
-            self._fields[name] = (value, self._keys_in(texts_of(value)))
+            self._fields[name] = (value, [IndexedText(text) for text in texts_of(value)])
         return self._fields[name][1]
 
-    def _keys_in(self, texts: Iterable[str]) -> set[str]:
-        """A piece at a time, within the memory that reading a thread may take."""
-        keys: set[str] = set()
-        for text in texts:
-            for piece in _PIECE.findall(text) if len(text) > _PIECE_CHARS else [text]:
-                keys |= keys_of(piece)
-        return keys
+    def holds(self, fact: Fact, messages: Iterable[Message]) -> bool:
+        return any(self.of_message(message).holds(fact) for message in messages)
+
+    def missing(self, watched: Collection[_Watched], messages: Iterable[Message]) -> list[_Watched]:
+        """Return the watched values that none of the messages holds."""
+        return _missing(watched, map(self.of_message, messages))
+
+
+def _missing(watched: Collection[_Watched], texts: Iterable[IndexedText]) -> list[_Watched]:
+    if not watched:
+        return []
+    finder = FactFinder(each.fact for each in watched)
+    found: set[str] = set()
+    for text in texts:
+        found.update(fact.text for fact in finder.found_in(text))
+        if len(found) == len(watched):
+            break
+    return [each for each in watched if each.fact.text not in found]
 
 
 class _Walk:
-    """Along one branch."""
+    """Goes through the steps of one branch, and collects the values that they lose."""
 
     def __init__(self, texts: _Texts, steps: Iterable[Step]) -> None:
-        self.texts = texts
-        self.lost: list[_Lost] = []
+        self.lost: list[_LostValue] = []
         self.is_blind = False
-        self._exposed: dict[frozenset[str], _Exposed] = {}
+        self._texts = texts
+        self._watched: dict[tuple[str, ...], _Watched] = {}
         self._gone: set[Message] = set()
-        self._question: Message | None = None
+        self._last_input: Message | None = None
         self._last_reply = ""
+        # This many of the lost values have also been missing from a request.
         self._confirmed = 0
         for step, requests in with_requests(steps):
             for request in requests:
-                self._sent(step, request)
+                self._read_request(step, request)
             if not step.uncertain and step.after is not step.before:
-                self._stored(step)
+                self._read_state(step)
 
-    def _stored(self, step: Step) -> None:
+    def _read_state(self, step: Step) -> None:
         left = [change.before for change in changes(step.before, step.after) if change.before]
-        if left and all(node.startswith(_REDACTOR) for node in step.nodes or [""]):
+        if not left:
+            return
+        is_redaction = bool(step.nodes) and all(node.startswith(_REDACTOR) for node in step.nodes)
+        if is_redaction:
             self._gone.update(left)
-            # A summary may have been the last to hold what is redacted.
-            for keys in [keys for keys in self._exposed if self.texts.holds(keys, left)]:
-                if not self.texts.holds(keys, step.after):
-                    del self._exposed[keys]
-        elif left:
-            self._expose(left)
-            if missing := self.texts.missing(set().union(*self._exposed), step.after):
-                self._left_the_messages(missing, left, step)
+        else:
+            self._watch(left)
+        missing = self._texts.missing(self._watched.values(), step.after)
+        if is_redaction:
+            # A summary may have been the last message to hold what is now redacted.
+            for watched in self._held_by(missing, left):
+                del self._watched[watched.fact.key]
+        elif missing:
+            self._look_in_fields(missing, left, step)
 
-    def _left_the_messages(self, missing: set[str], left: list[Message], step: Step) -> None:
+    def _look_in_fields(self, missing: list[_Watched], left: list[Message], step: Step) -> None:
+        """Lose the values that no message holds any more, unless a state field has them."""
         fields = {
-            name: self.texts.field_keys(name, value)
+            name: self._texts.of_field(name, value)
             for name, value in step.fields_after.items()
             if name not in (*REQUEST_FIELDS, ARCHIVE_FIELD)
         }
-        self._lose(missing.difference(*fields.values()), step, None)
-        if in_fields := [k for k in self._exposed if k & missing and self.texts.holds(k, left)]:
-            written = [fields[name] for name in step.changed_fields if name in fields]
-            for keys in in_fields:
-                remover = None if any(keys <= field for field in written) else step
-                self._exposed[keys] = self._exposed[keys]._replace(removed_by=remover)
+        for watched in _missing(missing, (text for texts in fields.values() for text in texts)):
+            self._lose(watched, step, None)
+        in_fields = [watched for watched in missing if watched.fact.key in self._watched]
+        if moved := self._held_by(in_fields, left):
+            written = (text for name in step.changed_fields for text in fields.get(name, ()))
+            not_written = set(_missing(moved, written))
+            for watched in moved:
+                watched.removed_by = step if watched in not_written else None
 
-    def _sent(self, step: Step, request: Request) -> None:
-        if request.messages is None:
+    def _read_request(self, step: Step, request: ModelInput) -> None:
+        sent = request.messages
+        if sent is None or not request.is_exact:
             self.is_blind = True
+        if sent is None:
             return
-        self.is_blind |= not request.is_exact
-        # What was just dropped is no loss if the request has it from elsewhere, such as a Store.
-        self.lost[self._confirmed :] = (
+        # A value that was just dropped is no loss if the request has it from elsewhere.
+        self.lost[self._confirmed :] = [
             lost
             for lost in self.lost[self._confirmed :]
-            if not self.texts.holds(lost.exposed.value.keys, request.messages)
-        )
-        if tuple(request.messages[-len(step.before) :]) != step.before:
-            sent = {message.id: message for message in request.messages}
-            self._expose(m for m in step.before if sent.get(m.id) != m)
-        self._lose(self.texts.missing(set().union(*self._exposed), request.messages), step, request)
+            if not self._texts.holds(lost.watched.fact, sent)
+        ]
+        if tuple(sent[-len(step.before) :]) != step.before:
+            by_id = {message.id: message for message in sent}
+            self._watch(message for message in step.before if by_id.get(message.id) != message)
+        for watched in self._texts.missing(self._watched.values(), sent):
+            if watched.removed_by and not self._texts.holds(watched.fact, step.before):
+                # Only a field had the value, and the model is evidently not sent that field.
+                self._lose(watched, watched.removed_by, None)
+            else:
+                self._lose(watched, request.shaped_by, request)
         self._confirmed = len(self.lost)
 
-    def _expose(self, messages: Iterable[Message]) -> None:
+    def _watch(self, messages: Iterable[Message]) -> None:
+        """Start to watch the values of messages that have left the state or a request."""
         for message in messages:
-            if message in self._gone:
-                continue
+            is_known = message in self._gone
             self._gone.add(message)
-            if message.role == "user" and not message.summary:
-                self._question = message
-            # What a summary holds was exposed when its own message went.
-            for value in () if message.summary else self._values(message):
-                # An assistant's names are mostly general knowledge, unless it repeats the user's.
-                if message.role == "assistant" and value.is_name and not self._is_echo(value):
-                    continue
-                self._exposed.setdefault(value.keys, _Exposed(value, message))
+            # What a summary holds has been watched since its own message went.
+            if is_known or message.summary:
+                continue
+            for value in self._values(message):
+                fact = parse_fact(value.text)
+                if fact.key not in self._watched and self._is_worth_watching(value, fact, message):
+                    self._watched[fact.key] = _Watched(value, fact, message)
 
-    def _values(self, message: Message) -> Iterator[Value]:
-        yield from values_in(message.text, message.role)
+    def _values(self, message: Message) -> list[Value]:
+        values = values_in(message.text, message.role)
         if message.role == "user":
-            yield from answers_in(message.text, self._last_reply)
+            values += answers_in(message.text, self._last_reply)
+            self._last_input = message
         self._last_reply = message.text if message.role == "assistant" else ""
+        return values
 
-    def _is_echo(self, value: Value) -> bool:
-        return self._question is not None and self.texts.holds(value.keys, [self._question])
+    def _is_worth_watching(self, value: Value, fact: Fact, source: Message) -> bool:
+        # The matcher may read the source otherwise, and a trace would then never see the value.
+        if not self._texts.holds(fact, [source]):
+            return False
+        if source.role == "assistant" and value.is_name:
+            # An assistant's names are mostly general knowledge, unless it repeats the user's.
+            return self._last_input is not None and self._texts.holds(fact, [self._last_input])
+        return True
 
-    def _lose(self, missing: set[str], step: Step, request: Request | None) -> None:
-        for keys in [keys for keys in self._exposed if keys & missing] if missing else ():
-            exposed = self._exposed.pop(keys)
-            # Only a field had it, and this request shows that the model does not get that field.
-            if request and exposed.removed_by and not self.texts.holds(keys, step.before):
-                self.lost.append(_Lost(exposed, exposed.removed_by, None))
-            else:
-                self.lost.append(_Lost(exposed, request.shaped_by if request else step, request))
+    def _held_by(self, watched: list[_Watched], messages: Iterable[Message]) -> list[_Watched]:
+        missing = set(self._texts.missing(watched, messages))
+        return [each for each in watched if each not in missing]
+
+    def _lose(self, watched: _Watched, step: Step, request: ModelInput | None) -> None:
+        del self._watched[watched.fact.key]
+        self.lost.append(_LostValue(watched, step, request))
 
 
-class _Said:
-    """The user's messages, for the last turn in which each word was stated or asked about."""
+class _Questions:
+    """Guesses from shared words whether the user asked for a value after it was lost."""
 
     def __init__(self, texts: _Texts, steps: Sequence[Step]) -> None:
-        added = ((s.turn, c) for s in steps for c in changes(s.before, s.after) if not c.before)
-        self._unread = [(turn, c.message) for turn, c in added if c.message.role == "user"]
         self._texts = texts
-        self._stated: dict[str, tuple[int, str]] = {}
-        self._asked: dict[str, tuple[int, str]] = {}
+        self._asked_terms = cache(_asked_terms)
+        self._said: list[tuple[int, Message]] = []
+        for step in steps:
+            for change in changes(step.before, step.after):
+                message = change.message
+                if not change.before and message.role == "user" and not message.summary:
+                    self._said.append((step.turn, message))
 
-    def asks_for(self, exposed: _Exposed, turn: int) -> bool:
-        """Whether a message from that turn on asks for the value, or repeats it."""
-        while self._unread and self._unread[-1][0] >= turn:
-            at, message = self._unread.pop()
-            for key in () if message.summary else self._texts.keys(message.full_text):
-                self._stated.setdefault(key, (at, message.id))
-            for term in () if message.summary else asked_terms(message.text):
-                self._asked.setdefault(term, (at, message.id))
+    def asked_for(self, lost: Sequence[_LostValue]) -> set[_Watched]:
+        """Return the values that a message repeats or asks about, from their loss's turn on."""
+        first_turn = min(each.step.turn for each in lost)
+        finder = FactFinder(each.watched.fact for each in lost)
+        # These give the turn and the id of the last such message, by value and by term.
+        repeated: dict[str, tuple[int, str]] = {}
+        asked: dict[str, tuple[int, str]] = {}
+        for turn, message in self._said:
+            if turn >= first_turn:
+                for fact in finder.found_in(self._texts.of_message(message)):
+                    repeated[fact.text] = (turn, message.id)
+                for term in self._asked_terms(message.text):
+                    asked[term] = (turn, message.id)
+        wanted = set()
+        for watched, step, _ in lost:
+            later = [repeated.get(watched.fact.text)]
+            if asked:
+                later += map(asked.get, _label_terms(watched.value))
+            for turn, message_id in filter(None, later):
+                if turn >= step.turn and message_id != watched.source.id:
+                    wanted.add(watched)
+        return wanted
 
-        def is_later(last: tuple[int, str] | None) -> bool:
-            return last is not None and last[0] >= turn and last[1] != exposed.source.id
 
-        if all(is_later(self._stated.get(key)) for key in exposed.value.keys):
-            return True
-        terms = label_terms(exposed.value) if self._asked else ()
-        return any(is_later(self._asked.get(term)) for term in terms)
+def _asked_terms(text: str) -> set[str]:
+    """Return what the text's questions and requests are about."""
+    terms = set(terms_of("name имя")) if _WHO_AM_I.search(text) else set()
+    for sentence in sentences_of(text):
+        if not _ASKING_WORDS.isdisjoint(map(plain, words_of(sentence))):
+            terms.update(terms_of(sentence))
+    return terms - _VAGUE_TERMS
 
 
-def _by_step(lost: Sequence[_Lost], said: _Said, texts: _Texts, subgraph: str) -> Iterator[Loss]:
-    groups: dict[str, list[_Lost]] = {}
+def _label_terms(value: Value) -> list[str]:
+    """Return what the words around the value are about."""
+    words = _FIELD_END.split(value.before)[-1].split()[-_LABEL_WORDS:]
+    if value.is_name:
+        words.append(value.text)  # `terms_of` needs the name to see that "I'm Ada" gives one.
+    words += _FIELD_END.split(value.after)[0].split()[:_LABEL_WORDS]
+    words += (kind for shape, kind in _WORDS_BY_SHAPE.items() if shape.match(value.text))
+    return terms_of(" ".join(words))
+
+
+def _by_step(
+    lost: Sequence[_LostValue], questions: _Questions, texts: _Texts, subgraph: str
+) -> Iterator[Loss]:
+    """Yield one loss for each step. Its node and reason are those of its first value."""
+    if not lost:
+        return
+    asked_for = questions.asked_for(lost)
+
+    def importance(each: _LostValue) -> tuple[bool, int]:
+        return each.watched not in asked_for, _ROLE_ORDER[each.watched.source.role]
+
+    groups: dict[str, list[_LostValue]] = {}
     for each in lost:
         groups.setdefault(each.step.checkpoint, []).append(each)
     for group in groups.values():
-        turn = group[0].step.turn
-        ranked = sorted(
-            (not said.asks_for(each.exposed, turn), _ROLE_ORDER[each.exposed.source.role], at)
-            for at, each in enumerate(group)
-        )
-        exposed, step, request = group[ranked[0][2]]
-        holds = partial(texts.holds, exposed.value.keys)
+        group.sort(key=importance)
+        watched, step, request = group[0]
+        holds = partial(texts.holds, watched.fact)
         place = where_lost(step, holds)
         reason = why_hidden(request, holds) if request else why_lost(step, holds)
         if step.follows_unreadable:
-            place, reason = Place(turn, None, step.checkpoint), "unknown"
+            place, reason = unattributed(step), "unknown"
         yield Loss(
             place=place,
             reason=reason,
-            values=tuple(dict.fromkeys(group[at].exposed.value.text for *_, at in ranked)),
-            asked=not ranked[0][0],
-            from_user=any(role == 0 for _, role, _ in ranked),
+            values=tuple(dict.fromkeys(each.watched.value.text for each in group)),
+            asked=watched in asked_for,
+            from_user=any(each.watched.source.role == "user" for each in group),
             subgraph=subgraph,
         )

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence, Set
 from typing import TypeAlias
 
+from ..text import words_of
 from .records import (
     ARGUMENTS,
     GROUP,
@@ -18,7 +19,6 @@ from .records import (
     Record,
     is_question,
     values,
-    words,
 )
 
 _Ranks: TypeAlias = dict[str, "float | list[_Ranks]"]
@@ -53,7 +53,7 @@ _ABOUT_SELF = re.compile(r"(?i)\b(?:my|our|i am|i['’]m|я|мо[йяеёию]|�
 def fit(
     entries: Sequence[Entry], fits: Callable[[list[Entry]], bool], mentioned: Set[str]
 ) -> list[Entry]:
-    """The highest-ranking values of `entries` that `fits` accepts, each still in its record."""
+    """Return as many of the highest-ranking values as `fits` accepts, each still in its record."""
     ranks = list(_rank(entries, mentioned))
     levels = sorted({rank for tree in ranks for rank in _flatten(tree)})
     at = bisect_left(levels, True, key=lambda least: fits(_keep(entries, ranks, least)))
@@ -61,7 +61,7 @@ def fit(
 
 
 def without_minor(entries: Sequence[Entry], mentioned: Set[str]) -> list[Entry]:
-    """`entries` less the results' minor details, unless somebody has quoted them."""
+    """Return the entries without the results' minor details, unless somebody has quoted those."""
     ranks = [
         _uniform(entry.record, _STATEMENT) if entry.tool is None else tree
         for entry, tree in zip(entries, _rank(entries, mentioned), strict=True)
@@ -70,6 +70,7 @@ def without_minor(entries: Sequence[Entry], mentioned: Set[str]) -> list[Entry]:
 
 
 def _keep(entries: Sequence[Entry], ranks: Sequence[_Ranks], least: float) -> list[Entry]:
+    """Return the entries with only the values whose rank is at least `least`."""
     pruned = (_prune(e.record, tree, least) for e, tree in zip(entries, ranks, strict=True))
     return [e._replace(record=record) for e, record in zip(entries, pruned, strict=True) if record]
 
@@ -100,8 +101,8 @@ def _speech_ranks(question: str, sentences: list[str], heard: set[str]) -> list[
 
 
 def _sentence_rank(sentence: str, heard: set[str]) -> float:
-    """A short sentence that says something new ranks high, whatever its language."""
-    said = words(sentence)
+    """Rank a short sentence that says something new high, whatever its language."""
+    said = words_of(sentence)
     named = _named(sentence)
     density = _novelty(sentence, heard)
     if not named and is_question(sentence):
@@ -111,28 +112,31 @@ def _sentence_rank(sentence: str, heard: set[str]) -> float:
     if about_self and len(said) <= 12:
         return _STATEMENT + 1 + density
     is_short = len(said) <= 8 and density > 0
-    return (_STATEMENT if named or is_short else _DETAIL if about_self else _MINOR) + density
+    if named or is_short:
+        return _STATEMENT + density
+    return (_DETAIL if about_self else _MINOR) + density
 
 
 def _novelty(sentence: str, heard: set[str]) -> float:
-    """From 0 to 1, how much of it is new. Adds its words to `heard`."""
-    new = {word.casefold() for word in words(sentence)} - heard
+    """Return how much of the sentence is new, from 0 to 1, and add its words to `heard`."""
+    new = {word.casefold() for word in words_of(sentence)} - heard
     heard |= new
     weight = len(new) + 2 * sum(word.casefold() in new for word in _named(sentence))
     return weight / (weight + 1 + len(sentence) / 4)
 
 
 def _named(sentence: str) -> list[str]:
-    """Numbers, names, and the words of identifiers such as prod-eu or src/main.py."""
-    joined = {word for part in sentence.split() if _JOINED.search(part) for word in words(part)}
+    """Return the sentence's numbers, names, and identifiers such as prod-eu or src/main.py."""
+    joined = {word for part in sentence.split() if _JOINED.search(part) for word in words_of(part)}
     return [
         word
-        for at, word in enumerate(words(sentence))
-        if word in joined or re.search(r"\d", word) or (at and _is_name(word))
+        for at, word in enumerate(words_of(sentence))
+        if word in joined or re.search(r"\d", word) or (at > 0 and _is_name(word))
     ]
 
 
 def _record_ranks(record: Record, mentioned: Set[str], bonus: float, *, nested: bool) -> _Ranks:
+    """Rank a tool's record. `bonus` is added to each rank, and decides between equal values."""
     key = _key(record)
     if key is not None and record[key] in mentioned and bonus < _MENTIONED / 2:
         bonus += _MENTIONED
@@ -146,8 +150,7 @@ def _record_ranks(record: Record, mentioned: Set[str], bonus: float, *, nested: 
         if place % _FIELDS_AT_ONCE == 0:
             bonus -= _TIE**2
         if isinstance(value, str):
-            is_minor = label == GROUP or _CLOCK.search(value) or _is_prose(value)
-            is_minor = is_minor and is_wide and label != RESULT
+            is_minor = is_wide and _is_minor(label, value)
             ranks[label] = bonus + (_MINOR if is_minor else _value_rank(label, value, nested))
         elif is_record and label in breakdowns and len(breakdowns) > 1:
             ranks[label] = [_breakdown_ranks(value[0], mentioned, bonus)]
@@ -161,6 +164,13 @@ def _record_ranks(record: Record, mentioned: Set[str], bonus: float, *, nested: 
         # No value outlives the name of its record.
         ranks[key] = max(_flatten(ranks))
     return ranks
+
+
+def _is_minor(label: str, value: str) -> bool:
+    """Return whether a wide record can do without this value."""
+    if label == RESULT:
+        return False
+    return label == GROUP or _CLOCK.search(value) is not None or _is_prose(value)
 
 
 def _value_rank(label: str, value: str, nested: bool) -> float:
@@ -185,7 +195,7 @@ def _is_prose(value: str) -> bool:
 
 
 def _key(record: Record) -> str | None:
-    """The label of the field that identifies the record."""
+    """Return the label of the field that identifies the record."""
     texts = {label: value for label, value in record.items() if isinstance(value, str)}
     by_label = (label for label in texts if label == KEY or _ID_LABEL.search(label))
     by_value = (label for label, value in texts.items() if _IDENTIFIER.fullmatch(value))
@@ -197,6 +207,7 @@ def _is_name(word: str) -> bool:
 
 
 def _is_breakdown(rows: str | list[Record]) -> bool:
+    """Return whether the value is one record of numbers alone, such as net, tax and total."""
     if isinstance(rows, str) or len(rows) != 1:
         return False
     record = rows[0]

@@ -10,15 +10,34 @@ from ..cache import Cache
 from ..messages import to_message
 from ..outline import Outline, outlines_of
 from ..selector import RequestSelector, added_message, attachments_alone, newest_attachment
+from ..text import words_of
+from ..tokens import PER_MESSAGE, text_tokens
 from ..turns import current_turn, may_continue, prompt_length, turn_starts
-from .compaction import Note, compact
+from ..values import Message
+from .budget import fit, without_minor
+from .note import write_note
+from .records import Entry, read_entries, without_repeats
 
 # These are the defaults. A smaller batch suits someone who has set only a budget.
 TOKENS_ALONE, TOKENS_BESIDE_A_BUDGET, BUDGET = 1000, 100, 1000
 
+# A provider's cache ends at the first changed message, so a note this large is left as it is.
+_FULL_NOTE_TOKENS = 60
+# A batch that would take more of the budget than this leaves out its minor details.
+_BULKY_SHARE = 0.15
+# Merged notes leave room, or every later batch would rewrite them.
+_SHARE_AFTER_MERGE = 0.8
 _NOTE_OVERHEAD = 20
+
+
+class _Note(NamedTuple):
+    entries: Sequence[Entry]
+    text: str
+    tokens: int
+
+
 # Notes are cached under a digest of the messages that they came from. The limit is in tokens.
-_notes = Cache[list[Note]](300_000, lambda notes: _NOTE_OVERHEAD + sum(n.tokens for n in notes))
+_notes = Cache[list[_Note]](300_000, lambda notes: _NOTE_OVERHEAD + sum(n.tokens for n in notes))
 
 
 class _Batch(NamedTuple):
@@ -39,7 +58,17 @@ class PinFactsMiddleware(RequestSelector):
     whole, and so are the system prompt, other middleware's summaries and the newest attachment.
 
     Example:
-        agent = create_agent(model, tools, middleware=[PinFactsMiddleware()])
+        ```python
+        from langchain.agents import create_agent
+
+        pin = PinFactsMiddleware(tokens=1)
+        history = [("user", "My order is 1042."), ("ai", "Noted."), ("user", "Where is it?")]
+        note, reply, question = pin.shorten(history)
+        assert "User: My order is 1042." in note.text
+
+        def build_agent(model, tools):
+            return create_agent(model, tools, middleware=[PinFactsMiddleware()])
+        ```
 
     Args:
         tokens: Older messages become a note whenever they pass this many tokens. It is 1,000, or
@@ -98,21 +127,24 @@ class PinFactsMiddleware(RequestSelector):
 
     def _notes(
         self, messages: list[AnyMessage], outlines: list[Outline], batches: list[_Batch]
-    ) -> list[Note]:
+    ) -> list[_Note]:
+        """Return the notes of all the batches, going on from the newest that are cached."""
         digests = tuple(outline.digest for outline in outlines)
         keys = [self.budget]
         for batch in batches:
             keys.append(hash((keys[-1], batch, digests[batch.start : batch.seen])))
         done = len(batches)
-        while (notes := _notes.get(keys[done])) is None and done > 0:
+        notes = _notes.get(keys[done])
+        while notes is None and done > 0:
             done -= 1
+            notes = _notes.get(keys[done])
         notes = notes or []
         for start, _, end, seen in batches[done:]:
             finished = [
                 to_message(messages[at]) for at in range(start, end) if not _stays(outlines[at])
             ]
             following = list(map(to_message, messages[end:seen]))
-            notes = compact(notes, finished, following, self.budget)
+            notes = _compact(notes, finished, following, self.budget)
         return _notes.put(keys[-1], notes)
 
     def _staying(self, outlines: list[Outline], start: int, end: int) -> list[int]:
@@ -131,7 +163,36 @@ class PinFactsMiddleware(RequestSelector):
         return kept[::-1]
 
 
+def _compact(
+    notes: Sequence[_Note], batch: Sequence[Message], following: Sequence[Message], budget: int
+) -> list[_Note]:
+    """Return the notes with the batch in them. What is said in `following` tells what matters."""
+    spoken = (message.text for message in [*batch, *following] if message.role != "tool")
+    mentioned = set(words_of(" ".join(spoken)))
+    entries = list(read_entries(batch))
+    if text_tokens(write_note(entries)) > budget * _BULKY_SHARE:
+        entries = without_minor(entries, mentioned)
+    notes = list(notes)
+    if notes and notes[-1].tokens < _FULL_NOTE_TOKENS:
+        entries = [*notes.pop().entries, *entries]
+    extended = [*notes, *_notes_of(without_repeats(entries))]
+    if sum(note.tokens for note in extended) <= budget:
+        return extended
+
+    room = budget * _SHARE_AFTER_MERGE - PER_MESSAGE
+    entries = without_repeats([entry for note in extended for entry in note.entries])
+    return _notes_of(fit(entries, lambda kept: text_tokens(write_note(kept)) <= room, mentioned))
+
+
+def _notes_of(entries: Sequence[Entry]) -> list[_Note]:
+    if not entries:
+        return []
+    text = write_note(entries)
+    return [_Note(entries, text, PER_MESSAGE + text_tokens(text))]
+
+
 def _stays(outline: Outline) -> bool:
+    """Return whether the message is of a kind that never becomes a note."""
     return outline.is_summary or outline.role == "system"
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..messages import compact_json
+from ..text import sentences_of, words_of
 from ..values import Message, ToolCall
 
 Record: TypeAlias = dict[str, "str | list[Record]"]
@@ -22,20 +23,21 @@ KEY = "key"
 
 _MAX_DEPTH = 8
 _PASSAGE_CHARS = 240
+# A sentence this short, such as "No.", stays with the next one.
+_FRAGMENT_CHARS = 3
 _SHORT_REPLY_WORDS = 8
 _SHORT_OPENING_WORDS = 2
 _MAX_QUESTIONS = 3
-_WORD = re.compile(r"\w+(?:-\w+)*")
-_SENTENCE_END = re.compile(r"(?<=\w{3}[.!?]) (?=\D)|(?<=\d[.!?]) (?=\D)|(?<=[。！？])")
-# `_SENTENCE_END` takes "No." for an abbreviation.
-_OPENING_END = re.compile(r"[.!] |[\n。！]")
 _QUESTION_MARK = re.compile(r"\?(?!\w)|[？؟]")
 
 
 class Entry(NamedTuple):
+    """One tool result, or what a user said in one message."""
+
     tool: str | None
-    """`None` for what a user said. Its one label is the question that a short reply answers."""
+    """This is `None` for a user's message."""
     record: Record
+    """A user's record has one label: the question that a short reply answers, or else none."""
     speaker: str = ""
     times: int = 1
 
@@ -84,11 +86,8 @@ def is_question(sentence: str) -> bool:
     return bool(_QUESTION_MARK.search(sentence))
 
 
-def words(text: str) -> list[str]:
-    return _WORD.findall(text)
-
-
 def values(record: Record) -> Iterator[str]:
+    """Yield every text in the record, however deep."""
     for value in record.values():
         if isinstance(value, str):
             yield value
@@ -98,6 +97,7 @@ def values(record: Record) -> Iterator[str]:
 
 
 def _tool_record(arguments: str, result: str) -> Record:
+    """Return the result, with those of the call's arguments that the result does not repeat."""
     returned = _read(result)
     if ARGUMENTS in returned:
         returned = {RESULT: [returned]}
@@ -120,7 +120,7 @@ def _read(text: str) -> Record:
 
 
 def _parse(text: str) -> Any:
-    """JSON, or what `str()` makes of a Python dict or list, or else the text."""
+    """Parse JSON, or what `str()` makes of a Python dict or list. Return other text as it is."""
     if text.lstrip()[:1] not in ("{", "["):
         return text
     try:
@@ -135,6 +135,7 @@ def _parse(text: str) -> Any:
 
 
 def _convert(value: Any, depth: int) -> str | list[Record]:
+    """Return a parsed value as a text or as rows. JSON inside a string is parsed too."""
     if isinstance(value, str):
         parsed = _parse(value) if 0 < depth < _MAX_DEPTH else value
         return _text(value) if isinstance(parsed, str) else _convert(parsed, depth + 1)
@@ -152,7 +153,7 @@ def _convert(value: Any, depth: int) -> str | list[Record]:
 
 
 def _is_index(value: dict[Any, Any]) -> bool:
-    """Whether it maps names to similar records."""
+    """Return whether the dict maps names to similar records."""
     if len(value) < 2 or not all(isinstance(item, dict) for item in value.values()):
         return False
     first, *others = (item.keys() for item in value.values())
@@ -170,8 +171,10 @@ def _rows(items: Sequence[Any], depth: int) -> list[Record]:
     rows: list[Record] = []
     for item in items:
         value = _convert(item, depth + 1)
-        is_object = isinstance(item, dict) and isinstance(value, list) and len(value) == 1
-        rows.append(value[0] if is_object and isinstance(value, list) else {UNLABELLED: value})
+        if isinstance(item, dict) and isinstance(value, list) and len(value) == 1:
+            rows.append(value[0])
+        else:
+            rows.append({UNLABELLED: value})
     return rows
 
 
@@ -180,34 +183,39 @@ def _are_objects(items: Sequence[Any]) -> bool:
 
 
 def _text(text: str) -> str | list[Record]:
-    """Short text whole, and long text in passages that can give way one by one."""
+    """Return a short text whole, and a long one in passages that can give way one by one."""
     if len(text) <= _PASSAGE_CHARS and "\n" not in text:
         return " ".join(text.split())
     blocks = re.split(r"\n\s*\n", text.strip())
     passages: list[str] = []
     for block in blocks:
         # A short paragraph is likely to be one record, written over several lines.
-        whole = len(blocks) > 1 and len(block) <= _PASSAGE_CHARS
-        for line in [block] if whole else block.splitlines():
+        if len(blocks) > 1 and len(block) <= _PASSAGE_CHARS:
+            passages.append(block)
+            continue
+        for line in block.splitlines():
             passages += [line] if len(line) <= _PASSAGE_CHARS else _sentences(line)
     return _unlabelled(passages) or ""
 
 
 def _questions(text: str) -> str:
-    # The last alone may be a mere "Or not?", or only half of what "yes, no" answers.
+    """Return the last few questions. The very last may be a mere "Or not?"."""
     return " ".join([s for s in _sentences(text) if is_question(s)][-_MAX_QUESTIONS:])
 
 
 def _is_short_reply(text: str) -> bool:
-    """Whether it is too short to stand alone, or opens with a sentence such as "No thanks"."""
-    opening = _OPENING_END.split(text.strip(), maxsplit=1)[0]
-    return len(words(text)) <= _SHORT_REPLY_WORDS or len(words(opening)) <= _SHORT_OPENING_WORDS
+    """Return whether a message is too short to stand alone, or opens as "No thanks." does."""
+    if len(words_of(text)) <= _SHORT_REPLY_WORDS:
+        return True
+    return len(words_of(sentences_of(text)[0])) <= _SHORT_OPENING_WORDS
 
 
 def _sentences(text: str) -> list[str]:
-    lines = (" ".join(line.split()) for line in text.splitlines())
-    found = []
-    for sentence in (part for line in lines for part in _SENTENCE_END.split(line)):
+    """Return the sentences, with each long one cut into passages."""
+    found: list[str] = []
+    for sentence in sentences_of(text):
+        if found and len(found[-1]) <= _FRAGMENT_CHARS:
+            sentence = f"{found.pop()} {sentence}"
         if len(sentence) <= _PASSAGE_CHARS:
             found.append(sentence)
         else:

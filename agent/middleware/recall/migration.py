@@ -42,7 +42,7 @@ class _Row(NamedTuple):
 class _Checkpoint(NamedTuple):
     parent: str | None
     seen: Mapping[str, Any]
-    """By node. The nodes that made this checkpoint are those that differ from its parent's."""
+    """The versions seen, by node. The nodes that differ from the parent's made this checkpoint."""
     ids: list[str | None] | None
     page: dict[str, Any] | None
 
@@ -55,6 +55,8 @@ class _Removal(NamedTuple):
 
 
 class Migration:
+    """Call `read` or `aread`, then send `request()` to the model, and then call `save`."""
+
     def __init__(self, request: ModelRequest[Any]) -> None:
         self._request = request
         self._archive = cast(dict[str, Any], request.state.get(ARCHIVE_FIELD))
@@ -80,7 +82,7 @@ class Migration:
                 self._note(found)
 
     def request(self) -> ModelRequest[Any]:
-        """The request with the restored messages, unless a redactor may not have seen them yet."""
+        """Add the restored messages to the request, unless a redactor may not have seen them."""
         request, stored = self._request, self._request.state["messages"]
         rows = self._rows()
         deleted = self._deleted(rows)
@@ -117,16 +119,19 @@ class Migration:
         )
 
     def _rows(self) -> list[_Row]:
-        """Oldest first, each in its last wording. A pruned page ends the archive."""
+        """Return the archived messages, oldest first. A pruned page ends the archive."""
         pages = [self._archive]
         unread = dict(self._checkpoints)
-        while (earlier := unread.pop(pages[-1]["earlier"], None)) and earlier.page:
+        earlier = unread.pop(self._archive["earlier"], None)
+        while earlier and earlier.page:
             pages.append(earlier.page)
+            earlier = unread.pop(earlier.page["earlier"], None)
+        # A message that was edited is on several pages, and its last wording wins.
         rows = {row[0]: _Row(*row) for page in reversed(pages) for row in page["messages"]}
         return [row for row in rows.values() if row.text]
 
     def _deleted(self, rows: Sequence[_Row]) -> set[str | None]:
-        """The ids of the messages that anything but the trimmer removed."""
+        """Return the ids of the messages that anything but the trimmer removed."""
         removals = list(self._removals())
         trimmers = {
             node for c in self._checkpoints.values() for node in c.seen if _TRIMMER.fullmatch(node)
@@ -159,19 +164,19 @@ class Migration:
                 yield _Removal(nodes, ids, took_oldest, is_clearing)
 
     def _hooks(self) -> list[str]:
-        """The nodes of this graph that run before the model."""
+        """Return the nodes of this graph that run before the model."""
         channels = self._config["__pregel_read"].args[1]
         return [name.removeprefix("branch:to:") for name in channels if ".before_" in name]
 
     def _has_new_hook(self) -> bool:
-        """Whether a hook runs before the model that did not when the archive was begun."""
+        """Return whether a hook has been added before the model since the archive was begun."""
         checkpoints = (self._checkpoints[key] for key in sorted(self._checkpoints))
         first = next((c.seen for c in checkpoints if c.page and c.page["messages"]), {})
         return any(node not in first for node in self._hooks())
 
 
 def _merged(rows: Sequence[_Row], stored: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """The stored messages, with the rows that they lack in their old places."""
+    """Return the stored messages, with the rows that they lack in their old places."""
     places = {row.id: at for at, row in enumerate(rows)}
     merged: list[AnyMessage] = []
     done = 0
@@ -199,7 +204,7 @@ def _as_messages(rows: Sequence[_Row]) -> list[AnyMessage]:
 
 
 def _tool_round(reply: AnyMessage, results: Sequence[_Row]) -> Iterator[AnyMessage]:
-    """The archive has each call as a line of its reply's text: `name(arguments)`."""
+    """Rebuild a reply's calls from its archived lines, `name(arguments)`, and add the results."""
     lines, calls = reply.text.split("\n"), []
     for at, result in enumerate(results):
         arguments = {}

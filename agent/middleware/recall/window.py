@@ -69,6 +69,7 @@ class Window:
         self._prepare_call()
 
     def _prepare_call(self) -> None:
+        """Note a model call at this point, after a cut if the window has outgrown its room."""
         turn = self.parts[-1].turn
         if self._tokens > self._room(turn):
             tokens = self._tokens
@@ -78,6 +79,7 @@ class Window:
         self.calls.append(CallSize(turn, self._tokens))
 
     def _room(self, turn: int) -> float:
+        """Return the tokens that the window may take in this call, beside its quotations."""
         if not self.is_cut:
             return self._limit
         if self.parts[-1].kind != "input":
@@ -91,8 +93,12 @@ class Window:
         task = self._tasks[turn]
         self._drop_turns(self._limit * _TURNS_AFTER_CUT, {turn, turn - 1, task, task - 1})
         room = self._limit - self.least_quotation
-        if self._tokens <= room:
-            return
+        if self._tokens > room:
+            self._shorten_newest_turns(turn, room)
+
+    def _shorten_newest_turns(self, turn: int, room: int) -> None:
+        """Clear old tool results, then drop old calls, then earlier inputs, then the last reply."""
+        task = self._tasks[turn]
         older = self._older_parts(turn)
         needed = self._tokens - sum(part.tokens for part in older)
         target = (needed + room) / 2

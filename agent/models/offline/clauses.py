@@ -1,26 +1,34 @@
-"""Cutting a text into statements and questions."""
+"""Cutting a text into statements and questions, and finding where users give their names."""
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 
-from . import lexicon
-from .lexicon import plain, term_of, words_of
-from .meaning import Clause, Speaker, analyse, remembered
-from .names import find_name
+from ...middleware.text import (
+    AUXILIARIES,
+    CLAUSE_SUBJECTS,
+    FUNCTION_WORDS,
+    PREPOSITIONS,
+    QUESTION_WORDS,
+    REQUEST_WORDS,
+    plain,
+    sentences_of,
+    words_of,
+)
+from .lexicon import (
+    BEINGS,
+    CONCEPTS,
+    IMPLIED_I,
+    KIND_OF,
+    TIME,
+    term_of,
+)
+from .meaning import Clause, Speaker, analyse, cached_clauses
 
 _BOLD = re.compile(r"(?<![\w*])\*\*([^*]+)\*\*")
-_SENTENCE_END = re.compile(r"(?<=[.!?…]) ")
-# An initial, a short word with no vowel ("St.", "кв."), or a usual abbreviation.
-_ABBREVIATED = re.compile(
-    r"(?<![\w'’-])(?:[^\W\d_]|[^\W\d_aeiouyаеёиоуыэюя]{2,4}|(?<=\w )no|ave|apt|inc|corp|co|prof"
-    r"|dept|univ|etc|approx|ext|gen|rev|capt|jan|feb|apr|aug|sept?|oct|nov|dec|ул|пер|просп|наб"
-    r"|обл|гор|пос|дер|им|корп|оф|эт|каб|тел|доб|руб|коп|тыс|проф|доц|акад|напр|ок)\.$",
-    re.IGNORECASE,
-)
 _JOINT = re.compile(r"([,;:]? (?:and|but|so|because|и|а|но) |[,;:] )", re.IGNORECASE)
 _GREETING = r"hi|hello|hey|good (?:morning|afternoon|evening)|привет|здравствуй(?:те)?|добрый \w+"
 _CORRECTION = r"no|actually|sorry|oops|wait|correction|i mean[t]?|нет|ой|точнее|вернее|то есть"
+# A lead-in is the words before a clause's content, such as "Hi, by the way".
 _LEAD_IN = re.compile(
     rf"(?:(?:(?P<greeting>(?:{_GREETING})(?: there)?)|(?P<correction>{_CORRECTION})|ok(?:ay)?|well"
     r"|so|and|but|also|oh|yes|thanks|please|by the way|btw|fyi|just so you know|for the record"
@@ -29,78 +37,113 @@ _LEAD_IN = re.compile(
     r"|на самом деле|извини(?:те)?)(?:[ ,:!—–]+|$))+",
     re.IGNORECASE,
 )
+# This is the wrong half of "not Anna, but Maria".
 _RETRACTED = re.compile(
     r"\b(?:not|не) [\w-]+,? (?:but|it['’]s|it is|а) |(?<=is)n['’]t [\w-]+, (?:it['’]s|it is)"
     r"|, (?:not|а не) [\w-]+"
 )
 _FORGOTTEN = re.compile(r"i forg[eo]t|i (?:don't|can't) remember|(?:я )?(?:забыла?|не помню)", re.I)
-_SUBJECTS = lexicon.PERSONS | {"у", "call", "зови"}
-_OPENERS = lexicon.ASKING | lexicon.REQUESTS
-_STARTERS = _SUBJECTS | lexicon.AUXILIARY | {"now", "then", "теперь", "сейчас"}
+_QUESTION_OPENERS = QUESTION_WORDS | REQUEST_WORDS
+_STATEMENT_OPENERS = CLAUSE_SUBJECTS | AUXILIARIES | {"now", "then", "теперь", "сейчас"}
+_HAS_OWN_CONTENT = re.compile(r"\d|(?<= )[A-ZА-Я]\w| is ")
+# Reading more of a clause than this would take quadratic time on a long list.
+_LONGEST_CONTEXT = 300
+
+# These are the ways to give one's name, from the surest to the least sure.
+_NAME = (  # A full stop that is still inside a clause ends a title or an initial.
+    r"(?P<name>(?:[^\W\d_]{1,4}\. ?){0,3}[^\W\d_]+(?:[-'’][^\W\d_]+)*"
+    r"(?-i:(?:(?: |\. ?)[A-ZА-ЯЁ](?:[^\W\d_]+(?:-\w+)?|(?=\.|$))){0,3}))"
+)
+_LINK = r"(?:\s+is|['’]s|\s*[:=—–-])?\s+(?:(?:now|actually|теперь|на самом деле)\s+)?"
+_CERTAIN = (
+    r"(?:(?:my|your|(?:the )?user(?:['’]s)?) (?:first |full |real |new )?name|changed my name to"
+    r"|^(?:the )?name(?=:|['’]s| is)|(?:i am|i['’]?m|user(?: is)?) (?:called|named)"
+    r"|introduced \w+self as|(?:мо[её]|ваше) имя|имя пользователя|^имя(?=:)|зовут меня|^зовут"
+    rf"|(?:меня|вас|пользователя) (?:теперь |на самом деле )?(?:зовут|звать)){_LINK}{_NAME}",
+    rf"^меня {_NAME} зовут",
+    rf"^{_NAME} (?:is my name|меня зовут)$",
+)
+_LIKELY = (
+    rf"(?:call me|i go by|(?:зови(?:те)?|называй(?:те)?|звать|называть) меня)(?: просто)? {_NAME}",
+)
+_POSSIBLE = (
+    rf"^(?:i am|i['’]?m|(?:the )?user(?: is|:)|я|пользователь)(?: [—–-])? {_NAME}"
+    r"(?=$|,| from | here| из | and | и )",
+    rf"^(?:the user|пользователь),? \(?{_NAME}",
+    rf"^{_NAME} here$",
+)
+_AFTER_GREETING = (rf"^(?:this is|it['’]s|это) {_NAME}",)
+_INTRODUCTIONS = [
+    (re.compile(pattern, re.IGNORECASE), group)
+    for group in (_CERTAIN, _LIKELY, _POSSIBLE, _AFTER_GREETING)
+    for pattern in group
+]
+_NOT_A_NAME = re.compile(
+    r"back|later|soon|maybe|fine|good|great|sorry|sure|ready|done|new|home|busy|happy|hungry|tired"
+    r"|american|russian|english|british|german|french|italian|spanish|canadian|indian|\w+ese"
+    r"|\w{3,}ing|дома|готова?|рада?|устала?|здесь|согласе?на?|unknown",
+    re.IGNORECASE,
+)
 
 
-@remembered
+@cached_clauses
 def clauses_of(text: str, speaker: Speaker = "user") -> tuple[Clause, ...]:
+    """Return the text's statements and questions, without their lead-ins."""
     clauses: list[Clause] = []
     greeted = corrects = False
     for sentence in _sentences(text):
         for piece, asks in _pieces(sentence):
             if lead := _LEAD_IN.match(piece):
-                greeted |= bool(lead["greeting"])
-                corrects |= bool(lead["correction"])
+                greeted = greeted or bool(lead["greeting"])
+                corrects = corrects or bool(lead["correction"])
                 piece = piece[lead.end() :]
             piece = piece.strip(" ,;:.!?…")
             if not piece:
                 continue
-            if not asks and (name := find_name(piece, greeted=greeted)):
-                said, piece = piece[name.start() : name.end()], piece[name.end() :].lstrip(" ,)")
-                clauses.append(analyse(said, speaker, name=name["name"]))
-                if len(words_of(piece)) < 2:
+            if not asks and (name := _find_name(piece, greeted=greeted)):
+                clauses.append(analyse(name[0], speaker, name=name["name"]))
+                rest = piece[name.end() :].lstrip(" ,)")
+                if len(words_of(rest)) < 2:
                     continue
-                piece = _with_subject(piece, said)
+                piece = _with_subject(rest, name[0])
             clauses.append(analyse(piece, speaker, asks=asks, corrects=corrects))
             corrects = False
     return tuple(clauses)
 
 
 def _sentences(text: str) -> Iterator[str]:
+    """Yield the sentences without Markdown's marks, and without what the speaker takes back."""
     for line in text.splitlines():
         line = " ".join(_BOLD.sub(r"\1", line).split()).lstrip("-*•# ")
-        parts: list[str] = []
-        for part, following in pairwise([*_SENTENCE_END.split(line), ""]):
-            parts.append(part)
-            if not _ABBREVIATED.search(part[-12:]) or _opens_sentence(following):
-                yield _RETRACTED.sub("", " ".join(parts))
-                parts.clear()
-
-
-def _opens_sentence(text: str) -> bool:
-    """After "St.", "Where" does, and neither "Petersburg" nor the initial "I." does."""
-    word = plain(text.partition(" ")[0].strip(",:!?"))
-    capital = text[:1].isupper() and word in lexicon.FUNCTION_WORDS
-    return not text or capital or word in _SUBJECTS or word in _OPENERS
+        for sentence in sentences_of(line, east_asian=False):
+            yield _RETRACTED.sub("", sentence)
 
 
 def _pieces(sentence: str) -> Iterator[tuple[str, bool]]:
-    """Each clause of a sentence, and whether it asks for something."""
+    """Yield the text of each clause of a sentence, and whether the clause asks for something."""
+    is_closed = sentence.endswith((".", "!"))
+    pieces = _split_at_joints(sentence, is_closed=is_closed)
+    may_be_subordinate = is_closed and len(pieces) > 1
+    asking = [_asks(_without_lead_in(piece), may_be_subordinate) for piece in pieces]
+    if "?" in sentence[-3:] and not any(asking):
+        asking[-1] = True
+    for at, piece in enumerate(pieces):
+        if at > 0 and asking[at - 1] and not _HAS_OWN_CONTENT.search(piece):
+            asking[at] = True  # "What is my name and my age?" goes on asking.
+        yield piece, asking[at]
+
+
+def _split_at_joints(sentence: str, *, is_closed: bool) -> list[str]:
+    """Split at each comma or conjunction after which a new clause starts."""
     first, *rest = _JOINT.split(sentence)
     pieces = [first]
-    closed = sentence.endswith((".", "!"))
     for joint, piece in zip(rest[::2], rest[1::2], strict=True):
-        before = _without_lead_in(pieces[-1][:300])  # Or a long list would take quadratic time.
-        if before and _starts_clause(piece, before, may_ask=not closed or _asks(before)):
+        before = _without_lead_in(pieces[-1][:_LONGEST_CONTEXT])
+        if before and _starts_clause(piece, before, may_ask=not is_closed or _asks(before)):
             pieces.append(_with_subject(piece, before))
         else:
             pieces[-1] += joint + piece
-    marked = "?" in sentence[-3:]
-    asking = [_asks(_without_lead_in(piece), closed and len(pieces) > 1) for piece in pieces]
-    if marked and not any(asking):
-        asking[-1] = True
-    for at, piece in enumerate(pieces):
-        # "What is my name and my age?" goes on asking.
-        goes_on = at > 0 and asking[at - 1] and not re.search(r"\d|(?<= )[A-ZА-Я]\w| is ", piece)
-        asking[at] |= goes_on
-        yield piece, asking[at]
+    return pieces
 
 
 def _without_lead_in(piece: str) -> str:
@@ -109,25 +152,31 @@ def _without_lead_in(piece: str) -> str:
 
 
 def _starts_clause(piece: str, before: str, *, may_ask: bool) -> bool:
+    """Return whether the piece is a clause of its own, and not the rest of the one before it."""
     words = [plain(word) for word in words_of(_without_lead_in(piece))[:6]]
     if len(words) < 2:
         return False
-    if words[0] in _OPENERS or (words[0] in lexicon.PREPOSITIONS and words[1] in lexicon.ASKING):
-        return words[0] in lexicon.REQUESTS or (may_ask and words[0] != "who") or _asks(before)
-    if words[0] in _STARTERS or lexicon.IMPLIED_I.match(piece) or find_name(before):
+    first, second = words[:2]
+    if first in _QUESTION_OPENERS or (first in PREPOSITIONS and second in QUESTION_WORDS):
+        return first in REQUEST_WORDS or (may_ask and first != "who") or _asks(before)
+    if first in _STATEMENT_OPENERS or IMPLIED_I.match(piece) or _find_name(before):
         return True
-    if term_of(words[0]) in lexicon.BEINGS and "зовут" in before and not _asks(before):
+    term = term_of(first)
+    if term in BEINGS and "зовут" in before and not _asks(before):
         return True
-    if term_of(words[0]) in lexicon.CONCEPTS:
-        return not _asks(before) and (term_of(words[0]) not in lexicon.KIND_OF or len(words) > 2)
-    return not {"is", "are", "зовут"}.isdisjoint(words[1:4]) or term_of(words[1]) == "home"
+    if term in CONCEPTS:
+        return not _asks(before) and (term not in KIND_OF or len(words) > 2)
+    return not {"is", "are", "зовут"}.isdisjoint(words[1:4]) or term_of(second) == "home"
 
 
 def _with_subject(piece: str, before: str) -> str:
     """Give "live in Rome" the subject of the clause before it."""
     first = piece.partition(" ")[0]
     if "зовут" in before and (pet := re.fullmatch(r"(.*\w+[аую]) ([А-ЯЁ]\w+\W*)", piece)):
-        return piece if "зовут" in piece or len(pet[1].split()) > 1 else f"{pet[1]} зовут {pet[2]}"
+        # «Кота зовут Том, а собаку Рекс» leaves out the second verb.
+        if "зовут" in piece or len(pet[1].split()) > 1:
+            return piece
+        return f"{pet[1]} зовут {pet[2]}"
     if re.match(r"(?:I|My name|Call me)\b", before, re.IGNORECASE):
         if first in ("live", "work", "like", "love", "have", "am", "drive", "study", "speak"):
             return f"I {piece}"
@@ -140,17 +189,46 @@ def _with_subject(piece: str, before: str) -> str:
     return piece
 
 
-def _asks(piece: str, subordinate: bool = False) -> bool:
-    words = [plain(word) for word in words_of(piece)[:3]]
+def _asks(piece: str, may_be_subordinate: bool = False) -> bool:
+    """Return whether the first words are those of a question or a request."""
+    words = [plain(word) for word in words_of(piece)[:2]]
     if not words:
         return False
-    first, second = words[0], words[1] if len(words) > 1 else ""
-    if first in lexicon.REQUESTS:
+    first = words[0]
+    second = words[1] if len(words) > 1 else ""
+    if first in REQUEST_WORDS:
         return first != "name" or second in ("my", "the")
-    if first in lexicon.AUXILIARY:
-        return second in _SUBJECTS or second in ("the", "there", "order")
-    if first in lexicon.ASKING:
-        return not (subordinate and first in ("when", "когда", "как")) and second not in ("a", "i")
-    if first in lexicon.PREPOSITIONS and second in lexicon.ASKING:
+    if first in AUXILIARIES:
+        return second in CLAUSE_SUBJECTS or second in ("the", "there", "order")
+    if first in QUESTION_WORDS:
+        is_subordinate = may_be_subordinate and first in ("when", "когда", "как")
+        return not is_subordinate and second not in ("a", "i")
+    if first in PREPOSITIONS and second in QUESTION_WORDS:
         return True
     return bool(_FORGOTTEN.match(piece)) or (first == "remember" and len(words) > 1)
+
+
+def _find_name(clause: str, *, greeted: bool = False) -> re.Match[str] | None:
+    """Return the part of the clause in which the user's name is given."""
+    for pattern, group in _INTRODUCTIONS:
+        if group is _AFTER_GREETING and not greeted:
+            continue
+        match = pattern.search(clause)
+        if match and _is_a_name(match, group, greeted=greeted):
+            return match
+    return None
+
+
+def _is_a_name(match: re.Match[str], group: tuple[str, ...], *, greeted: bool) -> bool:
+    """Ask more of a less sure introduction: "I'm x" needs a capital, or a greeting before it."""
+    name, rest = match["name"], match.string[match.end() :]
+    word = plain(name.split()[0])
+    if name[0].islower() and (word in FUNCTION_WORDS or TIME.fullmatch(word)):
+        return False
+    if group is _CERTAIN:
+        return name[0].isupper() or not re.match(r" (?:to|of|in|on)\b", rest)
+    if _NOT_A_NAME.fullmatch(word) or term_of(word) in BEINGS or term_of(word) in KIND_OF:
+        return False
+    if name.islower():
+        return not rest and (greeted or group is _LIKELY)
+    return name[0].isupper() and not name.isupper()

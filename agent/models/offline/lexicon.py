@@ -1,17 +1,18 @@
-"""Words as `lexicon.toml` knows them. All others are compared by their stems."""
+"""The concepts that the offline model knows. Any other word is compared by its stem."""
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
-import snowballstemmer
+from ...middleware.text import (
+    FUNCTION_WORDS,
+    LONGEST_WORD,
+    stem_of,
+)
 
 _LEXICON = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-_WORD = re.compile(r"\w+(?:['’@.:/-]\w+)*")
-_CONTRACTION = re.compile(r"'(?:s|m|re|ve|ll|d)$")
-_CYRILLIC = re.compile("[а-яё]", re.IGNORECASE)
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -19,23 +20,12 @@ def word_set(words: str) -> frozenset[str]:
 
 
 _LISTS = {name: word_set(words) for name, words in _LEXICON["words"].items()}
-FIRST_PERSON = _LISTS["first_person"]
-SECOND_PERSON = _LISTS["second_person"]
-THIRD_PERSON = _LISTS["third_person"]
-THE_USER = _LISTS["the_user"]
-PERSONS = FIRST_PERSON | SECOND_PERSON | THIRD_PERSON | THE_USER
-ASKING = _LISTS["asking"]
-AUXILIARY = _LISTS["auxiliary"]
-REQUESTS = _LISTS["requests"]
-NUMERALS = _LISTS["numerals"]
-PLACE_PREPOSITIONS = _LISTS["place_prepositions"]
-PREPOSITIONS = PLACE_PREPOSITIONS | _LISTS["other_prepositions"]
-FUNCTION_WORDS = _LISTS["other_function_words"].union(
-    PERSONS, ASKING, AUXILIARY, PREPOSITIONS, REQUESTS - {"name"}
-)
+_PRESENT_TENSE = dict(pair.split(">") for pair in _LISTS["irregular"])
 SWAPS = dict(pair.replace("_", " ").split(">") for pair in _LISTS["swaps"])
-_IRREGULAR = dict(pair.split(">") for pair in _LISTS["irregular"])
-BEINGS, TOPICS = frozenset(_LEXICON["beings"]), frozenset(_LEXICON["topics"])
+NUMERALS = _LISTS["numerals"]
+NEGATIONS = word_set("not don't dont doesn't never не")
+BEINGS = frozenset(_LEXICON["beings"])
+TOPICS = frozenset(_LEXICON["topics"])
 CONCEPTS = BEINGS | TOPICS
 ONE_VALUE = word_set("name surname home age job birthday order phone email")
 """The topics in which a later statement replaces an earlier one."""
@@ -55,27 +45,8 @@ TIME = re.compile(
     re.IGNORECASE,
 )
 
-
-def is_russian(text: str) -> bool:
-    return _CYRILLIC.search(text) is not None
-
-
-def words_of(text: str) -> list[str]:
-    return _WORD.findall(text)
-
-
-def plain(word: str) -> str:
-    """The word as the lexicon spells it."""
-    return _CONTRACTION.sub("", word.lower().replace("ё", "е").replace("’", "'"))
-
-
-def _stem(word: str) -> str:
-    # A stemmer holds the word it works on, so threads cannot share one.
-    return str(snowballstemmer.stemmer("russian" if is_russian(word) else "english").stemWord(word))
-
-
-_CONCEPT_OF: Mapping[str, str] = {
-    _stem(word): concept
+_CONCEPT_BY_STEM = {
+    stem_of(word): concept
     for concept, words in (_LEXICON["beings"] | _LEXICON["topics"]).items()
     for word in (concept, *words.split())
 }
@@ -83,16 +54,19 @@ _CONCEPT_OF: Mapping[str, str] = {
 
 @lru_cache(maxsize=20_000)
 def term_of(word: str) -> str:
-    """The concept that a plain word names, or else its stem."""
-    if word in _LISTS["false_friends"] or len(word) > 40 or not word[0].isalpha():
+    """Return the concept that a plain word names, or else the word's stem."""
+    if word in _LISTS["false_friends"] or len(word) > LONGEST_WORD or not word[0].isalpha():
         return word
-    stem = _stem(_IRREGULAR.get(word, word))
-    return _CONCEPT_OF.get(stem, stem)
+    stem = stem_of(_PRESENT_TENSE.get(word, word))
+    return _CONCEPT_BY_STEM.get(stem, stem)
 
 
 def content_terms(words: Iterable[str]) -> frozenset[str]:
-    """Of plain words."""
+    """Return the terms of those plain words that are not function words."""
     return frozenset(term_of(word) for word in words if word not in FUNCTION_WORDS)
 
 
-KIND_OF = {term_of(w): kind for kind, words in _LEXICON["instances"].items() for w in words.split()}
+KIND_OF = {
+    term_of(word): kind for kind, words in _LEXICON["instances"].items() for word in words.split()
+}
+"""The concept of which a term is an instance, such as "pet" for "cat"."""

@@ -8,16 +8,35 @@ from typing import Any, Literal, TypeVar, cast
 
 from cachetools import LRUCache, cached
 
-from . import lexicon
-from .lexicon import plain, term_of, words_of
+from ...middleware.text import (
+    AUXILIARIES,
+    FIRST_PERSON,
+    FUNCTION_WORDS,
+    REQUEST_WORDS,
+    SECOND_PERSON,
+    THE_USER,
+    plain,
+    words_of,
+)
+from .lexicon import (
+    BEINGS,
+    CONCEPTS,
+    IMPLIED_I,
+    KIND_OF,
+    content_terms,
+    term_of,
+)
 
 Speaker = Literal["user", "assistant", "system", "tool"]
-Reader = TypeVar("Reader", bound=Callable[..., "tuple[Clause, ...]"])
-ASSISTANT = "the assistant"
-_NONE: frozenset[str] = frozenset()
-"""Shared, since an empty set takes 216 bytes and most clauses have two."""
+_Parser = TypeVar("_Parser", bound=Callable[..., "tuple[Clause, ...]"])
 
-# Turns of phrase that name a concept in none of their words.
+_ASSISTANT = "the assistant"
+# An empty set takes 216 bytes and most clauses have two, so they share this one.
+_NONE: frozenset[str] = frozenset()
+_CACHE_BYTES = 20_000_000
+
+
+# These turns of phrase name a concept in none of their words.
 _IDIOMS = {
     concept: re.compile(pattern, re.IGNORECASE)
     for concept, pattern in {
@@ -33,6 +52,7 @@ _IDIOMS = {
         "surname": r"\b(?:last|family) name",
     }.items()
 }
+# These words of an idiom would give wrong terms by themselves.
 _IDIOM_WORDS = re.compile(
     r"for a living|(?:last|family|first|full) name|\bcall\b|обращаться|\bлет\b|\bродом\b|\bcomes?\b"
     r"|день(?= рождения)|дата(?= рождения)|date(?= of birth)|(?<=would )like|(?<='d )like",
@@ -44,30 +64,34 @@ _BESIDE = frozenset({"with", "to", "for", "about", "с", "со", "для", "пр
 
 @dataclass(frozen=True, slots=True)
 class Clause:
+    """One statement or question."""
+
     text: str
     speaker: Speaker
     terms: frozenset[str]
-    """Its concepts and stems, and the kinds that they are instances of."""
+    """The clause's concepts and stems, and the kinds that they are instances of."""
     words: tuple[str, ...] = ()
     owners: frozenset[str] = frozenset()
-    """Whom or what it is about, if not the user."""
+    """Whom or what the clause is about, if not the user."""
     names: frozenset[str] = frozenset()
     """The terms that are capitalized."""
     personal: bool = False
-    """Whether it mentions the user."""
+    """Whether the clause mentions the user."""
     asks: bool = False
     corrects: bool = False
     user_name: str | None = None
     antecedent: "Clause | None" = None
-    """The statement that its "she" or "it" points to."""
+    """The statement that the clause's "she" or "it" points to."""
 
 
-def remembered(read: Reader) -> Reader:
-    """Every turn reads the whole history again. The cache is bounded in bytes, roughly."""
-    cache: LRUCache[Any, tuple[Clause, ...]] = LRUCache(
-        20_000_000, lambda clauses: 5_000 + sum(600 + 25 * len(c.text) for c in clauses)
-    )
-    return cast(Reader, cached(cache, lock=threading.Lock())(read))
+def cached_clauses(parse: _Parser) -> _Parser:
+    """Cache a parser's results, because every turn reads the whole history again."""
+    cache: LRUCache[Any, tuple[Clause, ...]] = LRUCache(_CACHE_BYTES, _estimated_bytes)
+    return cast(_Parser, cached(cache, lock=threading.Lock())(parse))
+
+
+def _estimated_bytes(clauses: tuple[Clause, ...]) -> int:
+    return 5_000 + sum(600 + 25 * len(clause.text) for clause in clauses)
 
 
 def analyse(
@@ -78,50 +102,77 @@ def analyse(
     corrects: bool = False,
     name: str | None = None,
 ) -> Clause:
+    """Work out what the text is about. `name` is the name that the text introduces, if any."""
     written = words_of(text)
     words = tuple(map(plain, written))
-    user, assistant = lexicon.FIRST_PERSON, lexicon.SECOND_PERSON
-    if speaker == "assistant":
-        user, assistant = assistant, user
-    personal = not (user.isdisjoint(words) and lexicon.THE_USER.isdisjoint(words))
-    personal |= speaker == "user" and bool(lexicon.IMPLIED_I.match(text))
-    about_assistant = not personal and not assistant.isdisjoint(words)
-    if asks and words and words[0] in lexicon.AUXILIARY | lexicon.REQUESTS:
-        about_assistant &= words.count("you") != 1  # "Do you know…" is not about the assistant.
-    owners = {ASSISTANT} if about_assistant else set()
-    if name and not owners:
+    personal = _mentions_the_user(text, words, speaker)
+    about_assistant = not personal and _mentions_the_assistant(words, speaker, asks=asks)
+    if name and not about_assistant:
         name = name[0].upper() + name[1:]
         return Clause(text, speaker, frozenset({"name"}), words, personal=True, user_name=name)
+    owners = _owners(written, words, personal=personal, asks=asks)
+    if about_assistant:
+        owners.add(_ASSISTANT)
+    return Clause(
+        text,
+        speaker,
+        terms=_terms(text, asks=asks),
+        words=words,
+        owners=frozenset(owners) or _NONE,
+        names=_names(written, words) or _NONE,
+        personal=personal,
+        asks=asks,
+        corrects=corrects,
+    )
 
-    terms = set(lexicon.content_terms(map(plain, words_of(_IDIOM_WORDS.sub(" ", text)))))
+
+def _mentions_the_user(text: str, words: tuple[str, ...], speaker: Speaker) -> bool:
+    pronouns = SECOND_PERSON if speaker == "assistant" else FIRST_PERSON
+    if not pronouns.isdisjoint(words) or not THE_USER.isdisjoint(words):
+        return True
+    return speaker == "user" and IMPLIED_I.match(text) is not None
+
+
+def _mentions_the_assistant(words: tuple[str, ...], speaker: Speaker, *, asks: bool) -> bool:
+    pronouns = FIRST_PERSON if speaker == "assistant" else SECOND_PERSON
+    if pronouns.isdisjoint(words):
+        return False
+    # The "you" of "Do you know…" does not make the question one about the assistant.
+    is_request = asks and (words[0] in AUXILIARIES or words[0] in REQUEST_WORDS)
+    return not (is_request and words.count("you") == 1)
+
+
+def _terms(text: str, *, asks: bool) -> frozenset[str]:
+    terms = set(content_terms(map(plain, words_of(_IDIOM_WORDS.sub(" ", text)))))
     terms |= {concept for concept, idiom in _IDIOMS.items() if idiom.search(text)}
     if not asks:
-        terms |= {lexicon.KIND_OF[term] for term in terms if term in lexicon.KIND_OF}
-    names = {
-        term_of(word)
-        for at, (word, original) in enumerate(zip(words, written, strict=True))
-        if original[0].isupper()
-        and word not in lexicon.FUNCTION_WORDS
-        and (at > 0 or term_of(word) not in lexicon.CONCEPTS)
-    }
-    # As in "my dog Rex" and "my brother is Max".
-    if not asks and any(term_of(plain(w)) in lexicon.BEINGS for w in _BEFORE_NAME.findall(text)):
-        terms.add("name")
-    owners |= _owners(written, words, personal=personal, asks=asks)
-    about, named = frozenset(owners) or _NONE, frozenset(names) or _NONE
-    return Clause(text, speaker, frozenset(terms), words, about, named, personal, asks, corrects)
+        terms |= {KIND_OF[term] for term in terms if term in KIND_OF}
+        # "My dog Rex" and "my brother is Max" give a name.
+        if any(term_of(plain(word)) in BEINGS for word in _BEFORE_NAME.findall(text)):
+            terms.add("name")
+    return frozenset(terms)
+
+
+def _names(written: list[str], words: tuple[str, ...]) -> frozenset[str]:
+    """Return the terms of the capitalized words, except a concept that starts the clause."""
+    names = set()
+    for at, word in enumerate(words):
+        is_capitalized = written[at][0].isupper() and word not in FUNCTION_WORDS
+        if is_capitalized and (at > 0 or term_of(word) not in CONCEPTS):
+            names.add(term_of(word))
+    return frozenset(names)
 
 
 def _owners(written: list[str], words: tuple[str, ...], *, personal: bool, asks: bool) -> set[str]:
+    """Return the beings and the possessors that the clause is about."""
+    if personal and "favourite" in map(term_of, words[:2]):
+        return set()  # "I love cats" is about the user.
     owners = set()
     for at, word in enumerate(words):
         if word in _BESIDE and at > 1 and not asks:
-            break  # "I live with my sister" is about the user.
-        if word in lexicon.FUNCTION_WORDS:
+            break  # So is "I live with my sister".
+        if word in FUNCTION_WORDS:
             continue
-        term = term_of(word)
-        if term in lexicon.BEINGS or written[at].endswith(("'s", "’s")):
-            owners.add(term)
-    if "favourite" in map(term_of, words[:2]) and personal:
-        return set()  # So is "I love cats".
+        if term_of(word) in BEINGS or written[at].endswith(("'s", "’s")):
+            owners.add(term_of(word))
     return owners

@@ -25,10 +25,18 @@ _FEW_WORDS = re.compile(r"(?:\s*\S+){1,3}\s*")
 
 
 class OfflineChatModel(BaseChatModel):
-    """Answers from its prompt alone, so it knows exactly what a memory policy left there."""
+    """Answers from its prompt alone, so it knows exactly what a memory policy left there.
+
+    Example:
+        ```python
+        model = OfflineChatModel()
+        assert model.invoke("My name is Anna. What is my name?").text == "Your name is Anna."
+        assert model.invoke("What is my name?").text == "I don't know your name."
+        ```
+    """
 
     context_window: int = 128_000
-    """The most tokens that it accepts in a prompt."""
+    """The most tokens that the model accepts in a prompt."""
 
     def __init__(self, context_window: int = 128_000, **fields: Any) -> None:
         super().__init__(**{"context_window": context_window, **fields})
@@ -70,11 +78,13 @@ class OfflineChatModel(BaseChatModel):
 
     def _reply(self, messages: Sequence[BaseMessage], tools: Sequence[str]) -> Message:
         prompt = [to_message(message) for message in messages]
-        if (size := count_tokens(prompt)) > self.context_window:
+        size = count_tokens(prompt)
+        if size > self.context_window:
             raise ContextOverflowError(
                 f"This model's maximum context length is {self.context_window} tokens. "
                 f"However, your messages resulted in {size} tokens."
             )
-        if (history := messages_to_summarize(prompt)) is not None:
+        history = messages_to_summarize(prompt)
+        if history is not None:
             return Message("", "assistant", summarize(history))
         return reply_to(prompt, tools)

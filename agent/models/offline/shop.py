@@ -7,7 +7,9 @@ from typing import Any
 
 from ...middleware.messages import compact_json
 from ...middleware.values import ToolCall
-from .lexicon import term_of
+from .lexicon import (
+    term_of,
+)
 from .meaning import Clause
 from .wording import Phrase
 
@@ -51,6 +53,7 @@ _WHEREABOUTS = re.compile(
     re.IGNORECASE,
 )
 _IMPLIED_REQUEST = re.compile(r"(?i)^(?:order )?status|^статус|to (?:track|check|know)|узнать")
+_WAITING_WORDS = ("long", "take", "soon", "yet", "скоро")
 _PARCEL = frozenset(map(term_of, ("order", "package", "parcel", "посылка")))
 ONE_BY_ONE = re.compile(r"one by one|one at a time|in turn|по очереди|по одному", re.IGNORECASE)
 _CATALOG = re.compile(
@@ -70,6 +73,7 @@ _NOT_A_SECTION = re.compile(
 
 
 def order_numbers(text: str) -> list[str]:
+    """Return the numbers that stand beside the word "order"."""
     lists = (match[1] or match[2] for match in _ORDERS.finditer(text))
     return list(dict.fromkeys(number for found in lists for number in re.findall(_NUMBER, found)))
 
@@ -82,41 +86,43 @@ def latest_order(clauses: Sequence[Clause]) -> str | None:
 
 
 def calls_for(clause: Clause, said: Sequence[Clause]) -> list[ToolCall] | None:
-    """`None` if the clause needs no tool, and empty if it needs an order number."""
+    """Return the calls that the clause needs: `None` if no tool, none if a number is missing."""
     if section := _catalog_section(clause):
         return [ToolCall("", CATALOG, compact_json({"section": section}))]
     if not _asks_for_status(clause):
         return None
     # Apart from the word "order", a short number is more likely a date or a count.
-    alone = len(clause.terms) == 1
-    loose = [word for word in clause.words if word.isdecimal() and (alone or len(word) > 2)]
-    numbers = order_numbers(clause.text) or loose or filter(None, [latest_order(said)])
-    return [ToolCall("", ORDER_STATUS, compact_json({"order_id": n})) for n in numbers]
+    is_alone = len(clause.terms) == 1
+    loose = [word for word in clause.words if word.isdecimal() and (is_alone or len(word) > 2)]
+    numbers = order_numbers(clause.text) or loose
+    if not numbers and (latest := latest_order(said)):
+        numbers = [latest]
+    return [ToolCall("", ORDER_STATUS, compact_json({"order_id": number})) for number in numbers]
 
 
 def _asks_for_status(clause: Clause) -> bool:
-    rest = {term for term in clause.terms if not re.fullmatch(_NUMBER, term)}
+    topics = {term for term in clause.terms if not re.fullmatch(_NUMBER, term)}
+    has_number = topics != clause.terms
     if clause.terms & _PARCEL:
         if not clause.asks:
             return _IMPLIED_REQUEST.search(clause.text) is not None
-        bare = clause.text.lower().startswith(("order", "заказ")) and rest != clause.terms
-        return bare or bool(_ARRIVAL.search(clause.text) or _WHEREABOUTS.search(clause.text))
+        if has_number and clause.text.lower().startswith(("order", "заказ")):
+            return True  # "Order 1042?"
+        return bool(_ARRIVAL.search(clause.text) or _WHEREABOUTS.search(clause.text))
     if not clause.asks:
         return False
     if _ARRIVAL.search(clause.text):
-        # "When will it arrive?", but not "When does my sister arrive?"
-        words = (word for word in clause.words if term_of(word) in rest)
-        return all(
-            _ARRIVAL.match(w) or w in ("long", "take", "soon", "yet", "скоро") for w in words
-        )
+        # "When will it arrive?" asks for a status, and "When does my sister arrive?" does not.
+        words = (word for word in clause.words if term_of(word) in topics)
+        return all(_ARRIVAL.match(word) or word in _WAITING_WORDS for word in words)
     if clause.text.isdecimal():
         return True  # "And 8?"
-    points_back = not {"it", "он"}.isdisjoint(clause.words) or rest != clause.terms
-    return not rest and points_back and not {"where", "about", "где"}.isdisjoint(clause.words)
+    points_back = not {"it", "он"}.isdisjoint(clause.words) or has_number
+    return not topics and points_back and not {"where", "about", "где"}.isdisjoint(clause.words)
 
 
 def _catalog_section(clause: Clause) -> str | None:
-    """The section that the clause asks to see, if it asks for the catalog."""
+    """Return the section that the clause asks to see, if it asks for the catalog."""
     wanted = clause.asks or len(clause.words) < 4 or re.search(r"(?i)\bsee\b|хочу", clause.text)
     if not (wanted and _CATALOG.search(clause.text)):
         return None
@@ -125,16 +131,10 @@ def _catalog_section(clause: Clause) -> str | None:
 
 
 def report(call: ToolCall, result: str, russian: bool) -> str:
+    """Return a sentence that tells the user a tool's result, or that there is none."""
     data = _object(result)
     if call.name == ORDER_STATUS:
-        number = _object(call.arguments).get("order_id", "")
-        if "status" not in data or "arrives_in_days" not in data:
-            return NO_STATUS.say(russian, number=number)
-        status = str(data["status"])
-        status = _RUSSIAN_STATUS.get(status, status) if russian else status
-        days = data["arrives_in_days"]
-        unit = "days" if not russian else "дня" if days in (2, 3, 4) else "дней"
-        return _STATUS.say(russian, number=number, status=status, days=days, unit=unit)
+        return _order_report(_object(call.arguments).get("order_id", ""), data, russian)
     items = data.get("items")
     if isinstance(items, list) and items and all(isinstance(item, dict) for item in items):
         titles = ", ".join(str(item.get("title")) for item in items[:2])
@@ -142,7 +142,18 @@ def report(call: ToolCall, result: str, russian: bool) -> str:
     return _NO_RESULT.say(russian)
 
 
+def _order_report(number: str, data: dict[str, Any], russian: bool) -> str:
+    if "status" not in data or "arrives_in_days" not in data:
+        return NO_STATUS.say(russian, number=number)
+    status, days, unit = str(data["status"]), data["arrives_in_days"], "days"
+    if russian:
+        status = _RUSSIAN_STATUS.get(status, status)
+        unit = "дня" if days in (2, 3, 4) else "дней"
+    return _STATUS.say(russian, number=number, status=status, days=days, unit=unit)
+
+
 def _object(text: str) -> dict[str, Any]:
+    """Return the JSON object in the text, or an empty one."""
     try:
         data = json.loads(text)
     except (ValueError, RecursionError):

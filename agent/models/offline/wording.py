@@ -3,16 +3,25 @@
 import re
 from typing import NamedTuple
 
-from .lexicon import IMPLIED_I, SWAPS, is_russian, plain
+from ...middleware.text import (
+    is_russian,
+    plain,
+)
+from .lexicon import (
+    IMPLIED_I,
+    SWAPS,
+)
 from .meaning import Clause
 
 
 class Phrase(NamedTuple):
+    """A template in both languages."""
+
     english: str
     russian: str
 
     def say(self, russian: bool, **values: object) -> str:
-        return self[russian].format(**values)
+        return (self.russian if russian else self.english).format(**values)
 
 
 NOTED = Phrase("Got it.", "Понятно.")
@@ -65,6 +74,7 @@ CANNOT = Phrase(
 
 
 def _any_of(*phrases: Phrase) -> re.Pattern[str]:
+    """Return a pattern for these phrases in either language. A group captures each quotation."""
     texts = (re.escape(text) for phrase in phrases for text in phrase)
     pattern = "|".join(texts).replace(r"\{text\}", "([^“”«»]*)").replace(r"\{count\}", r"\d+")
     return re.compile(pattern)
@@ -85,6 +95,7 @@ _SWAPPED = re.compile(
     re.IGNORECASE,
 )
 _I_DID = re.compile(r"\b([Вв]ы (?:(?:не|уже|\w+о|очень|теперь|сейчас|вчера|тоже) )*)([а-яё]+)")
+# These turn a verb that follows «я» into one that follows «вы».
 _ENDINGS = (
     (r"(?<=[аяеу])ю$", "ете"),
     (r"(?<=[аяеу])юсь$", "етесь"),
@@ -94,12 +105,12 @@ _ENDINGS = (
 
 
 def is_unanswered(reply: str) -> bool:
-    """Whether a reply says in its own voice that the model does not know, if only in part."""
+    """Return whether a reply says in its own voice that the model does not know something."""
     return _NOT_KNOWING.search(re.sub("“[^”]*”|«[^»]*»", "", reply)) is not None
 
 
 def split_quotes(reply: str) -> tuple[str, list[str]]:
-    """What a reply states in its own voice, and the user's words that it quotes."""
+    """Return what a reply states in its own voice, and the user's words that it quotes."""
     quoted = ["".join(groups) for groups in _USERS_WORDS.findall(reply)]
     return _NO_FACTS.sub("", _USERS_WORDS.sub("", reply)), quoted
 
@@ -111,17 +122,18 @@ def quote(lead: Phrase, text: str, russian: bool) -> str:
 
 def shortened(text: str) -> str:
     line = " ".join(text.split())
-    return line if len(line) <= _LONGEST_QUOTE else f"{line[:_LONGEST_QUOTE].rsplit(' ', 1)[0]}…"
+    if len(line) <= _LONGEST_QUOTE:
+        return line
+    return line[:_LONGEST_QUOTE].rsplit(" ", 1)[0] + "…"
 
 
 def restate(fact: Clause, russian: bool) -> str:
-    """The statement as an answer to the user, in the language asked for."""
+    """Return the statement as an answer to the user, in the language asked for."""
     if fact.user_name:
         return NAME.say(russian, name=fact.user_name)
     if fact.speaker in ("assistant", "tool"):
         return sentence(fact.text)
-    turned = _turned(fact.text) if is_russian(fact.text) == russian else None
-    if turned:
+    if is_russian(fact.text) == russian and (turned := _turned(fact.text)):
         return sentence(turned)
     return quote(INSTRUCTIONS if fact.speaker == "system" else QUOTE, fact.text, russian)
 
@@ -131,9 +143,10 @@ def sentence(text: str) -> str:
 
 
 def _turned(text: str) -> str | None:
-    """Swap "I" for "you". `None` if that leaves a Russian verb that we cannot conjugate."""
+    """Swap "I" for "you". Return `None` if that leaves a Russian verb with an unknown form."""
     if "я" not in text.lower().split() and (lead := IMPLIED_I.match(text)):
-        text = f"{lead[0]}я {text[lead.end() :][:1].lower()}{text[lead.end() + 1 :]}"
+        rest = text[lead.end() :]
+        text = f"{lead[0]}я {rest[:1].lower()}{rest[1:]}"
     turned = _SWAPPED.sub(_swap, text)
     turned = _I_DID.sub(lambda match: match[1] + _conjugated(match[2]), turned)
     verbs = (match[2] for match in _I_DID.finditer(turned))
@@ -144,9 +157,9 @@ def _swap(match: re.Match[str]) -> str:
     word = match[0].lower().replace("’", "'").replace("ё", "е")
     before = match.string[max(match.start() - 40, 0) : match.start()].split()[-1:]
     if match[0][0].isupper() and before and not word.startswith("i"):
-        return match[0]  # A title, such as "Despicable Me".
+        return match[0]  # This is in a title, such as "Despicable Me".
     if word == "еду" and [plain(w) for w in before] != ["я"]:
-        return match[0]  # It also means "food".
+        return match[0]  # This word also means "food".
     return SWAPS.get(word, match[0])
 
 
