@@ -46,7 +46,12 @@ class TrimMiddleware(HistoryRewriter):
     the leading system messages always stay, even over a limit.
 
     Example:
-        agent = create_agent(model, tools, middleware=[TrimMiddleware(tokens=2000)])
+        ```python
+        from langchain.agents import create_agent
+
+        def build_agent(model, tools):
+            return create_agent(model, tools, middleware=[TrimMiddleware(tokens=2000)])
+        ```
 
     Args:
         messages: The most messages to keep. With neither limit, it is 6.

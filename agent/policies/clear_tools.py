@@ -47,10 +47,14 @@ class ContextEditingMiddleware(middleware.ContextEditingMiddleware[Any, Any]):
     It takes the same arguments.
 
     Example:
+        ```python
+        from langchain.agents import create_agent
         from langchain.agents.middleware import ClearToolUsesEdit
 
-        clearing = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=2000, keep=3)])
-        agent = create_agent(model, tools, middleware=[clearing])
+        def build_agent(model, tools):
+            clearing = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=2000, keep=3)])
+            return create_agent(model, tools, middleware=[clearing])
+        ```
     """
 
     def wrap_model_call(

@@ -35,7 +35,12 @@ class NaiveTrimMiddleware(HistoryRewriter):
     It is here for teaching: it raises `IndexError` when one turn fills all N.
 
     Example:
-        agent = create_agent(model, tools, middleware=[NaiveTrimMiddleware(messages=6)])
+        ```python
+        from langchain.agents import create_agent
+
+        def build_agent(model, tools):
+            return create_agent(model, tools, middleware=[NaiveTrimMiddleware(messages=6)])
+        ```
 
     Args:
         messages: How many of the last messages to take.

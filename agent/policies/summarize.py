@@ -106,8 +106,13 @@ class SummarizationMiddleware(middleware.SummarizationMiddleware):
     Claude's thinking, since the summary makes that stale.
 
     Example:
-        summarizing = SummarizationMiddleware(model, trigger=("tokens", 4000))
-        agent = create_agent(model, tools, middleware=[summarizing])
+        ```python
+        from langchain.agents import create_agent
+
+        def build_agent(model, tools):
+            summarizing = SummarizationMiddleware(model, trigger=("tokens", 4000))
+            return create_agent(model, tools, middleware=[summarizing])
+        ```
     """
 
     def __init__(

@@ -102,8 +102,14 @@ class CallRecorder(CallCallback):
     A call is in the database before the graph goes on. A fault is logged, and never raised.
 
     Example:
-        agent = create_agent(model, tools, checkpointer=checkpointer)
-        agent = agent.with_config(callbacks=[CallRecorder("agent.db")])
+        ```python
+        from langchain.agents import create_agent
+        from langgraph.checkpoint.memory import InMemorySaver
+
+        def build_agent(model, tools):
+            agent = create_agent(model, tools, checkpointer=InMemorySaver())
+            return agent.with_config(callbacks=[CallRecorder("calls.db")])
+        ```
 
     Args:
         db: A SQLite path or a Postgres URL, which may be the checkpoints' own.
