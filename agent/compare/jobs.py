@@ -6,17 +6,22 @@ losses in files too, so the server receives little more than the table's figures
 """
 
 import copy
+import gc
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
+
+import cachetools
 
 from .. import settings
 from ..hosting.process import releasing_memory, tune_process
 from ..middleware import tokens
+from ..middleware.selector import LruCache
 from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
 from ..problems import Problem
@@ -29,14 +34,14 @@ from .suggestions import values_to_watch
 from .summaries import PaidSummaries, repeating_model
 from .transcripts.conversation import Probe
 
-# LangChain and the tokenizer's vocabulary take 205 MB of this. The server takes 230 MB beside it,
-# and the two must fit in 500 MB.
-WORKER = Worker(memory_mb=280)
+# LangChain and the tokenizer's vocabulary take 200 MB of this. The process then holds up to 256 MB
+# and the server 242 MB, and the two must fit in 500 MB.
+WORKER = Worker(memory_mb=275)
 # A real model's client takes up to 50 MB more. The copy shares the first worker's queue.
 _WORKER_WITH_CLIENT = copy.copy(WORKER)
 _WORKER_WITH_CLIENT.memory_mb += 50
 
-Reader = Callable[[Report, Path], Dataset]
+ReadingJob = Callable[[Report, Path], Dataset]
 """A picklable job that reads conversations into the given folder."""
 
 
@@ -105,7 +110,7 @@ class Comparison:
     """
 
     def __init__(
-        self, source: Dataset | Reader, setup: Setup, visitor: str = "", owner: object = None
+        self, source: Dataset | ReadingJob, setup: Setup, visitor: str = "", owner: object = None
     ) -> None:
         self.results: Results | None = None
         self.problem: Problem | None = None
@@ -141,7 +146,7 @@ class Comparison:
                 if self._job:
                     self._job.cancel()
 
-    def _run(self, source: Dataset | Reader, setup: Setup, visitor: str) -> None:
+    def _run(self, source: Dataset | ReadingJob, setup: Setup, visitor: str) -> None:
         results = None
         try:
             if isinstance(source, Dataset):
@@ -228,13 +233,16 @@ def _prepare_worker() -> None:
 def _compare_job(
     report: Report, folder: Path, dataset: Dataset, setup: Setup, visitor: str
 ) -> Results:
-    def report_each_percent(done: int, total: int) -> None:
+    def after_replay(done: int, total: int) -> None:
+        if done % len(setup.policies) == 0:
+            for texts_cache in _text_caches():
+                texts_cache.clear()
         if 100 * done // total > 100 * (done - 1) // total:
             report(done / total)
 
     _prepare_worker()
     try:
-        results = results_of(dataset, setup, visitor, report_each_percent)
+        results = results_of(dataset, setup, visitor, after_replay)
     except MemoryError:
         raise
     except Exception as error:
@@ -246,6 +254,17 @@ def _compare_job(
         score.losses = FileList(folder / f"losses-{number}", score.losses, batch=100)
         score.longest = FileList(folder / f"calls-{number}", score.longest, batch=1000)
     return results
+
+
+@cache
+def _text_caches() -> list[Any]:
+    """Return the caches in which `recall`, `pin` and the offline model keep what they have read.
+
+    They are sized for a server, and together would fill a worker's memory. They are emptied after
+    each conversation, since the next conversation has other texts.
+    """
+    kinds = (LruCache, cachetools.LRUCache)
+    return [item for item in gc.get_objects() if type(item) in kinds]
 
 
 def _open_loss_job(

@@ -127,14 +127,14 @@ def read_pasted(_: Report, folder: Path, path: Path) -> Dataset:
     return store(folder, transcript.conversations, transcript.notes)
 
 
-def read_database(
-    _: Report, folder: Path, location: str, threads: Sequence[str] | None = None
-) -> Dataset:
-    """Read these threads, or else the newest, into `folder`. This is a worker's job."""
+def read_database(_: Report, folder: Path, location: str, search: str = "") -> Dataset:
+    """Read the threads whose names hold `search` into `folder`. This is a worker's job."""
     from ..checkpoints.external.database import open_database
 
+    wanted = search.strip().casefold()
     with open_database(location) as history:
-        return store_threads(folder, history, threads or list(history.heads()))
+        threads = [thread for thread in history.heads() if wanted in thread.casefold()]
+        return store_threads(folder, history, threads)
 
 
 def is_database(path: Path) -> bool:

@@ -10,6 +10,8 @@ from functools import partial
 
 import psutil
 import pytest
+from langchain.agents import create_agent
+from langgraph.checkpoint.sqlite import SqliteSaver
 
 from tests.compare.shop import SHOP_FILE, shop_conversations
 from tests.policies.chats import assistant, calls, conversation, lookup, small_talk, user
@@ -85,6 +87,18 @@ def test_an_upload_gets_the_scores_of_a_direct_comparison():
         assert replace(score, baseline=None, **lists) == replace(expected, baseline=None)
     assert tuple(done.results.dataset.conversations) == chats
     assert (done.progress, done.poll(), done.problem) == (1, True, None)
+
+
+def test_a_databases_threads_are_read_as_the_search_narrows_them(tmp_path):
+    with SqliteSaver.from_conn_string(str(tmp_path / "agent.db")) as saver:
+        graph = create_agent(OfflineChatModel(), checkpointer=saver)
+        for thread in ("anna-1", "boris-1", "Anna-2"):
+            graph.invoke({"messages": [("user", "Hi.")]}, {"configurable": {"thread_id": thread}})
+    whole = finished(start(upload(tmp_path / "agent.db")))
+    assert list(whole.results.dataset.names) == ["Anna-2", "boris-1", "anna-1"]
+    search = partial(sources.read_database, location=str(tmp_path / "agent.db"), search="ANNA")
+    narrowed = finished(start(search))
+    assert list(narrowed.results.dataset.names) == ["Anna-2", "anna-1"]
 
 
 def test_a_second_one_waits_and_cancel_ends_the_first_ones_process(provider, monkeypatch):

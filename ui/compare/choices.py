@@ -16,7 +16,7 @@ from threadglass.agent.analysis.cost import DEFAULT_PRESET, DEFAULT_PRICES, Pric
 from threadglass.agent.analysis.matching import check_fact
 from threadglass.agent.compare import sources
 from threadglass.agent.compare.export import summarizes
-from threadglass.agent.compare.jobs import Comparison, Reader, Results, Setup, results_of
+from threadglass.agent.compare.jobs import Comparison, ReadingJob, Results, Setup, results_of
 from threadglass.agent.compare.sources import Dataset, ScratchFolder
 from threadglass.agent.compare.transcripts.conversation import Probe
 from threadglass.agent.middleware import tokens
@@ -28,7 +28,7 @@ from threadglass.agent.workspace.turns.code_documents import read_code, write_co
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
-from ..inspect.last_visit import resumed_inspection
+from ..inspect.source import resumed_inspection
 from ..last_tab import resumed_state
 from ..threads.controls import HOME
 from ..visitor import Selection
@@ -178,7 +178,9 @@ class Choices:
         self.policies = list(dict.fromkeys([*self.policies, *map(str, policies)]))
         visitor.session().selections["scores"] = Selection(step=staying_on)
 
-    def _run(self, source: Dataset | Reader, owner: object, setup: Setup, origin: Origin) -> None:
+    def _run(
+        self, source: Dataset | ReadingJob, owner: object, setup: Setup, origin: Origin
+    ) -> None:
         session = visitor.session()
         model = session.model if any(map(summarizes, setup.policies)) else ModelChoice()
         if self.latest:
@@ -192,8 +194,8 @@ class Choices:
     def _code(self) -> str:
         return load_hooks(HOME.workspace) if self.has_code else ""
 
-    def _conversations(self) -> tuple[Dataset | Reader, object]:
-        """Return the chosen conversations or their reader, and the object that owns their files."""
+    def _conversations(self) -> tuple[Dataset | ReadingJob, object]:
+        """Return the chosen conversations or a job to read them, and the owner of their files."""
         match self.source:
             case "sample":
                 return sources.sample_dataset(visitor.session().language), None
@@ -242,20 +244,18 @@ def save_hooks(workspace: Workspace, code: str) -> None:
     write_code(workspace, HOOKS_DOCUMENT, code)
 
 
-def _inspected_threads() -> tuple[Dataset | Reader, object]:
+def _inspected_threads() -> tuple[Dataset | ReadingJob, object]:
     inspection = resumed_inspection()
-    threads: list[str] = []
-    if inspection.is_chosen:
+    if inspection.memory:
+        # A visitor's own threads may exist only in this process, so no worker can read them.
+        folder = ScratchFolder()
         with inspection.open() as history:
             threads = list(inspection.threads(history))
-            if threads and inspection.memory:
-                # A visitor's own threads may exist only in this process, so no worker reads them.
-                folder = ScratchFolder()
-                return sources.store_threads(folder.path, history, threads), folder
-    if not threads:
+            return sources.store_threads(folder.path, history, threads), folder
+    if not inspection.address:
         raise Problem("Inspect lists no thread with messages.")
-    reader = partial(sources.read_database, location=inspection.address, threads=threads)
-    return reader, inspection.upload.folder if inspection.upload else None
+    job = partial(sources.read_database, location=inspection.address, search=inspection.search)
+    return job, inspection.upload.folder if inspection.upload else None
 
 
 # A whole class may open the page at one moment. The condition makes them share one replay.

@@ -18,7 +18,7 @@ from .. import visitor
 from ..editor.stored_code import StoredCode
 from ..editor.widget import code_editor
 from ..guard import guarded
-from ..inspect.last_visit import resumed_inspection
+from ..inspect.source import resumed_inspection
 from ..language import _, number
 from ..markup import draw, draw_notices, note, text
 from ..model_form import model_menu

@@ -160,4 +160,6 @@ def _browser(found: LossSteps, loss: LostValue) -> Iterator[str]:
     if loss.ask:
         probe = Selection(step=len(found.steps) - 1, choice="sent")
         yield link("loss-step", probe, "chip to-probe", escape(_("The probe's call")))
-    yield from step_browser("loss-step", found.steps, selection, [loss.value])
+    yield from step_browser(
+        "loss-step", found.steps, selection, [loss.value], last_turn=found.turns
+    )
