@@ -101,7 +101,7 @@ def view_thread(
     view = _view_queue(workspace, kind, thread)
     latest = view.recent
     if not latest:
-        return replace(view, traces=dict.fromkeys(facts, Trace()) if kind != "none" else {})
+        return view if kind == "none" else replace(view, traces=dict.fromkeys(facts, Trace()))
     if number == 0:
         return ThreadView(view.last_number, view.running)
 
@@ -112,12 +112,14 @@ def view_thread(
         recent = memory.ledger.turns(thread, up_to=number + CHART_TURNS // 2, last=CHART_TURNS)
     turn = next((turn for turn in recent if turn.number == number), latest[-1])
     steps = memory.steps(thread, turn, history)
+    # Without checkpoints, a failed call is already one of the steps.
+    has_failed_calls = turn.status == "failed" and memory.checkpoints
     return replace(
         view,
         turn=turn,
         recent=recent,
         steps=steps,
-        failed_calls=memory.failed_calls(thread, turn, history),
+        failed_calls=memory.unattached_calls(thread, turn, history) if has_failed_calls else (),
         traces=_trace_facts(history, thread, facts, latest) if memory.checkpoints else {},
         withheld=withheld(workspace, kind, thread, steps),
     )

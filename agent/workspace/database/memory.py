@@ -92,14 +92,13 @@ class Memory:
                 after=(),
                 calls=(call,),
             )
-            for position, call in enumerate(history.calls(thread, str(turn.number)))
+            for position, call in enumerate(self.unattached_calls(thread, turn, history))
         ]
 
-    def failed_calls(self, thread: str, turn: Turn, history: History) -> Sequence[ModelCall]:
-        """Return the calls of a failed turn that belong to no step, as no checkpoint followed."""
-        if turn.status == "failed" and turn.head:
-            return history.calls(thread, turn.head)
-        return ()
+    def unattached_calls(self, thread: str, turn: Turn, history: History) -> Sequence[ModelCall]:
+        """Return the turn's calls that no checkpoint followed, such as one that failed."""
+        parent = (turn.head or history.head(thread)) if self.checkpoints else str(turn.number)
+        return history.calls(thread, parent) if parent else ()
 
     def messages(self, thread: str, field: str = "messages") -> list[Message]:
         """Return the messages that the agent's next turn would start from."""

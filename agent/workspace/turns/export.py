@@ -1,14 +1,9 @@
-"""A workspace or a thread as a file to take away."""
+"""A workspace as a file to take away."""
 
-import io
-import json
 import tempfile
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ...middleware.messages import to_openai
-from ...middleware.values import Message
 from ..database.sqlite import SqliteDatabase
 from .workspace import Workspace
 
@@ -21,16 +16,6 @@ def workspace_file(workspace: Workspace) -> bytes:
             _copy(workspace, Workspace(database))
             database.sql("PRAGMA journal_mode=DELETE")  # The file then needs no -wal beside it.
         return path.read_bytes()
-
-
-def thread_json(messages: Sequence[Message]) -> bytes:
-    """Return the messages in OpenAI's chat format, as UTF-8."""
-    # It is encoded piece by piece, since one emoji makes a whole string take four bytes a letter.
-    encoder, file = json.JSONEncoder(ensure_ascii=False, indent=2), io.BytesIO()
-    for piece in encoder.iterencode({"messages": list(map(to_openai, messages))}):
-        # `backslashreplace` writes a lone surrogate as JSON does.
-        file.write(piece.encode(errors="backslashreplace"))
-    return file.getvalue()
 
 
 def _copy(workspace: Workspace, target: Workspace) -> None:

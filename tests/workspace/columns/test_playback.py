@@ -21,7 +21,7 @@ from tests.workspace.turns.chat import (
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout, playback
-from threadglass.agent.workspace.columns.outcome import outcomes
+from threadglass.agent.workspace.columns.progress import outcomes
 from threadglass.agent.workspace.columns.replay import fork
 from threadglass.agent.workspace.columns.workbench import (
     Column,

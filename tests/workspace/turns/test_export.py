@@ -16,10 +16,11 @@ from tests.workspace.turns.chat import (
     stored,
     view,
 )
+from threadglass.agent.inspection.exports import thread_json
 from threadglass.agent.middleware.values import Message
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.workspace.database.location import connect_database
-from threadglass.agent.workspace.turns.export import thread_json, workspace_file
+from threadglass.agent.workspace.turns.export import workspace_file
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 

@@ -21,10 +21,11 @@ from tests.workspace.turns.chat import (
     view,
 )
 from threadglass.agent.analysis.validity import violations
+from threadglass.agent.inspection.exports import thread_json
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.agent import Agent
-from threadglass.agent.workspace.turns.export import thread_json, workspace_file
+from threadglass.agent.workspace.turns.export import workspace_file
 from threadglass.agent.workspace.turns.turns import NOT_RUN
 from threadglass.agent.workspace.turns.workspace import Workspace
 
