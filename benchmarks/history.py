@@ -5,8 +5,6 @@ of about three minutes. A reader's figures are the median of three. It fails if 
 misses its target.
 """
 
-import logging
-import os
 import resource
 import sqlite3
 import sys
@@ -21,7 +19,6 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import streamlit as st
 from langchain.agents import create_agent
 from langchain_core.language_models import GenericFakeChatModel
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -29,10 +26,16 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from threadglass.agent.analysis.trace import trace_thread
 from threadglass.agent.checkpoints.diff import changes
 from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.inspection.database import audit_summary, list_threads
+from threadglass.agent.inspection.readers import DirectReader
+from threadglass.agent.inspection.thread import (
+    Branch,
+    OutlineQuery,
+    nearby_steps,
+    newest_step,
+    read_outline,
+)
 from threadglass.agent.middleware import tokens
-from threadglass.ui.inspect.source import Inspection
-from threadglass.ui.inspect.thread import preview, thread_view
-from threadglass.ui.inspect.thread_list import thread_list
 
 THREAD = "long"
 CONFIG: Any = {"configurable": {"thread_id": THREAD}}
@@ -45,7 +48,7 @@ class Cost(NamedTuple):
     megabytes: float
     """How far the process's peak memory rose."""
     peak_megabytes: float
-    """With Python, the libraries and the vocabulary."""
+    """The whole peak, with Python, the libraries and the vocabulary."""
 
 
 def stock_agent(connection: sqlite3.Connection) -> Any:
@@ -70,21 +73,21 @@ def state_history(path: str) -> None:
 
 
 def first_view(path: str) -> None:
-    """The Inspect page's own code, from opening the file to the list and the newest step."""
-    inspection = Inspection(location=path, kind="location")
-    with inspection.open() as history:
-        thread, *_ = thread_list(inspection, history)
-        assert thread and preview(history, thread)
+    """Read what Inspect shows first: the thread list and the newest step."""
+    with open_database(path) as history:
+        assert list_threads(history).heads
+        assert newest_step(history, THREAD)
 
 
 def whole_page(path: str) -> None:
-    """The same, and then the timeline and the audit, which each take every step."""
-    inspection = Inspection(location=path, kind="location")
-    with inspection.open() as history:
-        thread, *_ = thread_list(inspection, history)
-        assert thread and thread_view(inspection, history, thread).step
-        thread_list(inspection, history)
-        assert inspection.audits
+    """Read the rest of the page too. The audit and the timeline each take every step."""
+    first_view(path)
+    with open_database(path) as history:
+        audit_summary(history, THREAD)
+        read = read_outline(DirectReader(history), OutlineQuery(Branch(THREAD)))
+        assert read
+        outline = read[0]
+        assert nearby_steps(history, outline.branch, outline.landmarks, outline.telling_at).steps
 
 
 def all_steps(path: str) -> None:
@@ -98,7 +101,7 @@ def trace(path: str) -> None:
 
 
 def measure(work: Callable[[str], None], path: str) -> Cost:
-    """In a fresh process, so that no cache is warm and the peak memory is this work's own."""
+    """Run the work in a new process, where no cache is warm and the peak memory is its own."""
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
         return pool.submit(_cost, work, path).result()
 
@@ -106,8 +109,6 @@ def measure(work: Callable[[str], None], path: str) -> Cost:
 def _cost(work: Callable[[str], None], path: str) -> Cost:
     # A server has done this much before it is asked for a thread.
     tokens.wait_for_vocabulary()
-    logging.disable(logging.WARNING)
-    st.empty()
     peak, start, cpu_start = _peak_megabytes(), time.perf_counter(), time.process_time()
     work(path)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
@@ -121,10 +122,9 @@ def _peak_megabytes() -> float:
 
 def main() -> int:
     turns = int(sys.argv[1]) if len(sys.argv) > 1 else 500
-    os.environ["THREADGLASS_LOCAL"] = "1"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.db")
-        # Not in this process: those that it starts would inherit its peak memory.
+        # Another process writes it, because this one's children would inherit its peak memory.
         measure(partial(write_thread, turns=turns), str(path))
         print(f"{turns} turns, {path.stat().st_size / 1e6:.0f} MB")
         stock = measure(state_history, str(path))

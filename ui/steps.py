@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from threadglass.agent.analysis.archives import archived_in
+from threadglass.agent.analysis.fields import archived_in
 from threadglass.agent.analysis.timeline import telling_step  # noqa: F401  # MOVED
 from threadglass.agent.analysis.validity import Violation, violations
 from threadglass.agent.checkpoints.decode import as_text, is_message_list

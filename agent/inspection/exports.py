@@ -2,7 +2,6 @@
 
 import io
 import json
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -10,33 +9,41 @@ from typing import Any
 from ..analysis.timeline import ever_said
 from ..checkpoints.reader import History
 from ..middleware.messages import to_openai
-from ..middleware.values import Message
+from ..settings import MB
 from ..values import Step
+from ..worker import Report
+from .readers import Reader
 from .thread import Branch
 
 
-def messages_now(history: History, where: Branch) -> bytes:
-    steps = where.read(history)
-    return thread_json(steps[-1].after if steps else ())
-
-
-def all_said(history: History, where: Branch) -> bytes:
-    return thread_json(ever_said(where.read(history)))
-
-
-def thread_json(messages: Sequence[Message]) -> bytes:
-    """Return the messages in OpenAI's format, as UTF-8."""
-    encoder = json.JSONEncoder(ensure_ascii=False, indent=2)
+def thread_json(reader: Reader, where: Branch, all_said: bool) -> bytes:
+    """Return a branch's messages now, or all that was said in it, as OpenAI's JSON in UTF-8."""
     file = io.BytesIO()
-    # It is written in pieces, since one emoji makes a whole string take four bytes a letter.
-    for piece in encoder.iterencode({"messages": [to_openai(message) for message in messages]}):
-        # `backslashreplace` writes half of a surrogate pair as JSON does.
-        file.write(piece.encode(errors="backslashreplace"))
+    reader.call(_write_json, where, all_said, on_report=file.write)
     return file.getvalue()
 
 
-def state_after(history: History, where: Branch, checkpoint: str) -> bytes:
+def _write_json(history: History, where: Branch, all_said: bool, report: Report) -> None:
+    """Report the file in parts, since a worker has no room for both a thread and its JSON."""
+    steps = where.read(history)
+    messages = ever_said(steps) if all_said or not steps else steps[-1].after
+    encoder = json.JSONEncoder(ensure_ascii=False, indent=2)
+    part = bytearray()
+    for piece in encoder.iterencode({"messages": [to_openai(message) for message in messages]}):
+        # `backslashreplace` writes half of a surrogate pair as JSON does.
+        part += piece.encode(errors="backslashreplace")
+        if len(part) > MB:
+            report(part)
+            part.clear()
+    report(part)
+
+
+def state_after(reader: Reader, where: Branch, checkpoint: str) -> bytes:
     """Return a SQLite file that the stock `SqliteSaver` resumes from that checkpoint."""
+    return reader.call(_state_after, where, checkpoint)
+
+
+def _state_after(history: History, where: Branch, checkpoint: str) -> bytes:
     # This imports LangGraph's saver, which no other job needs.
     from ..checkpoints.external.state_file import state_file
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any, NamedTuple
 
-from ..analysis.timeline import StoredTokens, lives_of, telling_step
+from ..analysis.timeline import Life, StoredTokens, lives_of, telling_step
 from ..analysis.trace import Trace, follow
 from ..checkpoints.decode import as_text, is_message_list
 from ..checkpoints.reader import History, branch, tips
@@ -112,13 +112,21 @@ def read_outline(reader: Reader, query: OutlineQuery) -> tuple[Outline, list[Col
 
 
 def _outline(history: History, query: OutlineQuery, report: Report) -> Outline | None:
+    outline, lives = _outline_and_lives(history, query)
+    # Pickling leaves a UTF-8 copy on each text, so each life is let go as soon as it is sent.
+    while lives:
+        report(lives.pop())
+    return outline
+
+
+def _outline_and_lives(history: History, query: OutlineQuery) -> tuple[Outline | None, list[Life]]:
     thread, subgraph, tip = query.branch
     every_step = history.steps(thread, subgraph)
     ends = tips(every_step)
     is_tip = any(end.checkpoint == tip for end in ends)
     steps = branch(every_step, tip if is_tip else None)
     if not steps:
-        return None
+        return None, []
 
     window = _window(steps, query.turns)
     lives = [
@@ -126,16 +134,13 @@ def _outline(history: History, query: OutlineQuery, report: Report) -> Outline |
         for life in lives_of(steps)
         if life.arrived < window.stop and (life.left is None or life.left >= window.start)
     ]
-    for life in lives:
-        report(life)
-
     trace = follow(query.fact, steps) if query.fact else None
     named = {query.lost_at}
     if trace:
         places = (trace.entered, trace.summarized, trace.first_loss, trace.loss, trace.ignored)
         named.update(place.checkpoint for place in places if place)
     subgraphs = history.subgraphs(thread)
-    return Outline(
+    outline = Outline(
         branch=Branch(thread, subgraph, steps[-1].checkpoint),
         step_count=len(steps),
         first_turn=steps[0].turn,
@@ -158,6 +163,7 @@ def _outline(history: History, query: OutlineQuery, report: Report) -> Outline |
         landmarks=[] if subgraph else _landmarks(steps),
         picture=picture_of(steps, lives, window, query.fact or query.lost_value),
     )
+    return outline, lives
 
 
 def _window(steps: Sequence[Step], turns: tuple[int, int] | None) -> range:

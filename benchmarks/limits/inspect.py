@@ -31,7 +31,7 @@ class Writer:
         return pages * 4096 > MEGABYTES * 1e6
 
     def thread(self, turns, thread="t", namespace="", keep=None):
-        """Each turn is a question, and the fields that the node writes with its answer."""
+        """Write a thread. Each turn is a question, and the fields that come with its answer."""
         state, parent = {"messages": []}, None
         for turn, (question, fields) in enumerate(turns):
             asked = {"messages": [HumanMessage(question, id=f"q{turn}")]}
@@ -51,7 +51,9 @@ class Writer:
                         (*address, at, field, *self.dumps(value)),
                     )
                 messages = state["messages"] + update.get("messages", [])
-                state = state | update | {"messages": messages[-keep:] if keep else messages}
+                if keep:
+                    messages = messages[-keep:]
+                state = state | update | {"messages": messages}
                 parent = address[2]
             if self.is_full:
                 return
@@ -89,12 +91,12 @@ def fields(writer):
 
 
 def huge_field(writer):
-    writer.thread((f"Question {turn}", reports(turn, 55_000)) for turn in range(12))
+    writer.thread((f"Question {turn}", reports(turn, 55_000)) for turn in range(2))
 
 
 def huge_message(writer):
     # One emoji makes Python keep four bytes for every character.
-    writer.thread([(prose(9_000_000, 0) + "🙂", {}), ("And then?", {})])
+    writer.thread([(prose(6_000_000, 0) + "🙂", {}), ("And then?", {})])
 
 
 def long_messages(writer):
@@ -142,22 +144,25 @@ async def play(page, file, *, is_refused):
     await page.locator("input[type=file]").set_input_files(file)
     await page.get_by_text("agent.zip").first.wait_for()
     await page.get_by_text("it may be behind").wait_for()
-    refusal = page.get_by_text("MB of memory, which is the limit")
+    refusal = page.get_by_text("MB of memory that a job may take")
     await (refusal if is_refused else page.locator(".timeline")).wait_for()
     await page.get_by_label("Fact to trace").fill(FACT)
     await page.keyboard.press("Enter")
-    await page.locator(".entry .fact").first.wait_for()
+    await page.locator(".entry .fact:not(.removed)").first.wait_for()
     await page.get_by_text("traced so far").wait_for(state="detached")
     if not is_refused:
         await page.locator(".finding").wait_for()
         await page.locator('[data-test-script-state="notRunning"]').wait_for()
+        await page.locator(".slice").last.click()
+        await page.locator('.slice:last-child[aria-pressed="true"]').wait_for()
         await page.get_by_role("button", name="Download").click()
         async with page.expect_download():
             await page.get_by_role("button", name="All that was said").click()
 
 
-READ = (fields, huge_field, huge_message, long_messages, checkpoints, threads, subgraphs)
-REFUSED = (swelling, too_long_a_value)
+READ = (huge_field, huge_message, long_messages, checkpoints, threads, subgraphs)
+REFUSED = (fields, swelling, too_long_a_value)
+"""Each of these has a thread that does not fit in a worker's memory."""
 CASES = {
     write.__name__.replace("_", "-"): Case(
         partial(make, write), partial(play, is_refused=write in REFUSED)

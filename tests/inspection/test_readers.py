@@ -1,5 +1,6 @@
 """An upload is read in worker processes, and a thread that is too large fails alone."""
 
+import json
 import subprocess
 import sys
 import threading
@@ -17,7 +18,7 @@ from threadglass.agent.analysis.audit.ranking import group_by_node
 from threadglass.agent.analysis.trace import Trace, trace_thread
 from threadglass.agent.inspection import readers
 from threadglass.agent.inspection.database import audit_summary, list_threads
-from threadglass.agent.inspection.exports import state_after
+from threadglass.agent.inspection.exports import state_after, thread_json
 from threadglass.agent.inspection.readers import Scan, UploadReader
 from threadglass.agent.inspection.thread import Branch, OutlineQuery, read_outline
 from threadglass.agent.problems import Problem
@@ -75,7 +76,16 @@ def test_a_thread_past_the_limit_is_refused_and_the_others_are_read(tmp_path, jo
 def test_a_state_is_downloaded_within_the_limit(tmp_path):
     reader = UploadReader(str(write_file(tmp_path / "a.db", "Order 1042.")))
     head = reader.call(list_threads).heads["t"]
-    assert b"Order 1042." in reader.call(state_after, Branch("t"), head)
+    assert b"Order 1042." in state_after(reader, Branch("t"), head)
+
+
+def test_a_threads_json_arrives_whole_from_several_parts(tmp_path):
+    lines = ["Привет 🙂 " * 100_000, "Two.", "Three."]
+    reader = UploadReader(str(write_file(tmp_path / "a.db", *lines, middleware=[keep_three])))
+    said = json.loads(thread_json(reader, Branch("t"), all_said=True))["messages"]
+    now = json.loads(thread_json(reader, Branch("t"), all_said=False))["messages"]
+    assert [message["content"] for message in said[::2]] == lines
+    assert now == said[2:]
 
 
 def wait_for_ever(history, thread=None):
@@ -105,7 +115,7 @@ def test_an_interrupted_wait_ends_the_process(tmp_path, jobs):
 def test_a_scan_raises_what_is_wrong_with_the_whole_database(tmp_path, jobs):
     scan = Scan(audit_summary, None)
     update = partial(scan.update_in_worker, str(tmp_path / "gone.db"), "", {"t": "head"})
-    with pytest.raises(Problem, match="There is no file"):  # noqa: PT012
+    with pytest.raises(Problem, match="There is no file"):
         update()
         jobs[0].finished.wait()
         update()

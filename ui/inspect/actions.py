@@ -8,11 +8,10 @@ from functools import partial
 import streamlit as st
 
 from threadglass.agent.inspection.exports import (
-    all_said,
     context_of,
-    messages_now,
     state_after,
     steps_to_fork,
+    thread_json,
 )
 from threadglass.agent.inspection.readers import Reader
 from threadglass.agent.inspection.thread import Branch
@@ -85,18 +84,18 @@ def _downloads(inspection: Inspection, reader: Reader, opened: OpenThread) -> No
         # This runs at the click. By then there is no session, which finding a workspace needs, and
         # another program's database has been closed.
         if source.memory:
-            return reader.call(function, branch, *arguments)
+            return function(reader, branch, *arguments)
         with source.reader() as reopened:
-            return reopened.call(function, branch, *arguments)
+            return function(reopened, branch, *arguments)
 
     name = _safe_name(branch.thread)
-    for label, function, file_name in (
-        (_("Its messages now, as OpenAI JSON"), messages_now, f"{name}-now.json"),
-        (_("All that was said, as OpenAI JSON"), all_said, f"{name}-all-said.json"),
+    for label, all_said, file_name in (
+        (_("Its messages now, as OpenAI JSON"), False, f"{name}-now.json"),
+        (_("All that was said, as OpenAI JSON"), True, f"{name}-all-said.json"),
     ):
         st.download_button(
             label,
-            partial(read, function),
+            partial(read, thread_json, all_said),
             file_name,
             "application/json",
             on_click="ignore",

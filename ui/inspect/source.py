@@ -32,10 +32,6 @@ THREADS = "threads"
 TIMELINE = "timeline"
 
 
-def thread_limit() -> None:
-    return None
-
-
 @dataclass
 class Focus:
     """What is chosen within one thread. `None` leaves the choice to the page."""
