@@ -199,7 +199,7 @@ def _print_caveats(
     from ..compare.caveats import caveats
     from ..compare.choice import recommend
     from ..compare.export import summarizes
-    from ..compare.suggestions import values_to_watch
+    from ..compare.needed import values_to_watch
 
     for caveat in caveats(scores, [conversation.name for conversation in conversations]):
         _note(" ".join(map(str, caveat.sentences)))

@@ -27,10 +27,10 @@ from ..policies.spec import Policy
 from ..problems import Problem
 from ..worker import Job, Report, Worker
 from .compare import compare, failure_of
+from .needed import values_to_watch
 from .scores import LostValue, Score
 from .sources import Dataset, FileList, ScratchFolder
 from .steps import LossSteps, steps_around
-from .suggestions import values_to_watch
 from .summaries import PaidSummaries, repeating_model
 from .transcripts.conversation import Probe
 

@@ -1,4 +1,3 @@
-import re
 from dataclasses import replace
 from functools import cache, partial
 
@@ -11,6 +10,7 @@ from tests.compare.shop import SHOP_POLICIES, SHOP_WATCH, shop_conversations
 from tests.policies import chats as made_up
 from tests.policies.chats import assistant, calls, conversation, lookup, small_talk, system, user
 from threadglass.agent.analysis.cost import DEFAULT_PRICES, Prices, PromptCache, Usage
+from threadglass.agent.analysis.matching import mentions
 from threadglass.agent.compare import compare as replaying
 from threadglass.agent.compare.choice import frontier, recommend, sweep
 from threadglass.agent.compare.compare import compare
@@ -45,11 +45,11 @@ def shop_scores():
 
 
 def test_needed_values_follow_their_definition():
-    said = f"ab Oslo 1042 true X-77 7.5 {'y' * 41} inside"
+    said = f"ab Oslo 1042 true X-77 7.5 1,500 {'y' * 41} inside"
     arguments = {
         "too short, too long, a boolean": ["ab", "y" * 41, True],
-        "another case, part of a word, only in the prompt": ["oslo", "side", "secret"],
-        "needed": [{"deep": 1042}, "1042", "X-77", 7.5, "earlier"],
+        "part of a word, part of a number, only in the prompt": ["side", 500, "secret"],
+        "needed": ["oslo", {"deep": 1042}, "1042", "X-77", 7.5, "earlier"],
     }
     chat = [
         system("secret"),
@@ -57,17 +57,13 @@ def test_needed_values_follow_their_definition():
         *calls(("f", {"a": "earlier"}, "")),
         *calls(("f", arguments, "")),
     ]
-    assert needed_values(script_of(chat))[0] == [[], ["1042", "X-77", "7.5", "earlier"]]
-
-
-def occurs(value, text):
-    return re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text)
+    assert needed_values(script_of(chat))[0] == [[], ["oslo", "1042", "X-77", "7.5", "earlier"]]
 
 
 @given(st.lists(st.text("aя_-. 1", min_size=1, max_size=4)), st.text("aя_-. 1", max_size=16))
 def test_many_values_are_found_as_each_would_be(values, text):
-    values += [text[2:6], text[:3]] * (len(text) > 2)
-    assert ValueFinder(values).held([user(text)]) == {v for v in values if occurs(v, text)}
+    values = [value for value in [*values, text[2:6], text[:3]] if value.strip()]
+    assert ValueFinder(values).held([user(text)]) == {v for v in values if mentions(text, v)}
 
 
 def test_tokens_and_cost_add_up_by_hand():

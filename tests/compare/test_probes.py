@@ -10,10 +10,10 @@ from tests.policies.chats import assistant, calls, conversation, small_talk, sys
 from threadglass.agent.analysis.cost import PromptCache
 from threadglass.agent.cli.main import main
 from threadglass.agent.compare.choice import recommend
+from threadglass.agent.compare.needed import values_to_watch
 from threadglass.agent.compare.scores import LostValue
 from threadglass.agent.compare.sources import SAMPLE_BUDGET, SAMPLE_SPECS, sample_conversations
 from threadglass.agent.compare.steps import steps_around
-from threadglass.agent.compare.suggestions import values_to_watch
 from threadglass.agent.compare.transcripts.conversation import Conversation, Probe
 from threadglass.agent.compare.transcripts.read import read_transcript
 from threadglass.agent.middleware.messages import to_openai
