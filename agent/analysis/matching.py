@@ -223,20 +223,28 @@ def _is_at(keys: Sequence[str], start: int, spelling: Spelling) -> bool:
 
 @lru_cache(maxsize=1_000)
 def _search_for(text: str) -> tuple[Fact, re.Pattern[str]]:
-    """Return the fact, and a quick pattern that any folded text with the fact must match."""
     fact = parse_fact(check_fact(text))
+    return fact, re.compile(_clue(fact))
+
+
+def _clue(fact: Fact) -> str:
+    """Return a quick pattern that every folded text with the fact matches, and few others."""
     folded = fold(fact.text)
     if not fact.spellings:
-        return fact, re.compile(re.escape(folded))
+        return re.escape(folded)
     if date := _as_date(folded):
-        return fact, re.compile(date["month"][:3])
+        return date["month"][:3]
     key = max(fact.key, key=len)
+    # A pattern is searched for much faster if it starts with a literal, and looks back after it.
     if _NUMBER.fullmatch(key):
-        return fact, re.compile(r"\D*+".join(_DIGIT.findall(key)))
-    key = key.removesuffix(_INFLECTED)
+        first, *others = _digits(key)
+        return rf"{first}(?<!\d\d)" + "".join(rf"\D*+{digit}" for digit in others) + r"(?!\d)"
     if is_russian(key):
-        key = key[:-1]  # A fleeting vowel may stand before the root's last letter.
-    return fact, re.compile(re.escape(key))
+        # A fleeting vowel may stand before the root's last letter.
+        return re.escape(key.removesuffix(_INFLECTED)[:-1])
+    if key.isascii() and key.isalpha():
+        return f"{key}(?<![a-z]{key})(?![a-z])"
+    return re.escape(key.removesuffix(_INFLECTED))
 
 
 def _tokens(folded: str) -> Iterator[tuple[str, re.Match[str]]]:

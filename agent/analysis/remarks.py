@@ -1,11 +1,16 @@
 """Why a built-in middleware did what it did, where the message lists alone do not show it."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
 
-from ..policies.rule import Remark, Rule
-from ..policies.spec import Policy
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
 from ..problems import Sentence
 from ..values import Step
+
+if TYPE_CHECKING:  # The policies import LangChain, which takes seconds.
+    from ..policies.rule import Remark, Rule
+    from ..policies.spec import Policy
 
 
 def remarks(step: Step, policy: Policy) -> list[Remark]:

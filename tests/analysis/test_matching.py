@@ -1,4 +1,7 @@
 import json
+import random
+import subprocess
+import sys
 
 import pytest
 
@@ -70,6 +73,35 @@ def test_spans_point_into_the_text():
     assert spans("Анне, не Ане, а АННЕ", "Анна") == [(0, 4), (16, 20)]
     assert spans("pay $1,500.00 by 3 Mar", "1500") == [(5, 13)]
     assert spans("pay $1,500.00 by 3 Mar", "March 3") == [(17, 22)]
+
+
+PIECES = "1 12 500 00 .5 , . - : / + ( ) [ ] _ # a c++ mg pm x é Mar 3rd of Иван Вас е ов л 北 →"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_fact_and_many_facts_are_found_alike(seed):
+    pick, hits = random.Random(seed), 0
+    pieces = [*PIECES.split(), *" " * 8, "\n"]
+    for _ in range(300):
+        parts = pick.choices(pieces, k=14)
+        text = "".join(parts)
+        facts = {"".join(parts[at : at + pick.randint(1, 5)]).strip() for at in range(14)} - {""}
+        found = FactFinder(map(parse_fact, facts)).found_in(IndexedText(text))
+        assert {fact.text for fact in found} == {f for f in facts if mentions(text, f)}, text
+        assert all(mentions(fact, fact) for fact in facts)
+        hits += len(found)
+    assert hits > 1_000
+
+
+def test_the_analysis_imports_neither_langchain_nor_the_offline_model():
+    code = """
+import importlib, pkgutil, sys
+from threadglass.agent import analysis
+for module in pkgutil.walk_packages(analysis.__path__, f"{analysis.__name__}."):
+    importlib.import_module(module.name)
+print([name for name in sys.modules if name.startswith("langchain") or ".offline" in name])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
 def test_a_finder_tries_only_the_facts_that_a_text_could_hold(monkeypatch):

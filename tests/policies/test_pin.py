@@ -20,6 +20,7 @@ from tests.policies.chats import (
     texts,
     user,
 )
+from threadglass.agent.analysis.matching import mentions
 from threadglass.agent.analysis.validity import violations
 from threadglass.agent.compare.compare import compare
 from threadglass.agent.compare.transcripts.read import read_transcript
@@ -342,3 +343,10 @@ def test_the_documented_figures_on_tau_airline(shared_data, vocabulary):
     assert score.kept / score.needed >= 0.994
     assert score.saving >= 0.35
     assert score.ratio_under(Cache("breakpoints")) <= 1
+
+
+def test_two_numbers_in_a_table_row_do_not_read_as_one():
+    rows = [{"sku": f"S{n}x", "quantity": n + 1, "price": 500 + n} for n in range(3)]
+    kept = notes([*lookup("cart", {}, {"items": rows}), *small_talk(2)], "pin:tokens=1")
+    assert "[sku quantity price]" in kept
+    assert mentions(kept, "501") and not mentions(kept, "2501")

@@ -317,7 +317,7 @@ def _label_terms(value: Value) -> list[str]:
     if value.is_name:
         words.append(value.text)  # `terms_of` needs the name to see that "I'm Ada" gives one.
     words += _FIELD_END.split(value.after)[0].split()[:_LABEL_WORDS]
-    words += (kind for shape, kind in _WORDS_BY_SHAPE.items() if shape.match(value.text))
+    words += [kind for shape, kind in _WORDS_BY_SHAPE.items() if shape.match(value.text)]
     return terms_of(" ".join(words))
 
 

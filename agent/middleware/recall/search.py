@@ -304,7 +304,7 @@ class Search:
         return [at for _, at in ranked[:_MOST_PASSAGES]]
 
     def _weighed(self, score: float, passage: Passage) -> float:
-        score *= (passage.end - passage.start + 20) ** _LENGTH_POWER
+        score *= math.pow(passage.end - passage.start + 20, _LENGTH_POWER)
         return score * _NAMED_SPEAKER if passage.name in self._named else score
 
     def _is_relevant(self, nears: dict[str, dict[int, float]]) -> bool:

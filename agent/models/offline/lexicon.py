@@ -45,7 +45,7 @@ TIME = re.compile(
     re.IGNORECASE,
 )
 
-_CONCEPT_BY_STEM = {
+_CONCEPT_BY_STEM: dict[str, str] = {
     stem_of(word): concept
     for concept, words in (_LEXICON["beings"] | _LEXICON["topics"]).items()
     for word in (concept, *words.split())
