@@ -4,18 +4,16 @@ import pytest
 
 from tests.compare.test_compare import run
 from tests.policies.chats import assistant, conversation, lookup, system, user
-from threadglass.agent.analysis.cost import DEFAULT_PRICES, PRESETS, PromptCache
+from threadglass.agent.analysis.cost import DEFAULT_PRICES, PRESETS
 from threadglass.agent.compare.choice import break_even
 from threadglass.agent.compare.scores import bill
 
-BREAKPOINTS = PromptCache("breakpoints")
-
 
 def chat(turns, prompt=0):
-    said = (
-        (user(f"My note {n} is about topic{n}."), assistant("word " * 300)) for n in range(turns)
-    )
-    return conversation(*[system("rule " * prompt)] * bool(prompt), *(m for t in said for m in t))
+    messages = [system("rule " * prompt)] if prompt else []
+    for n in range(turns):
+        messages += [user(f"My note {n} is about topic{n}."), assistant("word " * 300)]
+    return conversation(*messages)
 
 
 @pytest.mark.parametrize("spec", ["trim:tokens=900", "summarize:tokens=2500,keep=2"])

@@ -68,7 +68,8 @@ def test_exported_hooks_send_what_the_sandbox_sent_and_pass_their_tests(tmp_path
     chats, sent = shop_conversations()[:2], []
 
     def keep(slot, position, call, prompt):
-        sent.extend([list(map(to_openai, prompt))] * (slot == 0))
+        if slot == 0:
+            sent.append(list(map(to_openai, prompt)))
 
     scored = score(THREE_HOOKS, chats, "clear-tools+code", on_prompt=keep)
     assert (scored.failure, scored.changed, max(map(len, sent))) == (None, 2, 4)
