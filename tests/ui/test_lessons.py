@@ -10,13 +10,13 @@ import pytest
 from langchain_core.exceptions import ContextOverflowError
 from streamlit.testing.v1 import AppTest
 
+from tests.released.pages import visit
 from tests.ui.catalog import ROOT, russian
 from threadglass.agent.hosting import host
 from threadglass.agent.middleware.messages import to_message
 from threadglass.agent.workspace.columns.outcome import outcomes, payback_turn
 from threadglass.agent.workspace.columns.workbench import editing, load_workbench
 from threadglass.agent.workspace.scenarios.files import built_in_names
-from threadglass.ui.visitor import Session
 
 NAMES = {"en": ("Anna", "Boris"), "ru": ("Анна", "Борис")}
 TEXTS = tomllib.loads((ROOT / "ui/lessons/lessons.toml").read_text(encoding="utf-8"))
@@ -274,13 +274,11 @@ def test_every_text_of_a_lesson_is_in_both_languages():
 
 
 def test_a_guess_outlives_a_reload():
-    app = AppTest.from_file(str(ROOT / "app.py"), default_timeout=60)
-    app.switch_page("pages/lessons.py").query_params.update(lesson="no-memory", projector="1")
-    app.run().button(key="guess-A").click().run()
+    app = visit("lessons", lesson="no-memory", projector="1")
+    app.button(key="guess-A").click().run()
     for _ in range(2):
         app.button(key="forward").click().run()
-    app.session_state["session"] = Session(app.session_state["session"].visitor, returning=True)
-    assert verdict(app.run()) == "No — your guess was “Yes”"
+    assert verdict(visit("lessons", projector="1")) == "No — your guess was “Yes”"
 
 
 def test_no_text_places_a_column_on_the_left_or_right():

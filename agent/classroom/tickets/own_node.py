@@ -1,1 +1,0 @@
-from .ticket import OwnNode  # noqa: F401  # MOVED
