@@ -38,7 +38,8 @@ def _data_classes(_revision: str, _modules: int) -> frozenset[tuple[str, str]]:
     seen: dict[int, type] = {}  # The key is the id, since a metaclass can make a class unhashable.
     waiting: list[type] = [object]
     while waiting:
-        for subclass in type.__subclasses__(waiting.pop()):
+        subclasses: list[type] = type.__subclasses__(waiting.pop())
+        for subclass in subclasses:
             if id(subclass) not in seen:
                 seen[id(subclass)] = subclass
                 waiting.append(subclass)
