@@ -18,6 +18,7 @@ from threadglass.ui.language import _
 from threadglass.ui.markup import draw, draw_notices, note, text
 from threadglass.ui.threads.controls import HOME
 from threadglass.ui.threads.toolbar import home_workbench
+from threadglass.ui.timers import keep_refreshing
 
 if HOME.workbench() is None:
     home_workbench()
@@ -66,6 +67,6 @@ else:
                 thread_actions(inspection, reader, opened)
 
 if results.is_scanning:
-    shell.keep_refreshing(0.2)
+    keep_refreshing(0.2)
 elif inspection.is_following or HOME.workspace.is_busy:
-    shell.keep_refreshing(1.5)
+    keep_refreshing(1.5)

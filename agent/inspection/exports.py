@@ -1,6 +1,5 @@
 """What is taken out of a thread: its messages, one step's state, or what a fork starts from."""
 
-import io
 import json
 from dataclasses import replace
 from itertools import islice
@@ -18,9 +17,9 @@ from .thread import Branch
 
 def thread_json(reader: Reader, where: Branch, all_said: bool) -> bytes:
     """Return a branch's messages now, or all that was said in it, as OpenAI's JSON in UTF-8."""
-    file = io.BytesIO()
-    reader.call(_write_json, where, all_said, on_report=file.write)
-    return file.getvalue()
+    content = bytearray()
+    reader.call(_write_json, where, all_said, on_report=content.extend)
+    return bytes(content)
 
 
 def _write_json(history: History, where: Branch, all_said: bool, report: Report) -> None:

@@ -1,7 +1,8 @@
 """Where a function on a database runs: in this process, or in a worker."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -79,7 +80,9 @@ class Scan(Generic[T]):
         self._unread = unread
         self._results: dict[str, tuple[str, T]] = {}
         self._job: Job[Problem | None] | None = None
-        self._jobs_threads: list[tuple[str, str]] = []
+        self._pending: Iterator[tuple[str, str]] = iter(())
+        """The threads and heads that the job has yet to report on, in its order."""
+        self._last_result = unread
 
     @property
     def is_running(self) -> bool:
@@ -97,11 +100,14 @@ class Scan(Generic[T]):
     def update_in_worker(self, location: str, calls: str, heads: Mapping[str, str]) -> None:
         """Have a worker examine the new and changed threads. Call this again while `is_running`."""
         self._collect_job()
-        if self._job or not (due := self._due(heads)):
+        due = [] if self._job else self._due(heads)
+        if not due:
             return
         is_first_job = not self._results
-        self._jobs_threads = due
-        self._job = SCANS.start(_scan, location, calls, self._examine, due, on_report=self._store)
+        self._pending = iter(due)
+        threads = [thread for thread, _ in due]
+        store = partial(self._store, self._pending)
+        self._job = SCANS.start(_scan, location, calls, self._examine, threads, on_report=store)
         if is_first_job:
             # A small database is then drawn once, with all its results.
             self._job.finished.wait(_FIRST_RESULTS_SECONDS)
@@ -121,8 +127,13 @@ class Scan(Generic[T]):
     def _has(self, thread: str, head: str) -> bool:
         return thread in self._results and self._results[thread][0] == head
 
-    def _store(self, report: tuple[str, str, T]) -> None:
-        thread, head, result = report
+    def _store(self, pending: Iterator[tuple[str, str]], result: T) -> None:
+        # Thousands of threads may have an equal result, which then is held once.
+        previous = self._last_result
+        if result == previous:
+            result = previous
+        self._last_result = result
+        thread, head = next(pending)
         self._results[thread] = (head, result)
 
     def _collect_job(self) -> None:
@@ -133,12 +144,10 @@ class Scan(Generic[T]):
         self._job = None
         if job.result:
             raise job.result
-        if job.problem:
-            # The process failed on the first thread that it did not report. The next job skips it.
-            for thread, head in self._jobs_threads:
-                if not self._has(thread, head):
-                    self._results[thread] = (head, self._unread)
-                    break
+        # A process that failed did so on the first thread left. The next job skips that thread.
+        if job.problem and (failed := next(self._pending, None)):
+            thread, head = failed
+            self._results[thread] = (head, self._unread)
 
 
 def _call(
@@ -159,13 +168,13 @@ def _scan(
     location: str,
     calls: str,
     examine: Callable[[History, str], object],
-    threads: Sequence[tuple[str, str]],
+    threads: Sequence[str],
 ) -> Problem | None:
     """Report each thread's result. A `Problem` is returned, to tell it from a failed process."""
     try:
         with open_database(location, calls) as history:
-            for thread, head in threads:
-                report((thread, head, examine(history, thread)))
+            for thread in threads:
+                report(examine(history, thread))
     except Problem as problem:
         return problem
     return None

@@ -18,7 +18,7 @@ from threadglass.agent.inspection.thread import Branch
 from threadglass.agent.user_agent.loading import OWN_REVISION
 from threadglass.agent.values import Step
 from threadglass.agent.workspace.columns.workbench import Column
-from threadglass.agent.workspace.database.store import LASTING
+from threadglass.agent.workspace.database.base import LASTING
 from threadglass.agent.workspace.scenarios.files import MAX_FACTS
 from threadglass.agent.workspace.turns.export import workspace_file
 from threadglass.agent.workspace.turns.request import MemoryKind
@@ -27,7 +27,7 @@ from .. import visitor
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, text
-from ..switching import switch_page
+from ..navigation import switch_page
 from ..threads.controls import HOME
 from ..threads.what_if import what_if_form
 from .results import forget_results

@@ -13,7 +13,7 @@ from threadglass.agent.analysis.audit.losses import Loss
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.reader import History
 from threadglass.agent.inspection.readers import DirectReader, Reader, UploadReader
-from threadglass.agent.workspace.database.store import LASTING
+from threadglass.agent.workspace.database.base import LASTING
 from threadglass.agent.workspace.turns.request import MemoryKind
 from threadglass.agent.workspace.turns.workspace import Workspace
 

@@ -10,8 +10,9 @@ from ...middleware.recorder.table import TABLE
 from ...middleware.sql import Rows, sqlite_tables
 from ...problems import Problem
 from ...workspace.database.faults import another_programs, storage_problem
-from ...workspace.database.ledger import check_format, old_calls
+from ...workspace.database.ledger import old_calls
 from ...workspace.database.location import is_postgres
+from ...workspace.database.migrations import check_format
 from ..backends import PostgresBackend, SqlBackend, SqliteBackend
 from ..reader import History
 from ..recorded import RecordedCalls
