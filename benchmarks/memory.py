@@ -1,4 +1,7 @@
-"""What `recall` and `pin` add to a call at 5,000 messages, and what the stored list takes."""
+"""What `recall` and `pin` add to a call at 5,000 messages, and what the stored list takes.
+
+A change to either must also keep its scores in `docs/results.md`, to within a point.
+"""
 
 import asyncio
 import json
@@ -19,7 +22,7 @@ from langgraph.graph import add_messages
 
 from threadglass.agent import PinFactsMiddleware, RecallMiddleware
 from threadglass.agent.compare.player import RecordedModel
-from threadglass.agent.compare.sample import sample_conversations
+from threadglass.agent.compare.sources import sample_conversations
 
 from .pages import report
 
@@ -30,7 +33,7 @@ NUMBERS = count()
 
 
 def lines():
-    """Numbered, so that no cache has met them."""
+    """Return the sample chat's lines without end, numbered so that no cache has met them."""
     return (f"{message.text} ({next(NUMBERS)})" for message in cycle(CHAT.messages))
 
 
@@ -73,7 +76,7 @@ def time_calls(label, memory, chat):
 
 
 async def longest_stall(memory):
-    """The event loop's longest wait during a cold call, against that call's time."""
+    """Report the event loop's longest wait during a cold call, against that call's time."""
 
     async def model(_):
         return ModelResponse([])
@@ -129,9 +132,8 @@ if __name__ == "__main__":
     time_calls("recall in 32,000 tokens", RecallMiddleware(tokens=32_000), plain_chat)
     asyncio.run(longest_stall(RecallMiddleware(tokens=4000)))
     with tempfile.TemporaryDirectory() as folder:
-        whole, small = (
-            file_size(Path(folder, f"{n}.db"), s) for n, s in enumerate([None, SmallOnDisk])
-        )
+        whole = file_size(Path(folder, "whole.db"), None)
+        small = file_size(Path(folder, "small.db"), SmallOnDisk)
     report(
         "150 turns with a DeltaChannel",
         small / whole,

@@ -6,26 +6,52 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
 import psutil
 
+from threadglass.agent.analysis.audit.losses import audit_thread
+from threadglass.agent.analysis.matching import mentions
+from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.middleware.recorder.table import TABLE
 
 from ..pages import report
-from .accuracy import score
 from .threads import play
 
 COMMAND = [sys.executable, "-c", "from threadglass.agent.cli.main import main; main()"]
+HELD_OUT_FACTS = 40
 THREAD_COLUMNS = {"checkpoints": "thread_id", "writes": "thread_id", TABLE: "thread"}
+
+
+def score(path, truths):
+    """Count the audit's hits and misses. A value is right if it or a lost label holds the other."""
+    counts = Counter()
+    with open_database(str(path)) as history:
+        for thread, truth in truths.items():
+            losses = audit_thread(history, thread).losses
+            found = {value for loss in losses for value in loss.values}
+            pairs = [
+                (value, label)
+                for value in found
+                for label in truth.lost
+                if mentions(value, label) or mentions(label, value)
+            ]
+            counts.update(found=len(found), right=len({value for value, _ in pairs}))
+            counts.update(lost=len(truth.lost), recalled=len({label for _, label in pairs}))
+            asked = any(loss.asked for loss in losses)
+            counts.update(said_asked=asked, asked=truth.is_asked, both=asked and truth.is_asked)
+            if not truth.values:
+                counts.update(idle=1, alarms=bool(found))
+    return counts
 
 
 def accuracy(folder):
     for corpus in ("tuning", "held_out"):
         for language in ("en", "ru"):
             path = folder / f"{corpus}-{language}.db"
-            n, _, _ = score(path, play(corpus, path, language))
+            n = score(path, play(corpus, path, language))
             print(
                 f"{corpus}, {language}: precision {n['right']}/{n['found']},"
                 f" recall {n['recalled']}/{n['lost']}, alarms {n['alarms']}/{n['idle']};"
@@ -34,7 +60,7 @@ def accuracy(folder):
 
 
 def repeated(sources, path, count):
-    """Copies of the threads that have a fact and a policy, so that most have a loss."""
+    """Write a database of copies of the threads with a fact and a policy, so most have a loss."""
     with closing(sqlite3.connect(sources[0])) as first, closing(sqlite3.connect(path)) as target:
         first.backup(target)
         for table in THREAD_COLUMNS:
@@ -44,7 +70,8 @@ def repeated(sources, path, count):
             target.execute(f"ATTACH ? AS source{at}", (str(source),))
         for number in range(count):
             source, rest = f"source{number % len(sources)}", number // len(sources)
-            thread = f"{rest // 3 % 40}-{rest % 3 + 1}"
+            fact, policy = rest // 3 % HELD_OUT_FACTS, rest % 3 + 1
+            thread = f"{fact}-{policy}"
             for table, key in THREAD_COLUMNS.items():
                 columns = [row[1] for row in target.execute(f"PRAGMA table_info({table})")][1:]
                 rows = f"SELECT ?, {', '.join(columns)} FROM {source}.{table} WHERE {key} = ?"
@@ -54,7 +81,7 @@ def repeated(sources, path, count):
 
 
 def cost(*words):
-    """Seconds, and the most megabytes."""
+    """Run the command, and return its seconds and its peak megabytes."""
     start, peak = time.perf_counter(), 0
     with Path(os.devnull).open("w") as nowhere:
         process = psutil.Popen([*COMMAND, *words, "--json"], stdout=nowhere)

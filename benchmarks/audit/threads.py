@@ -20,22 +20,30 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from threadglass.agent import CallRecorder, TrimMiddleware
 from threadglass.agent.analysis.matching import mentions
 
-SMALL_TALK_TURNS = 5
+SMALL_TALK_TURNS = 6
+POLICIES = 5
 
 
 @dataclass
 class Truth:
+    """One thread's script, and what its model saw."""
+
     values: list
     question: str | None
     lines: dict
+    """The labelled lines, by what the user says."""
     lost: set = field(default_factory=set)
-    """What a call lacked after it had been stated, as the model itself saw."""
+    """The values that a call lacked after they had been stated."""
     stated: str = ""
-    is_asked: bool = False
+    tool_result: str = ""
+
+    @property
+    def is_asked(self):
+        return bool(self.question and self.lost)
 
 
 class Actor(BaseChatModel):
-    """It says the labelled replies. As a summarizer, it keeps every second value that it sees."""
+    """A model that says the labelled replies. As a summarizer, it keeps every second value."""
 
     truth: object
     summarizes: bool = False
@@ -45,22 +53,28 @@ class Actor(BaseChatModel):
         return self
 
     def _generate(self, messages, stop=None, run_manager=None, **kwargs):
-        truth, sent = self.truth, "\n".join(message.text for message in messages)
-        if self.summarizes:
-            kept = [value for value in truth.values[::2] if mentions(sent, value)]
-            reply = AIMessage(f"they chatted, and mentioned: {'; '.join(kept)}")
-        else:
-            stated = (value for value in truth.values if mentions(truth.stated, value))
-            truth.lost |= {value for value in stated if not mentions(sent, value)}
-            said = next(message.text for message in reversed(messages) if message.type == "human")
-            line = truth.lines.get(said, {"reply": "…"})
-            reply = AIMessage(line["reply"])
-            if "tool" in line and messages[-1].type == "human":
-                call = {"name": "look", "args": {}, "id": f"call{len(sent)}"}
-                reply = AIMessage("", tool_calls=[call])
-                truth.result = line["tool"]
-            truth.stated += f"\n{said}\n{line['tool'] if reply.tool_calls else reply.text}"
+        sent = "\n".join(message.text for message in messages)
+        reply = self._summary(sent) if self.summarizes else self._reply(messages, sent)
         return ChatResult(generations=[ChatGeneration(message=reply)])
+
+    def _summary(self, sent):
+        kept = [value for value in self.truth.values[::2] if mentions(sent, value)]
+        return AIMessage(f"they chatted, and mentioned: {'; '.join(kept)}")
+
+    def _reply(self, messages, sent):
+        truth = self.truth
+        stated = (value for value in truth.values if mentions(truth.stated, value))
+        truth.lost |= {value for value in stated if not mentions(sent, value)}
+        said = next(message.text for message in reversed(messages) if message.type == "human")
+        line = truth.lines.get(said, {"reply": "…"})
+        if "tool" in line and messages[-1].type == "human":
+            truth.tool_result = line["tool"]
+            truth.stated += f"\n{said}\n{line['tool']}"
+            return AIMessage(
+                "", tool_calls=[{"name": "look", "args": {}, "id": f"call{len(sent)}"}]
+            )
+        truth.stated += f"\n{said}\n{line['reply']}"
+        return AIMessage(line["reply"])
 
 
 @wrap_model_call
@@ -81,20 +95,21 @@ def policies(truth):
 
 
 def play(corpus, path, language):
-    """Each fact once under each policy, and as many threads of small talk. By thread, the truth."""
+    """Play each fact under each policy, and some small talk alone. Return each thread's truth."""
     lines = tomllib.loads(Path(__file__).with_name(f"{corpus}.toml").read_text("utf-8"))
-    facts, talk = ([e for e in lines[k] if e["language"] == language] for k in lines)
+    facts, talk = ([e for e in kind if e["language"] == language] for kind in lines.values())
+    no_facts = [None] * (len(facts) // 2)
     chance, truths = random.Random(1), {}
     with SqliteSaver.from_conn_string(str(path)) as saver:
         saver.conn.execute("PRAGMA synchronous=OFF")
-        for number, fact in enumerate([*facts, *[None] * (len(facts) // 2)]):
-            for policy in range(5):
-                said = chance.sample(talk, SMALL_TALK_TURNS + 1)
-                said[1:1] = [fact] if fact else []
+        for number, fact in enumerate(facts + no_facts):
+            for policy in range(POLICIES):
+                said = chance.sample(talk, SMALL_TALK_TURNS)
+                if fact:
+                    said.insert(1, fact)
                 question = fact["ask"] if fact and chance.random() < 0.5 else None
                 truth = Truth(fact["values"] if fact else [], question, {e["say"]: e for e in said})
                 _run(saver, path, f"{number}-{policy}", truth, policy)
-                truth.is_asked = bool(question and truth.lost)
                 truths[f"{number}-{policy}"] = truth
     return truths
 
@@ -102,10 +117,11 @@ def play(corpus, path, language):
 def _run(saver, path, thread, truth, policy):
     def look() -> str:
         """Look it up."""
-        return truth.result
+        return truth.tool_result
 
     middleware = policies(truth)[policy]
     agent = create_agent(Actor(truth=truth), [look], middleware=middleware, checkpointer=saver)
     config = {"configurable": {"thread_id": thread}, "callbacks": [CallRecorder(path)]}
-    for text in [*truth.lines, *filter(None, [truth.question])]:
+    texts = [*truth.lines, truth.question] if truth.question else truth.lines
+    for text in texts:
         agent.invoke({"messages": [("user", text)]}, config)
