@@ -1,1 +1,0 @@
-from .student import asks_to_join  # noqa: F401  # MOVED
