@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import choose, column, download, enter, go_to, press, say, settled
 from tests.browser.harness import Server
+from tests.checkpoints.graphs import on
 from threadglass.agent import OfflineChatModel, TrimMiddleware
 
 
@@ -89,6 +90,33 @@ def test_an_upload_and_the_place_in_it_outlive_another_page_and_a_reload(visit, 
     expect(other.get_by_text("read as data only")).to_be_visible()
     trace(page, "1043")
     expect(page.get_by_text("no longer on this server: agent.db")).to_be_visible()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a worker")
+def test_a_long_upload_is_browsed_beside_a_thread_that_is_too_large(visit, public, tmp_path):
+    with SqliteSaver.from_conn_string(tmp_path / "agent.db") as saver:
+        saver.conn.execute("PRAGMA synchronous=OFF")
+        chat(saver, "long", "My order is 1042.", *["Hello."] * 79)
+        swelling = StateGraph(dict).add_node("fill", lambda _: {"rows": [{}] * 3_000_000})
+        swelling.add_edge(START, "fill").compile(saver).invoke({}, on("huge"))
+    page = visit(public, "/inspect")
+    page.get_by_text("Upload", exact=True).click()
+    page.locator("input[type=file]").set_input_files(tmp_path / "agent.db")
+    expect(page.locator(".audit")).to_contain_text("Values were lost in 1 of 2 threads")
+    expect(page.locator(".audit")).to_contain_text("In 1, some steps could not be read")
+    expect(page.locator('[data-change="removed"] mark').first).to_have_text("1042")
+
+    page.locator(".slice").nth(60).click()
+    expect(page.locator(".pager")).to_contain_text("Turn 41 of 80")
+    page.get_by_label("Later turn").click()
+    expect(page.locator(".pager")).to_contain_text("Turn 42 of 80")
+    page.get_by_role("slider").first.press("PageUp")
+    expect(page.locator(".tick").first).not_to_have_text("1")
+
+    page.locator(".entry", has_text="huge").click()
+    expect(page.get_by_role("alert")).to_contain_text("more than the 95 MB")
+    page.locator(".lead").first.click()
+    expect(page.locator(".pager")).to_contain_text("Turn 4 of 80")
 
 
 def test_after_a_restart_the_upload_is_said_to_be_gone(visit, public, tmp_path):
