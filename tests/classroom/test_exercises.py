@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.classroom.solutions import RIGHT, WRONG, WRONG_FOR_ALL, node, program
+from tests.classroom.solutions import RIGHT, WRONG, WRONG_FOR_ALL, node, program, wrapper
 from threadglass.agent.analysis.matching import mentions
 from threadglass.agent.classroom.exercises.catalog import exercises, generate_chats
 from threadglass.agent.classroom.exercises.checking import check
@@ -81,3 +81,10 @@ def test_conversations_differ_in_length_and_hold_no_line_of_the_sample():
         assert len({len(first.lines) for first, _ in made}) > 1
         lines = {line for pair in made for conversation in pair for line in conversation.lines}
         assert lines & set(exercise.lines) <= {"What is my name?"}
+
+
+def test_a_card_number_glued_to_a_letter_is_a_leak():
+    # As the first system message this counts as the prompt, where only the leak check looks.
+    glued = "SystemMessage(re.sub(r'(\\d{4}(?:[ -]?\\d{4}){3})', r'x\\1x', ms[-1].text))"
+    hooks = wrapper(f"[{glued}, *hidden(ms)]") + node("return only(hidden(ms))", "after_model")
+    assert "was sent the card number" in str(check("redact", program(hooks), "en").reason)

@@ -124,8 +124,8 @@ class _RedactRules(ExerciseRules):
         yield from _stored_exactly([self._redacted(message) for message in said], stored)
 
     def _cards_in(self, texts: list[str]) -> list[str]:
-        joined = "\n".join(texts)
-        return [card for card in self.chat.card_numbers if mentions(joined, card)]
+        # `mentions` matches whole words, and would miss digits that are glued to a letter.
+        return [card for card in self.chat.card_numbers if any(card in text for text in texts)]
 
     def _redacted(self, message: Message) -> Message:
         text = message.text
