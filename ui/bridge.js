@@ -82,7 +82,9 @@ function commitAsMenuCloses(event) {
   if (event.target !== field) event.target.focus();
 }
 
+// Calls `onChange` now, and after each change of the page.
 function watchPage(onChange, signal) {
+  onChange();
   const observer = new MutationObserver(onChange);
   observer.observe(document.body, { childList: true, characterData: true, subtree: true });
   signal.addEventListener("abort", () => observer.disconnect());
@@ -107,7 +109,6 @@ function keepDrafts(signal) {
   const save = () => {
     for (const [key, box] of boxes) write("sessionStorage", key, box.value);
   };
-  restore();
   watchPage(restore, signal);
   window.addEventListener("pagehide", save, { signal });
 }
@@ -206,7 +207,6 @@ function showMarkedRow(signal) {
     const below = row.getBoundingClientRect().bottom - scroller.getBoundingClientRect().bottom;
     if (below > 0) scroller.scrollTop += below + row.offsetHeight;
   };
-  show();
   watchPage(show, signal);
 }
 
@@ -236,7 +236,6 @@ function translate(texts, signal) {
       }
     }
   };
-  swap();
   watchPage(swap, signal);
   signal.addEventListener("abort", () => originals.forEach((text, node) => (node.data = text)));
 }

@@ -112,7 +112,7 @@ def reason_text(reason: Reason) -> str:
 def trace_story(trace: Trace) -> list[str]:
     """Return sentences on where a fact entered, what happened to it, and what is unknown."""
     if trace.entered:
-        story = [*_past(trace, trace.entered), *_present(trace)]
+        story = list(_story(trace, trace.entered))
     elif trace.status == "unknown":
         return [
             _("It is in nothing that could be read, but some steps are unreadable or not stored.")
@@ -137,9 +137,13 @@ def _is_stored(trace: Trace) -> bool:
     return trace.status in ("present", "summarized")
 
 
-def _past(trace: Trace, entered: Place) -> Iterator[str]:
-    """Yield the sentences on how the fact entered the thread, and how it was moved or lost."""
-    yield _entry(entered)
+def _story(trace: Trace, entered: Place) -> Iterator[str]:
+    if entered.node == INPUT_NODE:
+        yield _("Entered in turn {turn}, with the input.", turn=entered.turn)
+    elif entered.node:
+        yield _("Entered in turn {turn}, at {node}.", turn=entered.turn, node=entered.node)
+    else:
+        yield _("Entered by turn {turn}.", turn=entered.turn)
     if trace.summarized and trace.summarized != entered:
         turn, node = trace.summarized.turn, trace.summarized.node or "?"
         if trace.into_field:
@@ -147,21 +151,14 @@ def _past(trace: Trace, entered: Place) -> Iterator[str]:
         else:
             yield _("Summarized in turn {turn} by {node}.", turn=turn, node=node)
     if trace.loss and trace.reason:
-        yield _loss(trace.loss, trace.reason)
+        yield _loss(trace.loss.turn, trace.loss.node, reason_text(trace.reason))
         if _is_stored(trace):
             yield _("It came back later.")
     if trace.status == "unknown":
         yield _("Whether it is there now is unknown: part of the state is unreadable.")
     if trace.inner_loss:
-        yield _(
-            "A subgraph lost its own copy in turn {turn} at {node}.",
-            turn=trace.inner_loss.turn,
-            node=trace.inner_loss.node or "?",
-        )
-
-
-def _present(trace: Trace) -> Iterator[str]:
-    """Yield the sentences on where the fact is now, and whether the model gets it."""
+        turn, node = trace.inner_loss.turn, trace.inner_loss.node or "?"
+        yield _("A subgraph lost its own copy in turn {turn} at {node}.", turn=turn, node=node)
     if trace.archived and trace.loss:
         yield _("Recall retains it, and adds it to a call whose turn seems to need it.")
         if trace.is_recalled:
@@ -178,29 +175,16 @@ def _present(trace: Trace) -> Iterator[str]:
         yield _("Whether the model was sent it is unknown: no calls are on record.")
 
 
-def _entry(place: Place) -> str:
-    if place.node == INPUT_NODE:
-        return _("Entered in turn {turn}, with the input.", turn=place.turn)
-    if place.node:
-        return _("Entered in turn {turn}, at {node}.", turn=place.turn, node=place.node)
-    return _("Entered by turn {turn}.", turn=place.turn)
-
-
-def _loss(place: Place, reason: Reason) -> str:
-    if place.node == INPUT_NODE:
+def _loss(turn: int, node: str | None, reason: str) -> str:
+    if node == INPUT_NODE:
         return _(
             "Lost in turn {turn} to the input itself. If the message list has no reducer, each"
             " input replaces it.",
-            turn=place.turn,
+            turn=turn,
         )
-    if not place.node:
-        return _("Lost by turn {turn}, at an unknown node.", turn=place.turn)
-    return _(
-        "Lost in turn {turn} at {node}: {reason}.",
-        turn=place.turn,
-        node=place.node,
-        reason=reason_text(reason),
-    )
+    if not node:
+        return _("Lost by turn {turn}, at an unknown node.", turn=turn)
+    return _("Lost in turn {turn} at {node}: {reason}.", turn=turn, node=node, reason=reason)
 
 
 def policy_text(policy: Policy) -> str:
@@ -211,13 +195,10 @@ def policy_text(policy: Policy) -> str:
 def _rule_text(rule: Rule | FileRule) -> str:
     if isinstance(rule, FileRule):
         return rule.name
-    parts = [rule.kind]
-    parts += [value for value in rule.options.values() if value and isinstance(value, str)]
-    sizes = []
-    for name, value in sorted(rule.options.items()):
-        unit = rule.option(name).unit
-        if unit and value:
-            sizes.append(counted(unit, value))
-    if sizes:
-        parts.append(_(" or ").join(sizes))
-    return ", ".join(parts)
+    words = [value for value in rule.options.values() if isinstance(value, str)]
+    sizes = [
+        counted(unit, value)
+        for name, value in sorted(rule.options.items())
+        if value and (unit := rule.option(name).unit)
+    ]
+    return ", ".join(filter(None, [rule.kind, *words, _(" or ").join(sizes)]))

@@ -17,24 +17,18 @@ from .markup import escape, link, tag, text
 from .visitor import Selection
 
 SIGNS = {"kept": "", "removed": "−", "added": "+", "edited": "~"}
-SHORT_CHARS = 240
-MAX_CHARS = 50_000
-_NOT_WORTH_HIDING_CHARS = 40
-_PEEK_CHARS = 30
-# A longer run of rows is folded. What a model was not sent folds sooner, so that it cannot push
-# what the model was sent out of view.
-_LONGEST_RUN = 8
-_LONGEST_UNSENT_RUN = 3
-_ROWS_AFTER_A_FOLD = 3
-_CALL = Sentence("call")
-_ROLES = {
+_SHORT_CHARS = 240
+_MAX_CHARS = 50_000
+_WORDS = {
     "system": Sentence("system"),
     "user": Sentence("user"),
     "assistant": Sentence("agent"),
+    "call": Sentence("call"),
     "tool": Sentence("result"),
     "remove": Sentence("marker"),
-}
-_CHANGES = {
+    "pin": Sentence("pinned"),
+    "recall": Sentence("recalled"),
+    "summarization": Sentence("summary"),
     "removed": Sentence("removed"),
     "added": Sentence("added"),
     "edited": Sentence("edited"),
@@ -53,12 +47,6 @@ class Allowance:
         taken = run[: self.rows]
         self.rows -= len(taken)
         self.rows_left_out += len(run) - len(taken)
-        return taken
-
-    def take_chars(self, content: str) -> int:
-        """Return how many characters of the text to draw. `prose` draws its start in any case."""
-        taken = min(len(content), MAX_CHARS, self.chars)
-        self.chars -= taken
         return taken
 
     def close_list(self) -> str:
@@ -81,19 +69,16 @@ class Style:
     """Whether the list on the right is a model's request, so what it lacks is still stored."""
     allowance: Allowance = field(default_factory=Allowance)
 
-    def prose(self, content: str, short: int = SHORT_CHARS) -> str:
-        return prose(content, self.facts, short, self.allowance.take_chars(content))
+    def prose(self, content: str, short: int = _SHORT_CHARS) -> str:
+        longest = min(len(content), _MAX_CHARS, self.allowance.chars)
+        self.allowance.chars -= longest
+        return prose(content, self.facts, short, longest)
 
 
 def left_out(count: int) -> str:
     if not count:
         return ""
     return text("empty", _("… and {n} more, not shown", n=number(count)), "div")
-
-
-def _size(messages: Sequence[Message]) -> str:
-    count = ngettext("{n} message", "{n} messages", len(messages))
-    return f"{count} · {token_count(tokens.count_tokens(messages))}"
 
 
 def token_count(count: int, estimated: bool | None = None) -> str:
@@ -108,22 +93,22 @@ def about(estimated: bool | None = None) -> str:
 
 
 def speaker(message: Message) -> str:
-    if message.summary:
-        labels = {"pin": _("pinned"), "recall": _("recalled"), "summarization": _("summary")}
-        return labels[message.summary]
-    return worded(_CALL if message.tool_calls else _ROLES[message.role])
+    role = "call" if message.tool_calls else message.role
+    return worded(_WORDS[message.summary or role])
 
 
 def comparison(
     before: Sequence[Message], after: Sequence[Message], titles: tuple[str, str], style: Style
 ) -> str:
     """Return two lists side by side, with each kept or edited message opposite itself."""
-    heads = [
-        tag("div", "", text("", title, "b"), text("dim", _size(messages)))
-        for title, messages in zip(titles, (before, after), strict=True)
-    ]
+    heads = []
+    for title, messages in zip(titles, (before, after), strict=True):
+        count = ngettext("{n} message", "{n} messages", len(messages))
+        size = f"{count} · {token_count(tokens.count_tokens(messages))}"
+        heads.append(tag("div", "", text("", title, "b"), text("dim", size)))
     rows = []
-    for is_one_sided, group in groupby(align(before, after), _is_one_sided):
+    changes = align(before, after)
+    for is_one_sided, group in groupby(changes, lambda change: change.kind in ("removed", "added")):
         run = list(group)
         if is_one_sided and style.allowance.rows:
             removed = _rows([change for change in run if change.kind == "removed"], style)
@@ -143,13 +128,13 @@ def listing(messages: Sequence[Message], style: Style) -> str:
 
 
 def prose(
-    content: str, facts: Sequence[str] = (), short: int = SHORT_CHARS, longest: int = MAX_CHARS
+    content: str, facts: Sequence[str] = (), short: int = _SHORT_CHARS, longest: int = _MAX_CHARS
 ) -> str:
     """Return a text as it was typed, with its facts marked.
 
     A long text shows its first `short` characters, and up to `longest` after a click.
     """
-    if len(content) <= short + _NOT_WORTH_HIDING_CHARS:
+    if len(content) <= short + 40:  # A few more characters are not worth a click.
         return tag("span", "text", _marked(content, facts))
     longest = max(longest, short)
     rest = _marked(content[short:longest], facts)
@@ -162,15 +147,9 @@ def prose(
 
 def _peek(content: str, facts: Sequence[str], shown: int) -> str:
     """Return an excerpt around each fact that first occurs past the `shown` characters."""
-    first_spans = []
-    for fact in facts:
-        first_spans += spans(content, fact)[:1]
-    excerpts = ""
-    for start, end in sorted(first_spans):
-        if end > shown:
-            excerpt = content[max(start - _PEEK_CHARS, 0) : end + _PEEK_CHARS]
-            excerpts += " … " + _marked(excerpt, facts)
-    return excerpts
+    firsts = sorted(found[0] for fact in facts if (found := spans(content, fact)))
+    excerpts = [content[max(start - 30, 0) : end + 30] for start, end in firsts if end > shown]
+    return "".join(" … " + _marked(excerpt, facts) for excerpt in excerpts)
 
 
 def _marked(content: str, facts: Sequence[str]) -> str:
@@ -181,10 +160,6 @@ def _marked(content: str, facts: Sequence[str]) -> str:
             parts += [escape(content[position:start]), text("", content[start:end], "mark")]
             position = end
     return "".join(parts) + escape(content[position:])
-
-
-def _is_one_sided(change: Change) -> bool:
-    return change.kind in ("removed", "added")
 
 
 def _rows(run: Sequence[Change], style: Style) -> str:
@@ -203,13 +178,12 @@ def _rows(run: Sequence[Change], style: Style) -> str:
 
 
 def _unfolded_positions(run: Sequence[Change], style: Style) -> Collection[int]:
+    # What a model was not sent folds sooner, so that it cannot push what was sent out of view.
     is_unsent = style.is_request and all(change.kind == "removed" for change in run)
-    longest = _LONGEST_UNSENT_RUN if is_unsent else _LONGEST_RUN
+    longest, kept_at_the_end = (3, 0) if is_unsent else (8, 3)
     if not style.unfold or len(run) <= longest:
         return range(len(run))
-    shown = {0}
-    if not is_unsent:
-        shown.update(range(len(run) - _ROWS_AFTER_A_FOLD, len(run)))
+    shown = {0, *range(len(run) - kept_at_the_end, len(run))}
     for fact in style.facts:
         for position, change in enumerate(run):
             if mentions(change.message.full_text, fact):
@@ -233,35 +207,21 @@ def _row(change: Change, style: Style) -> str:
 
 
 def _cell(message: Message, kind: ChangeKind, style: Style, *, is_flagged: bool) -> str:
-    classes = ["cell", "summary" if message.summary else message.role]
+    classes = "cell summary" if message.summary else f"cell {message.role}"
     if message.tool_calls:
-        classes.append("call")
+        classes += " call"
+    sign, word = SIGNS[kind], ""
     if is_flagged:
-        classes.append("flagged")
+        classes += " flagged"
         sign, word = "!", _("rejected")
-    else:
-        sign, word = SIGNS[kind], _change_word(kind, style)
-    return tag(
-        "div",
-        " ".join(classes),
-        text("sign", sign),
-        text("who", speaker(message)),
-        style.prose(_content(message)),
-        text("word", word),
-        text("size", about() + number(tokens.message_tokens(message))),
-    )
-
-
-def _change_word(kind: ChangeKind, style: Style) -> str:
-    if kind == "kept":
-        return ""
-    if kind == "removed" and style.is_request:
-        return _("not sent")
-    return worded(_CHANGES[kind])
-
-
-def _content(message: Message) -> str:
+    elif kind == "removed" and style.is_request:
+        word = _("not sent")
+    elif kind != "kept":
+        word = worded(_WORDS[kind])
+    content = message.full_text
     if message.role == "remove":
         target = "REMOVE_ALL_MESSAGES" if message.id == REMOVE_ALL else repr(message.id)
-        return f"RemoveMessage(id={target})"
-    return message.full_text
+        content = f"RemoveMessage(id={target})"
+    who = text("sign", sign) + text("who", speaker(message))
+    size = text("size", about() + number(tokens.message_tokens(message)))
+    return tag("div", classes, who, style.prose(content), text("word", word), size)

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.models.providers import OFFLINE, SUGGESTED, installed_providers
+from threadglass.agent.models.providers import OFFLINE, SUGGESTED, ModelChoice, installed_providers
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns.chosen_model import save_model
 from threadglass.agent.workspace.columns.workbench import Workbench, editing
@@ -29,7 +29,10 @@ def model_name() -> str:
 def model_menu(controls: Controls | None = None, workbench: Workbench | None = None) -> None:
     """Draw the model's menu. With a workbench, it also sets the offline model's context window."""
     model = visitor.session().model
-    menu = st.popover(_label(), key="model", icon=":material/smart_toy:", on_change="rerun")
+    # A label is Markdown. So a typed name is shown as code, without any character that ends code.
+    typed_name = re.sub(r"[^\w.:/-]", "", model.name)[:32]
+    label = model_name() if model.is_offline else f"`{typed_name} `"
+    menu = st.popover(label, key="model", icon=":material/smart_toy:", on_change="rerun")
     if not menu.open:
         return
     shared = None if settings.is_local() else settings.shared_model()
@@ -41,53 +44,34 @@ def model_menu(controls: Controls | None = None, workbench: Workbench | None = N
             _("Model"),
             accept_new_options=True,
             help=_("Type any provider:model. Providers: {names}.", names=", ".join(providers)),
-            **bound_menu("model-name", names, model.name, guarded(_set_name)),
+            **bound_menu("model-name", names, model.name, _set_name),
         )
-        if model.is_offline:
-            _offline_fields(controls, workbench)
-        else:
-            _provider_fields(has_hosts_key=model.name == shared)
-
-
-def _label() -> str:
-    model = visitor.session().model
-    if model.is_offline:
-        return model_name()
-    # A label is Markdown. So a typed name is shown as code, without any character that ends code.
-    name = re.sub(r"[^\w.:/-]", "", model.name)
-    return f"`{name[:32]} `"
-
-
-def _offline_fields(controls: Controls | None, workbench: Workbench | None) -> None:
-    st.caption(
-        _(
-            "The offline model is a set of rules, not an LLM. It has no memory of its own:"
-            " it answers only from the prompt that it is sent."
+        if not model.is_offline:
+            _provider_fields(model, has_hosts_key=model.name == shared)
+            return
+        st.caption(
+            _(
+                "The offline model is a set of rules, not an LLM. It has no memory of its own:"
+                " it answers only from the prompt that it is sent."
+            )
         )
-    )
-    if controls and workbench:
-        on_change = partial(guarded(_set_window), controls)
-        st.number_input(
-            _("Context window, tokens"),
-            step=100,
-            **bound("window", workbench.context_window, on_change),
-        )
+        if controls and workbench:
+            window = bound("window", workbench.context_window, partial(_set_window, controls))
+            st.number_input(_("Context window, tokens"), step=100, **window)
 
 
-def _provider_fields(*, has_hosts_key: bool) -> None:
-    model = visitor.session().model
-    st.text_input(
-        _("API key"),
-        type="password",
-        autocomplete="off",
-        **bound("model-key", model.api_key, guarded(_set_key)),
-    )
+def _provider_fields(model: ModelChoice, *, has_hosts_key: bool) -> None:
+    def set_key(key: str | None) -> None:
+        _change(api_key=key or "", key_forgotten=False)
+
+    field = bound("model-key", model.api_key, set_key)
+    st.text_input(_("API key"), type="password", autocomplete="off", **field)
     if settings.is_local():
         st.caption(_("Leave it empty to use the key from secrets or the environment."))
         st.text_input(
             _("Base URL of an OpenAI-compatible server"),
             placeholder="http://localhost:11434/v1",
-            **bound("model-url", model.base_url, guarded(_set_base_url)),
+            **bound("model-url", model.base_url, lambda url: _change(base_url=url or "")),
         )
     elif has_hosts_key:
         st.caption(_("Leave it empty to use the host's key, which has a daily budget."))
@@ -96,23 +80,17 @@ def _provider_fields(*, has_hosts_key: bool) -> None:
 
 def _set_name(name: str | None) -> None:
     visitor.reopen("model")
-    _change_model(name=name or OFFLINE, key_forgotten=False)
+    _change(name=name or OFFLINE, key_forgotten=False)
 
 
-def _set_key(key: str | None) -> None:
-    _change_model(api_key=key or "", key_forgotten=False)
-
-
-def _set_base_url(url: str | None) -> None:
-    _change_model(base_url=url or "")
-
-
-def _change_model(**fields: Any) -> None:
+@guarded
+def _change(**fields: Any) -> None:
     session = visitor.session()
     session.model = replace(session.model, **fields)
     save_model(visitor.current().home, session.model)
 
 
+@guarded
 def _set_window(controls: Controls, tokens: int) -> None:
     limit = min(settings.limits().context_tokens, MAX_CONTEXT_WINDOW)
     if not 1 <= tokens <= limit:

@@ -4,6 +4,7 @@ The bar that lists the keys also binds them, since `bridge.js` reads the binding
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import streamlit as st
 
@@ -40,7 +41,8 @@ def letter_key(letter: str, widget_key: str, action: str = "") -> Key:
 
 def enter_projector() -> None:
     """Draw the button that turns the projector's mode on."""
-    st.button(_("Projector"), icon=":material/present_to_all:", on_click=_turn_on)
+    turn_on = partial(st.query_params.update, projector="1")
+    st.button(_("Projector"), icon=":material/present_to_all:", on_click=turn_on)
 
 
 def projector_title(title: str) -> None:
@@ -50,7 +52,11 @@ def projector_title(title: str) -> None:
 
 def leave_projector(*page_keys: Key, tabs: bool = True) -> None:
     """Draw the button that turns the projector's mode off, and the bar of keys."""
-    st.button(_("Leave"), key="leave", icon=":material/close:", on_click=_turn_off)
+
+    def turn_off() -> None:
+        st.query_params.pop("projector", None)
+
+    st.button(_("Leave"), key="leave", icon=":material/close:", on_click=turn_off)
     keys = [
         # A presentation clicker sends Page Down and Page Up.
         Key("→", "ArrowRight PageDown Space", widget_selector("forward"), _("step")),
@@ -66,14 +72,4 @@ def leave_projector(*page_keys: Key, tabs: bool = True) -> None:
 
 def _key_html(key: Key) -> str:
     html = tag("kbd", "", text("", key.sign), data_codes=key.codes, data_control=key.control)
-    if key.action:
-        html += text("action", key.action)
-    return html
-
-
-def _turn_on() -> None:
-    st.query_params["projector"] = "1"
-
-
-def _turn_off() -> None:
-    st.query_params.pop("projector", None)
+    return html + text("action", key.action) if key.action else html

@@ -1,4 +1,4 @@
-"""The frame around every page.
+"""The frame around every page, with the menu of pages.
 
 The frame paints before anything imports LangChain, which takes seconds on a new server. So the
 modules that need LangChain are imported inside functions here.
@@ -10,19 +10,18 @@ from typing import Any
 
 import streamlit as st
 from streamlit import config
+from streamlit.navigation.page import StreamlitPage
 
 from . import bridge, timers, visitor
 from .guard import showing_faults
 from .language import LANGUAGES, _
 from .markup import draw, tag, text
-from .navigation import page_menu, purpose_of
 from .timers import keep_refreshing  # noqa: F401  # MOVED
 
 _HERE = Path(__file__).parent
-_STYLE = "".join(
-    path.read_text(encoding="utf-8")
-    for path in (_HERE / "style.css", *sorted(_HERE.glob("*/style.css")))
-)
+_SHEETS = [_HERE / "style.css", *sorted(_HERE.glob("*/style.css"))]
+_STYLE = "".join(path.read_text(encoding="utf-8") for path in _SHEETS)
+_PAGES = _HERE.parent / "pages"
 _is_inside = ContextVar("is_inside", default=False)
 
 
@@ -54,11 +53,53 @@ def run() -> None:
         _is_inside.reset(token)
 
 
+def switch_page(name: str, **query: str) -> None:
+    st.switch_page(_PAGES / f"{name}.py", query_params=query)
+
+
+def _page_menu() -> tuple[StreamlitPage, str]:
+    """Draw the menu. Return the page that the visitor has asked for, and what that page is for."""
+    titles_and_purposes = {
+        "threads": (
+            _("Threads"),
+            _("See what an agent remembers, and which middleware made it forget."),
+        ),
+        "inspect": (
+            _("Inspect"),
+            _("Find the step that lost a fact, in your threads or in any LangGraph database."),
+        ),
+        "compare": (
+            _("Compare"),
+            _("Replay conversations under several memory policies, and see what each one loses."),
+        ),
+        "lessons": (
+            _("Lessons"),
+            _("Learn how an agent's memory works: guess what will happen, then watch it run."),
+        ),
+        "exercises": (
+            _("Exercises"),
+            _("Write your own hook, and have it checked on conversations that you have not seen."),
+        ),
+        "state": (
+            _("State"),
+            _("Follow a support ticket through a graph, and see how each node changes its state."),
+        ),
+        "room": (_("Room"), _("Teach a group: see their guesses and solutions as they come.")),
+    }
+    pages = [
+        st.Page(_PAGES / f"{name}.py", title=title, default=name == "threads")
+        for name, (title, _purpose) in titles_and_purposes.items()
+    ]
+    page = st.navigation(pages, position="top")
+    _title, purpose = titles_and_purposes[page.url_path or "threads"]
+    return page, purpose
+
+
 def _draw() -> None:
     session = visitor.session()
     st.set_page_config(layout="wide", page_icon=_HERE / "logo.svg")
     _read_address()
-    page = page_menu()
+    page, purpose = _page_menu()
     st.set_page_config(page_title=f"{page.title} · Threadglass")
     st.logo(_HERE / "logo.svg")
     st.html(f"<style>{_STYLE}</style>")
@@ -67,7 +108,7 @@ def _draw() -> None:
         _language_switch()
         bridge_slot = st.container(key="bridge-slot")
     room_in_intro = session.room
-    intro = None if session.projector else st.html(_intro(purpose_of(page)))
+    intro = None if session.projector else st.html(_intro(purpose))
 
     with showing_faults():
         try:
@@ -85,7 +126,7 @@ def _draw() -> None:
         with frame:  # Drawn here, entering or leaving a room moves none of the page's widgets.
             student.follow_room(page.url_path)
         if intro and session.room != room_in_intro:
-            intro.html(_intro(purpose_of(page)))
+            intro.html(_intro(purpose))
         if not student.asks_to_join():
             page.run()
 

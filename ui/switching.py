@@ -1,1 +1,1 @@
-from .navigation import switch_page  # noqa: F401  # MOVED
+from .shell import switch_page  # noqa: F401  # MOVED

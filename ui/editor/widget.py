@@ -55,19 +55,6 @@ class StoredCode:
             self.save(workspace, text)
             drop_versions(workspace, self.key, text)
 
-    def read(self) -> str:
-        return self.load(self.workspace())
-
-    def differs_from(self, text: str) -> bool:
-        return _as_shown(self.read()) != _as_shown(text)
-
-    def versions(self) -> list[str]:
-        """Return the texts that `write` has kept."""
-        return kept_versions(self.workspace(), self.key)
-
-    def discard(self, version: str) -> None:
-        drop_versions(self.workspace(), self.key, version)
-
 
 @dataclass
 class _Editors:
@@ -104,12 +91,12 @@ def code_editor(
         # A tab that has edited nothing writes nothing, since its text may be out of date.
         if set(seen) != {text}:
             stored.write(text, seen=seen)
-        elif run and stored.differs_from(text):
+        elif run and _as_shown(stored.load(stored.workspace())) != _as_shown(text):
             notice = _("Another tab has saved newer code, so that is what runs.")
             visitor.tell("info", notice, place)
         del editors.refused[key]
         if run:
-            on_run(stored.read())
+            on_run(stored.load(stored.workspace()))
 
     def receive() -> None:
         match (visitor.widget_value(key) or {}).get("sent"):
@@ -136,7 +123,7 @@ def code_editor(
         on_sent_change=receive,
     )
     slot = st.empty()  # The slot is always drawn, so that later widgets keep their positions.
-    if versions := stored.versions():
+    if versions := kept_versions(stored.workspace(), stored.key):
         with slot.container(gap="xsmall"):
             for version in versions:
                 _other_version(stored, version, place)
@@ -153,7 +140,7 @@ def _other_version(stored: StoredCode, version: str, place: str) -> None:
         # With nothing seen, `write` keeps the editor's present text as the other version.
         swap = guarded(partial(stored.write, version, seen=[]), place)
         st.button(_("Swap them"), key=f"{key}-swap", icon=":material/swap_vert:", on_click=swap)
-        discard = guarded(partial(stored.discard, version), place)
+        discard = guarded(lambda: drop_versions(stored.workspace(), stored.key, version), place)
         st.button(_("Discard it"), key=f"{key}-discard", icon=":material/close:", on_click=discard)
 
 

@@ -9,8 +9,6 @@ from ..markup import escape, link, tag, text
 from ..messages import about, token_count
 from ..visitor import Selection
 
-_MOST_LABELLED_BARS = 12
-
 
 def bar(share: float, classes: str = "") -> str:
     """Return a bar that takes that share of the chart's height, and is never too low to see."""
@@ -22,20 +20,22 @@ def tokens_per_turn(target: str, turns: Sequence[Turn], shown: int) -> str:
     top = max(turn.tokens_sent for turn in turns) or 1
     bars = []
     for turn in turns:
-        title = _title(turn)
-        bars.append(
-            link(
-                target,
-                Selection(turn.number),
-                "bar",
-                _label(turn, with_numbers=len(turns) <= _MOST_LABELLED_BARS),
-                tag("span", "track", bar(turn.tokens_sent / top)),
-                title=title,
-                aria_label=title,
-                aria_pressed=str(turn.number == shown).lower(),
-            )
-        )
-    return tag("div", "chart", _caption(turns), tag("div", "bars", bars))
+        title = _("Turn {turn}", turn=turn.number)
+        title += f": {token_count(turn.tokens_sent, turn.estimated)}"
+        if turn.summary_tokens:
+            title += " " + _("+ {cost} for a summary", cost=number(turn.summary_tokens))
+        content = _label(turn, with_numbers=len(turns) <= 12)
+        content += tag("span", "track", bar(turn.tokens_sent / top))
+        pressed = str(turn.number == shown).lower()
+        attributes = {"title": title, "aria_label": title, "aria_pressed": pressed}
+        bars.append(link(target, Selection(turn.number), "bar", content, **attributes))
+    total = about(turns[-1].estimated) + number(turns[-1].tokens_so_far)
+    if any(turn.summary_tokens for turn in turns):
+        in_all = _("{total} in all, with summaries", total=total)
+    else:
+        in_all = _("{total} in all", total=total)
+    caption = text("", _("Tokens sent per turn"), "div") + text("dim", in_all, "div")
+    return tag("div", "chart", tag("div", "caption", caption), tag("div", "bars", bars))
 
 
 def running_totals(series: Mapping[str, Sequence[int]], marked: int | None) -> str:
@@ -44,26 +44,12 @@ def running_totals(series: Mapping[str, Sequence[int]], marked: int | None) -> s
     groups = []
     for turn, totals in enumerate(zip(*series.values(), strict=False), 1):
         bars = [bar(total / top, f"series-{index}") for index, total in enumerate(totals)]
-        groups.append(
-            tag(
-                "div",
-                "bar marked" if turn == marked else "bar",
-                tag("span", "track", bars),
-                text("", f"▲{turn}" if turn == marked else turn),
-                title=" / ".join(map(number, totals)),
-            )
-        )
+        classes, label = ("bar marked", f"▲{turn}") if turn == marked else ("bar", str(turn))
+        title = " / ".join(map(number, totals))
+        groups.append(tag("div", classes, tag("span", "track", bars), text("", label), title=title))
     keys = [text(f"key series-{index}", name) for index, name in enumerate(series)]
     legend = tag("div", "legend", text("dim", _("Tokens paid for so far, by turn")), keys)
     return legend + tag("div", "bars tall", groups)
-
-
-def _title(turn: Turn) -> str:
-    title = _("Turn {turn}", turn=turn.number)
-    title += f": {token_count(turn.tokens_sent, turn.estimated)}"
-    if turn.summary_tokens:
-        title += " " + _("+ {cost} for a summary", cost=number(turn.summary_tokens))
-    return title
 
 
 def _label(turn: Turn, *, with_numbers: bool) -> str:
@@ -85,13 +71,3 @@ def _label_parts(turn: Turn, with_numbers: bool) -> list[str]:
     if turn.summary_tokens:
         return [number(turn.tokens_sent), "+Σ", number(turn.summary_tokens)]
     return [number(turn.tokens_sent)]
-
-
-def _caption(turns: Sequence[Turn]) -> str:
-    total = about(turns[-1].estimated) + number(turns[-1].tokens_so_far)
-    if any(turn.summary_tokens for turn in turns):
-        in_all = _("{total} in all, with summaries", total=total)
-    else:
-        in_all = _("{total} in all", total=total)
-    heading = text("", _("Tokens sent per turn"), "div")
-    return tag("div", "caption", heading, text("dim", in_all, "div"))

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from functools import partial
 
 import streamlit as st
 
@@ -12,7 +11,7 @@ from threadglass.agent.problems import Problem
 from threadglass.agent.user_agent.context import parse_context
 from threadglass.agent.workspace.columns import layout
 from threadglass.agent.workspace.columns.code_versions import column_editor
-from threadglass.agent.workspace.columns.workbench import Column, Workbench, load_workbench
+from threadglass.agent.workspace.columns.workbench import Column
 from threadglass.agent.workspace.scenarios.files import MAX_FACTS, MAX_NAME_CHARS, MAX_SYSTEM_CHARS
 from threadglass.agent.workspace.turns.workspace import Workspace
 
@@ -21,7 +20,7 @@ from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw_notices
-from ..visitor import bound, bound_choice
+from ..visitor import OnChange, bound, bound_choice
 from .controls import Controls, memory_names
 from .policy_form import policy_form
 from .what_if import what_if_form
@@ -35,6 +34,10 @@ def form_places(column: Column) -> tuple[str, str]:
 def column_form(controls: Controls, column: Column) -> None:
     """Draw the inside of a column's menu."""
     place, fork_place = form_places(column)
+
+    def setter(field: str) -> OnChange:
+        return guarded(lambda value: controls.change(column.key, **{field: value}), place)
+
     draw_notices(place)
     first_title = _("Context") if column.own_agent else _("Policy")
     first_tab, user_tab, what_if_tab = st.tabs([first_title, _("User"), _("What if")])
@@ -42,28 +45,18 @@ def column_form(controls: Controls, column: Column) -> None:
         if column.own_agent:
             _context_box(controls, column, place)
         else:
-            policy_form(place, column.policy, _setter(controls, column, "policy"))
+            policy_form(place, column.policy, setter("policy"))
     with user_tab:
-        _user_fields(controls, column, place)
+        _user_fields(column, place, setter)
     with what_if_tab:
         what_if_form(controls, column, fork_place, visitor.selection(column.key).turn)
     _erasing_buttons(controls, column, place)
 
 
-def _setter(controls: Controls, column: Column, field: str) -> Callable[[object], object]:
-    """Return a callback that sets one field of the column, and returns whether that worked."""
-    place, _fork_place = form_places(column)
-    return guarded(lambda value: controls.change(column.key, **{field: value}), place)
-
-
 def _context_box(controls: Controls, column: Column, place: str) -> None:
-    def set_context(typed: str) -> None:
-        controls.change(column.key, context=parse_context(typed))
-
+    change = guarded(lambda typed: controls.change(column.key, context=parse_context(typed)), place)
     shown = json.dumps(column.whole_context, ensure_ascii=False)
-    st.text_input(
-        _("Context, as JSON"), **bound(f"{place}-context", shown, guarded(set_context, place))
-    )
+    st.text_input(_("Context, as JSON"), **bound(f"{place}-context", shown, change))
     st.caption(
         _(
             "It goes to runtime.context, to configurable, and to empty state fields of these names."
@@ -72,13 +65,16 @@ def _context_box(controls: Controls, column: Column, place: str) -> None:
     )
 
 
-def _user_fields(controls: Controls, column: Column, place: str) -> None:
-    setter = partial(_setter, controls, column)
-    st.text_input(
-        _("Name"), max_chars=MAX_NAME_CHARS, **bound(f"{place}-name", column.name, setter("name"))
-    )
+def _user_fields(column: Column, place: str, setter: Callable[[str], OnChange]) -> None:
+    def set_system(typed: str) -> None:
+        setter("system")(None if typed == SYSTEM_PROMPT else typed)
+
+    name = bound(f"{place}-name", column.name, setter("name"))
+    st.text_input(_("Name"), max_chars=MAX_NAME_CHARS, **name)
     if not column.own_agent:
-        _system_box(column, place, setter("system"))
+        system = SYSTEM_PROMPT if column.system is None else column.system
+        field = bound(f"{place}-system", system, set_system)
+        st.text_area(_("System prompt"), max_chars=MAX_SYSTEM_CHARS, height=68, **field)
     st.segmented_control(
         _("Memory"),
         list(memory_names()),
@@ -94,19 +90,6 @@ def _user_fields(controls: Controls, column: Column, place: str) -> None:
         max_selections=MAX_FACTS,
         placeholder=_("Type a name or a number"),
         **bound_choice(f"{place}-watch", column.watch, setter("watch")),
-    )
-
-
-def _system_box(column: Column, place: str, set_system: Callable[[str | None], object]) -> None:
-    def on_change(typed: str) -> None:
-        set_system(None if typed == SYSTEM_PROMPT else typed)
-
-    system = SYSTEM_PROMPT if column.system is None else column.system
-    st.text_area(
-        _("System prompt"),
-        max_chars=MAX_SYSTEM_CHARS,
-        height=68,
-        **bound(f"{place}-system", system, on_change),
     )
 
 
@@ -156,16 +139,11 @@ def code_panel(controls: Controls, column: Column) -> None:
 
 
 def _stored_code(controls: Controls, key: str) -> StoredCode:
-    def find(workspace: Workspace) -> Column | None:
-        workbench = load_workbench(workspace) or Workbench(columns=[])
-        return next((column for column in workbench.columns if column.key == key), None)
+    def load(_workspace: Workspace) -> str:
+        return next((column.code for column in controls.columns() if column.key == key), "")
 
-    def load(workspace: Workspace) -> str:
-        column = find(workspace)
-        return column.code if column else ""
-
-    def save(workspace: Workspace, code: str) -> None:
-        if find(workspace) is None:
+    def save(_workspace: Workspace, code: str) -> None:
+        if not any(column.key == key for column in controls.columns()):
             # Another tab has removed the column, and this editor is about to go with it.
             lost = _("Its column is gone, so this code was not saved:")
             visitor.tell("warning", f"{lost}\n{code}")

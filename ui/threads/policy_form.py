@@ -27,21 +27,18 @@ class _EditedPolicy:
 
     def add(self, kind: str | None) -> None:
         if kind:
-            self._replace(len(self.rules), 0, [kinds()[kind]()])
-
-    def remove(self, position: int) -> None:
-        self._replace(position, 1, [])
+            self.splice(len(self.rules), 0, [kinds()[kind]()])
 
     def move_up(self, position: int) -> None:
         pair = self.rules[position - 1 : position + 1]
-        self._replace(position - 1, 2, list(reversed(pair)))
+        self.splice(position - 1, 2, list(reversed(pair)))
 
     def set_option(self, position: int, name: str, value: object) -> None:
         rule = self.rules[position] if position < len(self.rules) else None
         if isinstance(rule, Rule):
-            self._replace(position, 1, [spec_of(rule.kind, rule.options | {name: value})])
+            self.splice(position, 1, [spec_of(rule.kind, rule.options | {name: value})])
 
-    def _replace(self, start: int, count: int, new: Sequence[object]) -> None:
+    def splice(self, start: int, count: int, new: Sequence[object]) -> None:
         rules = [*self.rules[:start], *new, *self.rules[start + count :]]
         spec = "+".join(map(str, rules)) or "none"
         if self._apply(spec):
@@ -88,7 +85,7 @@ def _rule_heading(key: str, policy: _EditedPolicy, position: int) -> None:
             key=f"{key}-remove-{position}",
             type="tertiary",
             icon=":material/close:",
-            on_click=partial(policy.remove, position),
+            on_click=partial(policy.splice, position, 1, []),
         )
 
 

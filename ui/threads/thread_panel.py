@@ -34,7 +34,13 @@ def thread_panel(column: Column, view: ThreadView, selection: Selection) -> Iter
         yield tag("div", "route", pager(column.key, 0, view.last_number, None, Selection(1)))
         yield text("empty", _("Nothing was stored at this moment."), "div")
     else:
-        yield text("empty", _empty_thread_text(column), "div")
+        if session().projector:
+            advice = _("Nothing is stored. Press Step.")
+        else:
+            advice = _("Nothing is stored. Write a message, or press Step.")
+        if column.memory == "memory":
+            advice += " " + _("InMemorySaver forgets its threads at a restart.")
+        yield text("empty", advice, "div")
     yield tag("div", "exchange", exchange(view, column.watch), aria_live="polite")
     if view.turn:
         yield tokens_per_turn(column.key, view.recent, view.turn.number)
@@ -53,16 +59,6 @@ def _was_printed_at(step: Step, turn: Turn, parent: str | None) -> bool:
         return True  # Without a checkpointer no step has a parent, so the first shows everything.
     # A hook that failed has no step of its own, so the turn's last step shows its output.
     return parent == step.parent or parent == turn.head == step.checkpoint
-
-
-def _empty_thread_text(column: Column) -> str:
-    if session().projector:
-        sentences = _("Nothing is stored. Press Step.")
-    else:
-        sentences = _("Nothing is stored. Write a message, or press Step.")
-    if column.memory == "memory":
-        sentences += " " + _("InMemorySaver forgets its threads at a restart.")
-    return sentences
 
 
 def _fact_chip(target: str, fact: str, trace: Trace) -> str:
@@ -88,24 +84,21 @@ def _fact_chip(target: str, fact: str, trace: Trace) -> str:
 
 def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) -> Iterator[str]:
     steps = view.steps
-    position = _step_to_show(turn, steps, selection)
+    position = selected_step(steps, selection)
+    if position is None or not 0 <= position < len(steps):
+        with_output = (index for index, step in enumerate(steps) if any(printed_notes(turn, step)))
+        position = telling_step(steps, with_output)
     selections = [Selection(turn.number, index) for index in range(len(steps))]
     step_strip = strip(column.key, steps, selections, position)
     yield tag("div", "route", _turn_pager(column, view, turn), step_strip)
     if steps:
         policy = parse_recorded(turn.policy)
-        yield step_panel(
-            column.key,
-            replace(selection, turn=turn.number, step=position),
-            steps[position],
-            column.watch,
-            opens_sent=_changes_only_the_request(policy, steps),
-        )
-        for tone, remark in (
-            *remarks(steps[position], policy),
-            *idle_remarks(steps, policy),
-            *failure_remarks(steps[-1], policy),
-        ):
+        step = steps[position]
+        here = replace(selection, turn=turn.number, step=position)
+        opens_sent = _changes_only_the_request(policy, steps)
+        yield step_panel(column.key, here, step, column.watch, opens_sent=opens_sent)
+        on_the_turn = [*idle_remarks(steps, policy), *failure_remarks(steps[-1], policy)]
+        for tone, remark in [*remarks(step, policy), *on_the_turn]:
             yield note(tone, worded(remark))
         if difference := _changed_since(column, turn, policy):
             yield note("info", difference)
@@ -120,18 +113,8 @@ def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) ->
 
 def selected_step(steps: Sequence[Step], selection: Selection) -> int | None:
     """Return the selected step's position. A fact's chip selects a step by its checkpoint."""
-    for position, step in enumerate(steps):
-        if step.checkpoint == selection.choice:
-            return position
-    return selection.step
-
-
-def _step_to_show(turn: Turn, steps: Sequence[Step], selection: Selection) -> int:
-    position = selected_step(steps, selection)
-    if position is not None and 0 <= position < len(steps):
-        return position
-    with_output = (index for index, step in enumerate(steps) if any(printed_notes(turn, step)))
-    return telling_step(steps, with_output)
+    chosen = (index for index, step in enumerate(steps) if step.checkpoint == selection.choice)
+    return next(chosen, selection.step)
 
 
 def _turn_pager(column: Column, view: ThreadView, turn: Turn) -> str:

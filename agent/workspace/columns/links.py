@@ -71,19 +71,13 @@ def encode_link(
     workbench: Workbench, selections: dict[str, SharedSelection], *, with_texts: bool = False
 ) -> str:
     """Return a link's token. `selections` are by column key. `with_texts` adds `own_texts`."""
-    columns = []
-    for column in workbench.columns:
-        shared = _shared_column(workbench, column, with_texts)
-        shared.spot = selections.get(column.key, (None, None))
-        columns.append(shared)
     link = _Link(
         format=1,
-        source=workbench.source,
-        language=workbench.language,
-        position=workbench.position,
-        context_window=workbench.context_window,
-        columns=columns,
+        **workbench.model_dump(include={"source", "language", "position", "context_window"}),
+        columns=[_shared_column(workbench, column, with_texts) for column in workbench.columns],
     )
+    for shared, column in zip(link.columns, workbench.columns, strict=True):
+        shared.spot = selections.get(column.key, (None, None))
     content = link.model_dump_json(exclude_defaults=True).encode()
     token = base64.urlsafe_b64encode(zlib.compress(content, 9)).decode().rstrip("=")
     if len(token) > _MAX_LINK_CHARS or len(content) >= _MAX_BYTES:
@@ -95,22 +89,14 @@ def _shared_column(workbench: Workbench, column: Column, with_texts: bool) -> _S
     policy = parse_policy(column.policy, allow_files=True)
     if policy.has_file:
         raise Problem("A link cannot name a Python file. Choose a built-in policy to share.")
-    shared = _SharedColumn(
-        name=column.name,
-        thread=column.thread,
-        policy=column.policy,
-        memory=column.memory,
-        mistake=column.mistake,
-        origin=column.origin,
-    )
+    fields = column.model_dump(include={"name", "thread", "policy", "memory", "mistake", "origin"})
     texts = own_texts(workbench, column)
     if with_texts:
-        shared.code = texts.get("code")
-        shared.system = texts.get("system")
+        fields |= texts
     elif "code" in texts:
         other_rules = tuple(rule for rule in policy.rules if not isinstance(rule, Code))
-        shared.policy = str(Policy(other_rules))
-    return shared
+        fields["policy"] = str(Policy(other_rules))
+    return _SharedColumn(**fields)
 
 
 def decode_link(

@@ -30,11 +30,8 @@ def withheld(
     workspace: Workspace, kind: MemoryKind, thread: str, steps: Sequence[Step]
 ) -> Withheld | None:
     """Return what the turn's last call lacked, or `None` unless the offline model gave up."""
-    model_steps = [step for step in steps if "model" in step.nodes]
-    if not model_steps:
-        return None
-    step = model_steps[-1]
-    if not step.calls:
+    step = next((step for step in reversed(steps) if "model" in step.nodes), None)
+    if not (step and step.calls):
         return None
     call = step.calls[-1]
     is_offline = call.model == OfflineChatModel.__name__

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import tomli_w
 from pydantic import (
@@ -134,24 +134,10 @@ def _check_size(content: bytes) -> None:
 
 
 def _parse(content: str, language: Language) -> Scenario:
-    data = _parse_toml(content, language)
     try:
-        scenario = Scenario.model_validate(data)
+        scenario = Scenario.model_validate(in_language(tomllib.loads(content), language))
     except ValidationError as error:
         raise field_problem(error) from None
-    for user_number, user in enumerate(scenario.users, 1):
-        field = f"users[{user_number}]"
-        user.policy = _full_spec(user.policy, user.code, f"{field}.policy")
-        for number, change in enumerate(user.changes, 1):
-            change.policy = _full_spec(
-                change.policy, user.code, f"{field}.changes[{number}].policy"
-            )
-    return scenario
-
-
-def _parse_toml(content: str, language: Language) -> Any:
-    try:
-        return in_language(tomllib.loads(content), language)
     except tomllib.TOMLDecodeError as error:
         # The error names no line if the fault is at the end of the file.
         line = re.search(r"at line (\d+)", str(error))
@@ -164,18 +150,24 @@ def _parse_toml(content: str, language: Language) -> Any:
         raise Problem("The file holds a number that is too long.") from None
     except RecursionError:
         raise Problem("The file is nested too deeply.") from None
+    for user_number, user in enumerate(scenario.users, 1):
+        field = f"users[{user_number}]"
+        _complete_policy(user, user.code, field)
+        for number, change in enumerate(user.changes, 1):
+            _complete_policy(change, user.code, f"{field}.changes[{number}]")
+    return scenario
 
 
-def _full_spec(spec: str, code: str, field: str) -> str:
-    """Check a policy's spec, and return it with its defaults written out."""
+def _complete_policy(owner: User | PolicyChange, code: str, field: str) -> None:
+    """Check a policy's spec, and write its defaults out."""
     try:
         # Scenario files are passed around, so they cannot name a Python file even in local mode.
-        policy = parse_policy(spec)
+        policy = parse_policy(owner.policy)
         if policy.has_code and not code.strip():
             raise Problem("The policy code needs the user's field code.")
     except Problem as cause:
-        raise Problem("Field {field}: {cause}", field=field, cause=cause) from None
-    return str(policy)
+        raise Problem("Field {field}: {cause}", field=f"{field}.policy", cause=cause) from None
+    owner.policy = str(policy)
 
 
 def field_problem(error: ValidationError) -> Problem:

@@ -80,7 +80,9 @@ def agent_source(
         if line.strip():
             body.append(f"print(say({literal(line)}))")
 
-    head = [f"# To install, in a clone of Threadglass: pip install {_requirement(model)}"]
+    extra = _EXTRAS.get(_langchain_name(model).partition(":")[0])
+    requirement = f'".[{extra}]"' if extra else "."
+    head = [f"# To install, in a clone of Threadglass: pip install {requirement}"]
     if user.memory == "sqlite":
         head.append(f"# The thread stays in {file}.db. Delete that file to start again.")
     # The hooks go first and whole, with their own imports, as they are in the editor.
@@ -116,11 +118,6 @@ def _say_code(user: User) -> str:
         return template.format(config="")
     config = f'config = {{"configurable": {{"thread_id": {literal(user.thread)}}}}}'
     return config + "\n" + template.format(config=", config")
-
-
-def _requirement(model: ModelChoice) -> str:
-    extra = _EXTRAS.get(_langchain_name(model).partition(":")[0])
-    return f'".[{extra}]"' if extra else "."
 
 
 def _langchain_name(model: ModelChoice) -> str:
