@@ -15,7 +15,6 @@ from langchain_core.messages.utils import count_tokens_approximately, trim_messa
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
-from ..problems import Problem
 from .faults import LONGEST_CAUSE, Refused
 
 MAX_GROWTH_BYTES = 20_000
@@ -38,17 +37,13 @@ def refusing_bad_data() -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, LookupError, AttributeError, NotImplementedError) as error:
-        cause = _describe(error)[:LONGEST_CAUSE]
-        problem = Problem("LangChain cannot use what it was given: {cause}", cause=cause)
-        raise Refused(problem) from None
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        field = first["loc"][0] if first["loc"] else ""
-        return f"{error.title}.{field}: {first['msg']}"
-    return str(error).partition("\n")[0]
+        text = str(error).partition("\n")[0]
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            field = first["loc"][0] if first["loc"] else ""
+            text = f"{error.title}.{field}: {first['msg']}"
+        cause = text[:LONGEST_CAUSE]
+        raise Refused("LangChain cannot use what it was given: {cause}", cause=cause) from None
 
 
 class Exchange:
@@ -64,12 +59,10 @@ class Exchange:
     def write(self, **values: Sequence[BaseMessage] | int) -> str:
         """Return the values as JSON for the sandbox, with the fields of each new message."""
         already_given = len(self._given)
-        encoded: dict[str, list[int] | int] = {}
-        for name, value in values.items():
-            if isinstance(value, int):
-                encoded[name] = value
-            else:
-                encoded[name] = [self._give(message) for message in value]
+        encoded = {
+            name: value if isinstance(value, int) else list(map(self._give, value))
+            for name, value in values.items()
+        }
         new = [vars(message) for message in self._given[already_given:]]
         return to_json([encoded, new], fallback=str).decode()
 
@@ -142,10 +135,11 @@ class Exchange:
         return message
 
 
-def _is_text(block: str | dict[str, Any]) -> bool:
-    if isinstance(block, str):
-        return True
-    return block.get("type") == "text" and isinstance(block.get("text"), str)
+def _is_text(block: Any) -> bool:
+    match block:
+        case str() | {"type": "text", "text": str()}:
+            return True
+    return False
 
 
 def check_growth(before: Sequence[BaseMessage], after: Sequence[BaseMessage]) -> None:
@@ -156,7 +150,7 @@ def check_growth(before: Sequence[BaseMessage], after: Sequence[BaseMessage]) ->
     size_before = _size(before)
     allowed = MAX_GROWTH_BYTES if size_before < _NO_GROWTH_FROM_BYTES else 0
     if _size(after) > size_before + allowed:
-        raise Refused(Problem("It adds more than {limit} bytes of messages.", limit=allowed))
+        raise Refused("It adds more than {limit} bytes of messages.", limit=allowed)
 
 
 def _size(messages: Sequence[BaseMessage]) -> int:

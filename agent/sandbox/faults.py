@@ -31,12 +31,8 @@ class CodeProblem(Problem):
         return int(str(self.values["line"])) if "line" in self.values else None
 
 
-class Refused(Exception):
+class Refused(Problem):
     """The code asked for or returned something that is not allowed. The run adds the line."""
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self.problem = problem
 
 
 def at_line(line: int, cause: Problem) -> CodeProblem:
@@ -54,39 +50,37 @@ def unsupported(what: str) -> Problem:
     )
 
 
-def not_kept(name: str) -> Problem:
-    return Problem(
+def not_kept(name: str) -> Refused:
+    return Refused(
         "The sandbox starts afresh at each call, so it cannot keep changes to {name}."
         " In a real agent, all users would share them. Keep what you need in the state.",
         name=name,
     )
 
 
-def out_of_time() -> Problem:
-    return Problem(
+def out_of_time() -> Refused:
+    return Refused(
         "It ran for more than {limit} ms, and was stopped. Does a loop never end?",
         limit=int(MAX_SECONDS * 1000),
     )
 
 
-def out_of_memory() -> Problem:
-    return Problem(
+def out_of_memory() -> Refused:
+    return Refused(
         "It needed more than {limit} MB of memory, and was stopped.", limit=MAX_MEMORY_MB
     )
 
 
-def explain_monty_error(error: MontyError, code: str, default_line: int) -> CodeProblem:
-    """Blame the innermost line of the traceback that is in `code`, or else `default_line`."""
-    line = default_line
-    if isinstance(error, MontyRuntimeError | MontySyntaxError):
-        last_line = code.count("\n") + 1  # The line after it is our call of the code.
-        for frame in error.traceback():
-            if frame.filename == _VISITORS_FILE and frame.line <= last_line:
-                line = frame.line
-    return at_line(line, _cause(error))
+def innermost_line(error: MontyError, code: str) -> int | None:
+    """Return the innermost line of the error's traceback that is in the visitor's code."""
+    if not isinstance(error, MontyRuntimeError | MontySyntaxError):
+        return None
+    last_line = code.count("\n") + 1  # The line after it is our call of the code.
+    lines = [frame.line for frame in error.traceback() if frame.filename == _VISITORS_FILE]
+    return next((line for line in reversed(lines) if line <= last_line), None)
 
 
-def _cause(error: MontyError) -> Problem:
+def explain_monty_error(error: MontyError) -> Problem:
     text = str(error)[:LONGEST_CAUSE]
     if text.startswith("TimeoutError: feed") or getattr(error, "timed_out", False):
         return out_of_time()
@@ -105,8 +99,7 @@ def _is_sandbox_limit(text: str) -> bool:
     if text.startswith(("TimeoutError: sleep", "RuntimeError: suspension")):
         return True
     if missing := _MISSING_NAME.search(text):
-        class_name, name = missing.groups()
-        return _exists_in_python(class_name, name)
+        return _exists_in_python(missing[1], missing[2])
     if _MISSING_IN_MODULE.search(text):
         return True
     if "object does not support" in text or "not supported between" in text:

@@ -1,10 +1,11 @@
 """A visitor's decorated functions as real middleware, whose hooks call into the sandbox."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import count
 from typing import Any, TypeVar
 
 from langchain.agents import middleware
@@ -13,7 +14,6 @@ from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.messages import AIMessage, RemoveMessage, SystemMessage
 from langgraph.graph import add_messages
 
-from ..problems import Problem
 from .exchange import Exchange, check_growth, parse_output, refusing_bad_data
 from .faults import CodeProblem, Refused, at_line, unsupported
 from .source import PreparedCode, prepare
@@ -29,16 +29,8 @@ PRINTED = "threadglass.printed"
 _NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
 _LONGEST_NAME = 100
 
-
-@dataclass
-class _RetryBudget:
-    """How often the wrappers of one step may still call `handler` again."""
-
-    left: int = MAX_MODEL_CALLS - 1
-
-
-# Nested wrappers share one budget. With one each, their limits would multiply.
-_retry_budget: ContextVar[_RetryBudget | None] = ContextVar("retry_budget", default=None)
+# Nested wrappers count their repeated calls of `handler` together, or their limits would multiply.
+_retries: ContextVar[Iterator[int] | None] = ContextVar("retries", default=None)
 
 
 def sandboxed_hooks(code: str) -> list[AgentMiddleware[Any, Any, Any]]:
@@ -81,9 +73,9 @@ class _SandboxedHook:
         if update is None:
             return None
         if not isinstance(update, dict) or update.keys() - {"messages", "jump_to"}:
-            raise Refused(Problem("A hook returns None, or {shape}.", shape='{"messages": [...]}'))
+            raise Refused("A hook returns None, or {shape}.", shape='{"messages": [...]}')
         if update.get("jump_to") not in (None, *self.can_jump_to):
-            raise Refused(Problem('To jump, give the decorator can_jump_to=["end"].'))
+            raise Refused('To jump, give the decorator can_jump_to=["end"].')
         if "messages" in update:
             update["messages"] = exchange.messages(update["messages"])
             # Try the reducer now. LangGraph would store a write that it refuses, and fail again.
@@ -93,29 +85,23 @@ class _SandboxedHook:
         return update
 
     def _run_wrapper(self, request: ModelRequest[Any], handler: Any) -> Any:
-        budget = _retry_budget.get() or _RetryBudget()
-        call = _WrappedCall(request, handler, budget)
-        token = _retry_budget.set(budget)
+        retries = _retries.get() or count(1)
+        call = _WrappedCall(request, handler, retries)
+        token = _retries.set(retries)
         try:
             return self._run(call.exchange, call.data, call.to_response, handler=call.call_model)
         finally:
-            _retry_budget.reset(token)
+            _retries.reset(token)
 
     def _run(
-        self, exchange: Exchange, data: str, convert: Callable[[Any], T], **more: HostFunction
+        self, exchange: Exchange, data: str, convert: Callable[[Any], T], **host: HostFunction
     ) -> T:
         """Run the hook on `data`, and return its result as `convert` has checked it."""
-        run = SandboxRun(self.code, self.line, data)
-        host: dict[str, HostFunction] = {
-            "trim_messages": exchange.trim_messages,
-            "count_tokens_approximately": exchange.count_tokens_approximately,
-            **more,
-        }
+        host["trim_messages"] = exchange.trim_messages
+        host["count_tokens_approximately"] = exchange.count_tokens_approximately
+        run = SandboxRun(self.code, self.line, data, **host)
         try:
-            output = run.call("_run_hook", self.function, host)
-            return convert(exchange.read(output))
-        except Refused as refusal:
-            raise run.failed(refusal.problem) from None
+            return run.call("_run_hook", self.function, lambda text: convert(exchange.read(text)))
         finally:
             if run.printed:
                 with suppress(RuntimeError):  # Outside a graph, nobody listens.
@@ -125,10 +111,10 @@ class _SandboxedHook:
 class _WrappedCall:
     """The host's side of one call of a `wrap_model_call` hook."""
 
-    def __init__(self, request: ModelRequest[Any], handler: Any, budget: _RetryBudget) -> None:
+    def __init__(self, request: ModelRequest[Any], handler: Any, retries: Iterator[int]) -> None:
         self._request = request
         self._handler = handler
-        self._budget = budget
+        self._retries = retries
         self._has_called = False
         self._replies: list[Any] = []
         self._system = [request.system_message] if request.system_message else []
@@ -142,7 +128,9 @@ class _WrappedCall:
 
     def call_model(self, text: str) -> str:
         """Answer the code's call of `handler`."""
-        self._count_call()
+        if self._has_called and next(self._retries) >= MAX_MODEL_CALLS:
+            raise Refused("It may call handler {limit} times at most.", limit=MAX_MODEL_CALLS)
+        self._has_called = True
         with refusing_bad_data():
             items, prompt = self.exchange.read(text)
             messages = self.exchange.messages(items)
@@ -162,21 +150,11 @@ class _WrappedCall:
         """Check what the hook returned, and return it as LangChain's response."""
         result = self.exchange.messages(items or [])
         if not any(isinstance(message, AIMessage) for message in result):
-            raise Refused(Problem("A wrapper returns what handler returned, or an AIMessage."))
+            raise Refused("A wrapper returns what handler returned, or an AIMessage.")
         check_growth(self._replies, result)
         with refusing_bad_data():
             add_messages(self._stored, result)
         return ModelResponse(result)
-
-    def _count_call(self) -> None:
-        if not self._has_called:
-            self._has_called = True
-        elif self._budget.left > 0:
-            self._budget.left -= 1
-        else:
-            raise Refused(
-                Problem("It may call handler {limit} times at most.", limit=MAX_MODEL_CALLS)
-            )
 
 
 @lru_cache(maxsize=128)
@@ -184,26 +162,8 @@ def _load_hooks(text: str) -> list[_SandboxedHook]:
     """Run the code's top level in the sandbox, and return the hooks that its decorators made."""
     code = prepare(text)
     code.check_annotations()
-    run = SandboxRun(code, line=1)
     functions = "{" + ", ".join(f"{name!r}: {name}" for name in code.functions) + "}"
-    hooks = []
-    try:
-        with refusing_bad_data():
-            described, decorated_count = parse_output(run.call("_describe_hooks", functions))
-            for function, fields in described.items():
-                name = str(fields["name"] or function)
-                jumps = list(fields["can_jump_to"])
-                hooks.append(_SandboxedHook(code, function, str(fields["kind"]), name, jumps))
-            hooks.sort(key=lambda hook: hook.line)
-    except Refused as refusal:
-        raise run.failed(refusal.problem) from None
-    if decorated_count != len(hooks):
-        raise CodeProblem("Write each hook as a decorated top-level function with its own name.")
-    _check_hooks(hooks)
-    return hooks
-
-
-def _check_hooks(hooks: list[_SandboxedHook]) -> None:
+    hooks = SandboxRun(code, line=1).call("_describe_hooks", functions, partial(_read_hooks, code))
     if not hooks:
         raise CodeProblem(
             "The code has no hook. Put @before_model, @after_model or @wrap_model_call above a"
@@ -217,3 +177,17 @@ def _check_hooks(hooks: list[_SandboxedHook]) -> None:
         # A jump back could loop, and store the whole history each time round.
         if hook.can_jump_to not in ([], ["end"]):
             raise at_line(hook.line, unsupported(f"can_jump_to={hook.can_jump_to}"))
+    return hooks
+
+
+def _read_hooks(code: PreparedCode, text: str) -> list[_SandboxedHook]:
+    hooks = []
+    with refusing_bad_data():
+        described, decorated_count = parse_output(text)
+        for function, fields in described.items():
+            name, jumps = str(fields["name"] or function), list(fields["can_jump_to"])
+            hooks.append(_SandboxedHook(code, function, str(fields["kind"]), name, jumps))
+        hooks.sort(key=lambda hook: hook.line)
+    if decorated_count != len(hooks):
+        raise CodeProblem("Write each hook as a decorated top-level function with its own name.")
+    return hooks

@@ -6,11 +6,11 @@ import sys
 import textwrap
 import threading
 import time
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic_monty import (
     FunctionSnapshot,
@@ -22,20 +22,12 @@ from pydantic_monty import (
 )
 
 from .. import settings
-from ..problems import Problem
+from . import faults
 from .exchange import parse_output
-from .faults import (
-    MAX_MEMORY_MB,
-    MAX_SECONDS,
-    CodeProblem,
-    Refused,
-    at_line,
-    explain_monty_error,
-    not_kept,
-    out_of_memory,
-    out_of_time,
-)
+from .faults import MAX_MEMORY_MB, MAX_SECONDS, CodeProblem, Refused
 from .source import STAND_INS, PreparedCode, prepare
+
+T = TypeVar("T")
 
 WORKERS = 3
 MAX_PRINTED = 2_000
@@ -79,10 +71,7 @@ def call_function(text: str, argument: object) -> FunctionResult:
     """Call the code's last function, such as a graph's node, with plain data."""
     code, name = prepare(text), function_name(text)
     run = SandboxRun(code, code.functions[name], json.dumps(argument, ensure_ascii=False))
-    try:
-        value = parse_output(run.call("_run_function", name))
-    except Refused as refusal:
-        raise run.failed(refusal.problem) from None
+    value = run.call("_run_function", name, parse_output)
     return FunctionResult(value, run.printed)
 
 
@@ -96,68 +85,63 @@ class _WaitingForModel(NamedTuple):
 class SandboxRun:
     """One run of a visitor's code on `data`, which is JSON.
 
-    `line` takes the blame for a fault that has no line of its own, such as a time-out.
+    `line` takes the blame for a fault that has no line of its own, such as a time-out. The code
+    may ask for the functions in `host`, of which `handler` calls the model.
     """
 
-    def __init__(self, code: PreparedCode, line: int, data: str = "") -> None:
+    def __init__(self, code: PreparedCode, line: int, data: str = "", **host: HostFunction) -> None:
         self._code = code
         self._line = line
         self._data = data
+        self._host = host
         self._max_bytes = _SPARE_BYTES + 4 * len(data)
         self._model_error: Exception | None = None
         self.printed = ""
 
-    def call(self, entry: str, subject: str, host: Mapping[str, HostFunction] | None = None) -> str:
-        """Run the code, call the stand-ins' function `entry`, and return the JSON that it gives.
+    def call(self, entry: str, subject: str, convert: Callable[[str], T]) -> T:
+        """Run the code, and call the stand-ins' `entry` with the expression `subject` and the data.
 
-        `entry` gets the value of the expression `subject`, and the data. It may ask for the
-        functions in `host`, of which `handler` calls the model.
+        Return the JSON that `entry` gives, as `convert` has checked and converted it.
         """
+        # The last line also takes the top-level variables before and after the call.
+        variables = "[" + ", ".join(f"f'{{{name}!r}}'" for name in self._code.variables) + "]"
+        call = f"{STAND_INS}[{entry!r}]({subject}, {_DATA})"
+        program = f"{self._code.text}\n{STAND_INS}['_watch']({variables}, {call}, {variables})"
         try:
-            output = self._execute(self._program(entry, subject), host or {})
+            return convert(self._result_of(self._execute(program)))
+        except Refused as refusal:
+            problem = faults.at_line(self._line, refusal)
         except MontyError as error:
             if self._model_error and str(error).endswith(_without_details(self._model_error)):
                 # The code did not catch the model's failure, and is not to blame for it.
                 raise self._model_error from None
-            raise self.failed(explain_monty_error(error, self._code.text, self._line)) from None
-        return self._result_of(output)
-
-    def failed(self, cause: Problem) -> CodeProblem:
-        """Return the error to raise: the cause, with a line and with what the code printed."""
-        problem = cause if isinstance(cause, CodeProblem) else at_line(self._line, cause)
+            line = faults.innermost_line(error, self._code.text) or self._line
+            problem = faults.at_line(line, faults.explain_monty_error(error))
         problem.printed = self.printed
-        return problem
+        raise problem from None
 
-    def _program(self, entry: str, subject: str) -> str:
-        """Add a last line that calls `entry`, with the top-level variables before and after."""
-        variables = "[" + ", ".join(f"f'{{{name}!r}}'" for name in self._code.variables) + "]"
-        call = f"{STAND_INS}[{entry!r}]({subject}, {_DATA})"
-        return f"{self._code.text}\n{STAND_INS}['_watch']({variables}, {call}, {variables})"
-
-    def _execute(self, program: str, host: Mapping[str, HostFunction]) -> Any:
+    def _execute(self, program: str) -> Any:
         interpreter = _interpreter(with_re=f"{STAND_INS}['re']" in program)
         with _session() as session:
             session.load_session(interpreter)
             inputs = {_DATA: self._data}
             state = session.feed_start(program, inputs=inputs, print_callback=self._print)
-            outcome = self._advance(state, host)
+            outcome = self._advance(state)
         while isinstance(outcome, _WaitingForModel):
-            answer = self._answer(host["handler"], outcome.arguments)
+            answer = self._answer("handler", outcome.arguments)
             with _session() as session:
                 paused: Any = session.load_snapshot(outcome.snapshot, print_callback=self._print)
-                outcome = self._advance(paused.resume(answer), host)
+                outcome = self._advance(paused.resume(answer))
         return outcome.output
 
-    def _advance(
-        self, state: Any, host: Mapping[str, HostFunction]
-    ) -> MontyComplete | _WaitingForModel:
+    def _advance(self, state: Any) -> MontyComplete | _WaitingForModel:
         """Answer the code's requests until the code ends or calls the model."""
         # Monty's own clock stands still while the host works for it.
         deadline = time.thread_time() + MAX_SECONDS
         while not isinstance(state, MontyComplete):
             if time.thread_time() > deadline:
-                raise self.failed(out_of_time())
-            if not _asks_host(state, host):
+                raise faults.out_of_time()
+            if not _asks_host(state, self._host):
                 # This has nothing to look the name up in, so the code gets an error.
                 state = state.resume_auto()
                 continue
@@ -165,17 +149,17 @@ class SandboxRun:
             if name == "handler":
                 snapshot = state.dump()
                 if len(snapshot) > 4 * self._max_bytes:
-                    raise self.failed(out_of_memory())
+                    raise faults.out_of_memory()
                 return _WaitingForModel(snapshot, self._checked_text(arguments))
-            state = state.resume(self._answer(host[name], self._checked_text(arguments)))
+            state = state.resume(self._answer(name, self._checked_text(arguments)))
         return state
 
-    def _answer(self, function: HostFunction, arguments: str) -> Any:
+    def _answer(self, function: str, arguments: str) -> Any:
         """Run a host function, and return its outcome as Monty's `resume` takes it."""
         try:
-            return {"return_value": function(arguments)}
-        except Refused as refusal:
-            raise self.failed(refusal.problem) from None
+            return {"return_value": self._host[function](arguments)}
+        except Refused:
+            raise
         except Exception as error:
             self._model_error = error
             return {"exception": RuntimeError(_without_details(error))}
@@ -183,22 +167,19 @@ class SandboxRun:
     def _result_of(self, output: Any) -> str:
         """Unpack what `stand_ins.watch` returned, and refuse a change to a top-level variable."""
         # The code could have replaced the stand-ins, so even this shape is not certain.
-        result, changed = None, None
-        if isinstance(output, tuple) and len(output) == 2:
-            result, changed = output
+        result, changed = output if isinstance(output, tuple) and len(output) == 2 else (None, None)
         for at, (name, line) in enumerate(self._code.variables.items()):
             if changed == at:
-                raise self.failed(at_line(line, not_kept(name)))
+                self._line = line
+                raise faults.not_kept(name)
         return self._checked_text(result)
 
     def _checked_text(self, text: object) -> str:
         if not isinstance(text, str) or len(text) > self._max_bytes:
-            raise self.failed(Problem("It returned too much data."))
+            raise Refused("It returned too much data.")
         return text
 
     def _print(self, _stream: str, text: str) -> None:
-        if len(self.printed) > MAX_PRINTED:
-            return
         self.printed += text
         if len(self.printed) > MAX_PRINTED:
             self.printed = self.printed[:MAX_PRINTED] + "…"

@@ -9,9 +9,8 @@ from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
 from threadglass.agent.sandbox.faults import CodeProblem
-from threadglass.agent.sandbox.functions import call_function
 from threadglass.agent.sandbox.hooks import sandboxed_hooks
-from threadglass.agent.sandbox.workers import MAX_PRINTED, WORKERS
+from threadglass.agent.sandbox.workers import MAX_PRINTED, WORKERS, call_function
 from threadglass.agent.workspace.database.location import open_store
 from threadglass.agent.workspace.turns.request import Request
 from threadglass.agent.workspace.turns.turns import run_turn

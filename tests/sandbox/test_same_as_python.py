@@ -4,8 +4,8 @@ from tests.sandbox.hooks import HOOKS, IMPORTS
 from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.policies.code import STARTER
 from threadglass.agent.policies.spec import parse_policy
-from threadglass.agent.sandbox.functions import call_function
 from threadglass.agent.sandbox.hooks import hook_functions
+from threadglass.agent.sandbox.workers import call_function
 from threadglass.agent.workspace.database.location import open_store
 from threadglass.agent.workspace.turns.request import Request
 from threadglass.agent.workspace.turns.turns import run_turn
