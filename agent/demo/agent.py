@@ -1,22 +1,25 @@
 """The agent that the workbench runs, and the mistakes that the lessons make with it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 from zlib import crc32
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AnyMessage
+from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import RunnableConfig
 
+from ..middleware.messages import to_message
+from ..middleware.thinking import bind_response, without_stale_thinking
 from ..middleware.trim import HistoryRewriter
 from ..models.providers import ModelChoice, build_model, provider_id
-from ..models.repair import ProviderSwitchMiddleware, StaleThinkingMiddleware
 from ..policies.build import build_middleware, with_sync_hooks
 from ..policies.code import Code
 from ..policies.spec import Policy
+from ..to_langchain import to_langchain
 from ..workspace.turns.agent import Agent, Graph, ModelFactory
 from .tools import DEMO_TOOLS
 
@@ -30,6 +33,30 @@ class BlindCutMiddleware(HistoryRewriter):
 
     def rewrite(self, messages: list[AnyMessage]) -> Sequence[AnyMessage] | None:
         return messages[-BLIND_CUT:] if len(messages) > BLIND_CUT else None
+
+
+class RepairMiddleware(AgentMiddleware[Any, Any]):
+    """Repair each request, since a column's model and policy can change in the middle of a thread.
+
+    Another provider's replies are sent as text and calls, and Claude's stale thinking is dropped.
+    The provider would reject either.
+    """
+
+    def __init__(self, provider: str) -> None:
+        self._provider = provider
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        readable = [self._readable(message) for message in request.messages]
+        sent = without_stale_thinking(request.override(messages=readable), trusted=0)
+        return bind_response(handler(sent), sent)
+
+    def _readable(self, message: AnyMessage) -> AnyMessage:
+        author = message.response_metadata.get("model_provider", self._provider)
+        if author == self._provider or not isinstance(message, AIMessage):
+            return message
+        return to_langchain(replace(to_message(message), thinking=None))
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +110,7 @@ def _build_graph(agent: DemoAgent, choice: ModelChoice, model: BaseChatModel) ->
     if agent.mistake == "blind-cut":
         middleware.append(BlindCutMiddleware())
     if not choice.is_offline:
-        # These come last, so they see each request as the policy left it. They add no step.
-        middleware += [ProviderSwitchMiddleware(provider_id(choice)), StaleThinkingMiddleware()]
+        # This comes last, so it sees each request as the policy left it. It adds no step.
+        middleware.append(RepairMiddleware(provider_id(choice)))
     system = SYSTEM_PROMPT if agent.system is None else agent.system
     return create_agent(model, DEMO_TOOLS, system_prompt=system or None, middleware=middleware)
