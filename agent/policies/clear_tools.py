@@ -61,7 +61,8 @@ class ContextEditingMiddleware(middleware.ContextEditingMiddleware[Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any] | AIMessage:
         def call(edited: ModelRequest[Any]) -> ModelResponse[Any]:
-            sent = _without_newly_stale(request, edited)
+            unchanged = shared_length(request.messages, edited.messages)
+            sent = without_stale_thinking(edited, trusted=unchanged)
             return bind_response(handler(sent), sent)
 
         return super().wrap_model_call(request, call)
@@ -72,14 +73,8 @@ class ContextEditingMiddleware(middleware.ContextEditingMiddleware[Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any] | AIMessage:
         async def call(edited: ModelRequest[Any]) -> ModelResponse[Any]:
-            sent = _without_newly_stale(request, edited)
+            unchanged = shared_length(request.messages, edited.messages)
+            sent = without_stale_thinking(edited, trusted=unchanged)
             return bind_response(await handler(sent), sent)
 
         return await super().awrap_model_call(request, call)
-
-
-def _without_newly_stale(
-    original: ModelRequest[Any], edited: ModelRequest[Any]
-) -> ModelRequest[Any]:
-    unchanged = shared_length(original.messages, edited.messages)
-    return without_stale_thinking(edited, trusted=unchanged)

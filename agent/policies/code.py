@@ -1,7 +1,5 @@
 """`code`: the user's own hooks, in the sandbox."""
 
-from pydantic import PrivateAttr
-
 from ..problems import Sentence
 from ..sandbox.hooks import sandboxed_hooks
 from .rule import Call, Rule
@@ -24,7 +22,7 @@ class Code(Rule):
     description = Sentence("Your own LangChain hooks, run in a sandbox.")
     position = 1_000
 
-    _source: str = PrivateAttr("")
+    _source: str = ""
     """The source is not an option, since a spec could not hold it. It is stored separately."""
 
     @classmethod

@@ -6,9 +6,8 @@ from typing import Annotated
 from langchain_core.messages import AnyMessage, HumanMessage
 
 from ..middleware.trim import HistoryRewriter
-from ..middleware.values import Message
 from ..problems import Sentence
-from .rule import MESSAGES, Call, Count, Rule, under_limits
+from .rule import MESSAGES, Call, Count, Rule
 
 
 class NaiveTrim(Rule):
@@ -17,16 +16,13 @@ class NaiveTrim(Rule):
         "The last N messages, from a user message on. Crashes on long tool turns."
     )
     position = 2
-    sweep = ("messages",)
+    triggers = sweep = ("messages",)
     bounds_history = True
 
     messages: Annotated[Count, MESSAGES] = 6
 
     def constructor(self) -> Call:
         return Call(NaiveTrimMiddleware, **self.options)
-
-    def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
-        return under_limits(seen, self.messages, None)
 
 
 class NaiveTrimMiddleware(HistoryRewriter):

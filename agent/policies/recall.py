@@ -1,12 +1,10 @@
 """`recall`: the newest turns, and a quotation of the older messages that bear on them."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 from ..middleware.recall.middleware import RecallMiddleware
-from ..middleware.values import Message
 from ..problems import Sentence
-from .rule import MESSAGES, TOKENS, Call, Count, Option, Rule, under_limits
+from .rule import MESSAGES, TOKENS, Call, Count, Option, Rule
 
 
 class Recall(Rule):
@@ -26,6 +24,3 @@ class Recall(Rule):
 
     def constructor(self) -> Call:
         return Call(RecallMiddleware, **self.options)
-
-    def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
-        return under_limits(seen, self.messages, self.tokens)

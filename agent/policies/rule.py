@@ -35,7 +35,7 @@ KEEP = Option(Sentence("Keep"))
 
 
 class Call:
-    """A function and its arguments. `build.py` makes the call, and `source.py` writes it out."""
+    """A function and its arguments. `build.py` makes the call, or writes it as Python."""
 
     def __init__(self, function: Callable[..., Any], /, *args: object, **kwargs: object) -> None:
         self.function = function
@@ -54,7 +54,7 @@ class Rule(BaseModel):
     position: ClassVar[int] = 100
     """Menus and `--help` sort the rules by this number."""
     triggers: ClassVar[tuple[str, ...]] = ()
-    """These options are alternatives: a spec that names one drops the others' defaults."""
+    """The rule acts past any of these limits. A spec that names one drops the others' defaults."""
     sweep: ClassVar[tuple[str, ...]] = ()
     """Compare's sweep varies the first of these options that is set."""
     bounds_history: ClassVar[bool] = False
@@ -70,9 +70,10 @@ class Rule(BaseModel):
         """Yield notes on a step of this rule, about what its before and after do not show."""
         yield from ()
 
-    def why_idle(self, seen: Sequence[Message]) -> Sentence | None:  # noqa: ARG002
+    def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
         """Say why the rule left those messages alone, if the rule can tell."""
-        return None
+        limits = self.model_dump(include=set(self.triggers))
+        return under_limits(seen, limits.get("messages"), limits.get("tokens")) if limits else None
 
     def why_failed(self, error: str) -> Sentence | None:  # noqa: ARG002
         """Say what to do after the rule's hook raised an error of the class named `error`."""
@@ -127,7 +128,7 @@ def under_limits(
 
     With `fires_at`, reaching a limit counts as passing it.
     """
-    nearest, nearest_share = None, -1.0
+    shares: dict[Sentence, float] = {}
     for value, limit, wording in (
         (len(seen), messages, Sentence("messages: {value}, and its limit is {limit}")),
         (count_tokens(seen), tokens, Sentence("tokens: {value}, and its limit is {limit}")),
@@ -136,8 +137,6 @@ def under_limits(
             continue
         if value > limit or (fires_at and value == limit):
             return None
-        share = value / max(limit, 1)
-        if share > nearest_share:
-            wording.values = {"value": value, "limit": limit}
-            nearest, nearest_share = wording, share
-    return nearest
+        wording.values = {"value": value, "limit": limit}
+        shares[wording] = value / max(limit, 1)
+    return max(shares, key=lambda wording: shares[wording], default=None)

@@ -13,9 +13,13 @@ from pydantic import ValidationError
 from ..problems import Problem, Sentence
 from .code import Code
 from .recall import Recall
-from .rule import LARGEST_OPTION, Rule
+from .rule import Rule
 
 MAX_RULES = 8
+
+_COUNT = re.compile(r"[0-9]{1,9}")  # Nine digits reach `LARGEST_OPTION`.
+_TRIMMERS = ("trim", "naive-trim", "summarize")
+_REPLACED_BY_RECALL = (*_TRIMMERS, "pin", "clear-tools")
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +97,36 @@ def parse_recorded(spec: str) -> Policy:
     return _parse(spec, allow_files=True, code="")
 
 
+def upgraded(spec: str) -> str:
+    """Open a stored spec in which `recall` has no limit, because it once followed a trimmer.
+
+    `recall` takes the trimmer's place and its limit, and a bare `pin` gets its options. Any other
+    spec is returned as it is, even a faulty one.
+    """
+    if "recall" not in spec.lower() and "pin" not in spec.lower():
+        return spec
+    try:
+        rules = parse_recorded(spec).rules
+    except Problem:
+        return spec
+    old_recalls = [rule for rule in rules if isinstance(rule, Recall) and not rule.threshold]
+    if not old_recalls:
+        return str(Policy(rules))
+    replaced = [r for r in rules if isinstance(r, Rule) and r.kind in _REPLACED_BY_RECALL]
+    others = [rule for rule in rules if rule not in old_recalls and rule not in replaced]
+    return str(Policy((*others, _recall_in_place_of(replaced, old_recalls[0].budget))))
+
+
+def _recall_in_place_of(replaced: list[Rule], budget: int) -> Recall:
+    for rule in replaced:
+        if rule.kind in _TRIMMERS:
+            tokens = rule.options.get("tokens")
+            if tokens is not None:
+                tokens += budget  # The quotation used to come on top of the trimmer's tokens.
+            return Recall(tokens=tokens, messages=rule.options.get("messages"), budget=budget)
+    return Recall(budget=budget)
+
+
 def _parse(spec: str, allow_files: bool, code: str) -> Policy:
     parts = [part.strip() for part in spec.split("+")]
     if len(parts) > MAX_RULES:
@@ -118,38 +152,18 @@ def _parse_rule(text: str, allow_files: bool) -> Rule | FileRule:
         raise Problem("Unknown policy “{name}”. Choose from: {known}.", name=name, known=known)
     if name == "none" or (options and not kinds()[name].model_fields):
         raise Problem("The policy {name} takes no options.", name=name)
-    kind = kinds()[name]
-    return _validate(kind, _split_options(kind, options))
+    return _validate(kinds()[name], options)
 
 
-def _split_options(kind: type[Rule], options: str) -> dict[str, str]:
-    """Split `key=value,key=value`, and refuse a key that is unknown or repeated."""
-    if not options:
-        return {}
-    given: dict[str, str] = {}
-    for option in options.split(","):
-        key, _, value = (part.strip() for part in option.partition("="))
-        if key not in kind.model_fields:
-            raise Problem(
-                "The policy {name} has no option “{key}”. It takes: {known}.",
-                name=kind.kind,
-                key=key,
-                known=", ".join(kind.model_fields),
-            )
-        if key in given:
-            raise Problem("The option {key} of {name} is given twice.", key=key, name=kind.kind)
-        given[key] = value
-    return given
-
-
-def _validate(kind: type[Rule], given: dict[str, str]) -> Rule:
-    """Make the rule from its options' texts, or raise a `Problem` that names the faulty option."""
+def _validate(kind: type[Rule], options: str) -> Rule:
+    """Make the rule from `key=value,key=value`, or raise a `Problem` that names the fault."""
+    given = _split_options(kind, options) if options else {}
     values: dict[str, str | int | None] = {}
     # `recall` takes no default limit, so that the old pair `trim+recall` can be told and refused.
     if kind is Recall or any(trigger in given for trigger in kind.triggers):
         values = dict.fromkeys(kind.triggers)
     for key, text in given.items():
-        is_number = kind.words(key) is None and _is_count(text)
+        is_number = kind.words(key) is None and _COUNT.fullmatch(text)
         values[key] = int(text) if is_number else text
     try:
         return kind.model_validate(values, strict=True)
@@ -164,8 +178,21 @@ def _validate(kind: type[Rule], given: dict[str, str]) -> Rule:
         ) from None
 
 
-def _is_count(text: str) -> bool:
-    return text.isascii() and text.isdigit() and len(text) <= len(str(LARGEST_OPTION))
+def _split_options(kind: type[Rule], options: str) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for option in options.split(","):
+        key, _, value = (part.strip() for part in option.partition("="))
+        if key not in kind.model_fields:
+            raise Problem(
+                "The policy {name} has no option “{key}”. It takes: {known}.",
+                name=kind.kind,
+                key=key,
+                known=", ".join(kind.model_fields),
+            )
+        if key in given:
+            raise Problem("The option {key} of {name} is given twice.", key=key, name=kind.kind)
+        given[key] = value
+    return given
 
 
 def _describe_allowed(kind: type[Rule], key: str) -> Sentence:

@@ -80,7 +80,10 @@ class Summarize(Rule):
                 value=len(seen),
                 limit=self.messages,
             )
-        counted, reported, limit = count_tokens(seen), _reported_tokens(seen), self.tokens or 0
+        counted, reported, limit = count_tokens(seen), 0, self.tokens or 0
+        # LangChain's trigger also looks at the usage that came with the last reply.
+        if replies := [message for message in seen if message.role == "assistant"]:
+            reported = (replies[-1].reported_input or 0) + (replies[-1].reported_output or 0)
         if counted < limit <= reported:
             return Sentence(
                 "Fired on the provider's reported usage: {value} ≥ {limit}.",
@@ -88,14 +91,6 @@ class Summarize(Rule):
                 limit=limit,
             )
         return Sentence("Fired on counted tokens: {value} ≥ {limit}.", value=counted, limit=limit)
-
-
-def _reported_tokens(messages: Sequence[Message]) -> int:
-    """Return the usage that came with the last reply. LangChain's trigger looks at that too."""
-    for message in reversed(messages):
-        if message.role == "assistant":
-            return (message.reported_input or 0) + (message.reported_output or 0)
-    return 0
 
 
 class SummarizationMiddleware(middleware.SummarizationMiddleware):

@@ -1,14 +1,13 @@
 """`trim`: drop the oldest turns before each model call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated
 
 from ..middleware.tokens import count_tokens
 from ..middleware.trim import TrimMiddleware
-from ..middleware.values import Message
 from ..problems import Sentence
 from ..values import Step
-from .rule import MESSAGES, TOKENS, Call, Count, Remark, Rule, under_limits
+from .rule import MESSAGES, TOKENS, Call, Count, Remark, Rule
 
 
 class Trim(Rule):
@@ -39,6 +38,3 @@ class Trim(Rule):
                 limit=self.tokens,
             )
             yield "warning", warning
-
-    def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
-        return under_limits(seen, self.messages, self.tokens)

@@ -18,7 +18,7 @@ from threadglass.agent.demo.tools import DEMO_TOOLS
 from threadglass.agent.hosting.budget import Budget
 from threadglass.agent.models.failures import explain
 from threadglass.agent.models.providers import build_model
-from threadglass.agent.policies.source import PolicyCode
+from threadglass.agent.policies.build import PolicyCode
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
 

@@ -8,9 +8,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from tests.compare.shop import shop_conversations
 from tests.policies.chats import assistant, lookup, prompts, small_talk, texts, user
 from threadglass.agent.models.offline.model import OfflineChatModel
-from threadglass.agent.policies.build import build_middleware
+from threadglass.agent.policies.build import PolicyCode, build_middleware
 from threadglass.agent.policies.code import STARTER
-from threadglass.agent.policies.source import PolicyCode
 from threadglass.agent.policies.spec import kinds, parse_policy
 from threadglass.agent.problems import Problem
 

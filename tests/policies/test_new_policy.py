@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.workspace.database.backends import *  # noqa: F403
 from tests.workspace.turns.chat import say, stored
 from threadglass.agent.compare.choice import sweep
-from threadglass.agent.policies.source import PolicyCode
+from threadglass.agent.policies.build import PolicyCode
 from threadglass.agent.policies.spec import kinds, parse_policy
 
 MANUAL = Path(__file__).parents[2] / "docs" / "architecture.md"

@@ -6,8 +6,7 @@ from pydantic import Field
 from threadglass.agent.middleware.pin.middleware import PinFactsMiddleware
 from threadglass.agent.policies.pii import Pii
 from threadglass.agent.policies.rule import Option
-from threadglass.agent.policies.spec import FileRule, kinds, parse_policy
-from threadglass.agent.policies.upgrade import upgraded
+from threadglass.agent.policies.spec import FileRule, kinds, parse_policy, upgraded
 from threadglass.agent.problems import Problem, Sentence
 
 
