@@ -4,38 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .compare.testing import replay_prompts, replay_score, summary_model
-    from .demo.tools import DEMO_TOOLS
-    from .middleware import (
-        CallRecorder,
-        PinFactsMiddleware,
-        RecallMiddleware,
-        TrimMiddleware,
-        count_tokens,
-    )
-    from .models.offline.model import OfflineChatModel
-    from .policies.build import renamed, run_file
-    from .policies.clear_tools import ContextEditingMiddleware
-    from .policies.naive_trim import NaiveTrimMiddleware
-    from .policies.summarize import SummarizationMiddleware
-
-__all__ = [
-    "DEMO_TOOLS",
-    "CallRecorder",
-    "ContextEditingMiddleware",
-    "NaiveTrimMiddleware",
-    "OfflineChatModel",
-    "PinFactsMiddleware",
-    "RecallMiddleware",
-    "SummarizationMiddleware",
-    "TrimMiddleware",
-    "count_tokens",
-    "renamed",
-    "replay_prompts",
-    "replay_score",
-    "run_file",
-    "summary_model",
-]
+    from .compare.testing import replay_prompts as replay_prompts
+    from .compare.testing import replay_score as replay_score
+    from .compare.testing import summary_model as summary_model
+    from .demo.tools import DEMO_TOOLS as DEMO_TOOLS
+    from .middleware import CallRecorder as CallRecorder
+    from .middleware import PinFactsMiddleware as PinFactsMiddleware
+    from .middleware import RecallMiddleware as RecallMiddleware
+    from .middleware import TrimMiddleware as TrimMiddleware
+    from .middleware import count_tokens as count_tokens
+    from .models.offline.model import OfflineChatModel as OfflineChatModel
+    from .policies.build import renamed as renamed
+    from .policies.build import run_file as run_file
+    from .policies.clear_tools import ContextEditingMiddleware as ContextEditingMiddleware
+    from .policies.naive_trim import NaiveTrimMiddleware as NaiveTrimMiddleware
+    from .policies.summarize import SummarizationMiddleware as SummarizationMiddleware
 
 _MODULES = {
     "DEMO_TOOLS": ".demo.tools",
@@ -54,6 +37,7 @@ _MODULES = {
     "run_file": ".policies.build",
     "summary_model": ".compare.testing",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

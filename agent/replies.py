@@ -4,8 +4,7 @@ Providers send all of these with status 200, and LangChain returns them as messa
 """
 
 import re
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 from langchain_core.exceptions import ModelError
 from langchain_core.messages import BaseMessage
@@ -44,8 +43,10 @@ def check_reply(reply: BaseMessage, provider: str = "") -> None:
 
 def reply_fault(reply: BaseMessage, provider: str) -> Problem | None:
     """Return why the reply must not enter a history, or `None` if the reply is whole."""
-    reason = _finish_reason(reply.response_metadata)
-    kind = reply.response_metadata.get("normalized_finish_reason") or reason
+    metadata = reply.response_metadata
+    detail = (metadata.get("incomplete_details") or {}).get("reason")
+    reason = str(detail or metadata.get("finish_reason") or metadata.get("done_reason") or "")
+    kind = metadata.get("normalized_finish_reason") or reason
     if blocked := blocked_prompt(reply):
         return blocked
     if words := _refusal(reply):
@@ -71,12 +72,6 @@ def blocked_prompt(reply: BaseMessage) -> Problem | None:
         name = getattr(reason, "name", reason)
         return Problem("The provider's filter blocked the request ({reason}).", reason=name)
     return None
-
-
-def _finish_reason(metadata: Mapping[str, Any]) -> str:
-    """Return the provider's own word for why the reply ended, or "" if there is none."""
-    detail = (metadata.get("incomplete_details") or {}).get("reason")
-    return str(detail or metadata.get("finish_reason") or metadata.get("done_reason") or "")
 
 
 def _describe_stop(kind: str, reason: str) -> Problem:

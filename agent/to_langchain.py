@@ -35,22 +35,12 @@ def _to_reply(message: Message) -> AIMessage:
             valid.append(tool_call(name=call.name, args=arguments, id=call.id))
         else:
             invalid.append(invalid_tool_call(name=call.name, args=call.arguments, id=call.id))
+    content: Any = message.text
+    if message.thinking:
+        # An empty thinking block keeps the signature.
+        content = [{"type": "thinking", "thinking": "", "signature": message.thinking.signature}]
+        if message.text:
+            content.append({"type": "text", "text": message.text})
     return AIMessage(
-        _content(message),
-        id=message.id,
-        name=message.name,
-        tool_calls=valid,
-        invalid_tool_calls=invalid,
+        content, id=message.id, name=message.name, tool_calls=valid, invalid_tool_calls=invalid
     )
-
-
-def _content(reply: Message) -> str | list[str | dict[str, Any]]:
-    """Return the reply's text, after an empty thinking block that keeps its signature."""
-    if not reply.thinking:
-        return reply.text
-    blocks: list[str | dict[str, Any]] = [
-        {"type": "thinking", "thinking": "", "signature": reply.thinking.signature}
-    ]
-    if reply.text:
-        blocks.append({"type": "text", "text": reply.text})
-    return blocks

@@ -8,19 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .pin.middleware import PinFactsMiddleware
-    from .recall.middleware import RecallMiddleware
-    from .recorder.callback import CallRecorder
-    from .tokens import count_tokens
-    from .trim import TrimMiddleware
-
-__all__ = [
-    "CallRecorder",
-    "PinFactsMiddleware",
-    "RecallMiddleware",
-    "TrimMiddleware",
-    "count_tokens",
-]
+    from .pin.middleware import PinFactsMiddleware as PinFactsMiddleware
+    from .recall.middleware import RecallMiddleware as RecallMiddleware
+    from .recorder.callback import CallRecorder as CallRecorder
+    from .tokens import count_tokens as count_tokens
+    from .trim import TrimMiddleware as TrimMiddleware
 
 _MODULES = {
     "CallRecorder": ".recorder.callback",
@@ -29,6 +21,7 @@ _MODULES = {
     "TrimMiddleware": ".trim",
     "count_tokens": ".tokens",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

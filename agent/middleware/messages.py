@@ -181,13 +181,10 @@ def compact_json(value: Any) -> str:
 
 
 def _fields_of(source: Any) -> dict[str, Any]:
-    if isinstance(source, dict):
-        return source
     if isinstance(source, list | tuple):
         role, content = source
         return {"role": role, "content": content}
-    fields: dict[str, Any] = vars(source)
-    return fields
+    return source if isinstance(source, dict) else vars(source)
 
 
 def _read_thinking(fields: Mapping[str, Any]) -> Thinking | None:
@@ -196,10 +193,8 @@ def _read_thinking(fields: Mapping[str, Any]) -> Thinking | None:
     for block in reversed(_if_type(list, fields.get("content")) or []):
         if signature := signature_of(block, metadata):
             match metadata.get(BINDING):
-                case [str(prefix), str(previous)]:
-                    return Thinking(signature, prefix, previous)
-                case [str(prefix), str(previous), str(tools)]:
-                    return Thinking(signature, prefix, previous, tools)
+                case ([str(), str()] | [str(), str(), str()]) as binding:
+                    return Thinking(signature, *binding)
             return Thinking(signature)
     return None
 
@@ -300,7 +295,6 @@ def _fold(name: object) -> str:
 
 
 def _first(fields: Mapping[str, Any], *keys: str) -> Any:
-    """Return the value of the first of those keys that has one."""
     for key in keys:
         if fields.get(key) is not None:
             return fields[key]

@@ -4,25 +4,24 @@ import asyncio
 import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
+import ormsgpack
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.messages import (
-    AnyMessage,
-    HumanMessage,
-    MessageLikeRepresentation,
-    convert_to_messages,
-)
+from langchain_core.messages import AnyMessage, HumanMessage, convert_to_messages
 from langchain_core.tools import BaseTool
 
-from .messages import has_attachment
-from .outline import Outline
+from .messages import has_attachment, to_message
 from .thinking import after_rewrite, bind_response, shared_length, without_stale_thinking
+from .tokens import is_estimated, message_tokens
 from .turns import ENDS_TURN, marked
+from .values import Role
 
 T = TypeVar("T")
 
 _ATTACHMENT_CAPTION = "The newest attachment, from an earlier message:"
+_MAX_KNOWN = 100_000
+_PACKING = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_PASSTHROUGH_BIG_INT
 
 
 class RequestSelector(AgentMiddleware[Any, Any]):
@@ -32,7 +31,7 @@ class RequestSelector(AgentMiddleware[Any, Any]):
         """Return what to send. It depends on nothing but the messages, and changes none."""
         raise NotImplementedError
 
-    def shorten(self, messages: Iterable[MessageLikeRepresentation]) -> list[AnyMessage]:
+    def shorten(self, messages: Iterable[Any]) -> list[AnyMessage]:
         """Return the list that the model would be sent, for a node of a plain `StateGraph`."""
         given = cast(list[AnyMessage], convert_to_messages(messages))
         return after_rewrite(given, self.select(given))
@@ -69,6 +68,63 @@ def _mark_endings(messages: list[AnyMessage], tools: Iterable[Any]) -> None:
     for at, message in enumerate(messages):
         if message.type == "tool" and message.name in names:
             messages[at] = marked(message, ENDS_TURN)
+
+
+class Outline(NamedTuple):
+    """What is known of a message without reading its text again."""
+
+    digest: int
+    """The digest is equal for messages that read the same and were counted the same way."""
+    role: Role
+    tokens: int
+    is_summary: bool
+    has_attachment: bool
+
+
+_known: dict[int, Outline] = {}
+
+
+def outlines_of(messages: Sequence[AnyMessage]) -> list[Outline]:
+    """Return each message's outline. A message is parsed and counted only when it is new."""
+    outlines = []
+    estimated = is_estimated()
+    for message in messages:
+        digest = hash((_pack(message), estimated))
+        outlines.append(_known.get(digest) or _new_outline(message, digest))
+    if estimated != is_estimated():
+        # The vocabulary has loaded meanwhile, so some messages were counted without it.
+        _known.clear()
+        return outlines_of(messages)
+    return outlines
+
+
+def _pack(message: AnyMessage) -> bytes | str:
+    """Serialize every field that `to_message` takes a role, a name or a text from."""
+    fields = vars(message)
+    content = (
+        fields["type"],
+        fields["name"],
+        fields["content"],
+        fields["additional_kwargs"],
+        fields.get("role"),
+        fields.get("tool_calls"),
+        fields.get("invalid_tool_calls"),
+    )
+    try:
+        return ormsgpack.packb(content, default=str, option=_PACKING)
+    except TypeError:
+        # MessagePack refuses half of a surrogate pair, and very deep nesting.
+        return repr(content)
+
+
+def _new_outline(message: AnyMessage, digest: int) -> Outline:
+    if len(_known) >= _MAX_KNOWN:
+        _known.clear()
+    parsed = to_message(message)
+    tokens, is_summary = message_tokens(parsed), bool(parsed.summary)
+    outline = Outline(digest, parsed.role, tokens, is_summary, has_attachment(message.content))
+    _known[digest] = outline
+    return outline
 
 
 def added_message(content: str | list[Any], source: str) -> AnyMessage:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from .messages import BINDING, compact_json, signature_of, to_message
 from .turns import MessageT, marked
-from .values import Message, Thinking
+from .values import Message
 
 if TYPE_CHECKING:  # The commands check stored histories, and must not wait for LangChain's import.
     from langchain.agents.middleware import ModelRequest, ModelResponse
@@ -27,21 +27,14 @@ class _Prefix:
     """The messages of a request up to some point: their digest, and their last signature."""
 
     def __init__(self) -> None:
-        self._hash = hashlib.blake2b(digest_size=_DIGEST_BYTES)
+        self.hash = hashlib.blake2b(digest_size=_DIGEST_BYTES)
         self.last_signature = ""
-
-    @property
-    def digest(self) -> str:
-        return self._hash.hexdigest()
 
     def add(self, message: Message, *, with_thinking: bool = True) -> None:
         said = compact_json([message.role, message.full_text, message.tool_call_id])
-        self._hash.update(said.encode(errors="surrogatepass"))
+        self.hash.update(said.encode(errors="surrogatepass"))
         if message.thinking and with_thinking:
             self.last_signature = message.thinking.signature
-
-    def admits(self, thinking: Thinking) -> bool:
-        return thinking.prefix == self.digest and self.last_signature in ("", thinking.previous)
 
 
 def stale_thinking(
@@ -64,7 +57,8 @@ def stale_thinking(
         elif thinking.prefix is None:
             is_valid = at < trusted
         else:
-            is_valid = prefix.admits(thinking)
+            has_no_gap = prefix.last_signature in ("", thinking.previous)
+            is_valid = has_no_gap and thinking.prefix == prefix.hash.hexdigest()
         if not is_valid:
             yield at
         prefix.add(message, with_thinking=is_valid)
@@ -79,7 +73,7 @@ def bound(
     prefix = _Prefix()
     for message in sent:
         prefix.add(to_message(message))
-    binding = [prefix.digest, prefix.last_signature]
+    binding = [prefix.hash.hexdigest(), prefix.last_signature]
     if tools is not None:
         binding.append(_tools_digest(tools))
     return marked(reply, BINDING, binding)
@@ -88,7 +82,6 @@ def bound(
 def bind_response(
     response: "ModelResponse[Any]", request: "ModelRequest[Any]"
 ) -> "ModelResponse[Any]":
-    """Bind each reply in the response to the request, and return the response."""
     sent = _with_system_message(request)
     response.result = [bound(reply, sent, request.tools) for reply in response.result]
     return response

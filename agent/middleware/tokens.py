@@ -101,10 +101,11 @@ def _load() -> None:
     folder = os.environ.get("TIKTOKEN_CACHE_DIR") or platformdirs.user_cache_dir("threadglass")
     os.environ["TIKTOKEN_CACHE_DIR"] = folder
     file = Path(folder, _CACHED_NAME)
+    setting = os.environ.get("THREADGLASS_VOCABULARY_DOWNLOAD", "").strip().lower()
     try:
         # tiktoken downloads a file that is missing or damaged, and has no switch for that.
         is_cached = file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == _SHA256
-        if not is_cached and not _may_download():
+        if not is_cached and setting not in ("", "1", "true", "yes", "on"):
             return
         import tiktoken
 
@@ -115,8 +116,3 @@ def _load() -> None:
     # A late download serves only the next start, since runs have begun with estimates.
     if is_cached or time.monotonic() < _deadline:
         _encoding = encoding
-
-
-def _may_download() -> bool:
-    setting = os.environ.get("THREADGLASS_VOCABULARY_DOWNLOAD", "")
-    return setting.strip().lower() in ("", "1", "true", "yes", "on")

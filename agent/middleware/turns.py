@@ -63,7 +63,8 @@ def turn_starts(messages: "Sequence[BaseMessage]") -> list[int]:
         elif previous == "assistant" or ENDS_TURN in messages[at - 1].response_metadata:
             starts.append(at)
         elif previous == "tool":
-            if role == "system" or _is_added_by_tool(messages, at):
+            is_tools_picture = has_attachment(message.content) and not _ends_turn(messages[at - 1])
+            if role == "system" or is_tools_picture:
                 continue
             starts.append(at)
         elif previous == role == "user" and _is_from_another_speaker(messages, at):
@@ -100,10 +101,6 @@ def current_turn(messages: "Sequence[BaseMessage]", starts: Sequence[int]) -> Cu
     if first >= len(starts) - 2:
         return CurrentTurn(starts[first], range(0))
     return CurrentTurn(starts[-2], range(starts[first], starts[first + 1]))
-
-
-def _is_added_by_tool(messages: "Sequence[BaseMessage]", at: int) -> bool:
-    return has_attachment(messages[at].content) and not _ends_turn(messages[at - 1])
 
 
 def _is_from_another_speaker(messages: "Sequence[BaseMessage]", at: int) -> bool:

@@ -50,7 +50,9 @@ _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 
 def explain(error: BaseException, choice: ModelChoice) -> Problem:
     """Return the error as a `Problem` that is safe to store and to show."""
-    keys = _known_keys(choice)
+    known = [choice.api_key, *(os.environ.get(name, "") for name in KEY_VARIABLES)]
+    # The longest key is hidden first, since one key may contain another.
+    keys = sorted((key.strip() for key in known if key.strip()), key=len, reverse=True)
     if not isinstance(error, Problem):
         # Hide keys before cutting, or the cut could leave half a key that no longer matches.
         detail = _hide_keys(_detail(error), keys)[:_LONGEST_DETAIL]
@@ -140,11 +142,8 @@ def _status(error: BaseException) -> int:
 
 def _detail(error: BaseException) -> str:
     """Return the provider's own sentence if the client kept it apart, or else the error's text."""
-    text = str(error)
-    for cause in _causes(error):
-        if sentence := _provider_sentence(cause):
-            text = sentence
-            break
+    sentences = (_provider_sentence(cause) for cause in _causes(error))
+    text = next(filter(None, sentences), str(error))
     return "HTML" if _WEB_PAGE.search(text) else " ".join(text.split())
 
 
@@ -173,20 +172,12 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _known_keys(choice: ModelChoice) -> list[str]:
-    """Return the typed key and the environment's, the longest first, as one may contain another."""
-    keys = [choice.api_key, *(os.environ.get(name, "") for name in KEY_VARIABLES)]
-    return sorted((key.strip() for key in keys if key.strip()), key=len, reverse=True)
-
-
 def _without_keys(problem: Problem, keys: list[str]) -> Problem:
     values = dict(problem.values)
     for name, value in problem.values.items():
         if isinstance(value, Problem):
             values[name] = _without_keys(value, keys)
-            continue
-        hidden = _hide_keys(str(value), keys)
-        if hidden != str(value):
+        elif (hidden := _hide_keys(str(value), keys)) != str(value):
             values[name] = hidden
     if values == problem.values:
         return problem

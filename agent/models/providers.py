@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from .. import settings
@@ -35,8 +35,7 @@ class ModelChoice:
         return self.name.strip() == OFFLINE
 
 
-@dataclass(frozen=True, slots=True)
-class _Provider:
+class _Provider(NamedTuple):
     prefix: str
     """The name that people type. It also names the extra that installs the client."""
     id: str
@@ -113,8 +112,7 @@ def build_model(
 
 def provider_id(choice: ModelChoice) -> str:
     """Return LangChain's name for a real model's provider."""
-    provider, _ = _parse(choice)
-    return provider.id
+    return _parse(choice)[0].id
 
 
 def base_url(choice: ModelChoice) -> str:
@@ -123,15 +121,13 @@ def base_url(choice: ModelChoice) -> str:
     return choice.base_url.strip() or _environment(provider.url_variable)
 
 
-def withheld_key(choice: ModelChoice) -> str | None:
-    """Return the name of the variable whose key must not go to the typed base URL, if any."""
+def withheld_key(choice: ModelChoice) -> str:
+    """Return the name of the variable whose key must not go to the typed base URL, or else ""."""
     provider, _ = _parse(choice)
     typed_url = choice.base_url.strip()
-    if choice.api_key.strip() or not typed_url:
-        return None
     trusted_hosts = (provider.host, _host(_environment(provider.url_variable)), *_THIS_MACHINE)
-    if _host(typed_url) in trusted_hosts:
-        return None
+    if choice.api_key.strip() or not typed_url or _host(typed_url) in trusted_hosts:
+        return ""
     return _key_variable(provider)
 
 
@@ -198,30 +194,21 @@ def _options(choice: ModelChoice, timeout: float, max_retries: int) -> dict[str,
         options["stream_usage"] = True
     if provider is _OPENAI:
         url = base_url(choice)
-        if url:
-            options |= _compatible_server_options(model)
+        # Few servers have the Responses API, so leave it to the models that need it for tools.
+        if url and _TOOLS_WITHOUT_REASONING.search(model):
+            options |= {"use_responses_api": False, "reasoning_effort": "none"}
+        elif url and not model.startswith("gpt-6"):
+            options["use_responses_api"] = False
     if url:
         options["base_url"] = url
     return options
-
-
-def _compatible_server_options(model: str) -> dict[str, Any]:
-    """Few servers have the Responses API, so leave it to the models that need it for tools."""
-    if _TOOLS_WITHOUT_REASONING.search(model):
-        return {"use_responses_api": False, "reasoning_effort": "none"}
-    if model.startswith("gpt-6"):
-        return {}
-    return {"use_responses_api": False}
 
 
 def _key(choice: ModelChoice, provider: _Provider) -> str:
     """Return the key to send: the typed one, or else the environment's."""
     if withheld_key(choice):
         return _NO_KEY  # Given no key, a client would read the variable itself.
-    key = choice.api_key.strip()
-    variable = _key_variable(provider)
-    if not key and variable:
-        key = _environment(variable)
+    key = choice.api_key.strip() or _environment(_key_variable(provider))
     if not (key.isascii() and key.isprintable()) or " " in key:
         raise Problem("The API key has a space or a character that no key has. Paste it again.")
     if key or provider is _OLLAMA:
@@ -235,9 +222,9 @@ def _key(choice: ModelChoice, provider: _Provider) -> str:
     )
 
 
-def _key_variable(provider: _Provider) -> str | None:
-    """Return the first of the provider's key variables that is set."""
-    return next((name for name in provider.key_variables if _environment(name)), None)
+def _key_variable(provider: _Provider) -> str:
+    """Return the first of the provider's key variables that is set, or else ""."""
+    return next((name for name in provider.key_variables if _environment(name)), "")
 
 
 def _environment(variable: str) -> str:

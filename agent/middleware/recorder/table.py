@@ -10,7 +10,7 @@ namespace and the checkpoint that the call started from, so a step finds its cal
 """
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ormsgpack
 from xxhash import xxh3_64_digest
@@ -20,8 +20,6 @@ from ..values import Purpose
 
 if TYPE_CHECKING:  # Reading a file must not wait for LangChain's import.
     from langchain_core.messages import BaseMessage
-
-T = TypeVar("T")
 
 TABLE = "threadglass_recorder"
 FORMAT = 2
@@ -179,8 +177,7 @@ def _insert(sql: Sql, thread: str, rows: Mapping[bytes, bytes]) -> None:
 def _pack_message(message: "BaseMessage") -> bytes:
     fields = vars(message)
     if fields.get("artifact") is not None:
-        # No model is sent a tool's artifact.
-        fields = fields | {"artifact": None}
+        fields = fields | {"artifact": None}  # No model is sent a tool's artifact.
     return _pack(fields)
 
 
@@ -188,5 +185,5 @@ def _pack(value: Any) -> bytes:
     return ormsgpack.packb(value, default=str, option=_PACKING)
 
 
-def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+def _batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
     return (items[at : at + _BATCH_ROWS] for at in range(0, len(items), _BATCH_ROWS))
