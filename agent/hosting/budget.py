@@ -42,16 +42,10 @@ class Budget(BaseCallbackHandler):
         assert isinstance(model.callbacks, list)
         model.callbacks = [self, *model.callbacks]
 
-    def on_chat_model_start(
-        self,
-        serialized: dict[str, Any],  # noqa: ARG002
-        messages: list[list[BaseMessage]],
-        **_: Any,
-    ) -> None:
+    def on_chat_model_start(self, _model: Any, messages: list[list[BaseMessage]], **_: Any) -> None:
         # The cost is charged first, so that simultaneous calls cannot all slip under the limit.
         cost = count_tokens(messages[0])
-        by_visitor, by_everybody = self._records.spend(self._visitor, cost)
-        if refusal := _refusal(by_visitor, by_everybody):
+        if refusal := _refusal(*self._records.spend(self._visitor, cost)):
             self._records.spend(self._visitor, -cost)
             raise FinalProblem.of(refusal)
 
@@ -64,7 +58,6 @@ class Budget(BaseCallbackHandler):
 
 
 def _refusal(by_visitor: int, by_everybody: int) -> Problem | None:
-    """Return the budget that today's spending has passed as a problem, or `None`."""
     limits = settings.limits()
     if by_visitor > limits.visitor_key_tokens:
         return Problem(

@@ -79,26 +79,18 @@ def _open(visitor_id: str, database: str | None, *, returning: bool) -> Visitor:
     tune_process()
     start_sweeping()
     open_visitors.close_idle()
-    if database:
-        is_new = False
-        store, home_scope = open_store(database), ""
-    else:
-        is_new = not backend().has(visitor_id)
-        if is_new and not settings.is_local():
-            _require_free_place()
-        store, home_scope = backend().open(visitor_id)
+    is_new = not database and not backend().has(visitor_id)
+    if is_new and not settings.is_local():
+        _expire_some()
+        limit = settings.limits().workspaces
+        if backend().records.count() >= limit:
+            raise Problem(
+                "This server holds its limit of {limit} workspaces. Come back later.", limit=limit
+            )
+    store, home_scope = (open_store(database), "") if database else backend().open(visitor_id)
     build_model = partial(model_for, visitor_id)
     home, lessons = (Workspace(store, scope, build_model) for scope in scopes(home_scope))
     return Visitor(visitor_id, home, lessons, wiped=returning and is_new)
-
-
-def _require_free_place() -> None:
-    _expire_some()
-    limit = settings.limits().workspaces
-    if backend().records.count() >= limit:
-        raise Problem(
-            "This server holds its limit of {limit} workspaces. Come back later.", limit=limit
-        )
 
 
 def _is_record_due(found: Visitor) -> bool:

@@ -1,6 +1,6 @@
-"""The tables of rooms, of their students, and of what each student has shared.
+"""The tables of rooms, of their students and of what each student has shared, and reading them.
 
-The same statements run on SQLite and on Postgres. This module checks no rights: `rooms.py` does.
+The same statements run on SQLite and on Postgres. `rooms.py` checks rights and makes the changes.
 """
 
 import json
@@ -12,10 +12,9 @@ from typing import Any, Literal
 
 from ..middleware.sql import Rows, Sql
 from ..problems import Problem
-from .host_file import host_file
+from .host_records import host_file
 
 FORMAT = 1
-_MAX_BIGINT = 2**63 - 1
 # With the cascades, leaving a room and closing one each take a single, atomic statement.
 ROOM_TABLES = (
     "threadglass_rooms (code TEXT PRIMARY KEY, format INTEGER, instructor TEXT UNIQUE,"
@@ -28,10 +27,6 @@ ROOM_TABLES = (
 )
 _ROOM_COLUMNS = "code, format, expires, invitations, invitation"
 _STUDENT_COLUMNS = "number, name, page, topic, seen, answered"
-_SHARED_BY_STUDENTS = "threadglass_shared s JOIN threadglass_students USING (visitor)"
-
-SharedKind = Literal["guess", "pass", "hand-in", "language"]
-"""What a student shares about a lesson or an exercise. The language is that of the hand-in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,9 +66,9 @@ class Student:
     """The number of the last invitation that the student accepted or declined."""
 
 
+@dataclass(frozen=True, slots=True)
 class RoomRecords:
-    def __init__(self, sql: Sql) -> None:
-        self._sql = sql
+    sql: Sql
 
     @classmethod
     def in_folder(cls, folder: Path) -> "RoomRecords":
@@ -88,126 +83,37 @@ class RoomRecords:
 
         return cls(sql)
 
-    def room(self, code: str) -> Room | None:
-        statement = f"SELECT {_ROOM_COLUMNS} FROM threadglass_rooms WHERE code = ? AND expires > ?"
-        rows = self._sql(statement, (code, _now()))
-        return _room(*rows[0]) if rows else None
-
-    def led_by(self, visitor: str) -> Room | None:
-        rows = self._sql(
-            f"SELECT {_ROOM_COLUMNS} FROM threadglass_rooms WHERE instructor = ? AND expires > ?",
-            (visitor, _now()),
+    def room_with(self, column: Literal["code", "instructor"], value: str) -> Room | None:
+        rows = self.sql(
+            f"SELECT {_ROOM_COLUMNS} FROM threadglass_rooms WHERE {column} = ? AND expires > ?",
+            (value, int(time.time())),
         )
         return _room(*rows[0]) if rows else None
 
     def joined_by(self, visitor: str) -> tuple[Room, Student] | None:
-        rows = self._sql(
+        rows = self.sql(
             f"SELECT {_ROOM_COLUMNS}, {_STUDENT_COLUMNS} FROM threadglass_students"
             " JOIN threadglass_rooms ON code = room WHERE visitor = ? AND expires > ?",
-            (visitor, _now()),
+            (visitor, int(time.time())),
         )
-        if not rows:
-            return None
-        return _room(*rows[0][:5]), _student(*rows[0][5:])
-
-    def count(self) -> int:
-        return len(self._sql("SELECT 1 FROM threadglass_rooms"))
-
-    def add_room(self, code: str, instructor: str, seconds: int) -> None:
-        """Add a room. Do nothing if the code is taken, or if the instructor has a room."""
-        self._sql(
-            "INSERT INTO threadglass_rooms VALUES (?, ?, ?, ?, 0, NULL) ON CONFLICT DO NOTHING",
-            (code, FORMAT, instructor, min(_now() + seconds, _MAX_BIGINT)),
-        )
-
-    def remove_room(self, instructor: str) -> None:
-        self._sql("DELETE FROM threadglass_rooms WHERE instructor = ?", (instructor,))
+        return (_room(*rows[0][:5]), _student(*rows[0][5:])) if rows else None
 
     def remove_expired(self) -> None:
-        self._sql("DELETE FROM threadglass_rooms WHERE expires <= ?", (_now(),))
-
-    def invite(self, instructor: str, place: CoursePlace, step: int) -> None:
-        self._sql(
-            "UPDATE threadglass_rooms SET invitations = invitations + 1, invitation = ?"
-            " WHERE instructor = ?",
-            (json.dumps({"page": place.page, "topic": place.topic, "step": step}), instructor),
-        )
+        self.sql("DELETE FROM threadglass_rooms WHERE expires <= ?", (int(time.time()),))
 
     def students(self, code: str) -> list[Student]:
-        rows = self._sql(
+        rows = self.sql(
             f"SELECT {_STUDENT_COLUMNS} FROM threadglass_students WHERE room = ? ORDER BY number",
             (code,),
         )
         return [_student(*row) for row in rows]
 
-    def add_student(self, code: str, visitor: str, number: int, name: str) -> None:
-        """Add a student. Do nothing if the number is taken, or if the room is gone."""
-        self._sql(
-            "INSERT INTO threadglass_students SELECT ?, code, ?, ?, '', '', ?, 0"
-            " FROM threadglass_rooms WHERE code = ? ON CONFLICT DO NOTHING",
-            (visitor, number, name, _now(), code),
-        )
-
-    def remove_student(self, visitor: str) -> None:
-        self._sql("DELETE FROM threadglass_students WHERE visitor = ?", (visitor,))
-
-    def set_place(self, visitor: str, place: CoursePlace) -> None:
-        self._sql(
-            "UPDATE threadglass_students SET page = ?, topic = ?, seen = ? WHERE visitor = ?",
-            (place.page, place.topic, _now(), visitor),
-        )
-
-    def set_answered(self, visitor: str, invitation: Invitation) -> None:
-        statement = "UPDATE threadglass_students SET answered = ? WHERE visitor = ?"
-        self._sql(statement, (invitation.number, visitor))
-
-    def share(
-        self, visitor: str, kind: SharedKind, topic: str, value: object, *, is_final: bool
-    ) -> None:
-        """Store a value, unless the visitor is no student or their earlier value was final."""
-        self._sql(
-            "INSERT INTO threadglass_shared SELECT visitor, ?, ?, ?, ? FROM threadglass_students"
-            " WHERE visitor = ? ON CONFLICT (visitor, kind, topic) DO UPDATE"
-            " SET data = excluded.data, is_final = excluded.is_final"
-            " WHERE threadglass_shared.is_final = 0",
-            (kind, topic, json.dumps(value), int(is_final), visitor),
-        )
-
-    def who_shared(self, code: str, kind: SharedKind) -> list[tuple[str, int]]:
-        """Return the topic and the student's number of each shared value of this kind."""
-        return self._sql(
-            f"SELECT s.topic, number FROM {_SHARED_BY_STUDENTS}"
-            " WHERE room = ? AND kind = ? ORDER BY number",
-            (code, kind),
-        )
-
-    def guesses(self, code: str) -> list[tuple[str, str | None, int]]:
-        """Return rows of a lesson, one of its options, and how many students chose that option."""
-        rows = self._sql(
-            f"SELECT s.topic, data, count(*) FROM {_SHARED_BY_STUDENTS}"
-            " WHERE room = ? AND kind = 'guess' GROUP BY s.topic, data",
-            (code,),
-        )
-        return [(lesson, json.loads(data), count) for lesson, data, count in rows]
-
-    def hand_in(self, code: str, number: int, exercise: str) -> str | None:
-        return self._shared_text(code, number, "hand-in", exercise)
-
-    def hand_in_language(self, code: str, number: int, exercise: str) -> str | None:
-        return self._shared_text(code, number, "language", exercise)
-
-    def has_hand_in(self, code: str, source: str) -> bool:
-        rows = self._sql(
-            f"SELECT 1 FROM {_SHARED_BY_STUDENTS} WHERE room = ? AND kind = 'hand-in' AND data = ?",
-            (code, json.dumps(source)),
-        )
-        return bool(rows)
-
-    def _shared_text(self, code: str, number: int, kind: SharedKind, topic: str) -> str | None:
-        rows = self._sql(
-            f"SELECT data FROM {_SHARED_BY_STUDENTS}"
+    def hand_in(self, code: str, number: int, exercise: str, kind: str = "hand-in") -> str | None:
+        """Return a student's handed-in code, or with the kind "language", its language."""
+        rows = self.sql(
+            "SELECT data FROM threadglass_shared s JOIN threadglass_students USING (visitor)"
             " WHERE room = ? AND number = ? AND kind = ? AND s.topic = ?",
-            (code, number, kind, topic),
+            (code, number, kind, exercise),
         )
         return json.loads(rows[0][0]) if rows else None
 
@@ -224,10 +130,6 @@ def _room(code: str, version: int, expires: int, invitations: int, invitation: s
 
 def _student(number: int, name: str, page: Any, topic: str, seen: int, answered: int) -> Student:
     return Student(number, name, CoursePlace(page, topic), seen, answered)
-
-
-def _now() -> int:
-    return int(time.time())
 
 
 from .room_records import CoursePlace as Place  # noqa: E402, F401  # MOVED

@@ -55,7 +55,7 @@ def stored():
     if not settings.database_url():
         return (settings.data_dir() / "rooms.db").read_bytes().decode("latin-1")
     tables = ("threadglass_students", "threadglass_shared")
-    return repr([backend().rooms._sql(f"SELECT * FROM {table}") for table in tables])
+    return repr([backend().rooms.sql(f"SELECT * FROM {table}") for table in tables])
 
 
 def test_the_instructor_sees_places_guesses_passes_and_hand_ins_of_this_room_only(room):
@@ -190,7 +190,8 @@ def test_students_who_join_at_once_fill_the_room_exactly(room, monkeypatch):
 
 def test_a_room_of_a_newer_format_is_refused(any_host, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(room_records, "FORMAT", 2)
+        for module in (rooms, room_records):
+            newer.setattr(module, "FORMAT", 2)
         room = new_room()
     with pytest.raises(Problem, match="A newer Threadglass"):
         student(room)

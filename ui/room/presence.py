@@ -4,7 +4,7 @@ There a student reports their place, guesses and passes, and the instructor sees
 visitor in no room is looked up once, and then costs these pages nothing.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -31,9 +31,8 @@ class _KnownRoom:
 
     membership: Membership | None = None
     rooms_entered: int | None = None
-    # A page is drawn far more often than a guess or a pass changes, so each is reported once.
-    reported_guesses: dict[str, tuple[str | None, bool]] = field(default_factory=dict)
-    reported_passes: set[str] = field(default_factory=set)
+    reported: dict[CoursePlace, object] = field(default_factory=dict)
+    """A page is drawn far more often than a guess or a pass changes, so each is reported once."""
 
 
 def visitor_id() -> str:
@@ -62,8 +61,7 @@ def refresh_membership() -> Membership | None:
     if known.rooms_entered != rooms_entered:
         read_membership()
         known.rooms_entered = rooms_entered
-        known.reported_guesses.clear()
-        known.reported_passes.clear()
+        known.reported.clear()
     elif known.membership:
         read_membership()
     return known.membership
@@ -75,37 +73,29 @@ def note_room_entered() -> None:
 
 
 def at_lesson(name: str, position: int, guess: str | None, *, is_revealed: bool) -> None:
-    """Report a student's place and guess, or draw the instructor's tally and invitation button."""
-    member = known_membership()
-    if member is None:
-        return
-    place = CoursePlace("lessons", name)
-    if member.student is None:
-        _instructor_panel(place, position)
-        return
-    reported = visitor.page_state(_KnownRoom).reported_guesses
-    with showing_faults():
-        rooms.report_place(visitor_id(), member.student, place)
-        if reported.get(name) != (guess, is_revealed):
-            rooms.report_guess(visitor_id(), name, guess, is_revealed=is_revealed)
-            reported[name] = (guess, is_revealed)
+    report = partial(rooms.report_guess, visitor_id(), name, guess, is_revealed=is_revealed)
+    _at(CoursePlace("lessons", name), position, (guess, is_revealed), report)
 
 
 def at_exercise(name: str, *, has_passed: bool) -> None:
-    """Report a student's place and pass, or draw the instructor's counts and invitation button."""
-    member = known_membership()
-    if member is None:
+    report = partial(rooms.report_pass, visitor_id(), name)
+    _at(CoursePlace("exercises", name), 0, "passed" if has_passed else None, report)
+
+
+def _at(place: CoursePlace, step: int, news: object, report: Callable[[], None]) -> None:
+    """Report a student's place and any `news` that has changed, or draw the instructor's counts."""
+    known = visitor.page_state(_KnownRoom)
+    if known.membership is None:
         return
-    place = CoursePlace("exercises", name)
-    if member.student is None:
-        _instructor_panel(place, step=0)
+    if known.membership.student is None:
+        with st.container(key="room-live"):
+            every(LIVE_SECONDS, _live_counts, place, step)
         return
-    reported = visitor.page_state(_KnownRoom).reported_passes
     with showing_faults():
-        rooms.report_place(visitor_id(), member.student, place)
-        if has_passed and name not in reported:
-            rooms.report_pass(visitor_id(), name)
-            reported.add(name)
+        rooms.report_place(visitor_id(), known.membership.student, place)
+        if news and news != known.reported.get(place):
+            report()
+            known.reported[place] = news
 
 
 def hand_in_button(exercise: str, code: str) -> None:
@@ -120,7 +110,7 @@ def hand_in_button(exercise: str, code: str) -> None:
         # A callback would get the `code` of the last run, without an edit that came with the click.
         if st.button(_("Hand in"), icon=":material/send:"):
             rooms.hand_in(visitor_id(), exercise, code, visitor.session().language)
-        handed_in = rooms.own_hand_in(member, exercise)
+        handed_in = rooms.own_hand_in(member.room, member.student, exercise)
         if handed_in == code:
             draw(note("success", _("Handed in.")))
         elif handed_in:
@@ -129,22 +119,14 @@ def hand_in_button(exercise: str, code: str) -> None:
             draw(text("dim", _("The instructor will see this code, with your name.")))
 
 
-def _instructor_panel(place: CoursePlace, step: int) -> None:
-    with st.container(key="room-live"):
-        every(LIVE_SECONDS, _live_counts, place, step)
-
-
 def _live_counts(place: CoursePlace, step: int) -> None:
     with showing_faults():
         overview = rooms.overview(visitor_id())
         if place.page == "lessons":
             draw(guess_tally(overview, lessons()[place.topic]))
         else:
-            counts = _(
-                "Passed: {passed}. Handed in: {handed}.",
-                passed=len(overview.passes[place.topic]),
-                handed=len(overview.hand_ins[place.topic]),
-            )
+            passed, handed = len(overview.passes[place.topic]), len(overview.hand_ins[place.topic])
+            counts = _("Passed: {passed}. Handed in: {handed}.", passed=passed, handed=handed)
             draw(text("", counts))
         _invite_button(overview, place, step)
     if visitor.notices_to_show("invite"):

@@ -3,8 +3,9 @@
 Nothing is shared until the student presses Join, and nothing moves until they accept an invitation.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
+from itertools import count
 
 import streamlit as st
 
@@ -88,13 +89,9 @@ def what_is_shared() -> str:
         " what the instructor shows them. You can leave on the Room page, which removes you and"
         " all of this from the room."
     )
-    return tag(
-        "div",
-        "shared",
-        text("", _("The instructor sees:"), "b"),
-        tag("ul", "", (text("", item, "li") for item in shared)),
-        text("dim", private, "p"),
-    )
+    heading = text("", _("The instructor sees:"), "b")
+    items = tag("ul", "", (text("", item, "li") for item in shared))
+    return tag("div", "shared", heading, items, text("dim", private, "p"))
 
 
 def code_form() -> None:
@@ -126,11 +123,6 @@ def _drop_code_from_address() -> None:
     st.query_params.pop("room", None)
 
 
-@dataclass
-class _Polling:
-    has_ticked: bool = False
-
-
 def follow_room(page: str) -> None:
     """Keep a student's page in touch with the room. News floats, so that no widget moves."""
     with st.container(key="room-news"), showing_faults():
@@ -138,17 +130,15 @@ def follow_room(page: str) -> None:
         if member and member.student:
             if page not in ("lessons", "exercises"):  # Those two report their own place.
                 rooms.report_place(presence.visitor_id(), member.student, CoursePlace())
-            every(POLL_SECONDS, _poll, _Polling())
+            every(POLL_SECONDS, _poll, count())
 
 
-def _poll(polling: _Polling) -> None:
+def _poll(ticks: Iterator[int]) -> None:
     """Draw the room's news. This never reruns the page, in which the student may be typing."""
-    # The first tick is part of the page's run, which has just read the membership.
-    is_first_tick = not polling.has_ticked
-    polling.has_ticked = True
     with showing_faults():
         member = presence.known_membership()
-        if member and not is_first_tick:
+        # The first tick is part of the page's run, which has just read the membership.
+        if member and next(ticks) > 0:
             member = presence.read_membership()
             if member and member.student:
                 # Reporting the same place again keeps the student from counting as away.
