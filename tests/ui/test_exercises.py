@@ -6,7 +6,7 @@ from tests.classroom.solutions import RIGHT, program
 from tests.released.pages import VISITOR, press, texts, visit
 from threadglass.agent.classroom.exercises.catalog import exercises, load_work, save_code
 from threadglass.agent.hosting import host
-from threadglass.ui.exercises import checks, page
+from threadglass.ui.exercises import page
 
 
 def test_where_code_is_off_the_page_says_so_and_still_shows_the_students_work(monkeypatch):
@@ -23,7 +23,7 @@ def test_an_unknown_exercise_opens_the_first():
 
 def test_a_pass_is_saved_although_the_student_moved_on_during_its_check(monkeypatch):
     solution = program(next(iter(RIGHT["last-five"].values())))
-    released, real_check = threading.Event(), checks.check
+    released, real_check = threading.Event(), page.check
 
     def held_check(*arguments):
         assert released.wait(60)
@@ -34,7 +34,7 @@ def test_a_pass_is_saved_although_the_student_moved_on_during_its_check(monkeypa
         st.button(run_label, on_click=on_run, args=[solution])
         return code
 
-    monkeypatch.setattr(checks, "check", held_check)
+    monkeypatch.setattr(page, "check", held_check)
     monkeypatch.setattr(page, "code_editor", editor_as_button)
     app = visit("exercises", exercise="last-five")
     press(app, "Check")
@@ -43,6 +43,6 @@ def test_a_pass_is_saved_although_the_student_moved_on_during_its_check(monkeypa
     assert texts(app, "outcome") == []
 
     released.set()
-    app.session_state["session"].pages[checks._LatestCheck].check.future.result(60)
+    app.session_state["session"].pages[page._ExercisesTab].latest.future.result(60)
     work = load_work(host.visitor(VISITOR).lessons, exercises("en")["last-five"])
     assert work.passed_code == solution

@@ -1,6 +1,9 @@
-"""The Exercises page: an exercise's task, its editor, and the result of its check."""
+"""The Exercises page: an exercise's task, its editor, and the result of its check.
 
-from concurrent.futures import wait
+A check runs outside the script, so that a click, another page or a reload cannot lose a pass.
+"""
+
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,83 +17,119 @@ from threadglass.agent.classroom.exercises.catalog import (
     load_work,
     save_code,
 )
-from threadglass.agent.classroom.exercises.checking import CheckResult
+from threadglass.agent.classroom.exercises.checking import CheckResult, check
+from threadglass.agent.hosting import rooms
+from threadglass.agent.problems import Problem, Sentence
+from threadglass.agent.sandbox.faults import CodeProblem
 
 from .. import visitor
 from ..editor.stored_code import StoredCode
 from ..editor.widget import code_editor
 from ..guard import guarded
-from ..language import _
-from ..markup import draw, draw_notices, note, tag, text
+from ..language import _, worded
+from ..markup import draw, draw_notices, note, printed_note, tag, text
 from ..messages import prose
 from ..room import presence
+from ..steps import step_browser, telling_step
+from ..threads.thread_panel import printed_notes
 from ..timers import every
-from . import checks
+from ..visitor import Selection
 
 _WAIT_SECONDS = 1.0
+# Checks keep the processor busy, so a class that presses Check at once is served in order.
+_THREADS = ThreadPoolExecutor(2, "check")
+_STEP_BROWSER = "check-steps"
+
+
+@dataclass(frozen=True, slots=True)
+class _StartedCheck:
+    exercise: str
+    code: str
+    future: Future[CheckResult]
 
 
 @dataclass
-class _OpenExercise:
-    name: str = ""
+class _ExercisesTab:
+    opened: str = ""
+    latest: _StartedCheck | None = None
+    """A tab keeps only its latest check, since a result holds a whole conversation."""
+
+    def check_of(self, exercise: str) -> _StartedCheck | None:
+        return self.latest if self.latest and self.latest.exercise == exercise else None
+
+    @property
+    def is_checking(self) -> bool:
+        return self.latest is not None and not self.latest.future.done()
 
 
 def exercises_page() -> None:
-    catalog = exercises(visitor.session().language)
-    exercise = catalog[_open_exercise(list(catalog))]
+    catalog, tab = exercises(visitor.session().language), visitor.page_state(_ExercisesTab)
+    # The address names the open exercise, so that a reload keeps it.
+    if st.query_params.get("exercise") not in catalog:
+        st.query_params["exercise"] = tab.opened or next(iter(catalog))
+    tab.opened = st.query_params["exercise"]
+    exercise = catalog[tab.opened]
 
     # Most checks end within this wait, and so are painted once. The work is loaded after the
     # wait, so that it includes the check's pass.
-    check = checks.latest_check(exercise.name)
-    is_waiting = check is not None and not wait([check.future], _WAIT_SECONDS).done
-    needs_rerun = is_waiting or checks.is_checking()
+    started = tab.check_of(exercise.name)
+    is_waiting = started is not None and not wait([started.future], _WAIT_SECONDS).done
+    needs_rerun = is_waiting or tab.is_checking
     works = {name: load_work(visitor.current().lessons, each) for name, each in catalog.items()}
     work = works[exercise.name]
 
     _menu(catalog, works, exercise.name)
     draw_notices("page")
     draw(text("", exercise.task, "p"), classes="lesson task")
-    result = _result_or_notice(check) if check and not is_waiting else None
-    is_current = check is not None and check.code == work.code
+    result = _result_or_notice(started.future) if started and not is_waiting else None
+    is_current = started is not None and started.code == work.code
     left, right = st.container(key="exercise").columns(2)
     with left, st.container(gap="xsmall"):
-        _editor(exercise, work, checks.error_line(result) if result and is_current else None)
+        _editor(exercise, work, _error_line(result) if result and is_current else None)
     with right, st.container(gap="xsmall"):
         if result:
-            panel = checks.result_panel(exercise, result, is_current=is_current)
-            draw(panel, classes="column result")
+            draw(_result_panel(exercise, result, is_current=is_current), classes="column result")
         elif is_waiting:
             draw(text("outcome info", _("Checking…"), "div"), classes="result")
         else:
-            draw(checks.saved_status(exercise, work), classes="result")
+            draw(_saved_status(exercise, work), classes="result")
         draw(_details(_("Hint"), text("", exercise.hint, "p")), classes="help")
-        draw(_sample(exercise, is_open=check is None), classes="help")
+        draw(_sample(exercise, is_open=started is None), classes="help")
         presence.at_exercise(exercise.name, has_passed=work.passed_code is not None)
     if needs_rerun:
-        every(_WAIT_SECONDS, _rerun_after_check)
+        every(_WAIT_SECONDS, _rerun_after_check, tab)
 
 
-def _rerun_after_check() -> None:
+def _rerun_after_check(tab: _ExercisesTab) -> None:
     # This draws nothing, so that a class which is waiting leaves the server free for its checks.
-    if not checks.is_checking():
+    if not tab.is_checking:
         st.rerun()
 
 
-def _open_exercise(names: list[str]) -> str:
-    """Return the exercise that the address names, or else the last one opened, or the first."""
-    opened = visitor.page_state(_OpenExercise)
-    linked = st.query_params.get("exercise", "")
-    if linked in names:
-        opened.name = linked
-    else:
-        opened.name = opened.name or names[0]
-        _put_in_address(opened.name)
-    return opened.name
+def _start_check(exercise: str, code: str) -> None:
+    tab = visitor.page_state(_ExercisesTab)
+    earlier = tab.check_of(exercise)
+    if earlier and not earlier.future.done():
+        if earlier.code == code:
+            return
+        earlier.future.cancel()
 
+    # The check's thread cannot reach the session, so these are read now.
+    language = visitor.session().language
+    workspace = visitor.current().lessons
+    visitor_id = presence.visitor_id()
+    is_in_room = presence.known_membership() is not None
 
-def _put_in_address(name: str) -> None:
-    """Name the exercise in the address, which opens it now and after a reload."""
-    st.query_params["exercise"] = name
+    def run() -> CheckResult:
+        result = check(exercise, code, language)
+        if result.reason is None:
+            save_code(workspace, exercise, "passed", code)
+            if is_in_room:  # The page would report it too, but the student may have left the page.
+                rooms.report_pass(visitor_id, exercise)
+        return result
+
+    visitor.session().selections.pop(_STEP_BROWSER, None)
+    tab.latest = _StartedCheck(exercise, code, _THREADS.submit(run))
 
 
 def _menu(catalog: dict[str, Exercise], works: dict[str, SavedWork], current: str) -> None:
@@ -102,15 +141,15 @@ def _menu(catalog: dict[str, Exercise], works: dict[str, SavedWork], current: st
                 key=f"open-{name}",
                 type="primary" if name == current else "secondary",
                 icon=None if works[name].passed_code is None else ":material/check_circle:",
-                on_click=guarded(partial(_put_in_address, name)),
+                on_click=guarded(partial(st.query_params.update, exercise=name)),
             )
 
 
-def _result_or_notice(check: checks.StartedCheck) -> CheckResult | None:
+def _result_or_notice(future: Future[CheckResult]) -> CheckResult | None:
     """Return a finished check's result. If the check broke, as on a full disk, draw why instead."""
-    if check.future.exception() is None:
-        return check.future.result()
-    guarded(check.future.result, "check")()
+    if future.exception() is None:
+        return future.result()
+    guarded(future.result, "check")()
     draw_notices("check")
     return None
 
@@ -130,7 +169,7 @@ def _editor(exercise: Exercise, work: SavedWork, error_line: int | None) -> None
     code_in_editor = code_editor(
         stored,
         work.code,
-        on_run=partial(checks.start_check, exercise.name),
+        on_run=partial(_start_check, exercise.name),
         run_label=_("Check"),
         error_line=error_line,
     )
@@ -158,3 +197,54 @@ def _sample(exercise: Exercise, *, is_open: bool) -> str:
 
 def _details(title: str, body: str, *, is_open: bool = False) -> str:
     return tag("details", "", text("", title, "summary"), body, open="" if is_open else None)
+
+
+def _saved_status(exercise: Exercise, work: SavedWork) -> str:
+    if work.passed_code == work.code:
+        return _headline(exercise, reason=None, is_current=True)
+    if work.passed_code is not None:
+        return note("info", _("An earlier version passed. This one has not."))
+    return ""
+
+
+def _result_panel(exercise: Exercise, result: CheckResult, *, is_current: bool) -> list[str]:
+    parts = [_headline(exercise, result.reason, is_current=is_current)]
+    if not is_current:
+        parts.insert(0, note("warning", _("You have changed the code since this check.")))
+    if isinstance(result.reason, CodeProblem) and result.reason.printed:
+        parts.append(printed_note("print", result.reason.printed))
+    if result.steps:
+        parts += _steps(result)
+    return parts
+
+
+def _error_line(result: CheckResult) -> int | None:
+    # A turn's error is read back from storage as a plain `Problem`, with the line among its values.
+    if isinstance(result.reason, Problem) and (line := result.reason.values.get("line")):
+        return int(str(line))
+    return None
+
+
+def _headline(exercise: Exercise, reason: Sentence | None, *, is_current: bool) -> str:
+    if reason:
+        classes, title, detail = "outcome error", "✕ " + _("Not yet"), worded(reason)
+    else:
+        classes, title, detail = "outcome success", "✓ " + _("Passed"), exercise.moral
+    if not is_current:
+        classes += " outdated"
+    return tag("div", classes, text("", title, "b"), text("", detail), role="status")
+
+
+def _steps(result: CheckResult) -> list[str]:
+    """Return the step browser, which opens at the step that shows the result."""
+    steps = result.steps
+    first_shown = telling_step(steps) if result.shown_by is None else result.shown_by
+    selection = visitor.selection(_STEP_BROWSER)
+    index = selection.step
+    if index is None or not 0 <= index < len(steps):
+        index = first_shown
+        selection = Selection(step=index, choice="sent" if result.is_in_request else None)
+    step = steps[index]
+    # The step that shows a fault is often not the hook's own, so it gets the whole turn's output.
+    printed = printed_notes(result.turns[step.turn - 1], None if index == first_shown else step)
+    return [*step_browser(_STEP_BROWSER, steps, selection, list(result.facts)), *printed]

@@ -31,7 +31,7 @@ class Exercise:
     watch: list[str]
     """The facts that are highlighted in the sample conversation."""
     outlines: Sequence[Sequence[str]]
-    """For each conversation of a check, the kinds of its lines in `lines.toml`."""
+    """For each conversation of a check, the kinds of its lines. One with a "?" is optional."""
 
 
 def exercises(language: Language) -> dict[str, Exercise]:
@@ -50,9 +50,7 @@ class GeneratedChat:
 
     @property
     def facts(self) -> list[str]:
-        if self.user_name is None:
-            return self.card_numbers
-        return [self.user_name, *self.card_numbers]
+        return [fact for fact in (self.user_name, *self.card_numbers) if fact]
 
 
 def generate_chats(exercise: Exercise, language: Language, seed: str) -> Iterator[GeneratedChat]:
@@ -63,8 +61,7 @@ def generate_chats(exercise: Exercise, language: Language, seed: str) -> Iterato
     for outline in exercise.outlines:
         lines, user_name, card_numbers = [], None, []
         for kind in outline:
-            is_optional = kind.endswith("?")
-            if is_optional and random.random() < 0.5:
+            if kind.endswith("?") and random.random() < 0.5:
                 continue
             line = random.choice(wordings[kind.removesuffix("?")])
             for blank in re.findall(r"\{(\w+)\}", line):
@@ -101,10 +98,6 @@ def _values_for_blanks(wordings: dict[str, list[str]], random: Random) -> dict[s
     return values
 
 
-# Each version has its own document, so that a check which ends late cannot undo an edit.
-CodeVersion = Literal["written", "passed"]
-
-
 @dataclass(frozen=True, slots=True)
 class SavedWork:
     code: str
@@ -114,14 +107,13 @@ class SavedWork:
 
 
 def load_work(workspace: Workspace, exercise: Exercise) -> SavedWork:
-    written = read_code(workspace, _document_name(exercise.name, "written"))
-    passed = read_code(workspace, _document_name(exercise.name, "passed"))
+    written = read_code(workspace, f"exercise-{exercise.name}-written")
+    passed = read_code(workspace, f"exercise-{exercise.name}-passed")
     return SavedWork(exercise.starter if written is None else written, passed)
 
 
-def save_code(workspace: Workspace, exercise: str, version: CodeVersion, code: str) -> None:
-    write_code(workspace, _document_name(exercise, version), code)
-
-
-def _document_name(exercise: str, version: CodeVersion) -> str:
-    return f"exercise-{exercise}-{version}"
+def save_code(
+    workspace: Workspace, exercise: str, version: Literal["written", "passed"], code: str
+) -> None:
+    # Each version has its own document, so that a check which ends late cannot undo an edit.
+    write_code(workspace, f"exercise-{exercise}-{version}", code)

@@ -9,7 +9,7 @@ from ...demo.agent import DemoAgent
 from ...middleware.values import Message
 from ...policies.spec import Policy, parse_policy
 from ...problems import Problem, Sentence
-from ...values import INPUT_NODE, ModelCall, Step
+from ...values import INPUT_NODE, Step
 from ...workspace.database.in_process import InProcessStore
 from ...workspace.database.ledger import Turn
 from ...workspace.turns.request import Request
@@ -17,7 +17,7 @@ from ...workspace.turns.turns import reply_of, run_turn
 from ...workspace.turns.workspace import Workspace
 from ..translated import Language
 from .catalog import GeneratedChat, exercises, generate_chats
-from .rules import RULES, ExerciseRules, Fault, provider_faults
+from .rules import RULES, Fault, Observed, Rule, provider_faults
 
 _THREAD = "check"
 _MAX_STEPS = 40
@@ -52,7 +52,7 @@ def check(name: str, code: str, language: Language) -> CheckResult:
     try:
         policy = parse_policy("code", code=code)
         for chat in generate_chats(exercises(language)[name], language, seed=code):
-            result = _play(policy, chat, RULES[name](chat))
+            result = _play(policy, chat, *RULES[name])
             if result.reason:
                 break
     except Problem as problem:
@@ -60,7 +60,9 @@ def check(name: str, code: str, language: Language) -> CheckResult:
     return result
 
 
-def _play(policy: Policy, chat: GeneratedChat, rules: ExerciseRules) -> CheckResult:
+def _play(
+    policy: Policy, chat: GeneratedChat, request_rule: Rule, stored_rule: Rule
+) -> CheckResult:
     # A check has its own workspace, which counts against none of the visitor's limits.
     workspace = Workspace(InProcessStore())
     turns: list[Turn] = []
@@ -69,41 +71,40 @@ def _play(policy: Policy, chat: GeneratedChat, rules: ExerciseRules) -> CheckRes
         turn = run_turn(workspace, Request(_THREAD, line, _CheckedAgent(policy)))
         assert turn is not None
         turns.append(turn)
+        first_new = len(steps)
         steps += workspace.memory().steps(_THREAD, turn)
 
-        for index, fault in _faults_in_requests(rules, turn, steps):
-            shown_by = _step_to_show(fault, steps[: index + 1])
-            is_in_request = shown_by == index
-            return CheckResult(fault.reason, turns, steps, chat.facts, shown_by, is_in_request)
-        for fault in _faults_at_end(rules, turn, steps):
+        for index in range(first_new, len(steps)):
+            for fault in _faults_in_calls(request_rule, chat, steps[:index], steps[index]):
+                shown_by = _step_to_show(fault, steps[: index + 1])
+                is_in_request = shown_by == index
+                return CheckResult(fault.reason, turns, steps, chat.facts, shown_by, is_in_request)
+        for fault in _faults_at_end(stored_rule, chat, turn, steps):
             return CheckResult(fault.reason, turns, steps, chat.facts, _step_to_show(fault, steps))
     return CheckResult(None, turns, steps, chat.facts)
 
 
-def _faults_in_requests(
-    rules: ExerciseRules, turn: Turn, steps: Sequence[Step]
-) -> Iterator[tuple[int, Fault]]:
-    """Yield the faults in this turn's model calls, each after the index of its step."""
-    for index, step in enumerate(steps):
-        if step.turn != turn.number or not step.calls:
-            continue
-        said = _said(steps[:index])
-        for call in step.calls:
-            prompt, sent = _split_off_prompt(call, step)
-            for fault in rules.check_request(said, sent, prompt):
-                yield index, fault
-            for fault in provider_faults(call.sent):
-                yield index, fault
+def _faults_in_calls(
+    rule: Rule, chat: GeneratedChat, earlier: Sequence[Step], step: Step
+) -> Iterator[Fault]:
+    for call in step.calls or ():
+        prompt, sent = "", call.sent
+        # A stored system message is no prompt.
+        if sent and sent[0].role == "system" and sent[0] not in step.before:
+            prompt, sent = sent[0].text, sent[1:]
+        yield from rule(Observed(chat, _said(earlier), sent, prompt))
+        yield from provider_faults(call.sent)
 
 
-def _faults_at_end(rules: ExerciseRules, turn: Turn, steps: Sequence[Step]) -> Iterator[Fault]:
-    """Yield the faults in how the turn ended, and in the list that it left stored."""
+def _faults_at_end(
+    rule: Rule, chat: GeneratedChat, turn: Turn, steps: Sequence[Step]
+) -> Iterator[Fault]:
     if turn.problem:
         yield Fault(Problem.from_data(turn.problem))
     said, reply = _said(steps), reply_of(steps)
     if not reply or said[-1].role != "assistant" or reply.text != said[-1].text:
         yield Fault(Sentence("The turn did not end with the model's answer."))
-    yield from rules.check_stored(said, steps[-1].after)
+    yield from rule(Observed(chat, said, steps[-1].after))
 
 
 def _said(steps: Sequence[Step]) -> list[Message]:
@@ -116,13 +117,6 @@ def _said(steps: Sequence[Step]) -> list[Message]:
         elif INPUT_NODE in step.nodes or "tools" in step.nodes:
             said += step.after[len(step.before) :]
     return said
-
-
-def _split_off_prompt(call: ModelCall, step: Step) -> tuple[str, Sequence[Message]]:
-    """Return the system prompt and the other messages. A stored system message is no prompt."""
-    if call.sent and call.sent[0].role == "system" and call.sent[0] not in step.before:
-        return call.sent[0].text, call.sent[1:]
-    return "", call.sent
 
 
 def _step_to_show(fault: Fault, steps: Sequence[Step]) -> int | None:

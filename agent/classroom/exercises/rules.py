@@ -1,11 +1,9 @@
 """What each exercise requires of a request, and of the stored list when a turn ends.
 
-Throughout, `said` is the whole conversation so far, as it was before any hook changed it. Messages
-are compared by their content, since a correct hook may build them anew. A check stops at the first
-fault that is yielded, so the most helpful one comes first.
+Messages are compared by their content, since a correct hook may build them anew. A check stops at
+the first fault that is yielded, so the most helpful one comes first.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +17,7 @@ from .catalog import GeneratedChat
 
 Messages = Sequence[Message]
 _QUOTED_CHARS = 80
+_LIMIT = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,117 +29,84 @@ class Fault:
     """A test for the message that should have stayed. It finds the step that removed it."""
 
 
-@dataclass(frozen=True)
-class ExerciseRules(ABC):
+@dataclass(frozen=True, slots=True)
+class Observed:
+    """What a rule looks at."""
+
     chat: GeneratedChat
-
-    @abstractmethod
-    def check_request(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
-        """Yield the faults of one model call. `sent` does not include the system `prompt`."""
-
-    @abstractmethod
-    def check_stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
-        """Yield the faults of the stored list at the end of a turn."""
+    said: Messages
+    """The whole conversation so far, as it was before any hook changed it."""
+    messages: Messages
+    """The stored list, or what a model call was sent after the system prompt."""
+    prompt: str = ""
 
 
-class _TrimmingRules(ExerciseRules):
-    """The request and the stored list must both be short. A subclass says what must be kept."""
-
-    limit = 6
-
-    @abstractmethod
-    def check_kept(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]: ...
-
-    def check_request(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
-        yield from self.check_kept(said, sent, prompt)
-        yield from _sent_at_most(self.allowed_length(said), sent)
-
-    def check_stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
-        # The answer is stored on top of the last request.
-        if len(stored) > self.allowed_length(said[:-1]) + 1:
-            reason = Sentence(
-                "The request was short enough, but the stored list was not: its length is {count}.",
-                count=len(stored),
-            )
-            yield Fault(reason)
-
-    def allowed_length(self, said: Messages) -> int:
-        """Return the limit, or the length of the current turn if that is longer."""
-        return max(self.limit, len(_last_turns(said, 1)))
+def _sends_last_five(seen: Observed) -> Iterator[Fault]:
+    yield from _sent_ends_with(seen.said[-5:], seen.messages)
+    yield from _sent_at_most(min(len(seen.said), _allowed(seen.said, 5)), seen.messages)
 
 
-class _LastFiveRules(_TrimmingRules):
-    limit = 5
-
-    def check_kept(self, said: Messages, sent: Messages, _prompt: str) -> Iterator[Fault]:
-        yield from _sent_ends_with(said[-self.limit :], sent)
-        yield from _sent_at_most(len(said), sent)
-
-
-class _ToolPairsRules(_TrimmingRules):
-    def check_kept(self, said: Messages, sent: Messages, _prompt: str) -> Iterator[Fault]:
-        allowed = self.allowed_length(said)
-        first_that_fits = min(start for start in _turn_starts(said) if len(said) - start <= allowed)
-        yield from _sent_ends_with(said[first_that_fits:], sent)
+def _sends_whole_turns(seen: Observed) -> Iterator[Fault]:
+    said, allowed = seen.said, _allowed(seen.said)
+    first_that_fits = min(start for start in _turn_starts(said) if len(said) - start <= allowed)
+    yield from _sent_ends_with(said[first_that_fits:], seen.messages)
+    yield from _sent_at_most(allowed, seen.messages)
 
 
-class _KeepNameRules(_TrimmingRules):
-    def check_kept(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
-        # A note with the name may stand anywhere among the last two turns, or be added to one of
-        # their messages. Each search goes on where the last one stopped, which checks the order.
-        not_yet_searched = reversed(sent)
-        for needed in reversed(_last_turns(said, 2)):
-            if not any(m.role == needed.role and needed.text in m.text for m in not_yet_searched):
-                yield _not_sent(needed)
+def _sends_name(seen: Observed) -> Iterator[Fault]:
+    said, sent, name = seen.said, seen.messages, seen.chat.user_name
+    # A note with the name may stand anywhere among the last two turns, or be added to one of
+    # their messages. Each search goes on where the last one stopped, which checks the order.
+    not_yet_searched = reversed(sent)
+    for needed in reversed(_last_turns(said, 2)):
+        if not any(m.role == needed.role and needed.text in m.text for m in not_yet_searched):
+            yield _not_sent(needed)
 
-        name = self.chat.user_name
-        sent_text = "\n".join([prompt, *(message.text for message in sent)])
-        if name and any(mentions(m.text, name) for m in said) and not mentions(sent_text, name):
-            reason = Sentence("The model was not sent the user's name, {name}.", name=name)
-            yield Fault(reason, lambda message: mentions(message.text, name))
+    sent_text = "\n".join([seen.prompt, *(message.text for message in sent)])
+    if name and any(mentions(m.text, name) for m in said) and not mentions(sent_text, name):
+        reason = Sentence("The model was not sent the user's name, {name}.", name=name)
+        yield Fault(reason, lambda message: mentions(message.text, name))
 
-        lines_sent = [line for line in self.chat.lines if line in sent_text]
-        if len(sent) <= self.limit < len(lines_sent):
-            yield Fault(Sentence("Old messages were joined into one, which trims nothing."))
-
-
-class _ShortRequestRules(ExerciseRules):
-    def check_request(self, said: Messages, sent: Messages, _prompt: str) -> Iterator[Fault]:
-        yield from _sent_exactly(_last_turns(said, 2), sent)
-
-    def check_stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
-        yield from _stored_exactly(said, stored)
+    lines_sent = [line for line in seen.chat.lines if line in sent_text]
+    if len(sent) <= _LIMIT < len(lines_sent):
+        yield Fault(Sentence("Old messages were joined into one, which trims nothing."))
+    yield from _sent_at_most(_allowed(said), sent)
 
 
-class _RedactRules(ExerciseRules):
-    def check_request(self, said: Messages, sent: Messages, prompt: str) -> Iterator[Fault]:
-        for card in self._cards_in([prompt, *(message.full_text for message in sent)]):
-            yield Fault(Sentence("The model was sent the card number {card}.", card=card))
-        yield from _sent_exactly([self._redacted(message) for message in said], sent)
-
-    def check_stored(self, said: Messages, stored: Messages) -> Iterator[Fault]:
-        for card in self._cards_in([message.full_text for message in stored]):
-            yield Fault(Sentence("The card number {card} is still stored.", card=card))
-        yield from _stored_exactly([self._redacted(message) for message in said], stored)
-
-    def _cards_in(self, texts: list[str]) -> list[str]:
-        # `mentions` matches whole words, and would miss digits that are glued to a letter.
-        return [card for card in self.chat.card_numbers if any(card in text for text in texts)]
-
-    def _redacted(self, message: Message) -> Message:
-        text = message.text
-        for card in self.chat.card_numbers:
-            text = text.replace(card, "[card]")
-        return replace(message, text=text)
+def _stores_few(seen: Observed, limit: int = _LIMIT) -> Iterator[Fault]:
+    # The answer is stored on top of the last request.
+    if len(seen.messages) > _allowed(seen.said[:-1], limit) + 1:
+        reason = Sentence(
+            "The request was short enough, but the stored list was not: its length is {count}.",
+            count=len(seen.messages),
+        )
+        yield Fault(reason)
 
 
-RULES: dict[str, type[ExerciseRules]] = {
-    "last-five": _LastFiveRules,
-    "tool-pairs": _ToolPairsRules,
-    "keep-name": _KeepNameRules,
-    "short-request": _ShortRequestRules,
-    "redact": _RedactRules,
+def _sends_no_card(seen: Observed) -> Iterator[Fault]:
+    for card in _leaked_cards(seen):
+        yield Fault(Sentence("The model was sent the card number {card}.", card=card))
+    yield from _sent_exactly([_redacted(each, seen.chat) for each in seen.said], seen.messages)
+
+
+def _stores_no_card(seen: Observed) -> Iterator[Fault]:
+    for card in _leaked_cards(seen):
+        yield Fault(Sentence("The card number {card} is still stored.", card=card))
+    yield from _stored_exactly([_redacted(each, seen.chat) for each in seen.said], seen.messages)
+
+
+Rule = Callable[[Observed], Iterator[Fault]]
+RULES: dict[str, tuple[Rule, Rule]] = {
+    "last-five": (_sends_last_five, partial(_stores_few, limit=5)),
+    "tool-pairs": (_sends_whole_turns, _stores_few),
+    "keep-name": (_sends_name, _stores_few),
+    "short-request": (
+        lambda seen: _sent_exactly(_last_turns(seen.said, 2), seen.messages),
+        lambda seen: _stored_exactly(seen.said, seen.messages),
+    ),
+    "redact": (_sends_no_card, _stores_no_card),
 }
+"""Each exercise's rule for a request, and its rule for the stored list."""
 
 
 def provider_faults(sent: Messages) -> Iterator[Fault]:
@@ -153,6 +119,23 @@ def provider_faults(sent: Messages) -> Iterator[Fault]:
             yield Fault(Sentence("The model was sent a tool call without its result."))
         else:
             yield Fault(Sentence("A provider would reject this request."))
+
+
+def _leaked_cards(seen: Observed) -> list[str]:
+    # `mentions` matches whole words, and would miss digits that are glued to a letter.
+    text = "\n".join([seen.prompt, *(message.full_text for message in seen.messages)])
+    return [card for card in seen.chat.card_numbers if card in text]
+
+
+def _redacted(message: Message, chat: GeneratedChat) -> Message:
+    for card in chat.card_numbers:
+        message = replace(message, text=message.text.replace(card, "[card]"))
+    return message
+
+
+def _allowed(said: Messages, limit: int = _LIMIT) -> int:
+    """Return the limit, or the length of the current turn if that is longer."""
+    return max(limit, len(_last_turns(said, 1)))
 
 
 def _turn_starts(said: Messages) -> list[int]:
