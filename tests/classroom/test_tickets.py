@@ -14,11 +14,10 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import StateGraph
 
 from tests.ui.catalog import ROOT
-from threadglass.agent.classroom.tickets.card import card_source
 from threadglass.agent.classroom.tickets.graph import MAX_DRAFTS, build_ticket_graph, edges
 from threadglass.agent.classroom.tickets.knowledge import find_documents, guess_category
 from threadglass.agent.classroom.tickets.run import TicketRun
-from threadglass.agent.classroom.tickets.ticket import OwnNode, Ticket
+from threadglass.agent.classroom.tickets.ticket import OwnNode, Ticket, card_source
 from threadglass.agent.models.providers import SUGGESTED, ModelChoice
 from threadglass.agent.workspace.turns.queue import running_turns
 
@@ -196,7 +195,7 @@ def test_a_model_cannot_approve_what_it_could_not_check():
 @pytest.mark.parametrize("reducer", [True, False])
 def test_the_source_runs_and_matches_the_schema(reducer, raw, own):
     shown = {}
-    exec(card_source(reducer, raw, own and own.card_field), shown)
+    exec(card_source(reducer, raw, own), shown)
     real = build(reducer=reducer, raw_documents=raw, own=own).builder.state_schema
     hints = [get_type_hints(card, include_extras=True) for card in (shown["Card"], real)]
     assert hints[0] == hints[1]

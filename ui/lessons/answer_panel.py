@@ -31,7 +31,7 @@ def draw_answer(lesson: Lesson, workbench: Workbench, guess: str | None) -> bool
     departures = _departures(workbench, as_written, users)
 
     if obstacles := _obstacles(lesson, departures, users):
-        _draw_panel(text("no-verdict", _("No verdict for this run"), "div"), _bullets(obstacles))
+        _draw_panel(text("no-verdict", _("No verdict for this run"), "div"), facts=obstacles)
         return False
 
     answer = ANSWERS[lesson.scenario](*users)
@@ -41,13 +41,10 @@ def draw_answer(lesson: Lesson, workbench: Workbench, guess: str | None) -> bool
         facts.append(_("This is not the result that the lesson was written for."))
     # The moral explains the lesson's own result under its own policy, and may be untrue otherwise.
     has_moral = is_expected and "policy" not in departures
-    _draw_panel(
-        # The guess was about the run with the mistake.
-        _headline(lesson, answer.option, None if is_mended else guess),
-        text("moral", lesson.moral, "p") if has_moral else "",
-        answer.chart,
-        _bullets(facts),
-    )
+    moral = text("moral", lesson.moral, "p") if has_moral else ""
+    # The guess was about the run with the mistake.
+    headline = _headline(lesson, answer.option, None if is_mended else guess)
+    _draw_panel(headline, moral, answer.chart, facts=facts)
     return True
 
 
@@ -143,11 +140,8 @@ def _headline(lesson: Lesson, option: str | None, guess: str | None) -> str:
     return text("verdict", headline, "div")
 
 
-def _bullets(sentences: list[str]) -> str:
-    return tag("ul", "", (text("", sentence, "li") for sentence in sentences))
-
-
-def _draw_panel(*content: str) -> None:
+def _draw_panel(*content: str, facts: list[str]) -> None:
+    bullets = tag("ul", "", (text("", fact, "li") for fact in facts))
     # On a phone the columns push the panel off the screen, and this button leads back to it.
     shortcut = tag("button", "to-reveal", text("", "↑ " + _("Answer")), data_show=".reveal")
-    draw(*content, shortcut, classes="reveal")
+    draw(*content, bullets, shortcut, classes="reveal")

@@ -28,8 +28,7 @@ class LessonAnswer:
 
 
 def _no_memory(anna: Outcome) -> LessonAnswer:
-    knows_name = anna.answered_with(anna.facts[0])
-    return LessonAnswer(_yes_or_no(knows_name), [_exchange(anna), _last_request(anna)])
+    return LessonAnswer(_knows_name(anna, anna), [_exchange(anna), _last_request(anna)])
 
 
 def _checkpointer(anna: Outcome) -> LessonAnswer:
@@ -39,13 +38,11 @@ def _checkpointer(anna: Outcome) -> LessonAnswer:
 
 
 def _isolation(anna: Outcome, boris: Outcome) -> LessonAnswer:
-    has_leaked = boris.answered_with(anna.facts[0])
-    return LessonAnswer(_yes_or_no(has_leaked), _last_exchanges(boris, anna))
+    return LessonAnswer(_knows_name(boris, anna), _last_exchanges(boris, anna))
 
 
 def _new_thread(first: Outcome, second: Outcome) -> LessonAnswer:
-    knows_name = second.answered_with(second.facts[0])
-    return LessonAnswer(_yes_or_no(knows_name), _last_exchanges(first, second))
+    return LessonAnswer(_knows_name(second, second), _last_exchanges(first, second))
 
 
 def _restart(anna: Outcome, boris: Outcome) -> LessonAnswer:
@@ -90,8 +87,7 @@ def _trim(anna: Outcome) -> LessonAnswer:
 
 
 def _summarize(anna: Outcome) -> LessonAnswer:
-    knows_name = anna.answered_with(anna.facts[0])
-    return LessonAnswer(_yes_or_no(knows_name), [_first_summary(anna), _exchange(anna)])
+    return LessonAnswer(_knows_name(anna, anna), [_first_summary(anna), _exchange(anna)])
 
 
 def _payback(whole: Outcome, summarized: Outcome) -> LessonAnswer:
@@ -118,31 +114,23 @@ def _choice(trimmed: Outcome, summarized: Outcome) -> LessonAnswer:
 
 
 def _recall(trimmed: Outcome, summarized: Outcome, recalled: Outcome) -> LessonAnswer:
-    knows_name = recalled.answered_with(recalled.facts[0])
     totals = [f"{user.thread}. {_total(user)}" for user in (trimmed, summarized, recalled)]
-    return LessonAnswer(_yes_or_no(knows_name), _last_exchanges(recalled) + totals)
+    return LessonAnswer(_knows_name(recalled, recalled), _last_exchanges(recalled) + totals)
 
 
 def _own_history(anna: Outcome) -> LessonAnswer:
-    has_first_line = bool(anna.calls) and any(
-        message.text == anna.turns[0].text for message in anna.calls[-1].sent
-    )
+    sent = anna.calls[-1].sent if anna.calls else ()
+    has_first_line = any(message.text == anna.turns[0].text for message in sent)
     return LessonAnswer("history" if has_first_line else None, [_last_request(anna)])
 
 
 def _no_thread_id(anna: Outcome) -> LessonAnswer:
-    if anna.failure:
-        option = "error"
-    elif anna.last_sent(anna.facts[0]):
-        option = "remembers"
-    else:
-        option = "forgets"
-    return LessonAnswer(option, [_exchange(anna)])
+    option = "remembers" if anna.last_sent(anna.facts[0]) else "forgets"
+    return LessonAnswer("error" if anna.failure else option, [_exchange(anna)])
 
 
 def _one_thread(anna: Outcome, boris: Outcome) -> LessonAnswer:
-    has_leaked = boris.answered_with(anna.facts[0])
-    return LessonAnswer(_yes_or_no(has_leaked), _last_exchanges(boris))
+    return LessonAnswer(_knows_name(boris, anna), _last_exchanges(boris))
 
 
 def _resend(anna: Outcome) -> LessonAnswer:
@@ -165,7 +153,7 @@ def _old_checkpoints(anna: Outcome) -> LessonAnswer:
     sentence = _(
         "The checkpoints of {holding} steps out of {steps} hold it.", holding=holding, steps=steps
     )
-    return LessonAnswer(_yes_or_no(holding > 0), [_exchange(anna), sentence])
+    return LessonAnswer("yes" if holding else "no", [_exchange(anna), sentence])
 
 
 def _long_tool_turn(naive: Outcome, careful: Outcome) -> LessonAnswer:
@@ -210,8 +198,8 @@ ANSWERS: dict[str, Callable[..., LessonAnswer]] = {
 }
 
 
-def _yes_or_no(has_happened: bool) -> str:
-    return "yes" if has_happened else "no"
+def _knows_name(asker: Outcome, named: Outcome) -> str:
+    return "yes" if asker.answered_with(named.facts[0]) else "no"
 
 
 # Each function below returns a sentence about one user's turns.

@@ -179,7 +179,8 @@ def _guide(lesson: Lesson, workbench: Workbench, *, is_over: bool) -> None:
     draw("" if is_projector and is_over else text("", lesson.text, "p"), classes="lesson")
     _lesson_controls(lesson, workbench)
 
-    guess = _load_guess(lesson)
+    saved = LESSONS.workspace.memory().ledger.parsed(f"guess-{lesson.scenario}", json.loads)
+    guess = saved if saved in lesson.options else None
     with st.container(key=None if is_over else "first-action", gap="xsmall"):
         draw(text("", lesson.question, "b"), classes="lesson")
         if is_over:
@@ -216,11 +217,6 @@ def _lesson_controls(lesson: Lesson, workbench: Workbench) -> None:
     # A round of `None` is a restart.
     if workbench.position and workbench.rounds[workbench.position - 1] is None:
         draw(note("info", _("Restarted: the savers were dropped and opened again.")))
-
-
-def _load_guess(lesson: Lesson) -> str | None:
-    guess = LESSONS.workspace.memory().ledger.parsed(f"guess-{lesson.scenario}", json.loads)
-    return guess if guess in lesson.options else None
 
 
 def _ask_for_guess(lesson: Lesson, guess: str | None) -> None:

@@ -66,15 +66,13 @@ def own_node_exercise(
             _undo_buttons(ticket)
 
 
+def change_fields(**fields: object) -> None:
+    change_ticket(visitor.current().lessons, lambda _ticket: fields)
+
+
 def _change_own_node(**fields: object) -> None:
-    def new_fields(ticket: Ticket) -> dict[str, object]:
-        return {"own": ticket.own.model_copy(update=fields)}
-
-    change_ticket(visitor.current().lessons, new_fields)
-
-
-def _set_code_in_graph(code: str | None) -> None:
-    change_ticket(visitor.current().lessons, lambda _ticket: {"own_code_run": code})
+    workspace = visitor.current().lessons
+    change_ticket(workspace, lambda ticket: {"own": ticket.own.model_copy(update=fields)})
 
 
 def _rename_field(typed: str) -> None:
@@ -105,12 +103,12 @@ def _field_form(ticket: Ticket) -> None:
             required=True,
             **bound_choice(f"own-way-{visitor.session().language}", chosen, choose),
         )
-    draw(text("", ticket.own.card_field.source, "samp"), classes="own-field")
+    draw(text("", ticket.own.field_source, "samp"), classes="own-field")
 
 
 def _editor(ticket: Ticket, run: TicketRun, on_run: Callable[[], None]) -> None:
     def run_in_graph(code: str) -> None:
-        _set_code_in_graph(code)
+        change_fields(own_code_run=code)
         on_run()
 
     error_line = None
@@ -168,5 +166,5 @@ def _undo_buttons(ticket: Ticket) -> None:
                 _("Take it out of the graph"),
                 type="tertiary",
                 icon=":material/close:",
-                on_click=guarded(partial(_set_code_in_graph, None), _KEY),
+                on_click=guarded(partial(change_fields, own_code_run=None), _KEY),
             )

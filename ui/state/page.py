@@ -6,15 +6,20 @@ The graph runs to its end at once. Step and Play then move through the steps tha
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.classroom.tickets.card import FIELDS, NODES, card_source
 from threadglass.agent.classroom.tickets.graph import MAX_DRAFTS, node_source
 from threadglass.agent.classroom.tickets.run import TicketRun
-from threadglass.agent.classroom.tickets.ticket import OwnNode, Ticket, change_ticket, load_ticket
+from threadglass.agent.classroom.tickets.ticket import (
+    FIELDS,
+    NODES,
+    OwnNode,
+    Ticket,
+    card_source,
+    load_ticket,
+)
 from threadglass.agent.problems import Problem
 from threadglass.agent.values import Step
 from threadglass.agent.workspace.turns.request import check_text
@@ -30,15 +35,13 @@ from ..steps import strip
 from ..threads.playback_bar import playback_container
 from ..threads.sharing import enter_projector, leave_projector
 from ..visitor import Selection, bound
-from .own_node import own_node_exercise, own_node_shortcut
+from .own_node import change_fields, own_node_exercise, own_node_shortcut
 from .pictures import card_table, graph_picture, printout
 
 PLAY_SECONDS = 1.5
 _REFRESH_SECONDS = 0.5
 _OFFLINE_WAIT_SECONDS = 10
 _STEP_STRIP = "ticket"
-_FIRST_OWN_STEP = 3
-"""A student's node first runs after the input, the classifier and the drafter."""
 
 
 @dataclass
@@ -53,6 +56,17 @@ class _TicketTab:
     refusal: Problem | None = None
     next_step_at: float | None = None
     """When Play shows the next step, or `None` if Play is off."""
+
+    def run_again(self) -> None:
+        self.run_inputs = None
+
+    def go_to(self, index: int) -> None:
+        _select_step(index)
+        self.next_step_at = None
+
+    def run_own_node(self) -> None:
+        self.run_again()
+        self.go_to(3)  # The student's node follows the input, the classifier and the drafter.
 
 
 def state_page() -> None:
@@ -74,27 +88,13 @@ def state_page() -> None:
         if steps:
             _step_view(ticket, run, steps, index)
     if not session.projector:
-        own_node_exercise(ticket, run, steps, on_run=partial(_run_own_node, tab))
+        own_node_exercise(ticket, run, steps, on_run=tab.run_own_node)
     is_changing = tab.next_step_at is not None or not has_ended
     keep_refreshing(_REFRESH_SECONDS if is_changing else None)
 
 
-def _change_ticket(**fields: Any) -> None:
-    change_ticket(visitor.current().lessons, lambda _ticket: fields)
-
-
 def _select_step(index: int) -> None:
     visitor.session().selections[_STEP_STRIP] = Selection(step=index)
-
-
-def _run_again(tab: _TicketTab) -> None:
-    tab.run_inputs = None
-
-
-def _run_own_node(tab: _TicketTab) -> None:
-    _run_again(tab)
-    tab.next_step_at = None
-    _select_step(_FIRST_OWN_STEP)
 
 
 def _request(ticket: Ticket) -> str:
@@ -104,7 +104,7 @@ def _request(ticket: Ticket) -> str:
 def _request_form(tab: _TicketTab, ticket: Ticket) -> None:
     def submit(request: str) -> None:
         try:
-            _change_ticket(request=check_text(request, settings.limits().message_chars))
+            change_fields(request=check_text(request, settings.limits().message_chars))
         except Problem as problem:
             tab.refused_request, tab.refusal = request, problem
         else:
@@ -158,7 +158,7 @@ def _step_to_show(tab: _TicketTab, ticket: Ticket, last: int) -> int:
         _select_step(index)
         tab.next_step_at = time.monotonic() + PLAY_SECONDS if index < last else None
     if index != ticket.step:
-        guarded(_change_ticket)(step=index)
+        guarded(change_fields)(step=index)
     # The stored index is not cut down, since a run that is still going may yet reach it.
     return max(0, min(index, last))
 
@@ -170,9 +170,8 @@ def _toolbar(tab: _TicketTab, steps: list[Step], index: int) -> None:
         selections = [Selection(step=each) for each in range(len(steps))]
         draw(strip(_STEP_STRIP, steps, selections, index))
         if visitor.session().projector:
-            reducer_key = letter("R", "reducer", _("reducer"))
-            raw_key = letter("D", "raw", _("raw data"))
-            leave_projector(reducer_key, raw_key, tabs=False)
+            keys = letter("R", "reducer", _("reducer")), letter("D", "raw", _("raw data"))
+            leave_projector(*keys, tabs=False)
         else:
             draw_code_shortcut()
             own_node_shortcut()
@@ -183,23 +182,19 @@ def _playback_buttons(tab: _TicketTab, step_count: int, index: int) -> None:
     is_playing = tab.next_step_at is not None
     is_at_end = index >= step_count - 1
 
-    def go_to(target: int) -> None:
-        _select_step(target)
-        tab.next_step_at = None
-
     def play_or_pause() -> None:
         _select_step(index)
         tab.next_step_at = None if is_playing else time.monotonic()
 
-    st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=partial(go_to, 0))
-    st.button(_("Back"), key="back", disabled=index == 0, on_click=partial(go_to, index - 1))
+    st.button(_("Reset"), key="reset", icon=":material/replay:", on_click=partial(tab.go_to, 0))
+    st.button(_("Back"), key="back", disabled=index == 0, on_click=partial(tab.go_to, index - 1))
     st.button(
         _("Step"),
         key="forward",
         type="primary",
         icon=":material/skip_next:",
         disabled=is_at_end,
-        on_click=partial(go_to, index + 1),
+        on_click=partial(tab.go_to, index + 1),
     )
     st.button(
         _("Pause") if is_playing else _("Play"),
@@ -217,7 +212,7 @@ def _run_status(tab: _TicketTab, run: TicketRun, has_ended: bool) -> None:
             st.button(_("Stop"), key="stop", icon=":material/stop:", on_click=run.stop)
         elif run.problem:
             draw(note("error", run.problem))
-            st.button(_("Retry"), key="retry", on_click=partial(_run_again, tab))
+            st.button(_("Retry"), key="retry", on_click=tab.run_again)
 
 
 def _step_view(ticket: Ticket, run: TicketRun, steps: list[Step], index: int) -> None:
@@ -251,7 +246,7 @@ def _step_view(ticket: Ticket, run: TicketRun, steps: list[Step], index: int) ->
 def _switches(ticket: Ticket) -> None:
     left, right = st.columns(2)
     with left, st.container(gap=None):
-        switch = guarded(lambda is_on: _change_ticket(reducer=is_on))
+        switch = guarded(lambda is_on: change_fields(reducer=is_on))
         st.toggle(_("Reducer on zametki"), **bound("reducer", ticket.reducer, switch))
         if ticket.reducer:
             effect = _("zametki has a reducer, so each node's note is added to the list.")
@@ -259,7 +254,7 @@ def _switches(ticket: Ticket) -> None:
             effect = _("zametki has no reducer, so each node's note overwrites the list.")
         draw(text("", effect, "p"), classes="point")
     with right, st.container(gap=None):
-        switch = guarded(lambda is_on: _change_ticket(raw_documents=is_on))
+        switch = guarded(lambda is_on: change_fields(raw_documents=is_on))
         st.toggle(_("Raw data in dokumenty"), **bound("raw", ticket.raw_documents, switch))
         if ticket.raw_documents:
             effect = _(
@@ -283,8 +278,7 @@ def _sources(ticket: Ticket, own: OwnNode | None, step: Step) -> None:
 
     left, right = st.container(key="code").columns([1, 2])
     [card_tab] = left.tabs(["Card"])
-    own_field = own.card_field if own else None
-    card_tab.code(card_source(ticket.reducer, ticket.raw_documents, own_field))
+    card_tab.code(card_source(ticket.reducer, ticket.raw_documents, own))
     node_tabs = right.tabs(list(sources), default=open_tab, key=f"sources-{open_tab}")
     for node_tab, source in zip(node_tabs, sources.values(), strict=True):
         node_tab.code(source)

@@ -5,13 +5,12 @@ from typing import Any
 
 from langgraph.graph import END
 
-from threadglass.agent.classroom.tickets.graph import GraphEdge, edges, node_order
+from threadglass.agent.classroom.tickets.graph import edges
 from threadglass.agent.values import INPUT_NODE, Step
 
 from ..language import _
-from ..markup import escape, tag, text
+from ..markup import escape, printed_note, tag, text
 from ..messages import prose
-from ..printed import printed_note
 from ..steps import value_text
 
 # A longer value is folded. A field that the node returned gets more room than the others.
@@ -21,7 +20,9 @@ _OTHER_CHARS = 30
 
 def graph_picture(step: Step, own_node: str | None) -> list[str]:
     """Return the cells of a CSS grid. Nodes take the odd rows, and edges lie between them."""
-    rows = {node: 2 * index + 1 for index, node in enumerate(node_order(own_node))}
+    arrows = edges(own_node)
+    nodes = [INPUT_NODE, *(target for _source, target, verdict in arrows if not verdict), END]
+    rows = {node: 2 * index + 1 for index, node in enumerate(nodes)}
     labels = {INPUT_NODE: "START", END: "END"}
     cells = []
     for node, row in rows.items():
@@ -33,16 +34,16 @@ def graph_picture(step: Step, own_node: str | None) -> list[str]:
             aria_current="step" if node in step.nodes else None,
         )
         cells.append(vertex)
-    return cells + [_arrow(edge, step, rows) for edge in edges(own_node)]
+    return cells + [_arrow(step, rows, *arrow) for arrow in arrows]
 
 
-def _arrow(edge: GraphEdge, step: Step, rows: dict[str, int]) -> str:
-    is_next = edge.source in step.nodes and edge.target in (step.next_nodes or (END,))
-    label = edge.verdict or ""
-    if is_next and edge.verdict and edge.verdict != step.fields_after.get("verdict"):
+def _arrow(step: Step, rows: dict[str, int], source: str, target: str, verdict: str) -> str:
+    is_next = source in step.nodes and target in (step.next_nodes or (END,))
+    label = verdict
+    if is_next and verdict and verdict != step.fields_after.get("verdict"):
         label = _("no tries left")
 
-    source_row, target_row = rows[edge.source], rows[edge.target]
+    source_row, target_row = rows[source], rows[target]
     if target_row > source_row:
         classes, label, grid_rows = "edge", f"↓ {label}", f"{source_row + 1}"
     else:
@@ -61,10 +62,8 @@ def card_table(step: Step, fields: Sequence[str]) -> list[str]:
 
 
 def header_cells(step: Step) -> list[str]:
-    if INPUT_NODE in step.nodes:
-        update = _("The input")
-    else:
-        update = _("{node} returned", node=step.nodes[0])
+    node = step.nodes[0]
+    update = _("The input") if node == INPUT_NODE else _("{node} returned", node=node)
     titles = (_("Card before"), update, _("Card after"))
     return [tag("div", "", "")] + [text("head", title, "b") for title in titles]
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
@@ -22,9 +22,8 @@ from langgraph.graph.state import CompiledStateGraph
 
 from ...analysis.matching import mentions
 from ..translated import Language, read_translated
-from .card import Document, card_schema
 from .knowledge import find_documents, guess_category
-from .ticket import OwnNode
+from .ticket import Document, OwnNode, card_schema
 
 MAX_DRAFTS = 3
 _WORDING = Path(__file__).with_name("wording.toml")
@@ -63,7 +62,7 @@ def build_ticket_graph(
         sequence.append((own.name, own.function(on_print)))
     sequence.append(nodes.checker)
 
-    graph = StateGraph(card_schema(reducer, raw_documents, own.card_field if own else None))
+    graph = StateGraph(card_schema(reducer, raw_documents, own))
     graph.add_sequence(sequence)
     graph.add_edge(START, "classifier")
     graph.add_conditional_edges("checker", _after_checker, ["drafter", END])
@@ -76,24 +75,12 @@ def _after_checker(state: Card) -> str:
     return END
 
 
-class GraphEdge(NamedTuple):
-    source: str
-    target: str
-    verdict: str | None = None
-    """The checker's verdict that leads along this edge. Running out of drafts also leads to END."""
-
-
-def node_order(own_node: str | None = None) -> list[str]:
-    """Return the nodes from START to END, for the page's picture of the graph."""
-    if own_node:
-        return [START, "classifier", "drafter", own_node, "checker", END]
-    return [START, "classifier", "drafter", "checker", END]
-
-
-def edges(own_node: str | None = None) -> list[GraphEdge]:
-    up_to_checker = node_order(own_node)[:-1]
-    plain = [GraphEdge(source, target) for source, target in pairwise(up_to_checker)]
-    return [*plain, GraphEdge("checker", "drafter", "dorabotat"), GraphEdge("checker", END, "ok")]
+def edges(own_node: str | None = None) -> list[tuple[str, str, str]]:
+    """Return each edge's source, its target, and any verdict of the checker that leads along it."""
+    drafting = ["drafter", own_node] if own_node else ["drafter"]
+    order = [START, "classifier", *drafting, "checker"]
+    plain = [(source, target, "") for source, target in pairwise(order)]
+    return [*plain, ("checker", "drafter", "dorabotat"), ("checker", END, "ok")]
 
 
 def node_source(name: str) -> str:
@@ -181,11 +168,8 @@ class _TicketNodes:
         return " ".join(parts)
 
     def _draft_by_model(self, model: BaseChatModel, state: Card, remark: str) -> str:
-        if remark:
-            ticket = _ticket_json(state, chernovik=state["chernovik"], zametki=[remark])
-        else:
-            ticket = _ticket_json(state)
-        return _ask(model, self._text("draft_prompt"), ticket)
+        rejected = {"chernovik": state["chernovik"], "zametki": [remark]} if remark else {}
+        return _ask(model, self._text("draft_prompt"), _ticket_json(state, **rejected))
 
     def _objections_by_rules(self, state: Card) -> list[str]:
         missing = []

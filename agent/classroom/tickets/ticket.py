@@ -1,12 +1,16 @@
-"""What a visitor has chosen on the State page, including a node of their own.
+"""The card that the ticket graph's nodes share, and what a visitor has chosen on the State page.
+
+The card's fields have transliterated Russian names. In order, they mean the request, its category,
+the documents found, the draft, the attempts so far, the verdict and the notes.
 
 The workspace stores a `Ticket` as JSON, so the names of these models' fields cannot change.
 """
 
 import json
 import keyword
+import operator
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
@@ -16,7 +20,12 @@ from ...sandbox.faults import CodeProblem, at_line
 from ...sandbox.functions import call_function, function_name
 from ...sandbox.source import prepare
 from ...workspace.turns.workspace import Workspace
-from .card import FIELDS, NODES, OwnField
+
+FIELDS = ("zayavka", "kategoriya", "dokumenty", "chernovik", "popytki", "verdict", "zametki")
+NODES = ("classifier", "drafter", "checker")
+
+Document = dict[str, str]
+"""An article of the knowledge base: its `id`, `title`, `answer` and `deadline`."""
 
 MAX_NAME_CHARS = 24
 MAX_UPDATE_CHARS = 10_000
@@ -30,6 +39,25 @@ def measure(state):
     words = state["chernovik"].split()
     print("popytki:", state["popytki"])
     return {{"{field}": [len(words)]}}
+"""
+_SOURCE = """\
+{imports}
+
+from langgraph.graph import MessagesState
+
+
+class Card(TypedDict):
+    zayavka: str
+    kategoriya: str
+    dokumenty: {documents}
+    chernovik: str
+    popytki: int
+    verdict: str
+    zametki: {notes}{own}
+
+
+class ChatCard(MessagesState):
+    kategoriya: str
 """
 
 
@@ -47,8 +75,9 @@ class OwnNode(BaseModel):
     code: str = starter_code(field)
 
     @property
-    def card_field(self) -> OwnField:
-        return OwnField(self.field, self.reducer)
+    def field_source(self) -> str:
+        annotation = "Annotated[list, operator.add]" if self.reducer else "list"
+        return f"{self.field}: {annotation}"
 
     @property
     def name(self) -> str:
@@ -118,23 +147,49 @@ class OwnNode(BaseModel):
                     name=name[:MAX_NAME_CHARS],
                     fields=", ".join(types),
                 )
-            _check_type(name, types[name], value)
-
-
-def _check_type(field: str, expected: Any, value: object) -> None:
-    try:
-        TypeAdapter(expected).validate_python(value, strict=True)
-    except ValidationError:
-        raise Problem(
-            "The field {name} takes {kind}, and the node returned {value}.",
-            name=field,
-            kind=expected.__name__ if isinstance(expected, type) else str(expected),
-            value=repr(value)[:60],
-        ) from None
+            expected = types[name]
+            try:
+                TypeAdapter(expected).validate_python(value, strict=True)
+            except ValidationError:
+                raise Problem(
+                    "The field {name} takes {kind}, and the node returned {value}.",
+                    name=name,
+                    kind=expected.__name__ if isinstance(expected, type) else str(expected),
+                    value=repr(value)[:60],
+                ) from None
 
 
 def _name_is_taken(name: str) -> Problem:
     return Problem("The name {name} is taken. Choose another.", name=name)
+
+
+def card_schema(reducer: bool, raw_documents: bool, own: OwnNode | None = None) -> Any:
+    """Return the card's `TypedDict` for these positions of the page's switches."""
+    fields = {
+        "zayavka": str,
+        "kategoriya": str,
+        "dokumenty": list[Document] if raw_documents else str,
+        "chernovik": str,
+        "popytki": int,
+        "verdict": str,
+        "zametki": Annotated[list[str], operator.add] if reducer else list[str],
+    }
+    if own:
+        fields[own.field] = Annotated[list, operator.add] if own.reducer else list
+    return TypedDict("Card", fields)  # type: ignore[operator]
+
+
+def card_source(reducer: bool, raw_documents: bool, own: OwnNode | None = None) -> str:
+    """Return the same schema as runnable Python, with an example of `MessagesState` after it."""
+    imports = "from typing import TypedDict"
+    if reducer or (own and own.reducer):
+        imports = "import operator\nfrom typing import Annotated, TypedDict"
+    return _SOURCE.format(
+        imports=imports,
+        documents="list[dict[str, str]]" if raw_documents else "str",
+        notes="Annotated[list[str], operator.add]" if reducer else "list[str]",
+        own=f"\n    {own.field_source}" if own else "",
+    )
 
 
 class Ticket(BaseModel):
