@@ -1,13 +1,14 @@
 """A database and its -wal, as they are copied from under a running agent."""
 
 import io
-import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from tests.checkpoints.graphs import agent, read_file, say, texts
+from threadglass.agent.checkpoints.external import wal
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.external.upload import Upload, unpack
 from threadglass.agent.problems import Problem
@@ -92,9 +93,9 @@ def spoiled(log, at, size):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda log: bytes(32) + log[32:], "header is damaged"),
-        (lambda log: bytes(len(log)), "header is damaged"),
-        (lambda log: spoiled(log, 17, 1), "header is damaged"),
+        (lambda log: bytes(32) + log[32:], "-wal file is damaged"),
+        (lambda log: bytes(len(log)), "-wal file is damaged"),
+        (lambda log: spoiled(log, 17, 1), "-wal file is damaged"),
         (lambda log: spoiled(log, 25, 1), "-wal file is damaged"),
         (lambda log: log[:20], "cut short"),
         (lambda log: log[: len(log) // 2 + 1], "cut short"),
@@ -139,16 +140,22 @@ def test_a_cut_log_is_named_beside_an_shm_file_too(pair, tmp_path):
         pass
 
 
-def test_a_writer_that_is_held_up_inside_a_page_is_waited_for(tmp_path):
+def test_a_writer_that_is_held_up_inside_a_page_is_waited_for(tmp_path, monkeypatch):
     with SqliteSaver.from_conn_string(str(path := tmp_path / "a.db")) as saver:
         say(agent(saver), "one")
         with Path(f"{path}-wal").open("ab", buffering=0) as log:
             log.write(bytes(1000))
-            (writer := threading.Timer(0.1, log.write, [bytes(FRAME - 1000)])).start()
-            try:
-                assert texts(read_file(path)[-1].after) == ["one", "ok"]
-            finally:
-                writer.join()
+            waits = []
+
+            def finish_the_page(seconds):
+                waits.append(seconds)
+                log.write(bytes(FRAME - 1000))
+
+            # The writer goes on only once the reader waits for it, and the clock stands still.
+            clock = SimpleNamespace(monotonic=lambda: 0, sleep=finish_the_page)
+            monkeypatch.setattr(wal, "time", clock)
+            assert texts(read_file(path)[-1].after) == ["one", "ok"]
+            assert len(waits) == 1
 
 
 def test_only_a_file_that_comes_alone_may_be_behind(pair, tmp_path):

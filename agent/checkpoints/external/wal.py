@@ -11,11 +11,10 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import IO, Any, NamedTuple
 
 from ...problems import Problem
 from ...workspace.database.faults import is_damage
-from .headers import WAL_MAGIC, is_wal_mode, page_size_of, read_only_uri
+from .headers import WAL_MAGIC, checked_header, is_wal_mode, page_size_of, read_only_uri
 
 _HEADER_BYTES = 32
 _FRAME_HEADER_BYTES = 24
@@ -23,33 +22,20 @@ _PAGE_SIZES = [2**power for power in range(9, 17)]
 _WRITER_SECONDS = 1.0
 
 
-class _Layout(NamedTuple):
-    page_size: int
-    salt: bytes
-    frame_count: int
-    extra_bytes: int
-    """How much of one more frame follows the whole ones."""
-
-
-class _Frame(NamedTuple):
-    is_current: bool
-    """False for a frame that is left over from before the log last began again."""
-    is_commit: bool
-    is_blank: bool
-
-
 def check_ends(log: Path) -> None:
     """Check the log's header and length. Nothing more can be checked while a program writes."""
     size = log.stat().st_size
     if not size:
         return
+    frame_bytes, salt = _frame_bytes_and_salt(log)
+    frame_count, extra_bytes = divmod(size - _HEADER_BYTES, frame_bytes)
+    # A writer can be met, or killed, between a frame's header and its page.
+    if extra_bytes in (0, _FRAME_HEADER_BYTES):
+        return
     with log.open("rb") as file:
-        layout = _read_layout(file, size)
-        # A writer can be met, or killed, between a frame's header and its page.
-        if layout.extra_bytes in (0, _FRAME_HEADER_BYTES):
-            return
-        if layout.frame_count and not _read_frame(file, layout, layout.frame_count).is_current:
-            return
+        file.seek(max(0, size - extra_bytes - frame_bytes))
+        if frame_count and file.read(_FRAME_HEADER_BYTES)[8:16] != salt:
+            return  # Only what is left of an earlier log was cut.
     # A busy machine can also hold a writer up inside a page.
     deadline = time.monotonic() + _WRITER_SECONDS
     while log.stat().st_size == size:
@@ -63,103 +49,77 @@ def check_pair(database: Path, log: Path) -> None:
 
     No program may have the two files open.
     """
-    size = log.stat().st_size
-    if not size:
+    if not log.stat().st_size:
         return
-    with log.open("rb") as file, database.open("rb") as pages:
-        layout = _read_layout(file, size)
-        header = pages.read(100)
-        if not is_wal_mode(header) or page_size_of(header) != layout.page_size:
-            raise another_database()
-        last_commit = _last_commit(file, layout)
-
+    frame_bytes, salt = _frame_bytes_and_salt(log)
+    header = checked_header(database)
+    if not is_wal_mode(header) or _FRAME_HEADER_BYTES + page_size_of(header) != frame_bytes:
+        raise another_database()
+    last_commit = _last_commit(log, frame_bytes, salt)
     with tempfile.TemporaryDirectory(prefix="threadglass-") as folder:
         copy = shutil.copyfile(database, Path(folder, "copy.db"))
         shutil.copyfile(log, f"{copy}-wal")
-        with closing(sqlite3.connect(copy)) as connection:
-            if outcome := _pragma(connection, "wal_checkpoint"):
-                _is_busy, valid_frames, _copied_frames = outcome
-                if valid_frames < last_commit:
-                    raise _damaged()
-                if _is_sound(connection):
-                    return
-    # Damage that the database has without the log is reported where a read meets it.
-    with closing(sqlite3.connect(read_only_uri(database, "immutable=1"), uri=True)) as alone:
-        if _is_sound(alone):
+        # Damage that the database has without the log is reported where a read meets it.
+        if not _is_sound(copy, "mode=rw", last_commit) and _is_sound(database, "immutable=1"):
             raise another_database()
 
 
-def _read_layout(file: IO[bytes], size: int) -> _Layout:
-    header = file.read(_HEADER_BYTES)
+def _frame_bytes_and_salt(log: Path) -> tuple[int, bytes]:
+    """Read the header. A frame with another salt is left from before the log last began again."""
+    with log.open("rb") as file:
+        header = file.read(_HEADER_BYTES)
     if len(header) < _HEADER_BYTES:
         raise _cut_short()
     page_size = int.from_bytes(header[8:12])
     if not header.startswith(WAL_MAGIC) or page_size not in _PAGE_SIZES:
-        raise _damaged_header()
-    frame_count, extra_bytes = divmod(size - _HEADER_BYTES, _FRAME_HEADER_BYTES + page_size)
-    return _Layout(page_size, header[16:24], frame_count, extra_bytes)
+        raise _damaged()
+    return _FRAME_HEADER_BYTES + page_size, header[16:24]
 
 
-def _read_frame(file: IO[bytes], layout: _Layout, number: int) -> _Frame:
-    """Read a frame's header. Frames are numbered from 1."""
-    file.seek(_HEADER_BYTES + (number - 1) * (_FRAME_HEADER_BYTES + layout.page_size))
-    header = file.read(_FRAME_HEADER_BYTES)
-    return _Frame(header[8:16] == layout.salt, is_commit=any(header[4:8]), is_blank=not any(header))
-
-
-def _last_commit(file: IO[bytes], layout: _Layout) -> int:
+def _last_commit(log: Path, frame_bytes: int, salt: bytes) -> int:
     """Return the number of the last frame that ends a transaction. Refuse a log that is cut."""
     last_commit = 0
-    last_current = 0
-    for number in range(1, layout.frame_count + 1):
-        frame = _read_frame(file, layout, number)
-        if frame.is_blank:
-            raise _damaged()
-        if number == 1 and not frame.is_current:
-            raise _damaged_header()
-        if frame.is_current:
-            last_current = number
-            if frame.is_commit:
+    is_current = True
+    frame_count, extra_bytes = divmod(log.stat().st_size - _HEADER_BYTES, frame_bytes)
+    with log.open("rb") as file:
+        file.seek(_HEADER_BYTES)
+        for number in range(1, frame_count + 1):
+            header = file.read(frame_bytes)[:_FRAME_HEADER_BYTES]
+            is_current = header[8:16] == salt
+            if not any(header) or (number == 1 and not is_current):
+                raise _damaged()
+            if is_current and any(header[4:8]):
                 last_commit = number
-    ends_in_a_transaction = last_commit < last_current or layout.extra_bytes
-    if last_current == layout.frame_count and ends_in_a_transaction:
+    if is_current and (last_commit < frame_count or extra_bytes):
         raise _cut_short()
     return last_commit
 
 
-def _is_sound(connection: sqlite3.Connection) -> bool:
+def _is_sound(database: Path, options: str, last_commit: int = 0) -> bool:
+    """Apply the log up to its last commit, if it has one, and run SQLite's own check."""
     try:
-        return _pragma(connection, "integrity_check(1)") == ("ok",)
-    except sqlite3.OperationalError:
-        # The check cannot run if an index needs a function that only the file's program has.
-        return True
-
-
-def _pragma(connection: sqlite3.Connection, name: str) -> tuple[Any, ...] | None:
-    """Return the pragma's first row, or None if the database is too damaged to answer."""
-    try:
-        connection.execute("PRAGMA trusted_schema=OFF")
-        row: tuple[Any, ...] = connection.execute(f"PRAGMA {name}").fetchone()
+        with closing(sqlite3.connect(read_only_uri(database, options), uri=True)) as connection:
+            connection.execute("PRAGMA trusted_schema=OFF")
+            if last_commit:
+                valid_frames = connection.execute("PRAGMA wal_checkpoint").fetchone()[1]
+                if valid_frames < last_commit:
+                    raise _damaged()
+            return connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
     except UnicodeDecodeError:  # SQLite's complaint quotes the garbled text.
-        return None
+        return False
     except sqlite3.DatabaseError as error:
         if is_damage(error):
-            return None
+            return False
+        # The check cannot run if an index needs a function that only the file's program has.
+        if error.sqlite_errorname.startswith("SQLITE_ERROR"):
+            return True
         raise
-    return row
 
 
 def another_database() -> Problem:
     return Problem(
         "The -wal file belongs to another database, or was copied at another time. Copy both files"
         " again, or make a whole copy with: sqlite3 agent.db '.backup copy.db'"
-    )
-
-
-def _damaged_header() -> Problem:
-    return Problem(
-        "The -wal file's header is damaged, so the newest steps cannot be read. Copy both files"
-        " again, or open the database alone for the older steps."
     )
 
 
