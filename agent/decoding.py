@@ -25,21 +25,16 @@ def as_utf8(data: bytes, errors: str = "surrogatepass") -> tuple[bytes, str]:
     found = chardet.detect(
         data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False
     )
-    encoding = found["encoding"] or "utf-8"
+    encoding = found["encoding"] or "utf-8"  # chardet takes a terminal's colours for binary data.
     pieces = (data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))
     text = io.BytesIO()
     try:
         for piece in codecs.iterdecode(pieces, encoding, errors):
             text.write(piece.encode(errors=errors))
     except UnicodeDecodeError as error:
-        kind = found["mime_type"] or "text/plain"
-        if not kind.startswith(("text/", "application/octet")):
-            raise Problem(
-                "The file is {kind}, not text. Unpack an archive, and save XLSX or DOCX as text.",
-                kind=kind,
-            ) from None
         raise Problem(
-            "Line {line} is not valid {encoding} text. Save the file again as UTF-8.",
+            "Line {line} is not valid {encoding} text. Save the file again as UTF-8."
+            " Unpack an archive, and save XLSX or DOCX as text.",
             line=text.getvalue().count(b"\n") + error.object.count(b"\n", 0, error.start) + 1,
             encoding=error.encoding.upper(),
         ) from None

@@ -30,7 +30,7 @@ class DraftConversation:
     messages: list[DraftMessage] = field(default_factory=list)
     open_reply: DraftMessage | None = None
     """The assistant's last message, while only tool results have followed it."""
-    probes: tuple[Probe, ...] = ()
+    probes: list[Probe] = field(default_factory=list)
 
     @property
     def last_role(self) -> str | None:
@@ -56,13 +56,12 @@ class TranscriptBuilder:
 
     def add(self, draft: DraftConversation, message: Message, *, joins: bool = False) -> None:
         """Add a message. It joins the open reply if `joins` is set, or if their ids are equal."""
-        self._count(len(message.tool_calls) or 1)
+        self.count(len(message.tool_calls) or 1)
         reply = draft.open_reply
-        if reply and message.role == "assistant":
-            has_same_id = message.id and message.id == reply.parts[0].id
-            if joins or has_same_id:
-                reply.parts.append(message)
-                return
+        has_same_id = reply and message.id and message.id == reply.parts[0].id
+        if reply and message.role == "assistant" and (joins or has_same_id):
+            reply.parts.append(message)
+            return
         added = DraftMessage(self.notes.line, [message])
         draft.messages.append(added)
         if message.role == "assistant":
@@ -70,9 +69,9 @@ class TranscriptBuilder:
         elif message.role != "tool":
             draft.open_reply = None
 
-    def set_probes(self, draft: DraftConversation, probes: list[Probe]) -> None:
-        self._count(sum(len(probe.expect) for probe in probes))
-        draft.probes = tuple(probes)
+    def count(self, messages: int) -> None:
+        self._message_count += messages
+        self.check_count(self._message_count)
 
     def check_count(self, count: int) -> None:
         """Refuse the file if this many messages would be over the limit."""
@@ -87,10 +86,6 @@ class TranscriptBuilder:
         if not any(conversation.messages for conversation in conversations):
             raise Problem("No messages were found.")
         return Transcript(conversations, self.notes.problems())
-
-    def _count(self, messages: int) -> None:
-        self._message_count += messages
-        self.check_count(self._message_count)
 
 
 def _conversation(draft: DraftConversation, notes: Notes) -> Conversation:
@@ -122,7 +117,7 @@ def _conversation(draft: DraftConversation, notes: Notes) -> Conversation:
         pending.note_unanswered(notes)
     if all(message.role != "assistant" for message in messages):
         notes.add(Problem("A conversation has no assistant message."), draft.line)
-    return Conversation(excerpt(draft.name), tuple(messages), draft.probes)
+    return Conversation(excerpt(draft.name), tuple(messages), tuple(draft.probes))
 
 
 def _joined(parts: list[Message]) -> Message:
@@ -131,17 +126,12 @@ def _joined(parts: list[Message]) -> Message:
         return parts[0]
     texts = [part.text for part in parts if part.text]
     unrepeated = [text for text, later in pairwise([*texts, ""]) if not later.startswith(text)]
-    calls: list[ToolCall] = []
-    seen: set[ToolCall] = set()
-    thinking = None
-    for part in parts:
-        thinking = part.thinking or thinking
-        for call in part.tool_calls:
-            # Two equal calls without an id may be two calls.
-            if not call.id or call not in seen:
-                calls.append(call)
-                seen.add(call)
-    return replace(parts[0], text="\n".join(unrepeated), tool_calls=tuple(calls), thinking=thinking)
+    thinking = next((part.thinking for part in reversed(parts) if part.thinking), None)
+    calls = [call for part in parts for call in part.tool_calls]
+    # Two equal calls without an id may be two calls.
+    distinct = {call if call.id else position: call for position, call in enumerate(calls)}
+    text = "\n".join(unrepeated)
+    return replace(parts[0], text=text, tool_calls=tuple(distinct.values()), thinking=thinking)
 
 
 def _storable(message: Message, message_id: str, notes: Notes) -> Message:

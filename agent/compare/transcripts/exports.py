@@ -1,37 +1,27 @@
 """The exports of particular programs, rewritten as messages that `json_messages.py` can read.
 
-To add a program, write a function like `_chatgpt_chat`, and list it in `exported_chat`.
+To add a program, write a function like `_chatgpt_chat`, and call it in `exported_messages`.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from .names import Fields
 from .notes import Notes
 
 
-class ExportedChat(NamedTuple):
-    name: str
-    messages: list[Any]
-
-
-def exported_chat(record: Fields, notes: Notes) -> ExportedChat | None:
-    """Return the record's chat, or None if the record is no known program's export."""
-    for convert in (_chatgpt_chat, _claude_chat):
-        if chat := convert(record, notes):
-            return chat
+def exported_messages(record: Fields, notes: Notes) -> list[Any] | None:
+    """Return the messages that the chat showed, or None if this is no known program's export."""
+    if record.has("currentnode", "title") and (nodes := record.take("mapping", of=dict)):
+        return _chatgpt_chat(record, nodes, notes)
+    if record.has("uuid") and isinstance(record.peek("chatmessages"), list):
+        return _claude_chat(record, record.take("chatmessages") or [], notes)
     return None
 
 
-def _chatgpt_chat(record: Fields, notes: Notes) -> ExportedChat | None:
-    if not record.has("currentnode", "title"):
-        return None
-    nodes = record.take("mapping", of=dict)
-    if not nodes:
-        return None
+def _chatgpt_chat(record: Fields, nodes: dict[str, Any], notes: Notes) -> list[Any]:
     branch = _shown_branch(nodes, record.take_label("currentnode"), "parent", notes)
     messages = [_chatgpt_message(node, notes) for node in branch]
-    name = record.take_label("title", "name")
-    return ExportedChat(name, [message for message in messages if message is not None])
+    return [message for message in messages if message is not None]
 
 
 def _chatgpt_message(node: dict[str, Any], notes: Notes) -> dict[str, Any] | None:
@@ -60,17 +50,12 @@ def _chatgpt_message(node: dict[str, Any], notes: Notes) -> dict[str, Any] | Non
     return None
 
 
-def _claude_chat(record: Fields, notes: Notes) -> ExportedChat | None:
-    messages = record.peek("chatmessages")
-    if not record.has("uuid") or not isinstance(messages, list):
-        return None
-    record.take("chatmessages")
+def _claude_chat(record: Fields, messages: list[Any], notes: Notes) -> list[Any]:
     if all(isinstance(message, dict) and "parent_message_uuid" in message for message in messages):
         nodes = {str(message.get("uuid")): message for message in messages}
         leaf = record.take_label("currentleafmessageuuid")
         messages = _shown_branch(nodes, leaf, "parent_message_uuid", notes)
-    name = record.take_label("title", "name")
-    return ExportedChat(name, [_claude_message(message) for message in messages])
+    return [_claude_message(message) for message in messages]
 
 
 def _claude_message(message: Any) -> Any:
@@ -104,5 +89,4 @@ def _shown_branch(
         key = str(node.get(parent_key))
     for _ in unvisited:
         notes.discarded()
-    branch.reverse()
-    return branch
+    return branch[::-1]

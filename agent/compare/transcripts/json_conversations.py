@@ -5,9 +5,9 @@ from typing import Any
 
 from ...middleware.messages import compact_json
 from ...problems import Problem
-from .builder import DraftConversation, TranscriptBuilder
-from .conversation import Probe, checked_probe
-from .exports import exported_chat
+from .builder import TranscriptBuilder
+from .conversation import checked_probe
+from .exports import exported_messages
 from .json_messages import MessageReader, is_message
 from .names import CONVERSATION_KEYS, Fields, spellings
 from .notes import Notes, excerpt
@@ -73,7 +73,7 @@ class RecordReader:
 
     def _read_log_line(self, value: Any) -> None:
         """Add one message to the conversation that it names, or else to the last one named."""
-        fields = Fields(value if isinstance(value, dict) else {})
+        fields = Fields(value)
         self._name = fields.take_label(*CONVERSATION_KEYS) or self._name
         name = self._name
         if fields.peek("issidechain") is True:  # A subagent has a history of its own.
@@ -82,23 +82,19 @@ class RecordReader:
         if name not in self._logs:
             self._logs[name] = MessageReader(self._builder, name)
         reader = self._logs[name]
-        position = len(reader.draft.messages)
+        messages = reader.draft.messages
+        position = len(messages)
         if isinstance(value, dict):
             reader.read_fields(fields)
         else:
             reader.read(value)
-        if parent := fields.peek("parentuuid"):
-            self._drop_undone_prompt(reader.draft, position, str(parent))
-
-    def _drop_undone_prompt(self, draft: DraftConversation, position: int, parent: str) -> None:
-        """Drop an earlier prompt of the same parent, and what followed it. The user went back."""
-        added_roles = [message.parts[0].role for message in draft.messages[position:]]
-        if added_roles != ["user"]:
-            return
-        earlier = self._prompt_positions.setdefault((draft.name, parent), position)
-        for message in draft.messages[earlier:position]:
-            self._notes.discarded(message.line)
-        del draft.messages[earlier:position]
+        parent = fields.peek("parentuuid")
+        if parent and [message.parts[0].role for message in messages[position:]] == ["user"]:
+            # An earlier prompt of the same parent was undone, with all that followed it.
+            earlier = self._prompt_positions.setdefault((reader.draft.name, str(parent)), position)
+            for message in messages[earlier:position]:
+                self._notes.discarded(message.line)
+            del messages[earlier:position]
 
 
 def _read_list(values: list[Any], builder: TranscriptBuilder, name: str = "") -> None:
@@ -113,36 +109,39 @@ def _read_each(items: list[Any], read: Callable[[Any], None]) -> None:
         try:
             read(item)
         except Problem as problem:
-            raise _in_item(number, problem) from None
-
-
-def _in_item(number: int, problem: Problem) -> Problem:
-    path = str(number)
-    cause: object = problem
-    if "item" in problem.values:  # The fault lies in a list within this one.
-        path = excerpt(f"{number}.{problem.values['item']}")
-        cause = problem.values["cause"]
-    return Problem("Item {item}: {cause}", item=path, cause=cause)
+            if "item" not in problem.values:
+                raise Problem("Item {item}: {cause}", item=number, cause=problem) from None
+            problem.values["item"] = excerpt(f"{number}.{problem.values['item']}")
+            raise
 
 
 def _read_object(source: dict[str, Any], builder: TranscriptBuilder, name: str) -> bool:
     """Read the conversations in an object. Return False if it holds none."""
     notes = builder.notes
-    layers = _unwrapped(Fields(source))
+    # The list of messages may lie within wrappers, such as `body`.
+    layers = [Fields(source)]
+    while not _list_key(layers[-1]) and (wrapped := layers[-1].take_object(*_WRAPPER_KEYS)):
+        layers.append(wrapped)
     outer, inner = layers[0], layers[-1]
-    if chat := exported_chat(inner, notes):
-        _read_conversation(chat.messages, chat.name, layers, builder)
+
+    key = _list_key(inner)
+    exported = exported_messages(inner, notes)
+    if exported is not None:
+        _read_conversation(exported, inner.take_label("title", "name"), outer, inner, builder)
     else:
-        name = outer.take_label(*CONVERSATION_KEYS, *_NAME_KEYS) or name
-        key = _list_key(inner)
-        items = _take_items(inner, key)
+        own_name = outer.take_label(*CONVERSATION_KEYS, *_NAME_KEYS)
+        items = []
+        if key:
+            items = inner.take(key) or []
+        elif question := inner.take_label("input"):
+            items = [["user", question]]
         replies = [reply for layer in layers for reply in _take_replies(layer, notes)]
-        if key is None and not items and not replies:
+        if not key and not items and not replies:
             return _read_named_conversations(source, builder)
         if key != "messages" and _are_conversations(items):
             _read_list(items, builder)
         else:
-            _read_conversation(items + replies, name, layers, builder)
+            _read_conversation(items + replies, own_name or name, outer, inner, builder)
     for layer in layers:
         layer.report_rest(notes)
     return True
@@ -158,50 +157,27 @@ def _read_named_conversations(source: dict[str, Any], builder: TranscriptBuilder
 
 
 def _read_conversation(
-    messages: list[Any], name: str, layers: list[Fields], builder: TranscriptBuilder
+    messages: list[Any], name: str, outer: Fields, inner: Fields, builder: TranscriptBuilder
 ) -> None:
     """Read the messages, with the system prompt and the probes that stand beside them."""
-    outer, inner = layers[0], layers[-1]
     reader = MessageReader(builder, name)
     if system := inner.take(*_SYSTEM_KEYS):
         if isinstance(system, dict) and system.get("parts"):
             system = system["parts"]
         reader.read(["system", system])
     _read_each(messages, reader.read)
-    if probes := inner.take("probes") or outer.take("probes"):
-        listed = probes if isinstance(probes, list) else [probes]
-        builder.set_probes(reader.draft, [_probe(item, builder.notes) for item in listed])
-
-
-def _probe(item: Any, notes: Notes) -> Probe:
-    fields = Fields(item if isinstance(item, dict) else {})
-    probe = checked_probe(fields.take("ask"), fields.take("expect"))
-    fields.report_rest(notes)
-    return probe
-
-
-def _unwrapped(outer: Fields) -> list[Fields]:
-    """Return the object and each wrapper in it, such as `body`, down to the one with a list."""
-    layers = [outer]
-    while _list_key(layers[-1]) is None:
-        inner = layers[-1].take_object(*_WRAPPER_KEYS)
-        if inner is None:
-            break
-        layers.append(inner)
-    return layers
+    probes = inner.take("probes") or outer.take("probes") or []
+    for item in probes if isinstance(probes, list) else [probes]:
+        fields = Fields(item)
+        probe = checked_probe(fields.take("ask"), fields.take("expect"))
+        builder.count(len(probe.expect))
+        reader.draft.probes.append(probe)
+        fields.report_rest(builder.notes)
 
 
 def _list_key(fields: Fields) -> str | None:
     """Return the key of the list of messages or conversations, if the object has one."""
     return next((key for key in _LIST_KEYS if isinstance(fields.peek(key), list)), None)
-
-
-def _take_items(fields: Fields, list_key: str | None) -> list[Any]:
-    """Take the list, or else the one question that a request may have as its `input`."""
-    if list_key:
-        return fields.take(list_key) or []
-    question = fields.take_label("input")
-    return [["user", question]] if question else []
 
 
 def _take_replies(fields: Fields, notes: Notes) -> list[Any]:

@@ -11,7 +11,6 @@ from dataclasses import replace
 from typing import Any
 
 from ...middleware.messages import (
-    Block,
     compact_json,
     read_blocks,
     read_call,
@@ -40,14 +39,12 @@ def is_message(value: Any) -> bool:
     """Return whether the value is a message, bare or in an envelope, or a `[role, text]` pair."""
     if isinstance(value, list):
         return len(value) == 2 and isinstance(value[0], str) and fold(value[0]) in SPEAKERS
-    if not isinstance(value, dict):
-        return False
     fields = Fields(value)
     if fields.has("messages", "conversations"):
         return False
     if fields.has("role", "lc") or (fields.has(*ROLE_KEYS) and fields.has(*_CONTENT_KEYS)):
         return True
-    kind = _type_of(value)
+    kind = _type_of(fields.source)
     if kind in _TOOL_ITEMS:
         return True
     # A log's own remarks are of type `system`, and have a subtype.
@@ -156,7 +153,10 @@ class MessageReader:
                 kept.append(_as_text(part))
                 continue
             [block] = read_blocks(_with_standard_keys(part))
-            self._note_attachments(block)
+            if block.kind != "text":
+                for kind in _PLACEHOLDER.findall(block.text):
+                    note = Problem("An attachment was replaced by the word [{kind}].", kind=kind)
+                    self._notes.add(note)
             if block.kind == "call":
                 call = self._call(block.call or {})
                 if call.id not in listed_ids:
@@ -190,12 +190,6 @@ class MessageReader:
         # Blocks that were all results, or all unsigned reasoning, leave no message of their own.
         if calls or message.thinking or any(isinstance(part, str) for part in content):
             self._builder.add(self.draft, message, joins=joins)
-
-    def _note_attachments(self, block: Block) -> None:
-        if block.kind != "text":
-            for kind in _PLACEHOLDER.findall(block.text):
-                note = Problem("An attachment was replaced by the word [{kind}].", kind=kind)
-                self._notes.add(note)
 
     def _calls(self, value: Any) -> list[ToolCall]:
         """Read a call or a list of calls, which a table's cell gives as JSON in a string."""

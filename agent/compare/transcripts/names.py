@@ -12,17 +12,11 @@ from ...problems import Problem
 from .notes import Notes, excerpt
 
 _NOT_LETTERS = re.compile(r"[\W_]+")
-_LONGEST_NAME = 200
-
-
-def fold(name: str) -> str:
-    """Return the one spelling that `Tool Call ID`, `tool_call_id` and `toolCallId` share."""
-    # The name may be a whole cell, which the cache must not keep.
-    return _fold(name[:_LONGEST_NAME])
 
 
 @lru_cache(maxsize=1_024)
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
+    """Return the one spelling that `Tool Call ID`, `tool_call_id` and `toolCallId` share."""
     name = unicodedata.normalize("NFKC", name).casefold().replace("ё", "е")
     return _NOT_LETTERS.sub("", name)
 
@@ -44,6 +38,7 @@ CONVERSATION_KEYS = spellings(
 )
 # Nearly every record has these fields, and nothing is lost with them.
 _UNREPORTED_KEYS = ("id", "type", "object", "lc")
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 
 _INFORMAL_ROLES: Mapping[Role, str] = {
     "system": "система системный системный_промпт",
@@ -74,10 +69,10 @@ def role_named(name: object) -> Role:
 class Fields:
     """An object's fields by their folded names. It knows which fields have not been taken yet."""
 
-    def __init__(self, source: dict[str, Any]) -> None:
-        self.source = source
+    def __init__(self, source: object) -> None:
+        self.source: dict[str, Any] = source if isinstance(source, dict) else {}
         self._names: dict[str, str] = {}
-        for name in source:
+        for name in self.source:
             key = fold(name)
             if key in self._names:
                 key = f"{key} {name}"  # No reader asks for this key, so the field is reported.
@@ -95,7 +90,7 @@ class Fields:
             if key not in self._names:
                 continue
             value = self.peek(key)
-            if isinstance(value, of) and _is_filled(value):
+            if isinstance(value, of) and value not in _EMPTY:
                 del self._names[key]
                 return value
         return None
@@ -112,9 +107,5 @@ class Fields:
     def report_rest(self, notes: Notes) -> None:
         """Note each field that holds something and was never taken."""
         for key, name in self._names.items():
-            if _is_filled(self.source[name]) and key not in _UNREPORTED_KEYS:
+            if self.source[name] not in _EMPTY and key not in _UNREPORTED_KEYS:
                 notes.unread(name)
-
-
-def _is_filled(value: Any) -> bool:
-    return value not in (None, "", [], {})

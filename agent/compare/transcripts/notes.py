@@ -5,7 +5,6 @@ from collections import Counter
 from ...problems import Problem
 
 _SHOWN_NOTES = 30
-_KEPT_NOTES = 1_000
 _SHOWN_FIELDS = 20
 _EXCERPT_LENGTH = 60
 
@@ -31,15 +30,11 @@ class Notes:
         """The line that is being read. In JSON, it is the first line of the record."""
         self._first: dict[str, tuple[int, Problem]] = {}
         self._counts: Counter[str] = Counter()
-        self._not_kept = 0
         self._unread_fields: list[str] = []
 
     def add(self, cause: Problem, line: int | None = None) -> None:
         """Add a note on the given line, or else on the line that is being read."""
         text = str(cause)
-        if text not in self._first and len(self._first) >= _KEPT_NOTES:
-            self._not_kept += 1
-            return
         self._first.setdefault(text, (line or self.line, cause))
         self._counts[text] += 1
 
@@ -63,7 +58,7 @@ class Notes:
             if count > 1:
                 note = Problem("{note} Times in all: {count}.", note=note, count=count)
             notes.append(note)
-        further = len(self._first) + self._not_kept - _SHOWN_NOTES
+        further = len(self._first) - _SHOWN_NOTES
         if further > 0:
             notes.append(Problem("Further notes: {count}.", count=further))
         if self._unread_fields:

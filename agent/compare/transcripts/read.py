@@ -8,12 +8,13 @@ write a module like `table.py`, and give it a branch in `_read_any_format`.
 """
 
 import re
+from io import BytesIO
 
 from ...decoding import as_utf8, even_lines, guess_note
 from ...problems import Problem
 from .builder import TranscriptBuilder
 from .conversation import Transcript
-from .json_file import is_json, read_json
+from .json_file import read_json
 from .notes import at_line
 from .plain import opens_as_dialogue, read_plain
 from .table import find_header, read_table
@@ -27,6 +28,8 @@ MAX_MESSAGES = 200_000
 PUBLIC_MAX_MESSAGES = 100_000
 
 _DATABASE_STARTS = (b"SQLite format 3\0", b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"PGDMP")
+# A comment or a single quote is a mistake in JSON, and no sign of another format.
+_JSON_START = re.compile(rb"""\s*(?:\{|//|/\*|\[\s*(?:[]\[{"']|\Z))""")
 # Text that was pasted with its Markdown code fence.
 _FENCED = re.compile(rb"(\s*+)``` *+\S*+ *+(\n.*\n)```\s*+", re.DOTALL)
 
@@ -68,7 +71,7 @@ def _clean_source(data: bytes | str, builder: TranscriptBuilder) -> bytes:
         raise Problem("The transcript is empty.")
     if source.count(b"\n") > MAX_LINES:
         raise Problem("The transcript has over {limit} lines. Split it.", limit=MAX_LINES)
-    if is_json(source) and sum(map(source.count, b"[{,")) > MAX_BRACKETS:
+    if _JSON_START.match(source) and sum(map(source.count, b"[{,")) > MAX_BRACKETS:
         raise Problem(
             "There are over {limit} brackets and separators. Split the file.", limit=MAX_BRACKETS
         )
@@ -76,12 +79,13 @@ def _clean_source(data: bytes | str, builder: TranscriptBuilder) -> bytes:
 
 
 def _read_any_format(source: bytes, builder: TranscriptBuilder) -> None:
-    if is_json(source):
+    if _JSON_START.match(source):
         read_json(source, builder)
         return
-    header = find_header(source)
+    lines = [line.decode(errors="surrogatepass") for line in BytesIO(source)]
+    header = find_header(lines)
     # A message in plain text may quote a table.
-    if header and not opens_as_dialogue(source, within_lines=header.line or 3):
-        read_table(source, header, builder)
+    if header and not opens_as_dialogue(lines, within_lines=header.line or 3):
+        read_table(lines, header, builder)
     else:
-        read_plain(source, builder)
+        read_plain(lines, builder)

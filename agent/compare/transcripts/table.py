@@ -2,9 +2,8 @@
 
 import csv
 from collections.abc import Iterator
-from dataclasses import dataclass
-from io import BytesIO
-from itertools import islice, pairwise
+from itertools import pairwise
+from typing import NamedTuple
 
 from ...problems import Problem
 from .builder import TranscriptBuilder
@@ -54,8 +53,7 @@ _EXCHANGE_COLUMNS = {
 _REQUIRED_COLUMNS = {"role", "content", "user", "assistant"}
 
 
-@dataclass(frozen=True, slots=True)
-class Header:
+class Header(NamedTuple):
     line: int
     """The header's line, or 0 for a table of roles and texts that has no header."""
     delimiter: str
@@ -64,10 +62,10 @@ class Header:
     """The position of each column that is read."""
 
 
-def find_header(source: bytes) -> Header | None:
+def find_header(lines: list[str]) -> Header | None:
     """Return the table's header, or None if the text is not a table of messages."""
-    lines = _first_lines(source, _HEADER_SEARCH_LINES)
-    for number, line in enumerate(lines, 1):
+    for number, whole_line in enumerate(lines[:_HEADER_SEARCH_LINES], 1):
+        line = whole_line[:_LONGEST_HEADER].rstrip("\n")
         for delimiter in _DELIMITERS:
             titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             if columns := _known_columns(titles):
@@ -80,18 +78,26 @@ def find_header(source: bytes) -> Header | None:
     return None
 
 
-def read_table(source: bytes, header: Header, builder: TranscriptBuilder) -> None:
+def read_table(lines: list[str], header: Header, builder: TranscriptBuilder) -> None:
     notes = builder.notes
-    for number, line in enumerate(_first_lines(source, header.line)[:-1], 1):
+    for number, line in enumerate(lines[: header.line][:-1], 1):
         if fold(line) not in ("", "sep"):  # Excel names its separator in a line `sep=;`.
             note = Problem("“{text}” above the header was left out.", text=excerpt(line))
             notes.add(note, number)
 
-    columns = _with_id_column(source, header, builder)
+    columns = dict(header.columns)
+    names = [fold(title) for title in header.titles]
+    if "conversation" not in columns and "id" in names:
+        ids = (cells.get(names.index("id")) for cells in _rows(lines, header, builder))
+        if any(first and first == second for first, second in pairwise(ids)):
+            columns["conversation"] = names.index("id")
+            note = Problem("The “id” column was read as the id of the conversation.")
+            notes.add(note, header.line)
+
     readers: dict[str, MessageReader] = {}
     system_prompts: dict[str, str] = {}
     name = ""
-    for cells in _rows(source, header, builder):
+    for cells in _rows(lines, header, builder):
         row = {column: cells.pop(position, "") for column, position in columns.items()}
         for position in cells:
             notes.unread(header.titles[position].strip() or f"#{position + 1}")
@@ -130,31 +136,12 @@ def _known_columns(titles: list[str]) -> dict[str, int] | None:
     return None
 
 
-def _with_id_column(source: bytes, header: Header, builder: TranscriptBuilder) -> dict[str, int]:
-    """Return the columns, with `id` as the conversation's if neighbouring rows share a value."""
-    names = [fold(title) for title in header.titles]
-    if "conversation" in header.columns or "id" not in names:
-        return header.columns
-    position = names.index("id")
-    ids = (cells.get(position) for cells in _rows(source, header, builder))
-    if not any(first and first == second for first, second in pairwise(ids)):
-        return header.columns
-    note = Problem("The “id” column was read as the id of the conversation.")
-    builder.notes.add(note, header.line)
-    return header.columns | {"conversation": position}
-
-
-def _rows(source: bytes, header: Header, builder: TranscriptBuilder) -> Iterator[dict[int, str]]:
+def _rows(lines: list[str], header: Header, builder: TranscriptBuilder) -> Iterator[dict[int, str]]:
     """Yield each row's filled cells by position, while `notes.line` is the row's first line."""
     # The limit is process-wide, and 128 KB by default, which is less than one pasted document.
-    csv.field_size_limit(max(csv.field_size_limit(), len(source)))
-    lines = islice(BytesIO(source), header.line, None)
-    reader = csv.reader(
-        (line.decode(errors="surrogatepass") for line in lines),
-        delimiter=header.delimiter,
-        skipinitialspace=True,
-        strict=True,
-    )
+    csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
+    body = lines[header.line :]
+    reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     titles = [title.strip().casefold() for title in header.titles]
     row_count = 0
     builder.notes.line = header.line + 1
@@ -182,8 +169,3 @@ def _check_width(cell_count: int, last_filled: int, header: Header) -> None:
             found=cell_count,
             expected=len(header.titles),
         )
-
-
-def _first_lines(source: bytes, count: int) -> list[str]:
-    lines = islice(BytesIO(source), count)
-    return [line[:_LONGEST_HEADER].decode(errors="replace").rstrip("\n") for line in lines]
