@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from typing import NoReturn
 
 import click
 
@@ -36,10 +35,7 @@ def serve(port: int | None, db: str | None, own_agent: str | None) -> None:
         environment["THREADGLASS_AGENT"] = load_own_agent(own_agent)
         click.get_current_context().close()
         click.echo("Each turn, and each replay, calls your agent's real model and tools.")
-    _run_streamlit(port, environment)
 
-
-def _run_streamlit(port: int | None, environment: dict[str, str]) -> NoReturn:
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(APP)]
     command += ["--server.address=127.0.0.1", "--server.maxUploadSize=500"]
     # Loopback alone does not stop a web page that points its own host name at this machine.

@@ -92,7 +92,6 @@ def fault_in_own_code(error: BaseException) -> Problem | None:
 
 
 def _forget_modules() -> dict[str, ModuleType]:
-    """Take the project's modules out of `sys.modules`, and return them."""
     return {name: sys.modules.pop(name) for name in own_modules()}
 
 

@@ -99,9 +99,8 @@ class LoadedAgent:
     def _build(self, config: RunnableConfig) -> Any:
         built = self._source
         if _is_factory(built):
-            arguments: dict[str, Any] = dict.fromkeys(self._other_parameters)
-            arguments.update(dict.fromkeys(self._config_parameters, config))
-            built = built(**arguments)
+            for_config = dict.fromkeys(self._config_parameters, config)
+            built = built(**for_config, **dict.fromkeys(self._other_parameters))
         if inspect.isawaitable(built):
             built = wait_for(built)
         if hasattr(built, "__aenter__"):

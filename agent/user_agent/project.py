@@ -145,5 +145,4 @@ def _read_env_file(file: Path) -> dict[str, str]:
 
 
 def _read_text(file: Path) -> str:
-    text, _encoding = as_utf8(file.read_bytes(), "strict")
-    return text.decode()
+    return as_utf8(file.read_bytes(), "strict")[0].decode()

@@ -4,16 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any
 
-from langgraph.store.base import (
-    BaseStore,
-    GetOp,
-    Item,
-    ListNamespacesOp,
-    Op,
-    PutOp,
-    Result,
-    SearchOp,
-)
+from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, SearchOp
 from langgraph.store.memory import InMemoryStore
 
 _ItemKey = tuple[tuple[str, ...], str]
@@ -57,10 +48,16 @@ class LayeredStore(BaseStore):
         if isinstance(op, PutOp):
             return self._put(op)
         if isinstance(op, GetOp):
-            return self._get(op)
+            if (op.namespace, op.key) in _hidden:
+                return None
+            # Refreshing an item's time to live would be a write.
+            ours, theirs = self._ask_both(op._replace(refresh_ttl=False))
+            return ours or theirs
         if isinstance(op, SearchOp):
             return self._search(op)
-        return self._list_namespaces(op)
+        end = op.offset + op.limit
+        ours, theirs = self._ask_both(op._replace(offset=0, limit=end))
+        return sorted({*ours, *theirs})[op.offset : end]
 
     def _put(self, op: PutOp) -> None:
         key = (op.namespace, op.key)
@@ -74,13 +71,6 @@ class LayeredStore(BaseStore):
             self._theirs.batch([op])
         self._ours.batch([op])
 
-    def _get(self, op: GetOp) -> Any:
-        if (op.namespace, op.key) in _hidden:
-            return None
-        # Refreshing an item's time to live would be a write.
-        ours, theirs = self._ask_both(op._replace(refresh_ttl=False))
-        return ours or theirs
-
     def _search(self, op: SearchOp) -> list[Item]:
         end = op.offset + op.limit
         ours, theirs = self._ask_both(op._replace(offset=0, limit=end, refresh_ttl=False))
@@ -90,11 +80,6 @@ class LayeredStore(BaseStore):
         items.update({(item.namespace, item.key): item for item in ours})
         visible = [item for key, item in items.items() if key not in _hidden]
         return visible[op.offset : end]
-
-    def _list_namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
-        end = op.offset + op.limit
-        ours, theirs = self._ask_both(op._replace(offset=0, limit=end))
-        return sorted({*ours, *theirs})[op.offset : end]
 
     def _ask_both(self, op: Op) -> tuple[Any, Any]:
         assert self._theirs is not None

@@ -5,7 +5,6 @@ Stored objects are passed on still encoded, so nothing that they name is called 
 
 import copy
 import json
-import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -49,24 +48,18 @@ def state_file(history: History, thread: str, namespace: str, checkpoint: str) -
                 if checkpoint_id == checkpoint and has_gone_on:
                     # With what the next nodes once returned, they would not run again.
                     row = row._replace(writes=[])
-                _insert(saver.conn, thread, checkpoint_id, row)
+                metadata = json.dumps(row.metadata | {"parents": {}}, default=str).encode()
+                saver.conn.execute(
+                    "INSERT INTO checkpoints VALUES (?, '', ?, ?, ?, ?, ?)",
+                    (thread, checkpoint_id, row.parent, *row.content, metadata),
+                )
+                saver.conn.executemany(
+                    "INSERT INTO writes VALUES (?, '', ?, ?, ?, ?, ?, ?, ?)",
+                    [(thread, checkpoint_id, *write) for write in row.writes],
+                )
             saver.conn.commit()
             saver.conn.execute("PRAGMA journal_mode=DELETE")  # The file then needs no -wal.
         return path.read_bytes()
-
-
-def _insert(
-    connection: sqlite3.Connection, thread: str, checkpoint_id: str, row: _EncodedCheckpoint
-) -> None:
-    metadata = json.dumps(row.metadata | {"parents": {}}, default=str).encode()
-    connection.execute(
-        "INSERT INTO checkpoints VALUES (?, '', ?, ?, ?, ?, ?)",
-        (thread, checkpoint_id, row.parent, *row.content, metadata),
-    )
-    connection.executemany(
-        "INSERT INTO writes VALUES (?, '', ?, ?, ?, ?, ?, ?, ?)",
-        [(thread, checkpoint_id, *write) for write in row.writes],
-    )
 
 
 def _needed_checkpoints(

@@ -61,20 +61,16 @@ def _files_in(upload: Upload, max_bytes: int, stack: ExitStack) -> list[Upload]:
     """Return the files in an archive, or else the upload itself. `stack` closes them."""
     start = _first_bytes(upload)
     if start.startswith(GZIP_MAGIC):
-        return [_gunzip(upload, max_bytes, stack)]
+        content = stack.enter_context(gzip.open(upload.content))  # noqa: SIM115
+        try:
+            # The size that the file states may be false, and a seek stops at the true end.
+            size = content.seek(max_bytes + 1)
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise Problem("The gzip file cannot be read: {cause}.", cause=error) from None
+        return [Upload(upload.name.removesuffix(".gz"), size, cast(IO[bytes], content))]
     if start.startswith(b"PK"):
         return _unzip(upload, stack)
     return [upload]
-
-
-def _gunzip(upload: Upload, max_bytes: int, stack: ExitStack) -> Upload:
-    content = stack.enter_context(gzip.open(upload.content))  # noqa: SIM115
-    try:
-        # The size that the file states may be false, and a seek stops at the true end.
-        size = content.seek(max_bytes + 1)
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise Problem("The gzip file cannot be read: {cause}.", cause=error) from None
-    return Upload(upload.name.removesuffix(".gz"), size, cast(IO[bytes], content))
 
 
 def _unzip(upload: Upload, stack: ExitStack) -> list[Upload]:
@@ -116,9 +112,13 @@ def _write_database(files: Sequence[Upload], target: Path) -> Path:
         return _copy(max(candidates, key=lambda file: file.size), target)
 
     [database] = databases
-    log = _log_of(database, files)
+    logs = [file for file in files if _is_log(file)]
+    logs = [log for log in logs if log.name == f"{database.name}-wal"] or logs
+    if len(logs) > 1:
+        raise Problem("Upload one -wal file at a time, not: {names}.", names=_names(logs))
     _copy(database, target)
-    if log and log.size:
+    if logs and logs[0].size:
+        [log] = logs
         # A database that is still only its first page fits any log, so the names must tell.
         is_blank = database.size <= page_size_of(checked_header(target))
         if is_blank and log.name.endswith("-wal") and _stem(log) != _stem(database):
@@ -127,15 +127,6 @@ def _write_database(files: Sequence[Upload], target: Path) -> Path:
         # With an -shm file beside them, even an empty one, the two are read in place.
         Path(f"{target}-shm").touch()
     return target
-
-
-def _log_of(database: Upload, files: Sequence[Upload]) -> Upload | None:
-    """Return the -wal that has the database's name, or else the only -wal."""
-    logs = [file for file in files if _is_log(file)]
-    logs = [log for log in logs if log.name == f"{database.name}-wal"] or logs
-    if len(logs) > 1:
-        raise Problem("Upload one -wal file at a time, not: {names}.", names=_names(logs))
-    return logs[0] if logs else None
 
 
 def _is_log(file: Upload) -> bool:
