@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+from collections.abc import Iterator
 
 import chardet
 
@@ -64,3 +65,8 @@ def even_lines(data: bytes) -> bytes:
         )
     # Joined files have a mark at the start of each part, and `copy` ends them with Ctrl-Z.
     return _BYTE_ORDER_MARKS.sub(b"", data).removesuffix(b"\x1a")
+
+
+def lines_of(text: bytes) -> Iterator[str]:
+    """Decode UTF-8 a line at a time. A list of short lines would take six times the file's size."""
+    return (line.decode(errors="surrogatepass") for line in io.BytesIO(text))

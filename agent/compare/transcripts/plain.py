@@ -3,8 +3,10 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from ...decoding import lines_of
 from ...middleware.values import Message, Role
 from ...problems import Problem
 from .builder import TranscriptBuilder
@@ -41,16 +43,17 @@ class _Label(NamedTuple):
     has_remark: bool
 
 
-def opens_as_dialogue(lines: list[str], within_lines: int) -> bool:
+def opens_as_dialogue(source: bytes, within_lines: int) -> bool:
     """Return whether a speaker starts that early, and more follow. `Support: May` is a title."""
-    labels = list(_labels(lines[:1000]))
+    labels = list(_labels(islice(lines_of(source), 1000)))
     return len(labels) > 1 and labels[0].line <= within_lines
 
 
-def read_plain(lines: list[str], builder: TranscriptBuilder) -> None:
+def read_plain(source: bytes, builder: TranscriptBuilder) -> None:
     notes = builder.notes
-    labels = _find_speakers(lines, builder)
-    for number, line in enumerate(lines[: labels[0].line - 1], 1):
+    labels = _find_speakers(source, builder)
+    lines = lines_of(source)
+    for number, line in enumerate(islice(lines, labels[0].line - 1), 1):
         title = _opening(line)
         if fold(title):
             note = Problem("“{text}” before the first message was left out.", text=excerpt(title))
@@ -59,9 +62,9 @@ def read_plain(lines: list[str], builder: TranscriptBuilder) -> None:
     draft = None
     for label, following in zip(labels, [*labels[1:], None], strict=True):
         notes.line = label.line
-        end = following.line - 1 if following else len(lines)
-        first = _opening(lines[label.line - 1])[label.length :]
-        rest = [_INVISIBLE.sub("", line).rstrip() for line in lines[label.line : end]]
+        further_lines = following.line - label.line - 1 if following else None
+        first = _opening(next(lines))[label.length :]
+        rest = [_INVISIBLE.sub("", line).rstrip() for line in islice(lines, further_lines)]
         text = "\n".join([first, *rest]).strip()
         above, _, last_line = text.rpartition("\n")
         ends_with_rule = above and _RULE.fullmatch(last_line)
@@ -78,16 +81,17 @@ def read_plain(lines: list[str], builder: TranscriptBuilder) -> None:
             draft = None
 
 
-def _find_speakers(lines: list[str], builder: TranscriptBuilder) -> list[_Label]:
+def _find_speakers(source: bytes, builder: TranscriptBuilder) -> list[_Label]:
     """Return the labels that start a message. Refuse a text in which only one side speaks."""
     notes = builder.notes
     labels = []
-    for label in _labels(lines):
+    for label in _labels(lines_of(source)):
         labels.append(label)
         notes.line = label.line
         builder.check_count(len(labels))
     usually_named = {label.role for label in labels if label.name in _USUAL_NAMES}
-    fences = [number for number, line in enumerate(lines, 1) if line.count("```") % 2 == 1]
+    numbered = enumerate(lines_of(source), 1)
+    fences = [number for number, line in numbered if line.count("```") % 2 == 1]
     speakers = []
     for label in labels:
         is_second_name = label.role in usually_named and label.name not in _USUAL_NAMES
@@ -101,12 +105,13 @@ def _find_speakers(lines: list[str], builder: TranscriptBuilder) -> list[_Label]
             speakers.append(label)
 
     if not speakers:
-        notes.line = next((number for number, line in enumerate(lines, 1) if _opening(line)), 1)
+        openings = enumerate(map(_opening, lines_of(source)), 1)
+        notes.line, first = next(((number, text) for number, text in openings if text), (1, ""))
         raise Problem(
             "“{text}” starts no known format. Expected JSON, a table with columns “role” and "
             "“content” or “question” and “answer”, or lines that start with “User:” and "
             "“Assistant:”.",
-            text=excerpt(_opening(lines[notes.line - 1])),
+            text=excerpt(first),
         )
     if not {"user", "assistant"} <= {label.role for label in speakers}:
         notes.line = speakers[0].line
@@ -114,7 +119,7 @@ def _find_speakers(lines: list[str], builder: TranscriptBuilder) -> list[_Label]
     return speakers
 
 
-def _labels(lines: list[str]) -> Iterator[_Label]:
+def _labels(lines: Iterator[str]) -> Iterator[_Label]:
     for number, line in enumerate(map(_opening, lines), 1):
         match = _LABEL.match(line) or _HEADING.match(line)
         if match and (name := fold(match["name"])) in SPEAKERS:

@@ -8,7 +8,6 @@ write a module like `table.py`, and give it a branch in `_read_any_format`.
 """
 
 import re
-from io import BytesIO
 
 from ...decoding import as_utf8, even_lines, guess_note
 from ...problems import Problem
@@ -82,10 +81,9 @@ def _read_any_format(source: bytes, builder: TranscriptBuilder) -> None:
     if _JSON_START.match(source):
         read_json(source, builder)
         return
-    lines = [line.decode(errors="surrogatepass") for line in BytesIO(source)]
-    header = find_header(lines)
+    header = find_header(source)
     # A message in plain text may quote a table.
-    if header and not opens_as_dialogue(lines, within_lines=header.line or 3):
-        read_table(lines, header, builder)
+    if header and not opens_as_dialogue(source, within_lines=header.line or 3):
+        read_table(source, header, builder)
     else:
-        read_plain(lines, builder)
+        read_plain(source, builder)

@@ -2,9 +2,10 @@
 
 import csv
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
+from ...decoding import lines_of
 from ...problems import Problem
 from .builder import TranscriptBuilder
 from .json_messages import MessageReader
@@ -62,10 +63,10 @@ class Header(NamedTuple):
     """The position of each column that is read."""
 
 
-def find_header(lines: list[str]) -> Header | None:
+def find_header(source: bytes) -> Header | None:
     """Return the table's header, or None if the text is not a table of messages."""
-    for number, whole_line in enumerate(lines[:_HEADER_SEARCH_LINES], 1):
-        line = whole_line[:_LONGEST_HEADER].rstrip("\n")
+    lines = [line[:_LONGEST_HEADER] for line in islice(lines_of(source), _HEADER_SEARCH_LINES)]
+    for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
             titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             if columns := _known_columns(titles):
@@ -78,9 +79,9 @@ def find_header(lines: list[str]) -> Header | None:
     return None
 
 
-def read_table(lines: list[str], header: Header, builder: TranscriptBuilder) -> None:
+def read_table(source: bytes, header: Header, builder: TranscriptBuilder) -> None:
     notes = builder.notes
-    for number, line in enumerate(lines[: header.line][:-1], 1):
+    for number, line in zip(range(1, header.line), lines_of(source), strict=False):
         if fold(line) not in ("", "sep"):  # Excel names its separator in a line `sep=;`.
             note = Problem("“{text}” above the header was left out.", text=excerpt(line))
             notes.add(note, number)
@@ -88,7 +89,7 @@ def read_table(lines: list[str], header: Header, builder: TranscriptBuilder) -> 
     columns = dict(header.columns)
     names = [fold(title) for title in header.titles]
     if "conversation" not in columns and "id" in names:
-        ids = (cells.get(names.index("id")) for cells in _rows(lines, header, builder))
+        ids = (cells.get(names.index("id")) for cells in _rows(source, header, builder))
         if any(first and first == second for first, second in pairwise(ids)):
             columns["conversation"] = names.index("id")
             note = Problem("The “id” column was read as the id of the conversation.")
@@ -97,7 +98,7 @@ def read_table(lines: list[str], header: Header, builder: TranscriptBuilder) -> 
     readers: dict[str, MessageReader] = {}
     system_prompts: dict[str, str] = {}
     name = ""
-    for cells in _rows(lines, header, builder):
+    for cells in _rows(source, header, builder):
         row = {column: cells.pop(position, "") for column, position in columns.items()}
         for position in cells:
             notes.unread(header.titles[position].strip() or f"#{position + 1}")
@@ -136,11 +137,11 @@ def _known_columns(titles: list[str]) -> dict[str, int] | None:
     return None
 
 
-def _rows(lines: list[str], header: Header, builder: TranscriptBuilder) -> Iterator[dict[int, str]]:
+def _rows(source: bytes, header: Header, builder: TranscriptBuilder) -> Iterator[dict[int, str]]:
     """Yield each row's filled cells by position, while `notes.line` is the row's first line."""
     # The limit is process-wide, and 128 KB by default, which is less than one pasted document.
-    csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
-    body = lines[header.line :]
+    csv.field_size_limit(max(csv.field_size_limit(), len(source)))
+    body = islice(lines_of(source), header.line, None)
     reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     titles = [title.strip().casefold() for title in header.titles]
     row_count = 0
