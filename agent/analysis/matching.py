@@ -237,7 +237,7 @@ def _clue(fact: Fact) -> str:
     key = max(fact.key, key=len)
     # A pattern is searched for much faster if it starts with a literal, and looks back after it.
     if _NUMBER.fullmatch(key):
-        first, *others = _digits(key)
+        first, *others = _DIGIT.findall(key)
         return rf"{first}(?<!\d\d)" + "".join(rf"\D*+{digit}" for digit in others) + r"(?!\d)"
     if is_russian(key):
         # A fleeting vowel may stand before the root's last letter.

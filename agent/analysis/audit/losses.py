@@ -59,16 +59,11 @@ class Loss:
     from_user: bool
     subgraph: str
 
-    @property
-    def harm(self) -> tuple[bool, bool, int]:
-        """A key that is greater for a loss that is likelier to matter."""
-        return self.asked, self.from_user, len(self.values)
-
 
 @dataclass(frozen=True, slots=True)
 class Audit:
     losses: Sequence[Loss] = ()
-    """The loss that is likeliest to matter comes first."""
+    """The oldest comes first. `ranking.py` orders them by how much they matter."""
     is_blind: bool = False
     """Whether a model answered with no record of its request, which may have hidden more."""
     has_gaps: bool = False
@@ -112,7 +107,6 @@ def audit_thread(history: History, thread: str) -> Audit:
     own = [lost for lost in outer.lost if lost.watched.fact.key not in reported]
     losses += _by_step(own, questions, texts, "")
     losses.sort(key=lambda loss: loss.place.checkpoint)
-    losses.sort(key=lambda loss: loss.harm, reverse=True)
     return Audit(losses, outer.is_blind, has_gaps)
 
 
