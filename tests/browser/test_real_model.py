@@ -44,7 +44,8 @@ def test_a_second_message_a_click_and_a_page_switch_lose_no_turn(visit, local, s
     anna = column(page, "anna-1")
     enter(anna.locator("textarea"), "First.")
     enter(anna.locator("textarea"), "Second.")
-    expect(anna.locator(".waiting")).to_contain_text("Second.")
+    # The first message also waits, until its model has been built.
+    expect(anna.locator(".waiting")).to_have_text(["WaitingSecond."])
     anna.get_by_role("button", name="Earlier turn").click()
     page.get_by_test_id("stTopNavLink").filter(has_text="State").first.click()
     page.get_by_test_id("stTopNavLink").filter(has_text="Inspect").first.click()
