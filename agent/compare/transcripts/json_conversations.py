@@ -130,7 +130,7 @@ def _read_object(source: dict[str, Any], builder: TranscriptBuilder, name: str) 
         _read_conversation(exported, inner.take_label("title", "name"), outer, inner, builder)
     else:
         own_name = outer.take_label(*CONVERSATION_KEYS, *_NAME_KEYS)
-        items = []
+        items: list[Any] = []
         if key:
             items = inner.take(key) or []
         elif question := inner.take_label("input"):
