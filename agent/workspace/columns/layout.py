@@ -39,7 +39,7 @@ def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = Fa
             if line.strip():
                 check_text(line, settings.limits().message_chars)
     workspace.pause()
-    with workspace.editing:
+    with workspace.editing, workspace.queue.changed:
         old = load_workbench(workspace) or Workbench(columns=[])
         own = _own_columns(workspace, old)
         if only_typed:
@@ -62,7 +62,7 @@ def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = Fa
 def reset(workspace: Workspace) -> list[str]:
     """Empty every column's thread, and rewind. Return the ids that the typed threads now have."""
     workspace.pause()
-    with editing(workspace) as workbench:
+    with editing(workspace) as workbench, workspace.queue.changed:
         moved = _empty(workspace, workbench.live_columns)
         workbench.columns = workbench.live_columns
         if workbench.has_own_agent:
@@ -244,6 +244,7 @@ def _empty(
     """Empty the columns' threads in every memory. Return where the typed ones were moved.
 
     The threads of the columns that are `leaving` are erased too, unless typed in or `spared`.
+    The caller holds `queue.changed`, so that another tab's message waits until they are empty.
     """
     threads = _in_every_memory(workspace, [*columns, *leaving])
     for _kind, thread in threads:
@@ -251,6 +252,9 @@ def _empty(
     for kind, thread in threads:
         workspace.stop(kind, thread)
 
+    seen = {
+        (kind, thread): workspace.memory(kind).ledger.all_turns(thread) for kind, thread in threads
+    }
     needed_ids = {column.thread for column in columns}
     typed = [(kind, thread) for kind, thread in threads if not is_scripted(workspace, kind, thread)]
     in_the_way = [(kind, thread) for kind, thread in typed if thread in needed_ids]
@@ -263,7 +267,7 @@ def _empty(
         if is_kept and thread not in needed_ids:
             discard(workspace, kind, thread, only_scripted=True)
         else:
-            workspace.erase(kind, thread)
+            workspace.erase(kind, thread, seen[kind, thread])
     return moved
 
 

@@ -140,6 +140,7 @@ def _keep_and_clear(
 ) -> str:
     """Copy the thread to a new old run, then empty the thread. Return the old run's id."""
     old = workspace.unused_thread(f"{thread}-old", workbench.threads)
+    seen = workspace.memory(kind).ledger.all_turns(thread)
     # The old run is recorded first, so that a copy which is cut off can be found and erased.
     workspace.old_runs(kind).assign(old, thread)
     try:
@@ -148,7 +149,7 @@ def _keep_and_clear(
         with suppress(Exception):
             workspace.erase(kind, old)
         raise
-    workspace.clear(kind, thread)
+    workspace.clear(kind, thread, seen)
     return old
 
 

@@ -9,6 +9,7 @@ from ... import settings
 from ...models.providers import build_model
 from ...problems import Problem
 from ..database.base import LASTING, Database
+from ..database.ledger import Turn
 from ..database.memory import Memory
 from ..database.sqlite import InProcessDatabase
 from .agent import ModelFactory
@@ -104,11 +105,12 @@ class Workspace:
             for kind in kinds:
                 erasures.callback(self.erase, kind, thread)
 
-    def erase(self, kind: MemoryKind, thread: str) -> None:
+    def erase(self, kind: MemoryKind, thread: str, seen: list[Turn] | None = None) -> None:
         """Erase a thread and its old runs from one memory. One failure does not spare the rest."""
         self.stop(kind, thread)
         with ExitStack() as erasures:
-            for name in (thread, *self.old_runs(kind).of(thread)):
+            erasures.callback(self.clear, kind, thread, seen)
+            for name in self.old_runs(kind).of(thread):
                 erasures.callback(self.clear, kind, name)
 
     def erase_replaced_runs(self, kind: MemoryKind, thread: str) -> None:
@@ -118,12 +120,18 @@ class Workspace:
             for name in set(runs.of(thread)) - set(runs.needed(thread)):
                 self.clear(kind, name)
 
-    def clear(self, kind: MemoryKind, thread: str) -> None:
-        """Erase a thread from one memory, and leave its old runs."""
+    def clear(self, kind: MemoryKind, thread: str, seen: list[Turn] | None = None) -> None:
+        """Erase a thread from one memory, and leave its old runs.
+
+        `seen` is the turns that the caller has copied or can spare. If another process has written
+        since, nothing is erased.
+        """
         self.stop(kind, thread)
         self.failures.pop((kind, thread), None)
         self.emptied.discard((kind, thread))
         with self.lock(kind, thread):
+            if seen is not None and self.memory(kind).ledger.all_turns(thread) not in (seen, []):
+                raise Problem("Another process is running a turn of {thread}.", thread=thread)
             if self._is_stored(kind, thread):
                 self.memory(kind).erase(thread)
         with self.queue.changed:
