@@ -175,7 +175,7 @@ class PolicyCode:
             items = ", ".join(map(self._write, value))
             return f"[{items}]" if isinstance(value, list) else f"({items})"
         if hasattr(value, "__name__"):
-            name: str = value.__name__
+            name = str(value.__name__)
             is_from_langchain = getattr(langchain_middleware, name, None) is value
             module = langchain_middleware.__name__ if is_from_langchain else "threadglass.agent"
             self._import_lines.append(f"from {module} import {name}")
