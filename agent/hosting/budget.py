@@ -42,7 +42,12 @@ class Budget(BaseCallbackHandler):
         assert isinstance(model.callbacks, list)
         model.callbacks = [self, *model.callbacks]
 
-    def on_chat_model_start(self, _model: Any, messages: list[list[BaseMessage]], **_: Any) -> None:
+    def on_chat_model_start(
+        self,
+        serialized: dict[str, Any],  # noqa: ARG002
+        messages: list[list[BaseMessage]],
+        **_: Any,
+    ) -> None:
         # The cost is charged first, so that simultaneous calls cannot all slip under the limit.
         cost = count_tokens(messages[0])
         if refusal := _refusal(*self._records.spend(self._visitor, cost)):
