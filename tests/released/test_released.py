@@ -34,7 +34,7 @@ UPGRADE_STEPS = {
         " summary_model as summarizer"
     ),
 }
-COUNTED_IN_TOKENS = {"tokens_sent", "history_tokens", "cached_cost", "estimated"}
+COUNTED_IN_TOKENS = {"tokens_sent", "history_tokens", "billed_tokens", "estimated"}
 
 
 @pytest.fixture(params=["709e6c9", "d9705cc", "f49f6d8"])
@@ -193,9 +193,14 @@ def test_a_command_prints_every_released_field(release, command, tmp_path, monke
     assert runs
     for words, released in runs:
         # `pin` has since got other defaults, and sends the last reply whole.
-        result = CliRunner().invoke(main, [RELEASED_PIN if w == "pin" else w for w in words])
+        words = [RELEASED_PIN if word == "pin" else word for word in words]
+        if command == "compare" and release.name != "f49f6d8":
+            words += ["--cache", "prefix"]  # The rule of `cached_cost`, as the changelog says.
+        result = CliRunner().invoke(main, words)
         assert result.exit_code == 0, result.stderr
         for row, released_row in zip(json_lines(result.stdout), released, strict=True):
+            if (cached_cost := released_row.pop("cached_cost", None)) is not None:
+                released_row.setdefault("billed_tokens", cached_cost)
             if row.get("policy") == RELEASED_PIN:
                 released_row["policy"] = RELEASED_PIN
                 released_row |= {name: row[name] for name in COUNTED_IN_TOKENS & set(released_row)}
