@@ -20,9 +20,8 @@ from ..problems import Problem
 from ..settings import UNLIMITED
 from ..user_agent.context import parse_context, with_user_id
 from ..user_agent.own_agent import OwnAgent
+from ..workspace.database.base import connect_database
 from ..workspace.database.faults import storage_problem
-from ..workspace.database.ledger import Turn
-from ..workspace.database.location import connect_database
 from ..workspace.turns.agent import Agent
 from ..workspace.turns.request import Request, check_text, check_thread_id
 from ..workspace.turns.turns import reply_of, run_turn
@@ -58,7 +57,9 @@ def say(
 ) -> None:
     """Send each TEXT to a thread as one turn. A - reads one text from standard input."""
     os.environ["THREADGLASS_LOCAL"] = "1"
-    if own_agent and any(map(_was_typed, ("policy", "code", "system", "model"))):
+    source_of = click.get_current_context().get_parameter_source
+    sources = [source_of(option) for option in ("policy", "code", "system", "model")]
+    if own_agent and ParameterSource.COMMANDLINE in sources:
         raise Problem("--agent has its own middleware, prompt and model: leave those options out.")
     if context and not own_agent:
         raise Problem("--context goes with --agent.")
@@ -79,10 +80,9 @@ def say(
     try:
         workspace = Workspace(connect_database(db))
         for text in said:
-            row = _say_one(workspace, Request(thread, text, agent, model=choice))
-            rows.append(row)
+            rows.append(_say_one(workspace, Request(thread, text, agent, model=choice)))
             if as_json:
-                print_json(row)
+                print_json(rows[-1])
     except BrokenPipeError:
         raise
     except Exception as error:
@@ -90,10 +90,6 @@ def say(
     finally:
         if rows and not as_json:
             _print_rows(rows, is_offline=model == OFFLINE and not own_agent)
-
-
-def _was_typed(option: str) -> bool:
-    return click.get_current_context().get_parameter_source(option) == ParameterSource.COMMANDLINE
 
 
 def _say_one(workspace: Workspace, request: Request) -> dict[str, Any]:
@@ -106,8 +102,19 @@ def _say_one(workspace: Workspace, request: Request) -> dict[str, Any]:
         click.echo(printable(printed).removesuffix("\n"), err=True)
     if turn.problem:
         raise Problem.from_data(turn.problem)
+    if turn.status == "paused" and request.agent.takes_any_interrupt:
+        raise Problem(
+            "Turn {turn} is paused, and asks: {asked}. To answer, run `threadglass serve`"
+            " with the same --db and --agent, and give a column this thread_id.",
+            turn=turn.number,
+            asked=", ".join(compact_json(value) for _id, value in turn.asked) or "to go on",
+        )
     if turn.status == "paused":
-        raise _pause_problem(turn, request.agent)
+        raise Problem(
+            "Turn {turn} is paused before a tool call. To approve or reject it, run"
+            " `threadglass serve` with the same --db, and open this thread.",
+            turn=turn.number,
+        )
     steps = workspace.memory().steps(request.thread, turn)
     reply = reply_of(steps)
     return {
@@ -117,21 +124,6 @@ def _say_one(workspace: Workspace, request: Request) -> dict[str, Any]:
         "tokens_sent": turn.tokens_sent,
         "estimated": turn.estimated,
     }
-
-
-def _pause_problem(turn: Turn, agent: Agent) -> Problem:
-    if agent.takes_any_interrupt:
-        return Problem(
-            "Turn {turn} is paused, and asks: {asked}. To answer, run `threadglass serve`"
-            " with the same --db and --agent, and give a column this thread_id.",
-            turn=turn.number,
-            asked=", ".join(compact_json(value) for _id, value in turn.asked) or "to go on",
-        )
-    return Problem(
-        "Turn {turn} is paused before a tool call. To approve or reject it, run"
-        " `threadglass serve` with the same --db, and open this thread.",
-        turn=turn.number,
-    )
 
 
 def _print_rows(rows: list[dict[str, Any]], *, is_offline: bool) -> None:

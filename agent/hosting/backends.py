@@ -7,12 +7,11 @@ from pathlib import Path
 
 from .. import settings
 from ..problems import Problem
-from ..workspace.database.base import SCOPE_END, Database
+from ..workspace.database.base import SCOPE_END, Database, connect_database, is_postgres
 from ..workspace.database.faults import Damage
-from ..workspace.database.location import connect_database, is_postgres
 from ..workspace.database.memory import Memory
 from ..workspace.database.sqlite import VisitorDatabase
-from ..workspace.turns.old_runs import OldRuns
+from ..workspace.turns.workspace import OldRuns
 from .host_records import HOST_TABLES, HostRecords
 from .room_records import ROOM_TABLES, RoomRecords
 from .visitor import is_visitor_id, scopes

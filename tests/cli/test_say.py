@@ -10,7 +10,7 @@ from tests.workspace.database.backends import *  # noqa: F403
 from tests.workspace.turns.chat import ANSWER, ASK_NAME, KEY, NAME, said
 from threadglass.agent.cli.main import main
 from threadglass.agent.policies.code import STARTER
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 

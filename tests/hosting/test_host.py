@@ -31,9 +31,8 @@ from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
-from threadglass.agent.workspace.database.base import SCOPE_END
+from threadglass.agent.workspace.database.base import SCOPE_END, connect_database
 from threadglass.agent.workspace.database.ledger import Ledger
-from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.sending import send
 from threadglass.agent.workspace.turns.turns import run_turn
 

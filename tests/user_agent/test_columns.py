@@ -19,7 +19,7 @@ from threadglass.agent.workspace.columns.workbench import (
     conversation_as_scenario,
     load_workbench,
 )
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
 from threadglass.agent.workspace.turns.sending import resend, send, unsent
 from threadglass.agent.workspace.turns.turns import reply_of

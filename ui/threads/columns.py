@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
@@ -13,7 +14,6 @@ from threadglass.agent.workspace.columns import layout
 from threadglass.agent.workspace.columns.view import ThreadView, view_thread
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
 from threadglass.agent.workspace.database.base import LASTING
-from threadglass.agent.workspace.database.ledger import Turn
 from threadglass.agent.workspace.turns.request import MAX_THREAD_CHARS
 
 from .. import visitor
@@ -51,7 +51,10 @@ def draw_columns(controls: Controls, workbench: Workbench, was_busy: bool) -> No
     grid = st.grid(_columns_in_a_row(workbench), min_column_width=290, key="columns")
     keys: set[str] = set()
     for column in workbench.columns:
-        key = _container_key(column.thread, keys)
+        key, number = f"thread-{column.thread}", 1
+        while key in keys:  # Several columns can be on one thread.
+            number += 1
+            key = f"thread-{column.thread}--{number}"
         keys.add(key)
         with grid.container(key=key, border=True, gap="xsmall"):
             _header(controls, column)
@@ -97,15 +100,6 @@ def _columns_in_a_row(workbench: Workbench) -> int:
     if count > len(workbench.live_columns):
         return MAX_IN_A_ROW  # An even number keeps an old run in one row with its replay.
     return 3
-
-
-def _container_key(thread: str, taken: set[str]) -> str:
-    """Return `thread-<id>`, with a number after it for a second column on that thread."""
-    key, number = f"thread-{thread}", 1
-    while key in taken:
-        number += 1
-        key = f"thread-{thread}--{number}"
-    return key
 
 
 def _header(controls: Controls, column: Column) -> None:
@@ -176,7 +170,7 @@ def _body(controls: Controls, column: Column, sharing: list[str], run: _PageRun)
         )
         with st.container(key=f"aside-{column.key}"):
             _notices(column)
-            _Buttons(controls, column, view, sharing).draw()
+            _buttons(controls, column, view, sharing)
     if not visitor.session().projector and not column.is_old_run:
         box = f"say-{column.key}"
         st.chat_input(
@@ -200,72 +194,51 @@ def _notices(column: Column) -> None:
             draw_notices(place)
 
 
-@dataclass
-class _Buttons:
-    """The buttons under a thread, for a turn that runs, failed or paused, and for an old run."""
+def _buttons(controls: Controls, column: Column, view: ThreadView, sharing: list[str]) -> None:
+    """Draw the buttons for a turn that runs, failed or paused, and for each old run."""
+    paused = view.turn if view.is_paused else None
 
-    controls: Controls
-    column: Column
-    view: ThreadView
-    sharing: list[str]
+    def button(name: str, label: str, icon: str, action: Callable[..., None], *args: Any) -> None:
+        key = f"{name}-{column.key}"
+        if paused:
+            key += f"-{paused.pause}"  # A late second click cannot answer the next pause.
+        act = guarded(partial(action, column, *args), column.key)
+        click = partial(_act_and_redraw, act, sharing)
+        st.button(label, key=key, icon=f":material/{icon}:", on_click=click)
 
-    def draw(self) -> None:
-        view, column = self.view, self.column
-        if view.can_stop:
-            self._button("stop", _("Stop"), "stop", partial(self.controls.stop, column))
+    if view.can_stop:
+        button("stop", _("Stop"), "stop", controls.stop)
+        return
+    if view.can_retry and not column.is_old_run:
+        if paused and paused.asked and not asked_calls(view.interrupts):
+            answer = guarded(partial(controls.decide, column, paused), column.key)
+            answer_form(f"answer-{column.key}-{paused.pause}", answer)
             return
-        paused = view.turn if view.is_paused else None
-        if view.can_retry and not column.is_old_run:
-            if paused and paused.asked and not asked_calls(view.interrupts):
-                answer = guarded(partial(self.controls.decide, column, paused), column.key)
-                answer_form(f"answer-{column.key}-{paused.pause}", answer)
-                return
-            with st.container(key=f"actions-{column.key}", horizontal=True, gap="xsmall"):
-                if paused:
-                    self._decide(paused)
-                else:
-                    self._retry()
-                if view.unsent:
-                    discard = partial(self.controls.discard, column)
-                    self._button("discard", _("Discard unsent"), "close", discard)
-        if not view.running and not visitor.session().projector:
-            for old in self.controls.workspace.old_runs(column.memory).needed(column.thread):
-                self._old_run(old)
-
-    def _decide(self, turn: Turn) -> None:
-        decide = partial(self.controls.decide, self.column, turn)
-        interrupts = self.view.interrupts
-        if not interrupts:
-            self._button("retry", _("Resume"), "play_arrow", partial(decide, None))
-            return
-        approval = decisions(interrupts, approved=True)
-        rejection = decisions(interrupts, approved=False)
-        self._button("approve", _("Approve"), "check", partial(decide, approval))
-        self._button("reject", _("Reject"), "block", partial(decide, rejection))
-
-    def _retry(self) -> None:
-        was_cut_off = self.view.turn is not None and self.view.turn.status == "open"
-        label = _("Resume") if was_cut_off else _("Retry")
-        self._button("retry", label, "refresh", partial(self.controls.retry, self.column.key))
-
-    def _old_run(self, old: str) -> None:
+        with st.container(key=f"actions-{column.key}", horizontal=True, gap="xsmall"):
+            if paused and view.interrupts:
+                approval = decisions(view.interrupts, approved=True)
+                rejection = decisions(view.interrupts, approved=False)
+                button("approve", _("Approve"), "check", controls.decide, paused, approval)
+                button("reject", _("Reject"), "block", controls.decide, paused, rejection)
+            elif paused:
+                button("retry", _("Resume"), "play_arrow", controls.decide, paused, None)
+            elif view.turn and view.turn.status == "open":
+                button("retry", _("Resume"), "refresh", controls.retry)
+            else:
+                button("retry", _("Retry"), "refresh", controls.retry)
+            if view.unsent:
+                button("discard", _("Discard unsent"), "close", controls.discard)
+    if view.running or visitor.session().projector:
+        return
+    for old in controls.workspace.old_runs(column.memory).needed(column.thread):
         kept = _(
             "The earlier run is kept in thread {thread} until each of its answers is replaced.",
             thread=old,
         )
         draw(note("info", kept))
-        restore = partial(self.controls.restore_old_run, self.column, old)
-        erase = partial(self.controls.erase_old_run, self.column, old)
         with st.container(horizontal=True, gap="xsmall"):
-            self._button(f"restore-{old}", _("Bring it back"), "undo", restore)
-            self._button(f"erase-{old}", _("Erase it"), "delete", erase)
-
-    def _button(self, name: str, label: str, icon: str, action: Callable[[], None]) -> None:
-        key = f"{name}-{self.column.key}"
-        if self.view.turn and self.view.is_paused:
-            key += f"-{self.view.turn.pause}"  # A late second click cannot answer the next pause.
-        click = partial(_act_and_redraw, guarded(action, self.column.key), self.sharing)
-        st.button(label, key=key, icon=f":material/{icon}:", on_click=click)
+            button(f"restore-{old}", _("Bring it back"), "undo", controls.restore_old_run, old)
+            button(f"erase-{old}", _("Erase it"), "delete", controls.erase_old_run, old)
 
 
 def _act_and_redraw(action: Callable[[], object], sharing: list[str]) -> None:

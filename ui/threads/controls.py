@@ -62,8 +62,8 @@ class Controls:
         """Send a message from the column with that key, or from every column."""
         send(self.workspace, *self._requests(text, key))
 
-    def retry(self, key: str) -> None:
-        (request,) = self._requests(None, key)
+    def retry(self, column: Column) -> None:
+        (request,) = self._requests(None, column.key)
         resend(self.workspace, request, first=request)
 
     def decide(self, column: Column, turn: Turn, answer: object) -> None:

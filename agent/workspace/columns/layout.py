@@ -186,9 +186,8 @@ def is_scripted(workspace: Workspace, kind: MemoryKind, thread: str) -> bool:
     """Return True if nothing in the thread or its old runs was typed, or is another program's."""
     memory = workspace.memory(kind)
     for name in (thread, *workspace.old_runs(kind).of(thread)):
-        if not all(turn.scripted for turn in memory.ledger.all_turns(name)):
-            return False
-        if memory.has_foreign_steps(name):
+        is_typed = any(not turn.scripted for turn in memory.ledger.all_turns(name))
+        if is_typed or memory.has_foreign_steps(name):
             return False
     return True
 
@@ -229,12 +228,6 @@ def _threads(columns: Iterable[Column]) -> list[StoredThread]:
     return list(dict.fromkeys((column.memory, column.thread) for column in columns))
 
 
-def _in_every_memory(workspace: Workspace, columns: Sequence[Column]) -> list[StoredThread]:
-    """Return the columns' threads, and then the same ids in the other memories."""
-    others = [(kind, column.thread) for column in columns for kind in workspace.memories()]
-    return list(dict.fromkeys([*_threads(columns), *others]))
-
-
 def _empty(
     workspace: Workspace,
     columns: Sequence[Column],
@@ -246,7 +239,9 @@ def _empty(
     The threads of the columns that are `leaving` are erased too, unless typed in or `spared`.
     The caller holds `queue.changed`, so that another tab's message waits until they are empty.
     """
-    threads = _in_every_memory(workspace, [*columns, *leaving])
+    shown = _threads([*columns, *leaving])
+    others = [(kind, thread) for _kind, thread in shown for kind in workspace.memories()]
+    threads = list(dict.fromkeys([*shown, *others]))
     for _kind, thread in threads:
         workspace.queue.stop(thread)  # All are told first, so that they end together.
     for kind, thread in threads:

@@ -54,19 +54,16 @@ def play(workspace: Workspace, model: ModelChoice, position: int | None = None) 
     end = min(position or rounds, rounds)
     delay = min(MAX_PAUSE_SECONDS, PLAY_SECONDS / max(rounds, 1))
 
-    def play_rounds() -> None:
-        while True:
-            with workspace.editing:
-                if paused.is_set() or not step(workspace, model):
-                    return
-            played = _wait_for_round(workspace, model)
-            if played is None or played.position >= end:
-                return
-            paused.wait(delay)
-
     def run() -> None:
         try:
-            play_rounds()
+            while True:
+                with workspace.editing:
+                    if paused.is_set() or not step(workspace, model):
+                        return
+                played = _wait_for_round(workspace, model)
+                if played is None or played.position >= end:
+                    return
+                paused.wait(delay)
         except Exception as error:
             logging.getLogger(__name__).warning("Play stopped: %s", type(error).__name__)
         finally:

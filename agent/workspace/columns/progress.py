@@ -96,19 +96,13 @@ def moments(workspace: Workspace, workbench: Workbench) -> list[tuple[int, ...]]
 def _times(thread: Progress, end: int) -> dict[int, tuple[int, int]]:
     """Give each turn's number a time: a position in the scenario, and an order within that."""
     # A typed turn has no position, so it goes just before the thread's next scripted turn.
-    positions = {}
-    next_scripted = end
-    for turn in reversed(thread.turns):
-        if line := thread.played.get(turn.number):
-            next_scripted = line.position
-            positions[turn.number] = line.position
-        else:
-            positions[turn.number] = next_scripted - 1
-
+    scripted = thread.played.items()
     times = {}
     previous, order = None, 0
     for turn in thread.turns:
-        position = positions[turn.number]
+        position = next((line.position for number, line in scripted if number >= turn.number), end)
+        if turn.number not in thread.played:
+            position -= 1
         if position == previous:
             order += 1
         else:

@@ -8,7 +8,6 @@ All three go through `_saying_again`. They differ only in how they prepare the t
 - A reload moves each column to a new thread, and shows the old thread beside it.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -43,10 +42,10 @@ def _saying_again(
     All lines are stored as queued turns at once. So a failure, a stop or a kill leaves the rest
     unsent, and Retry goes on with them.
     """
-    requests = []
-    for column, line in lines:
-        request = workbench.request(column, None, model).saying(line)
-        requests.append(replace(request, in_order=in_order))
+    requests = [
+        replace(workbench.request(column, None, model).saying(line), in_order=in_order)
+        for column, line in lines
+    ]
     check_sendable(workspace, requests)
     yield
     send(workspace, *requests)
@@ -105,7 +104,13 @@ def run_again(workspace: Workspace, key: str, model: ModelChoice) -> bool:
     with editing(workspace) as workbench, workspace.queue.changed:
         column = workbench.column(key)
         kind, thread = column.memory, column.thread
-        _check_can_start(workspace, column, model)
+        # Code that does not load and a model that cannot be built must fail before any erasure.
+        if column.has_code:
+            sandboxed_hooks(column.code)
+        try:
+            workspace.model_for(model)
+        except Exception as error:
+            raise explain(error, model) from None
         workspace.stop(kind, thread)
         if workspace.memory(kind).has_foreign_steps(thread):
             raise Problem(
@@ -123,16 +128,6 @@ def run_again(workspace: Workspace, key: str, model: ModelChoice) -> bool:
         return False
     playback.catch_up(workspace, len(workbench.rounds), model)
     return True
-
-
-def _check_can_start(workspace: Workspace, column: Column, model: ModelChoice) -> None:
-    """Raise for code that does not load or a model that cannot be built, before any erasure."""
-    if column.has_code:
-        sandboxed_hooks(column.code)
-    try:
-        workspace.model_for(model)
-    except Exception as error:
-        raise explain(error, model) from None
 
 
 def _keep_and_clear(
@@ -160,7 +155,12 @@ def restore_old_run(workspace: Workspace, kind: MemoryKind, thread: str, old: st
         workspace.stop(kind, thread)
         _check_kept(workspace, kind, thread, old)
         ledger = workspace.memory(kind).ledger
-        later = _without(ledger.all_turns(thread), workspace.old_runs(kind).lines(old))
+        known = workspace.old_runs(kind).lines(old)
+        later = []
+        for line in ledger.all_turns(thread):
+            known[line.text] -= 1
+            if known[line.text] < 0:
+                later.append(line)
         newer = _keep_and_clear(workspace, workbench, kind, thread)
         workspace.copy(kind, old, thread)
         cause = Problem("It is not part of the run that was brought back.").to_data()
@@ -179,17 +179,6 @@ def _check_kept(workspace: Workspace, kind: MemoryKind, thread: str, old: str) -
     """Refuse a click in a tab that still shows an old run which has gone."""
     if old not in workspace.old_runs(kind).needed(thread):
         raise Problem("That earlier run is no longer kept.")
-
-
-def _without(lines: Sequence[Turn], known: Counter[str]) -> list[Turn]:
-    """Return the lines that are left when each known text is taken out once for each count."""
-    seen: Counter[str] = Counter()
-    left = []
-    for line in lines:
-        seen[line.text] += 1
-        if seen[line.text] > known[line.text]:
-            left.append(line)
-    return left
 
 
 def reload_and_replay(workspace: Workspace, model: ModelChoice) -> None:

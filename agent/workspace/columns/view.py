@@ -53,14 +53,11 @@ class ThreadView:
 
     @property
     def problem(self) -> Problem | None:
-        if self.turn and self.turn.problem:
-            return Problem.from_data(self.turn.problem)
-        return None
+        return Problem.from_data(self.turn.problem) if self.turn and self.turn.problem else None
 
     @property
     def is_latest(self) -> bool:
-        number = self.turn.number if self.turn else 0
-        return number == self.last_number
+        return self.last_number == (self.turn.number if self.turn else 0)
 
     @property
     def can_retry(self) -> bool:
@@ -144,15 +141,10 @@ def _view_queue(workspace: Workspace, kind: MemoryKind, thread: str) -> ThreadVi
         latest = ledger.turns(thread, last=CHART_TURNS)
 
     started = {turn.id for turn in latest}
-    waiting, unsent = [], []
-    for turn in queued:
-        if turn.id in started:
-            continue
-        # A turn without a problem may be waiting in another process.
-        if turn.id in due or (running and not turn.problem):
-            waiting.append(turn)
-        else:
-            unsent.append(turn)
+    queued = [turn for turn in queued if turn.id not in started]
+    if running:  # A turn without a problem may be waiting in another process.
+        due.update(turn.id for turn in queued if not turn.problem)
+    unsent = [turn for turn in queued if turn.id not in due]
 
     if not unsent and (not latest or latest[-1].status == "answered"):
         cause = None
@@ -163,7 +155,7 @@ def _view_queue(workspace: Workspace, kind: MemoryKind, thread: str) -> ThreadVi
         running=running,
         can_stop=runner is not None,
         streamed=runner.reply if runner else "",
-        waiting=waiting,
+        waiting=[turn for turn in queued if turn.id in due],
         unsent=unsent,
         unsent_cause=cause,
         recent=latest,

@@ -203,10 +203,7 @@ class Workbench(Strict):
 
     def add(self, column: Column, after: Column | None = None) -> None:
         self.check_room()
-        if after:
-            self.columns.insert(self.columns.index(after) + 1, column)
-        else:
-            self.columns.append(column)
+        self.columns.insert(self.columns.index(after) + 1 if after else len(self.columns), column)
 
     def check_room(self) -> None:
         if len(self.live_columns) >= MAX_USERS:
@@ -230,14 +227,11 @@ class Workbench(Strict):
             column.memory = self.own_memories.pop(key, column.memory)
         for name, value in fields.items():
             setattr(column, name, value)
-        self._share_memory(column, column_decides="memory" in fields)
-
-    def _share_memory(self, column: Column, *, column_decides: bool) -> None:
-        """Give the columns on one thread one memory, since they share that thread's saver."""
+        # The columns on one thread have one memory, since they share that thread's saver.
         for other in self.columns_on(column.thread):
             if other.memory == column.memory:
                 continue
-            leader, follower = (column, other) if column_decides else (other, column)
+            leader, follower = (column, other) if "memory" in fields else (other, column)
             self.own_memories.setdefault(follower.key, follower.memory)
             follower.memory = leader.memory
 

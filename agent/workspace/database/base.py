@@ -1,13 +1,16 @@
-"""What a workspace needs of a database, whether that is a file, a server or process memory."""
+"""What a workspace needs of a database, and opening the one that a path or a URL names."""
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal
 
 from ...checkpoints.backends import Backend, backend_of
 from ...middleware.recorder.table import TABLE
-from ...middleware.sql import Sql
+from ...middleware.sql import Sql, is_postgres_url
+from ...problems import Problem
 
 if TYPE_CHECKING:  # Reading a file must not wait for LangGraph's import.
     from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -74,3 +77,28 @@ class Database(ABC):
     def set_aside_if_damaged(self) -> bool:
         """Start afresh if this is a visitor's file and it is damaged. Return True in that case."""
         return False
+
+
+def is_postgres(location: str) -> bool:
+    """Return True for a Postgres URL. Raise if the extra that opens one is not installed."""
+    if not is_postgres_url(location):
+        return False
+    if not (find_spec("psycopg_pool") and find_spec("langgraph.checkpoint.postgres")):
+        raise Problem("Postgres needs the “postgres” extra of Threadglass, which is not installed.")
+    return True
+
+
+def connect_database(location: str) -> Database:
+    """Open a database for writing, and create or migrate its tables."""
+    # These are imported late. Postgres is an extra, and reading a file must not wait for LangGraph.
+    if is_postgres(location):
+        from .postgres import PostgresDatabase
+
+        return PostgresDatabase(location)
+    from .sqlite import SqliteDatabase
+
+    # The path is resolved, so that every name of one file leads to the same locks.
+    path = Path(location).expanduser().resolve()
+    if "://" in location or location == ":memory:" or path.is_dir():
+        raise Problem("A database is the path of a SQLite file, or a postgresql:// URL.")
+    return SqliteDatabase(path)

@@ -103,8 +103,7 @@ class Ledger:
 
     def turns(self, thread: str, *, up_to: int = _ALL, last: int = _ALL) -> list[Turn]:
         """Return the turns that have started, oldest first."""
-        newest_first = self._select(thread, "turn <= ? ORDER BY turn DESC LIMIT ?", up_to, last)
-        return newest_first[::-1]
+        return self._select(thread, "turn <= ? ORDER BY turn DESC LIMIT ?", up_to, last)[::-1]
 
     def last_turn(self, thread: str) -> Turn | None:
         turns = self.turns(thread, last=1)
@@ -174,7 +173,6 @@ class Ledger:
                 target.sql("INSERT INTO threadglass_calls VALUES (?, ?, ?, ?, ?)", values)
 
     def read(self, name: str, kind: type[Document]) -> Document | None:
-        """Return the document of that name, or None if there is none."""
         return self.parsed(name, kind.model_validate_json)
 
     def write(self, name: str, document: BaseModel) -> None:

@@ -76,9 +76,8 @@ class SqliteDatabase(Database):
     def agent_store(self) -> "BaseStore":
         from langgraph.store.sqlite import SqliteStore
 
-        connection = sqlite3.connect(
-            self.path, check_same_thread=False, timeout=BUSY_SECONDS, isolation_level=None
-        )
+        connection = sqlite3.connect(self.path, check_same_thread=False, timeout=BUSY_SECONDS)
+        connection.isolation_level = None
         store = SqliteStore(connection)
         self._connections[store.lock] = connection
         _tune(connection)
@@ -278,11 +277,8 @@ class InProcessDatabase(Database):
 
     def _checkpoint_bytes(self, thread: str | None) -> int:
         """Estimate the bytes of one thread's checkpoints, or of all threads' for None."""
-        total = 0
-        for key, (_encoding, blob) in list(self.saver.blobs.items()):
-            if thread is None or key[0] == thread:
-                total += len(blob) + _BLOB_BYTES
-        return total
+        blobs = list(self.saver.blobs.items())
+        return sum(len(blob) + _BLOB_BYTES for key, (_, blob) in blobs if thread in (None, key[0]))
 
 
 def _migrate(connection: sqlite3.Connection) -> None:

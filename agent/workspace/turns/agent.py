@@ -91,10 +91,8 @@ def step_limit(graph: Graph, most: int) -> tuple[int, RunnableConfig]:
     if own := (graph.config or {}).get("recursion_limit"):
         limit = min(own, most)
         return limit, {"recursion_limit": limit}
-    lowest = most
-    for subgraph in _subgraphs(graph):
-        config = getattr(subgraph, "config", None) or {}
-        lowest = min(lowest, config.get("recursion_limit", most))
+    configs = [getattr(subgraph, "config", None) or {} for subgraph in _subgraphs(graph)]
+    lowest = min((config.get("recursion_limit", most) for config in configs), default=most)
     if lowest < most:
         return lowest, {}  # A limit in the config would overrule that subgraph's.
     return most, {"recursion_limit": most}

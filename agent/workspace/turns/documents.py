@@ -42,7 +42,6 @@ class _Versions(BaseModel):
 
 
 def column_editor(column_key: str) -> str:
-    """Return the name of a column's editor."""
     return f"code-{column_key}"
 
 
@@ -61,14 +60,11 @@ def keep_version(workspace: Workspace, editor: str, code: str) -> None:
 
 def drop_versions(workspace: Workspace, editor: str, code: str | None = None) -> None:
     """Drop the editor's version with that code, or all of the editor's versions."""
-
-    def is_dropped(version: _Version) -> bool:
-        return version.editor == editor and (code is None or version.code == code)
-
     with workspace.editing:
         versions = _read_versions(workspace)
-        if any(map(is_dropped, versions)):
-            _write_versions(workspace, [version for version in versions if not is_dropped(version)])
+        kept = [old for old in versions if old.editor != editor or code not in (None, old.code)]
+        if kept != versions:
+            _write_versions(workspace, kept)
 
 
 def _read_versions(workspace: Workspace) -> list[_Version]:

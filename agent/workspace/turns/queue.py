@@ -150,12 +150,8 @@ class TurnQueue:
     def take_waiting(self, thread: str) -> list[Request]:
         """Remove and return the requests behind the thread's running one."""
         with self.changed:
-            running, *waiting = self.requests(thread)
-            self._requests = [
-                request
-                for request in self._requests
-                if request.thread != thread or request is running
-            ]
+            waiting = self.requests(thread)[1:]
+            self._requests = [request for request in self._requests if request not in waiting]
             return waiting
 
     def stop(self, thread: str) -> None:

@@ -33,7 +33,6 @@ class Request:
     """If this is True, the turn also waits for the earlier requests of other threads."""
 
     def saying(self, turn: Turn) -> "Request":
-        """Return this request with the message of that turn."""
         return replace(self, text=turn.text, speaker=turn.speaker, scripted=turn.scripted)
 
     def as_turn(self) -> Turn:

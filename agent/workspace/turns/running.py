@@ -17,6 +17,7 @@ from ...middleware.recorder.table import Call
 from ...replies import reply_fault
 from ...sandbox.hooks import PRINTED
 from .agent import Graph, is_async
+from .queue import Runner
 
 MAX_TURN_PRINTED = 8_000
 
@@ -26,34 +27,41 @@ _found_async: WeakSet[Any] = WeakSet()
 
 
 def stream(
-    graph: Graph,
-    graph_input: Any,
-    config: RunnableConfig,
-    context: Any,
-    on_reply: Callable[[str], None],
+    graph: Graph, graph_input: Any, config: RunnableConfig, context: Any, runner: Runner
 ) -> list[Interrupt] | None:
-    """Run the graph, and pass the reply to `on_reply` each time that it grows.
+    """Run the graph, and keep as much of the reply as has arrived in the runner.
 
     Return None if the graph ran to its end. If it paused, return its interrupts. A graph that was
     compiled with `interrupt_before` pauses with none.
     """
-    events = _Events(on_reply)
+    interrupts: list[Interrupt] | None = None
+    replies: dict[str | None, str] = {}
     options: dict[str, Any] = {
         "context": context,
         "stream_mode": ["messages", "updates"],
         "durability": "sync" if graph.checkpointer else None,
     }
 
+    def take(mode: str, event: Any) -> None:
+        nonlocal interrupts
+        if mode == "messages":
+            # This stream also carries removals, tool results and the summarizer's words.
+            chunk, metadata = event
+            if isinstance(chunk, AIMessageChunk) and purpose_of(metadata) == "reply":
+                runner.reply = replies[chunk.id] = replies.get(chunk.id, "") + chunk.text
+        elif "__interrupt__" in event:
+            interrupts = [*(interrupts or ()), *event["__interrupt__"]]
+
     async def run_async(start: Any) -> None:
         async for mode, event in graph.astream(start, config, **options):
-            events.take(mode, event)
+            take(mode, event)
 
     if graph.builder in _found_async or is_async(graph):
         wait_for(run_async(graph_input))
-        return events.interrupts
+        return interrupts
     try:
         for mode, event in graph.stream(graph_input, config, **options):
-            events.take(mode, event)
+            take(mode, event)
     except (NotImplementedError, TypeError) as error:
         # `is_async` cannot see a wrapping hook or an edge that is only async.
         if not _WANTS_ASYNC.search(str(error)):
@@ -61,27 +69,7 @@ def stream(
         _found_async.add(graph.builder)
         # With a checkpointer, the graph goes on from where it failed.
         wait_for(run_async(None if graph.checkpointer else graph_input))
-    return events.interrupts
-
-
-class _Events:
-    """Picks the reply and the interrupts out of a graph's stream."""
-
-    def __init__(self, on_reply: Callable[[str], None]) -> None:
-        self.interrupts: list[Interrupt] | None = None
-        self._on_reply = on_reply
-        self._replies: dict[str | None, str] = {}
-
-    def take(self, mode: str, event: Any) -> None:
-        if mode == "updates":
-            if "__interrupt__" in event:
-                self.interrupts = [*(self.interrupts or ()), *event["__interrupt__"]]
-            return
-        # The stream of messages also carries removals, tool results and the summarizer's words.
-        chunk, metadata = event
-        if isinstance(chunk, AIMessageChunk) and purpose_of(metadata) == "reply":
-            self._replies[chunk.id] = self._replies.get(chunk.id, "") + chunk.text
-            self._on_reply(self._replies[chunk.id])
+    return interrupts
 
 
 class TurnRecorder(CallCallback):

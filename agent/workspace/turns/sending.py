@@ -34,10 +34,8 @@ def send(workspace: Workspace, *requests: Request) -> None:
 def check_sendable(workspace: Workspace, requests: Sequence[Request]) -> None:
     for request in requests:
         check_text(request.text or "", settings.limits().message_chars)
-    queued = 0
-    for memory in workspace.memories().values():
-        queued += sum(memory.ledger.queued_threads().values())
-    if queued >= MAX_UNSENT:
+    ledgers = [memory.ledger for memory in workspace.memories().values()]
+    if sum(sum(ledger.queued_threads().values()) for ledger in ledgers) >= MAX_UNSENT:
         raise Problem("{limit} messages are still unsent. Discard some.", limit=MAX_UNSENT)
 
 

@@ -1,7 +1,9 @@
 """Running one turn, and finishing one that failed, paused or was cut off."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -54,8 +56,13 @@ def run_turn(workspace: Workspace, request: Request, runner: Runner | None = Non
             last = _Attempt(memory, graph, request, runner).finish(last)
         if request.text is None:
             return last
-        if last and last.status == "paused":
-            _check_can_leave_pause(graph, memory.steps(thread, last), request)
+        # A pause refuses a new message, unless the agent no longer has the node that paused.
+        if last and last.status == "paused" and _has_due_nodes(graph, memory.steps(thread, last)):
+            if request.agent.takes_any_interrupt:
+                raise Problem(
+                    "The turn before it is paused, until its interrupt is answered in a column."
+                )
+            raise Problem("It came while a turn was waiting for Approve or Reject.")
         runner.stop.check()
         return _Attempt(memory, graph, request, runner).start(last)
 
@@ -85,15 +92,6 @@ def _should_finish(last: Turn, request: Request) -> bool:
     return last.status == "open"
 
 
-def _check_can_leave_pause(graph: Graph, steps: Sequence[Step], request: Request) -> None:
-    """Refuse a new message during a pause, unless the agent no longer has the node that paused."""
-    if not _has_due_nodes(graph, steps):
-        return
-    if request.agent.takes_any_interrupt:
-        raise Problem("The turn before it is paused, until its interrupt is answered in a column.")
-    raise Problem("It came while a turn was waiting for Approve or Reject.")
-
-
 class _Attempt:
     """One run of the graph for a turn. A turn that is retried or resumed has several."""
 
@@ -106,9 +104,10 @@ class _Attempt:
         self._thread = request.thread
         self._address = memory.address(request.thread)
         self._history = memory.history()
+        self._save = partial(memory.ledger.save_turn, request.thread)
         self._output = HookOutput()
         # Tokens are counted as the calls are made, so that a turn is decoded only to be shown.
-        self._costs: list[tuple[str, int]] = []
+        self._tokens: Counter[str] = Counter()
 
     def start(self, last: Turn | None) -> Turn:
         """Run the request's message as the turn after `last`."""
@@ -123,8 +122,11 @@ class _Attempt:
             tokens_before=last.tokens_so_far if last else 0,
         )
         if last and last.number == turn.number:
-            self._take_back(last)
-        self._memory.ledger.save_turn(self._thread, turn)
+            # The last turn left no checkpoint and frees its number. A typed one stays, as unsent.
+            self._save(replace(last.queued_copy(last.problem), id=last.id))
+            if last.scripted:
+                self._memory.ledger.remove_queued(self._thread, last.id)
+        self._save(turn)
         follows_answer = last is not None and last.status == "answered" and last.head == base
         may_have_open_calls = base is not None and not follows_answer
         return self._run(turn, lambda: self._first_input(turn, may_have_open_calls))
@@ -137,12 +139,18 @@ class _Attempt:
         turn = replace(
             turn, policy=policy, revision=revision, head=None, status="open", problem=None
         )
-        self._memory.ledger.save_turn(self._thread, turn)
+        self._save(turn)
         if self._history.head(self._thread) == turn.base:
             return self._run(turn, lambda: self._first_input(turn, may_have_open_calls=True))
 
         done = self._memory.steps(self._thread, turn, self._history)
-        self._keep_results_of(turn, done)
+        # The tokens and the hooks' output of earlier attempts carry over. What a failed hook
+        # printed is dropped, since that hook is about to run again.
+        for step in done:
+            for call in step.calls or ():
+                self._count(call.purpose, call.sent, call.reply)
+        parents = {step.parent for step in done}
+        self._output.printed += [entry for entry in turn.printed if entry[0] in parents]
 
         def next_input() -> Command[Any] | None:
             self._reroute(done, is_new_agent=is_new_agent and not resume)
@@ -159,22 +167,6 @@ class _Attempt:
         if self._memory.checkpoints and last.head == last.base:
             return last.number  # The last turn left no checkpoint, so the reader does not count it.
         return last.number + 1
-
-    def _take_back(self, turn: Turn) -> None:
-        """Free the number of a turn that left no checkpoint. A typed message stays, as unsent."""
-        ledger = self._memory.ledger
-        ledger.save_turn(self._thread, replace(turn.queued_copy(turn.problem), id=turn.id))
-        if turn.scripted:
-            ledger.remove_queued(self._thread, turn.id)
-
-    def _keep_results_of(self, turn: Turn, done: Sequence[Step]) -> None:
-        """Carry over the tokens and the hooks' output of the steps that earlier attempts made."""
-        for step in done:
-            for call in step.calls or ():
-                self._count(call.purpose, call.sent, call.reply)
-        # What a failed hook printed is dropped, since that hook is about to run again.
-        parents = {step.parent for step in done}
-        self._output.printed += [entry for entry in turn.printed if entry[0] in parents]
 
     def _first_input(self, turn: Turn, may_have_open_calls: bool) -> dict[str, Any]:
         messages: list[Any] = []
@@ -214,7 +206,7 @@ class _Attempt:
         except (Exception, SystemExit) as error:
             problem = self._explain(error)
         turn = self._ended(turn, problem, interrupts)
-        self._memory.ledger.save_turn(self._thread, turn)
+        self._save(turn)
         return turn
 
     def _stream(
@@ -228,10 +220,7 @@ class _Attempt:
             **self._agent.config(self._address),
         }
         context = self._agent.run_context(self._graph)
-        return stop.run(lambda: stream(self._graph, graph_input, config, context, self._show))
-
-    def _show(self, reply: str) -> None:
-        self._runner.reply = reply
+        return stop.run(lambda: stream(self._graph, graph_input, config, context, self._runner))
 
     def _record(self, turn: Turn, call: Call) -> None:
         if not self._memory.checkpoints:
@@ -244,7 +233,7 @@ class _Attempt:
         """Add up a call's tokens. A summary's own text counts too, and a failed call does not."""
         if reply:
             counted = [*sent, reply] if purpose == "summary" else sent
-            self._costs.append((purpose, count_tokens(counted)))
+            self._tokens[purpose] += count_tokens(counted)
 
     def _pause_problem(self, interrupts: list[Interrupt] | None) -> Problem | None:
         """Return why the turn cannot go on from its pause, if it paused and cannot."""
@@ -271,20 +260,17 @@ class _Attempt:
     def _ended(
         self, turn: Turn, problem: Problem | None, interrupts: list[Interrupt] | None
     ) -> Turn:
+        turn = replace(turn, status="answered" if interrupts is None else "paused")
         if problem:
             turn = replace(turn, status="failed", problem=problem.to_data())
-        elif interrupts is None:
-            turn = replace(turn, status="answered")
-        else:
-            turn = replace(turn, status="paused")
         asked = []
         if interrupts and self._agent.takes_any_interrupt:
             asked = [[interrupt.id, _as_json(interrupt.value)] for interrupt in interrupts]
         return replace(
             turn,
             head=self._history.head(self._thread),
-            tokens_sent=sum(tokens for purpose, tokens in self._costs if purpose != "summary"),
-            summary_tokens=sum(tokens for purpose, tokens in self._costs if purpose == "summary"),
+            tokens_sent=self._tokens.total() - self._tokens["summary"],
+            summary_tokens=self._tokens["summary"],
             estimated=is_estimated(),
             printed=list(self._output.printed),
             asked=asked,

@@ -1,9 +1,15 @@
-"""One person's threads, in each kind of memory."""
+"""One person's threads in each kind of memory, and the old runs of those threads."""
 
+import tempfile
 import threading
+from collections import Counter
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from itertools import count
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
 
 from ... import settings
 from ...models.providers import build_model
@@ -11,9 +17,8 @@ from ...problems import Problem
 from ..database.base import LASTING, Database
 from ..database.ledger import Turn
 from ..database.memory import Memory
-from ..database.sqlite import InProcessDatabase
+from ..database.sqlite import InProcessDatabase, SqliteDatabase
 from .agent import ModelFactory
-from .old_runs import OldRuns
 from .queue import TurnQueue
 from .request import MemoryKind
 
@@ -23,14 +28,76 @@ _MAX_STEM_CHARS = 90
 """This leaves room for a number within the limit on a thread id."""
 
 
+class _Origins(BaseModel):
+    format: Literal[1] = 1
+    threads: dict[str, str]
+
+
+class OldRuns:
+    """One memory's copies of threads that were emptied to say their lines again.
+
+    An old run is an ordinary thread. Whether it is still needed follows from the turns alone, so no
+    process has to survive until the new run ends. Hold `queue.changed` to change the record.
+    """
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._ledger = memory.ledger
+
+    def all(self) -> dict[str, str]:
+        """Map each old run's id to the thread that it was copied from, oldest first."""
+        stored = self._ledger.read("old-runs", _Origins)
+        return stored.threads if stored else {}
+
+    def of(self, thread: str) -> list[str]:
+        return [name for name, origin in self.all().items() if origin == thread]
+
+    def assign(self, name: str, thread: str) -> None:
+        self._ledger.write("old-runs", _Origins(threads=self.all() | {name: thread}))
+
+    def release(self, name: str) -> None:
+        """Stop treating `name` as an old run, if it is one."""
+        threads = self.all()
+        if threads.pop(name, None) is not None:
+            self._ledger.write("old-runs", _Origins(threads=threads))
+
+    def needed(self, thread: str) -> list[str]:
+        """Return the thread's old runs that hold a line or an answer which nothing replaces.
+
+        The thread itself can replace an answer, and so can an old run that is older. So of several
+        attempts that fail, only the run from before the first is needed.
+        """
+        names = self.of(thread)
+        if not names:
+            return []
+        lines, answered = self.lines(thread), self._answered(thread)
+        needed = []
+        for name in names:
+            own_lines, own_answered = self.lines(name), self._answered(name)
+            if own_lines - lines or own_answered - answered:
+                needed.append(name)
+                lines |= own_lines
+                answered |= own_answered
+        return needed
+
+    def lines(self, thread: str) -> Counter[str]:
+        """Count each text that was said in the thread, or that waits to be."""
+        return Counter(turn.text for turn in self._ledger.all_turns(thread))
+
+    def _answered(self, thread: str) -> Counter[str]:
+        turns = [turn for turn in self._ledger.turns(thread) if turn.status == "answered"]
+        if self._memory.checkpoints:
+            # On Postgres, an erasure that is cut off can leave turns without their checkpoints.
+            stored = self._memory.parents(thread)
+            turns = [turn for turn in turns if turn.head in stored]
+        return Counter(turn.text for turn in turns)
+
+
 class Workspace:
     """A scope in a database, the memories that end with the process, and the running turns."""
 
     def __init__(
-        self,
-        database: Database,
-        scope: str = "",
-        model_for: ModelFactory | None = None,
+        self, database: Database, scope: str = "", model_for: ModelFactory | None = None
     ) -> None:
         self.store = database
         self.scope = scope
@@ -219,3 +286,21 @@ class Workspace:
                 if thread not in old_runs:
                     turns[kind, thread] = number
         return turns
+
+
+def workspace_file(workspace: Workspace) -> bytes:
+    """Return a SQLite file with the threads of every memory, which `SqliteSaver` can open."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "workspace.db")
+        with closing(SqliteDatabase(path)) as database:
+            target, file = Workspace(database), Memory(database)
+            for memory in workspace.memories().values():
+                if not memory.checkpoints:
+                    continue
+                for thread in memory.ledger.threads():
+                    name = target.unused_thread(thread) if file.ledger.last_turn(thread) else thread
+                    memory.copy(thread, file, name)
+            if workbench := workspace.memory().ledger.parsed("bench", str):
+                file.ledger.save_document("bench", workbench)
+            database.sql("PRAGMA journal_mode=DELETE")  # The file then needs no -wal beside it.
+        return path.read_bytes()

@@ -16,7 +16,7 @@ from threadglass.agent.workspace.columns.workbench import (
     editing,
     load_workbench,
 )
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
 from threadglass.agent.workspace.turns.sending import send, unsent
 from threadglass.agent.workspace.turns.workspace import Workspace

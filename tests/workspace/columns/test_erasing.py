@@ -25,7 +25,7 @@ from threadglass.agent.workspace.columns import layout
 from threadglass.agent.workspace.columns.layout import lay_out_lesson
 from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
 from threadglass.agent.workspace.database import sqlite
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.documents import (
     column_editor,
     keep_version,

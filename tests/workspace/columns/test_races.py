@@ -10,7 +10,7 @@ from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout
 from threadglass.agent.workspace.columns.replay import run_again
 from threadglass.agent.workspace.columns.workbench import load_workbench
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.sending import send
 from threadglass.agent.workspace.turns.workspace import Workspace
 

@@ -14,7 +14,7 @@ from tests.workspace.turns.chat import (
 from threadglass.agent.analysis.trace import trace_thread
 from threadglass.agent.checkpoints.reader import History
 from threadglass.agent.workspace.columns import view as view_module
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 

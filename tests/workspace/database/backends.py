@@ -4,7 +4,7 @@ import pytest
 
 from tests.models.fake_provider import FakeProvider
 from threadglass.agent.hosting import open_visitors
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 

@@ -11,8 +11,8 @@ from tests.workspace.turns.chat import NAME, PATIENCE, request_for, say
 from threadglass.agent.demo.tools import order_status
 from threadglass.agent.middleware import tokens
 from threadglass.agent.workspace.database import migrations
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.database.ledger import Ledger
-from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.database.sqlite import VisitorDatabase
 from threadglass.agent.workspace.turns.sending import send
 from threadglass.agent.workspace.turns.workspace import Workspace

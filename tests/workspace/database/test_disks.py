@@ -26,10 +26,9 @@ from threadglass.agent import settings
 from threadglass.agent.hosting import host
 from threadglass.agent.hosting.host_records import HostRecords
 from threadglass.agent.hosting.visitor import new_visitor_id
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.database.faults import storage_problem
-from threadglass.agent.workspace.database.location import connect_database
-from threadglass.agent.workspace.turns.export import workspace_file
-from threadglass.agent.workspace.turns.workspace import Workspace
+from threadglass.agent.workspace.turns.workspace import Workspace, workspace_file
 
 pytestmark = pytest.mark.usefixtures("sqlite_host")
 PASTE = "Zanzibar. " * 3_000

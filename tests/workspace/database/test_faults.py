@@ -33,8 +33,8 @@ from threadglass.agent.hosting import host
 from threadglass.agent.hosting.backends import backend
 from threadglass.agent.workspace.database import postgres as postgres_store
 from threadglass.agent.workspace.database import sqlite
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.database.faults import Damage, storage_problem
-from threadglass.agent.workspace.database.location import connect_database
 from threadglass.agent.workspace.turns.sending import send
 from threadglass.agent.workspace.turns.workspace import Workspace
 

@@ -27,8 +27,7 @@ from threadglass.agent.hosting import host
 from threadglass.agent.middleware.sql import postgres_sql, sqlite_sql
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns.workbench import load_workbench
-from threadglass.agent.workspace.database.base import SCOPE_END
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import SCOPE_END, connect_database
 from threadglass.agent.workspace.database.migrations import FORMAT
 from threadglass.agent.workspace.turns.workspace import Workspace
 

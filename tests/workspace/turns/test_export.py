@@ -19,9 +19,8 @@ from tests.workspace.turns.chat import (
 from threadglass.agent.inspection.exports import thread_json
 from threadglass.agent.middleware.values import Message
 from threadglass.agent.models.offline.model import OfflineChatModel
-from threadglass.agent.workspace.database.location import connect_database
-from threadglass.agent.workspace.turns.export import workspace_file
-from threadglass.agent.workspace.turns.workspace import Workspace
+from threadglass.agent.workspace.database.base import connect_database
+from threadglass.agent.workspace.turns.workspace import Workspace, workspace_file
 
 
 def test_a_workspace_opens_in_the_stock_saver_and_holds_nobody_else(any_host, tmp_path):

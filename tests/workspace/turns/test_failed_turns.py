@@ -23,11 +23,10 @@ from tests.workspace.turns.chat import (
 from threadglass.agent.analysis.validity import violations
 from threadglass.agent.inspection.exports import thread_json
 from threadglass.agent.models.providers import ModelChoice
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.agent import Agent
-from threadglass.agent.workspace.turns.export import workspace_file
 from threadglass.agent.workspace.turns.turns import NOT_RUN
-from threadglass.agent.workspace.turns.workspace import Workspace
+from threadglass.agent.workspace.turns.workspace import Workspace, workspace_file
 
 THREE_ROUNDS = "Check orders 1042, 2087 and 3150 one by one."
 MIDDLEWARE = """

@@ -25,7 +25,7 @@ from tests.workspace.turns.chat import (
 )
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns import sending
 from threadglass.agent.workspace.turns.documents import load_model, save_model
 from threadglass.agent.workspace.turns.sending import discard, send

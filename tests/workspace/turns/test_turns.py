@@ -29,7 +29,7 @@ from threadglass.agent.demo.agent import SYSTEM_PROMPT
 from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.queue import Runner
 from threadglass.agent.workspace.turns.sending import send
 from threadglass.agent.workspace.turns.turns import run_turn
