@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.hosting import host, open_visitors
 from threadglass.agent.hosting.visitor import new_visitor_id
+from threadglass.agent.inspection.exports import thread_json
+from threadglass.agent.inspection.readers import DirectReader
+from threadglass.agent.inspection.thread import Branch
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.workspace.columns.view import view_thread
@@ -61,6 +64,10 @@ def stored(workspace, thread=THREAD, memory="sqlite"):
 
 def said(workspace, thread=THREAD, memory="sqlite"):
     return [m.text for m in stored(workspace, thread, memory) if m.role == "user"]
+
+
+def exported(workspace):
+    return thread_json(DirectReader(workspace.memory().history()), Branch(THREAD), all_said=False)
 
 
 def roles(workspace, thread=THREAD):

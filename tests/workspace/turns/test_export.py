@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 from langchain.agents import create_agent
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -10,13 +11,14 @@ from tests.workspace.turns.chat import (
     ASK_ORDER,
     NAME,
     THREAD,
+    exported,
     new_visitor,
     said,
     say,
-    stored,
     view,
 )
 from threadglass.agent.inspection.exports import thread_json
+from threadglass.agent.inspection.readers import DirectReader
 from threadglass.agent.middleware.values import Message
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.workspace.database.base import connect_database
@@ -47,7 +49,7 @@ def test_a_workspace_opens_in_the_stock_saver_and_holds_nobody_else(any_host, tm
 
 def test_a_thread_as_openai_json(sqlite_workspace):
     say(sqlite_workspace, "Где заказ 1042?")
-    text = thread_json(stored(sqlite_workspace)).decode()
+    text = exported(sqlite_workspace).decode()
     question, call, result, answer = messages = json.loads(text)["messages"]
 
     assert "Где заказ" in text
@@ -60,5 +62,7 @@ def test_a_thread_as_openai_json(sqlite_workspace):
 
 
 def test_half_an_emoji_survives_the_export():
-    exported = thread_json([Message("1", "user", "cut \ud83d")]).decode()
-    assert json.loads(exported)["messages"][0]["content"] == "cut \ud83d"
+    step = SimpleNamespace(after=[Message("1", "user", "cut \ud83d")])
+    branch = SimpleNamespace(read=lambda _history: [step])
+    text = thread_json(DirectReader(None), branch, all_said=False).decode()
+    assert json.loads(text)["messages"][0]["content"] == "cut \ud83d"

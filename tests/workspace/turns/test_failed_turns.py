@@ -7,6 +7,7 @@ from tests.workspace.turns.chat import (
     ASK_ORDER,
     KEY,
     NAME,
+    exported,
     files_holding,
     reply,
     roles,
@@ -21,7 +22,6 @@ from tests.workspace.turns.chat import (
     view,
 )
 from threadglass.agent.analysis.validity import violations
-from threadglass.agent.inspection.exports import thread_json
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.agent import Agent
@@ -192,7 +192,7 @@ def test_no_part_of_a_key_is_stored_or_exported(workspace, provider, tmp_path):
     provider.fail("401")
     assert say(workspace, ASK_NAME, model=served_by(provider)).status == "failed"
     (tmp_path / "export.db").write_bytes(workspace_file(workspace))
-    (tmp_path / "thread.json").write_bytes(thread_json(stored(workspace)))
+    (tmp_path / "thread.json").write_bytes(exported(workspace))
 
     assert {received.key for received in provider.requests} == {KEY}
     assert {"export.db", "thread.json"} <= set(files_holding(ASK_NAME, tmp_path))
