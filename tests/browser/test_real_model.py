@@ -1,3 +1,6 @@
+import threading
+from itertools import count
+
 import pytest
 from playwright.sync_api import expect
 
@@ -19,28 +22,42 @@ ENTER_AS_A_RUN_STARTS = """(field) => new Promise((done, fail) => {
 })"""
 
 
+class AfterTwoWords(threading.Event):
+    """The provider waits on this event after each chunk. It holds the third until it is set."""
+
+    def __init__(self):
+        super().__init__()
+        self.chunks = count(1)
+
+    def wait(self, timeout=None):
+        return next(self.chunks) < 3 or super().wait()
+
+
 @pytest.fixture
-def slow_provider():
-    with FakeProvider(answer=lambda _: LONG_ANSWER, delay=0.2) as provider:
+def held_provider():
+    """A provider whose reply stops at `word1`, until a test calls `closing.set()`."""
+    with FakeProvider(answer=lambda _: LONG_ANSWER) as provider:
+        provider.closing = AfterTwoWords()
         yield provider
 
 
-def test_steps_and_the_reply_appear_while_the_turn_runs(visit, local, slow_provider):
+def test_steps_and_the_reply_appear_while_the_turn_runs(visit, local, held_provider):
     page = visit(local)
-    use_provider(page, slow_provider.url)
+    use_provider(page, held_provider.url)
     anna = column(page, "anna-1")
     enter(anna.locator("textarea"), "Tell me a story.")
     expect(anna.locator(".reply.live")).to_contain_text("word1")
-    assert anna.locator(".chip").all_inner_texts() == ["input+1", "Trim−2"]
+    expect(anna.locator(".chip")).to_have_text(["input+1", "Trim−2"], use_inner_text=True)
+    held_provider.closing.set()
     expect(anna.locator(".reply:not(.live)")).to_contain_text("word39")
     anna.locator(".chip", has_text="model").click()
     anna.get_by_role("button", name="Sent to model").click()
     expect(anna.locator(".usage")).to_contain_text("the provider reported")
 
 
-def test_a_second_message_a_click_and_a_page_switch_lose_no_turn(visit, local, slow_provider):
+def test_a_second_message_a_click_and_a_page_switch_lose_no_turn(visit, local, held_provider):
     page = visit(local)
-    use_provider(page, slow_provider.url)
+    use_provider(page, held_provider.url)
     anna = column(page, "anna-1")
     enter(anna.locator("textarea"), "First.")
     enter(anna.locator("textarea"), "Second.")
@@ -49,6 +66,8 @@ def test_a_second_message_a_click_and_a_page_switch_lose_no_turn(visit, local, s
     anna.get_by_role("button", name="Earlier turn").click()
     page.get_by_test_id("stTopNavLink").filter(has_text="State").first.click()
     page.get_by_test_id("stTopNavLink").filter(has_text="Inspect").first.click()
+    expect(page.locator(".lane-row").first).to_be_visible()
+    held_provider.closing.set()
     expect(page.locator(".lane-row", has_text="word0")).to_have_count(2)
     said = [label.split("user")[-1] for label in page.locator(".labelled").all_text_contents()]
     assert [text[:5] for text in said[-4::2]] == ["First", "Secon"]
@@ -64,14 +83,14 @@ def say_while_refreshing(anna, lines):
         expect(anna.locator(".exchange")).to_contain_text(f"Line {number}.")
 
 
-def test_messages_sent_while_the_page_is_refreshing_all_arrive(visit, local, slow_provider):
+def test_messages_sent_while_the_page_is_refreshing_all_arrive(visit, local, held_provider):
     page = visit(local)
-    use_provider(page, slow_provider.url)
+    use_provider(page, held_provider.url)
     say_while_refreshing(column(page, "anna-1"), 10)
 
 
 @pytest.mark.parametrize("moment", ["as-a-run-ends", "with-a-tick"])
-def test_an_untimely_message_leaves_the_page_refreshing(visit, tmp_path, slow_provider, moment):
+def test_an_untimely_message_leaves_the_page_refreshing(visit, tmp_path, held_provider, moment):
     script = ROOT / "tests/browser/untimely_app.py"
     environment = {"THREADGLASS_LOCAL": "1", "PYTHONPATH": str(ROOT), "MOMENT": moment}
     with Server(tmp_path, script=script, **environment) as server:
@@ -79,7 +98,7 @@ def test_an_untimely_message_leaves_the_page_refreshing(visit, tmp_path, slow_pr
         if moment == "with-a-tick":
             enter(column(page, "boris-1").get_by_label("thread_id", exact=True), "anna-1")
             expect(column(page, "anna-1--2")).to_be_visible()
-        use_provider(page, slow_provider.url)
+        use_provider(page, held_provider.url)
         say_while_refreshing(column(page, "anna-1"), 3)
 
 
@@ -99,10 +118,10 @@ def test_a_failed_turn_keeps_the_history_and_is_retried(visit, local):
     assert KEY.encode() not in stored + local.log.encode()
 
 
-def test_a_turn_cut_off_by_a_kill_is_shown_unfinished_and_resumes(visit, tmp_path, slow_provider):
+def test_a_turn_cut_off_by_a_kill_is_shown_unfinished_and_resumes(visit, tmp_path, held_provider):
     with Server(tmp_path, THREADGLASS_LOCAL="1") as server:
         page = visit(server)
-        use_provider(page, slow_provider.url)
+        use_provider(page, held_provider.url)
         boris = column(page, "boris-1")
         enter(boris.locator("textarea"), "What is my order number?")
         expect(boris.locator(".reply.live")).to_contain_text("word1")

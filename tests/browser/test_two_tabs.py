@@ -26,17 +26,24 @@ def show_editor(page, name):
         set_policy(page, "anna-1", "code")
 
 
+def at_rest(page):
+    """Wait until no comparison is running, since its end redraws the editor."""
+    settled(page)
+    expect(page.locator(".st-key-cancel button")).to_have_count(0, timeout=120_000)
+    settled(page)
+
+
 def two_tabs(visit, server, name):
     first = visit(server, PAGES[name])
     show_editor(first, name)
     starter = code_box(first).input_value()
-    settled(first)
+    at_rest(first)
     second = first.new_tab()
     second.goto(server.origin + PAGES[name])
     if name == "compare":
         show_editor(second, name)
     expect(code_box(second)).to_have_value(starter)
-    settled(second)
+    at_rest(second)
     return first, second, starter
 
 
