@@ -42,7 +42,7 @@ class ModelCall:
     """The tokens that the provider reported, as LangChain's `usage_metadata`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Write:
     """One field of what a node returned."""
 
@@ -85,7 +85,9 @@ class Step:
 
     @property
     def changed_fields(self) -> list[str]:
-        names = {**self.fields_before, **self.fields_after}
+        if self.fields_before is self.fields_after:
+            return []
+        names = dict.fromkeys([*self.fields_before, *self.fields_after])
         return [
             name for name in names if self.fields_before.get(name) != self.fields_after.get(name)
         ]

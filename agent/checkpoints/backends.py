@@ -3,9 +3,8 @@
 import copy
 import json
 import sqlite3
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,6 +53,15 @@ class StoredCheckpoint(NamedTuple):
         """LangGraph counts a thread's steps from -1, also those that it does not store."""
         number = self.metadata.get("step") if isinstance(self.metadata, dict) else None
         return number if isinstance(number, int) else None
+
+    def with_values(self, convert: Callable[[Any], Any]) -> "StoredCheckpoint":
+        """Return a copy in which the value of each channel and each write is converted."""
+        checkpoint = self.checkpoint
+        with suppress(*UNDECODABLE):
+            values = {name: convert(value) for name, value in checkpoint["channel_values"].items()}
+            checkpoint = checkpoint | {"channel_values": values}
+        writes = tuple((task, name, convert(value)) for task, name, value in self.writes)
+        return self._replace(checkpoint=checkpoint, writes=writes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,8 +112,7 @@ class Backend(ABC):
         with suppress(*UNDECODABLE):
             found = saver.get_tuple({"configurable": address._asdict()})
             link = found.parent_config["configurable"] if found.parent_config else {}
-            written = found.pending_writes or ()
-            writes = tuple((task, name, serde.shared_value(value)) for task, name, value in written)
+            writes = tuple(found.pending_writes or ())
             return StoredCheckpoint(
                 link.get("checkpoint_id"), found.metadata, found.checkpoint, writes
             )
@@ -222,7 +229,7 @@ class SqliteBackend(SqlBackend):
         found = self.sql(f"SELECT {columns} FROM checkpoints {_AT_CHECKPOINT}", address)
         query = f"SELECT task_id, channel, type, value FROM writes {_AT_CHECKPOINT}"
         writes = tuple(
-            (task, sys.intern(str(name)), serde.shared_value(loads((kind, data))))
+            (task, str(name), loads((kind, data)))
             for task, name, kind, data in self.sql(f"{query} ORDER BY {self._order}", address)
         )
         if not found:

@@ -1,10 +1,13 @@
 """Stored values as plain data. Nothing that a value names is imported or called."""
 
 import json
+import zlib
+from collections import UserDict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any
+from weakref import WeakValueDictionary
 
 import ormsgpack
 
@@ -23,6 +26,7 @@ _DELTA_SNAPSHOT = 7
 _LAST_CONSTRUCTOR = 5
 
 _LONGEST_KEY = 600
+_LARGE_BYTES = 1_000
 _PACKING = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_PASSTHROUGH_DATACLASS
 # LangChain.js stores a message's class and no `type`.
 _MESSAGE_CLASSES = {
@@ -37,6 +41,46 @@ class Unreadable:
     """Stands for a value that could not be decoded, such as a pickle."""
 
     encoding: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Compressed:
+    """A large list or dict, which decoded would take hundreds of times the memory."""
+
+    content: bytes
+    objects: dict[bytes, Any]
+    """The parts that MessagePack cannot hold, such as messages. `content` has their keys."""
+
+
+# A plain list or dict cannot be referred to weakly.
+class _List(list[Any]): ...
+
+
+class _Dict(dict[Any, Any]): ...
+
+
+_in_use: WeakValueDictionary[Compressed, Any] = WeakValueDictionary()
+
+
+def decompressed(stored: Any) -> Any:
+    """Return the value. It stays decoded, as one object, for as long as a caller holds it."""
+    if not isinstance(stored, Compressed):
+        return stored
+    if value := _in_use.get(stored):
+        return value
+    value = ormsgpack.unpackb(
+        zlib.decompress(stored.content),
+        ext_hook=lambda _, key: stored.objects[key],
+        option=ormsgpack.OPT_NON_STR_KEYS,
+    )
+    return _in_use.setdefault(stored, _List(value) if isinstance(value, list) else _Dict(value))
+
+
+class Fields(UserDict[str, Any]):
+    """A state's fields. A `Compressed` one is decoded when it is looked up."""
+
+    def __getitem__(self, name: str) -> Any:
+        return decompressed(self.data[name])
 
 
 class DataOnlySerializer:
@@ -83,15 +127,26 @@ class DataOnlySerializer:
         return message
 
     def shared_value(self, value: Any) -> Any:
-        """Return the equal value of a field that was read earlier, or else this one."""
+        """Return what to keep of a field's value. `decompressed` gives the value back."""
         if value is None or isinstance(value, Message) or is_message_list(value):
             return value
+        objects = {}
+
+        def set_aside(part: Any) -> ormsgpack.Ext:
+            key = hash(part).to_bytes(8, signed=True)
+            objects[key] = part
+            return ormsgpack.Ext(0, key)
+
         try:
-            content = ormsgpack.packb(value, default=_hash_as_extension, option=_PACKING)
+            content = ormsgpack.packb(value, default=set_aside, option=_PACKING)
         except TypeError:
             # JSON can hold what MessagePack cannot, such as half of a surrogate pair.
             return value
-        return self._values.setdefault(blake2b(content, digest_size=16).digest(), value)
+        digest = blake2b(content, digest_size=16).digest()
+        is_large = isinstance(value, list | dict) and len(content) > _LARGE_BYTES
+        if is_large and digest not in self._values:
+            value = Compressed(zlib.compress(content, 1), objects)
+        return self._values.setdefault(digest, value)
 
     def forget(self) -> None:
         self._decoded.clear()
@@ -145,11 +200,7 @@ class DataOnlySerializer:
 
 def as_message(item: Any) -> Message:
     """Read an item of a message list. An item that is no message becomes a message's content."""
-    if isinstance(item, Message):
-        return item
-    if is_pair(item):
-        return to_message({"role": item[0], "content": item[1]})
-    if is_message(item):
+    if is_message(item) or is_pair(item):
         with suppress(TypeError, AttributeError):
             return to_message(item)
     return to_message({"content": item})
@@ -209,7 +260,3 @@ def as_text(value: Any, unreadable: str = "unreadable") -> str:
         return json.dumps(value, ensure_ascii=False, default=to_plain)
     except TypeError:  # A dict has a key that JSON does not allow.
         return repr(value)
-
-
-def _hash_as_extension(item: Any) -> ormsgpack.Ext:
-    return ormsgpack.Ext(0, hash(item).to_bytes(8, signed=True))

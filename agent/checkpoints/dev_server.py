@@ -60,18 +60,8 @@ class DevServer(Backend):
         state = self._history(address.thread_id, address.checkpoint_ns).get(address.checkpoint_id)
         return {task["id"]: task["name"] for task in state["tasks"]} if state else {}
 
-    def fetch(self, address: Address, serde: DataOnlySerializer) -> StoredCheckpoint:
-        stored = self.as_json(address)
-        if not stored.checkpoint:
-            return stored
-        channels = stored.checkpoint["channel_values"]
-        values = {name: _with_messages(value) for name, value in channels.items()}
-        writes = tuple(
-            (task, name, serde.shared_value(_with_messages(value)))
-            for task, name, value in stored.writes
-        )
-        checkpoint = stored.checkpoint | {"channel_values": values}
-        return stored._replace(checkpoint=checkpoint, writes=writes)
+    def fetch(self, address: Address, serde: DataOnlySerializer) -> StoredCheckpoint:  # noqa: ARG002
+        return self.as_json(address).with_values(_with_messages)
 
     def as_json(self, address: Address) -> StoredCheckpoint:
         """Return a checkpoint whose values are still the API's JSON."""

@@ -4,7 +4,7 @@ import re
 import sqlite3
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..values import ModelCall, Step
 from .backends import Address, Backend, StoredCheckpoint, backend_of
-from .decode import UNDECODABLE, DataOnlySerializer
+from .decode import DataOnlySerializer, decompressed
 from .recorded import RecordedCalls
 from .steps import StepBuilder
 
@@ -135,7 +135,7 @@ class History:
 
         parents = {child: stored.parent for child, stored in chain.items()}
         builder = self._builder(thread, "", parents, base, turn)
-        steps = (builder.add(child, stored) for child, stored in reversed(chain.items()))
+        steps = (builder.add(at, chain[at].with_values(decompressed)) for at in reversed(chain))
         return [step for step in steps if step and step.checkpoint in wanted]
 
     def newest_step(self, thread: str) -> Step | None:
@@ -213,12 +213,9 @@ class History:
 
     def _fetch_once(self, thread: str, checkpoint: str) -> StoredCheckpoint:
         if (thread, checkpoint) not in self._fetched:
-            stored = self._fetched[thread, checkpoint] = self._fetch(thread, "", checkpoint)
+            stored = self._fetch(thread, "", checkpoint)
             # Many checkpoints are held at once here, and each may repeat a large field.
-            with suppress(*UNDECODABLE):
-                values = stored.checkpoint["channel_values"]
-                for name, value in values.items():
-                    values[name] = self.serde.shared_value(value)
+            self._fetched[thread, checkpoint] = stored.with_values(self.serde.shared_value)
         return self._fetched[thread, checkpoint]
 
     def _fetch(self, thread: str, namespace: str, checkpoint: str) -> StoredCheckpoint:

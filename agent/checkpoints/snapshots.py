@@ -16,6 +16,7 @@ from .decode import (
     REMOVE_ALL,
     UNDECODABLE,
     DataOnlySerializer,
+    Fields,
     Unreadable,
     as_list,
     as_message,
@@ -43,7 +44,7 @@ class Snapshot:
     messages: Messages = ()
     stored_items: tuple[Any, ...] | None = ()
     """The items that the messages were made from, or `None` if they were rebuilt from writes."""
-    fields: Mapping[str, Any] = field(default_factory=dict)
+    fields: Fields = field(default_factory=Fields)
     versions_seen: Mapping[str, Any] = field(default_factory=dict)
     """For each node, the versions of the channels that it last ran on."""
     input_version: Any = None
@@ -163,7 +164,7 @@ def _read(
         message_field=message_field,
         messages=_shared(messages, parent.messages, serde),
         stored_items=stored_items,
-        fields=parent.fields if _are_identical(fields, parent.fields) else fields,
+        fields=parent.fields if _are_identical(fields, parent.fields.data) else Fields(fields),
         versions_seen=seen,
         input_version=input_versions.get(INPUT_NODE, parent.input_version),
         sends=tuple(str(send.get("node") or send["value"][0]) for send in sends),

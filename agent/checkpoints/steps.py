@@ -1,15 +1,16 @@
 """Building a `Step` from each checkpoint and its parent."""
 
-import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ..middleware.text import fold, words_of
 from ..middleware.values import Message, Purpose
 from ..values import INPUT_NODE, UPDATE_NODE, ModelCall, Step, Write
 from .backends import StoredCheckpoint
-from .decode import CLASS, DataOnlySerializer, as_list
+from .decode import CLASS, Compressed, DataOnlySerializer, as_list, decompressed
 from .diff import changes
 from .snapshots import Snapshot, is_state_field, read_snapshot
 
@@ -31,6 +32,18 @@ class _Parent(NamedTuple):
     latest_step: str | None
     """The latest checkpoint up to this one that is a step. A turn's input checkpoint is none."""
     is_input_after_gap: bool = False
+
+
+class _LargeWrite(Write):
+    """A write whose `Compressed` value is decoded when it is read."""
+
+    @property
+    def value(self) -> Any:
+        return decompressed(self._stored)
+
+    @value.setter
+    def value(self, stored: Any) -> None:
+        self._stored = stored
 
 
 class StepBuilder:
@@ -123,12 +136,14 @@ class StepBuilder:
         if after.source in ("fork", "update") and (before.triggered or before.sends):
             return nodes, ()  # The parent's writes are those of another branch's tasks.
         only_node = nodes[0] if len(nodes) == 1 else None
-        writes = tuple(
-            Write(UPDATE_NODE if task == _NO_TASK else task_nodes.get(task, only_node), name, value)
-            for task, name, value in before.writes
-            if is_state_field(name, value, after.versions_seen)
-        )
-        return nodes, writes
+        writes = []
+        for task, name, value in before.writes:
+            if is_state_field(name, value, after.versions_seen):
+                node = UPDATE_NODE if task == _NO_TASK else task_nodes.get(task, only_node)
+                stored = self._serde.shared_value(value)
+                kind = _LargeWrite if isinstance(stored, Compressed) else Write
+                writes.append(kind(node, sys.intern(name), stored))
+        return nodes, tuple(writes)
 
 
 def _nodes_between(before: Snapshot, after: Snapshot) -> tuple[str, ...]:
@@ -228,7 +243,7 @@ def _call_behind(message: Message, calls: list[ModelCall], step: Step) -> ModelC
 
 
 def _words(message: Message) -> set[str]:
-    return set(re.findall(r"\w+", message.full_text[:5_000].casefold()))
+    return set(words_of(fold(message.full_text[:5_000])))
 
 
 def _shortens_history(step: Step) -> bool:

@@ -238,14 +238,11 @@ def _with_values_as_text(step: Step) -> Step:
 
     The page shows them as text anyway, and text takes a fraction of the memory.
     """
-    texts: dict[int, str] = {}  # A write and the field that it set are often one object.
 
     def flatten(name: str, value: Any) -> Any:
         if name == ARCHIVE_FIELD or not isinstance(value, list | dict):
             return value
-        if id(value) not in texts:
-            texts[id(value)] = as_text(value)
-        return texts[id(value)]
+        return as_text(value)
 
     before, after = {}, {}
     for name in step.changed_fields:

@@ -160,8 +160,8 @@ async def play(page, file, *, is_refused):
             await page.get_by_role("button", name="All that was said").click()
 
 
-READ = (huge_field, huge_message, long_messages, checkpoints, threads, subgraphs)
-REFUSED = (fields, swelling, too_long_a_value)
+READ = (fields, huge_field, huge_message, long_messages, checkpoints, threads, subgraphs)
+REFUSED = (swelling, too_long_a_value)
 """Each of these has a thread that does not fit in a worker's memory."""
 CASES = {
     write.__name__.replace("_", "-"): Case(

@@ -20,7 +20,7 @@ from threadglass.agent.inspection import readers
 from threadglass.agent.inspection.database import audit_summary, list_threads
 from threadglass.agent.inspection.exports import state_after, thread_json
 from threadglass.agent.inspection.readers import Scan, UploadReader
-from threadglass.agent.inspection.thread import Branch, OutlineQuery, read_outline
+from threadglass.agent.inspection.thread import Branch, OutlineQuery, nearby_steps, read_outline
 from threadglass.agent.problems import Problem
 
 UNREAD = Trace(status="unknown")
@@ -71,6 +71,24 @@ def test_a_thread_past_the_limit_is_refused_and_the_others_are_read(tmp_path, jo
     traces = scanned(Scan(partial(trace_thread, fact="1042"), UNREAD), path, jobs)
     statuses = {thread: trace.status for thread, trace in traces.items()}
     assert statuses == {"newer": "present", "t": "unknown", "older": "present"}
+
+
+@needs_limit
+def test_a_large_field_that_changes_each_turn_is_read_within_the_limit(tmp_path):
+    def work(state):
+        turn = len(state["messages"])
+        return {"rows": [{"title": f"Report {n}", "turn": turn} for n in range(5_000)]}
+
+    with SqliteSaver.from_conn_string(path := str(tmp_path / "a.db")) as saver:
+        saver.conn.execute("PRAGMA synchronous=OFF")
+        say(chain(saver, state_with("messages", add_messages, rows=list), work=work), *"a" * 101)
+    reader = UploadReader(path)
+    outline, _ = read_outline(reader, OutlineQuery(Branch("t"), fact="Report 7"))
+    assert outline.trace.fields == ("rows",)
+    first, steps = reader.call(nearby_steps, outline.branch, outline.landmarks, 101)
+    step = steps[101 - first]
+    assert json.loads(step.fields_after["rows"])[7] == {"title": "Report 7", "turn": 51}
+    assert step.returned[0].value == step.fields_after["rows"]
 
 
 def test_a_state_is_downloaded_within_the_limit(tmp_path):
