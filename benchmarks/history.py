@@ -30,10 +30,10 @@ from threadglass.agent.inspection.database import audit_summary, list_threads
 from threadglass.agent.inspection.readers import DirectReader
 from threadglass.agent.inspection.thread import (
     Branch,
-    OutlineQuery,
+    OverviewQuery,
     nearby_steps,
     newest_step,
-    read_outline,
+    read_overview,
 )
 from threadglass.agent.middleware import tokens
 
@@ -84,10 +84,10 @@ def whole_page(path: str) -> None:
     first_view(path)
     with open_database(path) as history:
         audit_summary(history, THREAD)
-        read = read_outline(DirectReader(history), OutlineQuery(Branch(THREAD)))
+        read = read_overview(DirectReader(history), OverviewQuery(Branch(THREAD)))
         assert read
-        outline = read[0]
-        assert nearby_steps(history, outline.branch, outline.landmarks, outline.telling_at).steps
+        overview = read[0]
+        assert nearby_steps(history, overview.branch, overview.landmarks, overview.telling_at).steps
 
 
 def all_steps(path: str) -> None:

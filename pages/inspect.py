@@ -24,6 +24,7 @@ if HOME.workbench() is None:
     home_workbench()
 inspection = resumed_inspection()
 results = results_for(inspection)
+was_busy = HOME.workspace.is_busy  # A turn that ends while the page is drawn needs one more run.
 
 bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
 with bar:
@@ -68,5 +69,5 @@ else:
 
 if results.is_scanning:
     keep_refreshing(0.2)
-elif inspection.is_following or HOME.workspace.is_busy:
+elif inspection.is_following or was_busy or HOME.workspace.is_busy:
     keep_refreshing(1.5)

@@ -144,7 +144,7 @@ def step_panel(
         case "sent":
             body = _sent(step, style)
         case "returned":
-            body = tag("div", "list", returned(step, style))
+            body = tag("div", "list", _returned(step, style))
         case _:
             body = comparison(step.before, step.after, (_("Before"), _("After")), style)
             body += "".join(_field_changes(step, style))
@@ -179,8 +179,7 @@ def _notes(step: Step, broken_rules: Sequence[Violation]) -> Iterator[str]:
         )
 
 
-def returned(step: Step, style: Style) -> Iterator[str]:
-    """Yield what the step's nodes returned, field by field."""
+def _returned(step: Step, style: Style) -> Iterator[str]:
     if not step.returned:
         yield text("empty", _("None: the node returned no update."), "div")
     for write in step.returned[:_MOST_FIELDS]:

@@ -112,10 +112,8 @@ class Backend(ABC):
         with suppress(*UNDECODABLE):
             found = saver.get_tuple({"configurable": address._asdict()})
             link = found.parent_config["configurable"] if found.parent_config else {}
-            writes = tuple(found.pending_writes or ())
-            return StoredCheckpoint(
-                link.get("checkpoint_id"), found.metadata, found.checkpoint, writes
-            )
+            parent, writes = link.get("checkpoint_id"), tuple(found.pending_writes or ())
+            return StoredCheckpoint(parent, found.metadata, found.checkpoint, writes)
         return StoredCheckpoint()
 
 

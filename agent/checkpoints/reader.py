@@ -180,9 +180,7 @@ class History:
         base: str | None = None,
         first_turn: int = 0,
     ) -> StepBuilder:
-        def read_calls(parent: str, gap_end: str | None) -> tuple[ModelCall, ...]:
-            return self.calls(thread, parent, namespace, gap_end)
-
+        read_calls = partial(self.calls, thread, namespace=namespace)
         read_task_nodes = partial(self._task_nodes, thread, namespace)
         return StepBuilder(
             thread, parents, self.serde, read_calls, read_task_nodes, base, first_turn

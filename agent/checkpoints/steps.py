@@ -58,7 +58,7 @@ class StepBuilder:
         thread: str,
         parents: Mapping[str, str | None],
         serde: DataOnlySerializer,
-        read_calls: Callable[[str, str | None], tuple[ModelCall, ...]],
+        read_calls: Callable[..., tuple[ModelCall, ...]],
         read_task_nodes: Callable[[str], Mapping[str, str]],
         base: str | None = None,
         first_turn: int = 0,
@@ -91,7 +91,7 @@ class StepBuilder:
 
         # The calls before a pruned thread's first step belong to steps that are gone.
         is_pruned_start = not before.id and stored.parent
-        calls = self._read_calls(before.id, checkpoint if has_gap and not is_pruned_start else None)
+        gap_end = checkpoint if has_gap and not is_pruned_start else None
         nodes, returned = self._nodes_and_writes(before, after)
         step = Step(
             thread=self._thread,
@@ -104,7 +104,7 @@ class StepBuilder:
             fields_before=before.fields,
             fields_after=after.fields,
             returned=returned,
-            calls=calls or None,
+            calls=self._read_calls(before.id, gap_end=gap_end) or None,
             next_nodes=tuple(dict.fromkeys(after.triggered + after.sends)),
             interrupts=tuple(_interrupts(after)),
             errors=tuple(value for _, name, value in after.writes if name == _ERROR),
@@ -113,7 +113,7 @@ class StepBuilder:
             follows_gap=has_gap or parent.is_input_after_gap,
             uncertain=after.uncertain,
         )
-        return with_purposes(step)
+        return _with_purposes(step)
 
     def _take_parent(self, checkpoint: str) -> _Parent:
         parent_id = self._parents[checkpoint]
@@ -191,7 +191,7 @@ def _interrupts(snapshot: Snapshot) -> Iterator[Any]:
                 yield item
 
 
-def with_purposes(step: Step) -> Step:
+def _with_purposes(step: Step) -> Step:
     """Return the step with the purpose `reply` left only on the calls that answered the user.
 
     The recorder cannot know which those are: a router, a subagent and a hand-written summarizer

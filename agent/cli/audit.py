@@ -3,56 +3,26 @@
 import json
 import sqlite3
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
 
 import click
 
 from ..analysis.audit.losses import Audit, Loss, audit_thread
 from ..analysis.audit.ranking import Rank, RankedLoss, group_by_node, rank, summarize
-from ..checkpoints.external.database import open_database
 from ..checkpoints.reader import History
 from ..problems import Problem
 from .printing import print_table, printable
-from .source_options import (
-    calls_option,
-    json_option,
-    print_rows,
-    print_wal_note,
-    thread_option,
-    threads_of,
-)
+from .source_options import open_threads, print_rows, source_options
 
 _SHOWN_STEPS = 20
 
 
-@dataclass
-class _Totals:
-    threads: int = 0
-    losing_steps: int = 0
-    losing_threads: int = 0
-    blind_threads: int = 0
-    threads_with_gaps: int = 0
-
-    def add(self, found: Audit) -> None:
-        self.threads += 1
-        self.losing_steps += len(found.losses)
-        if found.losses:
-            self.losing_threads += 1
-        if found.is_blind:
-            self.blind_threads += 1
-        if found.has_gaps:
-            self.threads_with_gaps += 1
-
-
 @click.command(short_help="Find the names, numbers and identifiers that steps lost.")
-@click.argument("db")
-@thread_option
-@calls_option
+@source_options
 @click.option("--fail-on-loss", is_flag=True, help="Exit with 1 if anything was lost.")
-@json_option
 def audit(
     db: str, thread: str | None, calls: str | None, fail_on_loss: bool, as_json: bool
 ) -> None:
@@ -61,31 +31,32 @@ def audit(
     DB is a SQLite path, a Postgres URL or the URL of `langgraph dev`. The steps after which the
     user asked again come first.
     """
-    totals = _Totals()
-    with open_database(db, calls=calls) as history:
-        audits = _audit_each(history, threads_of(history, thread), totals)
+    totals: Counter[str] = Counter()
+    with open_threads(db, thread, calls, as_json) as (history, threads):
+        audits = _audit_each(history, threads, totals)
         if as_json:
             print_rows(history, _ranked_rows(audits))
         else:
             _print_groups(audits)
-            print_wal_note(history)
     if sys.stderr.isatty() or not as_json:
-        click.echo(" ".join(_summary(totals)), err=as_json)
-    if fail_on_loss and totals.losing_steps:
-        raise Problem("Steps that lost a value: {count}.", count=totals.losing_steps)
-    if fail_on_loss and not totals.threads:
+        click.echo(" ".join(_summary(len(threads), totals)), err=as_json)
+    if fail_on_loss and totals["losses"]:
+        raise Problem("Steps that lost a value: {count}.", count=totals["losses"])
+    if fail_on_loss and not threads:
         raise Problem("--fail-on-loss has nothing to check: the database has no threads.")
 
 
 def _audit_each(
-    history: History, threads: list[str], totals: _Totals
+    history: History, threads: list[str], totals: Counter[str]
 ) -> Iterator[tuple[str, Audit]]:
     with click.progressbar(
         threads, label="Audited", file=sys.stderr, hidden=not sys.stderr.isatty(), show_pos=True
     ) as progress:
         for thread in progress:
             found = audit_thread(history, thread)
-            totals.add(found)
+            totals["losses"] += len(found.losses)
+            kinds = {"losing": found.losses, "blind": found.is_blind, "with gaps": found.has_gaps}
+            totals.update(kind for kind, applies in kinds.items() if applies)
             yield thread, found
 
 
@@ -135,17 +106,17 @@ def _cells(ranked: RankedLoss) -> tuple[object, ...]:
     return ranked.rank.thread, loss.place.turn, "yes" if loss.asked else "", loss.reason, values
 
 
-def _summary(totals: _Totals) -> Iterator[str]:
-    threads = _counted(totals.threads, "thread")
-    if totals.losing_threads:
-        yield f"Losses in {totals.losing_threads} of {threads}."
+def _summary(thread_count: int, totals: Counter[str]) -> Iterator[str]:
+    threads = _counted(thread_count, "thread")
+    if losing := totals["losing"]:
+        yield f"Losses in {losing} of {threads}."
     else:
         yield f"No loss found in {threads}."
-    if totals.blind_threads:
-        yield f"In {totals.blind_threads}, what was sent is unknown, so more may be hidden."
+    if blind := totals["blind"]:
+        yield f"In {blind}, what was sent is unknown, so more may be hidden."
         yield "CallRecorder records it."
-    if totals.threads_with_gaps:
-        yield f"In {totals.threads_with_gaps}, some steps are unreadable or were not stored."
+    if with_gaps := totals["with gaps"]:
+        yield f"In {with_gaps}, some steps are unreadable or were not stored."
 
 
 def _counted(number: int, noun: str) -> str:

@@ -6,19 +6,11 @@ from typing import Any
 import click
 
 from ..checkpoints.diff import changes
-from ..checkpoints.external.database import open_database
 from ..middleware.messages import compact_json
 from ..middleware.values import Message
 from ..values import Step
 from .printing import print_table
-from .source_options import (
-    calls_option,
-    json_option,
-    print_rows,
-    print_wal_note,
-    thread_option,
-    threads_of,
-)
+from .source_options import open_threads, print_rows, source_options
 
 _SIGNS = {"removed": "-", "added": "+", "edited": "~"}
 _SHOWN_CHARS = 100
@@ -26,22 +18,18 @@ _SHOWN_UNSENT = 3
 
 
 @click.command(short_help="List the steps in a database, and what each changed.")
-@click.argument("db")
-@thread_option
-@calls_option
-@json_option
+@source_options
 def steps(db: str, thread: str | None, calls: str | None, as_json: bool) -> None:
     """List each step in DB, the messages that it changed, and what it sent to a model.
 
     DB is a SQLite path, a Postgres URL or the URL of `langgraph dev`.
     """
-    with open_database(db, calls=calls) as history:
-        found = (step for name in threads_of(history, thread) for step in history.steps(name))
+    with open_threads(db, thread, calls, as_json) as (history, threads):
+        found = (step for name in threads for step in history.steps(name))
         if as_json:
             print_rows(history, (_row(step) | {"calls": _calls(step)} for step in found))
         else:
             print_table(("thread", "turn", "nodes", "messages", "changes"), _table(found))
-            print_wal_note(history)
 
 
 def _row(step: Step) -> dict[str, Any]:

@@ -7,26 +7,15 @@ import click
 
 from ..analysis.matching import check_fact
 from ..analysis.trace import Trace, store_items_with, trace_thread
-from ..checkpoints.external.database import open_database
 from .printing import print_table
-from .source_options import (
-    calls_option,
-    json_option,
-    print_rows,
-    print_wal_note,
-    thread_option,
-    threads_of,
-)
+from .source_options import open_threads, print_rows, source_options
 
 _HEADERS = ("thread", "status", "entered", "lost", "node", "reason", "also")
 
 
 @click.command(short_help="Find the step that lost a fact.")
-@click.argument("db")
+@source_options
 @click.argument("text")
-@thread_option
-@calls_option
-@json_option
 def trace(db: str, text: str, thread: str | None, calls: str | None, as_json: bool) -> None:
     """Say for each thread in DB where TEXT is now, and which step lost it.
 
@@ -34,15 +23,13 @@ def trace(db: str, text: str, thread: str | None, calls: str | None, as_json: bo
     words, in any letter case.
     """
     fact = check_fact(text)
-    with open_database(db, calls=calls) as history:
-        names = threads_of(history, thread)
+    with open_threads(db, thread, calls, as_json) as (history, threads):
         in_store = {"store": list(map(str, store_items_with(history, fact)))}
-        rows = (_row(name, trace_thread(history, name, fact)) | in_store for name in names)
+        rows = (_row(name, trace_thread(history, name, fact)) | in_store for name in threads)
         if as_json:
             print_rows(history, rows)
         else:
             print_table(_HEADERS, map(_cells, rows))
-            print_wal_note(history)
 
 
 def _row(thread: str, found: Trace) -> dict[str, Any]:

@@ -37,12 +37,8 @@ def _write_json(history: History, where: Branch, all_said: bool, report: Report)
     report(part)
 
 
-def state_after(reader: Reader, where: Branch, checkpoint: str) -> bytes:
+def state_after(history: History, where: Branch, checkpoint: str) -> bytes:
     """Return a SQLite file that the stock `SqliteSaver` resumes from that checkpoint."""
-    return reader.call(_state_after, where, checkpoint)
-
-
-def _state_after(history: History, where: Branch, checkpoint: str) -> bytes:
     # This imports LangGraph's saver, which no other job needs.
     from ..checkpoints.external.state_file import state_file
 

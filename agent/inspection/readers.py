@@ -82,7 +82,6 @@ class Scan(Generic[T]):
         self._job: Job[Problem | None] | None = None
         self._pending: Iterator[tuple[str, str]] = iter(())
         """The threads and heads that the job has yet to report on, in its order."""
-        self._last_result = unread
 
     @property
     def is_running(self) -> bool:
@@ -122,19 +121,13 @@ class Scan(Generic[T]):
             self._job = None
 
     def _due(self, heads: Mapping[str, str]) -> list[tuple[str, str]]:
-        return [(thread, head) for thread, head in heads.items() if not self._has(thread, head)]
-
-    def _has(self, thread: str, head: str) -> bool:
-        return thread in self._results and self._results[thread][0] == head
+        examined = {thread: head for thread, (head, _) in self._results.items()}
+        return [(thread, head) for thread, head in heads.items() if examined.get(thread) != head]
 
     def _store(self, pending: Iterator[tuple[str, str]], result: T) -> None:
-        # Thousands of threads may have an equal result, which then is held once.
-        previous = self._last_result
-        if result == previous:
-            result = previous
-        self._last_result = result
-        thread, head = next(pending)
-        self._results[thread] = (head, result)
+        if due := next(pending, None):
+            thread, head = due
+            self._results[thread] = (head, result)
 
     def _collect_job(self) -> None:
         """Deal with a job that has ended. Raise the `Problem` if the whole database has one."""
@@ -145,22 +138,16 @@ class Scan(Generic[T]):
         if job.result:
             raise job.result
         # A process that failed did so on the first thread left. The next job skips that thread.
-        if job.problem and (failed := next(self._pending, None)):
-            thread, head = failed
-            self._results[thread] = (head, self._unread)
+        if job.problem:
+            self._store(self._pending, self._unread)
 
 
 def _call(
-    report: Report,
-    path: str,
-    function: Callable[..., Any],
-    arguments: tuple[object, ...],
-    reports: bool,
+    report: Report, path: str, function: Callable[..., Any], arguments: Sequence[Any], reports: bool
 ) -> Any:
+    options = {"report": report} if reports else {}
     with open_database(path) as history:
-        return DirectReader(history).call(
-            function, *arguments, on_report=report if reports else None
-        )
+        return function(history, *arguments, **options)
 
 
 def _scan(
@@ -180,15 +167,16 @@ def _scan(
     return None
 
 
-def unpack_in_worker(folder: Path, files: Sequence[tuple[str, Path]], limits: Limits) -> str:
-    """Make one database in `folder` from the uploaded files, each a name and a path. Return it."""
-    return CLICKS.start(_unpack, folder, files, limits).wait()
+def received_files(folder: Path, names: Sequence[str], stack: ExitStack) -> list[Upload]:
+    """Open an upload's files, which lie in `folder` under their numbers."""
+    paths = [folder / str(number) for number in range(len(names))]
+    return [
+        Upload(name, path.stat().st_size, stack.enter_context(path.open("rb")))
+        for name, path in zip(names, paths, strict=True)
+    ]
 
 
-def _unpack(_: Report, folder: Path, files: Sequence[tuple[str, Path]], limits: Limits) -> str:
+def unpack_received(_: Report, folder: Path, names: Sequence[str], limits: Limits) -> str:
+    """Make one database of an upload's files, and return its path. This is a worker's job."""
     with ExitStack() as stack:
-        uploads = [
-            Upload(name, path.stat().st_size, stack.enter_context(path.open("rb")))
-            for name, path in files
-        ]
-        return str(unpack(uploads, folder, limits))
+        return str(unpack(received_files(folder, names, stack), folder, limits))

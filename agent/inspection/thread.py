@@ -1,4 +1,4 @@
-"""One thread: an outline of a whole branch, and the few steps around the one that is open."""
+"""One thread: an overview of a whole branch, and the few steps around the one that is open."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from ..analysis.trace import Trace, follow
 from ..checkpoints.decode import as_text, is_message_list
 from ..checkpoints.reader import History, branch, tips
 from ..middleware.values import ARCHIVE_FIELD
-from ..values import Step
+from ..values import Step, Write
 from ..worker import Report
 from .picture import Picture, heading_of, picture_of
 from .readers import Reader
@@ -34,7 +34,7 @@ class Branch(NamedTuple):
         return branch(history.steps(self.thread, self.subgraph), self.tip)
 
 
-class OutlineQuery(NamedTuple):
+class OverviewQuery(NamedTuple):
     branch: Branch
     turns: tuple[int, int] | None = None
     """The first and the last turn to draw, or `None` for all."""
@@ -56,7 +56,7 @@ class Landmark(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Outline:
+class Overview:
     """What the page shows of a whole branch. Its size does not grow with the thread's."""
 
     branch: Branch
@@ -94,32 +94,34 @@ class NearbySteps(NamedTuple):
     steps: list[Step]
 
 
-def read_outline(reader: Reader, query: OutlineQuery) -> tuple[Outline, list[ColumnTokens]] | None:
-    """Return the outline and its columns' tokens, or `None` if the branch has no steps.
+def read_overview(
+    reader: Reader, query: OverviewQuery
+) -> tuple[Overview, list[ColumnTokens]] | None:
+    """Return the overview and its columns' tokens, or `None` if the branch has no steps.
 
     The tokenizer is too large for a worker, so each message is sent here to be counted.
     """
     counter = StoredTokens()
-    outline = reader.call(_outline, query, on_report=counter.add)
-    if outline is None:
+    overview = reader.call(_overview, query, on_report=counter.add)
+    if overview is None:
         return None
-    tokens = counter.after_each(outline.step_count)
+    tokens = counter.after_each(overview.step_count)
     columns = [
         ColumnTokens(max(tokens[at] for at in column.merged), tokens[column.at])
-        for column in outline.picture.columns
+        for column in overview.picture.columns
     ]
-    return outline, columns
+    return overview, columns
 
 
-def _outline(history: History, query: OutlineQuery, report: Report) -> Outline | None:
-    outline, lives = _outline_and_lives(history, query)
+def _overview(history: History, query: OverviewQuery, report: Report) -> Overview | None:
+    overview, lives = _read_branch(history, query)
     # Pickling leaves a UTF-8 copy on each text, so each life is let go as soon as it is sent.
     while lives:
         report(lives.pop())
-    return outline
+    return overview
 
 
-def _outline_and_lives(history: History, query: OutlineQuery) -> tuple[Outline | None, list[Life]]:
+def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | None, list[Life]]:
     thread, subgraph, tip = query.branch
     every_step = history.steps(thread, subgraph)
     ends = tips(every_step)
@@ -140,7 +142,7 @@ def _outline_and_lives(history: History, query: OutlineQuery) -> tuple[Outline |
         places = (trace.entered, trace.summarized, trace.first_loss, trace.loss, trace.ignored)
         named.update(place.checkpoint for place in places if place)
     subgraphs = history.subgraphs(thread)
-    outline = Outline(
+    overview = Overview(
         branch=Branch(thread, subgraph, steps[-1].checkpoint),
         step_count=len(steps),
         first_turn=steps[0].turn,
@@ -163,7 +165,7 @@ def _outline_and_lives(history: History, query: OutlineQuery) -> tuple[Outline |
         landmarks=[] if subgraph else _landmarks(steps),
         picture=picture_of(steps, lives, window, query.fact or query.lost_value),
     )
-    return outline, lives
+    return overview, lives
 
 
 def _window(steps: Sequence[Step], turns: tuple[int, int] | None) -> range:
@@ -178,11 +180,12 @@ def _landmarks(steps: Sequence[Step]) -> list[Landmark]:
     if len(steps) < LONG_STEPS or any(step.uncertain for step in steps):
         return []
     spacing = ceil(len(steps) / _MOST_LANDMARKS)
-    return [
-        Landmark(at, step.checkpoint, step.turn, len(step.after))
-        for at, step in enumerate(steps)
-        if at % spacing == 0 or at == len(steps) - 1
-    ]
+    last = len(steps) - 1
+    return [_landmark(at, steps[at]) for at in (*range(0, last, spacing), last)]
+
+
+def _landmark(at: int, step: Step) -> Landmark:
+    return Landmark(at, step.checkpoint, step.turn, len(step.after))
 
 
 def nearby_steps(
@@ -191,11 +194,10 @@ def nearby_steps(
     """Return the step at that index of a branch, with its neighbours. Only that step is whole."""
     # One more on each side tells the page that there are earlier and later steps.
     wanted = range(max(at - NEARBY_STEPS - 1, 0), at + NEARBY_STEPS + 2)
-    first, steps = _read_between(history, where.thread, landmarks, wanted) or (0, None)
-    if steps is None:
-        steps = where.read(history)
+    part = _read_between(history, where.thread, landmarks, wanted)
+    first, steps = part or (0, where.read(history))
     if at - first >= len(steps):
-        return NearbySteps(0, [])  # The thread was erased after its outline was read.
+        return NearbySteps(0, [])  # The thread was erased after its overview was read.
 
     opened = steps[at - first]
     nearby = []
@@ -225,12 +227,10 @@ def _read_between(
     end = next((mark for mark in landmarks if mark.at >= wanted[-1]), landmarks[-1])
     first, base, turn = (start.at + 1, start.checkpoint, start.turn) if start else (0, None, 0)
     steps = history.steps_between(thread, base, end.checkpoint, turn=turn)
-    if not steps:
-        return None
     # A part can read differently from the whole, as where a link between checkpoints is lost.
-    last = steps[-1]
-    reached = Landmark(first + len(steps) - 1, last.checkpoint, last.turn, len(last.after))
-    return NearbySteps(first, steps) if reached == end else None
+    if steps and _landmark(first + len(steps) - 1, steps[-1]) == end:
+        return NearbySteps(first, steps)
+    return None
 
 
 def _with_values_as_text(step: Step) -> Step:
@@ -240,20 +240,13 @@ def _with_values_as_text(step: Step) -> Step:
     """
 
     def flatten(name: str, value: Any) -> Any:
-        if name == ARCHIVE_FIELD or not isinstance(value, list | dict):
-            return value
-        return as_text(value)
+        return as_text(value) if name != ARCHIVE_FIELD and isinstance(value, list | dict) else value
 
-    before, after = {}, {}
-    for name in step.changed_fields:
-        if name in step.fields_before:
-            before[name] = flatten(name, step.fields_before[name])
-        if name in step.fields_after:
-            after[name] = flatten(name, step.fields_after[name])
-    returned = tuple(
-        write
-        if is_message_list(write.value)
-        else replace(write, value=flatten(write.field, write.value))
-        for write in step.returned
-    )
-    return replace(step, fields_before=before, fields_after=after, returned=returned)
+    changed = step.changed_fields
+    before = {n: flatten(n, step.fields_before[n]) for n in changed if n in step.fields_before}
+    after = {n: flatten(n, step.fields_after[n]) for n in changed if n in step.fields_after}
+    returned = []
+    for write in step.returned:
+        value = write.value if is_message_list(write.value) else flatten(write.field, write.value)
+        returned.append(Write(write.node, write.field, value))
+    return replace(step, fields_before=before, fields_after=after, returned=tuple(returned))

@@ -20,7 +20,7 @@ from threadglass.agent.inspection import readers
 from threadglass.agent.inspection.database import audit_summary, list_threads
 from threadglass.agent.inspection.exports import state_after, thread_json
 from threadglass.agent.inspection.readers import Scan, UploadReader
-from threadglass.agent.inspection.thread import Branch, OutlineQuery, nearby_steps, read_outline
+from threadglass.agent.inspection.thread import Branch, OverviewQuery, nearby_steps, read_overview
 from threadglass.agent.problems import Problem
 
 UNREAD = Trace(status="unknown")
@@ -67,7 +67,7 @@ def test_a_thread_past_the_limit_is_refused_and_the_others_are_read(tmp_path, jo
     write_file(path, "Order 1042.", thread="newer")
 
     with pytest.raises(Problem, match="more than the 95 MB"):
-        read_outline(UploadReader(path), OutlineQuery(Branch("t")))
+        read_overview(UploadReader(path), OverviewQuery(Branch("t")))
     traces = scanned(Scan(partial(trace_thread, fact="1042"), UNREAD), path, jobs)
     statuses = {thread: trace.status for thread, trace in traces.items()}
     assert statuses == {"newer": "present", "t": "unknown", "older": "present"}
@@ -83,9 +83,9 @@ def test_a_large_field_that_changes_each_turn_is_read_within_the_limit(tmp_path)
         saver.conn.execute("PRAGMA synchronous=OFF")
         say(chain(saver, state_with("messages", add_messages, rows=list), work=work), *"a" * 101)
     reader = UploadReader(path)
-    outline, _ = read_outline(reader, OutlineQuery(Branch("t"), fact="Report 7"))
-    assert outline.trace.fields == ("rows",)
-    first, steps = reader.call(nearby_steps, outline.branch, outline.landmarks, 101)
+    overview, _ = read_overview(reader, OverviewQuery(Branch("t"), fact="Report 7"))
+    assert overview.trace.fields == ("rows",)
+    first, steps = reader.call(nearby_steps, overview.branch, overview.landmarks, 101)
     step = steps[101 - first]
     assert json.loads(step.fields_after["rows"])[7] == {"title": "Report 7", "turn": 51}
     assert step.returned[0].value == step.fields_after["rows"]
@@ -94,7 +94,7 @@ def test_a_large_field_that_changes_each_turn_is_read_within_the_limit(tmp_path)
 def test_a_state_is_downloaded_within_the_limit(tmp_path):
     reader = UploadReader(str(write_file(tmp_path / "a.db", "Order 1042.")))
     head = reader.call(list_threads).heads["t"]
-    assert b"Order 1042." in state_after(reader, Branch("t"), head)
+    assert b"Order 1042." in reader.call(state_after, Branch("t"), head)
 
 
 def test_a_threads_json_arrives_whole_from_several_parts(tmp_path):
@@ -114,7 +114,7 @@ def test_a_thread_opens_during_a_scan_and_stopping_ends_the_scans_process(tmp_pa
     path = str(write_file(tmp_path / "a.db", "Hello."))
     scan = Scan(wait_for_ever, None)
     scan.update_in_worker(path, "", {"t": "head"})
-    assert read_outline(UploadReader(path), OutlineQuery(Branch("t")))
+    assert read_overview(UploadReader(path), OverviewQuery(Branch("t")))
     assert not jobs[0].finished.is_set()
     scan.stop()
     assert jobs[0].finished.wait(60)

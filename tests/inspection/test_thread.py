@@ -1,4 +1,4 @@
-"""The outline of a thread, and reading only a part of a long one."""
+"""The overview of a thread, and reading only a part of a long one."""
 
 import operator
 
@@ -12,7 +12,7 @@ from tests.checkpoints.test_state import delta, state_with
 from threadglass.agent.checkpoints.backends import SqliteBackend
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.inspection.readers import DirectReader, UploadReader
-from threadglass.agent.inspection.thread import Branch, OutlineQuery, nearby_steps, read_outline
+from threadglass.agent.inspection.thread import Branch, OverviewQuery, nearby_steps, read_overview
 from threadglass.agent.middleware.tokens import count_tokens
 
 LINES = [f"Line {number}." for number in range(110)]
@@ -23,9 +23,9 @@ GRAPHS = {
 }
 
 
-def outline_of(history):
-    outline, _ = read_outline(DirectReader(history), OutlineQuery(Branch("t")))
-    return outline
+def overview_of(history):
+    overview, _ = read_overview(DirectReader(history), OverviewQuery(Branch("t")))
+    return overview
 
 
 def write_long_thread(path, graph="trimmed"):
@@ -39,14 +39,14 @@ def write_long_thread(path, graph="trimmed"):
 def test_a_step_of_a_long_thread_is_read_without_the_rest(tmp_path, monkeypatch, graph):
     path = write_long_thread(tmp_path / "a.db", graph)
     with open_database(path) as history:
-        outline, whole = outline_of(history), history.steps("t")
+        overview, whole = overview_of(history), history.steps("t")
     fetched, fetch = [], SqliteBackend.fetch
     monkeypatch.setattr(SqliteBackend, "fetch", lambda *args: fetched.append(1) or fetch(*args))
 
     for at in (0, 14, 101, len(whole) - 1):
         fetched.clear()
         with open_database(path) as history:
-            first, steps = nearby_steps(history, outline.branch, outline.landmarks, at)
+            first, steps = nearby_steps(history, overview.branch, overview.landmarks, at)
         assert steps[at - first] == whole[at]
         assert len(fetched) < len(whole) * 0.7
 
@@ -55,21 +55,21 @@ def test_a_long_thread_with_a_lost_link_opens_the_right_step(tmp_path):
     path = write_long_thread(tmp_path / "a.db")
     alter(path, "DELETE FROM checkpoints WHERE rowid = 202")
     with open_database(path) as history:
-        outline, whole = outline_of(history), history.steps("t")
+        overview, whole = overview_of(history), history.steps("t")
         for at in range(145, 160):
-            first, steps = nearby_steps(history, outline.branch, outline.landmarks, at)
+            first, steps = nearby_steps(history, overview.branch, overview.landmarks, at)
             assert steps[at - first] == whole[at]
 
 
-def test_a_worker_gives_the_same_outline_with_exact_tokens(tmp_path):
+def test_a_worker_gives_the_same_overview_with_exact_tokens(tmp_path):
     lines = ("My order is 1042.", "Two.", "Three.", "Four.")
     path = str(write_file(tmp_path / "a.db", *lines, middleware=[keep_three]))
-    query = OutlineQuery(Branch("t"), turns=(2, 3), fact="1042")
-    outline, tokens = read_outline(UploadReader(path), query)
+    query = OverviewQuery(Branch("t"), turns=(2, 3), fact="1042")
+    overview, tokens = read_overview(UploadReader(path), query)
     with open_database(path) as history:
-        assert read_outline(DirectReader(history), query) == (outline, tokens)
+        assert read_overview(DirectReader(history), query) == (overview, tokens)
         drawn = [step for step in history.steps("t") if step.turn in (2, 3)]
-    assert outline.trace.loss.turn == 3
+    assert overview.trace.loss.turn == 3
     assert [column.most for column in tokens] == [count_tokens(step.after) for step in drawn]
 
 

@@ -80,13 +80,13 @@ def _downloads(inspection: Inspection, reader: Reader, opened: OpenThread) -> No
     branch, outline, step = opened
     source = replace(inspection)
 
-    def read(function: Callable[..., bytes], *arguments: object) -> bytes:
+    def read(download: Callable[[Reader], bytes]) -> bytes:
         # This runs at the click. By then there is no session, which finding a workspace needs, and
         # another program's database has been closed.
         if source.memory:
-            return function(reader, branch, *arguments)
+            return download(reader)
         with source.reader() as reopened:
-            return function(reopened, branch, *arguments)
+            return download(reopened)
 
     name = _safe_name(branch.thread)
     for label, all_said, file_name in (
@@ -95,7 +95,7 @@ def _downloads(inspection: Inspection, reader: Reader, opened: OpenThread) -> No
     ):
         st.download_button(
             label,
-            partial(read, thread_json, all_said),
+            partial(read, partial(thread_json, where=branch, all_said=all_said)),
             file_name,
             "application/json",
             on_click="ignore",
@@ -105,7 +105,7 @@ def _downloads(inspection: Inspection, reader: Reader, opened: OpenThread) -> No
     if step:
         st.download_button(
             _("The state after this step, as SQLite"),
-            partial(read, state_after, step.checkpoint),
+            partial(read, lambda opened: opened.call(state_after, branch, step.checkpoint)),
             f"{name}-turn-{step.turn}.db",
             on_click="ignore",
             disabled=step.is_uncertain,

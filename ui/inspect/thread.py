@@ -20,11 +20,11 @@ from threadglass.agent.inspection.thread import (
     MENU_ITEMS,
     Branch,
     ColumnTokens,
-    Outline,
-    OutlineQuery,
+    Overview,
+    OverviewQuery,
     nearby_steps,
     newest_step,
-    read_outline,
+    read_overview,
 )
 from threadglass.agent.middleware import tokens
 from threadglass.agent.problems import Problem
@@ -56,7 +56,7 @@ class OpenStep(NamedTuple):
 
 class OpenThread(NamedTuple):
     branch: Branch
-    outline: Outline | None = None
+    overview: Overview | None = None
     step: OpenStep | None = None
 
 
@@ -83,7 +83,7 @@ class ThreadView:
         self._take_audit_click()
         query = self._query()
         try:
-            read = self._read_outline(query)
+            read = self._read_overview(query)
         except Problem as problem:
             self._draw_without_steps(query.branch, note("error", problem))
             return OpenThread(query.branch)
@@ -93,19 +93,19 @@ class ThreadView:
             self._draw_without_steps(query.branch, note("info", _("This thread has no steps yet.")))
             return OpenThread(query.branch)
 
-        outline, column_tokens = read
-        trace = self._trace(outline)
-        at = self._step_to_open(outline, trace, query.lost_at)
-        step = self._read_step(outline, at)
-        store, in_store = self._read_store(outline, step.facts)
-        verdict = _verdict(query.fact, trace, outline.positions, in_store) if trace else ""
-        draw(verdict, _warnings(outline))
-        _controls(self._inspection.focus, outline, self._whole_trace.inner_run)
+        overview, column_tokens = read
+        trace = self._trace(overview)
+        at = self._step_to_open(overview, trace, query.lost_at)
+        step = self._read_step(overview, at)
+        store, in_store = self._read_store(overview, step.facts)
+        verdict = _verdict(query.fact, trace, overview.positions, in_store) if trace else ""
+        draw(verdict, _warnings(overview))
+        _controls(self._inspection.focus, overview, self._whole_trace.inner_run)
         classes = "under-audit" if self._audit.losses else ""
-        draw(timeline(outline.picture, column_tokens, at), classes=classes)
+        draw(timeline(overview.picture, column_tokens, at), classes=classes)
         draw(step.html)
         draw(store)
-        return OpenThread(outline.branch, outline, step if step.checkpoint else None)
+        return OpenThread(overview.branch, overview, step if step.checkpoint else None)
 
     def _reset_focus(self) -> bool:
         """Drop the choices that were made for another thread or fact. Return whether it did."""
@@ -126,13 +126,13 @@ class ThreadView:
             focus.loss = self._audit.losses[selection.step].loss
             focus.open_branch(focus.loss.subgraph)
 
-    def _query(self) -> OutlineQuery:
+    def _query(self) -> OverviewQuery:
         focus = self._inspection.focus
         loss = self._loss_to_show()
         subgraph = focus.subgraph
         if subgraph is None:
             subgraph = loss.subgraph if loss else self._whole_trace.subgraph
-        query = OutlineQuery(
+        query = OverviewQuery(
             Branch(self._thread, subgraph, focus.tip), focus.turns, self._inspection.fact
         )
         if loss:
@@ -157,65 +157,65 @@ class ThreadView:
                 return None
         return self._head, tokens.is_estimated(), choices
 
-    def _read_outline(self, query: OutlineQuery) -> tuple[Outline, list[ColumnTokens]] | None:
+    def _read_overview(self, query: OverviewQuery) -> tuple[Overview, list[ColumnTokens]] | None:
         key = self._cache_key(query.branch.subgraph, query)
-        read = self._results.cached("outline", key, partial(read_outline, self._reader, query))
+        read = self._results.cached("overview", key, partial(read_overview, self._reader, query))
         focus, clicked = self._inspection.focus, visitor.selection(TIMELINE).step
         is_new_click = clicked is not None and clicked != focus.step
         focus.step = clicked
         if read and is_new_click and focus.turns and clicked not in read[0].picture.window:
             # A link has led out of the chosen turns, so all turns are shown again.
             focus.turns = None
-            return self._read_outline(query._replace(turns=None))
+            return self._read_overview(query._replace(turns=None))
         return read
 
-    def _trace(self, outline: Outline) -> Trace | None:
+    def _trace(self, overview: Overview) -> Trace | None:
         """Return the branch's trace. The main graph's also tells what happened in subgraphs."""
-        trace, whole = outline.trace, self._whole_trace
-        if not trace or outline.branch.subgraph or not _is_newest(outline):
+        trace, whole = overview.trace, self._whole_trace
+        if not trace or overview.branch.subgraph or not _is_newest(overview):
             return trace
         if trace.status == "never_seen" and whole.status == "unknown" and not whole.subgraph:
             return whole  # It may have been in a subgraph's unreadable steps.
         return replace(trace, inner_loss=whole.inner_loss)
 
-    def _step_to_open(self, outline: Outline, trace: Trace | None, lost_at: str) -> int:
+    def _step_to_open(self, overview: Overview, trace: Trace | None, lost_at: str) -> int:
         clicked = visitor.selection(TIMELINE).step
-        if clicked is not None and 0 <= clicked < outline.step_count:
+        if clicked is not None and 0 <= clicked < overview.step_count:
             return clicked
         place = (trace.loss or trace.summarized or trace.entered) if trace else None
         checkpoint = place.checkpoint if place else lost_at
-        if checkpoint in outline.positions:
-            return outline.positions[checkpoint]
-        return outline.step_count - 1 if self._inspection.is_following else outline.telling_at
+        if checkpoint in overview.positions:
+            return overview.positions[checkpoint]
+        return overview.step_count - 1 if self._inspection.is_following else overview.telling_at
 
-    def _read_step(self, outline: Outline, at: int) -> OpenStep:
+    def _read_step(self, overview: Overview, at: int) -> OpenStep:
         fact = self._inspection.fact
         selection = replace(visitor.selection(TIMELINE), step=at)
         losses = tuple(ranked.loss for ranked in self._audit.losses)
 
         def read() -> OpenStep:
-            first, steps = self._reader.call(nearby_steps, outline.branch, outline.landmarks, at)
+            first, steps = self._reader.call(nearby_steps, overview.branch, overview.landmarks, at)
             if not steps:
                 return OpenStep("")
             step = steps[at - first]
             lost = (loss.values for loss in losses if loss.place.checkpoint == step.checkpoint)
             facts = [fact] if fact else list(next(lost, ()))
             parts = step_browser(
-                TIMELINE, steps, selection, facts, first=first, last_turn=outline.last.turn
+                TIMELINE, steps, selection, facts, first=first, last_turn=overview.last.turn
             )
             return OpenStep("".join(parts), step.checkpoint, step.turn, step.uncertain, facts)
 
-        choices = (outline.branch, selection, fact, losses, visitor.session().language)
-        key = self._cache_key(outline.branch.subgraph, *choices)
+        choices = (overview.branch, selection, fact, losses, visitor.session().language)
+        key = self._cache_key(overview.branch.subgraph, *choices)
         try:
             return self._results.cached("step", key, read)
         except Problem as problem:
             return OpenStep(note("error", problem))
 
-    def _read_store(self, outline: Outline, facts: Sequence[str]) -> tuple[str, list[StoreItem]]:
+    def _read_store(self, overview: Overview, facts: Sequence[str]) -> tuple[str, list[StoreItem]]:
         """Return the Store's panel, and the items that hold the traced fact."""
         is_upload = self._inspection.kind == "upload"
-        if not self._inspection.shows_store or (is_upload and not outline.has_store):
+        if not self._inspection.shows_store or (is_upload and not overview.has_store):
             return "", []
         arguments = (self._thread, tuple(facts), self._inspection.fact)
         read = partial(self._reader.call, store_beside, *arguments)
@@ -237,8 +237,8 @@ class ThreadView:
             st.button(_("Main graph"), on_click=self._inspection.focus.open_branch, args=("",))
 
 
-def _is_newest(outline: Outline) -> bool:
-    return outline.branch.tip == outline.tips[0].checkpoint
+def _is_newest(overview: Overview) -> bool:
+    return overview.branch.tip == overview.tips[0].checkpoint
 
 
 def _verdict(
@@ -266,65 +266,65 @@ def _verdict(
     )
 
 
-def _warnings(outline: Outline) -> Iterator[str]:
-    if outline.unreadable_turns:
-        turns = ", ".join(map(str, outline.unreadable_turns))
+def _warnings(overview: Overview) -> Iterator[str]:
+    if overview.unreadable_turns:
+        turns = ", ".join(map(str, overview.unreadable_turns))
         yield note(
             "error", _("Unreadable checkpoints are marked ✕, in turns: {turns}.", turns=turns)
         )
-    if outline.has_gaps:
+    if overview.has_gaps:
         yield note(
             "info",
             _("Some steps are not in the database: it was pruned, or stores only each turn's end."),
         )
-    if outline.last.next_nodes:
-        nodes = ", ".join(outline.last.next_nodes)[:400]
+    if overview.last.next_nodes:
+        nodes = ", ".join(overview.last.next_nodes)[:400]
         yield note("warning", _("The thread is paused or unfinished before {nodes}.", nodes=nodes))
-    for error in outline.last.errors:
+    for error in overview.last.errors:
         yield note("error", _("It stopped on an error: {error}", error=error))
-    for asked in outline.last.interrupts:
+    for asked in overview.last.interrupts:
         yield note("warning", _("Pending interrupt: {value}", value=asked))
 
 
-def _controls(focus: Focus, outline: Outline, losing_run: str) -> None:
+def _controls(focus: Focus, overview: Overview, losing_run: str) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom", key="focus"):
-        if outline.subgraph_count:
-            _subgraph_menu(focus, outline)
-        if losing_run and losing_run != outline.branch.subgraph:
+        if overview.subgraph_count:
+            _subgraph_menu(focus, overview)
+        if losing_run and losing_run != overview.branch.subgraph:
             label = _("Open the run that lost it")
             st.button(label, on_click=focus.open_branch, args=(losing_run,))
-        if outline.tip_count > 1:
-            _fork_menu(focus, outline)
-        if outline.last.turn - outline.first_turn >= _TURNS_FOR_A_SLIDER:
-            _turns_slider(focus, (outline.first_turn, outline.last.turn))
+        if overview.tip_count > 1:
+            _fork_menu(focus, overview)
+        if overview.last.turn - overview.first_turn >= _TURNS_FOR_A_SLIDER:
+            _turns_slider(focus, (overview.first_turn, overview.last.turn))
 
 
-def _subgraph_menu(focus: Focus, outline: Outline) -> None:
+def _subgraph_menu(focus: Focus, overview: Overview) -> None:
     labels = {"": _("Main graph")}
-    for namespace, count in outline.subgraph_numbers.items():
+    for namespace, count in overview.subgraph_numbers.items():
         nodes = (part.partition(":")[0] for part in namespace[:1_000].split("|"))
         labels[namespace] = f"{count}. {' › '.join(nodes)}"
     st.selectbox(
-        _("Subgraph run") + _only_newest(outline.subgraph_count),
+        _("Subgraph run") + _only_newest(overview.subgraph_count),
         format_func=labels.__getitem__,
-        **bound_menu("subgraph", labels, outline.branch.subgraph, focus.open_branch),
+        **bound_menu("subgraph", labels, overview.branch.subgraph, focus.open_branch),
     )
 
 
-def _fork_menu(focus: Focus, outline: Outline) -> None:
+def _fork_menu(focus: Focus, overview: Overview) -> None:
     def choose(tip: str) -> None:
         # The newest branch is not named by its tip, since the thread may go on from there.
-        is_newest = tip == outline.tips[0].checkpoint
-        focus.open_branch(outline.branch.subgraph, None if is_newest else tip)
+        is_newest = tip == overview.tips[0].checkpoint
+        focus.open_branch(overview.branch.subgraph, None if is_newest else tip)
 
     labels = {
         tip.checkpoint: f"{count}. {_('Turn {turn}', turn=tip.turn)} · {step_name(tip)}"
-        for count, tip in enumerate(outline.tips, 1)
+        for count, tip in enumerate(overview.tips, 1)
     }
     st.selectbox(
-        _("Fork, newest first") + _only_newest(outline.tip_count),
+        _("Fork, newest first") + _only_newest(overview.tip_count),
         format_func=labels.__getitem__,
-        **bound_menu("tip", labels, outline.branch.tip, choose),
+        **bound_menu("tip", labels, overview.branch.tip, choose),
     )
 
 

@@ -1,6 +1,5 @@
 """The file box, and the uploaded database that is in use."""
 
-import json
 import shutil
 import tempfile
 import weakref
@@ -11,10 +10,11 @@ from pathlib import Path
 from uuid import uuid4
 
 import streamlit as st
+from pydantic import BaseModel
 
 from threadglass.agent import settings
 from threadglass.agent.checkpoints.external.upload import Upload, check_size, is_companion
-from threadglass.agent.inspection.readers import unpack_in_worker
+from threadglass.agent.inspection.readers import CLICKS, received_files, unpack_received
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.database.faults import if_there_is_room
 
@@ -25,8 +25,13 @@ from ..markup import draw, note, text
 from ..uploads import release
 
 _SHOWN_NAMES = 4
-_NOTE = "upload"
-"""The workspace's document with the upload's names, which outlives the files and the server."""
+
+
+class _Note(BaseModel):
+    """The upload's names, kept so that after a restart the page can say that it is gone."""
+
+    format: int = 1
+    names: Sequence[str]
 
 
 class Folder:
@@ -37,9 +42,6 @@ class Folder:
         self.database = ""
         """The path of the unpacked database, or nothing if the files did not make one."""
         self.delete = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-
-    def file(self, number: int) -> Path:
-        return self.path / str(number)
 
 
 class Uploaded:
@@ -72,16 +74,14 @@ def keep_files(upload: Uploaded | None) -> None:
 
 
 def note_upload(upload: Uploaded | None) -> None:
-    """Store the upload's names, so that after a restart the page can say that it is gone."""
-    document = json.dumps({"format": 1, "names": upload.names if upload else []})
+    noted = _Note(names=upload.names if upload else [])
     with if_there_is_room():
-        visitor.current().home.memory().ledger.save_document(_NOTE, document)
+        visitor.current().home.memory().ledger.write("upload", noted)
 
 
 def noted_upload() -> Uploaded | None:
-    ledger = visitor.current().home.memory().ledger
-    names = ledger.parsed(_NOTE, lambda document: json.loads(document)["names"])
-    return Uploaded(names) if names else None
+    noted = visitor.current().home.memory().ledger.read("upload", _Note)
+    return Uploaded(noted.names) if noted and noted.names else None
 
 
 def upload_row(upload: Uploaded | None, on_change: OnChange) -> None:
@@ -140,9 +140,9 @@ def _receive(box: _Box, earlier: Uploaded | None, on_change: OnChange) -> None:
             release(file)
 
     upload = Uploaded([file.name for file in files], folder)
-    paths = [(name, folder.file(number)) for number, name in enumerate(upload.names)]
     try:
-        folder.database = unpack_in_worker(folder.path, paths, settings.limits())
+        job = CLICKS.start(unpack_received, folder.path, upload.names, settings.limits())
+        folder.database = job.wait()
     except Problem as problem:
         upload.problem = problem.with_traceback(None)  # The traceback would hold the folder.
     box.folder = folder
@@ -155,10 +155,7 @@ def _files_to_keep(
     """Return the earlier files that belong with the new. A database and its -wal may come apart."""
     if not earlier or not earlier.folder:
         return []
-    old = []
-    for number, name in enumerate(earlier.names):
-        path = earlier.folder.file(number)
-        old.append(Upload(name, path.stat().st_size, stack.enter_context(path.open("rb"))))
+    old = received_files(earlier.folder.path, earlier.names, stack)
     if all(map(is_companion, new)):
         if all(file.name.endswith("-shm") for file in new):
             return old
@@ -172,6 +169,6 @@ def _written_to_folder(files: Sequence[Upload]) -> Folder:
     folder = Folder()
     for number, file in enumerate(files):
         file.content.seek(0)
-        with folder.file(number).open("wb") as written:
+        with (folder.path / str(number)).open("wb") as written:
             shutil.copyfileobj(file.content, written)
     return folder
