@@ -33,6 +33,9 @@ _EDGE_CHARS = 50
 # A piece ends before white space or a backslash, so that no escape is cut in two.
 _PIECE = re.compile(rf".{{1,{_WINDOW_CHARS}}}[^\s\\]{{0,200}}", re.DOTALL)
 _MOST_SPANS = 2_000
+# No token goes over one of these, so a text that is cut there keeps its tokens.
+_CLAUSE_BREAKS = (", ", ". ", "\n", '"')
+_CLAUSE_END = re.compile("|".join(map(re.escape, _CLAUSE_BREAKS)) + r"|\Z")
 
 PHONE = r"\+\d[\d ()-]{6,18}\d|(?:\d )?\(\d{3}\) ?\d[\d -]{4,9}\d|\d{4}(?: \d{4}){2,3}"
 """The pattern of a phone or card number that is written in groups."""
@@ -64,7 +67,6 @@ _TOKEN = re.compile(
 )
 _NUMBER = re.compile(r"\d[\d.,\s]*")
 _DECIMAL_COMMA = re.compile(r",(?=\d\d?$)")
-_WHOLE_NUMBER = re.compile(r"(\d+)\.0+")
 _DIGIT = re.compile(r"\d")
 _MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in word_list("grammar", "months"))
 _DATES = (
@@ -105,7 +107,6 @@ def check_fact(fact: str) -> str:
 
 
 def mentions(text: str, fact: str) -> bool:
-    """Return whether the text holds the fact."""
     return next(_occurrences(text, fact), None) is not None
 
 
@@ -129,7 +130,11 @@ def parse_fact(text: str) -> Fact:
     spelling = tuple(_accepted_keys(token, token in names) for token in _TOKEN.findall(folded))
     if not spelling:
         return Fact(text, ())
-    if keys := _whole_keys(folded):
+    if date := _as_date(folded):
+        as_one_key = ((_date_key(date),),)
+        return Fact(text, (as_one_key, spelling))
+    if _PHONE.fullmatch(folded) or (folded.isdecimal() and len(folded) >= _SHORTEST_PHONE):
+        keys = (_digits(folded), f"phone {_digits(folded)}")
         return Fact(text, ((keys,), spelling))
     return Fact(text, (spelling,))
 
@@ -140,7 +145,7 @@ class IndexedText:
     def __init__(self, text: str) -> None:
         self._text = text
         folded = "".join(fold(piece[0]) for piece in _PIECE.finditer(text))
-        self._sequence = [key for key, _ in _tokens(folded)]
+        self._sequence = [key for key, _ in _tokens(folded, 0, len(folded))]
         self.keys = set(self._sequence)
 
     def holds(self, fact: Fact) -> bool:
@@ -194,8 +199,6 @@ def _occurrences(text: str, fact: str) -> Iterator[tuple[int, int, bool]]:
     for offset in range(0, len(text), _WINDOW_CHARS):
         window = text[offset : offset + _WINDOW_CHARS + _OVERLAP_CHARS]
         folded = fold(window)
-        if not clue.search(folded):
-            continue  # Most texts end here, and are never cut into tokens.
         first = _EDGE_CHARS if offset else 0
         last = len(folded) if offset + len(window) == len(text) else len(folded) - _EDGE_CHARS
         for start, end in _spans_in(folded, parsed, clue):
@@ -204,15 +207,22 @@ def _occurrences(text: str, fact: str) -> Iterator[tuple[int, int, bool]]:
 
 
 def _spans_in(folded: str, fact: Fact, clue: re.Pattern[str]) -> Iterator[tuple[int, int]]:
+    found = clue.search(folded)
+    if not found:
+        return  # Most texts end here, and are never cut into tokens.
     if not fact.spellings:
-        yield from (found.span() for found in clue.finditer(folded))
+        yield from (each.span() for each in clue.finditer(folded))
         return
-    tokens = list(_tokens(folded))
-    keys = [key for key, _ in tokens]
-    for spelling in fact.spellings:
-        for at, key in enumerate(keys):
-            if key in spelling[0] and _is_at(keys, at, spelling):
-                yield tokens[at][1].start(), tokens[at + len(spelling) - 1][1].end()
+    # The first clue is usually a mention, so its clause is tried before the whole text.
+    start = max(0, *(folded.rfind(mark, 0, found.start()) for mark in _CLAUSE_BREAKS))
+    end = next(_CLAUSE_END.finditer(folded, found.end())).start()
+    for part in dict.fromkeys([(start, end), (0, len(folded))]):
+        tokens = list(_tokens(folded, *part))
+        keys = [key for key, _ in tokens]
+        for spelling in fact.spellings:
+            for at, key in enumerate(keys):
+                if key in spelling[0] and _is_at(keys, at, spelling):
+                    yield tokens[at][1].start(), tokens[at + len(spelling) - 1][1].end()
 
 
 def _is_at(keys: Sequence[str], start: int, spelling: Spelling) -> bool:
@@ -247,19 +257,20 @@ def _clue(fact: Fact) -> str:
     return re.escape(key.removesuffix(_INFLECTED))
 
 
-def _tokens(folded: str) -> Iterator[tuple[str, re.Match[str]]]:
+def _tokens(folded: str, start: int, end: int) -> Iterator[tuple[str, re.Match[str]]]:
     """Yield each token with its key, and then each date and phone number as a whole."""
     # This also makes equal keys one object, which keeps the index of a long text small.
     known: dict[str, str] = {}
-    for found in _TOKEN.finditer(folded):
+    for found in _TOKEN.finditer(folded, start, end):
         token = found[0]
         if token not in known:
             known[token] = _key(token)
         yield known[token], found
-    if _DIGIT.search(folded):
+    if _DIGIT.search(folded, start, end):
         for pattern in _DATES:
-            yield from ((_date_key(found), found) for found in pattern.finditer(folded))
-        yield from ((f"phone {_digits(found[0])}", found) for found in _PHONE.finditer(folded))
+            yield from ((_date_key(date), date) for date in pattern.finditer(folded, start, end))
+        for found in _PHONE.finditer(folded, start, end):
+            yield f"phone {_digits(found[0])}", found
 
 
 def _key(token: str) -> str:
@@ -269,8 +280,7 @@ def _key(token: str) -> str:
     if token.isalnum() or not _NUMBER.fullmatch(token):
         return token
     number = re.sub(r"[,\s]", "", _DECIMAL_COMMA.sub(".", token))
-    whole = _WHOLE_NUMBER.fullmatch(number)
-    return whole[1] if whole else number
+    return re.sub(r"^(\d+)\.0+$", r"\1", number)
 
 
 def _accepted_keys(token: str, is_name: bool) -> tuple[str, ...]:
@@ -283,15 +293,6 @@ def _accepted_keys(token: str, is_name: bool) -> tuple[str, ...]:
         # «заказов» is a form of «заказ», but «Иванов» is not Иван.
         keys += (f"{root}ов", f"{root}ев")
     return tuple(keys)
-
-
-def _whole_keys(folded: str) -> tuple[str, ...]:
-    """Return the keys of a fact that is a date or a phone number, and none for any other."""
-    if date := _as_date(folded):
-        return (_date_key(date),)
-    if _PHONE.fullmatch(folded) or (folded.isdecimal() and len(folded) >= _SHORTEST_PHONE):
-        return _digits(folded), f"phone {_digits(folded)}"
-    return ()
 
 
 def _as_date(folded: str) -> re.Match[str] | None:
