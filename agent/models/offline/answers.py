@@ -13,7 +13,7 @@ from ...middleware.text import (
     THE_USER,
 )
 from .facts import fields_of
-from .lexicon import (
+from .meaning import (
     BEINGS,
     CONCEPTS,
     KIND_OF,
@@ -22,11 +22,11 @@ from .lexicon import (
     ONE_VALUE,
     TIME,
     TOPICS,
+    Clause,
     content_terms,
     term_of,
     word_set,
 )
-from .meaning import Clause
 from .shop import order_numbers
 
 # A question may use these without the answer repeating them.
@@ -210,13 +210,9 @@ def asks_for_profile(question: Clause) -> bool:
 
 def about_user(facts: Sequence[Clause]) -> list[Clause]:
     """Return the main statements about the user."""
-    own = []
-    for fact in facts:
-        # A system prompt mentions the user in passing, so there the user must be the subject.
-        is_in_passing = fact.speaker == "system" and THE_USER.isdisjoint(fact.words[:2])
-        if (fact.personal or fact.antecedent) and not is_in_passing:
-            own.append(fact)
-    return main_facts(own)
+    own = [fact for fact in facts if fact.personal or fact.antecedent]
+    # A system prompt mentions the user in passing, so there the user must be the subject.
+    return main_facts([f for f in own if f.speaker != "system" or THE_USER & set(f.words[:2])])
 
 
 def main_facts(facts: Sequence[Clause]) -> list[Clause]:

@@ -14,15 +14,18 @@ from ...middleware.text import (
     sentences_of,
     words_of,
 )
-from .lexicon import (
+from .meaning import (
     BEINGS,
     CONCEPTS,
     IMPLIED_I,
     KIND_OF,
     TIME,
+    Clause,
+    Speaker,
+    analyse,
+    cached_clauses,
     term_of,
 )
-from .meaning import Clause, Speaker, analyse, cached_clauses
 
 _BOLD = re.compile(r"(?<![\w*])\*\*([^*]+)\*\*")
 _JOINT = re.compile(r"([,;:]? (?:and|but|so|because|и|а|но) |[,;:] )", re.IGNORECASE)

@@ -14,10 +14,7 @@ from ...middleware.values import Message
 from . import wording
 from .answers import main_facts
 from .clauses import clauses_of
-from .lexicon import (
-    word_set,
-)
-from .meaning import Clause
+from .meaning import Clause, word_set
 from .wording import Phrase
 
 _LATEST_QUESTIONS = 3
@@ -114,7 +111,7 @@ def is_about_dialogue(clause: Clause) -> bool:
 
 
 def answer(
-    question: Clause, earlier: Sequence[Message], said: Sequence[Clause], russian: bool
+    question: Clause, earlier: Sequence[Message], facts: Sequence[Clause], russian: bool
 ) -> str | None:
     """Answer from the messages before the question. Return `None` if it is about another thing."""
     users = [message.text for message in earlier if message.role == "user" and not message.summary]
@@ -135,7 +132,7 @@ def answer(
         return wording.COUNT.say(russian, count=len(users))
     wants_all = kinds & {"summarize", "summary", "talk", "all"} or words & _WE
     if wants_all and not kinds & {*_PLACES, "last"}:
-        return _recap([] if "asked" in kinds else said, users, russian)
+        return _recap([] if "asked" in kinds else facts, users, russian)
     return _pick(users, kinds, russian)
 
 
@@ -178,9 +175,9 @@ def _pick(texts: Sequence[str], kinds: set[str], russian: bool, *, own: bool = F
     return wording.quote(lead, wording.shortened(texts[place]), russian)
 
 
-def _recap(said: Sequence[Clause], texts: Sequence[str], russian: bool) -> str:
+def _recap(facts: Sequence[Clause], texts: Sequence[str], russian: bool) -> str:
     """Quote the user's main statements and latest questions."""
-    facts = main_facts([clause for clause in said if clause.speaker == "user" and not clause.asks])
+    facts = main_facts([fact for fact in facts if fact.speaker == "user"])
     clauses = (clause for text in texts for clause in clauses_of(text))
     asked = [clause.text for clause in clauses if clause.asks and len(clause.words) > 1]
     parts = {

@@ -5,18 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from ...middleware.text import (
-    THIRD_PERSON,
-    plain,
-)
+from ...middleware.text import THIRD_PERSON, plain
 from ...middleware.values import Message
 from .clauses import clauses_of
-from .lexicon import (
-    KIND_OF,
-    content_terms,
-    term_of,
-)
-from .meaning import Clause, analyse, cached_clauses
+from .meaning import KIND_OF, Clause, analyse, cached_clauses, content_terms, term_of
 from .wording import STOCK_PHRASE
 
 SUMMARY_HEADER = "Here is a summary of the conversation to date:"

@@ -18,10 +18,7 @@ from ...middleware.values import Message, ToolCall
 from . import answers, dialogue, shop, wording
 from .clauses import clauses_of
 from .facts import SUMMARY_HEADER, clauses_in, fields_of, read_note
-from .lexicon import (
-    term_of,
-)
-from .meaning import Clause, analyse
+from .meaning import Clause, analyse, term_of
 
 _MOST_QUESTIONS = 6
 _LEAD_IN_WORDS = REQUEST_WORDS | {"me", "мне", "please", "пожалуйста"}
@@ -51,6 +48,7 @@ def reply_to(prompt: Sequence[Message], tools: Collection[str]) -> Message:
     asked = heard[-1] if users else Message("", "user", "")
     questions = _questions_in(asked)
     said = _read_prompt(heard) if questions else []
+    facts = [clause for clause in said if not clause.asks]
     wanted = {question: shop.calls_for(question, said) for question in questions}
 
     turn = prompt[start + 1 :]
@@ -64,12 +62,16 @@ def reply_to(prompt: Sequence[Message], tools: Collection[str]) -> Message:
     parts = []
     for question, calls in wanted.items():
         if calls is None:
-            about_chat = _about_chat(question, prompt[:start], said, russian)
+            about_chat = _about_chat(question, prompt[:start], facts, russian)
             parts += [about_chat] if about_chat else _answers(question, said, russian)
         elif not calls:
             parts.append(wording.UNKNOWN_ORDER.say(russian))
         elif calls[0].name not in tools:
-            parts += _without_the_tool(question, calls, said, russian)
+            # The model was not given the tool, so only the prompt can tell.
+            if known := answers.find_answer(question, facts):
+                parts.append(wording.restate(known, russian))
+            else:
+                parts += [shop.report(call, "", russian) for call in calls]
     results = {message.tool_call_id: message.text for message in turn if message.role == "tool"}
     parts += [shop.report(call, results.get(call.id, ""), russian) for call in done]
     otherwise = wording.UNKNOWN if questions else dialogue.acknowledgement(asked.text)
@@ -143,15 +145,6 @@ def _due_calls(
     return [c for c in distinct if c.name in tools and (c.name, c.arguments) not in made]
 
 
-def _without_the_tool(
-    question: Clause, calls: Sequence[ToolCall], said: Sequence[Clause], russian: bool
-) -> list[str]:
-    """Answer from the prompt a question that needs a tool which the model was not given."""
-    if known := answers.find_answer(question, [clause for clause in said if not clause.asks]):
-        return [wording.restate(known, russian)]
-    return [shop.report(call, "", russian) for call in calls]
-
-
 def _own_words(message: Message) -> str:
     """Return the message's text without the tools' records in a summary, which are English."""
     if not message.summary:
@@ -183,10 +176,9 @@ def _with_ids(calls: Sequence[ToolCall], prompt: Sequence[Message]) -> Iterator[
 
 
 def _about_chat(
-    question: Clause, earlier: Sequence[Message], said: Sequence[Clause], russian: bool
+    question: Clause, earlier: Sequence[Message], facts: Sequence[Clause], russian: bool
 ) -> str | None:
     """Answer a question about the model, the user or the conversation as a whole."""
-    facts = [clause for clause in said if not clause.asks]
     if phrase := dialogue.phrase_for(question):
         # A system prompt may have given it a name.
         given = answers.find_answer(question, [fact for fact in facts if fact.speaker == "system"])
@@ -196,7 +188,7 @@ def _about_chat(
     if answers.asks_for_profile(question):
         known = (wording.restate(fact, russian) for fact in answers.about_user(facts))
         return " ".join(dict.fromkeys(known)) or wording.UNKNOWN_USER.say(russian)
-    return dialogue.answer(question, earlier, said, russian)
+    return dialogue.answer(question, earlier, facts, russian)
 
 
 def _answers(question: Clause, said: Sequence[Clause], russian: bool) -> list[str]:

@@ -7,16 +7,13 @@ from typing import Any
 
 from ...middleware.messages import compact_json
 from ...middleware.values import ToolCall
-from .lexicon import (
-    term_of,
-)
-from .meaning import Clause
+from .meaning import Clause, term_of
 from .wording import Phrase
 
 ORDER_STATUS = "order_status"
 CATALOG = "catalog"
 
-NO_STATUS = Phrase(
+_NO_STATUS = Phrase(
     "I don't know the status of order {number}.", "Я не знаю, что с заказом {number}."
 )
 _STATUS = Phrase(
@@ -144,7 +141,7 @@ def report(call: ToolCall, result: str, russian: bool) -> str:
 
 def _order_report(number: str, data: dict[str, Any], russian: bool) -> str:
     if "status" not in data or "arrives_in_days" not in data:
-        return NO_STATUS.say(russian, number=number)
+        return _NO_STATUS.say(russian, number=number)
     status, days, unit = str(data["status"]), data["arrives_in_days"], "days"
     if russian:
         status = _RUSSIAN_STATUS.get(status, status)

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from xml.sax.saxutils import unescape
 
 from ...middleware.messages import ROLES
-from ...middleware.text import (
-    is_russian,
-)
+from ...middleware.text import is_russian
 from ...middleware.tokens import text_tokens
 from ...middleware.values import Message
 from .answers import Worth, slot_of, worth

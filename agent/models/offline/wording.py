@@ -3,15 +3,8 @@
 import re
 from typing import NamedTuple
 
-from ...middleware.text import (
-    is_russian,
-    plain,
-)
-from .lexicon import (
-    IMPLIED_I,
-    SWAPS,
-)
-from .meaning import Clause
+from ...middleware.text import is_russian, plain
+from .meaning import IMPLIED_I, SWAPS, Clause
 
 
 class Phrase(NamedTuple):
