@@ -9,7 +9,6 @@ from ..middleware.values import ARCHIVE_FIELD, Message
 from .matching import mentions
 
 _LINES_AT_ONCE = 5_000
-_ARCHIVE_COLUMNS = 4
 
 
 def mentioned_in(value: Any, fact: str) -> bool:
@@ -58,6 +57,4 @@ def archived_in(fields: Mapping[str, Any]) -> dict[str, list[str]]:
 
 
 def _is_archive_row(row: Any) -> bool:
-    if not isinstance(row, list) or len(row) != _ARCHIVE_COLUMNS:
-        return False
-    return all(isinstance(part, str) for part in row)
+    return isinstance(row, list) and list(map(type, row)) == [str, str, str, str]

@@ -27,7 +27,7 @@ def idle_remarks(steps: Sequence[Step], policy: Policy) -> Iterator[Remark]:
             continue
         if not runs:
             # A middleware with no node edits the request, so it sees what the model's node sees.
-            runs = [step for step in steps if _called_the_model(step)]
+            runs = [step for step in steps if any(c.purpose == "reply" for c in step.calls or ())]
         if runs and (reason := rule.why_idle(runs[-1].before)):
             said = Sentence("{policy} did not fire ({reason}).", policy=rule.kind, reason=reason)
             yield "info", said
@@ -45,7 +45,3 @@ def failure_remarks(last: Step, policy: Policy) -> Iterator[Remark]:
 def _rule_of(node: str, policy: Policy) -> Rule | None:
     """Return the rule behind a node such as `TrimMiddleware.before_model`."""
     return policy.named_rules().get(node.partition(".")[0])
-
-
-def _called_the_model(step: Step) -> bool:
-    return any(call.purpose == "reply" for call in step.calls or ())

@@ -133,7 +133,6 @@ class _Tracer:
         self._trace = start
         self._last_step: Step | None = None
         self._is_in_message = cache(lambda message: mentions(message.full_text, fact))
-        self._is_in_text = cache(lambda text: mentions(text, fact))
         # Most steps leave a field as it is, so each field is searched only when its value is new.
         self._field_values: dict[str, Any] = {}
         self._field_has_fact: dict[str, bool] = {}
@@ -170,34 +169,23 @@ class _Tracer:
             self._update(status=self._stored_as(step.before, ()), entered=unattributed(step))
 
     def _read_request(self, step: Step, request: ModelInput) -> None:
-        if request.messages is None:
-            self._note_sent(None, is_recalled=False)
-        elif self._holds(request.messages):
-            quotations = (message for message in request.messages if message.summary == "recall")
-            self._note_sent(True if request.is_exact else None, is_recalled=self._holds(quotations))
-            self._was_sent(step, request)
-        else:
-            self._note_sent(False, is_recalled=False)
-            self._was_left_out(step, request)
-
-    def _note_sent(self, sent: bool | None, *, is_recalled: bool) -> None:
-        if (sent, is_recalled) != (self._trace.sent, self._trace.is_recalled):
-            self._update(sent=sent, is_recalled=is_recalled)
-
-    def _was_sent(self, step: Step, request: ModelInput) -> None:
-        if self._trace.status in ("never_seen", "lost"):
-            return
-        if self._trace.status == "hidden":
-            stored = step.after if step.follows_gap else step.before
-            self._update(status=self._stored_as(stored, self._trace.fields))
-        if self._is_ignored(request):
-            self._update(ignored=_place_of(step))
-
-    def _was_left_out(self, step: Step, request: ModelInput) -> None:
         trace = self._trace
-        came_in_the_reply = trace.entered and trace.entered.checkpoint == step.checkpoint
-        if trace.status not in ("never_seen", "lost", "hidden") and not came_in_the_reply:
-            self._lose("hidden", _place_of(request.shaped_by), why_hidden(request, self._holds))
+        is_stored = trace.status not in ("never_seen", "lost")
+        if request.messages is None:
+            self._update(sent=None, is_recalled=False)
+        elif self._holds(request.messages):
+            is_recalled = self._holds(m for m in request.messages if m.summary == "recall")
+            self._update(sent=True if request.is_exact else None, is_recalled=is_recalled)
+            if trace.status == "hidden":
+                stored = step.after if step.follows_gap else step.before
+                self._update(status=self._stored_as(stored, trace.fields))
+            if is_stored and self._is_ignored(request):
+                self._update(ignored=_place_of(step))
+        else:
+            self._update(sent=False, is_recalled=False)
+            came_in_the_reply = trace.entered and trace.entered.checkpoint == step.checkpoint
+            if is_stored and trace.status != "hidden" and not came_in_the_reply:
+                self._lose("hidden", _place_of(request.shaped_by), why_hidden(request, self._holds))
 
     def _read_state(self, step: Step) -> None:
         old_fields, fields = self._trace.fields, self._fields_with_fact(step)
@@ -217,7 +205,8 @@ class _Tracer:
                 place = where_lost(step, self._holds, old_fields)
                 self._lose("lost", place, why_lost(step, self._holds))
         elif self._trace.status not in (status, "hidden"):
-            place = unattributed(step) if after_gap else self._where_written(step)
+            writer = _place_of(step, lambda write: mentioned_in(write.value, self._fact))
+            place = unattributed(step) if after_gap else writer
             self._update(status=status, entered=self._trace.entered or place)
             if status == "summarized":
                 self._update(summarized=place, into_field=not self._holds(step.after))
@@ -239,7 +228,7 @@ class _Tracer:
             self._update(archived=frozenset())  # The archive was moved back into the messages.
             return
         page = archived_in(step.fields_after)
-        holders = {message_id for message_id, row in page.items() if self._is_in_text(row[-1])}
+        holders = {row[0] for row in page.values() if mentions(row[-1], self._fact)}
         self._update(archived=self._trace.archived.difference(page).union(holders))
 
     def _is_ignored(self, request: ModelInput) -> bool:
@@ -267,9 +256,6 @@ class _Tracer:
             return "summarized"
         return "lost"
 
-    def _where_written(self, step: Step) -> Place:
-        return _place_of(step, lambda write: mentioned_in(write.value, self._fact))
-
     def _holds(self, messages: Iterable[Message]) -> bool:
         return any(map(self._is_in_message, messages))
 
@@ -288,11 +274,8 @@ def _is_in_doubt(step: Step) -> bool:
 
 def _words_beside(fact: str, text: str) -> set[str]:
     """Return the telling words of the clauses that state the fact."""
-    words: set[str] = set()
-    for sentence in sentences_of(text):
-        for clause in _CLAUSE_JOINT.split(sentence):
-            if mentions(clause, fact):
-                words.update(words_of(clause))
+    clauses = (part for sentence in sentences_of(text) for part in _CLAUSE_JOINT.split(sentence))
+    words = words_of(" ".join(clause for clause in clauses if mentions(clause, fact)))
     return {word for word in words if _is_telling(plain(word))}
 
 
@@ -309,7 +292,6 @@ def _place_of(step: Step, did_it: Callable[[Write], bool] | None = None) -> Plac
 
 
 def unattributed(step: Step) -> Place:
-    """Return the step's place without naming a node."""
     return Place(step.turn, None, step.checkpoint)
 
 
@@ -367,12 +349,9 @@ def may_have_summarized(step: Step) -> bool:
             return True
         if message.text not in old_texts and not _continues_the_chat(step, at):
             return True
-    for name in step.changed_fields:
-        if name in (_REQUEST_FIELD, ARCHIVE_FIELD):
-            continue
-        if any(_PROSE.search(text) for text in texts_of(step.fields_after.get(name))):
-            return True
-    return False
+    names = [name for name in step.changed_fields if name not in (_REQUEST_FIELD, ARCHIVE_FIELD)]
+    written = [step.fields_after.get(name) for name in names]
+    return any(_PROSE.search(text) for text in texts_of(written))
 
 
 def _continues_the_chat(step: Step, at: int) -> bool:

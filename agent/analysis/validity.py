@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..middleware.binding import stale_thinking
+from ..middleware.thinking import stale_thinking
 from ..middleware.values import Message
 
 RuleName = Literal[
@@ -31,55 +31,40 @@ def violations(messages: Sequence[Message], *, as_request: bool = True) -> list[
     Calls and results pair by position, so a call id may recur. With `as_request=False` the list
     is a stored one, which may end on an answer or on a call whose result is still to come.
     """
-    found: list[Violation] = []
-    tool_round = _ToolRound(None)
+    found = []
+    # `between` is the first other message that came while one of the caller's results was due.
+    caller = between = None
+    waiting: list[str] = []
+    answered: set[str] = set()
     for message in messages:
-        if message.role == "tool":
-            found += tool_round.add_result(message)
+        call_id = message.tool_call_id or ""
+        if message.role == "tool" and call_id in waiting:
+            waiting.remove(call_id)
+            answered.add(call_id)
+            if between:
+                found.append(Violation("message_between", between))
+            between = None
+        elif message.role == "tool":
+            rule: RuleName = "duplicate_result" if call_id in answered else "result_without_call"
+            found.append(Violation(rule, message))
         elif message.tool_calls:
-            found += tool_round.close()
-            tool_round = _ToolRound(message)
+            if waiting:
+                found.append(Violation("call_without_result", caller))
+            caller, between = message, None
+            waiting, answered = [call.id for call in message.tool_calls], set()
         else:
-            tool_round.add_other(message)
+            if waiting:
+                between = between or message
+            else:
+                answered.clear()
             # The providers that reject empty content take the system prompt separately.
             if not message.text.strip() and message.role != "system":
                 found.append(Violation("empty_content", message))
-    if as_request or tool_round.between:
-        found += tool_round.close()
+    if waiting and (as_request or between):
+        found.append(Violation("call_without_result", caller))
     if as_request:
         found += _request_violations(messages)
     return found
-
-
-class _ToolRound:
-    """An assistant's tool calls, and the results that have followed so far."""
-
-    def __init__(self, caller: Message | None) -> None:
-        self._caller = caller
-        self._waiting = [call.id for call in caller.tool_calls] if caller else []
-        self._answered: set[str] = set()
-        self.between: Message | None = None
-        """The first other message that came while a result was due."""
-
-    def add_result(self, result: Message) -> list[Violation]:
-        call_id = result.tool_call_id or ""
-        if call_id in self._waiting:
-            self._waiting.remove(call_id)
-            self._answered.add(call_id)
-            between, self.between = self.between, None
-            return [Violation("message_between", between)] if between else []
-        if call_id in self._answered:
-            return [Violation("duplicate_result", result)]
-        return [Violation("result_without_call", result)]
-
-    def add_other(self, message: Message) -> None:
-        if not self._waiting:
-            self._answered.clear()
-        elif self.between is None:
-            self.between = message
-
-    def close(self) -> list[Violation]:
-        return [Violation("call_without_result", self._caller)] if self._waiting else []
 
 
 def _request_violations(messages: Sequence[Message]) -> list[Violation]:

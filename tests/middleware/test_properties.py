@@ -8,7 +8,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from tests.middleware.agents import PICTURE, Chat, assert_paired, is_added, text
-from threadglass_middleware import PinFactsMiddleware, RecallMiddleware, count_tokens, outline
+from threadglass_middleware import PinFactsMiddleware, RecallMiddleware, count_tokens, selector
 from threadglass_middleware.pin import middleware as pin
 from threadglass_middleware.recall import quoting, search
 
@@ -63,7 +63,7 @@ def any_memory(pick):
 
 
 def forget_caches():
-    for cache in (outline._known, search._blocks, quoting._choices, pin._notes):
+    for cache in (selector._known, search._blocks, quoting._choices, pin._notes):
         cache.clear()
 
 

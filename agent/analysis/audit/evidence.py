@@ -172,14 +172,15 @@ def surroundings_of(text: str, start: int, end: int) -> Surroundings:
     return Surroundings(head, tail[: marks.start()], is_calm={"?", "!"}.isdisjoint(marks[0]))
 
 
-def states_name(name: str, around: Surroundings) -> bool:
+def states_name(text: str, start: int, end: int) -> bool:
+    around = surroundings_of(text, start, end)
     if _ADDRESSED.search(around.head):  # "Thanks, Dr. Watson"
         return False
     if _NAMED.search(around.head):  # "my name is Anna"
         return True
     if around.is_figurative:
         return False
-    name, last = fold(name), around.last_word
+    name, last = fold(text[start:end]), around.last_word
     return (
         _is_an_introduction(around)
         or last in _NAME_BEARERS  # "our landlord, Gerald"
@@ -226,8 +227,9 @@ def _is_a_full_name(name: str, around: Surroundings) -> bool:
     return bool(is_mine or is_on_record or _PATRONYMIC.search(name))
 
 
-def states_number(number: str, around: Surroundings, after: str) -> bool:
-    """Judge a number, with any suffix such as "mg". `after` is the text after it, not folded."""
+def states_number(text: str, start: int, end: int) -> bool:
+    """Judge the number at that place, with any suffix such as "mg"."""
+    number, around = text[start:end], surroundings_of(text, start, end)
     digits = _SUFFIX.sub("", number)
     unit = number.removeprefix(digits).lstrip("-") or around.next_word
     is_labelled = around.last_word in LABELS or around.head.rstrip().endswith(("#", "№"))
@@ -243,7 +245,9 @@ def states_number(number: str, around: Surroundings, after: str) -> bool:
     if unit in _MEASURES or around.head.endswith(("$", "€", "£")):
         return around.has(_AFFAIRS) or (around.is_calm and not is_round)
     if len(number) < 3:
-        return _is_an_age(around) or bool(_STREET.match(after)) or _is_a_condition(unit, around)
+        # These are "a lease for 2 years" and "a discount of 15%".
+        is_a_condition = (unit in _TIME_SPANS or unit == "%") and around.has(_AFFAIRS)
+        return is_a_condition or _is_an_age(around) or bool(_STREET.match(text, end))
     if is_round and unit and unit not in FUNCTION_WORDS and unit not in ("k", "к"):
         return False  # "500 emails" is a way to say many.
     if _ODD_TIME.fullmatch(digits) and _AT.search(around.head) and around.is_calm:
@@ -258,12 +262,8 @@ def _is_an_age(around: Surroundings) -> bool:
     return (is_someones and has_no_other_unit) or around.tail.startswith(" years old")
 
 
-def _is_a_condition(unit: str, around: Surroundings) -> bool:
-    """Accept "a lease for 2 years" and "a discount of 15%"."""
-    return (unit in _TIME_SPANS or unit == "%") and around.has(_AFFAIRS)
-
-
-def states_date(around: Surroundings) -> bool:
+def states_date(text: str, start: int, end: int) -> bool:
+    around = surroundings_of(text, start, end)
     # An exclaimed date is mostly a holiday.
     return around.has(_AFFAIRS) or (around.is_calm and not around.is_figurative)
 

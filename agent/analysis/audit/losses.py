@@ -99,13 +99,11 @@ def audit_thread(history: History, thread: str) -> Audit:
     losses: list[Loss] = []
     # A nested agent is handed the whole list each time, and so loses the same values again.
     reported: set[tuple[str, ...]] = set()
-    for namespace in history.subgraphs(thread):
-        inner = _Walk(texts, branch(history.steps(thread, namespace)))
-        new = [lost for lost in inner.lost if lost.watched.fact.key not in reported]
+    for namespace in [*history.subgraphs(thread), ""]:
+        walk = _Walk(texts, branch(history.steps(thread, namespace))) if namespace else outer
+        new = [lost for lost in walk.lost if lost.watched.fact.key not in reported]
         reported.update(lost.watched.fact.key for lost in new)
         losses += _by_step(new, questions, texts, namespace)
-    own = [lost for lost in outer.lost if lost.watched.fact.key not in reported]
-    losses += _by_step(own, questions, texts, "")
     losses.sort(key=lambda loss: loss.place.checkpoint)
     return Audit(losses, outer.is_blind, has_gaps)
 
@@ -127,10 +125,6 @@ class _Texts:
 
     def holds(self, fact: Fact, messages: Iterable[Message]) -> bool:
         return any(self.of_message(message).holds(fact) for message in messages)
-
-    def missing(self, watched: Collection[_Watched], messages: Iterable[Message]) -> list[_Watched]:
-        """Return the watched values that none of the messages holds."""
-        return _missing(watched, map(self.of_message, messages))
 
 
 def _missing(watched: Collection[_Watched], texts: Iterable[IndexedText]) -> list[_Watched]:
@@ -173,7 +167,7 @@ class _Walk:
             self._gone.update(left)
         else:
             self._watch(left)
-        missing = self._texts.missing(self._watched.values(), step.after)
+        missing = self._missing_from(self._watched.values(), step.after)
         if is_redaction:
             # A summary may have been the last message to hold what is now redacted.
             for watched in self._held_by(missing, left):
@@ -212,7 +206,7 @@ class _Walk:
         if tuple(sent[-len(step.before) :]) != step.before:
             by_id = {message.id: message for message in sent}
             self._watch(message for message in step.before if by_id.get(message.id) != message)
-        for watched in self._texts.missing(self._watched.values(), sent):
+        for watched in self._missing_from(self._watched.values(), sent):
             if watched.removed_by and not self._texts.holds(watched.fact, step.before):
                 # Only a field had the value, and the model is evidently not sent that field.
                 self._lose(watched, watched.removed_by, None)
@@ -228,18 +222,15 @@ class _Walk:
             # What a summary holds has been watched since its own message went.
             if is_known or message.summary:
                 continue
-            for value in self._values(message):
+            values = values_in(message.text, message.role)
+            if message.role == "user":
+                values += answers_in(message.text, self._last_reply)
+                self._last_input = message
+            self._last_reply = message.text if message.role == "assistant" else ""
+            for value in values:
                 fact = parse_fact(value.text)
                 if fact.key not in self._watched and self._is_worth_watching(value, fact, message):
                     self._watched[fact.key] = _Watched(value, fact, message)
-
-    def _values(self, message: Message) -> list[Value]:
-        values = values_in(message.text, message.role)
-        if message.role == "user":
-            values += answers_in(message.text, self._last_reply)
-            self._last_input = message
-        self._last_reply = message.text if message.role == "assistant" else ""
-        return values
 
     def _is_worth_watching(self, value: Value, fact: Fact, source: Message) -> bool:
         # The matcher may read the source otherwise, and a trace would then never see the value.
@@ -250,9 +241,13 @@ class _Walk:
             return self._last_input is not None and self._texts.holds(fact, [self._last_input])
         return True
 
-    def _held_by(self, watched: list[_Watched], messages: Iterable[Message]) -> list[_Watched]:
-        missing = set(self._texts.missing(watched, messages))
-        return [each for each in watched if each not in missing]
+    def _missing_from(
+        self, watched: Collection[_Watched], messages: Iterable[Message]
+    ) -> list[_Watched]:
+        return _missing(watched, map(self._texts.of_message, messages))
+
+    def _held_by(self, watched: list[_Watched], messages: Iterable[Message]) -> set[_Watched]:
+        return set(watched).difference(self._missing_from(watched, messages))
 
     def _lose(self, watched: _Watched, step: Step, request: ModelInput | None) -> None:
         del self._watched[watched.fact.key]

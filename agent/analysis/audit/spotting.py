@@ -127,7 +127,8 @@ def _values(text: str, spans: list[_Span]) -> list[Value]:
 
 def _stated(text: str, spans: list[_Span]) -> list[_Span]:
     """Return the spans for which there is evidence, and the names that stand close to those."""
-    stated = {span for span in spans if _is_stated(text, span)}
+    judges = {"name": states_name, "number": states_number, "date": states_date}
+    stated = {s for s in spans if s.shape == "identifier" or judges[s.shape](text, s.start, s.end)}
     # Facts come together, and only one of them may have a label: "62 Larkspur Lane, Dunmore".
     rightwards = [
         (left, right)
@@ -140,18 +141,6 @@ def _stated(text: str, spans: list[_Span]) -> list[_Span]:
         if is_beside and not surroundings_of(text, span.start, span.end).is_figurative:
             stated.add(span)
     return [span for span in spans if span in stated]
-
-
-def _is_stated(text: str, span: _Span) -> bool:
-    start, end, shape = span
-    if shape == "identifier":
-        return True
-    around = surroundings_of(text, start, end)
-    if shape == "number":
-        return states_number(text[start:end], around, _after(text, end))
-    if shape == "name":
-        return states_name(text[start:end], around)
-    return states_date(around)
 
 
 def _spans_in(text: str, role: Role) -> list[_Span]:
@@ -201,17 +190,16 @@ def _follows_a_code_word(text: str, start: int, end: int) -> bool:
 
 def _is_labelled(text: str, start: int, end: int, role: Role) -> bool:
     """Return whether a short or round number that no user wrote is the value of something."""
-    digits = text[start:end]
+    is_long = end - start > 2
     if role == "assistant":
-        return len(digits) > 2  # An assistant's short numbers are mostly those of a list.
+        return is_long  # An assistant's short numbers are mostly those of a list.
     before = text[max(start - _LONGEST_LABEL, 0) : start]
     if role == "tool" and (key := _KEY_BEFORE.search(before)):
-        return len(digits) > 2 or fold(key[1]) in LABELS
-    around = surroundings_of(text, start, end)
+        return is_long or fold(key[1]) in LABELS
     label = _LABEL_BEFORE.search(before)
     if role == "tool" and label and fold(label[1]) not in FUNCTION_WORDS:
-        return around.next_word not in IDLE_UNITS
-    return states_number(digits, around, _after(text, end))
+        return surroundings_of(text, start, end).next_word not in IDLE_UNITS
+    return states_number(text, start, end)
 
 
 def _name_span(text: str, start: int, end: int) -> _Span | None:
@@ -221,14 +209,12 @@ def _name_span(text: str, start: int, end: int) -> _Span | None:
         words = words[1:]
     words = [word for word in words if fold(word[0]) not in _NEVER_IN_NAMES]
     names = [word for word in words if _may_be_name(word[0])]
-    if not names:
-        return None
-    return _Span(start + words[0].start(), start + names[-1].end(), "name")
+    return _Span(start + words[0].start(), start + names[-1].end(), "name") if names else None
 
 
 def _starts_with_an_ordinary_word(text: str, start: int, end: int) -> bool:
     """Return whether the first capital is one that any word would have in that place."""
-    before, after = text[max(start - NEAR_CHARS, 0) : start], _after(text, end)
+    before, after = text[max(start - NEAR_CHARS, 0) : start], text[end : end + NEAR_CHARS]
     is_quoted = before.endswith(('"', "'"))
     if is_quoted and after.startswith(before[-1]):  # The run is a whole JSON string.
         return _STATUS_KEY_BEFORE.search(before) is not None
@@ -243,10 +229,6 @@ def _starts_a_sentence(before: str) -> bool:
     if "«" in found["gap"] or fold(found["word"]) in _TITLES:
         return False
     return any(mark in found["gap"] for mark in ".!?…\n")
-
-
-def _after(text: str, end: int) -> str:
-    return text[end : end + NEAR_CHARS]
 
 
 @lru_cache(maxsize=5_000)

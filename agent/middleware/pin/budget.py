@@ -9,17 +9,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from typing import TypeAlias
 
 from ..text import words_of
-from .records import (
-    ARGUMENTS,
-    GROUP,
-    KEY,
-    RESULT,
-    UNLABELLED,
-    Entry,
-    Record,
-    is_question,
-    values,
-)
+from .records import ARGUMENTS, GROUP, KEY, RESULT, UNLABELLED, Entry, Record, is_question, values
 
 _Ranks: TypeAlias = dict[str, "float | list[_Ranks]"]
 """The shape of a record, with a rank in place of each value."""
@@ -150,8 +140,7 @@ def _record_ranks(record: Record, mentioned: Set[str], bonus: float, *, nested: 
         if place % _FIELDS_AT_ONCE == 0:
             bonus -= _TIE**2
         if isinstance(value, str):
-            is_minor = is_wide and _is_minor(label, value)
-            ranks[label] = bonus + (_MINOR if is_minor else _value_rank(label, value, nested))
+            ranks[label] = bonus + _value_rank(label, value, nested, is_wide)
         elif is_record and label in breakdowns and len(breakdowns) > 1:
             ranks[label] = [_breakdown_ranks(value[0], mentioned, bonus)]
         else:
@@ -166,15 +155,12 @@ def _record_ranks(record: Record, mentioned: Set[str], bonus: float, *, nested: 
     return ranks
 
 
-def _is_minor(label: str, value: str) -> bool:
-    """Return whether a wide record can do without this value."""
-    if label == RESULT:
-        return False
-    return label == GROUP or _CLOCK.search(value) is not None or _is_prose(value)
-
-
-def _value_rank(label: str, value: str, nested: bool) -> float:
-    if _is_prose(value) and label != RESULT:
+def _value_rank(label: str, value: str, nested: bool, is_wide: bool) -> float:
+    is_prose = label != RESULT and value.count(" ") > 5
+    is_time = label != RESULT and _CLOCK.search(value)
+    if is_wide and (is_prose or is_time or label == GROUP):
+        return _MINOR
+    if is_prose:
         return _PART if re.search(r"\d", value) and not nested else _DETAIL
     if not nested:
         return _RECORD
@@ -188,10 +174,6 @@ def _breakdown_ranks(numbers: Record, mentioned: Set[str], bonus: float) -> _Ran
         label: bonus + (_DETAIL if len(number) > 2 and number in mentioned else _MINOR)
         for label, number in numbers.items()
     }
-
-
-def _is_prose(value: str) -> bool:
-    return value.count(" ") > 5
 
 
 def _key(record: Record) -> str | None:

@@ -6,10 +6,16 @@ from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, AnyMessage
 
-from ..cache import Cache
 from ..messages import to_message
-from ..outline import Outline, outlines_of
-from ..selector import RequestSelector, added_message, attachments_alone, newest_attachment
+from ..selector import (
+    LruCache,
+    Outline,
+    RequestSelector,
+    added_message,
+    attachments_alone,
+    newest_attachment,
+    outlines_of,
+)
 from ..text import words_of
 from ..tokens import PER_MESSAGE, text_tokens
 from ..turns import current_turn, may_continue, prompt_length, turn_starts
@@ -37,7 +43,7 @@ class _Note(NamedTuple):
 
 
 # Notes are cached under a digest of the messages that they came from. The limit is in tokens.
-_notes = Cache[list[_Note]](300_000, lambda notes: _NOTE_OVERHEAD + sum(n.tokens for n in notes))
+_notes = LruCache[list[_Note]](300_000, lambda notes: _NOTE_OVERHEAD + sum(n.tokens for n in notes))
 
 
 class _Batch(NamedTuple):
@@ -95,8 +101,7 @@ class PinFactsMiddleware(RequestSelector):
         task = [at for at in current_turn(messages, starts).task if at < batches[-1].last_turn]
         selected = messages[:prompt]
         selected += (messages[at] for at in self._staying(outlines, prompt, cut) if at not in task)
-        for note in self._notes(messages, outlines, batches):
-            selected.append(added_message(note.text, "pin"))
+        selected += (added_message(n.text, "pin") for n in self._notes(messages, outlines, batches))
         attached = newest_attachment(outlines)
         if attached is not None and attached < cut and attached not in task:
             selected.append(attachments_alone(messages[attached], "pin"))

@@ -110,13 +110,7 @@ def _tool_record(arguments: str, result: str) -> Record:
 
 
 def _read(text: str) -> Record:
-    if not text.strip():
-        return {}
-    parsed = _parse(text)
-    value = _convert(parsed, 0)
-    if isinstance(parsed, dict) and isinstance(value, list) and len(value) == 1:
-        return value[0]
-    return {RESULT: value}
+    return _as_record(_parse(text), 0, RESULT) if text.strip() else {}
 
 
 def _parse(text: str) -> Any:
@@ -168,14 +162,15 @@ def _rows(items: Sequence[Any], depth: int) -> list[Record]:
             for row in _rows(item, depth + 1):
                 members.setdefault(compact_json(row), (row, []))[1].append(str(number))
         return [{**row, GROUP: ",".join(groups)} for row, groups in members.values()]
-    rows: list[Record] = []
-    for item in items:
-        value = _convert(item, depth + 1)
-        if isinstance(item, dict) and isinstance(value, list) and len(value) == 1:
-            rows.append(value[0])
-        else:
-            rows.append({UNLABELLED: value})
-    return rows
+    return [_as_record(item, depth + 1, UNLABELLED) for item in items]
+
+
+def _as_record(item: Any, depth: int, label: str) -> Record:
+    """Return an object as a record, and any other value as a record with that one label."""
+    value = _convert(item, depth)
+    if isinstance(item, dict) and isinstance(value, list) and len(value) == 1:
+        return value[0]
+    return {label: value}
 
 
 def _are_objects(items: Sequence[Any]) -> bool:

@@ -9,8 +9,13 @@ from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AnyMessage, HumanMessage
 
 from ..messages import text_of
-from ..outline import outlines_of
-from ..selector import RequestSelector, added_message, attachments_alone, newest_attachment
+from ..selector import (
+    RequestSelector,
+    added_message,
+    attachments_alone,
+    newest_attachment,
+    outlines_of,
+)
 from ..tokens import count_tokens
 from ..turns import current_turn, may_continue, prompt_length, turn_starts
 from ..values import ARCHIVE_FIELD
@@ -65,7 +70,7 @@ class RecallMiddleware(RequestSelector):
         self.tokens, self.messages, self.budget = tokens, messages, budget
 
     def select(self, messages: list[AnyMessage]) -> list[AnyMessage]:
-        return _Selection(messages, self.tokens, self.messages, self.budget).request()
+        return _RequestBuilder(messages, self.tokens, self.messages, self.budget).build()
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -92,7 +97,7 @@ class RecallMiddleware(RequestSelector):
         return response
 
 
-class _Selection:
+class _RequestBuilder:
     """Puts one request together: the window, and quotations of what lies outside the window."""
 
     def __init__(
@@ -107,7 +112,7 @@ class _Selection:
         for turn, start in enumerate(self._starts, 1):
             self._tasks.append(self._tasks[-1] if may_continue(messages, start) else turn)
 
-    def request(self) -> list[AnyMessage]:
+    def build(self) -> list[AnyMessage]:
         messages = self._messages
         if self._prompt == len(messages):
             return messages
@@ -135,10 +140,9 @@ class _Selection:
         window = Window(self._outlines, self._limit, self._budget, self._tasks)
         parts = parts_of(self._outlines, self._prompt, self._starts)
         if self._most_messages and self._starts:
-            newest = self._within_count(list(parts), self._most_messages)
-            kept = sum(part.end - part.start for part in newest)
+            parts = self._within_count(parts, self._most_messages)
+            kept = sum(part.end - part.start for part in parts)
             window.is_cut = self._prompt + kept < len(self._messages)
-            parts = iter(newest)
         window.fill(parts)
         return window
 
@@ -189,9 +193,7 @@ class _Selection:
 
     def _answered(self, turn: int) -> int | None:
         """Return the position of the reply that the turn answers, unless it is a mere "Got it"."""
-        if turn == 0:
-            return None
-        at = self._starts[turn - 1] - 1
+        at = self._starts[turn - 1] - 1 if turn else -1
         if at < 0 or self._outlines[at].role != "assistant":
             return None
         is_question = "?" in text_of(self._messages[at].content)
@@ -222,8 +224,7 @@ class _Selection:
             room = self._limit - call.tokens - carried
             budget = min(self._budget, room)
             if call.turn != last.turn:
-                quotation = quote(call.turn, budget, in_place)
-                quotations[call.turn] = quotation
+                quotation = quotations[call.turn] = quote(call.turn, budget, in_place)
                 in_place |= quotation.passages
                 spent += quotation.tokens
             else:

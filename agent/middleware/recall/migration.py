@@ -192,14 +192,13 @@ def _merged(rows: Sequence[_Row], stored: Sequence[AnyMessage]) -> list[AnyMessa
 def _as_messages(rows: Sequence[_Row]) -> list[AnyMessage]:
     messages: list[AnyMessage] = []
     for are_results, run in groupby(rows, lambda row: row.role == "tool"):
-        if not are_results:
+        if are_results:
+            reply = messages.pop() if messages and messages[-1].type == "ai" else AIMessage("")
+            messages += _tool_round(reply, list(run))
+        else:
             for row in run:
                 kind = AIMessage if row.role == "assistant" else HumanMessage
                 messages.append(kind(row.text, id=row.id, name=row.name or None))
-        elif messages and messages[-1].type == "ai":
-            messages += _tool_round(messages.pop(), list(run))
-        else:
-            messages += _tool_round(AIMessage(""), list(run))
     return messages
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence, Set
 from functools import cache
 from typing import NamedTuple
 
-from ..cache import Cache
+from ..selector import LruCache
 from ..text import sentences_of
 from ..tokens import PER_MESSAGE, text_tokens
 from .search import Index, Search, asks
@@ -23,7 +23,7 @@ _ANSWERED_SHARE = 0.7
 
 _Groups = list[list[int]]
 # A choice is cached under its index, turn and budget. It holds passages' numbers, and no text.
-_choices = Cache[_Groups](200_000, lambda groups: 10 + sum(map(len, groups)))
+_choices = LruCache[_Groups](200_000, lambda groups: 10 + sum(map(len, groups)))
 
 
 class Quotation(NamedTuple):
@@ -40,7 +40,8 @@ class Quoter:
 
     def __init__(self, index: Index, starts: Sequence[int], sent: frozenset[int]) -> None:
         self._index, self._starts, self._sent = index, starts, sent
-        self._digest = hash((index.digest, tuple(starts[: self._last_turn()]), sent))
+        last_turn = self._turn_of(-1) if index.passages else 0
+        self._digest = hash((index.digest, tuple(starts[:last_turn]), sent))
 
     def quote(
         self, turn: int, said: str, answered: int | None, budget: int, in_place: Set[int]
@@ -113,7 +114,7 @@ class Quoter:
             if last is not None and at != last + 1 and last_age in (age, age + 1):
                 lines.append(_GAP)
             if age != last_age:
-                lines.append(_age_heading(age))
+                lines.append({0: "This turn:", 1: "1 turn ago:"}.get(age, f"{age} turns ago:"))
             lines.append(self._line(at))
             last, last_age = at, age
         return "\n".join(lines)
@@ -127,18 +128,9 @@ class Quoter:
     def _turn_of(self, at: int) -> int:
         return bisect_right(self._starts, self._index.passages[at].source)
 
-    def _last_turn(self) -> int:
-        return self._turn_of(-1) if self._index.passages else 0
-
 
 def _share_of_budget(said: str) -> float:
     """Return the share of the turn that is a question. "How about you?" after news is little."""
     sentences = sentences_of(said)
     asking = sum(len(sentence) for sentence in sentences if asks(sentence))
     return max(_STATEMENT_SHARE, asking / max(sum(map(len, sentences)), 1))
-
-
-def _age_heading(turns: int) -> str:
-    if turns == 0:
-        return "This turn:"
-    return "1 turn ago:" if turns == 1 else f"{turns} turns ago:"

@@ -16,9 +16,8 @@ from typing import NamedTuple
 
 from langchain_core.messages import AnyMessage
 
-from ..cache import Cache
 from ..messages import to_message
-from ..outline import Outline
+from ..selector import LruCache, Outline
 from ..text import any_of, fold, terms_of
 from ..values import Message
 
@@ -78,7 +77,7 @@ class _Block(NamedTuple):
     words: int
 
 
-_blocks = Cache[_Block](
+_blocks = LruCache[_Block](
     700_000, lambda block: block.words + _PASSAGE_SIZE * (len(block.passages) + 1)
 )
 
@@ -240,7 +239,10 @@ class Search:
 
         # The terms that match must together be rarer than this.
         self._least_rarity = 0.0
-        if not self._named and not self._is_about_the_user(said):
+        is_personal = _OWN_AFFAIRS.search(fold(said)) or (
+            self._is_question and _ABOUT_A_SPEAKER.search(fold(said))
+        )
+        if not self._named and not is_personal:
             unknown = min(len(topics), _RAREST_TERMS) - len(rarest)
             whole = sum(self._rarity.values()) + unknown * math.log(total)
             self._least_rarity = _LEAST_COVERED * whole
@@ -271,12 +273,6 @@ class Search:
                 if correction > min(checked):
                     yield [correction]
 
-    def _is_about_the_user(self, said: str) -> bool:
-        folded = fold(said)
-        if _OWN_AFFAIRS.search(folded):
-            return True
-        return self._is_question and _ABOUT_A_SPEAKER.search(folded) is not None
-
     def _possible_corrections(self, at: int, matched: Sequence[str]) -> list[int]:
         index, role = self._index, self._index.passages[at].role
         found = [later for term in matched for later in index.last_statement(role, [term])]
@@ -295,17 +291,17 @@ class Search:
                 scores[at] += value * rarity
         passages = self._index.passages
         best = sorted(scores, key=scores.__getitem__)[-_MOST_WEIGHED:]
-        weighed = {
-            at: self._weighed(scores[at], passages[at]) for at in best if 0 <= at < len(passages)
-        }
+        weighed = {}
+        for at in best:
+            if 0 <= at < len(passages):
+                passage = passages[at]
+                weighed[at] = scores[at] * (passage.end - passage.start + 20) ** _LENGTH_POWER
+                if passage.name in self._named:
+                    weighed[at] *= _NAMED_SPEAKER
         share = _LEAST_FOR_QUESTION if self._is_question else _LEAST_FOR_STATEMENT
         least = share * max(weighed.values())
         ranked = sorted(((s, at) for at, s in weighed.items() if s >= least), reverse=True)
         return [at for _, at in ranked[:_MOST_PASSAGES]]
-
-    def _weighed(self, score: float, passage: Passage) -> float:
-        score *= math.pow(passage.end - passage.start + 20, _LENGTH_POWER)
-        return score * _NAMED_SPEAKER if passage.name in self._named else score
 
     def _is_relevant(self, nears: dict[str, dict[int, float]]) -> bool:
         """Return whether some passage has two of the terms, or enough of them around it."""

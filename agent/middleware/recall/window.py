@@ -5,11 +5,11 @@ sizes alone. So every request finds the same cuts as the one before it did, and 
 each request extends the last, which keeps the provider's cache.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..outline import Outline
+from ..selector import Outline
 
 CLEARED = "[cleared]"
 CLEARED_TOKENS = 9
@@ -60,7 +60,7 @@ class Window:
         self._outlines, self._limit, self._tasks = outlines, limit, tasks
         self._tokens = 0
 
-    def fill(self, parts: Iterator[Part]) -> None:
+    def fill(self, parts: Sequence[Part]) -> None:
         for part in parts:
             if part.kind != "input" and self.parts:
                 self._prepare_call()
@@ -89,16 +89,15 @@ class Window:
         return self._limit - self._largest_quotation - in_place
 
     def _cut(self, turn: int) -> None:
-        """Give up what matters least first. Each step goes far enough to last for some calls."""
+        """Give up old turns, then tool results, old calls, earlier inputs and the last reply.
+
+        Each step goes far enough to last for some calls.
+        """
         task = self._tasks[turn]
         self._drop_turns(self._limit * _TURNS_AFTER_CUT, {turn, turn - 1, task, task - 1})
         room = self._limit - self.least_quotation
-        if self._tokens > room:
-            self._shorten_newest_turns(turn, room)
-
-    def _shorten_newest_turns(self, turn: int, room: int) -> None:
-        """Clear old tool results, then drop old calls, then earlier inputs, then the last reply."""
-        task = self._tasks[turn]
+        if self._tokens <= room:
+            return
         older = self._older_parts(turn)
         needed = self._tokens - sum(part.tokens for part in older)
         target = (needed + room) / 2
@@ -162,21 +161,20 @@ class Window:
             part.tokens, part.is_cleared = tokens, True
 
 
-def parts_of(outlines: Sequence[Outline], first: int, starts: Sequence[int]) -> Iterator[Part]:
-    """Yield the parts from position `first` on. Turn 0 is what precedes the first input."""
+def parts_of(outlines: Sequence[Outline], first: int, starts: Sequence[int]) -> list[Part]:
+    """Return the parts from position `first` on. Turn 0 is what precedes the first input."""
     turn_at = {start: turn for turn, start in enumerate(starts, 1)}
-    part = None
+    parts: list[Part] = []
     turn = 0
-    for at in range(first, len(outlines)):
-        role, tokens = outlines[at].role, outlines[at].tokens
-        if part and role != "assistant" and at not in turn_at:
-            part.end, part.tokens = at + 1, part.tokens + tokens
-            if role == "tool" and part.kind == "reply":
-                part.kind = "round"
-            continue
-        if part:
-            yield part
+    for at, outline in enumerate(outlines[first:], first):
         turn = turn_at.get(at, turn)
-        part = Part("reply" if role == "assistant" else "input", turn, at, at + 1, tokens)
-    if part:
-        yield part
+        if outline.role == "assistant":
+            parts.append(Part("reply", turn, at, at + 1, outline.tokens))
+        elif at in turn_at or not parts:
+            parts.append(Part("input", turn, at, at + 1, outline.tokens))
+        else:
+            part = parts[-1]
+            part.end, part.tokens = at + 1, part.tokens + outline.tokens
+            if outline.role == "tool" and part.kind == "reply":
+                part.kind = "round"
+    return parts

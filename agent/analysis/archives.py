@@ -1,1 +1,0 @@
-from .fields import archived_in  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from .fields import mentioned_in, texts_of  # noqa: F401  # MOVED
