@@ -49,3 +49,11 @@ def test_a_list_that_came_with_a_tool_call_is_part_of_the_reply():
 def test_a_stored_note_stays():
     old = HumanMessage("Earlier turns:\nUser: I am Anna.", additional_kwargs={"lc_source": "pin"})
     assert PinFactsMiddleware(tokens=20).shorten([old, *turns(*FILLER)[:-1]])[0] == old
+
+
+def test_short_small_talk_does_not_push_out_a_long_statement_with_a_name():
+    chat = Chat(PinFactsMiddleware(tokens=1, budget=100))
+    chat.say("Last spring my partner and I adopted a scruffy puppy, Coco, from Leeds Rescue.")
+    moods = ("glad", "happy", "thrilled", "pleased", "grateful", "excited", "proud", "amazed")
+    talk = (f"I'm so {one} and so {other} to hear that!" for one in moods for other in moods)
+    assert "Coco" in chat.say(*talk)

@@ -99,7 +99,8 @@ def _sentence_rank(sentence: str, heard: set[str]) -> float:
         # It may be a wish, as "Can you make it vegan?" is, or idle. Its shape does not tell.
         return (_DETAIL if density else _MINOR) + density
     about_self = bool(_ABOUT_SELF.search(sentence))
-    if about_self and len(said) <= 12:
+    # Much small talk is short and about oneself. It must not outrank a sentence with a name.
+    if about_self and (named or len(said) <= 12):
         return _STATEMENT + 1 + density
     is_short = len(said) <= 8 and density > 0
     if named or is_short:
