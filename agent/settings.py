@@ -27,7 +27,6 @@ class Limits:
     unzipped_mb: int = 100
     workspaces: int = 1_000
     running_turns: int = 200
-    running_replays: int = 2
     idle_hours: int = 72
     visitor_key_tokens: int = 100_000
     daily_key_tokens: int = 2_000_000

@@ -12,7 +12,7 @@ from threadglass.ui.guard import showing_faults
 from threadglass.ui.inspect.actions import thread_actions
 from threadglass.ui.inspect.results import results_for
 from threadglass.ui.inspect.source import resumed_inspection, source_choice, source_details
-from threadglass.ui.inspect.thread import ThreadView
+from threadglass.ui.inspect.thread import ThreadPanel
 from threadglass.ui.inspect.thread_list import audit_panel, read_listing, search_box, thread_list
 from threadglass.ui.language import _
 from threadglass.ui.markup import draw, draw_notices, note, text
@@ -63,7 +63,7 @@ else:
         if thread is not None:
             with main, st.container(gap="xsmall"):
                 draw("" if inspection.fact else audit_panel(results.audits, len(heads)))
-                opened = ThreadView(inspection, results, reader, thread, heads[thread]).draw()
+                opened = ThreadPanel(inspection, results, reader, thread, heads[thread]).draw()
             with bar:
                 thread_actions(inspection, reader, opened)
 

@@ -52,7 +52,7 @@ def _set_aside_damaged_file(error: Exception) -> bool:
     from threadglass.agent.hosting import host  # The shell must start without LangChain.
 
     with suppress(Exception):  # The page then shows the first error.
-        return host.visitor(visitor_id).home.store.set_aside_if_damaged()
+        return host.visitor(visitor_id).home.database.set_aside_if_damaged()
     return False
 
 

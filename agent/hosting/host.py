@@ -72,7 +72,7 @@ def _is_gone(found: Visitor) -> bool:
     # Only visitors on Postgres have a scope. There, another replica may have removed them.
     if found.home.scope and _is_record_due(found) and not backend().has(found.id):
         return True
-    return found.home.store.is_gone()
+    return found.home.database.is_gone()
 
 
 def _open(visitor_id: str, database: str | None, *, returning: bool) -> Visitor:
@@ -144,7 +144,7 @@ def _expire_some() -> bool:
         expired = storage.records.idle(seconds)
         for visitor_id in expired:
             if found := open_visitors.by_key.pop(open_visitors.key_of(visitor_id), None):
-                found.home.store.close()  # Windows cannot remove an open file.
+                found.home.database.close()  # Windows cannot remove an open file.
             storage.remove(visitor_id)
             storage.records.forget(visitor_id)
     return bool(expired)

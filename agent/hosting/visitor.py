@@ -29,13 +29,13 @@ class Visitor:
     @property
     def event(self) -> Event | None:
         """What happened to the stored data, if the visitor has not been told of it yet."""
-        return self.home.store.recovery or ("wiped" if self.wiped else None)
+        return self.home.database.recovery or ("wiped" if self.wiped else None)
 
     def take_event(self) -> Event | None:
         """Return the event and clear it, so that the visitor is told once."""
         event = self.event
         self.wiped = False
-        self.home.store.recovery = None
+        self.home.database.recovery = None
         return event
 
 

@@ -26,7 +26,7 @@ from tests.workspace.turns.chat import (
     view,
 )
 from threadglass.agent import settings
-from threadglass.agent.hosting import expiry, host, host_records, open_visitors
+from threadglass.agent.hosting import host, host_records, open_visitors
 from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
@@ -174,12 +174,14 @@ def test_an_idle_workspace_expires_and_a_used_one_stays(any_host, clock, tmp_pat
     say(active.home, NAME)
     clock.now += 71 * HOUR
     host.visitor(active.id)
-    expiry.sweep()
-    assert rows_holding("Zanzibar", idle.home.store)
+    host.sweep()
+    assert rows_holding("Zanzibar", idle.home.database)
 
     clock.now += 2 * HOUR
-    expiry.sweep()
-    assert rows_holding("Zanzibar", active.home.store) == files_holding("Zanzibar", tmp_path) == []
+    host.sweep()
+    assert (
+        rows_holding("Zanzibar", active.home.database) == files_holding("Zanzibar", tmp_path) == []
+    )
     assert host.visitor(idle.id, returning=True).event == "wiped"
     assert said(host.visitor(active.id).home) == [NAME]
 
@@ -195,7 +197,7 @@ def test_local_mode_has_no_limit_and_its_workspaces_never_expire(
     for local in "10":
         monkeypatch.setenv("THREADGLASS_LOCAL", local)
         clock.now += 1_000 * HOUR
-        expiry.sweep()
+        host.sweep()
     assert said(after_server_restart(visitor).home) == [NAME]
 
 
@@ -272,7 +274,7 @@ def test_serve_keeps_the_workspace_in_a_new_database_but_not_in_a_strangers(
         say(new_visitor().home, NAME)
     assert not (tmp_path / "public.db").exists()
     assert theirs.read_bytes() == content
-    assert new_visitor().home.store.path == tmp_path / "new.db"
+    assert new_visitor().home.database.path == tmp_path / "new.db"
     assert said(new_visitor().home) == [NAME]
 
 

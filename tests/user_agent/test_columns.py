@@ -93,7 +93,7 @@ def test_a_reload_says_the_lines_again_in_their_order_and_from_an_empty_store(wo
     ]
     layout.reset(workspace)
     assert len(load_workbench(workspace).columns) == 2
-    assert list(workspace.store.backend().store_items()) == []
+    assert list(workspace.database.backend().store_items()) == []
 
 
 def test_code_that_does_not_load_changes_nothing(workspace, project):

@@ -16,7 +16,9 @@ from .source import Inspection
 T = TypeVar("T")
 
 
-class Results:
+class ResultCache:
+    """What this session has read of the chosen database, kept between clicks."""
+
     def __init__(self, identity: str = "") -> None:
         self.identity = identity
         self.traces: dict[str, Trace] = {}
@@ -68,16 +70,16 @@ class Results:
         return value
 
 
-def results_for(inspection: Inspection) -> Results:
+def results_for(inspection: Inspection) -> ResultCache:
     """Return this tab's results. Another database starts them afresh, and ends the old scan."""
-    if visitor.page_state(Results).identity != inspection.identity:
+    if visitor.page_state(ResultCache).identity != inspection.identity:
         forget_results(inspection)
-    return visitor.page_state(Results)
+    return visitor.page_state(ResultCache)
 
 
 def forget_results(inspection: Inspection) -> None:
-    visitor.page_state(Results).stop_scanning()
-    visitor.session().pages[Results] = Results(inspection.identity)
+    visitor.page_state(ResultCache).stop_scanning()
+    visitor.session().pages[ResultCache] = ResultCache(inspection.identity)
 
 
 def _trace_scan(fact: str) -> Scan[Trace]:

@@ -36,7 +36,7 @@ from ..markup import draw, link, note, tag, text
 from ..steps import step_browser, step_name, step_panel
 from ..store_panel import store_listing
 from ..visitor import Selection, bound, bound_menu
-from .results import Results
+from .results import ResultCache
 from .source import THREADS, TIMELINE, Focus, Inspection
 from .timeline import timeline
 
@@ -60,11 +60,11 @@ class OpenThread(NamedTuple):
     step: OpenStep | None = None
 
 
-class ThreadView:
+class ThreadPanel:
     """Reads and draws the chosen thread, in one run of the page."""
 
     def __init__(
-        self, inspection: Inspection, results: Results, reader: Reader, thread: str, head: str
+        self, inspection: Inspection, results: ResultCache, reader: Reader, thread: str, head: str
     ) -> None:
         self._inspection = inspection
         self._results = results

@@ -16,7 +16,7 @@ from ..markup import draw, link, tag, text
 from ..messages import left_out
 from ..steps import node_name
 from ..visitor import Selection, bound
-from .results import Results
+from .results import ResultCache
 from .source import THREADS, Inspection
 
 _SHOWN_THREADS = 50
@@ -36,7 +36,7 @@ _STATUS_ORDER = (
 )
 
 
-def read_listing(inspection: Inspection, results: Results, reader: Reader) -> ThreadListing:
+def read_listing(inspection: Inspection, results: ResultCache, reader: Reader) -> ThreadListing:
     """Return the threads that the search finds."""
     if inspection.memory:
         listing = ThreadListing(inspection.workspace.memory(inspection.memory).heads(), False)
@@ -56,7 +56,9 @@ def search_box(inspection: Inspection) -> None:
     )
 
 
-def thread_list(inspection: Inspection, results: Results, heads: Mapping[str, str]) -> str | None:
+def thread_list(
+    inspection: Inspection, results: ResultCache, heads: Mapping[str, str]
+) -> str | None:
     """Draw the list, and return the thread that is chosen in it."""
     threads = _worst_first(results, heads)
     chosen = visitor.selection(THREADS).choice
@@ -84,7 +86,7 @@ def thread_list(inspection: Inspection, results: Results, heads: Mapping[str, st
     return chosen
 
 
-def _worst_first(results: Results, heads: Mapping[str, str]) -> list[str]:
+def _worst_first(results: ResultCache, heads: Mapping[str, str]) -> list[str]:
     if results.traces:
         kind_of = cache(lambda trace: standing(trace)[0])  # Most threads have the same trace.
         kinds = {thread: kind_of(trace) for thread, trace in results.traces.items()}
@@ -93,7 +95,7 @@ def _worst_first(results: Results, heads: Mapping[str, str]) -> list[str]:
     return sorted(ranks, key=ranks.__getitem__) + [t for t in heads if t not in ranks]
 
 
-def _status(results: Results, thread: str) -> str:
+def _status(results: ResultCache, thread: str) -> str:
     if trace := results.traces.get(thread):
         kind, label = standing(trace)
         return text(f"fact {kind}", label)

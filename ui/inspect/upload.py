@@ -27,7 +27,7 @@ from ..uploads import release
 _SHOWN_NAMES = 4
 
 
-class _Note(BaseModel):
+class _UploadNames(BaseModel):
     """The upload's names, kept so that after a restart the page can say that it is gone."""
 
     format: int = 1
@@ -74,13 +74,13 @@ def keep_files(upload: Uploaded | None) -> None:
 
 
 def note_upload(upload: Uploaded | None) -> None:
-    noted = _Note(names=upload.names if upload else [])
+    noted = _UploadNames(names=upload.names if upload else [])
     with if_there_is_room():
         visitor.current().home.memory().ledger.write("upload", noted)
 
 
 def noted_upload() -> Uploaded | None:
-    noted = visitor.current().home.memory().ledger.read("upload", _Note)
+    noted = visitor.current().home.memory().ledger.read("upload", _UploadNames)
     return Uploaded(noted.names) if noted and noted.names else None
 
 

@@ -5,11 +5,11 @@ To add a program, write a function like `_chatgpt_chat`, and call it in `exporte
 
 from typing import Any
 
-from .names import Fields
+from .names import RecordFields
 from .notes import Notes
 
 
-def exported_messages(record: Fields, notes: Notes) -> list[Any] | None:
+def exported_messages(record: RecordFields, notes: Notes) -> list[Any] | None:
     """Return the messages that the chat showed, or None if this is no known program's export."""
     if record.has("currentnode", "title") and (nodes := record.take("mapping", of=dict)):
         return _chatgpt_chat(record, nodes, notes)
@@ -18,7 +18,7 @@ def exported_messages(record: Fields, notes: Notes) -> list[Any] | None:
     return None
 
 
-def _chatgpt_chat(record: Fields, nodes: dict[str, Any], notes: Notes) -> list[Any]:
+def _chatgpt_chat(record: RecordFields, nodes: dict[str, Any], notes: Notes) -> list[Any]:
     branch = _shown_branch(nodes, record.take_label("currentnode"), "parent", notes)
     messages = [_chatgpt_message(node, notes) for node in branch]
     return [message for message in messages if message is not None]
@@ -50,7 +50,7 @@ def _chatgpt_message(node: dict[str, Any], notes: Notes) -> dict[str, Any] | Non
     return None
 
 
-def _claude_chat(record: Fields, messages: list[Any], notes: Notes) -> list[Any]:
+def _claude_chat(record: RecordFields, messages: list[Any], notes: Notes) -> list[Any]:
     if all(isinstance(message, dict) and "parent_message_uuid" in message for message in messages):
         nodes = {str(message.get("uuid")): message for message in messages}
         leaf = record.take_label("currentleafmessageuuid")

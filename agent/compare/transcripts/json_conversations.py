@@ -9,7 +9,7 @@ from .builder import TranscriptBuilder
 from .conversation import checked_probe
 from .exports import exported_messages
 from .json_messages import MessageReader, is_message
-from .names import CONVERSATION_KEYS, Fields, spellings
+from .names import CONVERSATION_KEYS, RecordFields, spellings
 from .notes import Notes, excerpt
 
 _NAME_KEYS = spellings("custom_id id name title")
@@ -73,7 +73,7 @@ class RecordReader:
 
     def _read_log_line(self, value: Any) -> None:
         """Add one message to the conversation that it names, or else to the last one named."""
-        fields = Fields(value)
+        fields = RecordFields(value)
         self._name = fields.take_label(*CONVERSATION_KEYS) or self._name
         name = self._name
         if fields.peek("issidechain") is True:  # A subagent has a history of its own.
@@ -119,7 +119,7 @@ def _read_object(source: dict[str, Any], builder: TranscriptBuilder, name: str) 
     """Read the conversations in an object. Return False if it holds none."""
     notes = builder.notes
     # The list of messages may lie within wrappers, such as `body`.
-    layers = [Fields(source)]
+    layers = [RecordFields(source)]
     while not _list_key(layers[-1]) and (wrapped := layers[-1].take_object(*_WRAPPER_KEYS)):
         layers.append(wrapped)
     outer, inner = layers[0], layers[-1]
@@ -157,7 +157,11 @@ def _read_named_conversations(source: dict[str, Any], builder: TranscriptBuilder
 
 
 def _read_conversation(
-    messages: list[Any], name: str, outer: Fields, inner: Fields, builder: TranscriptBuilder
+    messages: list[Any],
+    name: str,
+    outer: RecordFields,
+    inner: RecordFields,
+    builder: TranscriptBuilder,
 ) -> None:
     """Read the messages, with the system prompt and the probes that stand beside them."""
     reader = MessageReader(builder, name)
@@ -168,19 +172,19 @@ def _read_conversation(
     _read_each(messages, reader.read)
     probes = inner.take("probes") or outer.take("probes") or []
     for item in probes if isinstance(probes, list) else [probes]:
-        fields = Fields(item)
+        fields = RecordFields(item)
         probe = checked_probe(fields.take("ask"), fields.take("expect"))
         builder.count(len(probe.expect))
         reader.draft.probes.append(probe)
         fields.report_rest(builder.notes)
 
 
-def _list_key(fields: Fields) -> str | None:
+def _list_key(fields: RecordFields) -> str | None:
     """Return the key of the list of messages or conversations, if the object has one."""
     return next((key for key in _LIST_KEYS if isinstance(fields.peek(key), list)), None)
 
 
-def _take_replies(fields: Fields, notes: Notes) -> list[Any]:
+def _take_replies(fields: RecordFields, notes: Notes) -> list[Any]:
     """Take the model's answer, where it is stored beside the request."""
     if response := fields.take_object("response"):
         if response.has("role"):

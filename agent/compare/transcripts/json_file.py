@@ -20,7 +20,7 @@ _NEXT_TOKEN = re.compile(rb"\S")
 
 def read_json(source: bytes, builder: TranscriptBuilder) -> None:
     """Read one document, JSONL, or several documents in a row."""
-    cursor = _Cursor(source, builder.notes)
+    cursor = _FilePosition(source, builder.notes)
     documents = RecordReader(builder)
     while cursor.skip_to(_NEXT_DOCUMENT):
         if not _ARRAY_OF_RECORDS.match(source, cursor.position):
@@ -40,7 +40,7 @@ def read_json(source: bytes, builder: TranscriptBuilder) -> None:
     documents.close()
 
 
-class _Cursor:
+class _FilePosition:
     """A position in the file, which keeps `notes.line` at the first line of the last record."""
 
     def __init__(self, source: bytes, notes: Notes) -> None:

@@ -21,7 +21,7 @@ from ...middleware.messages import (
 from ...middleware.values import Message, ToolCall
 from ...problems import Problem
 from .builder import TranscriptBuilder
-from .names import ROLE_KEYS, SPEAKERS, TEXT_KEYS, Fields, fold, role_named, spellings
+from .names import ROLE_KEYS, SPEAKERS, TEXT_KEYS, RecordFields, fold, role_named, spellings
 from .notes import excerpt
 
 _CONTENT_KEYS = (*TEXT_KEYS, "parts", "refusal")
@@ -39,7 +39,7 @@ def is_message(value: Any) -> bool:
     """Return whether the value is a message, bare or in an envelope, or a `[role, text]` pair."""
     if isinstance(value, list):
         return len(value) == 2 and isinstance(value[0], str) and fold(value[0]) in SPEAKERS
-    fields = Fields(value)
+    fields = RecordFields(value)
     if fields.has("messages", "conversations"):
         return False
     if fields.has("role", "lc") or (fields.has(*ROLE_KEYS) and fields.has(*_CONTENT_KEYS)):
@@ -64,7 +64,7 @@ class MessageReader:
 
     def read(self, value: Any) -> None:
         if isinstance(value, dict):
-            self.read_fields(Fields(value))
+            self.read_fields(RecordFields(value))
         elif is_message(value):
             speaker, content = value
             self._add_content({"role": role_named(speaker)}, content)
@@ -74,7 +74,7 @@ class MessageReader:
                 text=excerpt(compact_json(value)),
             )
 
-    def read_fields(self, outer: Fields) -> None:
+    def read_fields(self, outer: RecordFields) -> None:
         fields, kind = self._unwrap(outer)
         speaker = fields.take(*ROLE_KEYS)
         follows_reply = self.draft.last_role == "assistant"
@@ -97,7 +97,7 @@ class MessageReader:
             role = role_named(kind if speaker is None else speaker)
             self._read_message(fields, role, reply_id)
 
-    def _unwrap(self, outer: Fields) -> tuple[Fields, str]:
+    def _unwrap(self, outer: RecordFields) -> tuple[RecordFields, str]:
         """Return the message inside LangChain's or a log's envelope, and its folded type."""
         kind = _type_of(outer.source)
         inner = None
@@ -113,7 +113,7 @@ class MessageReader:
             outer.report_rest(self._notes)
         return inner or outer, _CLASS_SUFFIX.sub("", kind)
 
-    def _read_message(self, fields: Fields, role: str, reply_id: str) -> None:
+    def _read_message(self, fields: RecordFields, role: str, reply_id: str) -> None:
         head = {"role": role, "id": reply_id, "response_metadata": fields.peek("responsemetadata")}
         listed = fields.take("toolcalls", "functioncall")
         invalid = fields.take("invalidtoolcalls")

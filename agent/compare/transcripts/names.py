@@ -66,7 +66,7 @@ def role_named(name: object) -> Role:
     )
 
 
-class Fields:
+class RecordFields:
     """An object's fields by their folded names. It knows which fields have not been taken yet."""
 
     def __init__(self, source: object) -> None:
@@ -100,9 +100,9 @@ class Fields:
         value = self.take(*keys, of=(str, int, float))
         return "" if value is None else str(value).strip()
 
-    def take_object(self, *keys: str) -> "Fields | None":
+    def take_object(self, *keys: str) -> "RecordFields | None":
         value = self.take(*keys, of=dict)
-        return Fields(value) if value else None
+        return RecordFields(value) if value else None
 
     def report_rest(self, notes: Notes) -> None:
         """Note each field that holds something and was never taken."""

@@ -44,7 +44,7 @@ def run_turn(workspace: Workspace, request: Request, runner: Runner | None = Non
     graph = request.agent.graph(request.model, workspace.model_for)
     with workspace.lock(request.memory, thread):
         graph, memory = request.agent.attach(
-            graph, workspace.memory(request.memory), workspace.store
+            graph, workspace.memory(request.memory), workspace.database
         )
         saver = runner.stop.guard_saver(memory.saver) if memory.checkpoints else None
         graph = graph.copy({"checkpointer": saver})

@@ -99,7 +99,7 @@ class Workspace:
     def __init__(
         self, database: Database, scope: str = "", model_for: ModelFactory | None = None
     ) -> None:
-        self.store = database
+        self.database = database
         self.scope = scope
         self.model_for: ModelFactory = model_for or (lambda choice: build_model(choice, local=True))
         self.queue = TurnQueue()
@@ -126,7 +126,7 @@ class Workspace:
 
     def memory(self, kind: MemoryKind = LASTING) -> Memory:
         if kind == LASTING:
-            return Memory(self.store, self.scope)
+            return Memory(self.database, self.scope)
         if kind not in self._in_process:
             memory = Memory(InProcessDatabase(), checkpoints=kind == "memory")
             self._in_process.setdefault(kind, memory)  # Another thread may have been quicker.
@@ -158,7 +158,7 @@ class Workspace:
         for kind, memory in list(self._in_process.items()):
             self.emptied |= {(kind, thread) for thread in memory.ledger.threads()}
         self._in_process = {}
-        self.store.reopen()
+        self.database.reopen()
 
     def erase_everywhere(self, thread: str) -> None:
         """Erase a thread for good: from every memory, since a column can switch between them."""

@@ -60,7 +60,7 @@ def holding_secret(workspace):
         kind
         for kind in workspace.memories()
         if SECRET in said(workspace, memory=kind) or SECRET in str(view(workspace, memory=kind))
-    ] + rows_holding(SECRET, workspace.store)
+    ] + rows_holding(SECRET, workspace.database)
 
 
 @pytest.mark.parametrize(("typed_in", "switched_to"), list(permutations(KINDS, 2)))
@@ -170,7 +170,7 @@ def test_a_columns_other_code_follows_it_and_goes_with_it(sqlite_workspace):
 
     layout.lay_out(workspace, Workbench.named("trim", "en"))
     layout.discard_set_aside(workspace)
-    assert rows_holding("# By", workspace.store) == []
+    assert rows_holding("# By", workspace.database) == []
 
 
 def test_the_next_lesson_sets_aside_a_column_with_another_version_of_its_code(sqlite_workspace):

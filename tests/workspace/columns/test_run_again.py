@@ -103,7 +103,7 @@ def test_a_providers_error_keeps_the_old_run_until_retry_replaces_it(workspace, 
 
     retry(workspace)
     assert threads(workspace) == {THREAD: 4}
-    assert rows_holding("Paid answer", workspace.store) == []
+    assert rows_holding("Paid answer", workspace.database) == []
     assert workspace.old_runs("sqlite").all() == {}
 
 
@@ -160,7 +160,7 @@ def test_discarding_the_unsent_lines_does_not_cost_the_old_run(sqlite_workspace,
     assert (lines(sqlite_workspace), answers(sqlite_workspace, OLD)) == ([NAME], PAID)
 
     erase_old_run(sqlite_workspace, "sqlite", THREAD, OLD)
-    assert rows_holding("Paid answer", sqlite_workspace.store) == []
+    assert rows_holding("Paid answer", sqlite_workspace.database) == []
     with pytest.raises(Problem, match="no longer kept"):
         restore_old_run(sqlite_workspace, "sqlite", THREAD, OLD)
     assert lines(sqlite_workspace) == [NAME]
@@ -192,7 +192,7 @@ def test_a_copy_that_fails_leaves_the_thread_alone(sqlite_workspace, provider, m
     with pytest.raises(Problem, match="full"):
         run(sqlite_workspace)
     assert answers(sqlite_workspace, THREAD) == PAID
-    assert rows_holding(OLD, sqlite_workspace.store) == []
+    assert rows_holding(OLD, sqlite_workspace.database) == []
 
 
 def test_an_old_run_that_is_written_to_is_a_thread_of_its_own(sqlite_workspace, provider):
@@ -209,8 +209,8 @@ def test_delete_user_erases_the_old_run(workspace, provider):
     chat(workspace, provider)
     run(workspace, FAILS_AT_ONCE)
     layout.remove(workspace, "anna")
-    assert rows_holding("Paid answer", workspace.store) == []
-    assert rows_holding(THREAD, workspace.store) == []
+    assert rows_holding("Paid answer", workspace.database) == []
+    assert rows_holding(THREAD, workspace.database) == []
 
 
 def test_the_old_run_follows_a_thread_that_is_set_aside(sqlite_workspace, provider):
@@ -274,7 +274,7 @@ def test_a_killed_process_loses_no_answer_and_leaves_no_copy(location, provider,
     assert (answers(workspace, THREAD), lines(workspace)) == (PAID, LINES)
     run(workspace)
     assert len(answers(workspace, THREAD)) == 4
-    assert rows_holding("Paid answer", workspace.store) == []
+    assert rows_holding("Paid answer", workspace.database) == []
 
 
 def test_expiry_erases_a_copy_that_was_cut_off(
@@ -282,11 +282,11 @@ def test_expiry_erases_a_copy_that_was_cut_off(
 ):
     monkeypatch.setenv("THREADGLASS_DATABASE_URL", postgres_location)
     visitor = new_visitor()
-    workspace = Workspace(visitor.home.store, visitor.home.scope)
+    workspace = Workspace(visitor.home.database, visitor.home.scope)
     chat(workspace, provider)
     workspace.old_runs("sqlite").assign(OLD, THREAD)
     with monkeypatch.context() as patched:
         patched.setattr(Ledger, "save_turn", lambda *_: None)
         workspace.memory().copy(THREAD, workspace.memory(), OLD)
     backend().remove(visitor.id)
-    assert rows_holding("Paid answer", workspace.store) == []
+    assert rows_holding("Paid answer", workspace.database) == []

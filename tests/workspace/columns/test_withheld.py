@@ -29,7 +29,7 @@ def test_a_cleared_tool_result_counts_as_not_sent(sqlite_workspace):
 
 
 def test_another_programs_turns_leave_it_unknown(sqlite_workspace):
-    theirs = create_agent(OfflineChatModel(), checkpointer=sqlite_workspace.store.saver)
+    theirs = create_agent(OfflineChatModel(), checkpointer=sqlite_workspace.database.saver)
     theirs.invoke({"messages": "Hello."}, {"configurable": {"thread_id": THREAD}})
     say(sqlite_workspace, ASK_NAME)
     assert not view(sqlite_workspace).withheld.is_complete

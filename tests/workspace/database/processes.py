@@ -80,7 +80,7 @@ def die_before_each_write(location, text, policy):
         say(workspace, text, thread=thread, policy=policy)
         _die()
 
-    saver = type(workspace.store.saver)
+    saver = type(workspace.database.saver)
     saver.put, saver.put_writes = counted(saver.put), counted(saver.put_writes)
     Ledger.save_turn, Ledger.save_call = counted(Ledger.save_turn), counted(Ledger.save_call)
     for number in itertools.count():

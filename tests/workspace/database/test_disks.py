@@ -62,7 +62,7 @@ def test_deleting_frees_room_on_a_full_disk(disk, restarted, kept_pastes):
     say(visitor.home, *[PASTE] * 5)
     size = visitor.home.memory().size()
     if restarted:
-        visitor.home.store.close()
+        visitor.home.database.close()
     fill(disk)
     if restarted:
         visitor = after_server_restart(visitor)
@@ -86,11 +86,11 @@ def test_deleting_frees_room_on_a_full_disk(disk, restarted, kept_pastes):
 def test_deleting_frees_room_in_a_file_whose_log_is_empty(disk):
     workspace = Workspace(connect_database(str(disk / "own.db")))
     say(workspace, *[PASTE] * 6)
-    workspace.store.sql("PRAGMA wal_checkpoint(TRUNCATE)", ())
+    workspace.database.sql("PRAGMA wal_checkpoint(TRUNCATE)", ())
     fill(disk)
     workspace.erase("sqlite", THREAD)
     assert shutil.disk_usage(disk).free > 500_000
-    assert workspace.store.sql("PRAGMA journal_mode", ()) == [("wal",)]
+    assert workspace.database.sql("PRAGMA journal_mode", ()) == [("wal",)]
     assert say(workspace, NAME).number == 1
 
 
@@ -100,7 +100,7 @@ def test_a_read_only_folder_is_named_without_its_path(disk, monkeypatch, local, 
     monkeypatch.setenv("THREADGLASS_LOCAL", local)
     name = new_visitor_id()
     if returning:
-        host.visitor(name).home.store.close()
+        host.visitor(name).home.database.close()
     subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
     with pytest.raises(OSError) as raised:
         host.visitor(name)
@@ -141,7 +141,7 @@ def open_files_stay(monkeypatch):
 def test_no_open_file_is_set_aside(while_open):
     visitor = new_visitor()
     say(visitor.home, NAME)
-    store = visitor.home.store
+    store = visitor.home.database
     if while_open:
         held = store.saver
         store.reopen()
@@ -167,11 +167,11 @@ def test_an_export_deletes_no_open_file_and_needs_no_log():
 def test_a_threads_size_is_about_what_its_copy_adds(any_host):
     home = new_visitor().home
     say(home, *[PASTE] * 3, *["Hello."] * 5)
-    before = home.store.size(home.scope)
+    before = home.database.size(home.scope)
     home.copy("sqlite", THREAD, "copy")
-    added = home.store.size(home.scope) - before
+    added = home.database.size(home.scope) - before
     assert added > 20 * len(PASTE)
-    assert home.store.thread_size(home.scope + THREAD) == pytest.approx(added, rel=0.1)
+    assert home.database.thread_size(home.scope + THREAD) == pytest.approx(added, rel=0.1)
 
 
 def test_spending_adds_up_for_each_visitor_and_for_all(tmp_path):

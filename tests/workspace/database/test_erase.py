@@ -35,10 +35,10 @@ def confide(workspace, memory="sqlite"):
 def test_no_row_is_left_and_other_threads_stay(workspace):
     say(workspace, NAME, thread="anna-10")
     confide(workspace)
-    assert len(rows_holding(SECRET, workspace.store)) == 5
+    assert len(rows_holding(SECRET, workspace.database)) == 5
     workspace.erase("sqlite", THREAD)
 
-    assert rows_holding(SECRET, workspace.store) == []
+    assert rows_holding(SECRET, workspace.database) == []
     assert workspace.memory().ledger.threads() == {"anna-10": 1}
     say(workspace, ASK_NAME, thread="anna-10")
     assert reply(workspace, "anna-10") == ANSWER
@@ -69,7 +69,7 @@ def test_a_reader_that_keeps_the_text_in_the_log_is_named(sqlite_host, monkeypat
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
     home = new_visitor().home
     confide(home)
-    with closing(sqlite3.connect(home.store.path)) as reader:
+    with closing(sqlite3.connect(home.database.path)) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM checkpoints").fetchone()
         with pytest.raises(Problem, match="another program is reading the file"):

@@ -56,8 +56,8 @@ def assert_whole(workspace):
 
 
 def close(workspace):
-    workspace.store.saver.conn.close()
-    return workspace.store.path
+    workspace.database.saver.conn.close()
+    return workspace.database.path
 
 
 def refusal(workspace, text):
@@ -72,11 +72,11 @@ def test_a_disk_that_fills_at_any_point_of_a_turn():
     for room in range(0, 100, 2):
         home = new_visitor().home
         say(home, NAME)
-        pages = home.store.sql("PRAGMA page_count")[0][0]
-        home.store.sql(f"PRAGMA max_page_count = {pages + room}")
+        pages = home.database.sql("PRAGMA page_count")[0][0]
+        home.database.sql(f"PRAGMA max_page_count = {pages + room}")
         if room == 0:
             assert refusal(home, text) == full
-            home.store.sql("PRAGMA max_page_count = 100000")
+            home.database.sql("PRAGMA max_page_count = 100000")
             submit(home, text)
         else:
             shown = submit(home, text)
@@ -84,7 +84,7 @@ def test_a_disk_that_fills_at_any_point_of_a_turn():
                 break
             assert str(shown.unsent_cause or shown.problem) == full
             assert reply(home, turn=1) == "Got it."
-            home.store.sql("PRAGMA max_page_count = 100000")
+            home.database.sql("PRAGMA max_page_count = 100000")
             assert not retry(home, shown).can_retry
         assert (said(home), roles(home)) == ([NAME, text], ["user", "assistant"] * 2), room
     assert 4 < room < 98
@@ -94,7 +94,7 @@ def test_a_locked_file_can_be_read_and_refuses_a_message(monkeypatch):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
     visitor = new_visitor()
     say(visitor.home, *LINES[:2])
-    with closing(sqlite3.connect(visitor.home.store.path)) as other:
+    with closing(sqlite3.connect(visitor.home.database.path)) as other:
         other.execute("BEGIN EXCLUSIVE")
         visitor = after_server_restart(visitor)
         assert "has locked the database" in refusal(visitor.home, LINES[2])
@@ -109,7 +109,7 @@ def test_a_file_that_is_locked_in_mid_turn_keeps_the_waiting_message(provider, m
     monkeypatch.setenv("THREADGLASS_LOCAL", "1")
     home = new_visitor().home
     say(home, NAME)
-    with closing(sqlite3.connect(home.store.path)) as other:
+    with closing(sqlite3.connect(home.database.path)) as other:
         with holding(provider) as asked:
             send(home, request_for(ASK_ORDER, model=served_by(provider)), request_for(LINES[2]))
             assert asked.wait(PATIENCE)
@@ -125,7 +125,7 @@ def test_a_file_that_is_locked_in_mid_turn_keeps_the_waiting_message(provider, m
 def test_a_message_for_several_threads_is_queued_for_all_or_for_none(monkeypatch):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
     home = new_visitor().home
-    with closing(sqlite3.connect(home.store.path)) as other:
+    with closing(sqlite3.connect(home.database.path)) as other:
         other.execute("BEGIN EXCLUSIVE")
         with pytest.raises(sqlite3.OperationalError):
             send(home, request_for(NAME, thread="boris-1", memory="memory"), request_for(NAME))
@@ -172,7 +172,7 @@ GARBLING = {
 @pytest.mark.parametrize("garbled", GARBLING)
 def test_damage_that_a_page_meets_sets_the_file_aside(garbled):
     app = visit()
-    database = host.visitor(VISITOR).home.store
+    database = host.visitor(VISITOR).home.database
     GARBLING[garbled](database)
     app.run()
     assert not app.exception
@@ -185,10 +185,10 @@ def test_a_sound_file_is_not_set_aside_for_a_row_that_we_cannot_use():
     home = new_visitor().home
     say(home, NAME)
     say(home, NAME, thread="boris-1")
-    home.store.sql("UPDATE threadglass_turns SET data = '{}' WHERE thread = 'boris-1'")
+    home.database.sql("UPDATE threadglass_turns SET data = '{}' WHERE thread = 'boris-1'")
     with pytest.raises(Damage):
         view(home, "boris-1")
-    assert not home.store.set_aside_if_damaged()
+    assert not home.database.set_aside_if_damaged()
     assert reply(home) == "Got it."
 
 
@@ -196,7 +196,7 @@ def test_a_garbled_checkpoint_fails_only_its_own_thread():
     home = new_visitor().home
     say(home, NAME)
     say(home, NAME, thread="boris-1")
-    home.store.sql("UPDATE checkpoints SET checkpoint = x'c1c1c1' WHERE thread_id = 'boris-1'")
+    home.database.sql("UPDATE checkpoints SET checkpoint = x'c1c1c1' WHERE thread_id = 'boris-1'")
     assert all(step.unreadable for step in view(home, "boris-1").steps)
     assert "damaged" in str(submit(home, ASK_NAME, thread="boris-1").problem)
     say(home, ASK_NAME)
@@ -207,8 +207,8 @@ def test_a_garbled_checkpoint_fails_only_its_own_thread():
 def test_the_text_in_a_file_that_was_set_aside_does_not_stay(removed_by, tmp_path):
     visitor = new_visitor()
     say(visitor.home, "I live in Zanzibar.")
-    GARBLING["a turn"](visitor.home.store)
-    assert visitor.home.store.set_aside_if_damaged()
+    GARBLING["a turn"](visitor.home.database)
+    assert visitor.home.database.set_aside_if_damaged()
     assert files_holding("Zanzibar", tmp_path) == ["workspace.damaged"]
     if removed_by == "erasing":
         visitor.home.erase_everywhere(THREAD)
@@ -221,7 +221,7 @@ def test_the_backup_of_an_earlier_release_is_removed(tmp_path):
     visitor = new_visitor()
     say(visitor.home, *LINES)
     for suffix in (".spare", ".spare-wal"):
-        visitor.home.store.path.with_suffix(suffix).write_text("I live in Zanzibar.")
+        visitor.home.database.path.with_suffix(suffix).write_text("I live in Zanzibar.")
     assert_whole(after_server_restart(visitor).home)
     assert files_holding("Zanzibar", tmp_path) == []
 

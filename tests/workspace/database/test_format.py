@@ -151,7 +151,7 @@ def assert_migrated(location):
             ("Boris", False),
             ("Boris", True),
         ]
-    assert workspace.store.sql("SELECT name FROM threadglass_documents") == [("unsent/1",)]
+    assert workspace.database.sql("SELECT name FROM threadglass_documents") == [("unsent/1",)]
 
 
 def test_unsent_messages_of_format_1_become_queued_turns(with_unsent_messages):

@@ -196,6 +196,6 @@ def test_no_part_of_a_key_is_stored_or_exported(workspace, provider, tmp_path):
 
     assert {received.key for received in provider.requests} == {KEY}
     assert {"export.db", "thread.json"} <= set(files_holding(ASK_NAME, tmp_path))
-    assert "threadglass_recorder" in rows_holding(ASK_NAME, workspace.store)
+    assert "threadglass_recorder" in rows_holding(ASK_NAME, workspace.database)
     for part in (KEY[:8], KEY[-4:]):
-        assert rows_holding(part, workspace.store) == files_holding(part, tmp_path) == []
+        assert rows_holding(part, workspace.database) == files_holding(part, tmp_path) == []

@@ -130,7 +130,7 @@ def test_erasing_a_thread_stops_its_turn_and_takes_its_unsent_messages(
         assert asked.wait(PATIENCE)
         workspace.erase("sqlite", THREAD)
     wait_for_stopped_graphs()
-    assert rows_holding("Zanzibar", workspace.store) == files_holding("Zanzibar", tmp_path) == []
+    assert rows_holding("Zanzibar", workspace.database) == files_holding("Zanzibar", tmp_path) == []
 
 
 def test_unsent_messages_are_limited_until_they_are_discarded(sqlite_workspace, monkeypatch):
@@ -148,7 +148,9 @@ def test_the_model_is_remembered_and_its_key_is_asked_for(workspace, provider, m
     monkeypatch.setenv("OPENAI_API_KEY", "another-key")
     url = provider.url.replace("//", "//me:hunter2@") + "?key=hunter2"
     save_model(workspace, ModelChoice("openai:gpt-6-luna", KEY, url))
-    assert rows_holding(KEY, workspace.store) == rows_holding("hunter2", workspace.store) == []
+    assert (
+        rows_holding(KEY, workspace.database) == rows_holding("hunter2", workspace.database) == []
+    )
 
     remembered = load_model(workspace)
     assert (remembered.name, remembered.base_url) == ("openai:gpt-6-luna", provider.url)

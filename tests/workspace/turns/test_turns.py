@@ -159,7 +159,7 @@ def test_what_each_model_was_sent_outlives_a_restart(workspace, location, provid
 
 def test_a_thread_that_another_program_wrote_to_goes_on(workspace):
     say(workspace, "Hello.")
-    theirs = create_agent(OfflineChatModel(), checkpointer=workspace.store.saver)
+    theirs = create_agent(OfflineChatModel(), checkpointer=workspace.database.saver)
     theirs.invoke({"messages": NAME}, {"configurable": {"thread_id": THREAD}})
     assert say(workspace, ASK_NAME).number == 3
     assert reply(workspace) == ANSWER
