@@ -4,8 +4,8 @@ On a public server the operating system limits that process's memory, and a seco
 the first. So the code of a job needs no accounting and no checks for cancellation: a job that takes
 too much fails alone, and Cancel ends its process.
 
-The server writes one pickle to the process's stdin: the function, its arguments and the limit. The
-process answers on its stdout with pickled pairs of a kind and a value.
+The server writes a pickled `Call` to the process's stdin. The process answers on its stdout with
+pickled pairs of a kind and a value.
 """
 
 import os
@@ -14,10 +14,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from . import settings
 from .problems import Problem
@@ -35,13 +35,26 @@ _PROGRAM = (
     f"import sys; sys.path.insert(0, {str(_ROOT)!r}); import threadglass; del sys.path[0];"
     " from threadglass.agent.worker import serve; serve()"
 )
+_UNDER_A_LIMIT = {
+    # NumPy and the sandbox reserve memory for each core, which would count against the limit.
+    "OPENBLAS_NUM_THREADS": "1",
+    "TOKIO_WORKER_THREADS": "2",
+    # A Rust library hangs for ever if it is refused memory while it prints a backtrace.
+    "RUST_BACKTRACE": "0",
+}
+
+
+class Call(NamedTuple):
+    """`function(report, *arguments)`. The function must be a module's own, as all is pickled."""
+
+    function: Callable[..., Any]
+    arguments: tuple[object, ...]
+    memory_mb: int | None
+    """The limit covers the whole process, with the libraries that the function imports."""
 
 
 class Worker:
-    """A queue of jobs. On a public server it runs one at a time, in at most `memory_mb`.
-
-    The limit covers the whole process. The libraries that a job imports count towards it.
-    """
+    """A queue of jobs. On a public server it runs one at a time, by default in `memory_mb`."""
 
     def __init__(self, memory_mb: int) -> None:
         self.memory_mb = memory_mb
@@ -50,41 +63,35 @@ class Worker:
     def start(
         self, function: Callable[..., T], *arguments: object, on_report: Report | None = None
     ) -> "Job[T]":
-        """Queue `function(report, *arguments)`, which must be a module's own function.
+        """Queue a job of one `Call`. `on_report` runs in another thread."""
+        return self.start_chain([Call(function, arguments, self.memory_mb)], on_report)
 
-        The arguments, the reports and the result are pickled. `on_report` runs in another thread.
+    def start_chain(self, calls: Sequence[Call], on_report: Report | None = None) -> "Job[Any]":
+        """Queue a job whose calls each get a new process, and so the whole of their memory.
+
+        The result of each call is added to the arguments of the next.
         """
+        turn = self._one_at_a_time
         if settings.is_local():
-            job: Job[T] = Job(function, arguments, on_report, None)
-            threading.Thread(target=job.run, name="worker", daemon=True).start()
-        else:
-            job = Job(function, arguments, on_report, self.memory_mb)
-            threading.Thread(target=self._run_in_turn, args=[job], daemon=True).start()
+            turn = threading.Lock()  # Nothing waits, and nothing is limited.
+            calls = [call._replace(memory_mb=None) for call in calls]
+        job: Job[Any] = Job(calls, on_report)
+        threading.Thread(target=job.run, args=[turn], name="worker", daemon=True).start()
         return job
-
-    def _run_in_turn(self, job: "Job[Any]") -> None:
-        with self._one_at_a_time:
-            job.run()
 
 
 class Job(Generic[T]):
-    """One call in a worker process. Once `finished` is set, it has a `result`, a `problem` or an
-    `ended_by`."""
+    """Once `finished` is set, a job has a `result`, a `problem` or an `ended_by`."""
 
-    def __init__(
-        self,
-        function: Callable[..., T],
-        arguments: tuple[object, ...],
-        on_report: Report | None,
-        memory_mb: int | None,
-    ) -> None:
+    def __init__(self, calls: Sequence[Call], on_report: Report | None) -> None:
         self.result: T | None = None
         self.problem: Problem | None = None
         self.ended_by: Literal["cancel", "absence"] | None = None
         self.finished = threading.Event()
-        self._request = pickle.dumps((memory_mb, function, arguments))
+        self.progress: Any = None
+        """The latest report, unless `on_report` takes the reports."""
+        self._calls = list(calls)
         self._on_report = on_report
-        self._memory_mb = memory_mb
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._polled_at = time.monotonic()
@@ -108,67 +115,74 @@ class Job(Generic[T]):
         return self.result  # type: ignore[return-value]
 
     def cancel(self) -> None:
-        self._end("cancel")
+        self._finish("ended_by", "cancel")
 
-    def run(self) -> None:
-        try:
-            with self._lock:
-                if self.ended_by:
-                    return
-                command = [sys.executable, "-P", "-c", _PROGRAM]
-                process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-                self._process = process
-            if self._memory_mb:
+    def run(self, turn: threading.Lock) -> None:
+        with turn:
+            if not settings.is_local():
                 threading.Thread(target=self._end_if_abandoned, daemon=True).start()
-            with suppress(BrokenPipeError), process:
-                try:
-                    self._exchange(process)
-                finally:
-                    process.kill()
+            try:
+                kind, value = self._run_next_call()
+                while kind == "result" and self._calls:
+                    kind, value = self._run_next_call(value)
+                self._finish(kind, value)
+            finally:
+                self._finish("problem", _stopped(None))  # No fault may leave a page waiting.
+
+    def _run_next_call(self, *earlier_result: object) -> tuple[str, Any]:
+        from .scratch import ScratchFolder  # Its libraries would take 3 MB of each job's memory.
+
+        with self._lock:
+            if self.finished.is_set():
+                return "ended_by", self.ended_by
+            call = self._calls.pop(0)
+            temporary = ScratchFolder()  # A process that is killed cannot remove its own files.
+            environment = {**os.environ, "TMPDIR": str(temporary.path)}
+            if call.memory_mb:
+                environment |= _UNDER_A_LIMIT
+            command, pipe = [sys.executable, "-P", "-c", _PROGRAM], subprocess.PIPE
+            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment)
+            self._process = process
+        try:
+            return self._exchange(process, call._replace(arguments=call.arguments + earlier_result))
         except (OSError, EOFError, pickle.UnpicklingError):
             # A library that is written in Rust or C aborts the process when it is refused memory.
-            if not self.ended_by:
-                self.problem = _stopped(self._memory_mb)
+            return "problem", _stopped(call.memory_mb)
         finally:
-            self._request = b""  # It may hold a key.
-            self.finished.set()
+            with suppress(OSError), process:
+                process.kill()
+            process.wait()
+            temporary.delete()
 
-    def _exchange(self, process: subprocess.Popen[bytes]) -> None:
+    def _exchange(self, process: subprocess.Popen[bytes], call: Call) -> tuple[str, Any]:
         assert process.stdin and process.stdout
-        with suppress(BrokenPipeError):  # The read below reports a process that has died.
-            process.stdin.write(self._request)
-            process.stdin.flush()
-        self._request = b""
-        kind, value = pickle.load(process.stdout)
-        while kind == "report":
+        pickle.dump(call, process.stdin)
+        process.stdin.flush()
+        while True:
+            kind, value = pickle.load(process.stdout)
+            if kind != "report":
+                return kind, value
             if self._on_report:
                 self._on_report(value)
-            kind, value = pickle.load(process.stdout)
-        with self._lock:
-            if self.ended_by:
-                return
-            if kind == "result":
-                self.result = value
             else:
-                self.problem = value
-            self.finished.set()
+                self.progress = value
 
-    def _end(self, cause: Literal["cancel", "absence"]) -> None:
+    def _finish(self, outcome: str, value: object) -> None:
+        """Set `result`, `problem` or `ended_by`. Only the first outcome counts."""
         with self._lock:
-            if self.finished.is_set() or self.ended_by:
+            if self.finished.is_set():
                 return
-            self.ended_by = cause
+            setattr(self, outcome, value)
+            self._calls.clear()  # They may hold a key.
             if self._process:
                 self._process.kill()
-            else:
-                self._request = b""
-                self.finished.set()
+            self.finished.set()
 
     def _end_if_abandoned(self) -> None:
         while time.monotonic() - self._polled_at < ABANDONED_SECONDS:
             if self.finished.wait(1):
                 return
-        self._end("absence")
+        self._finish("ended_by", "absence")
 
 
 def _stopped(memory_mb: int | None) -> Problem:
@@ -182,7 +196,7 @@ def _stopped(memory_mb: int | None) -> Problem:
 
 
 def serve() -> None:
-    """Run one job. This is the worker process's whole program."""
+    """Make one call. This is the worker process's whole program."""
     # Whatever the job prints goes to stderr, so that stdout carries only our pickles.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -194,23 +208,26 @@ def serve() -> None:
             answers.write(content)
             answers.flush()
 
-    memory_mb, function, arguments = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_exit_with_server, daemon=True).start()
+    function, arguments, memory_mb = pickle.load(sys.stdin.buffer)
     if sys.platform == "linux" and memory_mb:
         import resource
 
         os.nice(10)  # Visitors' turns go first.
+        threading.stack_size(2 * 1024 * 1024)  # The default of 8 MB counts against the limit.
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mb * settings.MB,) * 2)
-    refusal = _stopped(memory_mb)
+    threading.Thread(target=_exit_with_server, daemon=True).start()
+    failure = _stopped(memory_mb)
     try:
         send("result", function(lambda value: send("report", value), *arguments))
+        return
     except MemoryError:
-        send("problem", refusal)
+        pass  # Until this block ends, the error's traceback holds all that the job took.
     except Problem as problem:
-        send("problem", problem)
+        failure = problem
     except Exception as error:
         # Only the kind is passed on, since an error's text can hold a key.
-        send("problem", Problem("The work failed with {error}.", error=type(error).__name__))
+        failure = Problem("The work failed with {error}.", error=type(error).__name__)
+    send("problem", failure)
 
 
 def _exit_with_server() -> None:

@@ -21,7 +21,7 @@ if choices.is_asked:
     choices.is_asked = False
     close_loss()
     guarded(choices.start)()
-comparison = choices.latest.comparison if choices.latest else None
+comparison = choices.latest.job if choices.latest else None
 is_running = comparison is not None and not comparison.poll()
 
 compare_form(choices, is_running=is_running)
@@ -34,4 +34,4 @@ if results:
         explain_end(comparison)
     draw_results(choices, results)
 elif comparison:
-    draw_progress(comparison, "cancel")
+    draw_progress(comparison, "cancel", _("Reading…"))

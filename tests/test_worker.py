@@ -1,6 +1,7 @@
 import os
 import sys
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from tests import worker_jobs
 from threadglass.agent import worker
 from threadglass.agent.problems import Problem
-from threadglass.agent.worker import Worker
+from threadglass.agent.worker import Call, Worker
 
 PATIENCE = 60
 
@@ -74,3 +75,25 @@ def test_a_job_that_nobody_polls_is_ended(monkeypatch):
 def test_a_fault_of_ours_is_not_blamed_on_memory():
     with pytest.raises(Problem, match="ZeroDivisionError"):
         Worker(100).start(worker_jobs.divide, 0).wait()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_each_call_of_a_chain_takes_the_last_result_and_has_its_own_limit():
+    first = Call(worker_jobs.take, (150,), 200)
+    assert Worker(100).start_chain([first, Call(worker_jobs.take, (), 200)]).wait() == 150
+    with pytest.raises(Problem, match="more than the 90 MB"):
+        Worker(100).start_chain([first, Call(worker_jobs.take, (), 90)]).wait()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_job_that_leaves_no_memory_is_refused_without_a_traceback(capfd):
+    with pytest.raises(Problem, match="more than the 60 MB"):
+        Worker(60).start(worker_jobs.fill_memory).wait()
+    assert not capfd.readouterr().err
+
+
+def test_a_jobs_temporary_files_and_variables_are_its_own(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    path, threads = Worker(100).start(worker_jobs.leave_a_file).wait()
+    assert not Path(path).exists()
+    assert (threads, os.environ.get("OPENBLAS_NUM_THREADS")) == ("1", None)

@@ -1,6 +1,7 @@
 """Functions for `test_worker.py` to run in a worker process."""
 
 import os
+import tempfile
 import threading
 
 from threadglass.agent.problems import Problem
@@ -28,3 +29,13 @@ def divide(report, by):
 def endless(report):
     report(os.getpid())
     threading.Event().wait()
+
+
+def fill_memory(report):
+    taken = []
+    while True:
+        taken.append(str(len(taken)))
+
+
+def leave_a_file(report):
+    return tempfile.mkstemp()[1], os.environ.get("OPENBLAS_NUM_THREADS")

@@ -1,20 +1,17 @@
 """A page's comparison, and the opening of one loss, as jobs in worker processes.
 
-One job reads the conversations into a file, and a second job replays them. They are apart because
+One process reads the conversations into a file, and a second replays them. They are apart because
 reading and replaying each need most of the memory that a worker may take. The replay leaves its
 losses in files too, so the server receives little more than the table's figures.
 """
 
-import copy
 import gc
 import os
-import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import cachetools
 
@@ -24,12 +21,11 @@ from ..middleware import tokens
 from ..middleware.selector import LruCache
 from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
-from ..problems import Problem
-from ..worker import Job, Report, Worker
+from ..worker import Call, Job, Report, Worker
 from .compare import compare, failure_of
 from .needed import values_to_watch
 from .scores import LostValue, Score
-from .sources import Dataset, FileList, ScratchFolder
+from .sources import Dataset, FileList
 from .steps import LossSteps, steps_around
 from .summaries import PaidSummaries, repeating_model
 from .transcripts.conversation import Probe
@@ -37,9 +33,8 @@ from .transcripts.conversation import Probe
 # LangChain and the tokenizer's vocabulary take 200 MB of this. The process then holds up to 256 MB
 # and the server 242 MB, and the two must fit in 500 MB.
 WORKER = Worker(memory_mb=275)
-# A real model's client takes up to 50 MB more. The copy shares the first worker's queue.
-_WORKER_WITH_CLIENT = copy.copy(WORKER)
-_WORKER_WITH_CLIENT.memory_mb += 50
+_CLIENT_MB = 50
+"""What a real model's client takes besides."""
 
 ReadingJob = Callable[[Report, Path], Dataset]
 """A picklable job that reads conversations into the given folder."""
@@ -54,9 +49,6 @@ class Setup:
     probes: Sequence[Probe] = ()
     model: ModelChoice = ModelChoice()  # noqa: RUF009
     """The model that writes summaries."""
-
-    def without_key(self) -> "Setup":
-        return replace(self, model=ModelChoice(self.model.name, base_url=self.model.base_url))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,84 +91,20 @@ def results_of(
     suggested = []
     if not scores[0].watched and not scores[0].probes:
         suggested = values_to_watch(dataset.conversations)
-    return Results(dataset, setup.without_key(), scores, suggested, summaries)
+    without_key = ModelChoice(setup.model.name, base_url=setup.model.base_url)
+    return Results(dataset, replace(setup, model=without_key), scores, suggested, summaries)
 
 
-class Comparison:
-    """A comparison that runs in the background from the moment it is made.
-
-    Once `finished` is set, it has `results`, a `problem` or an `ended_by`. `owner` is the object
-    that keeps the source's files from being deleted. It is held for as long as they are needed.
-    """
-
-    def __init__(
-        self, source: Dataset | ReadingJob, setup: Setup, visitor: str = "", owner: object = None
-    ) -> None:
-        self.results: Results | None = None
-        self.problem: Problem | None = None
-        self.ended_by: Literal["cancel", "absence"] | None = None
-        self.is_reading = not isinstance(source, Dataset)
-        self.finished = threading.Event()
-        self._owner = owner
-        self._folder = ScratchFolder()
-        self._progress = deque([0.0], maxlen=1)
-        self._job: Job[Any] | None = None
-        self._lock = threading.Lock()
-        # Only the thread is given the key, so the key goes when the thread ends.
-        threading.Thread(target=self._run, args=(source, setup, visitor), daemon=True).start()
-
-    @property
-    def progress(self) -> float:
-        return self._progress[-1]
-
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._job and self._job.is_waiting)
-
-    def poll(self) -> bool:
-        """Return whether this has ended. A public server ends a comparison that no page polls."""
-        if self._job:
-            self._job.poll()
-        return self.finished.is_set() or self.ended_by is not None
-
-    def cancel(self) -> None:
-        with self._lock:
-            if not self.finished.is_set():
-                self.ended_by = "cancel"
-                if self._job:
-                    self._job.cancel()
-
-    def _run(self, source: Dataset | ReadingJob, setup: Setup, visitor: str) -> None:
-        results = None
-        try:
-            if isinstance(source, Dataset):
-                dataset = source
-            else:
-                dataset = self._run_job(WORKER, source, self._folder.path)
-                self._owner = None
-            if dataset:
-                self.is_reading = False
-                tokens.wait_for_vocabulary()  # The server downloads it, and a worker only loads it.
-                worker = WORKER if setup.model.is_offline else _WORKER_WITH_CLIENT
-                arguments = (self._folder.path, dataset, setup, visitor)
-                results = self._run_job(worker, _compare_job, *arguments)
-        finally:
-            with self._lock:
-                if not self.ended_by:
-                    self.results = results
-                self.finished.set()
-
-    def _run_job(self, worker: Worker, function: Callable[..., Any], *arguments: object) -> Any:
-        """Return the job's result. Return `None`, and note the cause, if the job gives none."""
-        with self._lock:
-            if self.ended_by:
-                return None
-            job = self._job = _start(worker, function, *arguments, on_report=self._progress.append)
-        job.finished.wait()
-        with self._lock:
-            self.problem = job.problem
-            self.ended_by = self.ended_by or job.ended_by
-        return job.result
+def start_comparison(
+    folder: Path, source: Dataset | ReadingJob, setup: Setup, visitor: str
+) -> Job[Results]:
+    """Start a job whose results lie in `folder`. Once it replays, it reports the share done."""
+    tokens.wait_for_vocabulary()  # The server downloads it, and a worker only loads it.
+    memory_mb = WORKER.memory_mb if setup.model.is_offline else WORKER.memory_mb + _CLIENT_MB
+    if isinstance(source, Dataset):
+        return WORKER.start_chain([Call(_compare_job, (folder, setup, visitor, source), memory_mb)])
+    read = Call(source, (folder,), WORKER.memory_mb)
+    return WORKER.start_chain([read, Call(_compare_job, (folder, setup, visitor), memory_mb)])
 
 
 def can_open_in_server(results: Results, slot: int, loss: LostValue) -> bool:
@@ -204,34 +132,18 @@ def open_loss_in_worker(
     folder: Path, results: Results, slot: int, loss: LostValue
 ) -> Job[Sequence[LossSteps]]:
     """Start `open_loss` as a job. Its result has one item, which lies in a file in `folder`."""
-    return _start(WORKER, _open_loss_job, folder, results, slot, loss)
-
-
-def _start(
-    worker: Worker,
-    function: Callable[..., Any],
-    *arguments: object,
-    on_report: Report | None = None,
-) -> Job[Any]:
-    if not settings.is_local():
-        # NumPy and the sandbox reserve memory for each core, which would count against the limit.
-        # A worker inherits these variables.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        os.environ.setdefault("TOKIO_WORKER_THREADS", "2")
-    return worker.start(function, *arguments, on_report=on_report)
+    return WORKER.start(_open_loss_job, folder, results, slot, loss)
 
 
 def _prepare_worker() -> None:
     tune_process()
-    if not settings.is_local():
-        threading.stack_size(2 * 1024 * 1024)  # The default of 8 MB counts against the limit.
     os.environ["THREADGLASS_VOCABULARY_DOWNLOAD"] = "0"
     with releasing_memory():
         tokens.wait_for_vocabulary()
 
 
 def _compare_job(
-    report: Report, folder: Path, dataset: Dataset, setup: Setup, visitor: str
+    report: Report, folder: Path, setup: Setup, visitor: str, dataset: Dataset
 ) -> Results:
     def after_replay(done: int, total: int) -> None:
         if done % len(setup.policies) == 0:
@@ -240,6 +152,7 @@ def _compare_job(
         if 100 * done // total > 100 * (done - 1) // total:
             report(done / total)
 
+    report(0.0)
     _prepare_worker()
     try:
         results = results_of(dataset, setup, visitor, after_replay)

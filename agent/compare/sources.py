@@ -5,9 +5,6 @@ that only reads a transcript imports this module, which therefore must not impor
 """
 
 import pickle
-import shutil
-import tempfile
-import weakref
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -37,14 +34,6 @@ _MOST_DAMAGED_NAMES = 20
 # A conversation within both of these is replayed in less time than a worker process takes to start.
 _SHORT_MESSAGES = 300
 _SHORT_CHARS = 200_000
-
-
-class ScratchFolder:
-    """A temporary folder. It is deleted when nothing refers to this object any more."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="threadglass-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 class FileList(Sequence[T]):

@@ -20,13 +20,14 @@ from tests.workspace.turns.chat import KEY, PATIENCE, holding, served_by
 from threadglass.agent import worker
 from threadglass.agent.compare import jobs, sources
 from threadglass.agent.compare.compare import compare
-from threadglass.agent.compare.jobs import Comparison, Setup
+from threadglass.agent.compare.jobs import Setup, start_comparison
 from threadglass.agent.compare.sources import Dataset, FileList
 from threadglass.agent.middleware.messages import to_openai
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
+from threadglass.agent.scratch import ScratchFolder
 
 ZEBRA = conversation(user("The code word is zebra."), assistant(), *small_talk(4))
 SUMMARIZE = "summarize:messages=4,keep=1"
@@ -40,7 +41,10 @@ def local(monkeypatch):
 def start(source=None, *specs, code="", **setup):
     policies = [parse_policy(spec, allow_files=True, code=code) for spec in specs or ["trim"]]
     source = source or Dataset([ZEBRA], ["zebra"])
-    return Comparison(source, Setup(policies, **setup), visitor="a" * 32)
+    folder = ScratchFolder()
+    job = start_comparison(folder.path, source, Setup(policies, **setup), visitor="a" * 32)
+    job.folder = folder
+    return job
 
 
 def finished(comparison):
@@ -80,12 +84,12 @@ def on_the_hosts_key(provider, monkeypatch):
 
 def test_an_upload_gets_the_scores_of_a_direct_comparison():
     done = finished(start(upload(SHOP_FILE), "trim", "pin"))
-    policies, chats = done.results.setup.policies, shop_conversations()
+    policies, chats = done.result.setup.policies, shop_conversations()
     direct = compare(chats, policies, summarizer=OfflineChatModel())
-    for score, expected in zip(done.results.scores, direct, strict=True):
+    for score, expected in zip(done.result.scores, direct, strict=True):
         lists = {"losses": list(score.losses), "longest": list(score.longest)}
         assert replace(score, baseline=None, **lists) == replace(expected, baseline=None)
-    assert tuple(done.results.dataset.conversations) == chats
+    assert tuple(done.result.dataset.conversations) == chats
     assert (done.progress, done.poll(), done.problem) == (1, True, None)
 
 
@@ -95,10 +99,10 @@ def test_a_databases_threads_are_read_as_the_search_narrows_them(tmp_path):
         for thread in ("anna-1", "boris-1", "Anna-2"):
             graph.invoke({"messages": [("user", "Hi.")]}, {"configurable": {"thread_id": thread}})
     whole = finished(start(upload(tmp_path / "agent.db")))
-    assert list(whole.results.dataset.names) == ["Anna-2", "boris-1", "anna-1"]
+    assert list(whole.result.dataset.names) == ["Anna-2", "boris-1", "anna-1"]
     search = partial(sources.read_database, location=str(tmp_path / "agent.db"), search="ANNA")
     narrowed = finished(start(search))
-    assert list(narrowed.results.dataset.names) == ["Anna-2", "anna-1"]
+    assert list(narrowed.result.dataset.names) == ["Anna-2", "anna-1"]
 
 
 def test_a_second_one_waits_and_cancel_ends_the_first_ones_process(provider, monkeypatch):
@@ -107,28 +111,28 @@ def test_a_second_one_waits_and_cancel_ends_the_first_ones_process(provider, mon
         slow = start(None, SUMMARIZE, model=model)
         assert asked.wait(4 * PATIENCE)
         second = start()
-        wait_until(lambda: second.is_waiting)
+        assert second.is_waiting
         assert (len(workers()), slow.poll(), slow.is_waiting) == (1, False, False)
         slow.cancel()
         assert slow.poll()
-        assert finished(second).results
+        assert finished(second).result
         wait_until(lambda: not workers())
-    assert (slow.ended_by, slow.results, slow.problem) == ("cancel", None, None)
+    assert (slow.ended_by, slow.result, slow.problem) == ("cancel", None, None)
 
 
 def test_one_that_nobody_polls_is_ended(monkeypatch):
     monkeypatch.setattr(worker, "ABANDONED_SECONDS", 0)
     left = finished(start(upload(SHOP_FILE)))
-    assert (left.ended_by, left.results) == ("absence", None)
+    assert (left.ended_by, left.result) == ("absence", None)
 
 
 def test_the_hosts_key_is_charged_across_comparisons(provider, monkeypatch):
     model = on_the_hosts_key(provider, monkeypatch)
-    (first,) = finished(start(None, SUMMARIZE, model=model)).results.scores
+    (first,) = finished(start(None, SUMMARIZE, model=model)).result.scores
     paid = len(provider.requests)
     assert (first.failed, first.summary_calls) == (0, paid)
     monkeypatch.setenv("THREADGLASS_MAX_VISITOR_KEY_TOKENS", str(first.summary_input_tokens))
-    (second,) = finished(start(None, SUMMARIZE, model=model)).results.scores
+    (second,) = finished(start(None, SUMMARIZE, model=model)).result.scores
     assert "of the host's key" in str(second.failure)
     assert len(provider.requests) == paid > 0
 
@@ -138,7 +142,7 @@ def test_a_loss_shows_the_summaries_that_were_paid_for_and_no_key_is_kept(
 ):
     provider.answer = lambda _: f"Summary number {len(provider.requests)}."
     done = finished(start(None, SUMMARIZE, watch=["zebra"], model=served_by(provider)))
-    results, paid = done.results, len(provider.requests)
+    results, paid = done.result, len(provider.requests)
     loss = results.scores[0].losses[0]
     (in_worker,) = jobs.open_loss_in_worker(tmp_path, results, 0, loss).wait()
     for found in (in_worker, jobs.open_loss(results, 0, loss)):
@@ -154,11 +158,11 @@ def test_the_server_receives_no_conversation_and_no_list_of_losses(tmp_path):
     codes = [f"code{n}" for n in range(20_000)]
     chat = [user(" ".join(codes)), assistant(), *lookup("f", {"all": codes}, "")]
     done = finished(start(upload(tmp_path / "codes.json", *chat), "trim:messages=1"))
-    (score,) = done.results.scores
-    assert len(pickle.dumps(done.results)) < 10_000
+    (score,) = done.result.scores
+    assert len(pickle.dumps(done.result)) < 10_000
     assert [loss.value for loss in score.losses] == codes
     assert score.losses[12_345].value == "code12345"
-    assert not jobs.can_open_in_server(done.results, 0, score.losses[0])
+    assert not jobs.can_open_in_server(done.result, 0, score.losses[0])
 
 
 def test_what_takes_too_much_memory_fails_alone(tmp_path):
@@ -166,13 +170,13 @@ def test_what_takes_too_much_memory_fails_alone(tmp_path):
     chat = [user(" ".join(values)), *calls(("f", {"all": values}, ""))]
     refused = finished(start(Dataset([conversation(*chat)], ["big"])))
     assert f"{jobs.WORKER.memory_mb} MB of memory" in str(refused.problem)
-    assert finished(start()).results
+    assert finished(start()).result
 
 
 def test_sandboxed_hooks_run_under_the_limit_and_a_fault_keeps_its_line():
     code = "from langchain.agents.middleware import before_model\n@before_model\ndef f(state, _):\n"
     done = finished(start(None, "code", code=code + "    print('hi')\n    return state['no']"))
-    failure = done.results.scores[0].failure
+    failure = done.result.scores[0].failure
     assert (failure.line, failure.printed) == (5, "hi\n")
     assert finished(start(None, "code", code="def (")).problem.line == 1
 
@@ -191,9 +195,9 @@ def mark(state, runtime):
     return {"mark": Mark(len(state["messages"]))}
 """)
     done = finished(start(None, f"{tmp_path}/own.py:mark+trim", watch=["zebra"]))
-    loss = done.results.scores[0].losses[0]
-    assert not jobs.can_open_in_server(done.results, 0, loss)
-    (found,) = jobs.open_loss_in_worker(tmp_path, done.results, 0, loss).wait()
+    loss = done.result.scores[0].losses[0]
+    assert not jobs.can_open_in_server(done.result, 0, loss)
+    (found,) = jobs.open_loss_in_worker(tmp_path, done.result, 0, loss).wait()
     assert found.steps[found.cause].fields_after == {"mark": "Mark(at=7)"}
 
 
@@ -207,10 +211,10 @@ def test_the_files_go_with_the_comparison(tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     done = finished(start(upload(SHOP_FILE)))
-    losses = done.results.scores[0].losses
-    assert any(scratch.iterdir())
+    losses = done.result.scores[0].losses
+    assert any(scratch.glob("*/"))
     del done
-    wait_until(lambda: gc.collect() >= 0 and not any(scratch.iterdir()))
+    wait_until(lambda: gc.collect() >= 0 and not any(scratch.glob("*/")))
     with pytest.raises(Problem, match="no longer on this server"):
         losses[0]
 

@@ -16,14 +16,16 @@ from threadglass.agent.analysis.cost import DEFAULT_PRESET, DEFAULT_PRICES, Pric
 from threadglass.agent.analysis.matching import check_fact
 from threadglass.agent.compare import sources
 from threadglass.agent.compare.export import summarizes
-from threadglass.agent.compare.jobs import Comparison, ReadingJob, Results, Setup, results_of
-from threadglass.agent.compare.sources import Dataset, ScratchFolder
+from threadglass.agent.compare.jobs import ReadingJob, Results, Setup, results_of, start_comparison
+from threadglass.agent.compare.sources import Dataset
 from threadglass.agent.compare.transcripts.conversation import Probe
 from threadglass.agent.middleware import tokens
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.code import STARTER
 from threadglass.agent.policies.spec import Policy, parse_policy
 from threadglass.agent.problems import Problem
+from threadglass.agent.scratch import ScratchFolder
+from threadglass.agent.worker import Job
 from threadglass.agent.workspace.turns.code_documents import read_code, write_code
 from threadglass.agent.workspace.turns.workspace import Workspace
 
@@ -66,8 +68,10 @@ class Origin(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    comparison: Comparison
+    job: Job[Results]
     origin: Origin
+    files: object
+    """This reference keeps the input and the results on the disk."""
 
 
 @dataclass
@@ -98,15 +102,15 @@ class Choices:
     @property
     def own(self) -> Attempt | None:
         """The visitor's last attempt that gave results."""
-        if self.latest and self.latest.comparison.results:
+        if self.latest and self.latest.job.result:
             return self.latest
         return self.earlier
 
     @property
     def results(self) -> Results:
         """The results to show: the visitor's own, or else the sample's."""
-        if self.own and self.own.comparison.results:
-            return self.own.comparison.results
+        if self.own and self.own.job.result:
+            return self.own.job.result
         return _sample_results(visitor.session().language, tokens.is_estimated())
 
     @property
@@ -184,10 +188,11 @@ class Choices:
         session = visitor.session()
         model = session.model if any(map(summarizes, setup.policies)) else ModelChoice()
         if self.latest:
-            self.latest.comparison.cancel()
-        comparison = Comparison(source, replace(setup, model=model), visitor.current().id, owner)
+            self.latest.job.cancel()
+        folder, setup = ScratchFolder(), replace(setup, model=model)
+        job = start_comparison(folder.path, source, setup, visitor.current().id)
         self.earlier = self.own
-        self.latest = Attempt(comparison, origin)
+        self.latest = Attempt(job, origin, files=(owner, folder))
         for target in ("scores", "losses", "loss-step"):
             session.selections.pop(target, None)
 

@@ -249,10 +249,8 @@ def _hooks_fault(choices: Choices, code: str) -> CodeProblem | None:
     """Return what went wrong when this very text was last compared."""
     if not choices.latest or choices.latest.origin.code != code:
         return None
-    comparison = choices.latest.comparison
-    faults = [comparison.problem]
-    if comparison.results:
-        faults += [score.failure for score in comparison.results.scores]
+    job = choices.latest.job
+    faults = [score.failure for score in job.result.scores] if job.result else [job.problem]
     return next((fault for fault in faults if isinstance(fault, CodeProblem)), None)
 
 

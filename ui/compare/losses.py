@@ -14,9 +14,9 @@ from threadglass.agent.compare.jobs import (
     open_loss_in_worker,
 )
 from threadglass.agent.compare.scores import LostValue, Score
-from threadglass.agent.compare.sources import ScratchFolder
 from threadglass.agent.compare.steps import LossSteps
 from threadglass.agent.problems import Problem, Sentence
+from threadglass.agent.scratch import ScratchFolder
 from threadglass.agent.worker import Job
 
 from .. import visitor
@@ -145,7 +145,7 @@ def _draw_loss(choices: Choices, slot: int, loss: LostValue) -> None:
     if opened.steps:
         draw(_browser(opened.steps, loss))
     elif job and not job.poll():
-        draw_progress(job, "cancel-loss")
+        draw_progress(job, "cancel-loss", _("Finding the step that lost it…"))
     elif job and job.result:
         draw(_browser(job.result[0], loss))
     elif job:
