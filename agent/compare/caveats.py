@@ -12,7 +12,7 @@ _LONGEST_NAME = 40
 
 class Caveat(NamedTuple):
     tone: Literal["error", "warning", "info"]
-    sentences: tuple[Sentence, ...]
+    sentences: Sequence[Sentence]
 
 
 def caveats(scores: Sequence[Score], names: Sequence[str]) -> list[Caveat]:
@@ -39,19 +39,19 @@ def _on_failures(scores: Sequence[Score], names: Sequence[str]) -> Iterator[Cave
             policies=_listed(alike),
             name=conversation_name(names[position]),
         )
-        yield Caveat("error", (said, alike[0].failure))
+        yield Caveat("error", [said, alike[0].failure])
     if cut_short := [score for score in scores if score.policy.has_code and score.failed > 1]:
         said = Sentence(
             "Not replayed after its first failure, so the later conversations count as failed:"
             " {policies}",
             policies=_listed(cut_short),
         )
-        yield Caveat("info", (said,))
+        yield Caveat("info", [said])
     if broken := [score for score in scores if score.broken]:
         said = Sentence(
             "A provider would reject histories from: {policies}", policies=_listed(broken)
         )
-        yield Caveat("error", (said,))
+        yield Caveat("error", [said])
 
 
 def _on_input(score: Score) -> Iterator[Caveat]:
@@ -60,25 +60,25 @@ def _on_input(score: Score) -> Iterator[Caveat]:
         said = Sentence(
             "Calls that are invalid in the recording itself: {count}.", count=score.baseline.invalid
         )
-        yield Caveat("warning", (said,))
+        yield Caveat("warning", [said])
     if score.unanswerable_probes:
         said = Sentence(
             "Probes that expect a text which their conversation lacks: {n}.",
             n=score.unanswerable_probes,
         )
-        yield Caveat("warning", (said,))
+        yield Caveat("warning", [said])
     if score.probes_given_away:
         said = Sentence(
             "Probes that test nothing, as the question has the answer: {n}.",
             n=score.probes_given_away,
         )
-        yield Caveat("warning", (said,))
+        yield Caveat("warning", [said])
     unstated = [*score.unstated, *(text for probe in score.unasked for text in probe.expect)]
     if unstated:
         said = Sentence(
             "Not counted, as no conversation states it: {facts}", facts="; ".join(unstated)
         )
-        yield Caveat("warning", (said,))
+        yield Caveat("warning", [said])
 
 
 def _on_untested(scores: Sequence[Score]) -> Iterator[Caveat]:
@@ -87,7 +87,7 @@ def _on_untested(scores: Sequence[Score]) -> Iterator[Caveat]:
             "A watched fact must be in the last call, but recall brings one back only when it is"
             " asked for. To judge recall, replace the watched facts with probes."
         )
-        yield Caveat("info", (said,))
+        yield Caveat("info", [said])
     if idle := [score for score in scores if score.is_idle]:
         sentences = [
             Sentence(
@@ -96,7 +96,7 @@ def _on_untested(scores: Sequence[Score]) -> Iterator[Caveat]:
         ]
         if any(rule.threshold for score in idle for rule in score.policy.named_rules().values()):
             sentences.append(Sentence("Try a lower threshold or longer conversations."))
-        yield Caveat("warning", tuple(sentences))
+        yield Caveat("warning", sentences)
 
 
 def _listed(scores: Sequence[Score]) -> str:

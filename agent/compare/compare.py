@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from langchain_core.language_models import BaseChatModel
@@ -120,30 +121,6 @@ class _Replay(NamedTuple):
     summaries: list[PaidSummary]
 
 
-class _HookTimer:
-    """Fails sandboxed hooks that are slow on average, since other visitors wait for the worker."""
-
-    def __init__(self) -> None:
-        self._spare_seconds = SPARE_HOOK_SECONDS
-        self.restart(summaries=0)
-
-    def restart(self, summaries: int) -> None:
-        self._started = time.monotonic()
-        self._summaries = summaries
-
-    def charge(self, summaries: int) -> None:
-        """Charge the hooks for the time since `restart`, unless a summary was written in it."""
-        if summaries == self._summaries:
-            self._spare_seconds += HOOK_SECONDS_A_CALL - (time.monotonic() - self._started)
-        if self._spare_seconds < 0:
-            self._spare_seconds = 0
-            raise Problem(
-                "The hooks take over {limit} ms a call on average, which is too slow for this"
-                " server. Run Threadglass on your own machine to compare them.",
-                limit=round(HOOK_SECONDS_A_CALL * 1000),
-            )
-
-
 @dataclass
 class _Replayer:
     """Replays one conversation at a time under every policy."""
@@ -157,7 +134,7 @@ class _Replayer:
     is_public: bool
     players: Sequence[Player] = ()
     _abandoned_slots: set[int] = field(default_factory=set)
-    _timer: _HookTimer = field(default_factory=_HookTimer)
+    _hooks_overtime: float = 0
 
     def build_players(self) -> list[Player]:
         model = self.summarizer if isinstance(self.summarizer, BaseChatModel) else self.summarizer()
@@ -197,28 +174,38 @@ class _Replayer:
                 " Run Threadglass on your own machine for longer ones.",
                 limit=MAX_RECALL_TOKENS,
             )
-        is_timed = self.is_public and policy.has_code
+        started, summaries = time.monotonic(), 0
+
+        def score(add: Callable[..., None], *call: object) -> None:
+            nonlocal started, summaries
+            # The time that a summary took is not the hooks'.
+            if self.is_public and policy.has_code and summaries == len(replay.summaries):
+                self._charge_hooks(time.monotonic() - started)
+            add(*call)
+            started, summaries = time.monotonic(), len(replay.summaries)
 
         def on_call(sent: list[Message]) -> None:
-            if is_timed:
-                self._timer.charge(len(replay.summaries))
-            scorer.add_call(sent)
+            score(scorer.add_call, sent)
             if self.keeps_prompts:
                 replay.prompts.append(sent)
-            self._timer.restart(len(replay.summaries))
-
-        def on_probe(at: int, sent: list[Message]) -> None:
-            if is_timed:
-                self._timer.charge(len(replay.summaries))
-            scorer.add_probe(at, sent)
-            self._timer.restart(len(replay.summaries))
 
         counted = SummaryCallback(replay.summaries, scorer.add_summary)
         # A summary that a probe sets off counts in no score.
         uncounted = SummaryCallback(replay.summaries, None)
-        probing = Probing([probe.ask for probe in expected.probes], on_probe, [uncounted])
-        self._timer.restart(summaries=0)
+        asks = [probe.ask for probe in expected.probes]
+        probing = Probing(asks, partial(score, scorer.add_probe), [uncounted])
         self.players[replay.slot].play(expected.script, on_call, [counted], probing=probing)
+
+    def _charge_hooks(self, seconds: float) -> None:
+        """Fail hooks that are slow on average, since other visitors wait for the worker."""
+        self._hooks_overtime += seconds - HOOK_SECONDS_A_CALL
+        if self._hooks_overtime > SPARE_HOOK_SECONDS:
+            self._hooks_overtime = SPARE_HOOK_SECONDS
+            raise Problem(
+                "The hooks take over {limit} ms a call on average, which is too slow for this"
+                " server. Run Threadglass on your own machine to compare them.",
+                limit=round(HOOK_SECONDS_A_CALL * 1000),
+            )
 
 
 def failure_of(error: BaseException, choice: ModelChoice) -> Problem:

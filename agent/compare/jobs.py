@@ -5,20 +5,19 @@ reading and replaying each need most of the memory that a worker may take. The r
 losses in files too, so the server receives little more than the table's figures.
 """
 
-import gc
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
-from typing import Any
-
-import cachetools
 
 from .. import settings
 from ..hosting.process import releasing_memory, tune_process
 from ..middleware import tokens
-from ..middleware.selector import LruCache
+from ..middleware.pin.middleware import _notes
+from ..middleware.recall.quoting import _choices
+from ..middleware.recall.search import _blocks
+from ..models.offline.clauses import clauses_of
+from ..models.offline.facts import _read_result
 from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
 from ..worker import Call, Job, Report, Worker
@@ -147,8 +146,7 @@ def _compare_job(
 ) -> Results:
     def after_replay(done: int, total: int) -> None:
         if done % len(setup.policies) == 0:
-            for texts_cache in _text_caches():
-                texts_cache.clear()
+            _forget_texts()
         if 100 * done // total > 100 * (done - 1) // total:
             report(done / total)
 
@@ -169,15 +167,16 @@ def _compare_job(
     return results
 
 
-@cache
-def _text_caches() -> list[Any]:
-    """Return the caches in which `recall`, `pin` and the offline model keep what they have read.
+def _forget_texts() -> None:
+    """Empty the caches in which `recall`, `pin` and the offline model keep what they have read.
 
-    They are sized for a server, and together would fill a worker's memory. They are emptied after
-    each conversation, since the next conversation has other texts.
+    They are sized for a server, and together would fill a worker's memory. The next conversation
+    has other texts anyway.
     """
-    kinds = (LruCache, cachetools.LRUCache)
-    return [item for item in gc.get_objects() if type(item) in kinds]
+    for cache in (_notes, _choices, _blocks):
+        cache.clear()
+    for parser in (clauses_of, _read_result):
+        parser.cache_clear()  # type: ignore[attr-defined]
 
 
 def _open_loss_job(

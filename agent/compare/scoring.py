@@ -136,10 +136,9 @@ class Scorer:
         else:
             self.score.probes_kept += 1
 
-    def finish(self) -> Score:
+    def finish(self) -> None:
         _count_calls(self.score, self._calls)
         self.score.losses = self._losses
-        return self.score
 
     def _tokens_of(self, sent: Sequence[Message], history: Sequence[Message]) -> CallTokens:
         sizes = [message_tokens(message) for message in sent]

@@ -1,1 +1,0 @@
-from .sources import sample_conversations  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from .needed import MOST_VALUES, values_to_watch  # noqa: F401  # MOVED
