@@ -13,8 +13,7 @@ from ..policies.spec import Policy
 from .compare import compare
 from .player import Player, script_of
 from .scores import Score
-from .transcripts.conversation import Conversation
-from .transcripts.probes import checked_probe
+from .transcripts.conversation import Conversation, checked_probe
 
 Messages = Sequence[dict[str, Any]]
 

@@ -11,8 +11,7 @@ import streamlit as st
 from threadglass.agent import settings
 from threadglass.agent.analysis.cost import CACHE_RULES, PRESETS, CacheRule
 from threadglass.agent.compare.sources import MAX_THREADS, SAMPLE_BUDGET
-from threadglass.agent.compare.transcripts.conversation import Probe
-from threadglass.agent.compare.transcripts.probes import checked_probe
+from threadglass.agent.compare.transcripts.conversation import Probe, checked_probe
 from threadglass.agent.compare.transcripts.read import MAX_MEGABYTES
 from threadglass.agent.policies.registry import kinds
 from threadglass.agent.policies.rule import LARGEST_OPTION
