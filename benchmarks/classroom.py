@@ -12,10 +12,9 @@ import time
 from playwright.async_api import async_playwright, expect
 
 from harness.tab import PATIENCE_SECONDS, Tab
-from threadglass.agent.hosting.room_records import Place, RoomRecords
+from threadglass.agent.hosting.room_records import CoursePlace, RoomRecords
+from threadglass.agent.workspace.database.base import SCOPE_END, connect_database
 from threadglass.agent.workspace.database.ledger import Ledger
-from threadglass.agent.workspace.database.location import open_store
-from threadglass.agent.workspace.database.store import SCOPE_END
 from threadglass.agent.workspace.scenarios.files import built_in
 
 from .footprint import PeakMemory, cpu_seconds, megabytes_now
@@ -126,7 +125,7 @@ def check_stored(server, code, visitors, turns):
     lesson = built_in("trim", "en").users[0].lines
     for student, visitor in enumerate(visitors):
         file = server.data / "workspaces" / visitor / "workspace.db"
-        store = open_store(str(file))
+        store = connect_database(str(file))
         said = Ledger(store, f"lessons{SCOPE_END}").turns("anna-1")
         store.close()
         assert [turn.text for turn in said] == lesson + [line(student, n) for n in range(turns)]
@@ -139,7 +138,10 @@ def check_stored(server, code, visitors, turns):
         assert marks(content.decode("latin-1")) == {student}
         records = RoomRecords.in_folder(server.data)
         _, stored = records.joined_by(visitor)
-        assert (stored.name, stored.place) == (f"Student {student}", Place("exercises", EXERCISE))
+        assert (stored.name, stored.place) == (
+            f"Student {student}",
+            CoursePlace("exercises", EXERCISE),
+        )
         assert records.hand_in(code, stored.number, EXERCISE) == hook(student)
     count = len(visitors)
     print(

@@ -14,7 +14,7 @@ from threadglass.agent.policies.code import STARTER
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.workspace.columns.links import encode_link
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
-from threadglass.agent.workspace.database.backup import BackedUpStore
+from threadglass.agent.workspace.database.sqlite import VisitorDatabase
 from threadglass.agent.workspace.turns.request import Request
 from threadglass.agent.workspace.turns.turns import run_turn
 from threadglass.agent.workspace.turns.workspace import Workspace
@@ -44,7 +44,7 @@ def timed(workspace, spec, code=TRIMMER):
 
 
 def beside_endless_hooks(folder):
-    ours, other = (Workspace(BackedUpStore(Path(folder, name))) for name in ("a.db", "b.db"))
+    ours, other = (Workspace(VisitorDatabase(Path(folder, name))) for name in ("a.db", "b.db"))
     alone = median(timed(ours, "code") for _ in range(TURNS))
 
     def run_endless_hooks():

@@ -7,7 +7,7 @@ from playwright.async_api import async_playwright
 
 from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.policies.spec import parse_policy
-from threadglass.agent.workspace.database.backup import BackedUpStore
+from threadglass.agent.workspace.database.sqlite import VisitorDatabase
 from threadglass.agent.workspace.turns.request import Request
 from threadglass.agent.workspace.turns.turns import run_turn
 from threadglass.agent.workspace.turns.workspace import Workspace
@@ -66,7 +66,7 @@ async def late_against_early(browser, app):
     known = set(app.data.glob("workspaces/*/workspace.db"))
     page = await visit(browser, address(app, USERS, bare=False))
     (file,) = set(app.data.glob("workspaces/*/workspace.db")) - known
-    workspace = Workspace(BackedUpStore(file))
+    workspace = Workspace(VisitorDatabase(file))
 
     def fill(user, turns):
         workspace.erase("sqlite", f"user-{user}")

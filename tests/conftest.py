@@ -65,7 +65,7 @@ def vocabulary():
 
 @pytest.fixture(scope="session")
 def postgres():
-    from tests.postgres import Postgres, find_programs
+    from harness.postgres import Postgres, find_programs
 
     programs = find_programs()
     if programs is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from threadglass.agent.analysis.trace import Place, Reason, Trace
 from threadglass.agent.analysis.validity import Violation
-from threadglass.agent.checkpoints.store_items import StoreItem
+from threadglass.agent.checkpoints.backends import StoreItem
 from threadglass.agent.policies.rule import Rule
 from threadglass.agent.policies.spec import FileRule, Policy
 from threadglass.agent.values import INPUT_NODE

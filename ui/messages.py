@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from threadglass.agent.analysis.matching import mentions, spans
+from threadglass.agent.checkpoints.decode import REMOVE_ALL
 from threadglass.agent.checkpoints.diff import align
-from threadglass.agent.checkpoints.lists import REMOVE_ALL
 from threadglass.agent.middleware import tokens
 from threadglass.agent.middleware.values import Message
 from threadglass.agent.problems import Sentence

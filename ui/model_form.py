@@ -10,9 +10,9 @@ import streamlit as st
 from threadglass.agent import settings
 from threadglass.agent.models.providers import OFFLINE, SUGGESTED, ModelChoice, installed_providers
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.columns.chosen_model import save_model
 from threadglass.agent.workspace.columns.workbench import Workbench, editing
 from threadglass.agent.workspace.scenarios.files import MAX_CONTEXT_WINDOW
+from threadglass.agent.workspace.turns.documents import save_model
 
 from . import visitor
 from .guard import guarded

@@ -16,7 +16,6 @@ from . import bridge, timers, visitor
 from .guard import showing_faults
 from .language import LANGUAGES, _
 from .markup import draw, tag, text
-from .timers import keep_refreshing  # noqa: F401  # MOVED
 
 _HERE = Path(__file__).parent
 _SHEETS = [_HERE / "style.css", *sorted(_HERE.glob("*/style.css"))]

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from threadglass.agent.analysis.fields import archived_in
-from threadglass.agent.analysis.timeline import telling_step  # noqa: F401  # MOVED
 from threadglass.agent.analysis.validity import Violation, violations
 from threadglass.agent.checkpoints.decode import as_text, is_message_list
 from threadglass.agent.checkpoints.diff import changes

@@ -72,7 +72,7 @@ def session() -> Session:
 def current() -> "Visitor":
     """Return the visitor, with their workspaces. The first call imports LangChain."""
     from threadglass.agent.hosting import host
-    from threadglass.agent.workspace.columns.chosen_model import load_model
+    from threadglass.agent.workspace.turns.documents import load_model
 
     state = session()
     assert state.visitor is not None

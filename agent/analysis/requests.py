@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..checkpoints.decode import as_message
-from ..checkpoints.lists import as_list
-from ..checkpoints.purposes import REQUEST_FIELDS, replies_in
+from ..checkpoints.decode import as_list, as_message
+from ..checkpoints.steps import REQUEST_FIELDS, replies_in
 from ..middleware.values import Message
 from ..values import INPUT_NODE, UPDATE_NODE, Step
 

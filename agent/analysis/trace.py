@@ -10,12 +10,11 @@ from functools import cache
 from itertools import islice
 from typing import Any, Literal
 
-from ..checkpoints.decode import Unreadable
+from ..checkpoints.backends import StoreItem
+from ..checkpoints.decode import REMOVE_ALL, Unreadable, as_list, overwrites
 from ..checkpoints.diff import changes
-from ..checkpoints.lists import REMOVE_ALL, as_list, overwrites
-from ..checkpoints.purposes import REQUEST_FIELDS
 from ..checkpoints.reader import History, branch
-from ..checkpoints.store_items import StoreItem
+from ..checkpoints.steps import REQUEST_FIELDS
 from ..middleware.text import FUNCTION_WORDS, LONGEST_WORD, plain, sentences_of, words_of
 from ..middleware.values import ARCHIVE_FIELD, Message
 from ..values import INPUT_NODE, Step, Write

@@ -21,8 +21,7 @@ from ..middleware.values import Message
 from ..models.providers import OFFLINE, ModelChoice, build_model
 from ..policies.spec import Policy, parse_policy
 from ..problems import Problem
-from .code_option import code_option
-from .policy_help import WithPolicies
+from .options import WithPolicies, code_option
 from .printing import print_json, print_table, printable
 
 if TYPE_CHECKING:

@@ -60,7 +60,7 @@ class WithPolicies(click.Command):
     """A command whose help ends with the built-in policies."""
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:  # noqa: ARG002
-        from ..policies.registry import kinds
+        from ..policies.spec import kinds
 
         rows = [("none", "Keeps everything.")]
         rows += [(str(kind()), str(kind.description)) for kind in kinds().values()]

@@ -18,17 +18,14 @@ from ..models.providers import OFFLINE, ModelChoice
 from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..settings import UNLIMITED
-from ..user_agent.context import parse_context, with_user_id
-from ..user_agent.own_agent import OwnAgent
+from ..user_agent.own_agent import OwnAgent, parse_context, with_user_id
 from ..workspace.database.base import connect_database
 from ..workspace.database.faults import storage_problem
 from ..workspace.turns.agent import Agent
 from ..workspace.turns.request import Request, check_text, check_thread_id
 from ..workspace.turns.turns import reply_of, run_turn
 from ..workspace.turns.workspace import Workspace
-from .agent_option import agent_option, load_own_agent
-from .code_option import code_option
-from .policy_help import WithPolicies
+from .options import WithPolicies, agent_option, code_option, load_own_agent
 from .printing import print_json, print_table, printable
 
 

@@ -13,7 +13,7 @@ from ..analysis.cost import Prices, PromptCache
 from ..middleware.messages import to_openai
 from ..middleware.values import Message
 from ..models.providers import ModelChoice
-from ..policies.source import PolicyCode
+from ..policies.build import PolicyCode
 from ..policies.spec import Policy
 from .choice import least_kept, least_probes
 from .scores import Score, bill_for_1000

@@ -11,7 +11,7 @@ from itertools import islice, zip_longest
 from ..analysis.audit.spotting import values_in
 from ..analysis.matching import FactFinder, IndexedText, mentions, parse_fact
 from ..middleware.values import Message
-from .script import Script
+from .player import Script
 from .transcripts.conversation import Conversation
 
 MOST_VALUES = 12

@@ -11,12 +11,12 @@ from langchain_core.messages import BaseMessage
 
 from ..analysis.matching import mentions
 from ..middleware.messages import to_message
-from ..middleware.recorder.table import Call
+from ..middleware.recorder.table import RecordedCall
 from ..middleware.values import Message
 from ..policies.spec import Policy
 from ..problems import Problem
 from ..values import INPUT_NODE, ModelCall, Step, Write
-from ..workspace.turns.recorder import TurnRecorder
+from ..workspace.turns.running import TurnRecorder
 from .needed import ValueFinder, texts
 from .player import THREAD, Player, Probing, script_of
 from .scores import LostValue
@@ -139,7 +139,7 @@ class _StepBuilder:
         # For each stored message, by its `id()`: the message, its content and its parsed form.
         self._parsed: dict[int, tuple[BaseMessage, object, Message]] = {}
 
-    def add_call(self, call: Call) -> None:
+    def add_call(self, call: RecordedCall) -> None:
         reply = to_message(call.reply) if call.reply else None
         sent = tuple(map(self._message, call.sent))
         self._calls.append(ModelCall(call.purpose, call.model, sent, reply))

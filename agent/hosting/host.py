@@ -10,8 +10,8 @@ from hashlib import sha256
 from .. import settings
 from ..checkpoints.external.database import is_ours_or_new
 from ..problems import Problem
+from ..workspace.database.base import connect_database
 from ..workspace.database.faults import storage_problem
-from ..workspace.database.location import open_store
 from ..workspace.turns.workspace import Workspace
 from . import open_visitors
 from .backends import backend
@@ -87,7 +87,7 @@ def _open(visitor_id: str, database: str | None, *, returning: bool) -> Visitor:
             raise Problem(
                 "This server holds its limit of {limit} workspaces. Come back later.", limit=limit
             )
-    store, home_scope = (open_store(database), "") if database else backend().open(visitor_id)
+    store, home_scope = (connect_database(database), "") if database else backend().open(visitor_id)
     build_model = partial(model_for, visitor_id)
     home, lessons = (Workspace(store, scope, build_model) for scope in scopes(home_scope))
     return Visitor(visitor_id, home, lessons, wiped=returning and is_new)

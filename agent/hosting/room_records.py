@@ -130,6 +130,3 @@ def _room(code: str, version: int, expires: int, invitations: int, invitation: s
 
 def _student(number: int, name: str, page: Any, topic: str, seen: int, answered: int) -> Student:
     return Student(number, name, CoursePlace(page, topic), seen, answered)
-
-
-from .room_records import CoursePlace as Place  # noqa: E402, F401  # MOVED

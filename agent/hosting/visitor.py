@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Literal
 
-from ..workspace.database.store import SCOPE_END, Recovery
+from ..workspace.database.base import SCOPE_END, Recovery
 from ..workspace.turns.workspace import Workspace
 
 Event = Literal["wiped"] | Recovery

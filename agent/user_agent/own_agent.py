@@ -11,14 +11,14 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from pydantic import BaseModel
 
-from ..middleware.recorder.call_recorder import IN_THREADGLASS
+from ..middleware.recorder.callback import IN_THREADGLASS
 from ..models.failures import explain
 from ..models.providers import ModelChoice
 from ..problems import Problem
+from ..workspace.database.base import Database
 from ..workspace.database.faults import storage_problem
 from ..workspace.database.memory import Memory
 from ..workspace.database.serializer import DataClassSerializer
-from ..workspace.database.store import Store
 from ..workspace.turns.agent import Agent, Graph, ModelFactory, messages_field
 from .importing import fault_in_own_code
 from .loading import loaded
@@ -53,7 +53,7 @@ class OwnAgent(Agent):
         except (Exception, SystemExit) as error:
             raise agent.explained(error) from None
 
-    def attach(self, graph: Graph, memory: Memory, home: Store) -> tuple[Graph, Memory]:
+    def attach(self, graph: Graph, memory: Memory, home: Database) -> tuple[Graph, Memory]:
         """Give the graph our Store, and a saver that can build the classes of its state."""
         serializer = DataClassSerializer(self.revision)
         memory = copy.copy(memory)

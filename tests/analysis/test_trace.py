@@ -18,7 +18,7 @@ from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.demo.tools import catalog
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.spec import parse_policy
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.request import Request
 from threadglass.agent.workspace.turns.turns import run_turn
 from threadglass.agent.workspace.turns.workspace import Workspace
@@ -38,7 +38,7 @@ def recorded(tmp_path):
 
     def run(spec, lines, fact="Anna", model=None):
         path = str(tmp_path / "ours.db")
-        workspace = Workspace(open_store(path), model_for=model and (lambda _: model))
+        workspace = Workspace(connect_database(path), model_for=model and (lambda _: model))
         # The offline model is never asked of `model_for`.
         choice = ModelChoice(name="openai:stand-in") if model else ModelChoice()
         for line in lines:

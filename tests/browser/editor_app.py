@@ -8,7 +8,7 @@ from pathlib import Path
 import streamlit as st
 
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.database.in_process import InProcessStore
+from threadglass.agent.workspace.database.sqlite import InProcessDatabase
 from threadglass.agent.workspace.turns.workspace import Workspace
 from threadglass.ui.editor.widget import StoredCode, code_editor
 
@@ -17,7 +17,7 @@ STARTER = "def first(state):\n    return None\n"
 
 @st.cache_resource
 def stored(name):
-    return {"code": STARTER, "ran": "", "line": None, "workspace": Workspace(InProcessStore())}
+    return {"code": STARTER, "ran": "", "line": None, "workspace": Workspace(InProcessDatabase())}
 
 
 def editor(name):

@@ -5,9 +5,9 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
+from harness.server import Server
 from tests.browser.actions import press
 from tests.browser.editor import code_box, marked_line, run_code, save_code
-from tests.browser.harness import Server
 
 HOOK = """\
 from langchain.agents.middleware import before_model

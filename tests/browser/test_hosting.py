@@ -4,8 +4,8 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
+from harness.server import Server
 from tests.browser.actions import column, enter, say
-from tests.browser.harness import Server
 
 
 def workspace_file(page, server):

@@ -11,8 +11,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from playwright.sync_api import expect
 
+from harness.server import Server
 from tests.browser.actions import choose, column, download, enter, go_to, press, say, settled
-from tests.browser.harness import Server
 from tests.checkpoints.graphs import on
 from threadglass.agent import OfflineChatModel, TrimMiddleware
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from langgraph.checkpoint.sqlite import SqliteSaver
 from playwright.sync_api import expect
 
+from harness.server import Server
 from tests.browser.actions import close_menu, column, download, enter, open_settings, press, say
-from tests.browser.harness import Server
 from tests.checkpoints.graphs import agent, keep_three, on, texts, write_file
 from tests.checkpoints.other_agents import clearing, play
 from tests.user_agent.projects import SHOP, write

@@ -2,8 +2,8 @@
 
 from playwright.sync_api import expect
 
+from harness.server import Server
 from tests.browser.actions import choose, close_menu, column, enter, open_settings, press, say
-from tests.browser.harness import Server
 
 
 def test_a_first_visit_can_step_to_the_next_loss(visit, public):

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from harness.server import Server
 from tests.browser.actions import column, press, say
-from tests.browser.harness import Server
 from tests.user_agent.projects import write_named_as_ours
 
 

@@ -4,8 +4,8 @@ from itertools import count
 import pytest
 from playwright.sync_api import expect
 
+from harness.server import ROOT, Server
 from tests.browser.actions import choose, close_menu, column, enter, go_to, press, say, use_provider
-from tests.browser.harness import ROOT, Server
 from tests.models.fake_provider import FakeProvider
 
 KEY = "sk-typed-key-0123456789"

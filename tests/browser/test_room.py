@@ -3,9 +3,9 @@ import re
 import segno
 from playwright.sync_api import expect
 
+from harness.server import Server
 from tests.browser.actions import column, enter, go_to, press, say
 from tests.browser.editor import run_code, type_code
-from tests.browser.harness import Server
 
 PHONE = {"width": 390, "height": 780}
 NAME = "<img src=//x.test> ![a](//x.test) $5 $6"

@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from harness.server import CLOUD_PATH, Server
 from tests.browser.actions import (
     close_menu,
     column,
@@ -12,7 +13,6 @@ from tests.browser.actions import (
     settled,
     use_provider,
 )
-from tests.browser.harness import CLOUD_PATH, Server
 from tests.models.fake_provider import FakeProvider
 
 # Made by release 709e6c9: lesson 7, played, showing the second step of turn 3.

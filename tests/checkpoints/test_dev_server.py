@@ -6,11 +6,11 @@ import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph_sdk import get_sync_client
 
+from harness.server import free_port
 from tests.checkpoints.graphs import agent, keep_three, on, texts
 from tests.checkpoints.other_agents import ASKED, TOLD, deep
 from tests.cli.commands import fields, rows, run
 from tests.middleware.dev_server import dev_server as serving
-from tests.postgres import free_port
 from threadglass.agent.checkpoints import dev_server
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.external.state_file import state_file

@@ -18,7 +18,7 @@ from threadglass.agent.checkpoints.decode import DataOnlySerializer
 from threadglass.agent.checkpoints.external.database import is_ours_or_new, open_database
 from threadglass.agent.checkpoints.external.headers import read_only_uri
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.base import connect_database
 
 
 @pytest.fixture
@@ -171,7 +171,7 @@ def test_encrypted_checkpoints(file):
 
 def test_only_our_own_or_a_new_database_may_become_a_workspace(file, tmp_path):
     assert is_ours_or_new(str(tmp_path / "ours.db"))
-    store = open_store(str(tmp_path / "ours.db"))
+    store = connect_database(str(tmp_path / "ours.db"))
     assert is_ours_or_new(str(store.path))
     assert not is_ours_or_new(str(file))
 

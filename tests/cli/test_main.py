@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from tests.checkpoints.graphs import write_file
 from threadglass.agent.cli.main import main
-from threadglass.agent.policies.registry import kinds
+from threadglass.agent.policies.spec import kinds
 
 ROOT = Path(__file__).parents[2]
 RUN = "from threadglass.agent.cli.main import main; main()"

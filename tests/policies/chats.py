@@ -5,8 +5,7 @@ from itertools import count
 
 from hypothesis import strategies as st
 
-from threadglass.agent.compare.player import Player
-from threadglass.agent.compare.script import script_of
+from threadglass.agent.compare.player import Player, script_of
 from threadglass.agent.compare.transcripts.conversation import Conversation
 from threadglass.agent.middleware.messages import compact_json
 from threadglass.agent.middleware.values import Message, ToolCall

@@ -35,7 +35,7 @@ from threadglass.agent.workspace.columns.workbench import (
     conversation_as_scenario,
     load_workbench,
 )
-from threadglass.agent.workspace.database.location import connect_database
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.sending import resend
 from threadglass.agent.workspace.turns.turns import NOT_RUN
 from threadglass.agent.workspace.turns.workspace import Workspace

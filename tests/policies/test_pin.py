@@ -20,6 +20,7 @@ from tests.policies.chats import (
     texts,
     user,
 )
+from threadglass.agent.analysis.cost import PromptCache
 from threadglass.agent.analysis.matching import mentions
 from threadglass.agent.analysis.validity import violations
 from threadglass.agent.compare.compare import compare
@@ -29,7 +30,6 @@ from threadglass.agent.middleware.pin.note import HEADER
 from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.policies.spec import parse_policy
-from threadglass.agent.prompt_cache import Cache
 
 END = [user("And now?"), assistant()]
 STATUSES = ["shipped", "packed", "cancelled", "delivered", "returned", "lost", "new", "paid"]
@@ -342,7 +342,7 @@ def test_the_documented_figures_on_tau_airline(shared_data, vocabulary):
     assert (score.calls, score.needed, score.invalid, score.failed) == (1381, 1809, 0, 0)
     assert score.kept / score.needed >= 0.994
     assert score.saving >= 0.35
-    assert score.ratio_under(Cache("breakpoints")) <= 1
+    assert score.ratio_under(PromptCache("breakpoints")) <= 1
 
 
 def test_two_numbers_in_a_table_row_do_not_read_as_one():

@@ -11,7 +11,7 @@ from threadglass.agent.problems import Problem
 from threadglass.agent.sandbox.faults import CodeProblem
 from threadglass.agent.sandbox.hooks import sandboxed_hooks
 from threadglass.agent.sandbox.workers import MAX_PRINTED, WORKERS, call_function
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.request import Request
 from threadglass.agent.workspace.turns.turns import run_turn
 from threadglass.agent.workspace.turns.workspace import Workspace
@@ -35,7 +35,7 @@ def wrapper(body):
 
 @pytest.fixture
 def workspace(tmp_path):
-    return Workspace(open_store(str(tmp_path / "a.db")))
+    return Workspace(connect_database(str(tmp_path / "a.db")))
 
 
 def say(workspace, text, code=None):

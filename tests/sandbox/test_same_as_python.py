@@ -6,7 +6,7 @@ from threadglass.agent.policies.code import STARTER
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.sandbox.hooks import hook_functions
 from threadglass.agent.sandbox.workers import call_function
-from threadglass.agent.workspace.database.location import open_store
+from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.request import Request
 from threadglass.agent.workspace.turns.turns import run_turn
 from threadglass.agent.workspace.turns.workspace import Workspace
@@ -35,7 +35,7 @@ def history(workspace, thread, policy):
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
-    return Workspace(open_store(str(tmp_path_factory.mktemp("hooks") / "a.db")))
+    return Workspace(connect_database(str(tmp_path_factory.mktemp("hooks") / "a.db")))
 
 
 @pytest.fixture(scope="module")

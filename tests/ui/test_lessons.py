@@ -14,7 +14,7 @@ from tests.released.pages import visit
 from tests.ui.catalog import ROOT, russian
 from threadglass.agent.hosting import host
 from threadglass.agent.middleware.messages import to_message
-from threadglass.agent.workspace.columns.outcome import outcomes, payback_turn
+from threadglass.agent.workspace.columns.progress import outcomes, payback_turn
 from threadglass.agent.workspace.columns.workbench import editing, load_workbench
 from threadglass.agent.workspace.scenarios.files import built_in_names
 

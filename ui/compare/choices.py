@@ -26,7 +26,7 @@ from threadglass.agent.policies.spec import Policy, parse_policy
 from threadglass.agent.problems import Problem
 from threadglass.agent.scratch import ScratchFolder
 from threadglass.agent.worker import Job
-from threadglass.agent.workspace.turns.code_documents import read_code, write_code
+from threadglass.agent.workspace.turns.documents import read_code, write_code
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor

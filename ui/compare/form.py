@@ -13,20 +13,18 @@ from threadglass.agent.analysis.cost import CACHE_RULES, PRESETS, CacheRule
 from threadglass.agent.compare.sources import MAX_THREADS, SAMPLE_BUDGET
 from threadglass.agent.compare.transcripts.conversation import Probe, checked_probe
 from threadglass.agent.compare.transcripts.read import MAX_MEGABYTES
-from threadglass.agent.policies.registry import kinds
 from threadglass.agent.policies.rule import LARGEST_OPTION
+from threadglass.agent.policies.spec import kinds
 from threadglass.agent.problems import Problem
 from threadglass.agent.sandbox.faults import CodeProblem
 
 from .. import visitor
-from ..editor.stored_code import StoredCode
-from ..editor.widget import code_editor
+from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded
 from ..inspect.source import resumed_inspection
 from ..language import _, number
-from ..markup import draw, draw_notices, note, text
+from ..markup import draw, draw_notices, note, printed_note, text
 from ..model_form import model_menu
-from ..printed import printed_note
 from ..threads.controls import HOME
 from ..uploads import release
 from ..visitor import bound, bound_choice, bound_menu

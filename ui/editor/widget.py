@@ -14,11 +14,7 @@ from pathlib import Path
 import streamlit as st
 
 from threadglass.agent.sandbox.source import check_size
-from threadglass.agent.workspace.columns.code_versions import (
-    drop_versions,
-    keep_version,
-    kept_versions,
-)
+from threadglass.agent.workspace.turns.documents import drop_versions, keep_version, kept_versions
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor

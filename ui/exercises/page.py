@@ -10,6 +10,7 @@ from functools import partial
 import streamlit as st
 
 from threadglass.agent import settings
+from threadglass.agent.analysis.timeline import telling_step
 from threadglass.agent.classroom.exercises.catalog import (
     Exercise,
     SavedWork,
@@ -23,14 +24,13 @@ from threadglass.agent.problems import Problem, Sentence
 from threadglass.agent.sandbox.faults import CodeProblem
 
 from .. import visitor
-from ..editor.stored_code import StoredCode
-from ..editor.widget import code_editor
+from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded
 from ..language import _, worded
 from ..markup import draw, draw_notices, note, printed_note, tag, text
 from ..messages import prose
 from ..room import presence
-from ..steps import step_browser, telling_step
+from ..steps import step_browser
 from ..threads.thread_panel import printed_notes
 from ..timers import every
 from ..visitor import Selection

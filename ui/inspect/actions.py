@@ -20,14 +20,14 @@ from threadglass.agent.values import Step
 from threadglass.agent.workspace.columns.workbench import Column
 from threadglass.agent.workspace.database.base import LASTING
 from threadglass.agent.workspace.scenarios.files import MAX_FACTS
-from threadglass.agent.workspace.turns.export import workspace_file
 from threadglass.agent.workspace.turns.request import MemoryKind
+from threadglass.agent.workspace.turns.workspace import workspace_file
 
 from .. import visitor
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, text
-from ..navigation import switch_page
+from ..shell import switch_page
 from ..threads.controls import HOME
 from ..threads.what_if import what_if_form
 from .results import forget_results

@@ -7,9 +7,8 @@ first compared with the lesson as it was written.
 from collections.abc import Sequence
 from typing import Literal
 
-from threadglass.agent.policies.spec import parse_policy
-from threadglass.agent.policies.upgrade import upgraded
-from threadglass.agent.workspace.columns.outcome import Outcome, outcomes
+from threadglass.agent.policies.spec import parse_policy, upgraded
+from threadglass.agent.workspace.columns.progress import Outcome, outcomes
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
 
 from ..language import _, worded

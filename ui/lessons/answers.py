@@ -7,7 +7,7 @@ function, which takes an `Outcome` for each of the scenario's users.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from threadglass.agent.workspace.columns.outcome import Outcome, payback_turn
+from threadglass.agent.workspace.columns.progress import Outcome, payback_turn
 
 from ..explanations import reason_text, status_text, violation_text
 from ..language import _, ngettext, number, worded

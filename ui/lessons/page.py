@@ -9,24 +9,23 @@ import streamlit as st
 from threadglass.agent import settings
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout, playback
-from threadglass.agent.workspace.columns.lesson_hook import keep_hook, kept_hook, lay_out_lesson
+from threadglass.agent.workspace.columns.layout import keep_hook, kept_hook, lay_out_lesson
 from threadglass.agent.workspace.columns.links import own_texts
-from threadglass.agent.workspace.columns.snippet import agent_source
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
+from threadglass.agent.workspace.scenarios.snippet import agent_source
 
 from .. import visitor
 from ..guard import guarded
-from ..keys import Key, letter, widget
 from ..language import _, worded
 from ..markup import draw, draw_code_shortcut, draw_notices, escape, note, text, toolbar_row
 from ..model_form import model_menu
+from ..projector import Key, leave_projector, letter_key, projector_title, widget_selector
 from ..room import presence
-from ..switching import switch_page
-from ..threads.columns import draw_columns
+from ..shell import switch_page
+from ..threads.columns import draw_columns, set_aside_columns
 from ..threads.controls import HOME, LESSONS, tell_kept
 from ..threads.playback_bar import playback_bar
-from ..threads.set_aside import set_aside_columns
-from ..threads.sharing import current_workbench, leave_projector, projector_title, share_menu
+from ..threads.toolbar import current_workbench, share_menu
 from .answer_panel import draw_answer
 from .lesson import Lesson, lessons, title
 
@@ -161,14 +160,14 @@ def _projector_keys(lesson: Lesson, workbench: Workbench) -> list[Key]:
     if not workbench.is_finished:
         # The letters are listed in a row, so only the last one has a caption.
         letters = _GUESS_LETTERS[: len(lesson.options)]
-        keys += [letter(sign, f"guess-{sign}") for sign in letters[:-1]]
-        keys.append(letter(letters[-1], f"guess-{letters[-1]}", _("guess")))
+        keys += [letter_key(sign, f"guess-{sign}") for sign in letters[:-1]]
+        keys.append(letter_key(letters[-1], f"guess-{letters[-1]}", _("guess")))
     if lesson.fix:
-        keys.append(letter("M", "mistake", _("mistake")))
+        keys.append(letter_key("M", "mistake", _("mistake")))
     if workbench.restart_after:
-        keys.append(letter("R", "restart", _("restart")))
-    keys.append(Key("Backspace", "Backspace", widget("previous"), _("previous lesson")))
-    keys.append(Key("Enter", "Enter", widget("next"), _("next lesson")))
+        keys.append(letter_key("R", "restart", _("restart")))
+    keys.append(Key("Backspace", "Backspace", widget_selector("previous"), _("previous lesson")))
+    keys.append(Key("Enter", "Enter", widget_selector("next"), _("next lesson")))
     return keys
 
 

@@ -20,7 +20,7 @@ from ..guard import guarded, showing_faults
 from ..language import _
 from ..lessons.lesson import lessons
 from ..markup import draw, draw_notices, note, tag, text
-from ..switching import switch_page
+from ..shell import switch_page
 from ..threads.columns import MAX_IN_A_ROW
 from ..threads.controls import HOME, tell_kept
 from ..timers import every

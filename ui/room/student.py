@@ -20,7 +20,7 @@ from ..guard import guarded, showing_faults
 from ..language import _
 from ..lessons.lesson import lessons, title
 from ..markup import draw, draw_notices, note, tag, text
-from ..switching import switch_page
+from ..shell import switch_page
 from ..timers import every
 from . import presence
 

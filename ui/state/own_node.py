@@ -18,8 +18,7 @@ from threadglass.agent.sandbox.faults import CodeProblem
 from threadglass.agent.values import Step
 
 from .. import visitor
-from ..editor.stored_code import StoredCode
-from ..editor.widget import code_editor
+from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded
 from ..language import _
 from ..markup import draw, draw_notices, escape, note, tag, text

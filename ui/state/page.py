@@ -26,14 +26,13 @@ from threadglass.agent.workspace.turns.request import check_text
 
 from .. import visitor
 from ..guard import guarded
-from ..keys import letter
 from ..language import _
 from ..markup import draw, draw_code_shortcut, draw_notices, escape, note, text, toolbar_row
 from ..model_form import model_menu, model_name
-from ..shell import keep_refreshing
+from ..projector import enter_projector, leave_projector, letter_key
 from ..steps import strip
 from ..threads.playback_bar import playback_container
-from ..threads.sharing import enter_projector, leave_projector
+from ..timers import keep_refreshing
 from ..visitor import Selection, bound
 from .own_node import change_fields, own_node_exercise, own_node_shortcut
 from .pictures import card_table, graph_picture, printout
@@ -170,7 +169,7 @@ def _toolbar(tab: _TicketTab, steps: list[Step], index: int) -> None:
         selections = [Selection(step=each) for each in range(len(steps))]
         draw(strip(_STEP_STRIP, steps, selections, index))
         if visitor.session().projector:
-            keys = letter("R", "reducer", _("reducer")), letter("D", "raw", _("raw data"))
+            keys = letter_key("R", "reducer", _("reducer")), letter_key("D", "raw", _("raw data"))
             leave_projector(*keys, tabs=False)
         else:
             draw_code_shortcut()

@@ -8,11 +8,11 @@ import streamlit as st
 from threadglass.agent import settings
 from threadglass.agent.demo.agent import SYSTEM_PROMPT
 from threadglass.agent.problems import Problem
-from threadglass.agent.user_agent.context import parse_context
+from threadglass.agent.user_agent.own_agent import parse_context
 from threadglass.agent.workspace.columns import layout
-from threadglass.agent.workspace.columns.code_versions import column_editor
 from threadglass.agent.workspace.columns.workbench import Column
 from threadglass.agent.workspace.scenarios.files import MAX_FACTS, MAX_NAME_CHARS, MAX_SYSTEM_CHARS
+from threadglass.agent.workspace.turns.documents import column_editor
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor

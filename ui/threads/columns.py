@@ -21,10 +21,8 @@ from ..explanations import policy_text
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, draw_notices, note, text
-from ..shell import keep_refreshing
-from ..timers import may_rerun_a_part
-from .code_panel import code_panel
-from .column_form import column_form, form_places
+from ..timers import keep_refreshing, may_rerun_a_part
+from .column_form import code_panel, column_form, form_places
 from .controls import Controls, memory_names
 from .own_agent import agent_heading, answer_form, column_store
 from .thread_panel import thread_panel

@@ -6,9 +6,8 @@ from functools import partial
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.policies.registry import kinds
 from threadglass.agent.policies.rule import Rule, spec_of
-from threadglass.agent.policies.spec import MAX_RULES, parse_policy
+from threadglass.agent.policies.spec import MAX_RULES, kinds, parse_policy
 
 from ..language import _, worded
 from ..markup import draw, text

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from threadglass.agent.analysis.remarks import failure_remarks, idle_remarks, remarks
+from threadglass.agent.analysis.timeline import telling_step
 from threadglass.agent.analysis.trace import Trace
 from threadglass.agent.policies.spec import Policy, parse_recorded
 from threadglass.agent.values import Step
@@ -18,7 +19,7 @@ from ..explanations import STATUS_SIGNS, policy_text, shown_status, status_text,
 from ..language import _, worded
 from ..markup import escape, link, note, printed_note, tag, text
 from ..messages import Style
-from ..steps import call_panel, node_name, pager, step_panel, strip, telling_step
+from ..steps import call_panel, node_name, pager, step_panel, strip
 from ..visitor import Selection, session
 from .bars import tokens_per_turn
 from .exchange import exchange

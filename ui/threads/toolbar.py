@@ -20,11 +20,11 @@ from threadglass.agent.workspace.columns.links import (
     own_texts,
 )
 from threadglass.agent.workspace.columns.progress import Progress, progress
-from threadglass.agent.workspace.columns.saving import conversation_as_scenario
 from threadglass.agent.workspace.columns.workbench import (
     LOADED_FILE,
     Column,
     Workbench,
+    conversation_as_scenario,
     load_workbench,
 )
 from threadglass.agent.workspace.scenarios.files import (

@@ -10,7 +10,7 @@ from threadglass.agent import settings
 from threadglass.agent.checkpoints.reader import branch
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
-from threadglass.agent.user_agent.context import parse_context
+from threadglass.agent.user_agent.own_agent import parse_context
 from threadglass.agent.values import Step
 from threadglass.agent.workspace.columns import replay
 from threadglass.agent.workspace.columns.workbench import Column

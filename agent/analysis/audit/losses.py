@@ -11,8 +11,8 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from ...checkpoints.diff import changes
-from ...checkpoints.purposes import REQUEST_FIELDS
 from ...checkpoints.reader import History, branch
+from ...checkpoints.steps import REQUEST_FIELDS
 from ...middleware.text import (
     QUESTION_WORDS,
     REQUEST_WORDS,

@@ -13,9 +13,9 @@ from typing import Any
 from ...middleware.recorder.table import TABLE
 from ...middleware.sql import Rows, Sql, sqlite_tables
 from ...problems import Problem
+from ...workspace.database.base import is_postgres
 from ...workspace.database.faults import Damage, another_programs, is_damage, storage_problem
 from ...workspace.database.ledger import old_calls
-from ...workspace.database.location import is_postgres
 from ...workspace.database.migrations import check_format
 from ..backends import PostgresBackend, SqlBackend, SqliteBackend
 from ..reader import History

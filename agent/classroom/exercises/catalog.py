@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 from typing import Literal
 
-from ...workspace.turns.code_documents import read_code, write_code
+from ...workspace.turns.documents import read_code, write_code
 from ...workspace.turns.workspace import Workspace
 from ..translated import Language, read_translated
 

@@ -10,8 +10,8 @@ from ...middleware.values import Message
 from ...policies.spec import Policy, parse_policy
 from ...problems import Problem, Sentence
 from ...values import INPUT_NODE, Step
-from ...workspace.database.in_process import InProcessStore
 from ...workspace.database.ledger import Turn
+from ...workspace.database.sqlite import InProcessDatabase
 from ...workspace.turns.request import Request
 from ...workspace.turns.turns import reply_of, run_turn
 from ...workspace.turns.workspace import Workspace
@@ -64,7 +64,7 @@ def _play(
     policy: Policy, chat: GeneratedChat, request_rule: Rule, stored_rule: Rule
 ) -> CheckResult:
     # A check has its own workspace, which counts against none of the visitor's limits.
-    workspace = Workspace(InProcessStore())
+    workspace = Workspace(InProcessDatabase())
     turns: list[Turn] = []
     steps: list[Step] = []
     for line in chat.lines:

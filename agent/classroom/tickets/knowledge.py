@@ -7,7 +7,7 @@ from typing import Any
 
 from ...middleware.text import fold
 from ..translated import Language, read_translated
-from .card import Document
+from .ticket import Document
 
 MAX_DOCUMENTS = 2
 _ARTICLES = Path(__file__).with_name("knowledge.toml")

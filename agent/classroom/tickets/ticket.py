@@ -17,8 +17,8 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from ... import settings
 from ...problems import Problem
 from ...sandbox.faults import CodeProblem, at_line
-from ...sandbox.functions import call_function, function_name
 from ...sandbox.source import prepare
+from ...sandbox.workers import call_function, function_name
 from ...workspace.turns.workspace import Workspace
 
 FIELDS = ("zayavka", "kategoriya", "dokumenty", "chernovik", "popytki", "verdict", "zametki")

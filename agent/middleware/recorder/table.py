@@ -57,9 +57,6 @@ class RecordedCall(NamedTuple):
     """The tokens that the provider reported, as LangChain's `usage_metadata`."""
 
 
-from .table import RecordedCall as Call  # noqa: E402, F401  # MOVED
-
-
 class PackedCall:
     """A call as rows. It no longer refers to the messages, which a later node may change."""
 

@@ -13,17 +13,15 @@ from ...classroom.translated import Language
 from ...demo.agent import DemoAgent
 from ...models.providers import ModelChoice
 from ...policies.code import STARTER
-from ...policies.spec import parse_policy
-from ...policies.upgrade import upgraded
+from ...policies.spec import parse_policy, upgraded
 from ...problems import Problem
 from ...sandbox.workers import check_allowed
-from ...user_agent.context import with_user_id
-from ...user_agent.own_agent import OwnAgent
+from ...user_agent.own_agent import OwnAgent, with_user_id
 from ..database.ledger import Turn
 from ..scenarios.files import (
     MAX_CONTEXT_WINDOW,
     MAX_USERS,
-    Change,
+    PolicyChange,
     Scenario,
     Strict,
     User,
@@ -107,7 +105,7 @@ class Workbench(Strict):
             column = Column(**user.model_dump(), origin=origin)
             if column.changes:
                 # The first policy becomes a change too, so that a reset can go back to it.
-                column.changes = [Change(round=1, policy=column.policy), *column.changes]
+                column.changes = [PolicyChange(round=1, policy=column.policy), *column.changes]
             columns.append(column)
         return cls(
             source=source,

@@ -11,13 +11,12 @@ from zlib import crc32
 from pydantic import BaseModel
 
 from ...checkpoints.decode import DataOnlySerializer, as_message
-from ...middleware.recorder.table import TABLE, Call, PackedCall, copy_calls, write_call
+from ...middleware.recorder.table import TABLE, PackedCall, RecordedCall, copy_calls, write_call
 from ...middleware.sql import Sql
 from ...problems import Problem
 from ...values import ModelCall
 from .base import Database
 from .faults import decoding
-from .migrations import check_format  # noqa: F401  # MOVED
 
 T = TypeVar("T")
 Document = TypeVar("Document", bound=BaseModel)
@@ -156,7 +155,7 @@ class Ledger:
         with decoding("threadglass_turns"):
             return [Turn(id=turn_id, **json.loads(data)) for turn_id, data in rows]
 
-    def save_call(self, thread: str, call: Call) -> None:
+    def save_call(self, thread: str, call: RecordedCall) -> None:
         write_call(self.sql, PackedCall(call._replace(thread=self.scope + thread)))
 
     def copy_calls(

@@ -22,8 +22,7 @@ from ...analysis.matching import check_fact
 from ...classroom.translated import Language, in_language
 from ...decoding import as_utf8, even_lines, guess_note
 from ...demo.agent import Mistake
-from ...policies.spec import parse_policy
-from ...policies.upgrade import upgraded
+from ...policies.spec import parse_policy, upgraded
 from ...problems import Problem
 from ...sandbox.source import MAX_CHARS
 from ..turns.request import MemoryKind, check_thread_id
@@ -215,6 +214,3 @@ def _cause(details: ErrorDetails) -> object:
             return Problem("It must be a list.")
         case _:
             return Problem("{kind}: {cause}", kind=details["type"], cause=details["msg"])
-
-
-from .files import PolicyChange as Change  # noqa: E402, F401  # MOVED

@@ -2,7 +2,7 @@
 
 from ...demo.agent import BLIND_CUT, SYSTEM_PROMPT
 from ...models.providers import ModelChoice, provider_id
-from ...policies.source import PolicyCode, bracketed, literal, merged_imports
+from ...policies.build import PolicyCode, bracketed, literal, merged_imports
 from ...policies.spec import parse_policy
 from ...problems import Problem
 from .files import User

@@ -13,7 +13,7 @@ from langgraph.types import Interrupt
 
 from ...event_loop import wait_for
 from ...middleware.recorder.callback import CallCallback, purpose_of
-from ...middleware.recorder.table import Call
+from ...middleware.recorder.table import RecordedCall
 from ...replies import reply_fault
 from ...sandbox.hooks import PRINTED
 from .agent import Graph, is_async
@@ -78,11 +78,11 @@ class TurnRecorder(CallCallback):
     raise_error = True
     ignore_chain = True
 
-    def __init__(self, save: Callable[[Call], None]) -> None:
+    def __init__(self, save: Callable[[RecordedCall], None]) -> None:
         super().__init__()
         self._save = save
 
-    def save(self, call: Call) -> None:
+    def save(self, call: RecordedCall) -> None:
         # LangChain reports a cut or refused reply as a success. Our model raises just after this.
         if call.reply and reply_fault(call.reply, call.provider):
             call = call._replace(reply=None)

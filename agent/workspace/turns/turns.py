@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from ... import settings
 from ...approvals import asked_calls
-from ...middleware.recorder.table import Call
+from ...middleware.recorder.table import RecordedCall
 from ...middleware.tokens import count_tokens, is_estimated
 from ...middleware.values import Message
 from ...models.failures import explain
@@ -222,7 +222,7 @@ class _Attempt:
         context = self._agent.run_context(self._graph)
         return stop.run(lambda: stream(self._graph, graph_input, config, context, self._runner))
 
-    def _record(self, turn: Turn, call: Call) -> None:
+    def _record(self, turn: Turn, call: RecordedCall) -> None:
         if not self._memory.checkpoints:
             # A call is filed under its checkpoint. The turn's number stands in for one.
             call = call._replace(parents={"": str(turn.number)})

@@ -9,8 +9,11 @@ from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout, playback
 from threadglass.agent.workspace.columns.links import decode_link, encode_link
-from threadglass.agent.workspace.columns.saving import conversation_as_scenario
-from threadglass.agent.workspace.columns.workbench import Workbench, load_workbench
+from threadglass.agent.workspace.columns.workbench import (
+    Workbench,
+    conversation_as_scenario,
+    load_workbench,
+)
 from threadglass.agent.workspace.scenarios.files import built_in_names
 
 # People keep links in their slides. Never replace this one.

@@ -19,11 +19,11 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
+from harness.server import free_port
 from tests.checkpoints.graphs import Model, agent, alter, chain, keep_three, look, on, saver_of
 from tests.checkpoints.other_agents import ASKED, TOLD, clearing, play
 from tests.cli.commands import fields, rows, run
 from tests.middleware.agents import Chat
-from tests.postgres import free_port
 from threadglass.agent import CallRecorder
 from threadglass.agent.checkpoints.decode import DataOnlySerializer
 from threadglass.agent.checkpoints.external.database import is_ours_or_new, open_database
@@ -32,8 +32,8 @@ from threadglass.agent.middleware.recorder import databases, writer
 from threadglass.agent.middleware.recorder.table import (
     SCHEMA,
     TABLE,
-    Call,
     PackedCall,
+    RecordedCall,
     copy_calls,
     write_call,
 )
@@ -239,7 +239,7 @@ def test_any_requests_read_back_as_they_were(requests):
         sql(f"CREATE TABLE {SCHEMA}")
         for at, numbers in enumerate(requests):
             said = [HumanMessage(f"{n}", id=None) for n in numbers]
-            call = Call("t", {"": "c"}, at.to_bytes(12), "reply", "m", "", said, [])
+            call = RecordedCall("t", {"": "c"}, at.to_bytes(12), "reply", "m", "", said, [])
             write_call(sql, PackedCall(call))
         copy_calls(sql, "t", sql, "copy", {"c"})
         for thread in ("t", "copy"):

@@ -1,1 +1,0 @@
-from .decode import REMOVE_ALL, as_list, overwrites  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from .steps import REQUEST_FIELDS, replies_in  # noqa: F401  # MOVED

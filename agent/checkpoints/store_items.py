@@ -1,1 +1,0 @@
-from .backends import StoreItem  # noqa: F401  # MOVED

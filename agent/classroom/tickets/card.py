@@ -1,1 +1,0 @@
-from .ticket import Document  # noqa: F401  # MOVED

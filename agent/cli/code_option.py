@@ -1,1 +1,0 @@
-from .options import code_option  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from .options import WithPolicies  # noqa: F401  # MOVED

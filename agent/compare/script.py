@@ -1,1 +1,0 @@
-from .player import Script, script_of  # noqa: F401  # MOVED

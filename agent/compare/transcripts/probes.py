@@ -1,1 +1,0 @@
-from .conversation import checked_probe  # noqa: F401  # MOVED

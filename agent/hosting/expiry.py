@@ -1,1 +1,0 @@
-from .host import sweep  # noqa: F401  # MOVED

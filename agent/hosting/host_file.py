@@ -1,1 +1,0 @@
-from .host_records import host_file  # noqa: F401  # MOVED

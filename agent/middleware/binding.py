@@ -1,1 +1,0 @@
-from .thinking import stale_thinking  # noqa: F401  # MOVED

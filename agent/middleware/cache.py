@@ -1,1 +1,0 @@
-from .selector import LruCache as Cache  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from .selector import Outline, outlines_of  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from .callback import IN_THREADGLASS  # noqa: F401  # MOVED

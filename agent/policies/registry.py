@@ -1,1 +1,0 @@
-from .spec import kinds  # noqa: F401  # MOVED

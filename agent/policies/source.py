@@ -1,1 +1,0 @@
-from .build import PolicyCode, bracketed, literal, merged_imports  # noqa: F401  # MOVED

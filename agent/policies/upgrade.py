@@ -1,1 +1,0 @@
-from .spec import upgraded  # noqa: F401  # MOVED

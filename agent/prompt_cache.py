@@ -1,1 +1,0 @@
-from .analysis.cost import PromptCache as Cache  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from .workers import call_function, function_name  # noqa: F401  # MOVED

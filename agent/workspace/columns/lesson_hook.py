@@ -1,1 +1,0 @@
-from .layout import keep_hook, kept_hook, lay_out_lesson  # noqa: F401  # MOVED

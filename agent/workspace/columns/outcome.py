@@ -1,1 +1,0 @@
-from .progress import Outcome, outcomes, payback_turn  # noqa: F401  # MOVED

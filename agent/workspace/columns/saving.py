@@ -1,1 +1,0 @@
-from .workbench import conversation_as_scenario  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from ..scenarios.snippet import agent_source  # noqa: F401  # MOVED

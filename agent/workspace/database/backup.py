@@ -1,1 +1,0 @@
-from .sqlite import VisitorDatabase as BackedUpStore  # noqa: F401  # MOVED

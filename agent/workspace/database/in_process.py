@@ -1,1 +1,0 @@
-from .sqlite import InProcessDatabase as InProcessStore  # noqa: F401  # MOVED

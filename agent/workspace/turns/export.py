@@ -1,1 +1,0 @@
-from .workspace import workspace_file  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from .running import TurnRecorder  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from harness.server import CLOUD_PATH, ROOT, Server, chromium_options  # noqa: F401  # MOVED

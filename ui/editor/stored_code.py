@@ -1,1 +1,0 @@
-from .widget import StoredCode  # noqa: F401  # MOVED

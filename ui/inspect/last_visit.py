@@ -1,1 +1,0 @@
-from .source import resumed_inspection  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from .shell import switch_page  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from .columns import set_aside_columns  # noqa: F401  # MOVED
