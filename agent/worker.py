@@ -4,7 +4,7 @@ On a public server the operating system limits that process's memory, and a seco
 the first. So the code of a job needs no accounting and no checks for cancellation: a job that takes
 too much fails alone, and Cancel ends its process.
 
-The server writes a pickled `Call` to the process's stdin. The process answers on its stdout with
+The server writes a pickled `JobCall` to the process's stdin. The process answers on its stdout with
 pickled pairs of a kind and a value.
 """
 
@@ -44,7 +44,7 @@ _UNDER_A_LIMIT = {
 }
 
 
-class Call(NamedTuple):
+class JobCall(NamedTuple):
     """`function(report, *arguments)`. The function must be a module's own, as all is pickled."""
 
     function: Callable[..., Any]
@@ -63,10 +63,10 @@ class Worker:
     def start(
         self, function: Callable[..., T], *arguments: object, on_report: Report | None = None
     ) -> "Job[T]":
-        """Queue a job of one `Call`. `on_report` runs in another thread."""
-        return self.start_chain([Call(function, arguments, self.memory_mb)], on_report)
+        """Queue a job of one `JobCall`. `on_report` runs in another thread."""
+        return self.start_chain([JobCall(function, arguments, self.memory_mb)], on_report)
 
-    def start_chain(self, calls: Sequence[Call], on_report: Report | None = None) -> "Job[Any]":
+    def start_chain(self, calls: Sequence[JobCall], on_report: Report | None = None) -> "Job[Any]":
         """Queue a job whose calls each get a new process, and so the whole of their memory.
 
         The result of each call is added to the arguments of the next.
@@ -83,7 +83,7 @@ class Worker:
 class Job(Generic[T]):
     """Once `finished` is set, a job has a `result`, a `problem` or an `ended_by`."""
 
-    def __init__(self, calls: Sequence[Call], on_report: Report | None) -> None:
+    def __init__(self, calls: Sequence[JobCall], on_report: Report | None) -> None:
         self.result: T | None = None
         self.problem: Problem | None = None
         self.ended_by: Literal["cancel", "absence"] | None = None
@@ -154,7 +154,7 @@ class Job(Generic[T]):
             process.wait()
             temporary.delete()
 
-    def _exchange(self, process: subprocess.Popen[bytes], call: Call) -> tuple[str, Any]:
+    def _exchange(self, process: subprocess.Popen[bytes], call: JobCall) -> tuple[str, Any]:
         assert process.stdin and process.stdout
         pickle.dump(call, process.stdin)
         process.stdin.flush()
@@ -215,7 +215,8 @@ def serve() -> None:
         os.nice(10)  # Visitors' turns go first.
         threading.stack_size(2 * 1024 * 1024)  # The default of 8 MB counts against the limit.
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mb * settings.MB,) * 2)
-    threading.Thread(target=_exit_with_server, daemon=True).start()
+    if os.name != "nt":  # On Windows, a thread that waits on stdin can block the loading of a DLL.
+        threading.Thread(target=_exit_with_server, daemon=True).start()
     failure = _stopped(memory_mb)
     try:
         send("result", function(lambda value: send("report", value), *arguments))

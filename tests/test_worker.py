@@ -9,7 +9,7 @@ import pytest
 from tests import worker_jobs
 from threadglass.agent import worker
 from threadglass.agent.problems import Problem
-from threadglass.agent.worker import Call, Worker
+from threadglass.agent.worker import JobCall, Worker
 
 PATIENCE = 60
 
@@ -79,10 +79,10 @@ def test_a_fault_of_ours_is_not_blamed_on_memory():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 def test_each_call_of_a_chain_takes_the_last_result_and_has_its_own_limit():
-    first = Call(worker_jobs.take, (150,), 200)
-    assert Worker(100).start_chain([first, Call(worker_jobs.take, (), 200)]).wait() == 150
+    first = JobCall(worker_jobs.take, (150,), 200)
+    assert Worker(100).start_chain([first, JobCall(worker_jobs.take, (), 200)]).wait() == 150
     with pytest.raises(Problem, match="more than the 90 MB"):
-        Worker(100).start_chain([first, Call(worker_jobs.take, (), 90)]).wait()
+        Worker(100).start_chain([first, JobCall(worker_jobs.take, (), 90)]).wait()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")

@@ -13,14 +13,14 @@ from pathlib import Path
 from .. import settings
 from ..hosting.process import releasing_memory, tune_process
 from ..middleware import tokens
-from ..middleware.pin.middleware import _notes
-from ..middleware.recall.quoting import _choices
-from ..middleware.recall.search import _blocks
+from ..middleware.pin.middleware import note_cache
+from ..middleware.recall.quoting import choice_cache
+from ..middleware.recall.search import block_cache
 from ..models.offline.clauses import clauses_of
-from ..models.offline.facts import _read_result
+from ..models.offline.facts import read_result
 from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
-from ..worker import Call, Job, Report, Worker
+from ..worker import Job, JobCall, Report, Worker
 from .compare import compare, failure_of
 from .needed import values_to_watch
 from .scores import LostValue, Score
@@ -101,9 +101,11 @@ def start_comparison(
     tokens.wait_for_vocabulary()  # The server downloads it, and a worker only loads it.
     memory_mb = WORKER.memory_mb if setup.model.is_offline else WORKER.memory_mb + _CLIENT_MB
     if isinstance(source, Dataset):
-        return WORKER.start_chain([Call(_compare_job, (folder, setup, visitor, source), memory_mb)])
-    read = Call(source, (folder,), WORKER.memory_mb)
-    return WORKER.start_chain([read, Call(_compare_job, (folder, setup, visitor), memory_mb)])
+        return WORKER.start_chain(
+            [JobCall(_compare_job, (folder, setup, visitor, source), memory_mb)]
+        )
+    read = JobCall(source, (folder,), WORKER.memory_mb)
+    return WORKER.start_chain([read, JobCall(_compare_job, (folder, setup, visitor), memory_mb)])
 
 
 def can_open_in_server(results: Results, slot: int, loss: LostValue) -> bool:
@@ -173,9 +175,9 @@ def _forget_texts() -> None:
     They are sized for a server, and together would fill a worker's memory. The next conversation
     has other texts anyway.
     """
-    for cache in (_notes, _choices, _blocks):
+    for cache in (note_cache, choice_cache, block_cache):
         cache.clear()
-    for parser in (clauses_of, _read_result):
+    for parser in (clauses_of, read_result):
         parser.cache_clear()  # type: ignore[attr-defined]
 
 

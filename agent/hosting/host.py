@@ -10,6 +10,7 @@ from hashlib import sha256
 from .. import settings
 from ..checkpoints.external.database import is_ours_or_new
 from ..problems import Problem
+from ..scratch import remove_abandoned_folders
 from ..workspace.database.base import connect_database
 from ..workspace.database.faults import storage_problem
 from ..workspace.turns.workspace import Workspace
@@ -127,8 +128,9 @@ def start_sweeping() -> None:
 
 
 def sweep() -> None:
-    """Close idle workspaces and remove expired rooms. A public server removes idle visitors too."""
+    """Close idle workspaces, and remove what has expired or was left by a killed server."""
     open_visitors.close_idle()
+    remove_abandoned_folders()
     backend().rooms.remove_expired()
     if not settings.is_local():
         while _expire_some():

@@ -1,12 +1,10 @@
 """The file box, and the uploaded database that is in use."""
 
 import shutil
-import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from uuid import uuid4
 
 import streamlit as st
@@ -16,6 +14,7 @@ from threadglass.agent import settings
 from threadglass.agent.checkpoints.external.upload import Upload, check_size, is_companion
 from threadglass.agent.inspection.readers import CLICKS, received_files, unpack_received
 from threadglass.agent.problems import Problem
+from threadglass.agent.scratch import ScratchFolder
 from threadglass.agent.workspace.database.faults import if_there_is_room
 
 from .. import visitor
@@ -34,26 +33,23 @@ class _UploadNames(BaseModel):
     names: Sequence[str]
 
 
-class Folder:
-    """A temporary folder with an upload's files. It is deleted when no session holds it."""
+class UploadFolder(ScratchFolder):
+    """The folder with an upload's files. It is deleted when no session holds it."""
 
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="threadglass-"))
-        self.database = ""
-        """The path of the unpacked database, or nothing if the files did not make one."""
-        self.delete = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+    database = ""
+    """The path of the unpacked database, or nothing if the files did not make one."""
 
 
 class Uploaded:
     """An upload, which a visitor's tabs share. It can outlast its files."""
 
-    def __init__(self, names: Sequence[str], folder: Folder | None = None) -> None:
+    def __init__(self, names: Sequence[str], folder: UploadFolder | None = None) -> None:
         self.names = names
         self.problem: Problem | None = None
         self._folder = weakref.ref(folder) if folder else None
 
     @property
-    def folder(self) -> Folder | None:
+    def folder(self) -> UploadFolder | None:
         folder = self._folder() if self._folder else None
         return folder if folder and folder.delete.alive else None
 
@@ -62,7 +58,7 @@ class Uploaded:
 class _Box:
     key: str = "database-files"
     """A new key empties the box."""
-    folder: Folder | None = None
+    folder: UploadFolder | None = None
     """This reference keeps the files on disk for as long as the session lasts."""
 
 
@@ -164,9 +160,9 @@ def _files_to_keep(
     return old if awaited_database else []
 
 
-def _written_to_folder(files: Sequence[Upload]) -> Folder:
+def _written_to_folder(files: Sequence[Upload]) -> UploadFolder:
     check_size(files, settings.limits())
-    folder = Folder()
+    folder = UploadFolder()
     for number, file in enumerate(files):
         file.content.seek(0)
         with (folder.path / str(number)).open("wb") as written:

@@ -43,7 +43,9 @@ class _Note(NamedTuple):
 
 
 # Notes are cached under a digest of the messages that they came from. The limit is in tokens.
-_notes = LruCache[list[_Note]](300_000, lambda notes: _NOTE_OVERHEAD + sum(n.tokens for n in notes))
+note_cache = LruCache[list[_Note]](
+    300_000, lambda notes: _NOTE_OVERHEAD + sum(n.tokens for n in notes)
+)
 
 
 class _Batch(NamedTuple):
@@ -101,7 +103,9 @@ class PinFactsMiddleware(RequestSelector):
         task = [at for at in current_turn(messages, starts).task if at < batches[-1].last_turn]
         selected = messages[:prompt]
         selected += (messages[at] for at in self._staying(outlines, prompt, cut) if at not in task)
-        selected += (added_message(n.text, "pin") for n in self._notes(messages, outlines, batches))
+        selected += (
+            added_message(n.text, "pin") for n in self.note_cache(messages, outlines, batches)
+        )
         attached = newest_attachment(outlines)
         if attached is not None and attached < cut and attached not in task:
             selected.append(attachments_alone(messages[attached], "pin"))
@@ -130,7 +134,7 @@ class PinFactsMiddleware(RequestSelector):
                 yield _Batch(start, last_turn, end, seen)
                 start = end
 
-    def _notes(
+    def note_cache(
         self, messages: list[AnyMessage], outlines: list[Outline], batches: list[_Batch]
     ) -> list[_Note]:
         """Return the notes of all the batches, going on from the newest that are cached."""
@@ -139,10 +143,10 @@ class PinFactsMiddleware(RequestSelector):
         for batch in batches:
             keys.append(hash((keys[-1], batch, digests[batch.start : batch.seen])))
         done = len(batches)
-        notes = _notes.get(keys[done])
+        notes = note_cache.get(keys[done])
         while notes is None and done > 0:
             done -= 1
-            notes = _notes.get(keys[done])
+            notes = note_cache.get(keys[done])
         notes = notes or []
         for start, _, end, seen in batches[done:]:
             finished = [
@@ -150,7 +154,7 @@ class PinFactsMiddleware(RequestSelector):
             ]
             following = list(map(to_message, messages[end:seen]))
             notes = _compact(notes, finished, following, self.budget)
-        return _notes.put(keys[-1], notes)
+        return note_cache.put(keys[-1], notes)
 
     def _staying(self, outlines: list[Outline], start: int, end: int) -> list[int]:
         """Return the summaries, and the newest distinct system messages that fit `budget`."""

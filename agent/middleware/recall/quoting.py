@@ -23,7 +23,7 @@ _ANSWERED_SHARE = 0.7
 
 _Groups = list[list[int]]
 # A choice is cached under its index, turn and budget. It holds passages' numbers, and no text.
-_choices = LruCache[_Groups](200_000, lambda groups: 10 + sum(map(len, groups)))
+choice_cache = LruCache[_Groups](200_000, lambda groups: 10 + sum(map(len, groups)))
 
 
 class Quotation(NamedTuple):
@@ -52,9 +52,9 @@ class Quoter:
         """
         said = said[-_LONGEST_QUERY:]
         key = (self._digest, hash(said), answered, budget)
-        groups = _choices.get(key)
+        groups = choice_cache.get(key)
         if groups is None:
-            groups = _choices.put(key, self._choose(said, answered, budget))
+            groups = choice_cache.put(key, self._choose(said, answered, budget))
         # What may overrule a new passage is quoted again, so that it still comes after it.
         groups = [group for group in groups if group[-1] not in in_place]
         while groups:

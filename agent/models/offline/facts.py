@@ -49,7 +49,7 @@ def clauses_in(messages: Iterable[Message]) -> Iterator[Clause]:
 
 def _clauses(message: Message) -> Iterable[Clause]:
     if message.role == "tool":
-        return _read_result(message.text)
+        return read_result(message.text)
     if message.summary:
         return _summary_clauses(message)
     if message.role == "assistant":
@@ -125,7 +125,7 @@ def fields_of(clause: Clause) -> dict[str, str]:
 
 
 @cached_clauses
-def _read_result(text: str) -> tuple[Clause, ...]:
+def read_result(text: str) -> tuple[Clause, ...]:
     """Return a clause for each object in a JSON result, or else the clauses of its text."""
     try:
         return tuple(map(_record, _flat_objects(json.loads(text))))
