@@ -63,7 +63,7 @@ def any_memory(pick):
 
 
 def forget_caches():
-    for cache in (selector._known, search._blocks, quoting._choices, pin._notes):
+    for cache in (selector._known, search.block_cache, quoting.choice_cache, pin.note_cache):
         cache.clear()
 
 

@@ -103,9 +103,7 @@ class PinFactsMiddleware(RequestSelector):
         task = [at for at in current_turn(messages, starts).task if at < batches[-1].last_turn]
         selected = messages[:prompt]
         selected += (messages[at] for at in self._staying(outlines, prompt, cut) if at not in task)
-        selected += (
-            added_message(n.text, "pin") for n in self.note_cache(messages, outlines, batches)
-        )
+        selected += (added_message(n.text, "pin") for n in self._notes(messages, outlines, batches))
         attached = newest_attachment(outlines)
         if attached is not None and attached < cut and attached not in task:
             selected.append(attachments_alone(messages[attached], "pin"))
@@ -134,7 +132,7 @@ class PinFactsMiddleware(RequestSelector):
                 yield _Batch(start, last_turn, end, seen)
                 start = end
 
-    def note_cache(
+    def _notes(
         self, messages: list[AnyMessage], outlines: list[Outline], batches: list[_Batch]
     ) -> list[_Note]:
         """Return the notes of all the batches, going on from the newest that are cached."""

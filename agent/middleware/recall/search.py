@@ -91,7 +91,7 @@ class Index:
         self.passages: list[Passage] = []
         self.speakers: set[str] = set()
         self._messages = messages
-        self.block_cache: list[tuple[int, _Block]] = []
+        self._blocks: list[tuple[int, _Block]] = []
         self._corrections: list[int] = []
         self._texts: dict[int, str] = {}
         self._places: dict[str, Counter[int]] = {}
@@ -102,12 +102,12 @@ class Index:
             keys.append(key)
             block = block_cache.get(key) or block_cache.put(key, self._read_block(start, end))
             offset = len(self.passages)
-            self.block_cache.append((offset, block))
+            self._blocks.append((offset, block))
             self._corrections += (offset + at for at in block.corrections)
             self.passages += block.passages
             self.speakers |= block.speakers
         self.digest = hash(tuple(keys))
-        words = sum(block.words for _, block in self.block_cache)
+        words = sum(block.words for _, block in self._blocks)
         self._usual_words = 1 + words / max(len(self.passages), 1)
 
     def text(self, at: int) -> str:
@@ -127,11 +127,7 @@ class Index:
         if term not in self._places:
             key = hash(term)
             self._places[term] = Counter(
-                [
-                    offset + at
-                    for offset, block in self.block_cache
-                    for at in block.places.get(key, ())
-                ]
+                [offset + at for offset, block in self._blocks for at in block.places.get(key, ())]
             )
         return self._places[term]
 
