@@ -1,1 +1,1 @@
-"""`recall`: what left the history comes back for the calls that it bears on."""
+"""`recall`: the newest turns are sent whole, and older ones are quoted where they matter."""

@@ -1,1 +1,1 @@
-"""Simulated users: scenario files, the workbench that plays them, and links to it."""
+"""The columns of simulated users: their settings, playback, replays and links."""
