@@ -8,7 +8,7 @@ fact if it has the fact's keys in a row. So:
   In a JSON list the commas separate, so `[1,500]` holds 500.
 - An identifier matches inside a longer one: 1042 is in "ORD-1042", and "a.py" in "src/a.py".
 - Other punctuation and white space are ignored.
-- A fact that is a date or a phone number also matches in its other usual forms.
+- "March 3" is also "3rd of March". A phone number matches however its digits are grouped.
 
 Use `mentions` and `spans` for one fact. For many, search each `IndexedText` with a `FactFinder`.
 """
@@ -54,8 +54,10 @@ AMOUNT = (
 _ALPHANUMERIC = "[0-9a-zà-öø-ɏͰ-ӿḀ-ỿ]"
 _UNIT = "|".join(re.findall(r"\w+", " ".join(word_list("values", "measures", "spans"))))
 _TOKEN = re.compile(
+    # In "2026-03-14T10:00", the date and the "T" are tokens of their own.
+    r"\d{4}-\d\d-\d\d(?=t\d)|(?<=\d-\d\d-\d\d)t(?=\d)"
     # A date, a time or a number is one token. A unit right after it is the next token.
-    rf"(?=\d)(?:\d{{4}}-\d\d-\d\d|\d\d?/\d\d?/\d{{2,4}}|\d\d?:\d\d|{AMOUNT}|\d++(?:\.\d++)*+)"
+    rf"|(?=\d)(?:\d{{4}}-\d\d-\d\d|\d\d?/\d\d?/\d{{2,4}}|\d\d?:\d\d|{AMOUNT}|\d++(?:\.\d++)*+)"
     rf"(?!\.\d)(?=(?:[ap]m|{_UNIT})?(?!{_ALPHANUMERIC}))"
     # So are "c++", a word, and "v1.2".
     rf"|[a-z](?:\+\+|#)(?!{_ALPHANUMERIC})"
@@ -74,7 +76,14 @@ _DATES = (
     re.compile(rf"\b(?P<day>\d\d?)(?:st|nd|rd|th|-?го)? (?:of )?(?P<month>{_MONTH})\b"),
 )
 _PHONE = re.compile(rf"(?=[\d+(])(?<![\w-])(?:{PHONE}|\d{{1,4}}(?:-\d{{2,4}}){{2,4}})(?!\w)")
+# These are the ten digits after a country's code, which are often written without it.
+_NATIONAL_PHONE = re.compile(r"(?<![\w.])\(?\d{3}\)?[ .-]\d{3}[ .-](?:\d{4}|\d\d[ -]\d\d)(?!\w)")
+_PHONES = (_PHONE, _NATIONAL_PHONE)
 _SHORTEST_PHONE = 7
+_DECIMAL = re.compile(r"\d+\.\d+")
+# A number such as 3.10 is as often a version, which is not 3.1.
+_VERSION = re.compile(r"\d\.[1-3]0")
+_EARLY_TIME = re.compile(r"0\d:\d\d")
 # A root this short is often another word, as «вас» is for «Вася».
 _SHORT_ROOT = 3
 _INFLECTED = "~"
@@ -133,7 +142,8 @@ def parse_fact(text: str) -> Fact:
     if date := _as_date(folded):
         as_one_key = ((_date_key(date),),)
         return Fact(text, (as_one_key, spelling))
-    if _PHONE.fullmatch(folded) or (folded.isdecimal() and len(folded) >= _SHORTEST_PHONE):
+    is_phone = any(pattern.fullmatch(folded) for pattern in _PHONES)
+    if is_phone or (folded.isdecimal() and len(folded) >= _SHORTEST_PHONE):
         keys = (_digits(folded), f"phone {_digits(folded)}")
         return Fact(text, ((keys,), spelling))
     return Fact(text, (spelling,))
@@ -248,7 +258,8 @@ def _clue(fact: Fact) -> str:
     # A pattern is searched for much faster if it starts with a literal, and looks back after it.
     if _NUMBER.fullmatch(key):
         first, *others = _DIGIT.findall(key)
-        return rf"{first}(?<!\d\d)" + "".join(rf"\D*+{digit}" for digit in others) + r"(?!\d)"
+        end = r"0*+(?!\d)" if "." in key else r"(?!\d)"
+        return rf"{first}(?<!\d\d)" + "".join(rf"\D*+{digit}" for digit in others) + end
     if is_russian(key):
         # A fleeting vowel may stand before the root's last letter.
         return re.escape(key.removesuffix(_INFLECTED)[:-1])
@@ -269,18 +280,23 @@ def _tokens(folded: str, start: int, end: int) -> Iterator[tuple[str, re.Match[s
     if _DIGIT.search(folded, start, end):
         for pattern in _DATES:
             yield from ((_date_key(date), date) for date in pattern.finditer(folded, start, end))
-        for found in _PHONE.finditer(folded, start, end):
-            yield f"phone {_digits(found[0])}", found
+        for pattern in _PHONES:
+            for found in pattern.finditer(folded, start, end):
+                yield f"phone {_digits(found[0])}", found
 
 
 def _key(token: str) -> str:
     if token.isalpha():
         root = root_of(token)
         return root + _INFLECTED if root != token and len(root) <= _SHORT_ROOT else root
+    if _EARLY_TIME.fullmatch(token):
+        return token.removeprefix("0")
     if token.isalnum() or not _NUMBER.fullmatch(token):
         return token
     number = re.sub(r"[,\s]", "", _DECIMAL_COMMA.sub(".", token))
-    return re.sub(r"^(\d+)\.0+$", r"\1", number)
+    if _DECIMAL.fullmatch(number) and not _VERSION.fullmatch(token):
+        return number.rstrip("0").removesuffix(".")
+    return number
 
 
 def _accepted_keys(token: str, is_name: bool) -> tuple[str, ...]:

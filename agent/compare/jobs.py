@@ -31,7 +31,7 @@ from .transcripts.conversation import Probe
 
 # LangChain and the tokenizer's vocabulary take 200 MB of this. The process then holds up to 256 MB
 # and the server 242 MB, and the two must fit in 500 MB.
-WORKER = Worker(memory_mb=275)
+WORKER = Worker(memory_mb=268)
 _CLIENT_MB = 50
 """What a real model's client takes besides."""
 

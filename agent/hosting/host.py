@@ -1,5 +1,6 @@
 """Finding a visitor's workspaces, admitting new visitors, and removing those who stay away."""
 
+import gc
 import logging
 import os
 import threading
@@ -131,6 +132,7 @@ def sweep() -> None:
     """Close idle workspaces, and remove what has expired or was left by a killed server."""
     open_visitors.close_idle()
     remove_abandoned_folders()
+    gc.collect()  # An ended session is a cycle of references, which holds its uploads on the disk.
     backend().rooms.remove_expired()
     if not settings.is_local():
         while _expire_some():

@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from harness.server import Server
 from tests.browser.actions import (
     choose,
     close_menu,
@@ -61,6 +62,25 @@ def test_the_sample_shows_a_trade_off_that_follows_the_budget_and_the_provider(v
     page.get_by_text("RU", exact=True).click()
     expect(page.locator(".entry").first).to_contain_text(re.compile("[а-я]{4}"))
     expect(page.locator('[data-change="removed"]').first).to_contain_text(re.compile("[а-я]{6}"))
+
+
+def test_remove_deletes_an_upload_and_its_results(visit, tmp_path):
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    (tmp_path / "chat.txt").write_text(PASTED)
+    with Server(tmp_path / "data", TMPDIR=str(temporary)) as server:
+        page = visit(server, "/compare")
+        page.get_by_text("Upload", exact=True).click()
+        page.locator("input[type=file]").set_input_files(tmp_path / "chat.txt")
+        expect(page.locator(".kept-file")).to_contain_text("chat.txt")
+        page.locator(".st-key-compare button").click()
+        expect(page.get_by_role("button", name="Watch these values")).to_be_visible()
+        assert list(temporary.glob("threadglass-*/*"))
+
+        press(page, "Remove")
+        expect(page.locator(".finding")).to_contain_text("not an LLM")
+        settled(page)
+        assert not list(temporary.glob("threadglass-*/*"))
 
 
 def test_a_budget_that_leaves_only_losers_is_named_as_the_cause(visit, public):

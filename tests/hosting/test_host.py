@@ -30,6 +30,7 @@ from threadglass.agent.hosting import host, host_records, open_visitors
 from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
+from threadglass.agent.scratch import ScratchFolder
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
 from threadglass.agent.workspace.database.base import SCOPE_END, connect_database
 from threadglass.agent.workspace.database.ledger import Ledger
@@ -300,3 +301,11 @@ def test_queued_turns_are_found_without_reading_other_visitors_rows(postgres_loc
 
     ledger.sql = explain
     assert "Index" in " ".join(ledger.queued_threads())
+
+
+def test_a_sweep_deletes_the_files_of_a_session_that_has_ended(any_host):
+    session = {"folder": ScratchFolder()}
+    session["itself"], path = session, session["folder"].path
+    del session
+    host.sweep()
+    assert not path.exists()

@@ -148,6 +148,15 @@ class Choices:
     def paste(self, text: str) -> None:
         self.pasted = KeptFile("paste", text.encode(errors="surrogatepass")) if text else None
 
+    def remove_file(self) -> None:
+        """Drop the upload and the comparisons of uploads, and so the files that hold their text."""
+        self.file = None
+        if self.latest and self.latest.origin.kind == "upload":
+            self.latest.job.cancel()
+            self.latest = None
+        if self.earlier and self.earlier.origin.kind == "upload":
+            self.earlier = None
+
     def faults(self) -> Iterator[Problem]:
         if len(self.policies) > MAX_POLICIES:
             yield Problem("At most {limit} policies can be compared at once.", limit=MAX_POLICIES)

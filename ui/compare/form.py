@@ -153,7 +153,7 @@ def _upload_box(choices: Choices, label: str) -> None:
                 _("Remove"),
                 type="tertiary",
                 icon=":material/close:",
-                on_click=partial(setattr, choices, "file", None),
+                on_click=choices.remove_file,
             )
 
 
