@@ -212,6 +212,10 @@ def serve() -> None:
     if sys.platform == "linux" and memory_mb:
         import resource
 
+        # A library that is refused memory prints a panic. The page tells of that failure instead.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, 1)
+        os.dup2(nowhere, 2)
         os.nice(10)  # Visitors' turns go first.
         threading.stack_size(2 * 1024 * 1024)  # The default of 8 MB counts against the limit.
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mb * settings.MB,) * 2)

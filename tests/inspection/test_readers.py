@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import add_messages
 
+from harness.server import ROOT
 from tests.checkpoints.graphs import chain, keep_three, say, write_file
 from tests.checkpoints.test_state import state_with
 from tests.cli.commands import rows, run
@@ -110,7 +111,10 @@ def wait_for_ever(history, thread=None):
     threading.Event().wait()
 
 
-def test_a_thread_opens_during_a_scan_and_stopping_ends_the_scans_process(tmp_path, jobs):
+def test_a_thread_opens_during_a_scan_and_stopping_ends_the_scans_process(
+    tmp_path, jobs, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))  # The worker imports this file.
     path = str(write_file(tmp_path / "a.db", "Hello."))
     scan = Scan(wait_for_ever, None)
     scan.update_in_worker(path, "", {"t": "head"})

@@ -14,6 +14,7 @@ import json
 import runpy
 import shutil
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
@@ -219,6 +220,9 @@ def test_an_exported_policy_sends_the_same_and_passes_its_own_tests(release, cap
     printed = json_lines(capsys.readouterr().out)
     assert printed == json_lines((release / "policy.jsonl").read_text("utf-8"))
     tests = [test for name, test in names.items() if name.startswith("test_")]
-    assert len(tests) >= 2
+    passed = 0
     for test in tests:
-        test()
+        with suppress(pytest.skip.Exception):  # Its test of probes skips where there are none.
+            test()
+            passed += 1
+    assert passed >= 2
