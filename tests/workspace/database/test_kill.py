@@ -4,6 +4,7 @@ from tests.workspace.database import processes
 from tests.workspace.turns.chat import (
     ASK_ORDER,
     NAME,
+    THREAD,
     reply,
     roles,
     said,
@@ -21,7 +22,11 @@ def cut_off(location):
     """A workspace whose process died between a tool call and its result."""
     say(processes.open_as_host(location), NAME)
     assert processes.was_killed(processes.start(processes.die_in_the_tool, location, ASK_ORDER))
-    return processes.open_as_host(location)
+    workspace = processes.open_as_host(location)
+    # Postgres frees a dead process's lock a moment later. Taking the lock waits for that.
+    with workspace.memory().lock(THREAD):
+        pass
+    return workspace
 
 
 def test_the_turn_is_shown_unfinished_and_resumes(cut_off):
