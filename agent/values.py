@@ -40,6 +40,32 @@ class ModelCall:
     """The tools' definitions in the provider's format, or `None` if they were not recorded."""
     usage: Mapping[str, Any] | None = None
     """The tokens that the provider reported, as LangChain's `usage_metadata`."""
+    id: str = ""
+    """Ids sort by time. A subgraph's call has the same id in its own step and in its caller's."""
+    node: str | None = None
+    subgraph: str = ""
+    """The node that made the call, and the namespace of its graph."""
+    selected_by: str | None = None
+    """`recall` or `pin`, if that middleware chose the request's messages."""
+    continues: str | None = None
+    """The id of a response or a conversation whose history the provider put before the request."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoreWrite:
+    """One change to an item of a LangGraph Store."""
+
+    id: str
+    """Ids sort by time, across threads, and with the ids of model calls."""
+    thread: str
+    node: str | None
+    namespace: str
+    """The namespace's parts, joined by dots."""
+    key: str
+    before: Any
+    """`None` if the item is new."""
+    after: Any
+    """`None` if the item was deleted."""
 
 
 @dataclass(slots=True)
@@ -69,6 +95,11 @@ class Step:
     returned: tuple[Write, ...] = ()
     calls: tuple[ModelCall, ...] | None = None
     """The model calls that the nodes made, or `None` if none are on record."""
+    store_writes: tuple[StoreWrite, ...] = ()
+    """What the nodes wrote to the Store, if it is ours. No other Store keeps a record."""
+    unfinished_calls: tuple[ModelCall, ...] = ()
+    unfinished_store_writes: tuple[StoreWrite, ...] = ()
+    """What the next nodes did in an attempt that failed or paused, and so led to no step."""
     next_nodes: tuple[str, ...] = ()
     """The nodes that were due to run after this step."""
     interrupts: tuple[Any, ...] = ()
