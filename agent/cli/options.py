@@ -34,7 +34,7 @@ def load_own_agent(spec: str) -> str:
 
 
 def _read_code(_context: click.Context, _option: click.Parameter, file: IO[bytes] | None) -> str:
-    from ..decoding import as_utf8, even_lines, guess_note
+    from ..decoding import as_utf8, even_lines
     from ..sandbox.source import MAX_CHARS
 
     if file is None:
@@ -43,10 +43,10 @@ def _read_code(_context: click.Context, _option: click.Parameter, file: IO[bytes
     data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
         raise Problem("--code takes at most {limit} characters.", limit=MAX_CHARS)
-    text, encoding = as_utf8(data, "strict")
+    text, _, note = as_utf8(data, "strict")
     if not text.strip():
         raise Problem("The file given to --code is empty.")
-    if note := guess_note(encoding):
+    if note:
         click.echo(note, err=True)
     return even_lines(text).decode()
 

@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from ..checkpoints.external.database import is_ours_or_new
-from ..decoding import as_utf8, guess_note
+from ..decoding import as_utf8
 from ..demo.agent import DemoAgent
 from ..middleware.messages import compact_json
 from ..models.failures import explain
@@ -144,7 +144,7 @@ def _demo_agent(policy: str | None, code: str, system: str | None) -> DemoAgent:
 
 
 def _read_input() -> str:
-    data, encoding = as_utf8(sys.stdin.buffer.read())
-    if note := guess_note(encoding):
+    data, _, note = as_utf8(sys.stdin.buffer.read())
+    if note:
         click.echo(note, err=True)
     return data.decode(errors="surrogatepass").removesuffix("\n").removesuffix("\r")

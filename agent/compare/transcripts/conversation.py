@@ -35,6 +35,8 @@ class Transcript:
     conversations: tuple[Conversation, ...]
     notes: tuple[Problem, ...] = ()
     """Each note names something in the file that was left out or changed."""
+    guessed_encoding: str | None = None
+    """The code page in which the file was read, if that was a guess."""
 
 
 def checked_probe(ask: Any, expect: Any) -> Probe:

@@ -8,8 +8,9 @@ write a module like `table.py`, and give it a branch in `_read_any_format`.
 """
 
 import re
+from dataclasses import replace
 
-from ...decoding import as_utf8, even_lines, guess_note
+from ...decoding import Decoded, as_utf8, even_lines
 from ...problems import Problem
 from .builder import TranscriptBuilder
 from .conversation import Transcript
@@ -33,24 +34,29 @@ _JSON_START = re.compile(rb"""\s*(?:\{|//|/\*|\[\s*(?:[]\[{"']|\Z))""")
 _FENCED = re.compile(rb"(\s*+)``` *+\S*+ *+(\n.*\n)```\s*+", re.DOTALL)
 
 
-def read_transcript(data: bytes | str, *, public: bool = False) -> Transcript:
+def read_transcript(
+    data: bytes | str, *, public: bool = False, encoding: str | None = None
+) -> Transcript:
     """Read a file or a pasted text, or raise a `Problem` that gives the line and the cause.
 
-    `public` lowers the limit on messages.
+    `public` lowers the limit on messages. `encoding` names a file's encoding, in place of a guess.
     """
     builder = TranscriptBuilder(PUBLIC_MAX_MESSAGES if public else MAX_MESSAGES)
-    source = _clean_source(data, builder)
+    source, guessed_encoding, note = _decoded(data, encoding)
+    if note:
+        builder.notes.add(note)
+    source = _clean_source(source)
     try:
         _read_any_format(source, builder)
     except Problem as cause:
         raise at_line(builder.notes.line, cause) from None
     except RecursionError:
         raise at_line(builder.notes.line, Problem("The JSON is nested too deeply.")) from None
-    return builder.finish()
+    return replace(builder.finish(), guessed_encoding=guessed_encoding)
 
 
-def _clean_source(data: bytes | str, builder: TranscriptBuilder) -> bytes:
-    """Return the text as UTF-8 with plain line ends, unless it is empty or over a limit."""
+def _decoded(data: bytes | str, encoding: str | None) -> Decoded:
+    """Return the text as UTF-8, unless it is a database or too large."""
     source = data if isinstance(data, bytes) else data.encode(errors="surrogatepass")
     if source.startswith(_DATABASE_STARTS):
         raise Problem(
@@ -60,9 +66,12 @@ def _clean_source(data: bytes | str, builder: TranscriptBuilder) -> bytes:
     if len(source) > MAX_BYTES:
         raise Problem("The transcript is over {limit} MB. Split it.", limit=MAX_MEGABYTES)
     if isinstance(data, bytes):
-        source, encoding = as_utf8(data)
-        if note := guess_note(encoding):
-            builder.notes.add(note)
+        return as_utf8(data, encoding=encoding, can_be_named=True)
+    return Decoded(source)
+
+
+def _clean_source(source: bytes) -> bytes:
+    """Return the text with plain line ends, unless it is empty or over a limit."""
     source = even_lines(source)
     if fenced := _FENCED.fullmatch(source):
         source = fenced[1] + fenced[2]

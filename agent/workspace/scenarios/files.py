@@ -20,7 +20,7 @@ from pydantic_core import ErrorDetails
 
 from ...analysis.matching import check_fact
 from ...classroom.translated import Language, in_language
-from ...decoding import as_utf8, even_lines, guess_note
+from ...decoding import as_utf8, even_lines
 from ...demo.agent import Mistake
 from ...policies.spec import parse_policy, upgraded
 from ...problems import Problem
@@ -114,8 +114,8 @@ def read_scenario(
 ) -> Scenario:
     """Read a scenario file. `tell` gets a warning if the file's encoding had to be guessed."""
     _check_size(content)
-    text, encoding = as_utf8(content, "strict")
-    if note := guess_note(encoding):
+    text, _, note = as_utf8(content, "strict")
+    if note:
         tell(note)
     return _parse(even_lines(text).decode(), language)
 

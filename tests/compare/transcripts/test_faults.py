@@ -120,7 +120,7 @@ def peak_for_each_byte(start, message, end):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-be"])
 def test_marks_and_line_ends_are_normalised(encoding):
-    text, _ = as_utf8("\ufeffЯ\r\n\ufeffb\rc\u2028".encode(encoding))
+    text = as_utf8("\ufeffЯ\r\n\ufeffb\rc\u2028".encode(encoding)).text
     assert even_lines(text).decode() == "Я\nb\nc\u2028"
 
 

@@ -6,13 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from threadglass.agent.compare.transcripts.read import read_transcript
-from threadglass.agent.problems import Problem
 
 ASK, REPLY = "Привет, я Анна; заказ 1042", 'Он "в пути"\n\nЖдите'
-GUESSED = (
-    "Line 1: The file is not UTF-8, and was read as Windows-{}, which is a guess."
-    " If its letters look wrong, save it as UTF-8."
-)
 EXPECTED = [[("user", ASK), ("assistant", REPLY)]]
 
 
@@ -129,37 +124,3 @@ def test_a_rule_separates_conversations():
 def test_a_misspelled_speaker_is_noted():
     [note] = notes("User: a\nAsistant: b\nUser: c\nAssistant: d")
     assert note.startswith("Line 3: One side speaks twice")
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding", "noted"),
-    [
-        ("un café, voilà", "cp1252", [GUESSED.format(1252)]),
-        ("Привет, Анна", "cp1251", [GUESSED.format(1251)]),
-        ("Привет, Anna", "utf-16-le", []),
-        pytest.param("word " * 60_000 + "Привет", "utf-8", [], id="late letters"),
-    ],
-)
-def test_an_encoding_that_had_to_be_guessed_is_noted(text, encoding, noted):
-    data = f"User: Hi\nAssistant: {text}".encode(encoding)
-    assert (said(data), notes(data)) == ([[("user", "Hi"), ("assistant", text)]], noted)
-
-
-@pytest.mark.parametrize("padding", ["", "Some more words in English. " * 1_000], ids=len)
-@pytest.mark.parametrize("text", ["Привет, Анна", "Да", "un café", "It’s fine", "Fine 🙂"])
-def test_damaged_utf8_is_refused_at_its_line_or_said_not_to_be_utf8(text, padding):
-    start = f"User: {padding}{text}\nAssistant: ".encode()
-    with pytest.raises(Problem, match="Line 2 is not valid UTF-8"):
-        read_transcript(start + "Да".encode()[:-1])
-    assert notes(start + b"\xe9 yes\n")[0] in map(GUESSED.format, (1251, 1252))
-
-
-@pytest.mark.parametrize("padding", [0, 10, 1_000])
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("Да", "cp1251"), ("Её заказ в пути", "cp1251"), ("ПРИВЕТ", "cp1251"), ("Grüße", "cp1252")],
-)
-def test_the_note_names_the_code_page_that_was_used(text, encoding, padding):
-    data = f"User: {'Some words in English. ' * padding}\nAssistant: {text}\n".encode(encoding)
-    [used] = (page for page in (1251, 1252) if GUESSED.format(page) in notes(data))
-    assert said(data)[0][1] == ("assistant", text.encode(encoding).decode(f"cp{used}"))

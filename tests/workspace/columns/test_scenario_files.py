@@ -83,4 +83,7 @@ def test_a_guessed_code_page_is_told():
     text, told = '[[users]]\nname = "Анна"\nthread = "a"\nlines = ["Меня зовут Анна."]', []
     for encoding in ("utf-8", "cp1251"):
         assert read_scenario(text.encode(encoding), tell=told.append).users[0].name == "Анна"
-    assert [problem.values for problem in told] == [{"page": "1251"}]
+    assert list(map(str, told)) == [
+        "The file is not UTF-8, and was read as Windows-1251, which is a guess."
+        " Does “зовут” look wrong? Save the file as UTF-8."
+    ]
