@@ -41,12 +41,19 @@ class StoredCheckpoint(NamedTuple):
         return source if isinstance(source, str) else None
 
     @property
-    def lacks_messages(self) -> bool:
-        """Whether the messages may be in a `DeltaChannel` that has no snapshot here."""
-        match self.metadata, self.checkpoint:
-            case {"counters_since_delta_snapshot": dict(deltas)}, {"channel_values": dict(values)}:
-                return bool(deltas) and "messages" not in values
-        return False
+    def delta_channels(self) -> list[str]:
+        """The fields that are a `DeltaChannel`, except those whose snapshot was just taken."""
+        match self.metadata:
+            case {"counters_since_delta_snapshot": dict(counters)}:
+                return list(counters)
+        return []
+
+    def lacking(self, names: Iterable[str]) -> list[str]:
+        """Return those of the fields that were written to, and may have no value here."""
+        match self.checkpoint:
+            case {"channel_versions": dict(versions), "channel_values": dict(values)}:
+                return [name for name in names if name in versions and name not in values]
+        return list(names)
 
     @property
     def number(self) -> int | None:

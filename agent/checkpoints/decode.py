@@ -2,7 +2,6 @@
 
 import json
 import zlib
-from collections import UserDict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import blake2b
@@ -74,13 +73,6 @@ def decompressed(stored: Any) -> Any:
         option=ormsgpack.OPT_NON_STR_KEYS,
     )
     return _in_use.setdefault(stored, _List(value) if isinstance(value, list) else _Dict(value))
-
-
-class Fields(UserDict[str, Any]):
-    """A state's fields. A `Compressed` one is decoded when it is looked up."""
-
-    def __getitem__(self, name: str) -> Any:
-        return decompressed(self.data[name])
 
 
 class DataOnlySerializer:

@@ -113,7 +113,7 @@ class History:
     ) -> list[Step]:
         """Return the steps after `base`, which lies in `turn`, up to `head`.
 
-        Nothing older is read, except what a `DeltaChannel`'s list is rebuilt from.
+        Nothing older is read, except what a `DeltaChannel` is rebuilt from.
         """
         wanted: dict[str, StoredCheckpoint] = {}
         checkpoint = head
@@ -126,12 +126,15 @@ class History:
         chain = dict(wanted)
         oldest = next(reversed(wanted.values()))
         # A turn's input checkpoint repeats the state before it.
-        needs_parent = oldest.source != "input" or oldest.lacks_messages
-        while needs_parent and checkpoint and checkpoint not in chain:
+        needs_parent = oldest.source != "input"
+        lacking = oldest.lacking(oldest.delta_channels)
+        while (needs_parent or lacking) and checkpoint and checkpoint not in chain:
             oldest = chain[checkpoint] = self._fetch_once(thread, checkpoint)
             if oldest.source == "input":
                 turn -= 1
-            checkpoint, needs_parent = oldest.parent, oldest.lacks_messages
+            if needs_parent:
+                lacking += oldest.delta_channels
+            checkpoint, needs_parent, lacking = oldest.parent, False, oldest.lacking(lacking)
 
         parents = {child: stored.parent for child, stored in chain.items()}
         builder = self._builder(thread, "", parents, base, turn)

@@ -16,7 +16,6 @@ from .decode import (
     REMOVE_ALL,
     UNDECODABLE,
     DataOnlySerializer,
-    Fields,
     Unreadable,
     as_list,
     as_message,
@@ -24,6 +23,7 @@ from .decode import (
     is_pair,
     overwrites,
 )
+from .fields import DeltaField, Fields, Rebuilt
 
 Messages = tuple[Message, ...]
 
@@ -45,6 +45,8 @@ class Snapshot:
     stored_items: tuple[Any, ...] | None = ()
     """The items that the messages were made from, or `None` if they were rebuilt from writes."""
     fields: Fields = field(default_factory=Fields)
+    deltas: dict[str, DeltaField] = field(default_factory=dict)
+    """The fields that are a `DeltaChannel`. All the snapshots of a thread share this dict."""
     versions_seen: Mapping[str, Any] = field(default_factory=dict)
     """For each node, the versions of the channels that it last ran on."""
     input_version: Any = None
@@ -69,12 +71,15 @@ def read_snapshot(
         # No later checkpoint of a `DeltaChannel` repeats these writes.
         writes = _writes_to(parent.message_field, parent) if parent.stored_items is None else []
         readable = (value for value in writes if not isinstance(value, Unreadable))
+        written = {name for _, name, _ in parent.writes} - {parent.message_field or "messages"}
+        rebuilt = {name: _rebuilt(name, parent, serde) for name in parent.deltas if name in written}
         return replace(
             parent,
             id=checkpoint_id,
             source=stored.source,
             number=stored.number,
             messages=_shared(replayed(parent.messages, readable), parent.messages, serde),
+            fields=Fields(parent.fields.data | rebuilt) if rebuilt else parent.fields,
             input_version=None if stored.source == "input" else parent.input_version,
             sends=(),
             triggered=(),
@@ -150,6 +155,13 @@ def _read(
         for name, value in values.items()
         if name != message_field and is_state_field(name, value, seen)
     }
+    for name in stored.delta_channels:
+        parent.deltas.setdefault(name, DeltaField())
+    for name in parent.deltas:
+        if name in fields:
+            _learn_from_snapshot(name, stored, parent, serde)
+        elif name in versions and name != message_field:
+            fields[name] = _rebuilt(name, parent, serde)
     if stored.source == "input":
         input_versions = versions
     elif stored.source in ("fork", "update"):
@@ -165,6 +177,7 @@ def _read(
         messages=_shared(messages, parent.messages, serde),
         stored_items=stored_items,
         fields=parent.fields if _are_identical(fields, parent.fields.data) else Fields(fields),
+        deltas=parent.deltas,
         versions_seen=seen,
         input_version=input_versions.get(INPUT_NODE, parent.input_version),
         sends=tuple(str(send.get("node") or send["value"][0]) for send in sends),
@@ -172,6 +185,40 @@ def _read(
         writes=stored.writes,
         uncertain=parent.uncertain and stored_items is None,
     )
+
+
+def _rebuilt(name: str, parent: Snapshot, serde: DataOnlySerializer) -> Any:
+    """Return what to keep of a `DeltaChannel`'s value, once the parent's writes are applied."""
+    earlier = parent.fields.data.get(name)
+    writes = _writes_to(name, parent)
+    if earlier is not None:
+        writes = [write for write in writes if write not in (None, "", [], {})]
+    is_partial = not parent.id or parent.unreadable
+    if earlier is not None and not writes and not is_partial:
+        return earlier
+    if not isinstance(earlier, Rebuilt):
+        earlier = Rebuilt(parent.deltas[name], earlier)
+    if is_partial:
+        earlier = replace(earlier, is_partial=True)
+    return earlier.with_writes([serde.shared_value(write) for write in writes])
+
+
+def _learn_from_snapshot(
+    name: str, stored: StoredCheckpoint, parent: Snapshot, serde: DataOnlySerializer
+) -> None:
+    """Note what a stored value of a `DeltaChannel` tells of the field's reducer."""
+    value = stored.checkpoint["channel_values"][name]
+    parent.deltas[name].is_list = isinstance(value, list)
+    # After a fork, an edit or steps that were not stored, the parent has other writes or none.
+    is_next_step = parent.number is not None and stored.number == parent.number + 1
+    if stored.source != "loop" or not is_next_step or not _writes_to(name, parent):
+        return
+    # An `Overwrite` discards the other writes of its step, and needs no reducer.
+    if any(map(overwrites, _writes_to(name, parent))):
+        return
+    expected = _rebuilt(name, parent, serde)
+    if isinstance(expected, Rebuilt):
+        expected.test_rule(value)
 
 
 def _find_message_field(values: Any, versions: Any, parent: Snapshot) -> str | None:
