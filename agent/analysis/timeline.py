@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from ..checkpoints.diff import changes
 from ..middleware.tokens import message_tokens
 from ..middleware.values import Message
-from ..values import INPUT_NODE, Step
+from ..values import INPUT_NODE, UPDATE_NODE, Step
+from .authors import Entry, arrivals, is_merged, only_said, stands_in
 from .trace import may_have_summarized
 
 # `ClearToolUsesEdit` leaves these in place of a tool's result and a call's arguments.
@@ -100,30 +101,43 @@ def _does_more_than_append(step: Step) -> bool:
     return any(message.summary == "recall" for call in step.calls or () for message in call.sent)
 
 
-def ever_said(steps: Iterable[Step]) -> list[Message]:
-    """Return the conversation with what was dropped since, and without summaries.
+def ever_said(steps: Sequence[Step]) -> list[Message]:
+    """Return the conversation with what was dropped since, and without the graph's own notes.
 
     An edited message has its last text, since an edit may be a redaction.
     """
-    said: list[Message] = []
-    positions: dict[str, int] = {}
+    entries: list[Entry] = []
+    living: dict[str, Entry] = {}
     previous: Sequence[Message] = ()
     for step in steps:
-        replaced = {} if INPUT_NODE in step.nodes else _replacements(previous, step.after)
-        for change in changes(previous, step.after):
+        changed = changes(previous, step.after)
+        old_ids = {}
+        if INPUT_NODE not in step.nodes and not is_merged(step):
+            old_ids = _replacements(previous, step.after) or _copies(previous, step.after)
+        added = []
+        edited: dict[str, Entry] = {}
+        for change in changed:
             message = change.after
-            if not message or message.summary:
+            if not message:
                 continue
-            at = positions.get(replaced.get(message.id, message.id))
-            # A missing id is made from the text, so a line that is said again has its old id.
-            if at is None or (change.kind == "added" and message == said[at]):
-                positions[message.id] = len(said)
-                said.append(message)
+            entry = living.get(old_ids.get(message.id, message.id))
+            if entry is None:
+                added.append(message)
+            elif entry.origin == "note" or stands_in(entry, message, step, changed):
+                edited[message.id] = Entry(message, step, "note")
             else:
-                positions[message.id] = at
-                said[at] = _after_edit(said[at], message)
+                entry.is_rewritten |= step.turn > entry.step.turn
+                entry.message = _after_edit(entry.message, message, step)
+                edited[message.id] = entry
+        for change in changed:
+            if change.kind == "removed":
+                del living[change.message.id]
+        living |= edited
+        for entry in arrivals(step, added):
+            entries.append(entry)
+            living[entry.message.id] = entry
         previous = step.after
-    return said
+    return only_said(entries, steps)
 
 
 def _replacements(before: Sequence[Message], after: Sequence[Message]) -> dict[str, str]:
@@ -138,10 +152,30 @@ def _replacements(before: Sequence[Message], after: Sequence[Message]) -> dict[s
     }
 
 
-def _after_edit(old: Message, new: Message) -> Message:
-    """Return `new`, but with any tool result or arguments that the edit merely cleared."""
+def _copies(before: Sequence[Message], after: Sequence[Message]) -> dict[str, str]:
+    """Map new ids to old ones, where a node replaced the last messages with copies."""
+    if not before or after[: len(before)] == before:
+        return {}
+
+    def is_copy(old: Message, new: Message) -> bool:
+        return (old.role, old.full_text) == (new.role, new.full_text)
+
+    staying = {message.id for message in after}
+    end = max((at + 1 for at, new in enumerate(after) if is_copy(before[-1], new)), default=0)
+    pairs = zip(reversed(before), reversed(after[:end]), strict=False)
+    copied = takewhile(lambda pair: is_copy(*pair), pairs)
+    return {new.id: old.id for old, new in copied if old.id not in staying}
+
+
+def _after_edit(old: Message, new: Message, step: Step) -> Message:
+    """Return `new`, but without what a node added to it, and with what was merely cleared."""
     if new.role == "tool" and new.text == _CLEARED_RESULT:
         return old
+    if step.nodes not in ((INPUT_NODE,), (UPDATE_NODE,)):
+        # A node may put its summary into the system prompt, or a memory around the user's text.
+        is_extended = new.role == "user" and old.text and old.text in new.text
+        if new.role == "system" or is_extended:
+            return replace(old, id=new.id)
     old_calls = {call.id: call for call in old.tool_calls}
     calls = (
         old_calls.get(call.id, call) if call.arguments == _CLEARED_ARGUMENTS else call
