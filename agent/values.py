@@ -10,6 +10,10 @@ ChangeKind = Literal["kept", "removed", "added", "edited"]
 
 INPUT_NODE = "__start__"
 UPDATE_NODE = "update_state"
+UNNAMED_SUBGRAPH = "?"
+"""Stands for the namespace of a subgraph that neither a record nor a checkpoint names."""
+RECORDS_STORE = "threadglass_records_store"
+"""A checkpoint has this key in its metadata if its run recorded the writes to the Store."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +104,10 @@ class Step:
     unfinished_calls: tuple[ModelCall, ...] = ()
     unfinished_store_writes: tuple[StoreWrite, ...] = ()
     """What the next nodes did in an attempt that failed or paused, and so led to no step."""
+    has_unreadable_calls: bool = False
+    """Whether a record of this step, or of such an attempt, could not be read or placed."""
+    records_store: bool = False
+    """Whether its run recorded Store writes. Another program's run or an old release's did not."""
     next_nodes: tuple[str, ...] = ()
     """The nodes that were due to run after this step."""
     interrupts: tuple[Any, ...] = ()

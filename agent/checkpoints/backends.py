@@ -109,6 +109,18 @@ class Backend(ABC):
     def checkpoints(self, thread: str, namespace: str) -> list[str]:
         return list(self.parents(thread, namespace))
 
+    def parents_near(self, thread: str, first: str, last: str) -> dict[str, str | None]:
+        """Return the main graph's links from `first` on, where either end is at most `last`."""
+        return {
+            child: parent
+            for child, parent in self.parents(thread, "").items()
+            if child >= first and min(child, parent or child) <= last
+        }
+
+    def metadata(self, address: Address, serde: DataOnlySerializer) -> StoredCheckpoint:
+        """Return a checkpoint of which only the parent and the metadata need to be there."""
+        return self.fetch(address, serde)
+
     def store_items(self) -> Iterator[StoreItem]:
         """Yield the items of a Store that shares the checkpoints' database."""
         return iter(())
@@ -127,8 +139,12 @@ class Backend(ABC):
 class MemoryBackend(Backend):
     """Reads an `InMemorySaver`. It iterates over copies, since a turn may be writing."""
 
-    def __init__(self, saver: Any) -> None:
+    def __init__(self, saver: Any, store_items: Callable[[], Iterable[StoreItem]] = tuple) -> None:
         self.saver = saver
+        self._store_items = store_items
+
+    def store_items(self) -> Iterator[StoreItem]:
+        return iter(self._store_items())
 
     def heads(self) -> dict[str, str]:
         heads = {thread: self.head(thread) for thread in list(self.saver.storage)}
@@ -175,6 +191,14 @@ class SqlBackend(Backend):
         rows = self.sql(query, (thread, namespace))
         return {child: parent for child, parent in rows if isinstance(child, str)}
 
+    def parents_near(self, thread: str, first: str, last: str) -> dict[str, str | None]:
+        query = (
+            f"SELECT checkpoint_id, parent_checkpoint_id FROM checkpoints {_IN_NAMESPACE}"
+            " AND checkpoint_id >= ? AND (checkpoint_id <= ? OR parent_checkpoint_id <= ?)"
+        )
+        rows = self.sql(query, (thread, "", first, last, last))
+        return {child: parent for child, parent in rows if isinstance(child, str)}
+
     def subgraphs(self, thread: str) -> list[str]:
         query = "SELECT checkpoint_ns FROM checkpoints WHERE thread_id = ? AND checkpoint_ns <> ''"
         rows = self._texts(f"{query} GROUP BY checkpoint_ns ORDER BY min(checkpoint_id)", thread)
@@ -215,6 +239,11 @@ class PostgresBackend(SqlBackend):
         self.saver = saver
         self.sql = postgres_sql(saver.conn)
 
+    def metadata(self, address: Address, serde: DataOnlySerializer) -> StoredCheckpoint:  # noqa: ARG002
+        query = f"SELECT parent_checkpoint_id, metadata FROM checkpoints {_AT_CHECKPOINT}"
+        rows = self.sql(query, address)
+        return StoredCheckpoint(*rows[0]) if rows else StoredCheckpoint()
+
     def columns(self, table: str) -> set[str]:
         query = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(?)"
         return {name for (name,) in self.sql(query, (table,))}
@@ -243,6 +272,12 @@ class SqliteBackend(SqlBackend):
         return StoredCheckpoint(
             parent, loads(("json", metadata)), loads((encoding, content)), writes
         )
+
+    def metadata(self, address: Address, serde: DataOnlySerializer) -> StoredCheckpoint:
+        query = f"SELECT parent_checkpoint_id, metadata FROM checkpoints {_AT_CHECKPOINT}"
+        for parent, metadata in self.sql(query, address):
+            return StoredCheckpoint(parent, serde.loads_typed(("json", metadata)))
+        return StoredCheckpoint()
 
     def columns(self, table: str) -> set[str]:
         return {name for (name,) in self.sql("SELECT name FROM pragma_table_info(?)", (table,))}

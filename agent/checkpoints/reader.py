@@ -3,21 +3,24 @@
 import re
 import sqlite3
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from ..values import ModelCall, Step
+from ..middleware.sql import Sql
+from ..values import Step, StoreWrite
 from .backends import Address, Backend, StoredCheckpoint, backend_of
 from .decode import DataOnlySerializer, decompressed
-from .recorded import RecordedCalls
+from .placing import store_writes_in, with_records
+from .recorded import Record, RecordedCalls, Span, id_at, read_store_writes
 from .steps import StepBuilder
 
-Calls = Callable[[str, str, DataOnlySerializer], tuple[ModelCall, ...]]
-"""Reads a step's calls from the table `threadglass_calls`, by thread and parent checkpoint."""
+OldCalls = Callable[[Span, DataOnlySerializer], list[Record]]
+"""Reads the table `threadglass_calls`, which earlier releases wrote."""
 
 _LANGGRAPH_METADATA = re.compile(
     r"source|step|created_by|(?:ls|lc|langgraph|run|checkpoint|_)_.*|(?:thread|graph|assistant)_id"
@@ -38,14 +41,19 @@ class History:
     `prefix` is put before thread ids in the saver, and left off in the steps. With `skips_damage`,
     a damaged page of a file makes a step unreadable and raises no error. `without_wal` says that
     the file is in WAL mode but has no -wal file, which may have held newer steps.
+
+    `store_records` is a workspace's database, which has a record of the writes to its Store.
+    `has_named_calls` says that the user named a separate database for the calls.
     """
 
     def __init__(
         self,
         saver: Any,
-        calls: Calls | None = None,
+        old_calls: OldCalls | None = None,
         *,
         recorders: Sequence[RecordedCalls] = (),
+        store_records: Sql | None = None,
+        has_named_calls: bool = False,
         prefix: str = "",
         skips_damage: bool = True,
         without_wal: bool = False,
@@ -53,7 +61,10 @@ class History:
         self.backend = saver if isinstance(saver, Backend) else backend_of(saver)
         self.serde = DataOnlySerializer()
         self.without_wal = without_wal
-        self._calls = calls
+        self.has_named_calls = has_named_calls
+        self.records_store = store_records is not None
+        self._store_records = store_records
+        self._old_calls = old_calls
         self._recorders = recorders
         self._prefix = prefix
         self._skips_damage = skips_damage
@@ -82,7 +93,7 @@ class History:
 
     def configurable(self, thread: str) -> dict[str, Any]:
         """Return the last run's own settings, such as a `user_id`, if the metadata kept them."""
-        metadata = self._fetch(thread, "", self.head(thread) or "").metadata
+        metadata = self._last_runs_metadata(thread, self.head(thread))
         if not isinstance(metadata, dict):
             return {}
         return {
@@ -90,6 +101,24 @@ class History:
             for name, value in metadata.items()
             if isinstance(value, str | int | float) and not _LANGGRAPH_METADATA.fullmatch(str(name))
         }
+
+    def threads_of_user(self, thread: str) -> list[str]:
+        """Return the threads with this thread's `user_id`, in the order of their last write."""
+        user = self._user(thread, self.head(thread))
+        if user is None:
+            return [thread]
+        threads = self._threads_by_user.get(user, [])
+        return threads if thread in threads else [*threads, thread]
+
+    def store_writes(self, thread: str) -> list[StoreWrite]:
+        """Return the writes that the thread's runs made to our Store, oldest first.
+
+        A copy of a thread, such as a fork, has the same writes with the same ids.
+        """
+        writes: Sequence[StoreWrite] = ()
+        with self._skipping_damage():
+            writes = store_writes_in(self._store_writes(Span(thread)))
+        return sorted(writes, key=lambda write: write.id)
 
     def steps(self, thread: str, namespace: str = "") -> list[Step]:
         """Return every step of every branch, oldest first.
@@ -136,10 +165,27 @@ class History:
                 lacking += oldest.delta_channels
             checkpoint, needs_parent, lacking = oldest.parent, False, oldest.lacking(lacking)
 
+        first = min(wanted)
+        if wanted[first].source != "input":
+            first = wanted[first].parent or ""
+        links = {}
+        if self._recorders:
+            with self._skipping_damage():
+                links = self.backend.parents_near(self._prefix + thread, first, max(wanted))
+        followers = [child for child, parent in links.items() if parent == head]
+        records = self.records(Span(thread, "", first, min(followers, default=Span("").end)))
+        if records and links.keys() - chain.keys() - set(followers):
+            # Another branch may own some of the records.
+            return [step for step in self.steps(thread) if step.checkpoint in wanted]
+        if head and any(record.checkpoint >= head for record in records):
+            # What follows the head tells whether those records led to a step.
+            chain = {child: self._fetch_once(thread, child) for child in followers} | chain
+
         parents = {child: stored.parent for child, stored in chain.items()}
         builder = self._builder(thread, "", parents, base, turn)
-        steps = (builder.add(at, chain[at].with_values(decompressed)) for at in reversed(chain))
-        return [step for step in steps if step and step.checkpoint in wanted]
+        added = (builder.add(at, chain[at].with_values(decompressed)) for at in reversed(chain))
+        steps = self._with_records([step for step in added if step], records, builder, "")
+        return [step for step in steps if step.checkpoint in wanted]
 
     def newest_step(self, thread: str) -> Step | None:
         """Return the last step, without its true turn, or `None` if it starts from no messages."""
@@ -148,19 +194,77 @@ class History:
         steps = self.steps_between(thread, parent, head, turn=0) if parent else []
         return steps[-1] if steps and steps[-1].before else None
 
-    def calls(
-        self, thread: str, parent: str, namespace: str = "", gap_end: str | None = None
-    ) -> tuple[ModelCall, ...]:
-        """Return the calls made from `parent`, and from any unstored step before `gap_end`."""
-        thread = self._prefix + thread
-        calls = list(self._calls(thread, parent, self.serde)) if self._calls else []
-        for recorder in self._recorders:
+    def records(self, span: Span) -> list[Record]:
+        """Return the calls and the Store writes that were made from the span's checkpoints."""
+        with self._skipping_damage():
+            return self._read_records(span)
+        # The records of each checkpoint are tried alone, since most pages may be sound.
+        checkpoints = self.backend.checkpoints(self._prefix + span.thread, span.namespace)
+        inside = sorted(at for at in checkpoints if span.first < at < span.end)
+        records = []
+        for first, end in pairwise([span.first, *inside, span.end]):
+            found = [Record(first, id_at(first, 0), None)]
             with self._skipping_damage():
-                calls += recorder.between(thread, namespace, parent, gap_end, self.serde)
-        return tuple(calls)
+                found = self._read_records(span._replace(first=first, end=end))
+            records += found
+        return records
+
+    def _read_records(self, span: Span) -> list[Record]:
+        stored = span._replace(thread=self._prefix + span.thread)
+        records = self._store_writes(span)
+        if self._old_calls and not span.namespace:
+            records += self._old_calls(stored, self.serde)
+        for recorder in self._recorders:
+            records += recorder.read(stored, self.serde, self.backend.subgraphs)
+        return records
+
+    def _store_writes(self, span: Span) -> list[Record]:
+        if self._store_records is None:
+            return []
+        stored = span._replace(thread=self._prefix + span.thread)
+        return read_store_writes(self._store_records, stored, span.thread, self.serde)
+
+    def _with_records(
+        self, steps: list[Step], records: list[Record], builder: StepBuilder, namespace: str
+    ) -> list[Step]:
+        return with_records(
+            steps,
+            records,
+            builder.origins,
+            builder.latest_steps,
+            namespace=namespace,
+            may_be_foreign=self.has_named_calls,
+        )
+
+    @cached_property
+    def _threads_by_user(self) -> dict[str, list[str]]:
+        threads = defaultdict(list)
+        for stored_id, head in reversed(self.heads().items()):
+            if stored_id.startswith(self._prefix):
+                thread = stored_id.removeprefix(self._prefix)
+                if (user := self._user(thread, head)) is not None:
+                    threads[user].append(thread)
+        return threads
+
+    def _user(self, thread: str, head: str | None) -> str | None:
+        metadata = self._last_runs_metadata(thread, head)
+        user = metadata.get("user_id") if isinstance(metadata, dict) else None
+        return None if user in (None, "") else str(user)
+
+    def _last_runs_metadata(self, thread: str, checkpoint: str | None) -> Any:
+        """Return the newest metadata that a run wrote. `update_state` may lack its settings."""
+        stored, seen = StoredCheckpoint(), set()
+        while checkpoint and checkpoint not in seen:
+            seen.add(checkpoint)
+            with self._skipping_damage():
+                stored = self.backend.metadata(self.address(thread, "", checkpoint), self.serde)
+            checkpoint = stored.parent if stored.source in ("update", "fork") else None
+        return stored.metadata
 
     def _all_steps(self, thread: str, namespace: str) -> list[Step]:
         self._fetched.clear()
+        # The records are read first, so that a running agent's are not ahead of its checkpoints.
+        records = self.records(Span(thread, namespace))
         parents = self._parents(thread, namespace)
         builder = self._builder(thread, namespace, parents)
         steps = []
@@ -173,7 +277,7 @@ class History:
             self.serde.forget()
             for recorder in self._recorders:
                 recorder.forget()
-        return steps
+        return self._with_records(steps, records, builder, namespace)
 
     def _builder(
         self,
@@ -183,11 +287,8 @@ class History:
         base: str | None = None,
         first_turn: int = 0,
     ) -> StepBuilder:
-        read_calls = partial(self.calls, thread, namespace=namespace)
         read_task_nodes = partial(self._task_nodes, thread, namespace)
-        return StepBuilder(
-            thread, parents, self.serde, read_calls, read_task_nodes, base, first_turn
-        )
+        return StepBuilder(thread, parents, self.serde, read_task_nodes, base, first_turn)
 
     def _parents(self, thread: str, namespace: str) -> dict[str, str | None]:
         """Return each checkpoint's parent. If a link is lost, the checkpoint before stands in."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..middleware.text import fold, words_of
 from ..middleware.values import Message, Purpose
-from ..values import INPUT_NODE, UPDATE_NODE, ModelCall, Step, Write
+from ..values import INPUT_NODE, RECORDS_STORE, UPDATE_NODE, ModelCall, Step, Write
 from .backends import StoredCheckpoint
 from .decode import CLASS, Compressed, DataOnlySerializer, as_list, decompressed
 from .diff import changes
@@ -58,7 +58,6 @@ class StepBuilder:
         thread: str,
         parents: Mapping[str, str | None],
         serde: DataOnlySerializer,
-        read_calls: Callable[..., tuple[ModelCall, ...]],
         read_task_nodes: Callable[[str], Mapping[str, str]],
         base: str | None = None,
         first_turn: int = 0,
@@ -66,13 +65,16 @@ class StepBuilder:
         self._thread = thread
         self._parents = parents
         self._serde = serde
-        self._read_calls = read_calls
         self._read_task_nodes = read_task_nodes
         self._base = base
         self._no_parent = _Parent(Snapshot(), first_turn, None)
         # A snapshot is held only until its last child has been added.
         self._waiting = {base: _Parent(Snapshot(), first_turn, base)}
         self._children_to_come = Counter(parents.values())
+        self.origins: dict[str, str] = {}
+        """For each step that nodes made, the checkpoint that they started from, if any."""
+        self.latest_steps: dict[str, str | None] = {}
+        """For each checkpoint, the latest step up to it."""
 
     def add(self, checkpoint: str, stored: StoredCheckpoint) -> Step | None:
         """Return the checkpoint's step, or `None` if the checkpoint only starts a turn."""
@@ -83,17 +85,19 @@ class StepBuilder:
         has_gap = _skips_steps(before, after, is_first=not before.id and not self._base)
         is_input = after.source == "input"
         is_step = not is_input or after.unreadable
+        latest_step = checkpoint if is_step else parent.latest_step
+        self.latest_steps[checkpoint] = latest_step
         if self._children_to_come[checkpoint]:
-            latest_step = checkpoint if is_step else parent.latest_step
             self._waiting[checkpoint] = _Parent(after, turn, latest_step, is_input and has_gap)
         if not is_step:
             return None
 
         # The calls before a pruned thread's first step belong to steps that are gone.
         is_pruned_start = not before.id and stored.parent
-        gap_end = checkpoint if has_gap and not is_pruned_start else None
+        if after.source not in ("input", "update", "fork") and not is_pruned_start:
+            self.origins[checkpoint] = before.id
         nodes, returned = self._nodes_and_writes(before, after)
-        step = Step(
+        return Step(
             thread=self._thread,
             checkpoint=checkpoint,
             parent=parent.latest_step,
@@ -104,7 +108,7 @@ class StepBuilder:
             fields_before=before.fields,
             fields_after=after.fields,
             returned=returned,
-            calls=self._read_calls(before.id, gap_end=gap_end) or None,
+            records_store=isinstance(stored.metadata, dict) and RECORDS_STORE in stored.metadata,
             next_nodes=tuple(dict.fromkeys(after.triggered + after.sends)),
             interrupts=tuple(_interrupts(after)),
             errors=tuple(value for _, name, value in after.writes if name == _ERROR),
@@ -113,7 +117,6 @@ class StepBuilder:
             follows_gap=has_gap or parent.is_input_after_gap,
             uncertain=after.uncertain,
         )
-        return _with_purposes(step)
 
     def _take_parent(self, checkpoint: str) -> _Parent:
         parent_id = self._parents[checkpoint]
@@ -191,7 +194,7 @@ def _interrupts(snapshot: Snapshot) -> Iterator[Any]:
                 yield item
 
 
-def _with_purposes(step: Step) -> Step:
+def with_purposes(step: Step) -> Step:
     """Return the step with the purpose `reply` left only on the calls that answered the user.
 
     The recorder cannot know which those are: a router, a subagent and a hand-written summarizer

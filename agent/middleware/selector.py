@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import ormsgpack
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -12,6 +12,7 @@ from langchain_core.messages import AnyMessage, HumanMessage, convert_to_message
 from langchain_core.tools import BaseTool
 
 from .messages import has_attachment, to_message
+from .recorder.task import note_selection
 from .thinking import after_rewrite, bind_response, shared_length, without_stale_thinking
 from .tokens import is_estimated, message_tokens
 from .turns import ENDS_TURN, marked
@@ -27,6 +28,9 @@ _PACKING = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_PASSTHROUGH_BIG_INT
 class RequestSelector(AgentMiddleware[Any, Any]):
     """The base of a `wrap_model_call` hook, sync and async, that sends what `select` returns."""
 
+    selector: ClassVar[str]
+    """The name by which the record of a call says who chose its messages."""
+
     def select(self, messages: list[AnyMessage]) -> list[AnyMessage]:
         """Return what to send. It depends on nothing but the messages, and changes none."""
         raise NotImplementedError
@@ -34,7 +38,9 @@ class RequestSelector(AgentMiddleware[Any, Any]):
     def shorten(self, messages: Iterable[Any]) -> list[AnyMessage]:
         """Return the list that the model would be sent, for a node of a plain `StateGraph`."""
         given = cast(list[AnyMessage], convert_to_messages(messages))
-        return after_rewrite(given, self.select(given))
+        selected = after_rewrite(given, self.select(given))
+        note_selection(self.selector, selected)
+        return selected
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -56,6 +62,7 @@ class RequestSelector(AgentMiddleware[Any, Any]):
         given = cast(list[AnyMessage], convert_to_messages(request.messages))
         _mark_endings(given, request.tools)
         selected = self.select(given)
+        note_selection(self.selector, selected)
         shortened = request.override(messages=selected)
         return without_stale_thinking(shortened, trusted=shared_length(given, selected))
 

@@ -7,6 +7,8 @@ from typing import Any
 from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, SearchOp
 from langgraph.store.memory import InMemoryStore
 
+from ..workspace.turns.workspace import Workspace
+
 _ItemKey = tuple[tuple[str, ...], str]
 """An item's namespace and key."""
 
@@ -16,8 +18,11 @@ _originals: dict[tuple[InMemoryStore, _ItemKey], Item | None] = {}
 """What the agent's own `InMemoryStore` held before the first write to each item."""
 
 
-def empty_store(ours: BaseStore) -> None:
-    """Leave the agent with what its own Store held to begin with."""
+def empty_store(workspace: Workspace) -> None:
+    """Leave the agent with what its own Store held to begin with, and with no record of writes."""
+    for memory in workspace.memories().values():
+        memory.ledger.erase_store_writes()
+    ours = workspace.database.agent_store
     while items := ours.search((), limit=500):
         for item in items:
             ours.delete(item.namespace, item.key)

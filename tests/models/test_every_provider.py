@@ -107,8 +107,7 @@ def test_a_failed_reply_is_recorded_stays_out_of_the_history_and_is_retried(prov
         turn = say(home, None if stored(home) else NAME, model=choice)
         assert expected in failure(turn)
         assert roles(home) == ["user"]
-    memory = home.memory()
-    calls = memory.unattached_calls("anna-1", turn, memory.history())
+    calls = home.memory().steps("anna-1", turn)[-1].unfinished_calls
     assert [(call.sent[-1].text, call.reply) for call in calls] == [(NAME, None)] * 5
     assert say(home, None, model=choice).status == "answered"
     assert reply(home) == "You are Anna."

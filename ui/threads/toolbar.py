@@ -298,9 +298,7 @@ def _omissions(controls: Controls, column: Column, thread: Progress) -> Iterator
         steps = memory.steps(column.thread, turn, history)
         if any(step.interrupts for step in steps[:-1]):
             yield _("What you approved or rejected is left out. The link stops at the first pause.")
-        calls = [call for step in steps for call in step.calls or ()]
-        if turn.problem:
-            calls += memory.unattached_calls(column.thread, turn, history)
+        calls = [call for step in steps for call in (*(step.calls or ()), *step.unfinished_calls)]
         if any(call.model != OfflineChatModel.__name__ for call in calls):
             yield _("The model and its answers are left out. The recipient's own model will reply.")
 

@@ -50,7 +50,7 @@ def open_database(location: str, calls: str | None = None) -> Iterator[History]:
 
             server = DevServer(location)
             stack.enter_context(server.client)
-            yield History(server, recorders=recorders)
+            yield History(server, recorders=recorders, has_named_calls=bool(calls))
             return
         backend, tables, lacks_log = _open(location, stack)
         sql, old = backend.sql, None
@@ -64,7 +64,14 @@ def open_database(location: str, calls: str | None = None) -> Iterator[History]:
             )
         if not recorders and TABLE in tables:
             recorders = [RecordedCalls(sql)]
-        yield History(backend, old, recorders=recorders, without_wal=lacks_log)
+        yield History(
+            backend,
+            old,
+            recorders=recorders,
+            store_records=sql if {_OUR_TABLE, TABLE} <= tables else None,
+            has_named_calls=bool(calls),
+            without_wal=lacks_log,
+        )
 
 
 def is_server(location: str) -> bool:

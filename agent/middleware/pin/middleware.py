@@ -84,6 +84,8 @@ class PinFactsMiddleware(RequestSelector):
         budget: The most tokens that the notes hold together. It is 1,000.
     """
 
+    selector = "pin"
+
     def __init__(self, *, tokens: int | None = None, budget: int | None = None) -> None:
         if tokens is None:
             tokens = TOKENS_ALONE if budget is None else TOKENS_BESIDE_A_BUDGET

@@ -58,6 +58,7 @@ class RecallMiddleware(RequestSelector):
         budget: The most tokens in one quotation.
     """
 
+    selector = "recall"
     state_schema = StateWithArchive
 
     def __init__(

@@ -3,21 +3,20 @@
 import asyncio
 import os
 import re
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessage, message_chunk_to_message
+from langchain_core.messages import AIMessage, BaseMessage, message_chunk_to_message
 from langchain_core.outputs import ChatGeneration, LLMResult
-from langgraph.config import get_config
 
 from ..values import CHECKPOINTER_KEY, Purpose
 from .databases import warn_once
-from .table import PackedCall, RecordedCall
+from .table import PackedCall, RecordedCall, new_order
+from .task import READ_KEY, location_of, running_configurable, selector_of
 from .writer import writer_for, writing_threads
 
 IN_THREADGLASS = "__threadglass"
@@ -66,19 +65,24 @@ class CallCallback(BaseCallbackHandler):
         invocation_params: dict[str, Any] | None = None,
         **_: Any,
     ) -> None:
-        configurable = _running_configurable()
+        configurable = running_configurable()
         if not self.wants(configurable):
             return
         metadata = metadata or {}
+        location = location_of(configurable)
         self._running[run_id] = RecordedCall(
             thread=str(configurable.get("thread_id")),
-            parents=dict(configurable.get("checkpoint_map", {})),
-            order=time.time_ns().to_bytes(8) + run_id.bytes[-4:],
+            parents=location.parents,
+            order=new_order(),
             purpose=purpose_of(metadata),
             model=str(metadata.get("ls_model_name") or (serialized or {}).get("name") or ""),
             provider=metadata.get("ls_provider", ""),
             sent=_without_temporary_ids(messages[0], configurable),
             tools=_tool_definitions(invocation_params or {}),
+            node=location.node,
+            subgraph=location.subgraph,
+            selected_by=selector_of(messages[0], configurable),
+            continues=_continued_id(serialized or {}, invocation_params or {}, messages[0]),
         )
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
@@ -143,7 +147,7 @@ class CallRecorder(CallCallback):
 
     def on_chain_start(self, *_: Any, **__: Any) -> None:
         # A subgraph may have no checkpointer, so its parent's is examined on the way in.
-        self._detect_encryption(_running_configurable())
+        self._detect_encryption(running_configurable())
 
     # These two are properties, because one recorder serves both sync and async programs.
     @property
@@ -200,12 +204,23 @@ def purpose_of(metadata: Mapping[str, Any]) -> Purpose:
     return "reply"
 
 
-def _running_configurable() -> Mapping[str, Any]:
-    """Return the running node's `configurable`, or an empty one outside a graph."""
-    try:
-        return get_config().get("configurable", {})
-    except RuntimeError:
-        return {}
+def _continued_id(
+    model: Mapping[str, Any], parameters: Mapping[str, Any], sent: Sequence[BaseMessage]
+) -> str | None:
+    """Return the id of the response or the conversation that OpenAI is asked to go on from."""
+    if model.get("kwargs", {}).get("use_previous_response_id"):
+        # langchain-openai picks the id like this, after the callbacks have seen the request.
+        for message in reversed(sent):
+            response_id = str(message.response_metadata.get("id"))
+            if isinstance(message, AIMessage) and response_id.startswith("resp_"):
+                return response_id
+    for arguments in (parameters.get("extra_body"), parameters):
+        match arguments:
+            case {"previous_response_id": str(continued)} | {
+                "conversation": str(continued) | {"id": str(continued)}
+            }:
+                return continued or None
+    return None
 
 
 def _without_temporary_ids(
@@ -216,7 +231,7 @@ def _without_temporary_ids(
     A message that is built for each call gets a new id each time, and would be stored again.
     """
     try:
-        stored_ids = {message.id for message in configurable["__pregel_read"]("messages", False)}
+        stored_ids = {message.id for message in configurable[READ_KEY]("messages", False)}
     except Exception:
         return list(sent)  # This graph has no list named `messages`.
     stored_ids.add(None)

@@ -7,9 +7,14 @@ groups as they were.
 
 A call has a row for its own graph and for each graph around it. That row's name starts with the
 namespace and the checkpoint that the call started from, so a step finds its calls by a range.
+
+A write to our Store has such rows too, with `STORE_PREFIX` before their names. They have no parts.
 """
 
+import secrets
+import time
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ormsgpack
@@ -25,6 +30,9 @@ TABLE = "threadglass_recorder"
 FORMAT = 2
 DIGEST_BYTES = 8
 """The length of a part's name. A call's name is longer."""
+STORE_PREFIX = b"\0store\0\0"
+STORE_RANGE = (STORE_PREFIX + b"\0", STORE_PREFIX[:-1] + b"\1")
+"""The names of all Store writes are at least the first of these, and less than the second."""
 SCHEMA = (
     f"{TABLE} (thread TEXT, name BYTEA, format INTEGER, content BYTEA, PRIMARY KEY (thread, name))"
 )
@@ -36,6 +44,13 @@ _PACKING = (
     | ormsgpack.OPT_REPLACE_SURROGATES
     | ormsgpack.OPT_PASSTHROUGH_BIG_INT
 )
+_orders_made = count(secrets.randbits(31))
+
+
+def new_order() -> bytes:
+    """Return a unique key that sorts by time. Its first 8 bytes are the time in nanoseconds."""
+    # The counter orders the keys of one clock tick, which is long on Windows.
+    return time.time_ns().to_bytes(8) + (next(_orders_made) % 2**32).to_bytes(4)
 
 
 class RecordedCall(NamedTuple):
@@ -55,6 +70,22 @@ class RecordedCall(NamedTuple):
     """The reply, or `None` if the call failed."""
     usage: Mapping[str, Any] | None = None
     """The tokens that the provider reported, as LangChain's `usage_metadata`."""
+    node: str | None = None
+    subgraph: str = ""
+    selected_by: str | None = None
+    continues: str | None = None
+
+
+class RecordedWrite(NamedTuple):
+    """One put or delete, as our Store saw it. A value is `None` where there was no item."""
+
+    parents: Mapping[str, str]
+    order: bytes
+    node: str | None
+    namespace: str
+    key: str
+    before: Any
+    after: Any
 
 
 class PackedCall:
@@ -81,12 +112,13 @@ class PackedCall:
                 "sent": sent_roots,
                 "reply": reply_roots,
                 "tools": tool_roots,
+                "node": call.node,
+                "subgraph": call.subgraph,
+                "selected_by": call.selected_by,
+                "continues": call.continues,
             }
         )
-        self.records = {
-            call_name(namespace, parent) + b"\0" + call.order: record
-            for namespace, parent in call.parents.items()
-        }
+        self.records = dict.fromkeys(row_names(call.parents, call.order), record)
 
     def _add_tree(self, leaves: list[bytes]) -> list[bytes]:
         """Add the leaves and their groups. Return the few digests that stand for them, in order."""
@@ -115,6 +147,23 @@ def call_name(namespace: str, checkpoint: str) -> bytes:
     return xxh3_64_digest(namespace.encode(errors="replace")) + checkpoint.encode(errors="replace")
 
 
+def row_names(parents: Mapping[str, str], order: bytes) -> list[bytes]:
+    return [call_name(namespace, parent) + b"\0" + order for namespace, parent in parents.items()]
+
+
+def split_name(name: bytes) -> tuple[str, bytes]:
+    """Return the checkpoint and the order in the name of a call or of a Store write."""
+    checkpoint, _, order = name.removeprefix(STORE_PREFIX)[DIGEST_BYTES:].partition(b"\0")
+    return checkpoint.decode(errors="replace"), order
+
+
+def write_store_write(sql: Sql, thread: str, write: RecordedWrite) -> None:
+    fields = write._asdict()
+    del fields["parents"], fields["order"]  # They are in the rows' names.
+    names = [STORE_PREFIX + name for name in row_names(write.parents, write.order)]
+    _insert(sql, thread, dict.fromkeys(names, _pack(fields)))
+
+
 def write_call(sql: Sql, call: PackedCall) -> None:
     """Write the call, and those of its parts that are new. Writing a call twice does no harm."""
     # Walk down from the roots. If a group is stored, so is everything in it.
@@ -131,7 +180,7 @@ def write_call(sql: Sql, call: PackedCall) -> None:
 
 
 def copy_calls(source: Sql, thread: str, target: Sql, name: str, parents: Container[str]) -> None:
-    """Copy the calls that were made from the checkpoints `parents` to the thread `name`.
+    """Copy the calls and Store writes made from the checkpoints `parents` to the thread `name`.
 
     Text that only other calls have is not copied.
     """
@@ -147,8 +196,11 @@ def copy_calls(source: Sql, thread: str, target: Sql, name: str, parents: Contai
         copied[row_name] = contents[row_name]
 
     for row_name, content in contents.items():
-        checkpoint = row_name[DIGEST_BYTES:].partition(b"\0")[0].decode()
-        if checkpoint in parents:
+        if split_name(row_name)[0] not in parents:
+            continue
+        if row_name.startswith(STORE_PREFIX):
+            copy(row_name, ())
+        else:
             record = ormsgpack.unpackb(content)
             copy(row_name, [*record["sent"], *record["reply"], *record["tools"]])
     _insert(target, name, copied)

@@ -46,7 +46,7 @@ def lay_out(workspace: Workspace, workbench: Workbench, *, only_typed: bool = Fa
             own = [column for column in own if _holds_work(workspace, column)]
         moved = _empty(workspace, workbench.columns, leaving=old.columns, spared=_threads(own))
         if old.has_own_agent and workbench.has_own_agent:
-            empty_store(workspace.database.agent_store)
+            empty_store(workspace)
 
         set_aside = [*old.set_aside, *own][-_MAX_SET_ASIDE:]
         for column in set_aside:
@@ -66,7 +66,7 @@ def reset(workspace: Workspace) -> list[str]:
         moved = _empty(workspace, workbench.live_columns)
         workbench.columns = workbench.live_columns
         if workbench.has_own_agent:
-            empty_store(workspace.database.agent_store)
+            empty_store(workspace)
         workbench.position = 0
         workbench.follow_changes(0)
     return _kept_ids(workspace, moved)

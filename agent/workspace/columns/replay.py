@@ -199,7 +199,7 @@ def reload_and_replay(workspace: Workspace, model: ModelChoice) -> None:
             for thread, name in new_threads.items():
                 workspace.copy(kinds[thread], thread, name, before_turn=1)
             # Otherwise the new run would remember what the old one was told.
-            empty_store(workspace.database.agent_store)
+            empty_store(workspace)
 
 
 def _own_agents_lines(workspace: Workspace, workbench: Workbench) -> list[tuple[Column, Turn]]:

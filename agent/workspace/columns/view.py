@@ -109,14 +109,12 @@ def view_thread(
         recent = memory.ledger.turns(thread, up_to=number + CHART_TURNS // 2, last=CHART_TURNS)
     turn = next((turn for turn in recent if turn.number == number), latest[-1])
     steps = memory.steps(thread, turn, history)
-    # Without checkpoints, a failed call is already one of the steps.
-    has_failed_calls = turn.status == "failed" and memory.checkpoints
     return replace(
         view,
         turn=turn,
         recent=recent,
         steps=steps,
-        failed_calls=memory.unattached_calls(thread, turn, history) if has_failed_calls else (),
+        failed_calls=steps[-1].unfinished_calls if steps and turn.status == "failed" else (),
         traces=_trace_facts(history, thread, facts, latest) if memory.checkpoints else {},
         withheld=withheld(workspace, kind, thread, steps),
     )

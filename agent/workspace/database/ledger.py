@@ -11,7 +11,17 @@ from zlib import crc32
 from pydantic import BaseModel
 
 from ...checkpoints.decode import DataOnlySerializer, as_message
-from ...middleware.recorder.table import TABLE, PackedCall, RecordedCall, copy_calls, write_call
+from ...checkpoints.recorded import Record, Span, id_at
+from ...middleware.recorder.table import (
+    STORE_RANGE,
+    TABLE,
+    PackedCall,
+    RecordedCall,
+    RecordedWrite,
+    copy_calls,
+    write_call,
+    write_store_write,
+)
 from ...middleware.sql import Sql
 from ...problems import Problem
 from ...values import ModelCall
@@ -158,10 +168,20 @@ class Ledger:
     def save_call(self, thread: str, call: RecordedCall) -> None:
         write_call(self.sql, PackedCall(call._replace(thread=self.scope + thread)))
 
+    def save_store_write(self, thread: str, write: RecordedWrite) -> None:
+        write_store_write(self.sql, self.scope + thread, write)
+
+    def erase_store_writes(self) -> None:
+        self.sql(
+            f"DELETE FROM {TABLE} WHERE name >= ? AND name < ?"
+            " AND thread IN (SELECT thread FROM threadglass_turns WHERE scope = ?)",
+            (*STORE_RANGE, self.scope),
+        )
+
     def copy_calls(
         self, thread: str, parents: Collection[str], target: "Ledger", name: str
     ) -> None:
-        """Copy the calls that were made from those checkpoints to the thread `name` in `target`."""
+        """Copy the calls and Store writes made from those checkpoints to `name` in `target`."""
         source, copy = self.scope + thread, target.scope + name
         with decoding(TABLE):
             copy_calls(self.sql, source, target.sql, copy, parents)
@@ -200,19 +220,26 @@ def _as_json(turn: Turn) -> str:
     return json.dumps(fields)
 
 
-def old_calls(
-    sql: Sql, thread: str, parent: str, serde: DataOnlySerializer
-) -> tuple[ModelCall, ...]:
+def old_calls(sql: Sql, span: Span, serde: DataOnlySerializer) -> list[Record]:
     """Read `threadglass_calls`, where earlier releases stored each call whole in one row."""
-    calls = []
-    for row in sql(_OLD_CALLS, (thread, parent)):
-        record = serde.loads_typed(row)
-        if isinstance(record, dict) and record.keys() >= {"purpose", "model", "sent", "reply"}:
-            call = ModelCall(
-                purpose=record["purpose"],
-                model=record["model"],
-                sent=tuple(map(as_message, record["sent"])),
-                reply=as_message(record["reply"]) if record["reply"] else None,
-            )
-            calls.append(call)
-    return tuple(calls)
+    records = []
+    query = "SELECT DISTINCT parent FROM threadglass_calls WHERE thread = ?"
+    for (parent,) in sql(query, (span.thread,)):
+        if not isinstance(parent, str) or not span.first <= parent < span.end:
+            continue
+        for position, row in enumerate(sql(_OLD_CALLS, (span.thread, parent))):
+            call_id = id_at(parent, position)
+            records.append(Record(parent, call_id, _old_call(call_id, serde.loads_typed(row))))
+    return records
+
+
+def _old_call(call_id: str, record: Any) -> ModelCall | None:
+    if not isinstance(record, dict) or not record.keys() >= {"purpose", "model", "sent", "reply"}:
+        return None
+    return ModelCall(
+        purpose=record["purpose"],
+        model=record["model"],
+        sent=tuple(map(as_message, record["sent"])),
+        reply=as_message(record["reply"]) if record["reply"] else None,
+        id=call_id,
+    )

@@ -1,18 +1,19 @@
 """The threads of one scope in a database: their checkpoints, and the ledger beside them."""
 
 import copy
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
 from langchain_core.runnables import RunnableConfig
 
+from ...checkpoints.placing import calls_in, store_writes_in
 from ...checkpoints.reader import History
-from ...checkpoints.recorded import RecordedCalls
+from ...checkpoints.recorded import RecordedCalls, Span
 from ...middleware.messages import to_message
 from ...middleware.values import Message
-from ...values import ModelCall, Step
+from ...values import Step
 from .base import Database
 from .faults import decoding
 from .ledger import Ledger, Turn, old_calls
@@ -54,6 +55,7 @@ class Memory:
             self.database.backend(),
             partial(old_calls, self.ledger.sql),
             recorders=[RecordedCalls(self.ledger.sql, is_workspace=True)],
+            store_records=self.ledger.sql,
             prefix=self.scope,
             skips_damage=False,
         )
@@ -81,24 +83,17 @@ class Memory:
             head = turn.head or history.head(thread)
             return history.steps_between(thread, turn.base, head, turn=turn.number - 1)
         # The reader has no checkpoint to read, so each model call stands for a step.
-        return [
-            Step(
-                thread=thread,
-                checkpoint=f"{turn.number}.{position}",
-                parent=None,
-                turn=turn.number,
-                nodes=("model",),
-                before=(),
-                after=(),
-                calls=(call,),
-            )
-            for position, call in enumerate(self.unattached_calls(thread, turn, history))
+        records = history.records(Span(thread, "", str(turn.number), f"{turn.number}\1"))
+        calls, writes = calls_in(records), store_writes_in(records)
+        empty = Step(thread, f"{turn.number}.0", None, turn.number, (), (), (), records_store=True)
+        steps = [
+            replace(empty, checkpoint=f"{turn.number}.{at}", nodes=("model",), calls=(call,))
+            for at, call in enumerate(calls)
         ]
-
-    def unattached_calls(self, thread: str, turn: Turn, history: History) -> Sequence[ModelCall]:
-        """Return the turn's calls that no checkpoint followed, such as one that failed."""
-        parent = (turn.head or history.head(thread)) if self.checkpoints else str(turn.number)
-        return history.calls(thread, parent) if parent else ()
+        if writes:
+            last = steps.pop() if steps else empty
+            steps.append(replace(last, store_writes=writes))
+        return steps
 
     def messages(self, thread: str, field: str = "messages") -> list[Message]:
         """Return the messages that the agent's next turn would start from."""

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import sqlite3
+import sys
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from filelock import FileLock, Timeout
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+from ...checkpoints.backends import MemoryBackend, StoreItem
 from ...middleware.sql import Rows, sqlite_sql, sqlite_tables
 from ...problems import Problem
 from .base import THREAD_TABLES, Database
@@ -256,16 +258,30 @@ class VisitorDatabase(SqliteDatabase):
 
 
 class InProcessDatabase(Database):
-    """An `InMemorySaver` and our tables, which all end with the process."""
+    """An `InMemorySaver` and our tables, which all end with the process.
+
+    `home` is the workspace's database, whose Store the agents of these threads use too.
+    """
 
     saver: InMemorySaver
 
-    def __init__(self) -> None:
+    def __init__(self, home: Database | None = None) -> None:
+        self._home = home
         connection = sqlite3.connect(":memory:", check_same_thread=False)
         self.saver = InMemorySaver(serde=StrictSerializer())
         self.sql = sqlite_sql(connection, threading.Lock())
         weakref.finalize(self.sql, connection.close)
         _migrate(connection)
+
+    def backend(self) -> MemoryBackend:
+        return MemoryBackend(self.saver, self._store_items)
+
+    def _store_items(self) -> Iterator[StoreItem]:
+        if self._home:
+            yield from self._home.backend().store_items()
+            return
+        for item in self.agent_store.search((), limit=sys.maxsize):
+            yield StoreItem(".".join(item.namespace), item.key, item.value)
 
     def size(self, scope: str) -> int:
         query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"

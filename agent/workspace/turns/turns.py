@@ -1,7 +1,7 @@
 """Running one turn, and finishing one that failed, paused or was cut off."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,17 +13,18 @@ from pydantic_core import to_jsonable_python
 
 from ... import settings
 from ...approvals import asked_calls
-from ...middleware.recorder.table import RecordedCall
+from ...middleware.recorder.table import RecordedCall, RecordedWrite
 from ...middleware.tokens import count_tokens, is_estimated
 from ...middleware.values import Message
 from ...models.failures import explain
 from ...problems import Problem
-from ...values import INPUT_NODE, Step
+from ...values import INPUT_NODE, RECORDS_STORE, UNNAMED_SUBGRAPH, Step
 from ..database.faults import Damage, storage_problem
 from ..database.ledger import Turn
 from ..database.memory import Memory
 from .agent import Graph, messages_field, step_limit
 from .queue import Runner
+from .recording_store import RecordingStore
 from .request import Request, check_text, check_thread_id
 from .running import HookOutput, TurnRecorder, stream
 from .workspace import Workspace
@@ -216,18 +217,37 @@ class _Attempt:
         recorder = TurnRecorder(stop.guard(lambda call: self._record(turn, call)))
         config: RunnableConfig = {
             "callbacks": [stop, recorder, self._output],
+            "metadata": {RECORDS_STORE: True},
             **limit_config,
             **self._agent.config(self._address),
         }
-        context = self._agent.run_context(self._graph)
-        return stop.run(lambda: stream(self._graph, graph_input, config, context, self._runner))
+        graph = self._graph
+        if graph.store is not None:
+            store = RecordingStore(graph.store, partial(self._record_write, turn), stop)
+            graph = graph.copy({"store": store})
+        context = self._agent.run_context(graph)
+        return stop.run(lambda: stream(graph, graph_input, config, context, self._runner))
 
     def _record(self, turn: Turn, call: RecordedCall) -> None:
-        if not self._memory.checkpoints:
-            # A call is filed under its checkpoint. The turn's number stands in for one.
-            call = call._replace(parents={"": str(turn.number)})
+        if self._memory.checkpoints and call.thread != self._address["configurable"]["thread_id"]:
+            # A subagent that was given a thread of its own takes itself for a main graph.
+            call = call._replace(subgraph=call.subgraph or UNNAMED_SUBGRAPH)
+        call = call._replace(parents=self._parents(turn, call.parents))
         self._memory.ledger.save_call(self._thread, call)
         self._count(call.purpose, call.sent, call.reply)
+
+    def _record_write(self, turn: Turn, write: RecordedWrite) -> None:
+        # A background job may write after the turn, and after its thread has been deleted.
+        if self._memory.ledger.last_turn(self._thread):
+            write = write._replace(parents=self._parents(turn, write.parents))
+            self._memory.ledger.save_store_write(self._thread, write)
+
+    def _parents(self, turn: Turn, known: Mapping[str, str]) -> Mapping[str, str]:
+        """Return the checkpoints to file a record under."""
+        if not self._memory.checkpoints:
+            return {"": str(turn.number)}
+        # A Python thread that a node starts does not know its task.
+        return known or {"": self._history.head(self._thread) or ""}
 
     def _count(self, purpose: str, sent: Sequence[Any], reply: Any) -> None:
         """Add up a call's tokens. A summary's own text counts too, and a failed call does not."""

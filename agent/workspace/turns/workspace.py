@@ -128,7 +128,7 @@ class Workspace:
         if kind == LASTING:
             return Memory(self.database, self.scope)
         if kind not in self._in_process:
-            memory = Memory(InProcessDatabase(), checkpoints=kind == "memory")
+            memory = Memory(InProcessDatabase(self.database), checkpoints=kind == "memory")
             self._in_process.setdefault(kind, memory)  # Another thread may have been quicker.
         return self._in_process[kind]
 

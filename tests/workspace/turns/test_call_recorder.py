@@ -27,7 +27,7 @@ from tests.middleware.agents import Chat
 from threadglass.agent import CallRecorder
 from threadglass.agent.checkpoints.decode import DataOnlySerializer
 from threadglass.agent.checkpoints.external.database import is_ours_or_new, open_database
-from threadglass.agent.checkpoints.recorded import RecordedCalls
+from threadglass.agent.checkpoints.recorded import RecordedCalls, Span
 from threadglass.agent.middleware.recorder import databases, writer
 from threadglass.agent.middleware.recorder.table import (
     SCHEMA,
@@ -243,7 +243,8 @@ def test_any_requests_read_back_as_they_were(requests):
             write_call(sql, PackedCall(call))
         copy_calls(sql, "t", sql, "copy", {"c"})
         for thread in ("t", "copy"):
-            calls = RecordedCalls(sql).between(thread, "", "c", None, DataOnlySerializer())
+            records = RecordedCalls(sql).read(Span(thread), DataOnlySerializer(), lambda _: [])
+            calls = [record.value for record in records]
             assert [[int(message.text) for message in call.sent] for call in calls] == requests
 
 

@@ -1,0 +1,58 @@
+"""The Store that a turn's graph is handed. It reports each write, with the value before it."""
+
+import asyncio
+import copy
+import threading
+from collections.abc import Callable, Iterable
+
+from langgraph.store.base import BaseStore, Op, PutOp, Result
+
+from ...middleware.recorder.table import RecordedWrite, new_order
+from ...middleware.recorder.task import location_of, running_configurable
+from .queue import Stop
+
+_writing = threading.Lock()
+"""No other write of this process may come between reading an item and replacing it."""
+
+
+class RecordingStore(BaseStore):
+    def __init__(self, store: BaseStore, save: Callable[[RecordedWrite], None], stop: Stop) -> None:
+        self._store = store
+        self._save = save
+        self._stop = stop
+        self.supports_ttl = store.supports_ttl
+        self.ttl_config = store.ttl_config
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        return [self._run(op) for op in ops]
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await asyncio.to_thread(self.batch, ops)
+
+    def _run(self, op: Op) -> Result:
+        # An `InMemoryStore` shares its values. An agent that edits one and puts it back would
+        # have changed the value before, so values are copied in both directions.
+        if isinstance(op, PutOp):
+            self._put(op._replace(value=copy.deepcopy(op.value)))
+            return None
+        return copy.deepcopy(self._store.batch([op])[0])
+
+    def _put(self, op: PutOp) -> None:
+        with _writing:
+            self._stop.check()
+            item = self._store.get(op.namespace, op.key, refresh_ttl=False)
+            self._store.batch([op])
+            order = new_order()
+        if item is None and op.value is None:
+            return  # There was nothing to delete.
+        location = location_of(running_configurable())
+        write = RecordedWrite(
+            parents=location.parents,
+            order=order,
+            node=location.node,
+            namespace=".".join(op.namespace),
+            key=op.key,
+            before=item.value if item else None,
+            after=op.value,
+        )
+        self._save(write)
