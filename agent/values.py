@@ -71,6 +71,14 @@ class StoreWrite:
     after: Any
     """`None` if the item was deleted."""
 
+    @property
+    def kind(self) -> ChangeKind:
+        if self.before is None:
+            return "added"
+        if self.after is None:
+            return "removed"
+        return "kept" if self.before == self.after else "edited"
+
 
 @dataclass(slots=True)
 class Write:

@@ -97,6 +97,10 @@ def speaker(message: Message) -> str:
     return worded(_WORDS[message.summary or role])
 
 
+def change_word(kind: ChangeKind) -> str:
+    return "" if kind == "kept" else worded(_WORDS[kind])
+
+
 def comparison(
     before: Sequence[Message], after: Sequence[Message], titles: tuple[str, str], style: Style
 ) -> str:
@@ -210,14 +214,12 @@ def _cell(message: Message, kind: ChangeKind, style: Style, *, is_flagged: bool)
     classes = "cell summary" if message.summary else f"cell {message.role}"
     if message.tool_calls:
         classes += " call"
-    sign, word = SIGNS[kind], ""
+    sign, word = SIGNS[kind], change_word(kind)
     if is_flagged:
         classes += " flagged"
         sign, word = "!", _("rejected")
     elif kind == "removed" and style.is_request:
         word = _("not sent")
-    elif kind != "kept":
-        word = worded(_WORDS[kind])
     content = message.full_text
     if message.role == "remove":
         target = "REMOVE_ALL_MESSAGES" if message.id == REMOVE_ALL else repr(message.id)

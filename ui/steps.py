@@ -12,12 +12,12 @@ from threadglass.agent.checkpoints.diff import changes
 from threadglass.agent.inspection.thread import NEARBY_STEPS
 from threadglass.agent.middleware import tokens
 from threadglass.agent.middleware.values import ARCHIVE_FIELD, Message
-from threadglass.agent.values import INPUT_NODE, ModelCall, Step
+from threadglass.agent.values import INPUT_NODE, ModelCall, Step, StoreWrite
 
 from .explanations import violation_text
 from .language import _, number
 from .markup import escape, link, note, tag, text
-from .messages import SIGNS, Style, comparison, left_out, listing, prose, token_count
+from .messages import SIGNS, Style, change_word, comparison, left_out, listing, prose, token_count
 from .visitor import Selection
 
 _MOST_FIELDS = 50
@@ -89,6 +89,8 @@ def strip(target: str, steps: Sequence[Step], selections: Sequence[Selection], s
         marks = [text(kind, f"{SIGNS[kind]}{count}") for kind, count in counts.items()]
         if _request_differs(step):
             marks.append(text("edited", "~"))
+        if step.store_writes or step.unfinished_store_writes:
+            marks.append(text("edited", "Store"))
         chips.append(
             link(
                 target,
@@ -147,13 +149,14 @@ def step_panel(
         case _:
             body = comparison(step.before, step.after, (_("Before"), _("After")), style)
             body += "".join(_field_changes(step, style))
+            body += "".join(_store_changes(step, style))
     head = tag("div", "tabs", buttons, text("node", _shortened(", ".join(step.nodes))))
     return tag("div", "step", head, body, _notes(step, broken_rules))
 
 
 def _tabs(step: Step) -> dict[str, str]:
     """Return the label of each tab. A call that ran with no checkpointer has only its request."""
-    has_state = bool(step.before or step.after or not step.calls)
+    has_state = bool(step.before or step.after or step.store_writes or not step.calls)
     tabs = {}
     if has_state:
         tabs["stored"] = _("Before and after")
@@ -171,6 +174,8 @@ def _notes(step: Step, broken_rules: Sequence[Violation]) -> Iterator[str]:
         yield note("error", violation_text(violation))
     if step.unreadable:
         yield note("error", _("This checkpoint cannot be read. The others are unaffected."))
+    if step.has_unreadable_calls:
+        yield note("warning", _("A record of this step cannot be read, or is from another run."))
     if step.follows_unreadable:
         yield note(
             "warning",
@@ -213,6 +218,27 @@ def _field_changes(step: Step, style: Style) -> Iterator[str]:
             sides.append(tag("div", "cell data", style.prose(value)))
         yield text("field-name", _shortened(f"~ {name}"), "div") + tag("div", "pair field", sides)
     yield left_out(len(changed[_MOST_FIELDS:]))
+
+
+def _store_changes(step: Step, style: Style) -> Iterator[str]:
+    yield from _store_rows(step.store_writes, style)
+    if step.unfinished_store_writes:
+        yield note("warning", _("The next step did not finish, but it wrote this to the Store:"))
+        yield from _store_rows(step.unfinished_store_writes, style)
+
+
+def _store_rows(writes: Sequence[StoreWrite], style: Style) -> Iterator[str]:
+    for write in writes[:_MOST_FIELDS]:
+        sides = []
+        for value in (write.before, write.after):
+            if value is None:
+                sides.append(tag("div", ""))
+                continue
+            sign, word = text("sign", SIGNS[write.kind]), text("word", change_word(write.kind))
+            sides.append(tag("div", "cell data", sign, style.prose(value_text(value)), word))
+        yield text("field-name", _shortened(f"Store: {write.namespace}/{write.key}"), "div")
+        yield tag("div", "row pair store-write", sides, data_change=write.kind)
+    yield left_out(len(writes[_MOST_FIELDS:]))
 
 
 def _sent(step: Step, style: Style) -> str:

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..middleware.sql import Sql
-from ..values import Step, StoreWrite
+from ..values import RECORDS_STORE, Step, StoreWrite
 from .backends import Address, Backend, StoredCheckpoint, backend_of
 from .decode import DataOnlySerializer, decompressed
 from .placing import store_writes_in, with_records
@@ -24,6 +24,7 @@ OldCalls = Callable[[Span, DataOnlySerializer], list[Record]]
 
 _LANGGRAPH_METADATA = re.compile(
     r"source|step|created_by|(?:ls|lc|langgraph|run|checkpoint|_)_.*|(?:thread|graph|assistant)_id"
+    f"|{RECORDS_STORE}"
 )
 
 
@@ -288,7 +289,15 @@ class History:
         first_turn: int = 0,
     ) -> StepBuilder:
         read_task_nodes = partial(self._task_nodes, thread, namespace)
-        return StepBuilder(thread, parents, self.serde, read_task_nodes, base, first_turn)
+        return StepBuilder(
+            thread,
+            parents,
+            self.serde,
+            read_task_nodes,
+            base,
+            first_turn,
+            records_store=self.records_store,
+        )
 
     def _parents(self, thread: str, namespace: str) -> dict[str, str | None]:
         """Return each checkpoint's parent. If a link is lost, the checkpoint before stands in."""

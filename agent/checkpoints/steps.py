@@ -50,7 +50,8 @@ class StepBuilder:
     """Turns checkpoints into steps. Each checkpoint must be added after its parent.
 
     `parents` maps all the checkpoints that will be added to their parents. The first ones may
-    follow `base`, which is not added, and which lies in `first_turn`.
+    follow `base`, which is not added, and which lies in `first_turn`. `records_store` says that
+    the database keeps a record of Store writes.
     """
 
     def __init__(
@@ -61,12 +62,15 @@ class StepBuilder:
         read_task_nodes: Callable[[str], Mapping[str, str]],
         base: str | None = None,
         first_turn: int = 0,
+        *,
+        records_store: bool = False,
     ) -> None:
         self._thread = thread
         self._parents = parents
         self._serde = serde
         self._read_task_nodes = read_task_nodes
         self._base = base
+        self._records_store = records_store
         self._no_parent = _Parent(Snapshot(), first_turn, None)
         # A snapshot is held only until its last child has been added.
         self._waiting = {base: _Parent(Snapshot(), first_turn, base)}
@@ -97,6 +101,7 @@ class StepBuilder:
         if after.source not in ("input", "update", "fork") and not is_pruned_start:
             self.origins[checkpoint] = before.id
         nodes, returned = self._nodes_and_writes(before, after)
+        is_our_run = isinstance(stored.metadata, dict) and RECORDS_STORE in stored.metadata
         return Step(
             thread=self._thread,
             checkpoint=checkpoint,
@@ -108,7 +113,7 @@ class StepBuilder:
             fields_before=before.fields,
             fields_after=after.fields,
             returned=returned,
-            records_store=isinstance(stored.metadata, dict) and RECORDS_STORE in stored.metadata,
+            records_store=self._records_store and is_our_run,
             next_nodes=tuple(dict.fromkeys(after.triggered + after.sends)),
             interrupts=tuple(_interrupts(after)),
             errors=tuple(value for _, name, value in after.writes if name == _ERROR),

@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
+from ..checkpoints.decode import as_text
 from ..checkpoints.diff import changes
 from ..middleware.messages import compact_json
 from ..middleware.values import Message
-from ..values import Step
+from ..values import ModelCall, Step, StoreWrite
 from .printing import print_table
 from .source_options import open_threads, print_rows, source_options
 
@@ -20,14 +21,14 @@ _SHOWN_UNSENT = 3
 @click.command(short_help="List the steps in a database, and what each changed.")
 @source_options
 def steps(db: str, thread: str | None, calls: str | None, as_json: bool) -> None:
-    """List each step in DB, the messages that it changed, and what it sent to a model.
+    """List each step in DB, the messages and Store items that it changed, and what it sent to a model.
 
     DB is a SQLite path, a Postgres URL or the URL of `langgraph dev`.
     """
     with open_threads(db, thread, calls, as_json) as (history, threads):
         found = (step for name in threads for step in history.steps(name))
         if as_json:
-            print_rows(history, (_row(step) | {"calls": _calls(step)} for step in found))
+            print_rows(history, (_row(step) | _records(step) for step in found))
         else:
             print_table(("thread", "turn", "nodes", "messages", "changes"), _table(found))
 
@@ -57,19 +58,39 @@ def _message(message: Message) -> dict[str, str]:
     return {"id": message.id, "role": message.role, "text": message.full_text}
 
 
-def _calls(step: Step) -> list[dict[str, Any]] | None:
-    if not step.calls:
-        return None
-    return [
-        {
-            "purpose": call.purpose,
-            "model": call.model,
-            "sent": [_message(message) for message in call.sent],
-            "tools": call.tools,
-            "usage": call.usage,
-        }
-        for call in step.calls
-    ]
+def _records(step: Step) -> dict[str, Any]:
+    """Return the fields that come from records, and not from checkpoints."""
+    writes = [_store_write(write) for write in step.store_writes]
+    return {
+        "calls": [_call(call) for call in step.calls] if step.calls else None,
+        "unfinished_calls": [_call(call) for call in step.unfinished_calls],
+        "unreadable_calls": step.has_unreadable_calls,
+        "store": writes if step.records_store or writes else None,
+        "unfinished_store": [_store_write(write) for write in step.unfinished_store_writes],
+    }
+
+
+def _call(call: ModelCall) -> dict[str, Any]:
+    return {
+        "purpose": call.purpose,
+        "model": call.model,
+        "node": call.node,
+        "subgraph": call.subgraph,
+        "selected_by": call.selected_by,
+        "continues": call.continues,
+        "sent": [_message(message) for message in call.sent],
+        "tools": call.tools,
+        "usage": call.usage,
+    }
+
+
+def _store_write(write: StoreWrite) -> dict[str, Any]:
+    return {
+        "namespace": write.namespace,
+        "key": write.key,
+        "before": write.before,
+        "after": write.after,
+    }
 
 
 def _table(found: Iterable[Step]) -> Iterator[tuple[object, ...]]:
@@ -98,6 +119,12 @@ def _describe(step: Step) -> Iterator[str]:
         yield f"and {len(unsent) - _SHOWN_UNSENT} more"
     for name in row["fields"]:
         yield f"~ field {name}"
+    for write in step.store_writes:
+        yield from _describe_write(write)
+    for call in step.unfinished_calls:
+        yield f"then, unfinished: a call by {call.node or 'an unknown node'}"
+    for write in step.unfinished_store_writes:
+        yield from (f"then, unfinished: {line}" for line in _describe_write(write))
     for asked in row["interrupts"]:
         yield f"interrupt: {_start(asked)}"
     for error in row["errors"]:
@@ -106,6 +133,15 @@ def _describe(step: Step) -> Iterator[str]:
         yield "unreadable"
     if step.follows_unreadable:
         yield "(with the unreadable step's changes)"
+    if step.has_unreadable_calls:
+        yield "a record cannot be read, or is from another run"
+
+
+def _describe_write(write: StoreWrite) -> Iterator[str]:
+    item = _start(f"{write.namespace}/{write.key}")
+    for sign, value in (("-", write.before), ("+", write.after)):
+        if value is not None:
+            yield f"{sign} Store {item}: {_start(as_text(value))}"
 
 
 def _unsent(step: Step) -> list[Message]:

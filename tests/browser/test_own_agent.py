@@ -32,6 +32,8 @@ def test_an_agent_is_run_answered_edited_and_replayed(visit, tmp_path):
         close_menu(page)
         assert say(page, "boris-1", "use visit") == "Visit 2 of anna"
         expect(boris.locator(".store")).to_contain_text("visits.anna/visit-2")
+        boris.locator(".chip", has_text="Store").click()
+        expect(boris.locator('.store-write[data-change="added"]')).to_contain_text('"count": 2')
 
         enter(boris.get_by_test_id("stChatInputTextArea"), "use pay")
         for question, answer in (("How much?", "12"), ("USD", "EUR")):

@@ -41,6 +41,10 @@ def test_json_names_what_each_step_changed(tmp_path):
         "unreadable": False,
         "follows_unreadable": False,
         "calls": None,
+        "unfinished_calls": [],
+        "unreadable_calls": False,
+        "store": None,
+        "unfinished_store": [],
         "without_wal": True,
     }
 

@@ -1,8 +1,10 @@
+import re
+
 import pytest
 
 from threadglass.agent.analysis.timeline import telling_step
 from threadglass.agent.middleware.values import Message
-from threadglass.agent.values import Step, Write
+from threadglass.agent.values import Step, StoreWrite, Write
 from threadglass.ui.steps import step_panel
 from threadglass.ui.visitor import Selection, Session
 
@@ -54,3 +56,19 @@ def test_a_turn_does_not_open_on_a_last_hook_that_changed_nothing():
         for node, before in (("model", one), ("Pii.after_model", two), ("update_state", two))
     )
     assert (telling_step([model, hook]), telling_step([model, hook, edit])) == (0, 2)
+
+
+def test_a_store_write_is_drawn_as_a_change():
+    long = {"note": "<i>" + "word " * 20_000}
+    writes = (
+        StoreWrite("1", "t", "node", "<b>", "key", None, {"city": "Oslo"}),
+        StoreWrite("2", "t", "node", "<b>", "key", {"city": "Oslo"}, long),
+    )
+    deleted = (StoreWrite("3", "t", "node", "<b>", "key", long, None),)
+    step = Step("t", "c", None, 1, (), (), (), store_writes=writes, unfinished_store_writes=deleted)
+    drawn = step_panel("t", Selection(), step, ["Oslo"])
+    assert re.findall('data-change="(.*?)"', drawn) == ["added", "edited", "removed"]
+    assert drawn.count("<mark>Oslo</mark>") == 2
+    assert drawn.count("Store: &lt;b&gt;/key") == 3
+    assert "<i>" not in drawn
+    assert drawn.count("more characters") == 2

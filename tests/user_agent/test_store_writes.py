@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.commands import rows, run
 from tests.user_agent.projects import write
 from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.external.state_file import state_file
 from threadglass.agent.middleware.recorder.table import TABLE
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.workspace.columns import layout
@@ -136,6 +138,7 @@ def test_each_write_is_at_its_step(open_workspace, kind, request):
     assert all(step.records_store for step in steps)
 
     assert history.threads_of_user("phone-1") == ["anna-1", "phone-1"]
+    assert history.configurable("phone-1") == {"user_id": "anna"}
     assert history.threads_of_user("boris-1") == ["boris-1"]
     assert {item.value["city"] for item in history.backend.store_items()} == {"Inner", "Bern"}
     layout.reset(workspace)
@@ -174,3 +177,27 @@ def test_the_records_go_with_their_thread_and_with_the_store(open_workspace):
     reload_and_replay(workspace, ModelChoice())
     assert workspace.queue.wait(60)
     assert workspace.database.sql(threads) == [("phone-2",)]
+
+
+def test_steps_lists_the_writes_of_say(project):
+    write(project, {"app.py": PROFILES})
+    agent = ("--db", "t.db", "--thread", "t", "--agent", "app.py:agent")
+    run("say", *agent, "put Oslo", "put Riga", "fail Rome")
+    found = rows("steps", "t.db")
+    item = {"namespace": "profiles.anna", "key": "profile"}
+    assert [row["store"] for row in found] == [
+        [],
+        [item | {"before": None, "after": {"city": "Oslo"}}],
+        [],
+        [item | {"before": {"city": "Oslo"}, "after": {"city": "Riga"}}],
+        [],
+    ]
+    assert found[-1]["unfinished_store"][0]["after"] == {"city": "Rome"}
+    table = run("steps", "t.db").stdout
+    assert '- Store profiles.anna/profile: {"city": "Oslo"}' in table
+    assert 'then, unfinished: + Store profiles.anna/profile: {"city": "Rome"}' in table
+
+    # A file of checkpoints alone cannot say that nothing was written.
+    with open_database("t.db") as history:
+        Path("state.db").write_bytes(state_file(history, "t", "", found[3]["checkpoint"]))
+    assert [row["store"] for row in rows("steps", "state.db")] == [None]
