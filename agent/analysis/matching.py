@@ -4,23 +4,29 @@ A text and a fact are both cut into tokens, and each token is spelt as a key. Th
 fact if it has the fact's keys in a row. So:
 
 - Words match whole, in any letter case and any Russian case: «Анна» is in «с Анной».
+  `names.py` has the rule for a name that looks like a common word.
 - Numbers match whole, however they are written: 1500 is in "1,500.00", and 500 is not.
   In a JSON list the commas separate, so `[1,500]` holds 500.
 - An identifier matches inside a longer one: 1042 is in "ORD-1042", and "a.py" in "src/a.py".
 - Other punctuation and white space are ignored.
-- "March 3" is also "3rd of March". A phone number matches however its digits are grouped.
+- "March 3" is also "3rd of March", «3 марта» and 2026-03-03. Two stated years must be equal.
+- A phone number matches however its digits are grouped.
 
 Use `mentions` and `spans` for one fact. For many, search each `IndexedText` with a `FactFinder`.
 """
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
-from ..middleware.text import fold, is_russian, root_of, word_list
+from ..middleware.text import fold, is_russian, normalized, root_of, word_list
 from ..problems import Problem
+from .dates import Date, as_date, dates_in
+from .names import NAMES, clue_of, forms_of, pattern_of
 
 MAX_FACT_CHARS = 200
 
@@ -33,6 +39,10 @@ _EDGE_CHARS = 50
 # A piece ends before white space or a backslash, so that no escape is cut in two.
 _PIECE = re.compile(rf".{{1,{_WINDOW_CHARS}}}[^\s\\]{{0,200}}", re.DOTALL)
 _MOST_SPANS = 2_000
+# This is a character or its escape, with the accents that folding may join to it.
+_CHARACTER = re.compile(
+    r"(?:\\u[0-9a-fA-F]{4}|\\[nrt]|.)(?:[\u0300-\u036f]|\\u03[0-6][0-9a-fA-F])*", re.DOTALL
+)
 # No token goes over one of these, so a text that is cut there keeps its tokens.
 _CLAUSE_BREAKS = (", ", ". ", "\n", '"')
 _CLAUSE_END = re.compile("|".join(map(re.escape, _CLAUSE_BREAKS)) + r"|\Z")
@@ -70,11 +80,6 @@ _TOKEN = re.compile(
 _NUMBER = re.compile(r"\d[\d.,\s]*")
 _DECIMAL_COMMA = re.compile(r",(?=\d\d?$)")
 _DIGIT = re.compile(r"\d")
-_MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in word_list("grammar", "months"))
-_DATES = (
-    re.compile(rf"\b(?P<month>{_MONTH})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?\b"),
-    re.compile(rf"\b(?P<day>\d\d?)(?:st|nd|rd|th|-?го)? (?:of )?(?P<month>{_MONTH})\b"),
-)
 _PHONE = re.compile(rf"(?=[\d+(])(?<![\w-])(?:{PHONE}|\d{{1,4}}(?:-\d{{2,4}}){{2,4}})(?!\w)")
 # These are the ten digits after a country's code, which are often written without it.
 _NATIONAL_PHONE = re.compile(r"(?<![\w.])\(?\d{3}\)?[ .-]\d{3}[ .-](?:\d{4}|\d\d[ -]\d\d)(?!\w)")
@@ -98,6 +103,9 @@ class Fact(NamedTuple):
     text: str
     spellings: tuple[Spelling, ...]
     """A text must have one of these. A fact with no letter or digit has none."""
+    name: str | None = None
+    """The name from `names.py` that the fact is. A text must then also match its pattern."""
+    date: Date | None = None
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -116,32 +124,38 @@ def check_fact(fact: str) -> str:
 
 
 def mentions(text: str, fact: str) -> bool:
-    return next(_occurrences(text, fact), None) is not None
+    parsed, clue = _search_for(fact)
+    for offset in range(0, len(text), _WINDOW_CHARS):
+        if next(_spans_in_window(text, offset, parsed, clue), None):
+            return True
+    return False
 
 
 def spans(text: str, fact: str) -> list[tuple[int, int]]:
-    """Return the start and end of the first mentions, for highlighting.
-
-    A mention is left out where folding has moved the characters, as it does in escaped JSON.
-    """
+    """Return the start and end of the first mentions, for highlighting."""
+    parsed, clue = _search_for(fact)
     found: set[tuple[int, int]] = set()
-    for start, end, is_exact in _occurrences(text, fact):
-        if is_exact:
-            found.add((start, end))
-        if len(found) == _MOST_SPANS:
+    for offset in range(0, len(text), _WINDOW_CHARS):
+        if in_window := list(_spans_in_window(text, offset, parsed, clue)):
+            in_window = _as_written(in_window, _window(text, offset), _respelling(parsed))
+            found.update((offset + start, offset + end) for start, end in in_window)
+        if len(found) >= _MOST_SPANS:
             break
-    return sorted(found)
+    return sorted(found)[:_MOST_SPANS]
 
 
 def parse_fact(text: str) -> Fact:
     folded = fold(text).strip()
     names = {fold(name) for name in re.findall(r"[А-ЯЁ][а-яё]+", text)}
-    spelling = tuple(_accepted_keys(token, token in names) for token in _TOKEN.findall(folded))
+    tokens = _TOKEN.findall(folded)
+    spelling = tuple(_accepted_keys(token, token in names) for token in tokens)
     if not spelling:
         return Fact(text, ())
-    if date := _as_date(folded):
-        as_one_key = ((_date_key(date),),)
-        return Fact(text, (as_one_key, spelling))
+    if len(tokens) == 1 and tokens[0] in names and (name := NAMES.get(tokens[0])):
+        keys = tuple(dict.fromkeys(map(_key, forms_of(name))))
+        return Fact(text, ((keys,),), name=name)
+    if date := as_date(folded):
+        return Fact(text, ((date.accepted_keys,),), date=date)
     is_phone = any(pattern.fullmatch(folded) for pattern in _PHONES)
     if is_phone or (folded.isdecimal() and len(folded) >= _SHORTEST_PHONE):
         keys = (_digits(folded), f"phone {_digits(folded)}")
@@ -161,7 +175,9 @@ class IndexedText:
     def holds(self, fact: Fact) -> bool:
         if not fact.spellings:
             return fold(fact.text).strip() in fold(self._text)
-        return any(map(self._has, fact.spellings))
+        if not any(map(self._has, fact.spellings)):
+            return False
+        return fact.name is None or mentions(self._text, fact.name.capitalize())
 
     def _has(self, spelling: Spelling) -> bool:
         if any(self.keys.isdisjoint(accepted) for accepted in spelling):
@@ -203,31 +219,68 @@ class FactFinder:
         return [fact for fact in candidates + self._without_keys if text.holds(fact)]
 
 
-def _occurrences(text: str, fact: str) -> Iterator[tuple[int, int, bool]]:
-    """Yield each mention's start and end, and whether those are exact. One may come twice."""
-    parsed, clue = _search_for(fact)
-    for offset in range(0, len(text), _WINDOW_CHARS):
-        window = text[offset : offset + _WINDOW_CHARS + _OVERLAP_CHARS]
-        folded = fold(window)
-        first = _EDGE_CHARS if offset else 0
-        last = len(folded) if offset + len(window) == len(text) else len(folded) - _EDGE_CHARS
-        for start, end in _spans_in(folded, parsed, clue):
-            if first <= start and end <= last:
-                yield offset + start, offset + end, len(folded) == len(window)
+def _window(text: str, offset: int) -> str:
+    return text[offset : offset + _WINDOW_CHARS + _OVERLAP_CHARS]
 
 
-def _spans_in(folded: str, fact: Fact, clue: re.Pattern[str]) -> Iterator[tuple[int, int]]:
-    found = clue.search(folded)
+def _respelling(fact: Fact) -> Callable[[str], str]:
+    """Return the function that prepares a text for the search. A name needs the capitals."""
+    return normalized if fact.name else fold
+
+
+def _spans_in_window(
+    text: str, offset: int, fact: Fact, clue: re.Pattern[str]
+) -> Iterator[tuple[int, int]]:
+    """Yield each mention's start and end in the respelt window. One may come twice."""
+    window = _window(text, offset)
+    respelt = _respelling(fact)(window)
+    first = _EDGE_CHARS if offset else 0
+    last = len(respelt) if offset + len(window) == len(text) else len(respelt) - _EDGE_CHARS
+    for start, end in _spans_in(respelt, fact, clue):
+        if first <= start and end <= last:
+            yield start, end
+
+
+def _as_written(
+    found: list[tuple[int, int]], window: str, respell: Callable[[str], str]
+) -> list[tuple[int, int]]:
+    """Return where spans of the respelt window lie in the window. An escape, for one, is longer."""
+    length = len(respell(window))
+    if length == len(window) and "\\" not in window:
+        return found
+    characters = _CHARACTER.findall(window)
+    lengths = {character: len(respell(character)) for character in set(characters)}
+    written = [0, *accumulate(map(len, characters))]
+    respelt = [0, *accumulate(lengths[character] for character in characters)]
+    if respelt[-1] != length:
+        return []  # Some scripts, such as Korean, join more than accents.
+    return [
+        (written[bisect_right(respelt, start) - 1], written[bisect_left(respelt, end)])
+        for start, end in found
+    ]
+
+
+def _spans_in(respelt: str, fact: Fact, clue: re.Pattern[str]) -> Iterator[tuple[int, int]]:
+    found = clue.search(respelt)
     if not found:
         return  # Most texts end here, and are never cut into tokens.
     if not fact.spellings:
-        yield from (each.span() for each in clue.finditer(folded))
+        yield from (each.span() for each in clue.finditer(respelt))
+        return
+    if fact.name:
+        names = pattern_of(fact.name).finditer(respelt)
+        yield from (name.span(name.lastindex or 0) for name in names)
+        return
+    if fact.date:
+        for date, where in dates_in(respelt, 0, len(respelt)):
+            if not set(date.keys).isdisjoint(fact.date.accepted_keys):
+                yield where.span()
         return
     # The first clue is usually a mention, so its clause is tried before the whole text.
-    start = max(0, *(folded.rfind(mark, 0, found.start()) for mark in _CLAUSE_BREAKS))
-    end = next(_CLAUSE_END.finditer(folded, found.end())).start()
-    for part in dict.fromkeys([(start, end), (0, len(folded))]):
-        tokens = list(_tokens(folded, *part))
+    start = max(0, *(respelt.rfind(mark, 0, found.start()) for mark in _CLAUSE_BREAKS))
+    end = next(_CLAUSE_END.finditer(respelt, found.end())).start()
+    for part in dict.fromkeys([(start, end), (0, len(respelt))]):
+        tokens = list(_tokens(respelt, *part))
         keys = [key for key, _ in tokens]
         for spelling in fact.spellings:
             for at, key in enumerate(keys):
@@ -248,12 +301,14 @@ def _search_for(text: str) -> tuple[Fact, re.Pattern[str]]:
 
 
 def _clue(fact: Fact) -> str:
-    """Return a quick pattern that every folded text with the fact matches, and few others."""
+    """Return a quick pattern that every respelt text with the fact matches, and few others."""
     folded = fold(fact.text)
     if not fact.spellings:
         return re.escape(folded)
-    if date := _as_date(folded):
-        return date["month"][:3]
+    if fact.name:
+        return clue_of(fact.name)
+    if fact.date:
+        return fact.date.clue
     key = max(fact.key, key=len)
     # A pattern is searched for much faster if it starts with a literal, and looks back after it.
     if _NUMBER.fullmatch(key):
@@ -278,8 +333,8 @@ def _tokens(folded: str, start: int, end: int) -> Iterator[tuple[str, re.Match[s
             known[token] = _key(token)
         yield known[token], found
     if _DIGIT.search(folded, start, end):
-        for pattern in _DATES:
-            yield from ((_date_key(date), date) for date in pattern.finditer(folded, start, end))
+        for date, found in dates_in(folded, start, end):
+            yield from ((key, found) for key in date.keys)
         for pattern in _PHONES:
             for found in pattern.finditer(folded, start, end):
                 yield f"phone {_digits(found[0])}", found
@@ -309,15 +364,6 @@ def _accepted_keys(token: str, is_name: bool) -> tuple[str, ...]:
         # «заказов» is a form of «заказ», but «Иванов» is not Иван.
         keys += (f"{root}ов", f"{root}ев")
     return tuple(keys)
-
-
-def _as_date(folded: str) -> re.Match[str] | None:
-    month_first, day_first = _DATES
-    return month_first.fullmatch(folded) or day_first.fullmatch(folded)
-
-
-def _date_key(date: re.Match[str]) -> str:
-    return f"date {int(date['day'])} {date['month'][:3]}"
 
 
 def _digits(text: str) -> str:

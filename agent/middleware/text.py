@@ -14,7 +14,7 @@ from typing import Literal
 
 import snowballstemmer
 
-Table = Literal["grammar", "search", "values"]
+Table = Literal["grammar", "search", "values", "names"]
 
 _TABLES = tomllib.loads(Path(__file__).with_name("words.toml").read_text("utf-8"))
 
@@ -57,7 +57,12 @@ _CYRILLIC = re.compile("[а-яё]", re.IGNORECASE)
 
 def fold(text: str) -> str:
     """Return the text in the spelling in which texts are compared: lower case, and е for ё."""
-    return unicodedata.normalize("NFC", unescaped(text)).casefold().replace("ё", "е")
+    return normalized(text).casefold().replace("ё", "е")
+
+
+def normalized(text: str) -> str:
+    """Return the text without JSON's escapes, and with each accent joined to its letter."""
+    return unicodedata.normalize("NFC", unescaped(text))
 
 
 def unescaped(text: str) -> str:

@@ -30,6 +30,18 @@ from threadglass.agent.problems import Problem
         ("1,042.50", '{"deposit":1042.5}|1 042,50', "1042.05|1042|10425"),
         ("19.9", "$19.90|19,90 ₽", "19.09|19.901|199"),
         ("2026-03-14", '"2026-03-14T10:00:00Z"|on 2026-03-14.', "2026-03-15T10:00|2026-03-140"),
+        (
+            "2026-03-14",
+            "March 14|14 марта|Mar. 14th, 2026|the 14th of March 2026|14.03.2026|a_2026-03-14.log",
+            "March 14, 2025|14 марта 2025 года|14 Mar. 2025|March 14-16, 2025|14.03.2025|March 15",
+        ),
+        (
+            "March 14",
+            "2026-03-14|2025-03-14T10:00|14-го марта|March 14, 2025|14.03.2026|14\u00a0March",
+            "2026-04-14|2026-03-04|2026-03-140|14 мая|1.14.03.2026|14.03",
+        ),
+        ("May 4-6, 2026", "on May 4-6, 2026", "May 4, 2026"),
+        ("4 сентября 2026 года", "2026-09-04|Sept 4|4 сентября 2026г.", "2027-09-04|Sept 4, 2027"),
         ("9:30", "09:30|9:30am|2026-03-14T09:30:00", "19:30|9:03"),
         ("555-123-4567", "+1 555-123-4567|555 123 4567|555.123.4567", "555-123-45678|555-123-4568"),
         ("916 123-45-67", "+7 916 123-45-67|8 (916) 123-45-67", "+7 917 123-45-67"),
@@ -45,13 +57,26 @@ from threadglass.agent.problems import Problem
         ("北京", "我在北京住", "北方的京"),
         ("→", "a→b", "a->b"),
         ("Вася", "Васе|с Васей", "как вас зовут"),
+        ("Вера", "с Верой|ВЕРЕ|вера|меня зовут вера|Имя: вера", "верю|Верю!|на веру|Верь|моя вера"),
+        ("Верой", "Вера|я вера", "верой и правдой"),
+        ("Марта", "о Марте|это марта|Марта, 3 марта", "в марте|Март|конец марта|с 8 Марта"),
+        ("Надя", "Наде|с надей|спасибо, надя", "надо|Надо|над"),
+        ("Тёма", "с Тёмой|я тёма|Теме", "по теме|тем|Тем"),
+        ("Роман", "Романа|зовут роман", "читаю роман|в романе|Романов"),
+        ("вера", "с Верой|моя вера", "верба"),
+        ("Вера Ким", "для веры ким", "верю, Том"),
+        ("Москва", "живу в москве", "москвич"),
         ("Том", "Тома|с Томом", "Томск"),
         ("#1042", "1042|№1042|#1042", "#10425"),
         ("anna", "ANNA|Anna's|I am Anna.", "Hannah|Annabel|Joanna"),
         ("New  York", "new york|New\nYork", "New Yorker"),
         ("a+b (c)", "is a+b (c)?", "aab c"),
         ("café", "CAFE\u0301", "cafés"),
-        ("Анна", "анна|АННЫ|Анне|Анну|с Анной", "Аня|Ани|Жанна|ванна|анналы|Антон"),
+        (
+            "Анна",
+            "меня зовут анна|АННЫ|Анне|Анну|с Анной|с анной",
+            "Аня|Ани|Жанна|ванна|анналы|Антон",
+        ),
         ("Анной", "Анна|Анне", "Аня"),
         ("Аня", "Ане|Аню|Аней", "Анна|баня"),
         ("Иван", "Ивана|Ивану|Иваном", "Иванов|Иванова|диван|ива"),
@@ -67,12 +92,22 @@ from threadglass.agent.problems import Problem
 def test_whole_words_and_numbers_in_any_spelling(fact, hits, misses):
     texts, finder = f"{hits}|{misses}".split("|"), FactFinder([parse_fact(fact)])
     assert [text for text in texts if mentions(text, fact)] == hits.split("|")
-    assert [text for text in texts if spans(text, fact) or "\u0301" in text] == hits.split("|")
+    assert [text for text in texts if spans(text, fact)] == hits.split("|")
     assert [text for text in texts if finder.found_in(IndexedText(text))] == hits.split("|")
 
 
-def test_a_fact_is_found_in_escaped_json():
-    assert mentions(json.dumps({"note": "для\nАнны"}), "Анна")
+@pytest.mark.parametrize(
+    ("fact", "written"),
+    [("Анна", "Анны"), ("Вера", "Веры"), ("1042", "1042"), ("Noël", "Noe\u0308l")],
+)
+@pytest.mark.parametrize("is_escaped", [True, False])
+@pytest.mark.parametrize("repeats", [1, 2_000])
+def test_a_fact_is_highlighted_where_folding_moves_it(fact, written, is_escaped, repeats):
+    note = "Straße 🙂 для\n" * repeats + f"{written}, {written}"
+    text = json.dumps({"note": note}, ensure_ascii=is_escaped)
+    marked = [json.loads(f'"{text[start:end]}"') for start, end in spans(text, fact)]
+    assert marked == [written, written]
+    assert mentions(text, fact) and IndexedText(text).holds(parse_fact(fact))
 
 
 def test_spans_point_into_the_text():
@@ -82,6 +117,7 @@ def test_spans_point_into_the_text():
 
 
 PIECES = "1 12 500 00 .5 , . - : / + ( ) [ ] _ # a c++ mg pm x é Mar 3rd of Иван Вас е ов л 北 →"
+PIECES += " Вера вера Вер ой я марта 2026 2026-03-12 12.03.2025"
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -339,7 +339,7 @@ def test_with_no_options_statements_stay_in_order_through_every_rewrite():
 def test_the_documented_figures_on_tau_airline(shared_data, vocabulary):
     chats = read_transcript((shared_data / "tau-airline.jsonl").read_bytes()).conversations
     (score,) = compare(chats, [parse_policy("pin")], summarizer=OfflineChatModel())
-    assert (score.calls, score.needed, score.invalid, score.failed) == (1381, 1809, 0, 0)
+    assert (score.calls, score.needed, score.invalid, score.failed) == (1381, 1826, 0, 0)
     assert score.kept / score.needed >= 0.994
     assert score.saving >= 0.35
     assert score.ratio_under(PromptCache("breakpoints")) <= 1
