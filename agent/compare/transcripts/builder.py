@@ -13,6 +13,7 @@ from ...middleware.values import Message, ToolCall
 from ...problems import Problem
 from .conversation import Conversation, Probe, Transcript
 from .notes import Notes, excerpt
+from .spans import RawSpan, SpanStore
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -40,11 +41,22 @@ class DraftConversation:
 class TranscriptBuilder:
     """Collects what a reader finds, up to a limit on messages."""
 
-    def __init__(self, max_messages: int) -> None:
-        self.notes = Notes()
+    def __init__(self, max_messages: int, notes: Notes | None = None) -> None:
+        self.notes = notes or Notes()
+        self.spans = SpanStore()
         self._max_messages = max_messages
         self._drafts: list[DraftConversation] = []
         self._message_count = 0
+
+    def scratch(self) -> "TranscriptBuilder":
+        """Return a builder with the same notes, for messages that may never join a conversation."""
+        return TranscriptBuilder(self._max_messages, self.notes)
+
+    def add_spans(self, spans: list[RawSpan]) -> None:
+        """Keep a tracing service's spans, which `sessions.py` turns into conversations."""
+        self.check_count(self.spans.count + len(spans))
+        for span in spans:
+            self.spans.add(span, self.notes.line)
 
     def start(self, name: str = "") -> DraftConversation:
         """Start a conversation. One without a name is called by its number."""

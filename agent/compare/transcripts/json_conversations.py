@@ -8,9 +8,12 @@ from ...problems import Problem
 from .builder import TranscriptBuilder
 from .conversation import checked_probe
 from .exports import exported_messages
-from .json_messages import MessageReader, is_message
-from .names import CONVERSATION_KEYS, RecordFields, spellings
+from .json_messages import MessageReader
+from .names import CONVERSATION_KEYS, RecordFields, fold, is_message, spellings, unknown_shape
 from .notes import Notes, excerpt
+from .payloads import parsed
+from .telegram import read_telegram
+from .trace_formats import spans_in
 
 _NAME_KEYS = spellings("custom_id id name title")
 _WRAPPER_KEYS = spellings("body request params values channel_values data conversation chat")
@@ -18,6 +21,15 @@ _SYSTEM_KEYS = spellings("system instructions system_prompt system_instruction")
 _LIST_KEYS = spellings(
     "messages conversations conversation dialog dialogue chat chat_history chat_messages history "
     "turns contents input items data threads"
+)
+_REQUEST_KEYS = (
+    *_NAME_KEYS,
+    *CONVERSATION_KEYS,
+    *_SYSTEM_KEYS,
+    "input",
+    "output",
+    "model",
+    "probes",
 )
 
 
@@ -34,12 +46,16 @@ class RecordReader:
         self._logs: dict[str, MessageReader] = {}
         """The conversations that single messages have gone to, by name."""
         self._prompt_positions: dict[tuple[str, str], int] = {}
-        self._first_unknown: tuple[int, str] | None = None
-        """The line and the fields of the first object that held no message."""
+        self._has_spans = False
+        self._first_unknown: tuple[int, Problem] | None = None
+        """The line and the refusal of the first object that held no message."""
 
     def read(self, value: Any) -> None:
         if is_message(value):
             self._read_log_line(value)
+        elif not self._logs and (spans := spans_in(value)):
+            self._builder.add_spans(spans)
+            self._has_spans = True
         elif value == []:
             self._builder.start()
         elif isinstance(value, list):
@@ -58,18 +74,15 @@ class RecordReader:
 
     def close(self) -> None:
         """Refuse an object that held no message, unless it was one of a log's other lines."""
-        if self._first_unknown and not self._logs:
-            self._notes.line, names = self._first_unknown
-            raise Problem(
-                "The object has no “messages” list and is not a message. Its fields: {names}.",
-                names=names,
-            )
+        if self._first_unknown and not self._logs and not self._has_spans:
+            self._notes.line, refusal = self._first_unknown
+            raise refusal
 
     def _leave_out(self, value: dict[str, Any]) -> None:
         names = excerpt(", ".join(value)) or "—"
         self._notes.left_out(value.get("type") or names)
         if self._first_unknown is None:
-            self._first_unknown = (self._notes.line, names)
+            self._first_unknown = (self._notes.line, unknown_shape(value))
 
     def _read_log_line(self, value: Any) -> None:
         """Add one message to the conversation that it names, or else to the last one named."""
@@ -117,6 +130,8 @@ def _read_each(items: list[Any], read: Callable[[Any], None]) -> None:
 
 def _read_object(source: dict[str, Any], builder: TranscriptBuilder, name: str) -> bool:
     """Read the conversations in an object. Return False if it holds none."""
+    if read_telegram(source, builder):
+        return True
     notes = builder.notes
     # The list of messages may lie within wrappers, such as `body`.
     layers = [RecordFields(source)]
@@ -133,10 +148,16 @@ def _read_object(source: dict[str, Any], builder: TranscriptBuilder, name: str) 
         items: list[Any] = []
         if key:
             items = inner.take(key) or []
-        elif question := inner.take_label("input"):
-            items = [["user", question]]
-        replies = [reply for layer in layers for reply in _take_replies(layer, notes)]
-        if not key and not items and not replies:
+            if key == "data" and not items:
+                return True  # An API's last page may be empty.
+            if items and key != "messages" and not _holds_chat(items):
+                return False
+        elif inner.has("input"):
+            if not _is_responses_request(inner):
+                return False
+            items = [["user", inner.take_label("input")]]
+        replies = [reply for layer in layers for reply in _take_replies(layer, notes, bool(items))]
+        if not key and not items and not _holds_chat(replies):
             return _read_named_conversations(source, builder)
         if key != "messages" and _are_conversations(items):
             _read_list(items, builder)
@@ -147,9 +168,25 @@ def _read_object(source: dict[str, Any], builder: TranscriptBuilder, name: str) 
     return True
 
 
+def _is_responses_request(fields: RecordFields) -> bool:
+    """Tell a request whose `input` is one text from any other record that has an `input`."""
+    if not isinstance(fields.peek("input"), str):
+        return False
+    output = fields.peek("output")
+    if isinstance(output, list):
+        return any(map(is_message, output))
+    if not isinstance(parsed(fields.peek("input")), str):
+        return False
+    if output is None:
+        return fields.has("model", "instructions", "response")
+    has_only_known_fields = all(fold(name) in _REQUEST_KEYS for name in fields.source)
+    return has_only_known_fields and isinstance(parsed(output), str)
+
+
 def _read_named_conversations(source: dict[str, Any], builder: TranscriptBuilder) -> bool:
     """Read an object such as `{"anna-1": [...], "boris-1": [...]}`. Return False for any other."""
-    if not _are_conversations(list(source.values())):
+    values = list(source.values())
+    if not _are_conversations(values) or not _holds_chat(values):
         return False
     for name, value in source.items():
         _read_list(value if isinstance(value, list) else [value], builder, name)
@@ -184,13 +221,13 @@ def _list_key(fields: RecordFields) -> str | None:
     return next((key for key in _LIST_KEYS if isinstance(fields.peek(key), list)), None)
 
 
-def _take_replies(fields: RecordFields, notes: Notes) -> list[Any]:
+def _take_replies(fields: RecordFields, notes: Notes, has_request: bool) -> list[Any]:
     """Take the model's answer, where it is stored beside the request."""
     if response := fields.take_object("response"):
         if response.has("role"):
             return [response.source]
         body = response.take_object("body") or response
-        replies = _take_replies(body, notes)
+        replies = _take_replies(body, notes, has_request)
         response.report_rest(notes)
         body.report_rest(notes)
         return replies
@@ -201,8 +238,21 @@ def _take_replies(fields: RecordFields, notes: Notes) -> list[Any]:
             case {"content": {"parts": _} as gemini_answer}:
                 return [gemini_answer]
         return [choices[0]]
-    output = fields.take("output", of=(list, str)) or []
-    return [["assistant", output]] if isinstance(output, str) else output
+    output = parsed(fields.peek("output"))
+    if has_request and output and isinstance(output, str):
+        return [["assistant", fields.take("output")]]
+    return fields.take("output", of=list) or []
+
+
+def _holds_chat(value: Any) -> bool:
+    """Return whether there is a message, a request or a span anywhere in the value."""
+    if isinstance(value, list):
+        return is_message(value) or any(map(_holds_chat, value))
+    if not isinstance(value, dict):
+        return False
+    if is_message(value) or _is_responses_request(RecordFields(value)) or spans_in(value):
+        return True
+    return any(map(_holds_chat, value.values()))
 
 
 def _are_conversations(values: list[Any]) -> bool:

@@ -21,37 +21,26 @@ from ...middleware.messages import (
 from ...middleware.values import Message, ToolCall
 from ...problems import Problem
 from .builder import TranscriptBuilder
-from .names import ROLE_KEYS, SPEAKERS, TEXT_KEYS, RecordFields, fold, role_named, spellings
+from .names import (
+    CONTENT_KEYS,
+    ROLE_KEYS,
+    SPEAKERS,
+    TEXT_KEYS,
+    TOOL_ITEMS,
+    RecordFields,
+    fold,
+    is_message,
+    role_named,
+    spellings,
+    type_of,
+    unknown_shape,
+)
 from .notes import excerpt
 
-_CONTENT_KEYS = (*TEXT_KEYS, "parts", "refusal")
 _CALL_KEYS = spellings("id call_id type index function custom name args arguments input parameters")
-# The types of calls and results that stand in a list of messages by themselves.
-_TOOL_ITEMS = spellings(
-    "function_call function_call_output custom_tool_call custom_tool_call_output tool_call tool_use"
-)
 _TEXT_BLOCKS = spellings("text input_text output_text")
 _CLASS_SUFFIX = re.compile("(?<=.)message(chunk)?$")
 _PLACEHOLDER = re.compile(r"^\[(image|audio|video|file)\]$", re.MULTILINE)
-
-
-def is_message(value: Any) -> bool:
-    """Return whether the value is a message, bare or in an envelope, or a `[role, text]` pair."""
-    if isinstance(value, list):
-        return len(value) == 2 and isinstance(value[0], str) and fold(value[0]) in SPEAKERS
-    fields = RecordFields(value)
-    if fields.has("messages", "conversations"):
-        return False
-    if fields.has("role", "lc") or (fields.has(*ROLE_KEYS) and fields.has(*_CONTENT_KEYS)):
-        return True
-    kind = _type_of(fields.source)
-    if kind in _TOOL_ITEMS:
-        return True
-    # A log's own remarks are of type `system`, and have a subtype.
-    if kind in SPEAKERS and fields.has("data", *TEXT_KEYS) and not fields.has("subtype"):
-        return True
-    inner = fields.peek("message") or fields.peek("payload")
-    return isinstance(inner, dict) and is_message(inner)
 
 
 class MessageReader:
@@ -78,15 +67,15 @@ class MessageReader:
         fields, kind = self._unwrap(outer)
         speaker = fields.take(*ROLE_KEYS)
         follows_reply = self.draft.last_role == "assistant"
-        if speaker is None and kind in _TOOL_ITEMS:
+        if speaker is None and kind in TOOL_ITEMS:
             # The Responses API lists a reply's calls and their results as items of their own.
             self._add_content({"role": "assistant"}, fields.source, joins=follows_reply)
         elif speaker is None and kind not in ("", "message") and kind not in SPEAKERS:
             # An item with a text is more likely a message of an unknown role, which is refused.
             if fields.has(*TEXT_KEYS) and kind not in ("reasoning", "remove"):
-                role_named(kind)
+                self._role(kind, fields)
             self._notes.left_out(outer.source.get("type", kind))
-        elif isinstance(speaker, str) and fold(speaker) in _TOOL_ITEMS:
+        elif isinstance(speaker, str) and fold(speaker) in TOOL_ITEMS:
             # ShareGPT gives a call as the text of the speaker `function_call`.
             calls = self._calls(fields.take(*TEXT_KEYS) or "")
             self._add_content({"role": "assistant"}, None, calls, joins=follows_reply)
@@ -94,12 +83,22 @@ class MessageReader:
         else:
             # A log gives each block of a reply a line, with the reply's id inside the envelope.
             reply_id = "" if fields is outer else fields.take_label("id")
-            role = role_named(kind if speaker is None else speaker)
+            role = self._role(kind if speaker is None else speaker, fields)
             self._read_message(fields, role, reply_id)
+
+    def _role(self, speaker: Any, fields: RecordFields) -> str:
+        try:
+            return role_named(speaker)
+        except Problem as cause:
+            if self.draft.messages or _names_a_role(fields):
+                raise
+            # Nothing has shown yet that this is a chat.
+            shape = unknown_shape(fields.source)
+            raise Problem("{cause} {shape}", cause=cause, shape=shape) from None
 
     def _unwrap(self, outer: RecordFields) -> tuple[RecordFields, str]:
         """Return the message inside LangChain's or a log's envelope, and its folded type."""
-        kind = _type_of(outer.source)
+        kind = type_of(outer.source)
         inner = None
         if not outer.has("role", "content"):
             if inner := outer.take_object("kwargs", "data"):
@@ -108,7 +107,7 @@ class MessageReader:
             else:
                 inner = outer.take_object("message", "payload")
                 if inner and kind not in SPEAKERS:
-                    kind = _type_of(inner.source)
+                    kind = type_of(inner.source)
         if inner:
             outer.report_rest(self._notes)
         return inner or outer, _CLASS_SUFFIX.sub("", kind)
@@ -124,14 +123,18 @@ class MessageReader:
             head["additional_kwargs"] = {"lc_source": extras.take("lcsource")}
             extras.report_rest(self._notes)
         calls = self._calls(listed) + self._calls(invalid)
-        if not calls and not fields.has(*_CONTENT_KEYS):
+        if not calls and not fields.has(*CONTENT_KEYS):
             raise Problem("The message has no “content” field.")
         if role == "tool":
             head["tool_call_id"] = fields.take_label("toolcallid", "callid", "tooluseid")
         head["name"] = fields.take_label("name", "toolname")
-        content = fields.take(*_CONTENT_KEYS)
+        content = fields.take(*CONTENT_KEYS)
         if content is None:
             content = fields.peek("content")  # An empty list may be a tool's whole answer.
+        if role != "tool" and isinstance(content, dict) and isinstance(content.get("parts"), list):
+            content = content["parts"]
+        if role != "tool" and not _names_a_role(fields) and _is_data(content):
+            raise unknown_shape(fields.source)
         self._add_content(head, content, calls)
         fields.report_rest(self._notes)
 
@@ -171,9 +174,9 @@ class MessageReader:
                 self._notes.left_out(part.get("type", "reasoning"))
                 if head["role"] == "assistant":
                     kept.append(part)  # Its signature is needed to check a history.
-            elif block.kind == "data" and _type_of(part) in _TEXT_BLOCKS:
+            elif block.kind == "data" and type_of(part) in _TEXT_BLOCKS:
                 kept.append(text_of(part.get("text") or part.get("content")))
-            elif block.kind == "data" and _type_of(part):
+            elif block.kind == "data" and type_of(part):
                 self._notes.left_out(part.get("type", "data"))
             else:
                 kept.append(block.text)
@@ -218,6 +221,24 @@ class MessageReader:
         return to_tool_call(call_id, name, arguments)
 
 
+def _names_a_role(fields: RecordFields) -> bool:
+    """Return whether this is surely a message. Any record may have a `type` or an `author`."""
+    return any(fold(name) in ("role", "additionalkwargs") for name in fields.source)
+
+
+def _is_data(content: Any) -> bool:
+    """Return whether the content would read as nothing but JSON."""
+    parts = content if isinstance(content, list) and content else [content]
+    return (
+        all(
+            isinstance(part, list)
+            or (isinstance(part, dict) and not type_of(part) and _kind_of(part) == "data")
+            for part in parts
+        )
+        and content != []
+    )
+
+
 def _parts_of(content: Any, role: str) -> list[Any]:
     """Return the content as a list of blocks and texts. A tool's own data stays one text."""
     parts = content if isinstance(content, list) else [content]
@@ -228,7 +249,11 @@ def _parts_of(content: Any, role: str) -> list[Any]:
 
 def _is_result_block(part: Any) -> bool:
     """Tell a content block from a tool's own data, which may have a `type` field too."""
-    return isinstance(part, dict) and read_blocks(part)[0].kind in ("text", "attachment", "result")
+    return isinstance(part, dict) and _kind_of(part) in ("text", "attachment", "result")
+
+
+def _kind_of(block: dict[str, Any]) -> str:
+    return read_blocks(_with_standard_keys(block))[0].kind
 
 
 def _with_standard_keys(value: Any) -> dict[str, Any]:
@@ -239,6 +264,14 @@ def _with_standard_keys(value: Any) -> dict[str, Any]:
         fields = dict(value)
     else:
         fields = {key[:1].lower() + key[1:]: inner for key, inner in value.items()}
+    match fields:  # These are the parts of OpenTelemetry's messages.
+        case {"type": "text", "content": str(text)} if len(fields) == 2:
+            return {"type": "text", "text": text}
+        case {"type": "tool_call_response"}:
+            result = fields.get("response", fields.get("result"))
+            return fields | {"type": "tool_result", "content": _parts_of(result, "tool")}
+        case {"type": "blob" | "uri" | "file" | "file_data", "modality": medium}:
+            return {"type": "file", "url": "", "mime_type": medium}
     if "parameters" in fields:
         fields.setdefault("input", fields["parameters"])
     for key in ("function", "custom"):
@@ -259,8 +292,3 @@ def _as_text(value: Any) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else compact_json(value)
-
-
-def _type_of(value: dict[str, Any]) -> str:
-    kind = value.get("type", value.get("Type"))
-    return fold(kind) if isinstance(kind, str) else ""

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -31,6 +31,11 @@ TEXT_KEYS = spellings(
     "content text value message utterance message_text текст сообщение реплика содержание "
     "содержимое текст_сообщения"
 )
+CONTENT_KEYS = (*TEXT_KEYS, "parts", "refusal")
+# The types of calls and results that stand in a list of messages by themselves.
+TOOL_ITEMS = spellings(
+    "function_call function_call_output custom_tool_call custom_tool_call_output tool_call tool_use"
+)
 CONVERSATION_KEYS = spellings(
     "conversation_id conv_id thread_id session_id dialog_id dialogue_id chat_id conversation "
     "thread session dialog dialogue chat диалог id_диалога номер_диалога разговор id_разговора "
@@ -38,6 +43,7 @@ CONVERSATION_KEYS = spellings(
 )
 # Nearly every record has these fields, and nothing is lost with them.
 _UNREPORTED_KEYS = ("id", "type", "object", "lc")
+_SHOWN_FIELDS = 12
 _EMPTY: tuple[object, ...] = (None, "", [], {})
 
 _INFORMAL_ROLES: Mapping[Role, str] = {
@@ -109,3 +115,50 @@ class RecordFields:
         for key, name in self._names.items():
             if self.source[name] not in _EMPTY and key not in _UNREPORTED_KEYS:
                 notes.unread(name)
+
+
+def is_message(value: Any) -> bool:
+    """Return whether the value is a message, bare or in an envelope, or a `[role, text]` pair."""
+    if isinstance(value, list):
+        return len(value) == 2 and isinstance(value[0], str) and fold(value[0]) in SPEAKERS
+    fields = RecordFields(value)
+    if fields.has("messages", "conversations"):
+        return False
+    if fields.has("role", "lc") or (fields.has(*ROLE_KEYS) and fields.has(*CONTENT_KEYS)):
+        return True
+    kind = type_of(fields.source)
+    if kind in TOOL_ITEMS:
+        return True
+    # A log's own remarks are of type `system`, and have a subtype.
+    if kind in SPEAKERS and fields.has("data", *TEXT_KEYS) and not fields.has("subtype"):
+        return True
+    inner = fields.peek("message") or fields.peek("payload")
+    return isinstance(inner, dict) and is_message(inner)
+
+
+def type_of(value: dict[str, Any]) -> str:
+    kind = value.get("type", value.get("Type"))
+    return fold(kind) if isinstance(kind, str) else ""
+
+
+def field_names(names: Collection[str]) -> str:
+    shown = ", ".join(map(excerpt, list(names)[:_SHOWN_FIELDS]))
+    return f"{shown}, …" if len(names) > _SHOWN_FIELDS else shown
+
+
+def unknown_shape(record: dict[str, Any]) -> Problem:
+    """Return the refusal of an object. It names the fields, and those of the objects in a list."""
+    names = []
+    for name, value in record.items():
+        match value:
+            case [dict(first), *_]:
+                names.append(f"{name} ({field_names(first)})")
+            case _:
+                names.append(name)
+    return Problem(
+        "This object is in no known format. Its fields: {names}. The formats that are read:"
+        " a “messages” list with a role and a content in each, OpenAI, Anthropic, Bedrock, Gemini,"
+        " LangChain, ShareGPT, and the exports of LangSmith, Langfuse, OpenTelemetry, Telegram,"
+        " ChatGPT and Claude.",
+        names=field_names(names) or "—",
+    )

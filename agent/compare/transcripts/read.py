@@ -3,8 +3,9 @@
 Each reader hands messages to a `TranscriptBuilder`, and keeps `builder.notes.line` at the line that
 it is reading. That line is put in front of its notes, and of any `Problem` that it raises.
 
-To add a program's JSON export, write a function in `exports.py`. To add a format that is not JSON,
-write a module like `table.py`, and give it a branch in `_read_any_format`.
+To add a program's JSON export, write a function in `exports.py`, or for a tracing service in
+`trace_formats.py`. To add a format that is not JSON, write a module like `table.py`, and give it a
+branch in `_read_any_format`.
 """
 
 import re
@@ -17,6 +18,7 @@ from .conversation import Transcript
 from .json_file import read_json
 from .notes import at_line
 from .plain import opens_as_dialogue, read_plain
+from .sessions import read_sessions
 from .table import find_header, read_table
 
 MAX_MEGABYTES = 50
@@ -48,6 +50,7 @@ def read_transcript(
     source = _clean_source(source)
     try:
         _read_any_format(source, builder)
+        read_sessions(builder)
     except Problem as cause:
         raise at_line(builder.notes.line, cause) from None
     except RecursionError:

@@ -11,6 +11,8 @@ from .builder import TranscriptBuilder
 from .json_messages import MessageReader
 from .names import CONVERSATION_KEYS, ROLE_KEYS, SPEAKERS, TEXT_KEYS, fold, spellings
 from .notes import excerpt
+from .payloads import parsed
+from .trace_formats import spans_in
 
 _HEADER_SEARCH_LINES = 30
 _LONGEST_HEADER = 40_000
@@ -52,6 +54,7 @@ _EXCHANGE_COLUMNS = {
     "assistant": _ANSWER_TITLES + _speaker_titles("assistant"),
 }
 _REQUIRED_COLUMNS = {"role", "content", "user", "assistant"}
+_LANGFUSE_TITLES = spellings("trace_id project_id bookmarked release")
 
 
 class Header(NamedTuple):
@@ -86,6 +89,14 @@ def read_table(source: bytes, header: Header, builder: TranscriptBuilder) -> Non
             note = Problem("“{text}” above the header was left out.", text=excerpt(line))
             notes.add(note, number)
 
+    if _holds_spans(source, header, builder):
+        for cells in _rows(source, header, builder):
+            if spans := spans_in(_record(cells, header)):
+                builder.add_spans(spans)
+            else:
+                notes.add(Problem("A row with no message was left out."))
+        return
+
     columns = dict(header.columns)
     names = [fold(title) for title in header.titles]
     if "conversation" not in columns and "id" in names:
@@ -119,6 +130,17 @@ def read_table(source: bytes, header: Header, builder: TranscriptBuilder) -> Non
             for role in ("user", "assistant"):
                 if row[role]:
                     readers[name].read([role, row[role]])
+
+
+def _holds_spans(source: bytes, header: Header, builder: TranscriptBuilder) -> bool:
+    """Tell Langfuse's export from a person's table that also has `input` and `output`."""
+    record = _record(next(_rows(source, header, builder), {}), header)
+    has_json = not isinstance(parsed(record.get("input") or ""), str)
+    return bool(spans_in(record)) and (has_json or not record.keys().isdisjoint(_LANGFUSE_TITLES))
+
+
+def _record(cells: dict[int, str], header: Header) -> dict[str, str | None]:
+    return {fold(title): cells.get(position) for position, title in enumerate(header.titles)}
 
 
 def _known_columns(titles: list[str]) -> dict[str, int] | None:

@@ -27,7 +27,7 @@ GOOD = '{"messages": [{"role": "user", "content": "a \\" } \\\\"}]}\n'
         (GOOD + GOOD[:20] + "\n" + GOOD, "on line 2: Invalid control character."),
         (GOOD + "oops", "Line 2: This record is not valid JSON near “oops” on line 2"),
         (GOOD + "7", "Line 2: A conversation or a message was expected"),
-        (GOOD + '{"title": "x"}', "Line 2: The object has no “messages” list"),
+        (GOOD + '{"title": "x"}', "Line 2: This object is in no known format"),
         ("[{'role': 'user'}]", "on line 1: Expecting property name enclosed in double quotes"),
         ("// May\n" + GOOD, "near “// May” on line 1"),
         (f"[\n{GOOD.strip()},\n]", "allows no comments or trailing commas"),

@@ -12,6 +12,7 @@ from langchain_core.messages import (
 
 from threadglass.agent.analysis.validity import violations
 from threadglass.agent.compare.transcripts.read import read_transcript
+from threadglass.agent.problems import Problem
 
 ARGS = {"order": 1042}
 EXPECTED = [
@@ -241,3 +242,42 @@ def test_the_airline_runs_are_read_whole(shared_data):
     assert len(transcript.conversations) == 100
     assert sum(len(c.messages) for c in transcript.conversations) == 2962
     assert not any(violations(c.messages, as_request=False) for c in transcript.conversations)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("record", "named"),
+    [
+        ({"tool": "ls", "input": "-l", "output": "a.txt"}, "tool, input, output"),
+        ({"instruction": "Add", "input": "2 2", "output": "4"}, "instruction, input, output"),
+        ({"input": '{"a": 1}', "output": "ok"}, "input, output"),
+        ({"id": 1, "input": "a", "output": '{"b": 2}'}, "id, input, output"),
+        ({"input": {"a": 1}, "output": "ok"}, "input, output"),
+        ({"input": "a", "output": [1, 2]}, "input, output"),
+        ({"job": 7, "output": "done"}, "job, output"),
+        ({"job": 7, "output": [1, 2]}, "job, output"),
+        ({"name": "Poll", "choices": ["yes", "no"]}, "name, choices"),
+        ({"title": "News", "content": "Rain."}, "title, content"),
+        ({"author": "Ann", "text": "Rain."}, "author, text"),
+        ({"type": "model", "value": {"size": 7}}, "type, value"),
+        ({"sender": "agent", "content": [{"cpu": 7}]}, "sender, content"),
+        ({"messages": [{"type": "message", "user": "U1", "text": "Hi"}]}, "type, user, text"),
+        ({"events": [{"at": 1}], "rows": [{"at": 2}]}, r"events \(at\), rows"),
+        ({"page": 1, "data": [{"at": 1}]}, r"page, data \(at\)"),
+    ],
+)
+def test_an_unknown_shape_is_refused_by_its_fields(record, named, layout):
+    with pytest.raises(Problem, match=f"no known format. Its fields: {named}.*LangSmith"):
+        read_transcript(LAYOUTS[layout][1](record))
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"input": "Hi", "output": "Hello"},
+        {"model": "m", "store": True, "input": "Hi", "output": [["assistant", "Hello"]]},
+        {"body": {"model": "m", "input": "Hi"}, "response": {"output": [["assistant", "Hello"]]}},
+    ],
+)
+def test_a_requests_input_may_be_one_text(record):
+    assert [m.text for m in read(record)[0]] == ["Hi", "Hello"]

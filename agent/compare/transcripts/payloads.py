@@ -1,0 +1,103 @@
+"""Find the messages in a span's input or output, which may hold any JSON at all."""
+
+import json
+import re
+from typing import Any, Literal
+
+from .names import RecordFields, is_message, spellings, type_of
+
+Side = Literal["user", "assistant"]
+
+_JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[]\[{"])')
+_SYSTEM_KEYS = spellings("system instructions system_prompt system_instruction")
+_HISTORY_KEYS = spellings("chat_history history")
+# The first of these fields that holds a message or a text is read.
+_KEYS = {
+    "user": spellings(
+        "messages contents input question query message user_message user_input new_message "
+        "prompt prompts text content kwargs args request body"
+    ),
+    "assistant": spellings(
+        "messages generations choices candidates message output outputs answer response reply "
+        "result completion text content"
+    ),
+}
+_ALTERNATIVES = spellings("generations choices candidates")
+_BLOCKS = spellings("text input_text output_text")
+
+
+def parsed(value: Any) -> Any:
+    """Return the JSON inside a string, which an export may have encoded more than once.
+
+    JSON that was cut short gives None, so that it is not taken for a text.
+    """
+    while isinstance(value, str) and (value.startswith('"') or _JSON_START.match(value)):
+        try:
+            value = json.loads(value)
+        except ValueError:
+            return None if _JSON_START.match(value.removeprefix('"').replace("\\", "")) else value
+    return value
+
+
+def messages_in(value: Any, side: Side) -> list[Any]:
+    """Return the messages in the value. A text with no role is `side`'s, and comes as a tuple."""
+    value = parsed(value)
+    if isinstance(value, str):
+        return [(side, value)] if value.strip() else []
+    if isinstance(value, list):
+        return _in_list(value, side)
+    if not isinstance(value, dict):
+        return []
+    fields = RecordFields(value)
+    if fields.has("lc") and not _is_langchain_message(value):
+        return messages_in(fields.peek("kwargs"), side)
+    if not fields.has("role") and is_message(fields.peek("message")):
+        return messages_in(fields.peek("message"), side)
+    if is_message(value):
+        return [] if _defines_a_tool(value) else [value]
+    for key in _KEYS[side]:
+        inner = fields.peek(key)
+        if key in _ALTERNATIVES:
+            while isinstance(inner, list) and inner:
+                inner = inner[0]
+        if messages := messages_in(inner, side):
+            return _context_in(fields) + messages if side == "user" else messages
+    return []
+
+
+def _in_list(items: list[Any], side: Side) -> list[Any]:
+    if is_message(items):
+        return [items]
+    objects = [item for item in items if isinstance(item, dict)]
+    if any(type_of(item) in _BLOCKS for item in objects):
+        return [(side, items)]
+    if len(items) == 1:  # This is a batch of one request, or a function's one argument.
+        return messages_in(items[0], side)
+    if any(map(is_message, items)):
+        return [item for item in items if not _defines_a_tool(item)]
+    return []
+
+
+def _context_in(fields: RecordFields) -> list[Any]:
+    """Return the system prompt and the history that stand beside a request's messages."""
+    settings = fields.take_object("config") or fields  # Gemini's prompt is among its settings.
+    system = settings.take(*_SYSTEM_KEYS, of=(str, list, dict))
+    if isinstance(system, dict):
+        system = system.get("parts")
+    history = fields.take(*_HISTORY_KEYS, of=list) or []
+    context = [("system", system)] if system else []
+    return context + list(filter(is_message, history))
+
+
+def _is_langchain_message(value: dict[str, Any]) -> bool:
+    """Tell a message from the other objects that LangChain serializes, such as a generation."""
+    path = value.get("id")
+    return isinstance(path, list) and "messages" in path
+
+
+def _defines_a_tool(item: Any) -> bool:
+    """Langfuse lists a request's tool definitions among its messages, under the role `tool`."""
+    match item:
+        case {"role": "tool", "content": dict(definition)} if "tool_call_id" not in item:
+            return not definition.keys().isdisjoint(("function", "input_schema", "parameters"))
+    return False

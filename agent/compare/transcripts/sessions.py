@@ -1,0 +1,159 @@
+"""Join the exchanges of each session into one conversation, in which nothing is said twice."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+
+from ...problems import Problem
+from .builder import TranscriptBuilder
+from .exchanges import Exchange, ExchangeReader, Said, has_reply, last_position
+from .side_calls import SHORTEST_SUMMARY, split_side_calls
+
+_RECENT_SIDE_CALLS = 5
+
+
+def read_sessions(builder: TranscriptBuilder) -> None:
+    """Add a conversation for each session among the spans that the file has given."""
+    notes = builder.notes
+    reader = ExchangeReader(builder)
+    traces = []
+    for trace, spans in builder.spans.traces.items():
+        if exchanges := reader.read(trace, spans):
+            traces.append(exchanges)
+        else:
+            notes.add(Problem("A trace with no messages was left out."), spans[0].line)
+    traces.sort(key=lambda exchanges: exchanges[0].time)
+
+    replied = [_add_conversation(session, builder) for session in _sessions(traces)]
+    if builder.spans.traces and not any(replied):
+        notes.line = next(iter(builder.spans.traces.values()))[0].line
+        raise Problem(
+            "These traces hold no message with its reply. Export them with their inputs and"
+            " outputs, and with their model calls. The fields found there: {names}.",
+            names=builder.spans.first_fields or "—",
+        )
+
+
+def _sessions(traces: list[list[Exchange]]) -> list[list[Exchange]]:
+    """Group the traces. One with no session continues the trace whose whole history it was sent."""
+    sessions: list[list[Exchange]] = []
+    named: dict[str, list[Exchange]] = {}
+    by_history: defaultdict[int, list[list[Exchange]]] = defaultdict(list)
+    for trace in traces:
+        for exchange in trace:
+            if exchange.session:
+                if exchange.session not in named:
+                    named[exchange.session] = []
+                    sessions.append(named[exchange.session])
+                named[exchange.session].append(exchange)
+        if trace[0].session:
+            continue
+        chat = split_side_calls(trace)[0] or trace
+        sent = chat[0].input
+        earlier = by_history.get(_digest(sent[: last_position(sent, "assistant") + 1]))
+        session = earlier.pop() if earlier else []
+        if not session:
+            sessions.append(session)
+        session += trace
+        by_history[_digest(chat[-1].input + chat[-1].output)].append(session)
+    return [sorted(session, key=lambda exchange: exchange.time) for session in sessions]
+
+
+def _digest(messages: Iterable[Said]) -> int:
+    return hash(tuple(said.key for said in messages))
+
+
+def _add_conversation(session: list[Exchange], builder: TranscriptBuilder) -> bool:
+    """Add the session's conversation. Return False if nothing was answered in it."""
+    notes = builder.notes
+    chat, side = split_side_calls(session)
+    if not any(has_reply(exchange.input + exchange.output) for exchange in chat):
+        notes.add(Problem("A trace with no reply was left out."), session[0].line)
+        return False
+    for exchange in side:
+        note = Problem("A call that was no part of the chat, such as a router's, was left out.")
+        notes.add(note, exchange.line)
+
+    notes.line = chat[0].line
+    draft = builder.start(session[0].session or session[0].trace)
+    system = next((exchange.system for exchange in chat if exchange.output), chat[0].system)
+    for said in system:
+        builder.add(draft, said.message)
+    history = _History()
+    in_chat = set(map(id, chat))
+    for exchange in session:
+        if id(exchange) not in in_chat:
+            history.note_side_call(exchange)
+            continue
+        notes.line = exchange.line
+        if exchange.system and _digest(exchange.system) != _digest(system):
+            notes.add(Problem("The system prompt changes. Only the first one was read."))
+        for said in history.extend(exchange):
+            # The Responses API lists a reply's calls as items of their own.
+            joins = draft.last_role == "assistant" and not said.message.text
+            builder.add(draft, said.message, joins=joins)
+    return True
+
+
+class _History:
+    """What has been said so far, against which a call's input is matched."""
+
+    def __init__(self) -> None:
+        self._keys: list[Hashable] = []
+        self._known: set[Hashable] = set()
+        self._last_reply: Hashable = None
+        self._since_reply: list[Hashable] = []
+        self._side_replies: list[str] = []
+
+    def note_side_call(self, exchange: Exchange) -> None:
+        texts = (said.message.text.strip() for said in exchange.output)
+        self._side_replies += [text for text in texts if len(text) >= SHORTEST_SUMMARY]
+        del self._side_replies[:-_RECENT_SIDE_CALLS]
+
+    def extend(self, exchange: Exchange) -> list[Said]:
+        """Add what is new in the exchange, and return that."""
+        new = self._unseen(exchange.input) + exchange.output
+        for said in new:
+            self._keys.append(said.key)
+            self._known.add(said.key)
+            if said.role == "assistant":
+                self._last_reply, self._since_reply = said.key, []
+            else:
+                self._since_reply.append(said.key)
+        return new
+
+    def _unseen(self, sent: list[Said]) -> list[Said]:
+        if _starts_with(sent, self._keys):
+            rest = sent[len(self._keys) :]
+        else:
+            rest = sent[self._end_of_repeat(sent) :]
+            if _starts_with(rest, self._since_reply):  # A call that failed was sent these.
+                rest = rest[len(self._since_reply) :]
+        # Before the newest message there may be a standing instruction, or a summary.
+        last_reply = last_position(rest, "assistant")
+        return [
+            said
+            for at, said in enumerate(rest)
+            if at == len(rest) - 1
+            or said.role == "tool"
+            or not ((at > last_reply and said.key in self._known) or self._is_summary(said))
+        ]
+
+    def _end_of_repeat(self, sent: list[Said]) -> int:
+        """Return the position at which a window of the history ends."""
+        positions = range(last_position(sent, "assistant"), -1, -1)
+        for at in positions:
+            if sent[at].key == self._last_reply:
+                return at + 1
+        for at in positions:
+            if sent[at].key in self._known:
+                # A reply to a known message is known too, though the program has reworded it.
+                is_answered = sent[at].role != "assistant" and sent[at + 1].role == "assistant"
+                return at + 2 if is_answered else at + 1
+        return 0
+
+    def _is_summary(self, said: Said) -> bool:
+        return any(reply in said.message.text for reply in self._side_replies)
+
+
+def _starts_with(messages: list[Said], keys: list[Hashable]) -> bool:
+    return [said.key for said in messages[: len(keys)]] == keys

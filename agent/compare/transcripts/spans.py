@@ -1,0 +1,76 @@
+"""A run, an observation or a span of a tracing service, in the one shape that they all have."""
+
+import json
+from typing import Any, Literal, NamedTuple
+
+from .names import field_names
+from .payloads import messages_in, parsed
+
+Kind = Literal["model", "tool", "side", "other"]
+"""`side` is a model call that says that it is no part of the chat, as a summarizer's does."""
+
+
+class RawSpan(NamedTuple):
+    """What `trace_formats.py` finds in a record. An id that the record lacks is ""."""
+
+    trace: str
+    id: str
+    parent: str
+    session: str
+    time: float
+    kind: Kind
+    name: str
+    input: Any
+    output: Any
+
+
+class Span(NamedTuple):
+    line: int
+    id: str
+    parent: str
+    session: str
+    time: float
+    kind: Kind
+    name: str
+    input: tuple[str, ...]
+    output: tuple[str, ...]
+    """Each message is still JSON. Most spans only repeat others, and are never read further."""
+    is_bare: bool
+    """Whether the input is only a text, with no role to show that a user said it."""
+
+
+class SpanStore:
+    """Holds a file's spans until its end, because they may come in any order."""
+
+    def __init__(self) -> None:
+        self.traces: dict[str, list[Span]] = {}
+        self.count = 0
+        self.first_fields = ""
+        """The fields of the first input and output that are objects, for a refusal to name."""
+        self._messages: dict[str, str] = {}
+
+    def add(self, raw: RawSpan, line: int) -> None:
+        self.count += 1
+        given, returned = parsed(raw.input), parsed(raw.output)
+        if not self.first_fields:
+            objects = [value for value in (given, returned) if isinstance(value, dict)]
+            self.first_fields = field_names([name for value in objects for name in value])
+        sent = messages_in(given, "user")
+        span = Span(
+            line=line,
+            id=raw.id,
+            parent=raw.parent,
+            session=raw.session,
+            time=raw.time,
+            kind=raw.kind,
+            name=raw.name,
+            input=self._shared(sent),
+            output=self._shared(messages_in(returned, "assistant")),
+            is_bare=all(isinstance(message, tuple) for message in sent),
+        )
+        self.traces.setdefault(raw.trace or raw.id or str(self.count), []).append(span)
+
+    def _shared(self, messages: list[Any]) -> tuple[str, ...]:
+        """Keep one copy of each message, however many calls were sent it."""
+        texts = (json.dumps(message, ensure_ascii=False) for message in messages)
+        return tuple(self._messages.setdefault(text, text) for text in texts)
