@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from .values import Message, Role, Thinking, ToolCall
+from .values import Message, ProviderReport, Role, Thinking, ToolCall
 
 ROLES: Mapping[str, Role] = {
     "system": "system",
@@ -90,6 +90,7 @@ def to_message(source: Any) -> Message:
         reported_input=_if_type(int, usage.get("input_tokens")),
         reported_output=_if_type(int, usage.get("output_tokens")),
         thinking=thinking,
+        provider=_read_provider_report(fields),
     )
 
 
@@ -197,6 +198,47 @@ def _read_thinking(fields: Mapping[str, Any]) -> Thinking | None:
                     return Thinking(signature, *binding)
             return Thinking(signature)
     return None
+
+
+def _read_provider_report(fields: Mapping[str, Any]) -> ProviderReport | None:
+    metadata = _if_type(dict, fields.get("response_metadata")) or {}
+    blocks = _if_type(list, fields.get("content")) or []
+    if not metadata and not blocks:
+        return None
+    response_id = _if_type(str, metadata.get("id")) or ""
+    report = ProviderReport(
+        response_id=response_id if response_id.startswith("resp_") else "",
+        compaction=_read_compaction(blocks),
+        cleared_results=_count_cleared_results(metadata),
+    )
+    return None if report == ProviderReport() else report
+
+
+def _read_compaction(blocks: list[Any]) -> str | None:
+    for block in reversed(blocks):
+        match block:
+            case {"type": "non_standard", "value": {"type": "compaction"} as inner}:
+                return _read_compaction([inner])
+            case {"type": "compaction", "content": str(summary)} if summary:
+                return summary
+            # OpenAI's has no `content`. Anthropic ignores a block whose content is null.
+            case {"type": "compaction", "encrypted_content": str()} if "content" not in block:
+                return ""
+    return None
+
+
+def _count_cleared_results(metadata: Mapping[str, Any]) -> int | None:
+    management = _if_type(dict, metadata.get("context_management")) or {}
+    total = 0
+    for edit in _if_type(list, management.get("applied_edits")) or ():
+        match edit:
+            case {"type": str(kind)} if kind.startswith("clear_thinking"):
+                continue
+            case {"cleared_tool_uses": int(count)}:
+                total += count
+            case _:
+                return None
+    return total
 
 
 def _read_block(block: dict[Any, Any]) -> Block:

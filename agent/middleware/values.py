@@ -36,6 +36,18 @@ class Thinking:
 
 
 @dataclass(frozen=True, slots=True)
+class ProviderReport:
+    """What a reply says of the history that its provider keeps or edits."""
+
+    response_id: str = ""
+    """A later call can name this id, in place of sending the history again."""
+    compaction: str | None = None
+    """The summary that replaces all earlier messages. It is empty if it is encrypted."""
+    cleared_results: int | None = 0
+    """The number of tool results that were cleared from the request, or `None` if it is untold."""
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """A chat message. The role `remove` marks a removal, and occurs only in a node's result."""
 
@@ -52,6 +64,7 @@ class Message:
     """The tokens that the provider reported for the request and for the reply."""
     thinking: Thinking | None = field(default=None, compare=False)
     """Equality ignores this field: a message that lost only its thinking says the same."""
+    provider: ProviderReport | None = field(default=None, compare=False)
 
     @property
     def full_text(self) -> str:
