@@ -127,6 +127,8 @@ class Step:
     """Whether its changes include those of the unreadable step before it."""
     follows_gap: bool = False
     """Whether steps just before it were never stored, or have been pruned."""
+    follows_pruning: bool = False
+    """Whether it is the first step left, and the earlier ones have been deleted."""
     uncertain: bool = False
     """Whether `after` may be wrong: it is unreadable, or was rebuilt across a step that is."""
 

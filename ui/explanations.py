@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from threadglass.agent.analysis.trace import Place, Reason, Trace
+from threadglass.agent.analysis.reasons import Place, Reason
+from threadglass.agent.analysis.trace import Trace
 from threadglass.agent.analysis.validity import Violation
 from threadglass.agent.checkpoints.backends import StoreItem
 from threadglass.agent.policies.rule import Rule
@@ -69,7 +70,7 @@ def status_text(trace: Trace) -> str:
             return _("kept by a summary") if trace.summarized and not trace.loss else _("kept")
         case "summarized":
             return _("in field {name}", name=trace.fields[0]) if trace.fields else _("in summary")
-        case "hidden" if trace.archived:
+        case "hidden" if trace.is_kept_for_recall:
             return _("kept for recall")
         case "hidden":
             return _("hidden since turn {turn}", turn=turn)
@@ -159,7 +160,7 @@ def _story(trace: Trace, entered: Place) -> Iterator[str]:
     if trace.inner_loss:
         turn, node = trace.inner_loss.turn, trace.inner_loss.node or "?"
         yield _("A subgraph lost its own copy in turn {turn} at {node}.", turn=turn, node=node)
-    if trace.archived and trace.loss:
+    if trace.is_kept_for_recall and trace.loss:
         yield _("Recall retains it, and adds it to a call whose turn seems to need it.")
         if trace.is_recalled:
             yield _("The last call was sent it that way.")

@@ -1,77 +1,205 @@
-"""What the answering model was sent at each step: on record, implied by the state, or unknown."""
+"""What a model read in each call: on record, implied by the state, or unknown.
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+A model may read less than it was sent, or more. A provider can compact a request or clear its tool
+results, and it can keep the history itself.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from ..checkpoints.decode import as_list, as_message
 from ..checkpoints.steps import REQUEST_FIELDS, replies_in
 from ..middleware.values import Message
-from ..values import INPUT_NODE, UPDATE_NODE, Step
+from ..values import INPUT_NODE, UPDATE_NODE, ModelCall, Step
 
 SUMMARY_EVENT = "_summarization_event"
 """In this field deepagents notes that a summary stands for the first `cutoff_index` messages."""
 
+Messages = tuple[Message, ...]
+Holds = Callable[[Iterable[Message]], bool]
+"""Tells whether any of the messages has the fact."""
+
 
 @dataclass(frozen=True, slots=True)
 class ModelInput:
-    """What is known of one request to the answering model."""
+    """What is known of the messages that a model read in one call."""
 
-    messages: Sequence[Message] | None
-    """This is `None` if a model answered and nothing says what it was sent."""
+    certain: Messages = ()
+    possible: Messages | None = ()
+    """The other messages that it may have read. `None` means that it may have read anything."""
+    dropped: Messages = ()
+    """The messages that the provider took out."""
+    is_continued: bool = False
+    """Whether the provider put a history of its own before the request."""
+
+    @property
+    def is_exact(self) -> bool:
+        return self.possible == ()
+
+    @property
+    def offered(self) -> Messages:
+        """The messages that the model read or may have read, as far as they are known."""
+        return self.certain + (self.possible or ())
+
+    def had(self, holds: Holds) -> bool | None:
+        """Return whether the model read the fact, or `None` if that is unknown."""
+        if holds(self.certain):
+            return True
+        if self.possible is None or holds(self.possible):
+            return None
+        return False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Answer:
+    """A call that answered the user, or that failed to."""
+
+    state: int
+    """The number of the line's steps that came before the call."""
+    turn: int
+    input: ModelInput
     shaped_by: Step
     """The step that decided which messages the request has."""
-    reply: Message | None = None
-    is_exact: bool = True
-    """If false, the request had at most these messages. Other middleware may have removed more."""
+    reply: Message | None
+    call: ModelCall | None = None
+    """The call's record, if there is one."""
+
+    @property
+    def is_from_recall(self) -> bool:
+        if self.call and self.call.selected_by == "recall":
+            return True
+        return any(message.summary == "recall" for message in self.input.certain)
 
 
-def with_requests(steps: Iterable[Step]) -> Iterator[tuple[Step, list[ModelInput]]]:
-    """Yield each step of one branch with the requests that the step made."""
+class InputReader:
+    """Tells what each recorded call read. It takes them in order, as one may continue another."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, ModelInput] = {}
+        """The histories that the provider keeps, by the id that continues each."""
+
+    def read(self, call: ModelCall) -> ModelInput:
+        sent = ModelInput(call.sent)
+        if call.continues:
+            earlier = self._kept.get(call.continues, ModelInput(possible=None))
+            new = _after_response(call.sent, call.continues)
+            sent = replace(earlier, certain=earlier.certain + new, is_continued=True)
+        if call.reply and call.reply.provider and call.reply.provider.response_id:
+            kept = replace(sent, certain=(*sent.certain, call.reply))
+            self._kept[call.reply.provider.response_id] = kept
+            if call.continues and call.continues.startswith("conv"):
+                self._kept[call.continues] = kept  # A conversation grows under one id.
+        return _after_provider(sent, call.reply)
+
+
+def answers_of(steps: Sequence[Step]) -> list[Answer]:
+    """Return the answering calls along one line of steps, oldest first."""
+    answers: list[Answer] = []
+    reader = InputReader()
+
+    def add_recorded(calls: Iterable[ModelCall], state: int, step: Step, shaper: Step) -> None:
+        for call in calls:
+            read = reader.read(call)
+            if call.purpose == "reply":
+                answers.append(Answer(state, step.turn, read, shaper, call.reply, call))
+
     shaper: Step | None = None
-    recorded_turn = None
-    for step in steps:
+    for at, step in enumerate(steps):
         if _prepared_input(step) or _changes_field(step, SUMMARY_EVENT):
             shaper = step
         elif shaper and shaper.turn != step.turn:
             shaper = None
-        calls = [call for call in step.calls or () if call.purpose == "reply"]
-        requests = [ModelInput(call.sent, shaper or step, call.reply) for call in calls]
-        if calls:
-            recorded_turn = step.turn
-        elif step.turn != recorded_turn and _has_answered(step):
-            requests = [_implied_request(step, shaper or step)]
-        if requests:
+        known = len(answers)
+        add_recorded(step.calls or (), at, step, shaper or step)
+        is_turn_recorded = answers and answers[-1].turn == step.turn and answers[-1].call
+        if not is_turn_recorded and (reply := _model_reply(step)):
+            read = _implied_input(step, shaper or step, reply)
+            answers.append(Answer(at, step.turn, read, shaper or step, reply))
+        if len(answers) > known:
             shaper = None
-        yield step, requests
+        if step.unfinished_calls:
+            # The attempt left no step, so one that changes nothing stands for it.
+            attempt = replace(step, nodes=step.next_nodes, before=step.after, returned=())
+            attempt = replace(attempt, calls=step.unfinished_calls)
+            add_recorded(step.unfinished_calls, at + 1, step, shaper or attempt)
+    return answers
 
 
-def _implied_request(step: Step, shaper: Step) -> ModelInput:
+def _after_response(sent: Messages, response_id: str) -> Messages:
+    """Return the messages after that response's reply, since LangChain sends only those."""
+    for at, message in enumerate(sent):
+        if message.provider and message.provider.response_id == response_id:
+            return sent[at + 1 :]
+    return sent
+
+
+def _after_provider(sent: ModelInput, reply: Message | None) -> ModelInput:
+    """Return what was left of a request after the edits that its provider reported."""
+    read, dropped, doubtful = _compacted(sent.certain, reply)
+    cleared = reply.provider.cleared_results if reply and reply.provider else 0
+    if cleared != 0:
+        # A reply gives only a count, and the arguments of a call may have gone with its result.
+        results = tuple(message for message in read if message.role == "tool")
+        doubtful += tuple(message for message in read if message.tool_calls)
+        if cleared is not None and cleared >= len(results):
+            dropped += results
+        else:
+            doubtful += results
+        read = tuple(m for m in read if m.role != "tool" and not m.tool_calls)
+    if not dropped and not doubtful:
+        return sent
+    possible = None if sent.possible is None else sent.possible + doubtful
+    return replace(sent, certain=read, possible=possible, dropped=dropped)
+
+
+def _compacted(sent: Messages, reply: Message | None) -> tuple[Messages, Messages, Messages]:
+    """Return what the last compaction left, what it dropped, and what it may have kept."""
+    if reply and reply.provider and reply.provider.compaction is not None:
+        # The provider compacted this very request, and answered from the summary.
+        sent = (*sent, replace(reply, text=reply.provider.compaction, tool_calls=()))
+    for at in reversed(range(len(sent))):
+        report = sent[at].provider
+        if report and report.compaction is not None:
+            prompts = tuple(message for message in sent[:at] if message.role == "system")
+            if report.compaction:
+                return prompts + sent[at:], sent[:at], ()
+            return prompts + sent[at:], (), sent[:at]  # The summary is encrypted.
+    return sent, (), ()
+
+
+def _implied_input(step: Step, shaper: Step, reply: Message) -> ModelInput:
     """Return what the state tells of a request that nobody recorded."""
     if prepared := _prepared_input(shaper):
-        return ModelInput(prepared, shaper)
+        return _after_provider(ModelInput(prepared), reply)
+    # `step.before` lacks the turn's input if only the end of each turn is stored.
+    stored = step.after[: step.after.index(reply)]
     match step.fields_after.get(SUMMARY_EVENT):
         case {"cutoff_index": int(cutoff), "summary_message": summary}:
-            # `step.before` lacks the turn's input if only the end of each turn is stored.
-            return ModelInput([as_message(summary), *step.after[cutoff:]], shaper, is_exact=False)
-    return ModelInput(None, step)
+            return ModelInput(possible=(as_message(summary), *stored[cutoff:]))
+    edited = _after_provider(ModelInput(stored), reply)
+    if edited.dropped:
+        # Middleware may have removed more, so this is only the most that the model read.
+        return ModelInput((), edited.offered, edited.dropped)
+    return ModelInput(possible=None)
 
 
-def _prepared_input(step: Step) -> list[Message]:
-    """Return the model's input if the step left it in a field, and otherwise an empty list."""
+def _prepared_input(step: Step) -> Messages:
+    """Return the model's input if the step left it in a field, and otherwise nothing."""
     for name in REQUEST_FIELDS:
         if _changes_field(step, name) or any(write.field == name for write in step.returned):
-            return [as_message(item) for item in as_list(step.fields_after.get(name))]
-    return []
+            return tuple(as_message(item) for item in as_list(step.fields_after.get(name)))
+    return ()
 
 
 def _changes_field(step: Step, name: str) -> bool:
     return name in step.fields_after and step.fields_after[name] != step.fields_before.get(name)
 
 
-def _has_answered(step: Step) -> bool:
-    """Return whether the step added a reply that a model, and not a hook or a person, wrote."""
+def _model_reply(step: Step) -> Message | None:
+    """Return the last reply that the step added, unless a hook or a person wrote it."""
     if step.after is step.before or step.nodes in ((INPUT_NODE,), (UPDATE_NODE,)):
-        return False
+        return None
     if step.nodes and all(".before_" in node or ".after_" in node for node in step.nodes):
-        return False
-    return bool(replies_in(step))
+        return None
+    replies = replies_in(step)
+    return replies[-1] if replies else None

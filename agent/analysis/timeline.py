@@ -10,7 +10,7 @@ from ..middleware.tokens import message_tokens
 from ..middleware.values import Message
 from ..values import INPUT_NODE, UPDATE_NODE, Step
 from .authors import Entry, arrivals, is_merged, only_said, stands_in
-from .trace import may_have_summarized
+from .reasons import may_have_summarized
 
 # `ClearToolUsesEdit` leaves these in place of a tool's result and a call's arguments.
 _CLEARED_RESULT = "[cleared]"

@@ -1,58 +1,26 @@
 """Where a fact entered a thread, where it is now, and which step lost it.
 
-The audit names a loss's node and reason with the same `where_lost`, `why_lost` and `why_hidden`.
+`follow` reads that off the fact's row in the table of one line of steps. `trace_thread` adds what
+lies beside the line: abandoned branches, subgraphs and the Store.
 """
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import islice
-from typing import Any, Literal
+from typing import Literal
 
-from ..checkpoints.backends import StoreItem
-from ..checkpoints.decode import REMOVE_ALL, Unreadable, as_list, overwrites
-from ..checkpoints.diff import changes
+from ..checkpoints.decode import Unreadable
 from ..checkpoints.reader import History, branch
-from ..checkpoints.steps import REQUEST_FIELDS
-from ..middleware.text import FUNCTION_WORDS, LONGEST_WORD, plain, sentences_of, words_of
-from ..middleware.values import ARCHIVE_FIELD, Message
-from ..values import INPUT_NODE, Step, Write
-from .fields import archived_in, mentioned_in, texts_of
-from .matching import mentions
-from .requests import ModelInput, with_requests
+from ..middleware.values import ARCHIVE_FIELD
+from ..values import Step
+from .asides import Aside, abandoned_branches, subgraph_runs
+from .calls import CallMark, mark_calls
+from .ignored import is_ignored
+from .reasons import Place, Reason, blame, place_of, writer_of
+from .search import Search
+from .store import UserStore, has_unrecorded_store
+from .table import Row, Table
 
 Status = Literal["hidden", "present", "summarized", "lost", "never_seen", "unknown"]
-Reason = Literal[
-    "trimmed",
-    "not_shown_to_summarizer",
-    "summarizer_skipped",
-    "omitted_from_summary",
-    "request_edited",
-    "unknown",
-]
-Holds = Callable[[Iterable[Message]], bool]
-"""Tells whether any of the messages has the fact."""
-
-_REQUEST_FIELD = REQUEST_FIELDS[0]
-"""This field is written anew for each call, so a fact in it does not count as stored."""
-
-# LangChain stores this as the summary when nothing fits the summarizer's input limit.
-_SKIPPED = "Previous conversation was too long to summarize."
-# Prose has two words in a row, or is in a script that puts no spaces between words.
-_PROSE = re.compile(r"\S \S|[\u0e00-\u9fff]{4}")
-_MOST_STORE_ITEMS = 20
-_CLAUSE_JOINT = re.compile(r"[,;] |\b(?:and|и|а)\b", re.IGNORECASE)
-_SHORTEST_TELLING_WORD = 4
-
-
-@dataclass(frozen=True, slots=True)
-class Place:
-    """A step of a thread. `node` is `None` if the data cannot tell which node acted."""
-
-    turn: int
-    node: str | None
-    checkpoint: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +29,7 @@ class Trace:
 
     status: Status = "never_seen"
     entered: Place | None = None
+    """Where it first appeared. That may be on an abandoned branch, or in the run `subgraph`."""
     summarized: Place | None = None
     """Where the fact last left the ordinary messages for a summary or a field."""
     into_field: bool = False
@@ -74,196 +43,164 @@ class Trace:
     fields: tuple[str, ...] = ()
     """The other state fields that hold the fact."""
     sent: bool | None = None
-    """Whether the model's last request had the fact. This is `None` if nothing tells."""
+    """Whether the last call that answered the user had the fact, or `None` if nothing tells."""
     subgraph: str = ""
-    """If the thread itself never held the fact, the namespace that the fields above describe."""
+    """If the thread itself never held the fact, the namespace of the run that did."""
     inner_loss: Place | None = None
     """Where the latest subgraph run that held the fact lost it. The thread may keep a copy."""
     inner_run: str = ""
     """That run's namespace."""
     has_gaps: bool = False
     """Whether the fact could have come and gone in a step that is unreadable or not stored."""
-    archived: frozenset[str] = frozenset()
-    """The ids of the messages with the fact in an old thread's `recall_archive`."""
+    is_kept_for_recall: bool = False
+    """Whether it is hidden by `recall`, which sends it when a turn seems to need it."""
     is_recalled: bool = False
     """Whether the last request had the fact in a quotation that `recall` added."""
+    is_at_provider: bool = False
+    """Whether the state has dropped it, and the model's provider keeps the history."""
+    has_unrecorded_store: bool = False
+    """Whether a Store could have lost it in a write that is not on record."""
+    calls: tuple[CallMark, ...] = ()
+    """Every recorded call of the thread, if they were asked for."""
 
 
-def trace_thread(history: History, thread: str, fact: str) -> Trace:
-    """Follow the newest branch, and the latest subgraph run that held the fact."""
-    trace = follow(fact, branch(history.steps(thread)))
-    for namespace in reversed(history.subgraphs(thread)):
-        inner = follow(fact, branch(history.steps(thread, namespace)))
-        if inner.has_gaps and trace.status == "never_seen":
-            trace = replace(trace, status="unknown", has_gaps=True)
-        if inner.entered and not trace.entered:
-            return replace(inner, subgraph=namespace)
-        if inner.status in ("lost", "hidden"):
-            # From outside, whatever a subgraph does to a request looks like an edit.
-            reason = inner.reason if trace.status == "hidden" else trace.reason
-            return replace(trace, inner_loss=inner.loss, inner_run=namespace, reason=reason)
-        if inner.entered:
-            break
+def trace_thread(
+    history: History,
+    thread: str,
+    fact: str,
+    *,
+    steps: Sequence[Step] | None = None,
+    tip: str | None = None,
+    with_calls: bool = False,
+) -> Trace:
+    """Trace a fact along the branch that ends at `tip`, or along the newest, and beside it.
+
+    A caller that has read all the thread's steps passes them as `steps`.
+    """
+    if steps is None:
+        steps = history.steps(thread)
+    line, search = branch(steps, tip), Search([fact])
+    trace = _follow(fact, search, line)
+    trace = _with_branches(trace, fact, search, abandoned_branches(steps, line))
+    trace = _with_subgraphs(trace, fact, search, line, subgraph_runs(history, thread, steps, line))
+    trace = _with_store(trace, fact, search, UserStore(history, thread), steps)
+    trace = replace(trace, has_unrecorded_store=has_unrecorded_store(history, line))
+    if with_calls:
+        trace = replace(trace, calls=mark_calls(steps, line, search.holds(fact)))
     return trace
 
 
-def store_items_with(history: History, fact: str) -> list[StoreItem]:
-    """Return the first few items of the Store that hold the fact.
-
-    A Store belongs to no thread, so only an item's namespace says whose the item is.
-    """
-    found = (item for item in history.backend.store_items() if mentioned_in(item.value, fact))
-    return list(islice(found, _MOST_STORE_ITEMS))
-
-
-def follow(fact: str, steps: Iterable[Step], start: Trace | None = None) -> Trace:
-    """Trace a fact along one branch. `start` is its trace up to the first of these steps."""
-    tracer = _Tracer(fact, start or Trace())
-    for step, requests in with_requests(steps):
-        tracer.add(step, requests)
-    return tracer.result()
+def can_follow(start: Trace, steps: Sequence[Step]) -> bool:
+    """Return whether these steps are all that it takes to go on from a trace."""
+    if ARCHIVE_FIELD in start.fields or any(step.fields_after.get(ARCHIVE_FIELD) for step in steps):
+        return False
+    calls = (call for step in steps for call in (*(step.calls or ()), *step.unfinished_calls))
+    return not any(call.subgraph or call.continues for call in calls)
 
 
-class _Tracer:
-    """Updates a trace one step at a time."""
+def follow(fact: str, steps: Sequence[Step], start: Trace | None = None) -> Trace:
+    """Trace a fact along one line of steps. `start` is its trace after the turn before them."""
+    return _follow(fact, Search([fact]), steps, start)
 
-    def __init__(self, fact: str, start: Trace) -> None:
-        self._fact = fact
-        self._trace = start
-        self._last_step: Step | None = None
-        self._is_in_message = cache(lambda message: mentions(message.full_text, fact))
-        # Most steps leave a field as it is, so each field is searched only when its value is new.
-        self._field_values: dict[str, Any] = {}
-        self._field_has_fact: dict[str, bool] = {}
-        if start.fields == (ARCHIVE_FIELD,):
-            self._update(status="lost", fields=())  # This undoes the last step of `result`.
 
-    def add(self, step: Step, requests: Sequence[ModelInput]) -> None:
-        self._read_start(step)
-        if step.follows_gap:
-            # This step stands for a whole turn, whose input came before its requests.
-            self._read_state(step)
-        for request in requests:
-            self._read_request(step, request)
-        if not step.follows_gap:
-            self._read_state(step)
-        self._last_step = step
+def _follow(fact: str, search: Search, steps: Sequence[Step], start: Trace | None = None) -> Trace:
+    trace = start or Trace()
+    if not steps:
+        return trace
+    row = Table(steps, search).row(fact)
+    was_hidden = trace.status == "hidden" and 0 in row.stored
+    trace = _with_arrivals(trace, row)
+    trace = _with_losses(trace, row, was_hidden)
+    trace = _with_answers(trace, row)
+    return _with_status(trace, row, was_hidden)
 
-    def result(self) -> Trace:
-        if self._last_step and self._cannot_tell(self._last_step):
-            return replace(self._trace, status="unknown")
-        if self._trace.status == "lost" and self._trace.archived:
-            return replace(self._trace, status="hidden", fields=(ARCHIVE_FIELD,))
-        return self._trace
 
-    def _read_start(self, step: Step) -> None:
-        """Take in what the state before the step shows of checkpoints that cannot be read."""
-        if self._trace.status == "unknown":
-            stored = self._stored_as(step.before, self._trace.fields)
-            self._update(status=stored if self._trace.entered else "never_seen")
-        if not self._trace.has_gaps and (step.follows_gap or _is_in_doubt(step)):
-            self._update(has_gaps=True)
-        if step.parent is None and not self._trace.entered and self._holds(step.before):
-            # The fact came in a checkpoint that has been pruned.
-            self._update(status=self._stored_as(step.before, ()), entered=unattributed(step))
+def _with_arrivals(trace: Trace, row: Row) -> Trace:
+    steps = row.table.steps
+    if not trace.entered and row.stored.bounds:
+        state = row.stored.bounds[0]
+        # A fact that the first state holds came in a step that has been pruned.
+        earlier = Place(steps[0].turn, None, steps[0].checkpoint)
+        trace = replace(trace, entered=writer_of(steps[state - 1], row.fact) if state else earlier)
 
-    def _read_request(self, step: Step, request: ModelInput) -> None:
-        trace = self._trace
-        is_stored = trace.status not in ("never_seen", "lost")
-        if request.messages is None:
-            self._update(sent=None, is_recalled=False)
-        elif self._holds(request.messages):
-            is_recalled = self._holds(m for m in request.messages if m.summary == "recall")
-            self._update(sent=True if request.is_exact else None, is_recalled=is_recalled)
-            if trace.status == "hidden":
-                stored = step.after if step.follows_gap else step.before
-                self._update(status=self._stored_as(stored, trace.fields))
-            if is_stored and self._is_ignored(request):
-                self._update(ignored=_place_of(step))
-        else:
-            self._update(sent=False, is_recalled=False)
-            came_in_the_reply = trace.entered and trace.entered.checkpoint == step.checkpoint
-            if is_stored and trace.status != "hidden" and not came_in_the_reply:
-                self._lose("hidden", _place_of(request.shaped_by), why_hidden(request, self._holds))
+    def is_summarized(state: int) -> bool:
+        return state in row.stored and state not in row.said
 
-    def _read_state(self, step: Step) -> None:
-        old_fields, fields = self._trace.fields, self._fields_with_fact(step)
-        if fields != old_fields:
-            self._update(fields=fields)
-        elif step.after is step.before:
-            return
-        status = self._stored_as(step.after, fields)
-        # An unreadable step is as likely as the one after it to have made the change.
-        after_gap = self._last_step is not None and self._last_step.unreadable
-        if status == "lost":
-            if self._trace.status in ("never_seen", "lost"):
-                return
-            if after_gap:
-                self._lose("lost", unattributed(step), "unknown")
-            else:
-                place = where_lost(step, self._holds, old_fields)
-                self._lose("lost", place, why_lost(step, self._holds))
-        elif self._trace.status not in (status, "hidden"):
-            writer = _place_of(step, lambda write: mentioned_in(write.value, self._fact))
-            place = unattributed(step) if after_gap else writer
-            self._update(status=status, entered=self._trace.entered or place)
-            if status == "summarized":
-                self._update(summarized=place, into_field=not self._holds(step.after))
+    for state in sorted({*row.said.bounds, *row.stored.bounds}, reverse=True):
+        if state and is_summarized(state) and not is_summarized(state - 1):
+            place = writer_of(steps[state - 1], row.fact)
+            return replace(trace, summarized=place, into_field=state not in row.in_messages)
+    return trace
 
-    def _fields_with_fact(self, step: Step) -> tuple[str, ...]:
-        for name, value in step.fields_after.items():
-            is_new = name not in self._field_values or self._field_values[name] is not value
-            if not is_new or name == _REQUEST_FIELD:
-                continue
-            self._field_values[name] = value
-            if name == ARCHIVE_FIELD:
-                self._read_archive(step)
-            else:
-                self._field_has_fact[name] = mentioned_in(value, self._fact)
-        return tuple(name for name in step.fields_after if self._field_has_fact.get(name))
 
-    def _read_archive(self, step: Step) -> None:
-        if step.fields_after[ARCHIVE_FIELD] is None:
-            self._update(archived=frozenset())  # The archive was moved back into the messages.
-            return
-        page = archived_in(step.fields_after)
-        holders = {row[0] for row in page.values() if mentions(row[-1], self._fact)}
-        self._update(archived=self._trace.archived.difference(page).union(holders))
+def _with_losses(trace: Trace, row: Row, was_hidden: bool) -> Trace:
+    lapses = list(row.lapses())
+    if any(answer.input.is_continued for answer in row.table.answers):
+        lapses = [lapse for lapse in lapses if not lapse.is_bridged]
+    if was_hidden and lapses and lapses[0].hidden_from in row.table.known_answers[:1]:
+        del lapses[0]  # This lapse began before the first step.
+    if not lapses:
+        return trace
+    loss, reason = blame(row, lapses[-1])
+    first_loss = trace.first_loss or blame(row, lapses[0])[0]
+    return replace(trace, first_loss=first_loss, loss=loss, reason=reason)
 
-    def _is_ignored(self, request: ModelInput) -> bool:
-        """Return whether the user seems to ask for the fact, and the reply lacks it."""
-        sent, reply = request.messages or (), request.reply
-        if not reply or reply.tool_calls or self._holds([reply]):
-            return False
-        said = [message for message in sent if message.role == "user"]
-        if not said or "?" not in said[-1].text or self._holds(said[-1:]):
-            return False
-        statements = (message.text for message in said if self._holds([message]))
-        words = {word for text in statements for word in _words_beside(self._fact, text)}
-        return any(mentions(said[-1].text, word) for word in words)
 
-    def _cannot_tell(self, last: Step) -> bool:
-        if self._trace.status == "never_seen":
-            return self._trace.has_gaps
+def _with_answers(trace: Trace, row: Row) -> Trace:
+    steps, answers, holds = row.table.steps, row.table.answers, row.table.search.holds(row.fact)
+    for answer in reversed(answers):
+        is_stored = answer.state in row.stored
+        if is_stored and answer.state < len(steps) and is_ignored(row.fact, answer, holds):
+            trace = replace(trace, ignored=place_of(steps[answer.state]))
+            break
+    last = steps[-1]
+    if last.next_nodes and (not answers or answers[-1].turn != last.turn):
+        # The last turn has stopped short of an answer. No model is called before these hooks end.
+        is_before_model = all(".before_" in node for node in last.next_nodes)
+        return replace(trace, sent=False if is_before_model else None, is_recalled=False)
+    if not answers:
+        return trace
+    read = answers[-1].input
+    return replace(
+        trace,
+        sent=read.had(holds),
+        is_recalled=holds(message for message in read.certain if message.summary == "recall"),
+        is_kept_for_recall=answers[-1].is_from_recall,
+        is_at_provider=read.is_continued,
+    )
+
+
+def _with_status(trace: Trace, row: Row, was_hidden: bool) -> Trace:
+    steps = row.table.steps
+    now, last = len(steps), steps[-1]
+    has_gaps = trace.has_gaps or any(step.follows_gap or _is_in_doubt(step) for step in steps)
+    status: Status
+    if now in row.stored:
+        is_hidden = row.last_answer_lacked()
+        if is_hidden is None:
+            is_hidden = was_hidden and len(row.stored.bounds) == 1
+        status = "present" if now in row.said else "summarized"
+        if is_hidden:
+            status = "hidden"
+    elif trace.entered:
         # An unreadable field cannot take a fact out of the messages, but it may hold a lost one.
-        return _is_in_doubt(last) if self._trace.status == "lost" else last.uncertain
-
-    def _stored_as(self, messages: Sequence[Message], fields: tuple[str, ...]) -> Status:
-        if self._holds(message for message in messages if not message.summary):
-            return "present"
-        if fields or self._holds(message for message in messages if message.summary):
-            return "summarized"
-        return "lost"
-
-    def _holds(self, messages: Iterable[Message]) -> bool:
-        return any(map(self._is_in_message, messages))
-
-    def _lose(self, status: Status, place: Place, reason: Reason) -> None:
-        first_loss = self._trace.first_loss or place
-        self._update(status=status, loss=place, reason=reason, first_loss=first_loss)
-
-    def _update(self, **changes: Any) -> None:
-        self._trace = replace(self._trace, **changes)
+        status = "unknown" if _is_in_doubt(last) else "lost"
+    else:
+        status = "unknown" if has_gaps else "never_seen"
+    is_at_provider = status == "lost" and trace.is_at_provider and trace.sent is not False
+    is_archived = status == "lost" and row.is_archived
+    if is_at_provider:
+        status = "present" if trace.sent else "unknown"
+    if is_archived:
+        status = "hidden"
+    return replace(
+        trace,
+        status="unknown" if last.uncertain else status,
+        fields=(ARCHIVE_FIELD,) if is_archived else row.fields_at(now),
+        has_gaps=has_gaps,
+        is_kept_for_recall=is_archived or (status == "hidden" and trace.is_kept_for_recall),
+        is_at_provider=is_at_provider,
+    )
 
 
 def _is_in_doubt(step: Step) -> bool:
@@ -271,92 +208,73 @@ def _is_in_doubt(step: Step) -> bool:
     return step.uncertain or any(isinstance(value, Unreadable) for value in values)
 
 
-def _words_beside(fact: str, text: str) -> set[str]:
-    """Return the telling words of the clauses that state the fact."""
-    clauses = (part for sentence in sentences_of(text) for part in _CLAUSE_JOINT.split(sentence))
-    words = words_of(" ".join(clause for clause in clauses if mentions(clause, fact)))
-    return {word for word in words if _is_telling(plain(word))}
+def _with_subgraphs(
+    trace: Trace, fact: str, search: Search, line: Sequence[Step], runs: Iterable[Aside]
+) -> Trace:
+    """Add what the latest subgraph run that held the fact did with it."""
+    latest: tuple[Aside, Trace] | None = None
+    for run in runs:
+        inner = _follow(fact, search, run.steps)
+        if inner.has_gaps and trace.status == "never_seen":
+            trace = replace(trace, status="unknown", has_gaps=True)
+        if inner.entered and (not latest or latest[0].place.checkpoint <= run.place.checkpoint):
+            latest = run, inner
+    if not latest:
+        return trace
+    run, inner = latest
+    if run.can_lose and inner.status in ("lost", "hidden"):
+        # From outside, whatever a subgraph does to a request looks like an edit.
+        is_inner_edit = trace.status == "hidden" and trace.reason == "request_edited"
+        reason = inner.reason if is_inner_edit else trace.reason
+        trace = replace(trace, inner_loss=inner.loss, inner_run=run.subgraph, reason=reason)
+    if trace.entered:
+        return trace
+    if run.can_lose and not any(step.after for step in line):
+        return replace(inner, subgraph=run.subgraph)  # The conversation itself is in the subgraph.
+    trace = replace(trace, entered=inner.entered, subgraph=run.subgraph)
+    if run.is_over:
+        return _with_loss(replace(trace, status="lost"), run.place, run.reason)
+    if trace.sent is False and inner.status in ("present", "summarized"):
+        return _with_loss(replace(trace, status="hidden"), run.place, run.reason)
+    return replace(inner, subgraph=run.subgraph, sent=trace.sent)
 
 
-def _is_telling(word: str) -> bool:
-    is_sized = _SHORTEST_TELLING_WORD <= len(word) <= LONGEST_WORD
-    return is_sized and word.isalpha() and word not in FUNCTION_WORDS
+def _with_branches(trace: Trace, fact: str, search: Search, branches: Iterable[Aside]) -> Trace:
+    """Add the loss of a fact that came in on a branch which the thread then left."""
+    if trace.status not in ("lost", "never_seen", "unknown"):
+        return trace
+    for left in branches:
+        row = Table(left.steps, search).row(fact)
+        if row.stored.bounds and 0 not in row.stored and _is_latest(left.place, trace):
+            entered = trace.entered or _with_arrivals(Trace(), row).entered
+            trace = _with_loss(_as_lost(replace(trace, entered=entered)), left.place, left.reason)
+    return trace
 
 
-def _place_of(step: Step, did_it: Callable[[Write], bool] | None = None) -> Place:
-    """Name the nodes whose writes `did_it` accepts. If there are none, name all that ran."""
-    nodes = [write.node for write in step.returned if write.node and did_it and did_it(write)]
-    names = ", ".join(dict.fromkeys(nodes or step.nodes))
-    return Place(step.turn, names or None, step.checkpoint)
+def _with_store(
+    trace: Trace, fact: str, search: Search, store: UserStore, steps: Sequence[Step]
+) -> Trace:
+    """Add the write that took the fact out of the user's Store."""
+    write = store.erasures(search).get(fact)
+    place = store.place_of(write, steps) if write else None
+    if not place or not _is_latest(place, trace) or trace.status == "hidden":
+        return trace
+    if trace.status not in ("present", "summarized"):
+        trace = _as_lost(trace)
+    elif place.other_thread:
+        return trace  # This thread has its own copy, and did no harm.
+    return _with_loss(trace, place, "store_overwritten")
 
 
-def unattributed(step: Step) -> Place:
-    return Place(step.turn, None, step.checkpoint)
+def _as_lost(trace: Trace) -> Trace:
+    if trace.status == "unknown" and trace.loss:
+        return trace  # The newest state is unreadable, and may hold the fact.
+    return replace(trace, status="lost")
 
 
-def where_lost(step: Step, holds: Holds, fields: Sequence[str] = ()) -> Place:
-    """Name the nodes that rewrote a message with the fact, or one of the fields that had it."""
-    holders = {message.id for message in step.before if holds([message])}
-    return _place_of(step, lambda write: write.field in fields or _rewrites(write.value, holders))
+def _is_latest(place: Place, trace: Trace) -> bool:
+    return trace.loss is None or trace.loss.checkpoint < place.checkpoint
 
 
-def why_hidden(request: ModelInput, holds: Holds) -> Reason:
-    """Return why a request lacked a fact that is still stored."""
-    summaries = [message for message in request.messages or () if message.summary]
-    if any(_SKIPPED in message.text for message in summaries):
-        return "summarizer_skipped"
-    if any(message.summary == "pin" for message in summaries):
-        return "omitted_from_summary"
-    return _summarizers_fault(request.shaped_by, holds) or "request_edited"
-
-
-def why_lost(step: Step, holds: Holds) -> Reason:
-    """Return why the fact was stored before this step and not after it."""
-    changed = changes(step.before, step.after)
-    # Only a new note counts, because an edited note is a redactor's work and not `pin`'s.
-    if any(change.kind == "added" and change.message.summary == "pin" for change in changed):
-        return "omitted_from_summary"
-    summaries = [change.after for change in changed if change.after and change.after.summary]
-    if summaries and summaries[0].text.endswith(_SKIPPED):
-        return "summarizer_skipped"
-    if reason := _summarizers_fault(step, holds):
-        return reason
-    was_removed = holds(change.message for change in changed if change.kind == "removed")
-    return "trimmed" if was_removed and not may_have_summarized(step) else "unknown"
-
-
-def _rewrites(value: Any, ids: set[str]) -> bool:
-    """Return whether a written value replaces or removes any of the messages with these ids."""
-    written = {item.id for item in as_list(value) if isinstance(item, Message)}
-    return overwrites(value) or REMOVE_ALL in written or not written.isdisjoint(ids)
-
-
-def _summarizers_fault(step: Step, holds: Holds) -> Reason | None:
-    """Return how the summarizer lost the fact, or `None` if no summarizer answered in the step."""
-    calls = [call for call in step.calls or () if call.purpose == "summary" and call.reply]
-    if not calls:
-        return None
-    was_shown = any(holds(call.sent) for call in calls)
-    return "omitted_from_summary" if was_shown else "not_shown_to_summarizer"
-
-
-def may_have_summarized(step: Step) -> bool:
-    """Return whether a step that removed messages also wrote something to stand in for them."""
-    old_texts = {message.text for message in step.before}
-    for at, message in enumerate(step.after):
-        if message.summary and message not in step.before:
-            return True
-        if message.text not in old_texts and not _continues_the_chat(step, at):
-            return True
-    names = [name for name in step.changed_fields if name not in (_REQUEST_FIELD, ARCHIVE_FIELD)]
-    written = [step.fields_after.get(name) for name in names]
-    return any(_PROSE.search(text) for text in texts_of(written))
-
-
-def _continues_the_chat(step: Step, at: int) -> bool:
-    """Return whether a new message is plainly the user's input, a tool's result or the reply."""
-    role = step.after[at].role
-    if role == "assistant":
-        is_last = at == len(step.after) - 1
-        return at > 0 and is_last and step.after[at - 1].role in ("user", "tool")
-    return role == "tool" or (role == "user" and step.nodes == (INPUT_NODE,))
+def _with_loss(trace: Trace, place: Place, reason: Reason) -> Trace:
+    return replace(trace, first_loss=trace.first_loss or place, loss=place, reason=reason)

@@ -103,6 +103,10 @@ class History:
             if isinstance(value, str | int | float) and not _LANGGRAPH_METADATA.fullmatch(str(name))
         }
 
+    @cached_property
+    def has_store(self) -> bool:
+        return next(self.backend.store_items(), None) is not None
+
     def threads_of_user(self, thread: str) -> list[str]:
         """Return the threads with this thread's `user_id`, in the order of their last write."""
         user = self._user(thread, self.head(thread))

@@ -120,6 +120,7 @@ class StepBuilder:
             unreadable=after.unreadable,
             follows_unreadable=before.unreadable and not after.unreadable,
             follows_gap=has_gap or parent.is_input_after_gap,
+            follows_pruning=bool(is_pruned_start or (before.messages and not parent.latest_step)),
             uncertain=after.uncertain,
         )
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from ..analysis.audit.doubts import UNCHECKED, Doubt
 from ..analysis.audit.losses import Audit, Loss, audit_thread
 from ..analysis.audit.ranking import Rank, RankedLoss, group_by_node, rank, summarize
 from ..checkpoints.reader import History
@@ -18,11 +19,20 @@ from .printing import print_table, printable
 from .source_options import open_threads, print_rows, source_options
 
 _SHOWN_STEPS = 20
+_DOUBTS: dict[Doubt, str] = {
+    "unreadable": "some checkpoints are unreadable",
+    "pruned": "the oldest checkpoints have been deleted",
+    "lost_records": "the records of some calls are missing, unreadable or another run's",
+    "provider": "the provider changed or kept the history, so what the model read is unknown",
+    "unrecorded": "what was sent is unknown, so more may be hidden. CallRecorder records it",
+    "turn_ends": "only the end of a turn was stored",
+    "store": "the Store's writes were not recorded, so an overwrite would not show",
+}
 
 
 @click.command(short_help="Find the names, numbers and identifiers that steps lost.")
 @source_options
-@click.option("--fail-on-loss", is_flag=True, help="Exit with 1 if anything was lost.")
+@click.option("--fail-on-loss", is_flag=True, help="Exit with 1 on a loss, or if it cannot check.")
 def audit(
     db: str, thread: str | None, calls: str | None, fail_on_loss: bool, as_json: bool
 ) -> None:
@@ -40,10 +50,17 @@ def audit(
             _print_groups(audits)
     if sys.stderr.isatty() or not as_json:
         click.echo(" ".join(_summary(len(threads), totals)), err=as_json)
-    if fail_on_loss and totals["losses"]:
+    if fail_on_loss:
+        _check(len(threads), totals)
+
+
+def _check(thread_count: int, totals: Counter[str]) -> None:
+    if totals["losses"]:
         raise Problem("Steps that lost a value: {count}.", count=totals["losses"])
-    if fail_on_loss and not threads:
+    if not thread_count:
         raise Problem("--fail-on-loss has nothing to check: the database has no threads.")
+    if causes := " ".join(_doubts(totals, UNCHECKED)):
+        raise Problem("--fail-on-loss could not check every thread. {causes}", causes=causes)
 
 
 def _audit_each(
@@ -55,8 +72,11 @@ def _audit_each(
         for thread in progress:
             found = audit_thread(history, thread)
             totals["losses"] += len(found.losses)
-            kinds = {"losing": found.losses, "blind": found.is_blind, "with gaps": found.has_gaps}
-            totals.update(kind for kind, applies in kinds.items() if applies)
+            totals.update(found.doubts)
+            if found.losses:
+                totals["losing"] += 1
+            elif not found.doubts.isdisjoint(UNCHECKED):
+                totals["unchecked"] += 1
             yield thread, found
 
 
@@ -110,13 +130,15 @@ def _summary(thread_count: int, totals: Counter[str]) -> Iterator[str]:
     threads = _counted(thread_count, "thread")
     if losing := totals["losing"]:
         yield f"Losses in {losing} of {threads}."
+    elif unchecked := totals["unchecked"]:
+        yield f"Could not check {unchecked} of {threads}."
     else:
         yield f"No loss found in {threads}."
-    if blind := totals["blind"]:
-        yield f"In {blind}, what was sent is unknown, so more may be hidden."
-        yield "CallRecorder records it."
-    if with_gaps := totals["with gaps"]:
-        yield f"In {with_gaps}, some steps are unreadable or were not stored."
+    yield from _doubts(totals, _DOUBTS)
+
+
+def _doubts(totals: Counter[str], kinds: Iterable[Doubt]) -> Iterator[str]:
+    return (f"In {totals[kind]}, {_DOUBTS[kind]}." for kind in kinds if totals[kind])
 
 
 def _counted(number: int, noun: str) -> str:

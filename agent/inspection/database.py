@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..analysis.audit.losses import audit_thread
 from ..analysis.audit.ranking import AuditSummary, summarize
 from ..analysis.fields import mentioned_in
-from ..analysis.trace import store_items_with
+from ..analysis.store import store_items_with
 from ..checkpoints.backends import StoreItem
 from ..checkpoints.decode import as_text
 from ..checkpoints.reader import History

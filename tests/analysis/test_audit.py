@@ -16,11 +16,6 @@ from threadglass.agent.analysis.matching import mentions
 CHAT = ["Nice weather, isn't it?", "Ha, give me 5 minutes.", "Thanks. See you on Monday!"]
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "a.db"
-
-
 def summarizer(*summaries):
     model = FakeListChatModel(responses=list(summaries))
     return SummarizationMiddleware(model, trigger=("messages", 4), keep=("messages", 1))

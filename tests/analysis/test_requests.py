@@ -4,7 +4,6 @@ import pytest
 from langchain.agents.middleware import dynamic_prompt
 from langchain_core.language_models.fake_chat_models import FakeListChatModel
 from langchain_core.messages import AIMessage, RemoveMessage
-from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.postgres import PostgresStore
 from langgraph.store.sqlite import SqliteStore
 
@@ -14,17 +13,6 @@ from tests.cli.commands import fields, rows, run
 from threadglass.agent import CallRecorder
 
 VERDICT = "status turn node reason sent"
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "a.db"
-
-
-@pytest.fixture
-def saver(path):
-    with SqliteSaver.from_conn_string(str(path)) as saver:
-        yield saver
 
 
 @pytest.mark.parametrize(

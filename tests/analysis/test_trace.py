@@ -218,8 +218,8 @@ def test_a_removal_that_came_with_a_resume_is_not_the_resumed_node_s():
 def test_a_fact_that_only_a_subgraph_held():
     inner = chain(None, State, note=lambda _: {"summary": "code 77-B"})
     trace = foreign(chain(InMemorySaver(), inner=inner), "77-b")
-    assert (trace.status, trace.subgraph.partition(":")[0]) == ("summarized", "inner")
-    assert trace.entered.turn == 3
+    assert verdict(trace) == ("lost", "not_handed_over", 3, "inner")
+    assert (trace.entered.turn, trace.subgraph.partition(":")[0]) == (3, "inner")
 
 
 def test_a_subgraph_s_loss_is_named_though_the_thread_keeps_the_fact():

@@ -171,7 +171,8 @@ def test_what_an_unreadable_step_may_hide_is_unknown(file):
     assert follow("two", read_file(file)).entered.node is None
     alter(file, spoil, steps[-1].checkpoint)
     assert statuses(file, *facts) == ["unknown"] * 3
-    for cut in range(len(steps := read_file(file))):
+    steps = read_file(file)
+    for cut in (at for at, step in enumerate(steps) if step.nodes == ("__start__",)):
         for fact in facts:
             assert follow(fact, steps[cut:], follow(fact, steps[:cut])) == follow(fact, steps)
 

@@ -26,8 +26,10 @@ def run(*words):
 def test_json(path):
     assert run(path, "1042", "--thread", "anna", "--json") == [
         '{"thread": "anna", "status": "lost", "node": "keep_three.before_model", "turn": 3,'
-        ' "reason": "trimmed", "entered": 1, "fields": [], "ignored": null,'
-        ' "subgraph": null, "inner_loss": null, "sent": null, "store": [], "without_wal": true}'
+        ' "reason": "trimmed", "lost_in_thread": "anna", "entered": 1, "fields": [],'
+        ' "ignored": null, "subgraph": null, "inner_loss": null, "sent": null,'
+        ' "at_provider": false, "store_unrecorded": false, "calls": [], "store": [],'
+        ' "without_wal": true}'
     ]
 
 

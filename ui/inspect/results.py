@@ -24,7 +24,7 @@ class ResultCache:
         self.traces: dict[str, Trace] = {}
         self.audits: dict[str, AuditSummary] = {}
         """Of the listed threads. There are `traces` while a fact is typed, and else `audits`."""
-        self._audit_scan = Scan(audit_summary, AuditSummary(has_gaps=True))
+        self._audit_scan = Scan(audit_summary, AuditSummary(doubts=frozenset(["unreadable"])))
         self._trace_scan = _trace_scan("")
         self._fact = ""
         self._search = ""

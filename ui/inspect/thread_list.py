@@ -141,12 +141,12 @@ def _headline(losing: int, audited: int, thread_count: int) -> str:
 
 
 def _caveats(audits: Mapping[str, AuditSummary]) -> Iterator[str]:
-    if blind := sum(1 for audit in audits.values() if audit.is_blind):
+    if blind := sum(1 for audit in audits.values() if "unrecorded" in audit.doubts):
         yield _(
             "In {n}, what was sent is unknown, so more may be hidden. CallRecorder records it.",
             n=number(blind),
         )
-    if with_gaps := sum(1 for audit in audits.values() if audit.has_gaps):
+    if with_gaps := sum(1 for audit in audits.values() if audit.doubts - {"unrecorded"}):
         yield _("In {n}, some steps could not be read.", n=number(with_gaps))
 
 

@@ -1,50 +1,31 @@
-"""The steps of a thread that dropped or hid a value.
+"""The steps of a thread that lost a value, read off the same tables as a trace.
 
-The audit walks along a branch. When a message leaves the state or a request, its values are put
-under watch. A watched value is lost at the first step or request that has no other copy of it.
+A value that is gone for good is a loss. One that is only out of sight, or that was put aside on
+purpose, is a loss if it was then needed: what `recall` or a Store holds, what a subagent did not
+report, and what an edit left on another branch.
 """
 
-import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
-from ...checkpoints.diff import changes
 from ...checkpoints.reader import History, branch
-from ...checkpoints.steps import REQUEST_FIELDS
-from ...middleware.text import (
-    QUESTION_WORDS,
-    REQUEST_WORDS,
-    plain,
-    sentences_of,
-    terms_of,
-    words_of,
-)
-from ...middleware.values import ARCHIVE_FIELD, Message
+from ...middleware.values import Message
 from ...values import Step
-from ..fields import texts_of
-from ..matching import Fact, FactFinder, IndexedText, parse_fact
-from ..requests import ModelInput, with_requests
-from ..trace import Place, Reason, unattributed, where_lost, why_hidden, why_lost
-from .spotting import Value, answers_in, values_in
+from ..asides import Aside, abandoned_branches, subgraph_runs
+from ..reasons import Place, Reason, blame, culprit
+from ..requests import Answer, answers_of
+from ..search import Search
+from ..store import UserStore
+from ..table import Table
+from .doubts import Doubt, doubts_of
+from .needs import Absence, Dialogue, Need
+from .statements import Spotter, Statement, arrivals, stated_in_item
 
 _REDACTOR = "PIIMiddleware"
 _ROLE_ORDER = {"user": 0, "system": 1, "assistant": 2, "tool": 3}
-
-_ASKING_WORDS = (QUESTION_WORDS | REQUEST_WORDS).union(
-    ("remember", "again", "forgot", "забыл", "забыла")
-) - {"name"}
-_WHO_AM_I = re.compile(r"\bwho (?:am i|i am)\b|\bкто я\b", re.IGNORECASE)
-_VAGUE_TERMS = frozenset(terms_of("number id номер"))
-_FIELD_END = re.compile(r"""["'], """)
-_LABEL_WORDS = 6
-# A value of one of these shapes can be asked for by these words, whatever its sentence said.
-_WORDS_BY_SHAPE = {
-    re.compile(r"https?:"): "link url ссылка",
-    re.compile(r"\S+@"): "email mail почта",
-    re.compile(r"\+\d|.?.?\(\d"): "phone телефон",
-}
+# A question about an overwritten item is looked for in this many of the user's later threads.
+_MOST_LATER_THREADS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,289 +35,230 @@ class Loss:
     place: Place
     reason: Reason
     values: tuple[str, ...]
-    """The values that were asked for come first, and then the user's own."""
-    asked: bool
+    """The values that were needed come first, and then the user's own."""
+    need: Need
     from_user: bool
     subgraph: str
+
+    @property
+    def asked(self) -> bool:
+        return self.need > Need.NONE
 
 
 @dataclass(frozen=True, slots=True)
 class Audit:
     losses: Sequence[Loss] = ()
     """The oldest comes first. `ranking.py` orders them by how much they matter."""
-    is_blind: bool = False
-    """Whether a model answered with no record of its request, which may have hidden more."""
-    has_gaps: bool = False
+    doubts: frozenset[Doubt] = frozenset()
+    """The reasons for which there may be more."""
 
 
-@dataclass(slots=True, eq=False)
-class _Watched:
-    """A value whose own message has gone. It may live on in a summary, a field or an echo."""
+@dataclass(slots=True)
+class _Suspect:
+    """A value that was missing for a time, which may or may not count as a loss."""
 
-    value: Value
-    fact: Fact
-    source: Message
-    removed_by: Step | None = None
-    """The step that took the last copy from the messages, unless it wrote one to a field."""
+    absence: Absence
+    checkpoint: str
+    blame: Callable[[], tuple[Place, Reason]]
+    """This is called only for the value that heads a loss, since it takes time."""
+    is_harm: bool = True
+    """If false, it counts only if it was needed."""
+    need: Need = Need.NONE
 
+    @property
+    def statement(self) -> Statement:
+        return self.absence.statement
 
-class _LostValue(NamedTuple):
-    watched: _Watched
-    step: Step
-    request: ModelInput | None
-    """The request that lacked the value, if the value is still stored."""
+    @property
+    def counts(self) -> bool:
+        return self.is_harm or self.need >= Need.ASKED
 
 
 def audit_thread(history: History, thread: str) -> Audit:
-    """Follow the newest branch, and every subgraph run."""
-    texts = _Texts()
-    steps = branch(history.steps(thread))
-    questions = _Questions(texts, steps)
-    outer = _Walk(texts, steps)
-    has_gaps = any(step.uncertain or step.follows_gap for step in steps)
-    del steps  # This frees their memory before the subgraphs are read.
-
-    losses: list[Loss] = []
-    # A nested agent is handed the whole list each time, and so loses the same values again.
-    reported: set[tuple[str, ...]] = set()
-    for namespace in [*history.subgraphs(thread), ""]:
-        walk = _Walk(texts, branch(history.steps(thread, namespace))) if namespace else outer
-        new = [lost for lost in walk.lost if lost.watched.fact.key not in reported]
-        reported.update(lost.watched.fact.key for lost in new)
-        losses += _by_step(new, questions, texts, namespace)
-    losses.sort(key=lambda loss: loss.place.checkpoint)
-    return Audit(losses, outer.is_blind, has_gaps)
+    """Follow the newest branch, and all that lies beside it."""
+    return _Auditor(history, thread).run()
 
 
-class _Texts:
-    """Searches a thread's messages and fields, and indexes each of them only once."""
+class _Auditor:
+    def __init__(self, history: History, thread: str) -> None:
+        self._history = history
+        self._thread = thread
+        self._steps = history.steps(thread)
+        self._line = branch(self._steps)
+        self._answers = answers_of(self._line)
+        self._messages = [message for _, message in arrivals(self._line)]
+        self._spotter = Spotter()
+        self._dialogue = Dialogue(self._spotter, self._line, self._answers)
+        self._store = UserStore(history, thread)
+        self._losses: list[Loss] = []
+        self._reported: set[tuple[str, ...]] = set()
 
-    def __init__(self) -> None:
-        self._index = cache(IndexedText)
-        self._fields: dict[str, tuple[Any, list[IndexedText]]] = {}
+    def run(self) -> Audit:
+        doubts = doubts_of(self._history, self._line, self._answers)
+        on_line = set(self._messages)
+        put_aside: list[_Suspect] = []
+        for run in subgraph_runs(self._history, self._thread, self._steps, self._line):
+            messages = [message for _, message in arrivals(run.steps)]
+            if run.can_lose:
+                self._judge(self._lapses(run.steps, answers_of(run.steps), messages), run.subgraph)
+            if any(step.uncertain for step in run.steps):
+                doubts |= {"unreadable"}
+            if on_line:  # Otherwise the conversation itself is in the subgraph.
+                put_aside += self._left_in(run, messages, on_line)
+        self._judge(self._lapses(self._line, self._answers, self._messages))
+        for left in abandoned_branches(self._steps, self._line):
+            put_aside += self._left_in(left, [m for _, m in arrivals(left.steps)], on_line)
+        self._judge(self._never_on_line(put_aside))
+        self._report(self._overwritten(), "")
+        return Audit(sorted(self._losses, key=lambda loss: loss.place.checkpoint), doubts)
 
-    def of_message(self, message: Message) -> IndexedText:
-        return self._index(message.full_text)
-
-    def of_field(self, name: str, value: Any) -> list[IndexedText]:
-        if name not in self._fields or self._fields[name][0] is not value:
-            self._fields[name] = (value, [IndexedText(text) for text in texts_of(value)])
-        return self._fields[name][1]
-
-    def holds(self, fact: Fact, messages: Iterable[Message]) -> bool:
-        return any(self.of_message(message).holds(fact) for message in messages)
-
-
-def _missing(watched: Collection[_Watched], texts: Iterable[IndexedText]) -> list[_Watched]:
-    if not watched:
-        return []
-    finder = FactFinder(each.fact for each in watched)
-    found: set[str] = set()
-    for text in texts:
-        found.update(fact.text for fact in finder.found_in(text))
-        if len(found) == len(watched):
-            break
-    return [each for each in watched if each.fact.text not in found]
-
-
-class _Walk:
-    """Goes through the steps of one branch, and collects the values that they lose."""
-
-    def __init__(self, texts: _Texts, steps: Iterable[Step]) -> None:
-        self.lost: list[_LostValue] = []
-        self.is_blind = False
-        self._texts = texts
-        self._watched: dict[tuple[str, ...], _Watched] = {}
-        self._gone: set[Message] = set()
-        self._last_input: Message | None = None
-        self._last_reply = ""
-        # This many of the lost values have also been missing from a request.
-        self._confirmed = 0
-        for step, requests in with_requests(steps):
-            for request in requests:
-                self._read_request(step, request)
-            if not step.uncertain and step.after is not step.before:
-                self._read_state(step)
-
-    def _read_state(self, step: Step) -> None:
-        left = [change.before for change in changes(step.before, step.after) if change.before]
-        if not left:
+    def _lapses(
+        self, steps: Sequence[Step], answers: list[Answer], messages: list[Message]
+    ) -> Iterator[_Suspect]:
+        """Yield each time that a line of steps dropped or hid a value."""
+        statements = self._spotter.in_dialogue(messages, _ever_missing(steps, answers, messages))
+        if not statements:
             return
-        is_redaction = bool(step.nodes) and all(node.startswith(_REDACTOR) for node in step.nodes)
-        if is_redaction:
-            self._gone.update(left)
-        else:
-            self._watch(left)
-        missing = self._missing_from(self._watched.values(), step.after)
-        if is_redaction:
-            # A summary may have been the last message to hold what is now redacted.
-            for watched in self._held_by(missing, left):
-                del self._watched[watched.fact.key]
-        elif missing:
-            self._look_in_fields(missing, left, step)
+        table = Table(steps, self._search(statements), answers)
+        has_recall = any(answer.is_from_recall for answer in answers)
+        for statement in statements:
+            row = table.row(statement.text)
+            for lapse in row.lapses():
+                step = culprit(row, lapse)
+                if lapse.is_bridged or step.uncertain or (not lapse.hidden_from and _redacts(step)):
+                    continue
+                is_in_reach = has_recall if lapse.hidden_from else row.is_archived
+                absence = Absence(statement, step.turn, lapse.back_in_turn, is_in_reach)
+                yield _Suspect(
+                    absence, step.checkpoint, partial(blame, row, lapse), not is_in_reach
+                )
 
-    def _look_in_fields(self, missing: list[_Watched], left: list[Message], step: Step) -> None:
-        """Lose the values that no message holds any more, unless a state field has them."""
-        fields = {
-            name: self._texts.of_field(name, value)
-            for name, value in step.fields_after.items()
-            if name not in (*REQUEST_FIELDS, ARCHIVE_FIELD)
-        }
-        for watched in _missing(missing, (text for texts in fields.values() for text in texts)):
-            self._lose(watched, step, None)
-        in_fields = [watched for watched in missing if watched.fact.key in self._watched]
-        if moved := self._held_by(in_fields, left):
-            written = (text for name in step.changed_fields for text in fields.get(name, ()))
-            not_written = set(_missing(moved, written))
-            for watched in moved:
-                watched.removed_by = step if watched in not_written else None
+    def _left_in(
+        self, aside: Aside, messages: list[Message], on_line: set[Message]
+    ) -> Iterator[_Suspect]:
+        verdict = aside.place, aside.reason
+        # To send one of an abandoned branch's messages again is to start that branch over.
+        earlier_texts = set() if aside.subgraph else {message.text for message in messages}
+        for statement in self._spotter.in_dialogue(messages, set(messages) - on_line):
+            if aside.subgraph and statement.role == "user":
+                statement = replace(statement, role="system")
+            absence = Absence(statement, aside.place.turn, None, not aside.is_over, earlier_texts)
+            yield _Suspect(absence, aside.place.checkpoint, lambda: verdict, aside.is_accident)
 
-    def _read_request(self, step: Step, request: ModelInput) -> None:
-        sent = request.messages
-        if sent is None or not request.is_exact:
-            self.is_blind = True
-        if sent is None:
+    def _never_on_line(self, suspects: list[_Suspect]) -> Iterator[_Suspect]:
+        """Yield those whose value the line did not have by the end of their turn."""
+        if not suspects:
             return
-        # A value that was just dropped is no loss if the request has it from elsewhere.
-        self.lost[self._confirmed :] = [
-            lost
-            for lost in self.lost[self._confirmed :]
-            if not self._texts.holds(lost.watched.fact, sent)
-        ]
-        if tuple(sent[-len(step.before) :]) != step.before:
-            by_id = {message.id: message for message in sent}
-            self._watch(message for message in step.before if by_id.get(message.id) != message)
-        for watched in self._missing_from(self._watched.values(), sent):
-            if watched.removed_by and not self._texts.holds(watched.fact, step.before):
-                # Only a field had the value, and the model is evidently not sent that field.
-                self._lose(watched, watched.removed_by, None)
-            else:
-                self._lose(watched, request.shaped_by, request)
-        self._confirmed = len(self.lost)
+        table = Table(self._line, self._search(each.statement for each in suspects), self._answers)
+        for suspect in suspects:
+            bounds = table.row(suspect.statement.text).stored.bounds
+            back = self._line[max(bounds[0] - 1, 0)].turn if bounds else None
+            if back is None or back > suspect.absence.first_turn:
+                yield replace(suspect, absence=suspect.absence._replace(last_turn=back))
 
-    def _watch(self, messages: Iterable[Message]) -> None:
-        """Start to watch the values of messages that have left the state or a request."""
-        for message in messages:
-            is_known = message in self._gone
-            self._gone.add(message)
-            # What a summary holds has been watched since its own message went.
-            if is_known or message.summary:
-                continue
-            values = values_in(message.text, message.role)
-            if message.role == "user":
-                values += answers_in(message.text, self._last_reply)
-                self._last_input = message
-            self._last_reply = message.text if message.role == "assistant" else ""
-            for value in values:
-                fact = parse_fact(value.text)
-                if fact.key not in self._watched and self._is_worth_watching(value, fact, message):
-                    self._watched[fact.key] = _Watched(value, fact, message)
+    def _overwritten(self) -> list[_Suspect]:
+        """Return the values that this thread took out of the Store, other than by updating them."""
+        statements = {}
+        for write in self._store.writes:
+            if write.thread == self._thread and write.before is not None:
+                for statement in _not_updated(write.before, write.after):
+                    statements[statement.text] = statement
+        if not statements:
+            return []
+        suspects = []
+        for fact, write in self._store.erasures(self._search(statements.values())).items():
+            place = (
+                self._store.place_of(write, self._steps) if write.thread == self._thread else None
+            )
+            if place:
+                # The Store is there for what the user said. To delete an item is deliberate.
+                absence = Absence(replace(statements[fact], role="user"), place.turn)
+                verdict = partial(_verdict, place, "store_overwritten")
+                suspects.append(
+                    _Suspect(absence, place.checkpoint, verdict, write.after is not None)
+                )
+        self._find_needs_in_later_threads(suspects)
+        return suspects
 
-    def _is_worth_watching(self, value: Value, fact: Fact, source: Message) -> bool:
-        # The matcher may read the source otherwise, and a trace would then never see the value.
-        if not self._texts.holds(fact, [source]):
-            return False
-        if source.role == "assistant" and value.is_name:
-            # An assistant's names are mostly general knowledge, unless it repeats the user's.
-            return self._last_input is not None and self._texts.holds(fact, [self._last_input])
-        return True
+    def _find_needs_in_later_threads(self, suspects: list[_Suspect]) -> None:
+        if not suspects:
+            return
+        start = min(suspect.checkpoint for suspect in suspects)
+        heads = self._history.heads(self._store.threads)
+        later = [thread for thread in reversed(heads) if heads[thread] >= start]
+        for thread in later[:_MOST_LATER_THREADS]:
+            line = branch(self._history.steps(thread))
+            absences = []
+            for suspect in suspects:
+                turns = (step.turn for step in line if step.checkpoint >= suspect.checkpoint)
+                absences.append(Absence(suspect.statement, next(turns, line[-1].turn + 1)))
+            needs = Dialogue(self._spotter, line, answers_of(line)).needs(absences)
+            for suspect, need in zip(suspects, needs, strict=True):
+                suspect.need = max(suspect.need, need)
 
-    def _missing_from(
-        self, watched: Collection[_Watched], messages: Iterable[Message]
-    ) -> list[_Watched]:
-        return _missing(watched, map(self._texts.of_message, messages))
+    def _judge(self, found: Iterable[_Suspect], subgraph: str = "") -> None:
+        # A nested agent is handed the whole list each time, and so loses the same values again.
+        suspects = [each for each in found if each.statement.fact.key not in self._reported]
+        if not suspects:
+            return
+        in_store = self._store.ever_held(self._search(each.statement for each in suspects))
+        for suspect in suspects:
+            if suspect.statement.text in in_store:
+                suspect.absence, suspect.is_harm = suspect.absence._replace(is_in_reach=True), False
+        needs = self._dialogue.needs([suspect.absence for suspect in suspects])
+        for suspect, need in zip(suspects, needs, strict=True):
+            suspect.need = need
+        self._report(suspects, subgraph)
 
-    def _held_by(self, watched: list[_Watched], messages: Iterable[Message]) -> set[_Watched]:
-        return set(watched).difference(self._missing_from(watched, messages))
+    def _report(self, suspects: Iterable[_Suspect], subgraph: str) -> None:
+        """Add one loss for each step. Its node and reason are those of its first value."""
+        groups: dict[str, list[_Suspect]] = {}
+        last: dict[tuple[str, ...], Absence] = {}
+        for suspect in suspects:
+            earlier = last.get(suspect.statement.fact.key)
+            # A value that is hidden and then dropped is lost once.
+            is_still_missing = earlier and earlier.last_turn == suspect.absence.last_turn
+            if suspect.counts and not is_still_missing:
+                last[suspect.statement.fact.key] = suspect.absence
+                groups.setdefault(suspect.checkpoint, []).append(suspect)
+        self._reported.update(last)
+        for group in groups.values():
+            group.sort(key=lambda each: (-each.need, _ROLE_ORDER[each.statement.role]))
+            place, reason = group[0].blame()
+            values = tuple(dict.fromkeys(each.statement.text for each in group))
+            from_user = any(each.statement.role == "user" for each in group)
+            self._losses.append(Loss(place, reason, values, group[0].need, from_user, subgraph))
 
-    def _lose(self, watched: _Watched, step: Step, request: ModelInput | None) -> None:
-        del self._watched[watched.fact.key]
-        self.lost.append(_LostValue(watched, step, request))
-
-
-class _Questions:
-    """Guesses from shared words whether the user asked for a value after it was lost."""
-
-    def __init__(self, texts: _Texts, steps: Sequence[Step]) -> None:
-        self._texts = texts
-        self._asked_terms = cache(_asked_terms)
-        self._said: list[tuple[int, Message]] = []
-        for step in steps:
-            for change in changes(step.before, step.after):
-                message = change.message
-                if not change.before and message.role == "user" and not message.summary:
-                    self._said.append((step.turn, message))
-
-    def asked_for(self, lost: Sequence[_LostValue]) -> set[_Watched]:
-        """Return the values that a message repeats or asks about, from their loss's turn on."""
-        first_turn = min(each.step.turn for each in lost)
-        finder = FactFinder(each.watched.fact for each in lost)
-        # These give the turn and the id of the last such message, by value and by term.
-        repeated: dict[str, tuple[int, str]] = {}
-        asked: dict[str, tuple[int, str]] = {}
-        for turn, message in self._said:
-            if turn >= first_turn:
-                for fact in finder.found_in(self._texts.of_message(message)):
-                    repeated[fact.text] = (turn, message.id)
-                for term in self._asked_terms(message.text):
-                    asked[term] = (turn, message.id)
-        wanted = set()
-        for watched, step, _ in lost:
-            later = [repeated.get(watched.fact.text)]
-            if asked:
-                later += map(asked.get, _label_terms(watched.value))
-            for turn, message_id in filter(None, later):
-                if turn >= step.turn and message_id != watched.source.id:
-                    wanted.add(watched)
-        return wanted
+    def _search(self, statements: Iterable[Statement]) -> Search:
+        return Search({statement.text for statement in statements}, self._spotter.index)
 
 
-def _asked_terms(text: str) -> set[str]:
-    """Return what the text's questions and requests are about."""
-    terms = set(terms_of("name имя")) if _WHO_AM_I.search(text) else set()
-    for sentence in sentences_of(text):
-        if not _ASKING_WORDS.isdisjoint(map(plain, words_of(sentence))):
-            terms.update(terms_of(sentence))
-    return terms - _VAGUE_TERMS
+def _ever_missing(
+    steps: Sequence[Step], answers: Sequence[Answer], messages: list[Message]
+) -> set[Message]:
+    """Return the messages that left the state, or that a request lacked while they were stored."""
+    missing = set(messages).difference(*(step.after for step in steps[-1:]))
+    for answer in answers:
+        if answer.input.possible is None:
+            continue
+        stored = steps[answer.state - 1].after if answer.state else steps[0].before
+        offered = answer.input.offered
+        if offered[-len(stored) :] != stored:
+            missing.update(set(stored).difference(offered))
+    return missing
 
 
-def _label_terms(value: Value) -> list[str]:
-    """Return what the words around the value are about."""
-    words = _FIELD_END.split(value.before)[-1].split()[-_LABEL_WORDS:]
-    if value.is_name:
-        words.append(value.text)  # `terms_of` needs the name to see that "I'm Ada" gives one.
-    words += _FIELD_END.split(value.after)[0].split()[:_LABEL_WORDS]
-    words += [kind for shape, kind in _WORDS_BY_SHAPE.items() if shape.match(value.text)]
-    return terms_of(" ".join(words))
+def _redacts(step: Step) -> bool:
+    return bool(step.nodes) and all(node.startswith(_REDACTOR) for node in step.nodes)
 
 
-def _by_step(
-    lost: Sequence[_LostValue], questions: _Questions, texts: _Texts, subgraph: str
-) -> Iterator[Loss]:
-    """Yield one loss for each step. Its node and reason are those of its first value."""
-    if not lost:
-        return
-    asked_for = questions.asked_for(lost)
+def _not_updated(before: object, after: object) -> list[Statement]:
+    """Return an item's old values, without those that a new value of the same thing replaces."""
+    old, new = stated_in_item(before), stated_in_item(after)
+    kept = {statement.fact.key for statement in old}
+    updated = {(each.noun, each.value.is_name) for each in new if each.fact.key not in kept}
+    return [each for each in old if (each.noun, each.value.is_name) not in updated]
 
-    def importance(each: _LostValue) -> tuple[bool, int]:
-        return each.watched not in asked_for, _ROLE_ORDER[each.watched.source.role]
 
-    groups: dict[str, list[_LostValue]] = {}
-    for each in lost:
-        groups.setdefault(each.step.checkpoint, []).append(each)
-    for group in groups.values():
-        group.sort(key=importance)
-        watched, step, request = group[0]
-        holds = partial(texts.holds, watched.fact)
-        place = where_lost(step, holds)
-        reason = why_hidden(request, holds) if request else why_lost(step, holds)
-        if step.follows_unreadable:
-            place, reason = unattributed(step), "unknown"
-        yield Loss(
-            place=place,
-            reason=reason,
-            values=tuple(dict.fromkeys(each.watched.value.text for each in group)),
-            asked=watched in asked_for,
-            from_user=any(each.watched.source.role == "user" for each in group),
-            subgraph=subgraph,
-        )
+def _verdict(place: Place, reason: Reason) -> tuple[Place, Reason]:
+    return place, reason

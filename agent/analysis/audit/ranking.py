@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from .doubts import Doubt
 from .losses import Audit, Loss
 
 _KEPT_VALUES = 6
@@ -14,7 +15,7 @@ _KEPT_VALUES = 6
 class Rank(NamedTuple):
     """A sort key that puts the likeliest harm first, and among equals the earliest step."""
 
-    was_not_asked_for: bool
+    minus_need: int
     is_not_from_user: bool
     minus_values: int
     checkpoint: str
@@ -35,8 +36,7 @@ class AuditSummary:
     losses: tuple[RankedLoss, ...] = ()
     steps_by_node: Counter[str | None] = field(default_factory=Counter)
     """The number of all the thread's losses, including any that `losses` leaves out."""
-    is_blind: bool = False
-    has_gaps: bool = False
+    doubts: frozenset[Doubt] = frozenset()
 
 
 @dataclass(slots=True)
@@ -50,9 +50,7 @@ class NodeLosses:
 
 
 def rank(thread: str, loss: Loss) -> Rank:
-    return Rank(
-        not loss.asked, not loss.from_user, -len(loss.values), loss.place.checkpoint, thread
-    )
+    return Rank(-loss.need, not loss.from_user, -len(loss.values), loss.place.checkpoint, thread)
 
 
 def summarize(thread: str, audit: Audit, most_losses: int | None = None) -> AuditSummary:
@@ -62,7 +60,7 @@ def summarize(thread: str, audit: Audit, most_losses: int | None = None) -> Audi
         more_values = len(loss.values) - len(values)
         ranked.append(RankedLoss(rank(thread, loss), replace(loss, values=values), more_values))
     steps_by_node = Counter(loss.place.node for loss in audit.losses)
-    return AuditSummary(tuple(ranked), steps_by_node, audit.is_blind, audit.has_gaps)
+    return AuditSummary(tuple(ranked), steps_by_node, audit.doubts)
 
 
 def group_by_node(summaries: Iterable[AuditSummary], most_rows: int) -> list[NodeLosses]:

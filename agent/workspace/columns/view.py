@@ -9,7 +9,8 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from ...analysis.trace import Trace, follow
+from ...analysis.store import UserStore
+from ...analysis.trace import Trace, can_follow, follow, trace_thread
 from ...approvals import written_calls
 from ...checkpoints.reader import History
 from ...problems import Problem
@@ -21,8 +22,8 @@ from .withheld import Withheld, withheld
 
 CHART_TURNS = 40
 
-# The key is a checkpoint and a fact. What led up to a checkpoint never changes.
-_traces: LRUCache[tuple[str | None, str], Trace] = LRUCache(10_000)
+# The key is a checkpoint, the user's last Store write and a fact. What led up to those is fixed.
+_traces: LRUCache[tuple[str | None, str | None, str], Trace] = LRUCache(10_000)
 _traces_lock = threading.Lock()
 
 
@@ -171,27 +172,44 @@ def _trace_facts(
     if not ended:
         return dict.fromkeys(facts, Trace())
     last = ended[-1]
+    # Another thread of the same user may have written to the Store since.
+    writes = UserStore(history, thread).writes if facts else []
+    last_write = writes[-1].id if writes else None
 
     @cache
     def steps_after(checkpoint: str | None, number: int) -> list[Step]:
         return history.steps_between(thread, checkpoint, last.head, turn=number)
 
+    @cache
+    def all_steps() -> list[Step]:
+        return history.steps(thread)
+
     def trace_of(fact: str) -> Trace:
         for turn in reversed(ended):
             with _traces_lock:
-                known = _traces.get((turn.head, fact))
+                known = _traces.get((turn.head, last_write, fact))
             if known is None:
                 continue
             if turn is last:
                 return known
+            if turn.status != "answered":
+                continue
             steps = steps_after(turn.head, turn.number)
-            if steps and steps[0].parent == turn.head:
+            is_next = bool(steps) and steps[0].parent == turn.head
+            if (
+                is_next
+                and can_follow(known, steps)
+                and not writes
+                and not history.subgraphs(thread)
+            ):
                 return follow(fact, steps, known)
-            break  # The cached turn is on another branch.
-        return follow(fact, steps_after(None, 0), Trace())
+            break
+        # A turn that failed on its input ends on a checkpoint that is no step.
+        tip = next((step.checkpoint for step in all_steps() if step.checkpoint == last.head), None)
+        return trace_thread(history, thread, fact, steps=all_steps(), tip=tip)
 
     traces = {fact: trace_of(fact) for fact in facts}
     with _traces_lock:
         for fact, trace in traces.items():
-            _traces[last.head, fact] = trace
+            _traces[last.head, last_write, fact] = trace
     return traces

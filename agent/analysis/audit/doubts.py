@@ -1,0 +1,57 @@
+"""What an audit could not see in a thread."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from ...checkpoints.reader import History
+from ...values import Step
+from ..requests import Answer
+from ..store import has_unrecorded_store
+
+Doubt = Literal[
+    "unreadable", "pruned", "lost_records", "provider", "unrecorded", "turn_ends", "store"
+]
+
+UNCHECKED: tuple[Doubt, ...] = ("unreadable", "pruned", "lost_records", "provider")
+"""With one of these, evidence is gone that should have been there, and a check cannot pass.
+
+The others follow from how an agent is set up: with no recorder, with `durability="exit"`, or with
+a Store of its own.
+"""
+
+
+def doubts_of(
+    history: History, line: Sequence[Step], answers: Sequence[Answer]
+) -> frozenset[Doubt]:
+    doubts: set[Doubt] = set()
+    for step in line:
+        if step.uncertain:
+            doubts.add("unreadable")
+        if step.follows_pruning:
+            doubts.add("pruned")
+        elif step.follows_gap:
+            doubts.add("turn_ends")
+        if step.has_unreadable_calls:
+            doubts.add("lost_records")
+    for answer in answers:
+        if not answer.input.is_exact:
+            doubts.add("provider" if answer.call or _reports_an_edit(answer) else "unrecorded")
+    if history.has_named_calls and _lacks_records(line, answers):
+        doubts.add("lost_records")
+    if has_unrecorded_store(history, line):
+        doubts.add("store")
+    return frozenset(doubts)
+
+
+def _reports_an_edit(answer: Answer) -> bool:
+    report = answer.reply.provider if answer.reply else None
+    return report is not None and report.cleared_results != 0
+
+
+def _lacks_records(line: Sequence[Step], answers: Sequence[Answer]) -> bool:
+    """Return whether a reply has no record, though its node is one that calls a model."""
+    replying = [line[answer.state] for answer in answers if not answer.call]
+    calling = {step.nodes for step in line if step.calls}
+    if not calling:
+        return bool(replying)
+    return any(step.nodes in calling and not step.calls for step in replying)

@@ -1,0 +1,122 @@
+"""The values that a thread's messages state, and the words that say what each value is."""
+
+import re
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from ...checkpoints.diff import changes
+from ...middleware.messages import compact_json
+from ...middleware.text import terms_of
+from ...middleware.values import Message, Role
+from ...values import Step
+from ..matching import Fact, IndexedText, parse_fact
+from .spotting import Value, answers_in, values_in
+
+VAGUE_TERMS = frozenset(terms_of("number id номер"))
+_FIELD_END = re.compile(r"""["'], ?""")
+_LABEL_WORDS = 6
+# A value of one of these shapes can be asked for by these words, whatever its sentence said.
+_WORDS_BY_SHAPE = {
+    re.compile(r"https?:"): "link url ссылка",
+    re.compile(r"\S+@"): "email mail почта",
+    re.compile(r"\+\d|.?.?\(\d"): "phone телефон",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """A value, as a message or a Store's item gave it."""
+
+    value: Value
+    fact: Fact
+    role: Role
+    source: Message | None = None
+
+    @property
+    def text(self) -> str:
+        return self.value.text
+
+    @cached_property
+    def label(self) -> frozenset[str]:
+        """What the words around the value are about."""
+        kinds = [kind for shape, kind in _WORDS_BY_SHAPE.items() if shape.match(self.text)]
+        return frozenset(self._terms_before() + self._terms_after() + terms_of(" ".join(kinds)))
+
+    @cached_property
+    def noun(self) -> str | None:
+        """The one term that most likely says what the value is: "order" in "my order is 1042"."""
+        own = VAGUE_TERMS.union(terms_of(self.text))
+        nearest_first = self._terms_before()[::-1] + self._terms_after()
+        return next((term for term in nearest_first if term.isalpha() and term not in own), None)
+
+    def _terms_before(self) -> list[str]:
+        words = _FIELD_END.split(self.value.before)[-1].split()[-_LABEL_WORDS:]
+        if self.value.is_name:
+            words.append(self.text)  # `terms_of` needs the name to see that "I'm Ada" gives one.
+        return terms_of(" ".join(words))
+
+    def _terms_after(self) -> list[str]:
+        return terms_of(" ".join(_FIELD_END.split(self.value.after)[0].split()[:_LABEL_WORDS]))
+
+
+def arrivals(steps: Sequence[Step]) -> list[tuple[Step, Message]]:
+    """Return each message of these steps, and each edit of one, with the step that brought it."""
+    found = [(step, message) for step in steps[:1] for message in step.before]
+    for step in steps:
+        if step.after is not step.before:
+            new = (change.after for change in changes(step.before, step.after))
+            found += [(step, message) for message in new if message]
+    return found
+
+
+class Spotter:
+    """Finds the statements of one thread. It reads and indexes each text only once."""
+
+    def __init__(self) -> None:
+        self.index = cache(IndexedText)
+        self.in_message = cache(self._in_message)
+
+    def in_dialogue(
+        self, messages: Iterable[Message], wanted: Container[Message]
+    ) -> list[Statement]:
+        """Return each value of the wanted messages once. The others serve as their context."""
+        found: dict[tuple[str, ...], Statement] = {}
+        last_input: Message | None = None
+        last_reply = ""
+        for message in messages:
+            if message.summary:
+                continue  # What a summary holds was stated by a message of its own.
+            if message in wanted:
+                for new in self.in_message(message, last_reply if message.role == "user" else ""):
+                    old = found.get(new.fact.key)
+                    is_better = old is None or (new.role == "user" and old.role != "user")
+                    if is_better and not self._is_general_knowledge(new, last_input):
+                        found[new.fact.key] = new
+            if message.role == "user":
+                last_input = message
+            last_reply = message.text if message.role == "assistant" else ""
+        return list(found.values())
+
+    def _in_message(self, message: Message, question: str = "") -> list[Statement]:
+        values = values_in(message.text, message.role)
+        if question:
+            values += answers_in(message.text, question)
+        found = [
+            Statement(value, parse_fact(value.text), message.role, message) for value in values
+        ]
+        # The matcher may read the text otherwise, and a trace would then never see the value.
+        return [each for each in found if self.index(message.full_text).holds(each.fact)]
+
+    def _is_general_knowledge(self, statement: Statement, last_input: Message | None) -> bool:
+        """Return whether an assistant gave a name, and did not just repeat the user's."""
+        if statement.role != "assistant" or not statement.value.is_name:
+            return False
+        return last_input is None or not self.index(last_input.full_text).holds(statement.fact)
+
+
+def stated_in_item(item: Any) -> list[Statement]:
+    """Return the values of a Store's item, which is read like a tool's result."""
+    values = values_in(compact_json(item), "tool") if item else []
+    return [Statement(value, parse_fact(value.text), "tool") for value in values]
