@@ -8,6 +8,9 @@ from ..problems import Sentence
 from .scores import Score
 
 _LONGEST_NAME = 40
+_NO_SYSTEM_PROMPT = Sentence(
+    "These conversations hold no system prompt. If your agent has one, take it off the budget."
+)
 
 
 class Caveat(NamedTuple):
@@ -15,9 +18,15 @@ class Caveat(NamedTuple):
     sentences: Sequence[Sentence]
 
 
-def caveats(scores: Sequence[Score], names: Sequence[str]) -> list[Caveat]:
+def caveats(
+    scores: Sequence[Score], names: Sequence[str], budget: int | None = None
+) -> list[Caveat]:
     """Return the caveats of one comparison. `names` has each conversation's name."""
-    return [*_on_failures(scores, names), *_on_input(scores[0]), *_on_untested(scores)]
+    found = [*_on_failures(scores, names), *_on_input(scores[0]), *_on_untested(scores)]
+    baseline = scores[0].baseline
+    if budget and baseline and baseline.largest_prompt == baseline.largest_call:
+        found.append(Caveat("info", [_NO_SYSTEM_PROMPT]))
+    return found
 
 
 def conversation_name(name: str) -> Sentence | str:
@@ -69,7 +78,7 @@ def _on_input(score: Score) -> Iterator[Caveat]:
         yield Caveat("warning", [said])
     if score.probes_given_away:
         said = Sentence(
-            "Probes that test nothing, as the question has the answer: {n}.",
+            "Probes that test nothing, as their own turn or the system prompt has the answer: {n}.",
             n=score.probes_given_away,
         )
         yield Caveat("warning", [said])
@@ -88,6 +97,13 @@ def _on_untested(scores: Sequence[Score]) -> Iterator[Caveat]:
             " asked for. To judge recall, replace the watched facts with probes."
         )
         yield Caveat("info", [said])
+    untested = [s for s in scores if s.changed and s.is_sound and not s.is_tested]
+    if untested and scores[0].has_checks:
+        said = Sentence(
+            "Not tested, as it changed no call that depends on an earlier turn: {policies}.",
+            policies=_listed(untested),
+        )
+        yield Caveat("warning", [said])
     if idle := [score for score in scores if score.is_idle]:
         sentences = [
             Sentence(

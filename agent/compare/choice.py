@@ -1,13 +1,14 @@
 """Choosing among scores: the best policy, when another would pay, and thresholds worth trying."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from ..analysis.cost import DEFAULT_PRICES, Prices, Reuse, Usage
 from ..policies.rule import LARGEST_OPTION, Rule
 from ..policies.spec import Policy
+from ..problems import Sentence
 from .scores import CallTokens, Score, bill
 
 ENOUGH_PERCENT = 99
@@ -31,6 +32,7 @@ Reason = Literal[
     "nothing_fired",
     "nothing_kept",
     "only_idle_keeps",
+    "nothing_tested",
 ]
 
 
@@ -38,6 +40,11 @@ class Recommendation(NamedTuple):
     reason: Reason
     best: Score | None = None
     """It is `None` where the scores are no evidence for any policy."""
+
+    @property
+    def is_enough(self) -> bool:
+        """Whether `best` keeps enough. If it does not, it is only the closest."""
+        return self.reason == "cheapest_that_keeps"
 
 
 class BreakEven(NamedTuple):
@@ -53,21 +60,56 @@ def least_kept(needed: int) -> int:
     return math.ceil(needed * ENOUGH_PERCENT / 100)
 
 
+def least_earlier(score: Score) -> int:
+    """Return how many of the values from earlier turns are enough.
+
+    The share applies to the calls that the policy changed. Otherwise many short conversations, in
+    which it never acts, would make up for all that it loses in a long one.
+    """
+    return score.uncut_values + least_kept(score.needed_earlier - score.uncut_values)
+
+
 def least_probes(score: Score) -> int:
-    """Return how many probes are enough: all that were given away, and most of the usable ones."""
-    return score.probes_given_away + math.ceil(score.usable_probes * ENOUGH_PROBES_PERCENT / 100)
+    """Return how many probes are enough: most of the usable ones whose call the policy changed."""
+    tested = score.usable_probes - score.uncut_probes
+    certain = score.probes_given_away + score.uncut_probes
+    return certain + math.ceil(tested * ENOUGH_PROBES_PERCENT / 100)
 
 
 def keeps_enough(score: Score) -> bool:
-    return (
-        score.kept >= least_kept(score.needed)
-        and score.watched_kept == score.watched
-        and score.probes_kept >= least_probes(score)
-    )
+    return not any(shortfalls(score))
+
+
+def shortfalls(score: Score) -> Iterator[Sentence]:
+    """Yield a sentence for each kind of check of which the policy keeps too little."""
+    if score.kept_earlier < least_earlier(score):
+        yield Sentence(
+            "Needed values from earlier turns: it keeps {kept}, and must keep {least}.",
+            kept=score.kept_earlier,
+            least=least_earlier(score),
+        )
+    elif score.kept < least_kept(score.needed):
+        yield Sentence(
+            "Needed values: it keeps {kept}, and must keep {least}.",
+            kept=score.kept,
+            least=least_kept(score.needed),
+        )
+    if score.watched_kept < score.watched:
+        yield Sentence(
+            "Watched facts: it keeps {kept}, and must keep {least}.",
+            kept=score.watched_kept,
+            least=score.watched,
+        )
+    if score.probes_kept < least_probes(score):
+        yield Sentence(
+            "Probes: it keeps {kept}, and must keep {least}.",
+            kept=score.probes_kept,
+            least=least_probes(score),
+        )
 
 
 def fits(score: Score, budget: int | None) -> bool:
-    return budget is None or score.largest_call <= budget
+    return budget is None or score.largest_prompt <= budget
 
 
 def recommend(
@@ -77,22 +119,24 @@ def recommend(
     if not any(score.calls or score.failed for score in scores):
         return Recommendation("no_calls")
     sound = [score for score in scores if score.is_sound]
-    has_fired = any(score.changed for score in sound)
+    has_fired = any(score.changed or score.is_tested for score in sound)
     if not has_fired and len(sound) < len(scores):
         return Recommendation("all_unsound")
+    fitting = [score for score in sound if fits(score, budget)]
+    if not fitting:
+        return Recommendation("none_fits")
     if not scores[0].has_checks:
         return Recommendation("nothing_to_keep")
     if not has_fired:
         return Recommendation("nothing_fired")
-    fitting = [score for score in sound if fits(score, budget)]
-    if not fitting:
-        return Recommendation("none_fits")
+    if not any(score.is_tested for score in sound):
+        return Recommendation("nothing_tested")
     most = max(score.retention for score in fitting)
     if not most:
         return Recommendation("nothing_kept")
     enough = [score for score in fitting if keeps_enough(score)]
     candidates = enough or [score for score in fitting if score.retention == most]
-    tested = [score for score in candidates if not score.is_idle]
+    tested = [score for score in candidates if score.is_tested or not score.policy.rules]
     if not tested:
         return Recommendation("only_idle_keeps")
     best = min(tested, key=lambda s: (bill(s, prices), -s.retention, s.history_tokens))

@@ -15,7 +15,7 @@ from ..middleware.values import Message
 from ..models.providers import ModelChoice
 from ..policies.build import PolicyCode
 from ..policies.spec import Policy
-from .choice import least_kept, least_probes
+from .choice import least_earlier, least_kept, least_probes
 from .scores import Score, bill_for_1000
 from .scoring import probes_for
 from .transcripts.conversation import Conversation, Probe
@@ -37,6 +37,9 @@ _FIGURES = (
     "probes",
     "probes_kept",
     "largest_call",
+    "largest_prompt",
+    "needed_earlier",
+    "kept_earlier",
 )
 
 
@@ -83,6 +86,7 @@ def export_policy(
     watch: Sequence[str],
     choice: ModelChoice,
     typed_probes: Sequence[Probe] = (),
+    budget: int | None = None,
 ) -> bytes:
     """Return a Python file with the policy, and tests that replay what gave it this score.
 
@@ -91,7 +95,8 @@ def export_policy(
     template = Path(__file__).with_name("export.py.tmpl").read_text(encoding="utf-8")
     head, tail = template.split("$conversations")
     out = io.BytesIO()
-    out.write(Template(head).substitute(_template_values(score, watch, choice)).encode())
+    values = _template_values(score, watch, choice) | {"budget": budget}
+    out.write(Template(head).substitute(values).encode())
     for conversation in conversations:
         out.writelines(line.encode() for line in _as_literal(conversation, typed_probes))
     out.write(tail.encode())
@@ -118,6 +123,10 @@ def _template_values(score: Score, watch: Sequence[str], choice: ModelChoice) ->
         "needed": score.needed,
         "kept": score.kept,
         "least_kept": max(score.kept, least_kept(score.needed)),
+        "needed_earlier": score.needed_earlier,
+        "kept_earlier": score.kept_earlier,
+        "least_earlier": max(score.kept_earlier, least_earlier(score)),
+        "largest_prompt": score.largest_prompt,
         "probes": score.probes,
         "probes_kept": score.probes_kept,
         "least_probes": max(score.probes_kept, least_probes(score)),

@@ -8,6 +8,7 @@ losses in files too, so the server receives little more than the table's figures
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from .. import settings
@@ -21,13 +22,14 @@ from ..models.offline.facts import read_result
 from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
 from ..worker import Job, JobCall, Report, Worker
+from .budget import Search, search
 from .compare import compare, failure_of
 from .needed import values_to_watch
 from .scores import LostValue, Score
 from .sources import Dataset, FileList
 from .steps import LossSteps, steps_around
 from .summaries import PaidSummaries, repeating_model
-from .transcripts.conversation import Probe
+from .transcripts.conversation import Conversation, Probe
 
 # LangChain and the tokenizer's vocabulary take 200 MB of this. The process then holds up to 256 MB
 # and the server 242 MB, and the two must fit in 500 MB.
@@ -48,6 +50,8 @@ class Setup:
     probes: Sequence[Probe] = ()
     model: ModelChoice = ModelChoice()  # noqa: RUF009
     """The model that writes summaries."""
+    budget: int | None = None
+    """If this is given, settings of the policies that fit it are found and compared too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,41 +61,69 @@ class Results:
     dataset: Dataset
     setup: Setup
     scores: Sequence[Score]
+    """The scores of the setup's policies, and then those of the settings that were found."""
     suggested: Sequence[str]
     """Values worth watching, if nothing was watched or probed."""
     summaries: PaidSummaries
+    search: Search | None
 
 
 def results_of(
     dataset: Dataset,
     setup: Setup,
     visitor: str = "",
-    progress: Callable[[int, int], None] | None = None,
+    progress: Callable[[float], None] = lambda _: None,
+    after_conversation: Callable[[], None] = lambda: None,
 ) -> Results:
     """Compare in this process. A model on the host's key is charged to `visitor`."""
-    summaries: PaidSummaries = {}
     if setup.model.is_offline:
         summarizer = build_model(setup.model, local=False)
     else:
         from ..hosting.budget import model_for
 
         summarizer = model_for(visitor, setup.model)
-    scores = compare(
-        dataset.conversations,
-        setup.policies,
+    run = partial(
+        compare,
         summarizer=summarizer,
         choice=setup.model,
         watch=setup.watch,
         probes=setup.probes,
-        progress=progress,
-        summaries=None if setup.model.is_offline else summaries,
         is_public=not settings.is_local(),
     )
+    passes = 2 if setup.budget else 1
+    is_paid = not setup.model.is_offline
+    summaries: PaidSummaries = {}
+    tried: dict[Policy, PaidSummaries] = {}
+
+    def after_replay(done: int, total: int) -> None:
+        if done % len(setup.policies) == 0:
+            after_conversation()
+        progress(done / total / passes)
+
+    def replay(conversations: Sequence[Conversation], policy: Policy) -> Score:
+        tried[policy] = {}
+        paid = tried[policy] if is_paid else None
+        return run(
+            conversations, [policy], progress=lambda *_: after_conversation(), summaries=paid
+        )[0]
+
+    def after_policies(done: int) -> None:
+        progress((1 + done / len(setup.policies)) / passes)
+
+    conversations = dataset.conversations
+    paid = summaries if is_paid else None
+    scores = run(conversations, setup.policies, progress=after_replay, summaries=paid)
+    searched = None
+    if setup.budget:
+        searched, found = search(conversations, scores, setup.budget, replay, after_policies)
+        for slot, score in enumerate(found, len(scores)):
+            summaries |= {(slot, at): paid for (_, at), paid in tried[score.policy].items()}
+        scores += found
     suggested = []
-    if not scores[0].watched and not scores[0].probes:
-        suggested = values_to_watch(dataset.conversations)
-    without_key = ModelChoice(setup.model.name, base_url=setup.model.base_url)
-    return Results(dataset, replace(setup, model=without_key), scores, suggested, summaries)
+    if not scores[0].watched_earlier and not scores[0].losable_probes:
+        suggested = values_to_watch(conversations)
+    without_key = replace(setup, model=ModelChoice(setup.model.name, base_url=setup.model.base_url))
+    return Results(dataset, without_key, scores, suggested, summaries, searched)
 
 
 def start_comparison(
@@ -110,7 +142,7 @@ def start_comparison(
 
 def can_open_in_server(results: Results, slot: int, loss: LostValue) -> bool:
     """Return whether `open_loss` is so light that it need not wait for a worker."""
-    policy = results.setup.policies[slot]
+    policy = results.scores[slot].policy
     if policy.has_code or policy.has_file or loss.conversation in results.dataset.long:
         return False
     # A policy cuts elsewhere if its token counts differ from those of the comparison.
@@ -126,7 +158,7 @@ def open_loss(results: Results, slot: int, loss: LostValue) -> LossSteps:
         paid = results.summaries.get((slot, loss.conversation), [])
         summarizer = repeating_model(paid, model.name)
     conversation = results.dataset.conversations[loss.conversation]
-    return steps_around(loss, conversation, results.setup.policies[slot], summarizer)
+    return steps_around(loss, conversation, results.scores[slot].policy, summarizer)
 
 
 def open_loss_in_worker(
@@ -146,16 +178,18 @@ def _prepare_worker() -> None:
 def _compare_job(
     report: Report, folder: Path, setup: Setup, visitor: str, dataset: Dataset
 ) -> Results:
-    def after_replay(done: int, total: int) -> None:
-        if done % len(setup.policies) == 0:
-            _forget_texts()
-        if 100 * done // total > 100 * (done - 1) // total:
-            report(done / total)
+    reported = 0.0
+
+    def progress(share: float) -> None:
+        nonlocal reported
+        if int(100 * share) > int(100 * reported):
+            reported = share
+            report(share)
 
     report(0.0)
     _prepare_worker()
     try:
-        results = results_of(dataset, setup, visitor, after_replay)
+        results = results_of(dataset, setup, visitor, progress, _forget_texts)
     except MemoryError:
         raise
     except Exception as error:

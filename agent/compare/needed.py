@@ -5,12 +5,15 @@ with no tool calls, `values_to_watch` suggests values that the user stated.
 """
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 
 from ..analysis.audit.spotting import values_in
 from ..analysis.matching import FactFinder, IndexedText, mentions, parse_fact
+from ..middleware.turns import current_turn, turn_starts
 from ..middleware.values import Message
+from ..to_langchain import to_langchain
 from .player import Script
 from .transcripts.conversation import Conversation
 
@@ -55,6 +58,21 @@ def needed_values(script: Script) -> tuple[list[list[str]], ValueFinder]:
         needed.append([value for value in used[call] if value in earlier])
         earlier |= finder.held([script.messages[at]])
     return needed, finder
+
+
+def own_turns(script: Script) -> list[tuple[range, range]]:
+    """Return the positions of each call's own turn, which even the hardest trim sends.
+
+    The first range is usually empty. It has the task that the turn may be a part of.
+    """
+    messages = [to_langchain(message) for message in script.messages]
+    starts = turn_starts(messages)
+    turns = []
+    for at in script.replies:
+        count = bisect_left(starts, at)
+        start, task = current_turn(messages, starts[:count]) if count else (0, range(0))
+        turns.append((task, range(start, at)))
+    return turns
 
 
 def texts(messages: Iterable[Message]) -> Iterator[str]:

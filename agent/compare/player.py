@@ -58,6 +58,11 @@ class Script:
     rest: tuple[Message, ...]
     """The messages after the last reply. Only a probe's call is sent them."""
 
+    @property
+    def system(self) -> list[Message]:
+        """The system prompt as a message, if there is one."""
+        return [Message("", "system", self.system_prompt)] if self.system_prompt else []
+
     def before(self, call: int) -> Sequence[Message]:
         """Return the messages between the previous call's reply and this call's."""
         start = self.replies[call - 1] + 1 if call else 0

@@ -20,6 +20,13 @@ _SUMMED = (
     "probes",
     "probes_kept",
     "probes_given_away",
+    "needed_in_turn",
+    "kept_in_turn",
+    "watched_in_turn",
+    "watched_kept_in_turn",
+    "uncut_values",
+    "uncut_facts",
+    "uncut_probes",
     "summary_calls",
     "summary_input_tokens",
     "summary_output_tokens",
@@ -65,8 +72,20 @@ class Score:
     probes: int = 0
     probes_kept: int = 0
     probes_given_away: int = 0
-    """The probes whose question holds their answer, so that no policy can lose them."""
+    """The probes whose own turn or system prompt holds their answer."""
+    needed_in_turn: int = 0
+    kept_in_turn: int = 0
+    watched_in_turn: int = 0
+    watched_kept_in_turn: int = 0
+    """The values and facts that the call's own turn holds. Keeping them shows no memory."""
+    uncut_values: int = 0
+    uncut_facts: int = 0
+    uncut_probes: int = 0
+    """The checks from earlier turns that were kept at a call which the policy left unchanged."""
     largest_call: int = 0
+    largest_prompt: int = 0
+    """The most tokens in one call, with the system prompt. It is in conversation `largest_at`."""
+    largest_at: int = 0
     usage: dict[PromptCache, Usage] = field(default_factory=dict)
     """The input of the replies' calls, with the system prompt, under each cache."""
     longest: Sequence[CallTokens] = ()
@@ -98,6 +117,8 @@ class Score:
         for name in _SUMMED:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.largest_call = max(self.largest_call, other.largest_call)
+        if other.largest_prompt > self.largest_prompt:
+            self.largest_prompt, self.largest_at = other.largest_prompt, other.largest_at
         if other.longest_tokens > self.longest_tokens:
             self.longest, self.longest_tokens = other.longest, other.longest_tokens
         for cache, usage in other.usage.items():
@@ -133,6 +154,23 @@ class Score:
         return 1 - self.history_tokens / self.baseline.history_tokens
 
     @property
+    def needed_earlier(self) -> int:
+        """The needed values that only an earlier turn holds."""
+        return self.needed - self.needed_in_turn
+
+    @property
+    def kept_earlier(self) -> int:
+        return self.kept - self.kept_in_turn
+
+    @property
+    def watched_earlier(self) -> int:
+        return self.watched - self.watched_in_turn
+
+    @property
+    def watched_kept_earlier(self) -> int:
+        return self.watched_kept - self.watched_kept_in_turn
+
+    @property
     def losable_probes(self) -> int:
         return self.probes - self.probes_given_away
 
@@ -152,14 +190,21 @@ class Score:
 
     @property
     def has_checks(self) -> bool:
-        """Whether there was anything that a policy could lose."""
-        return bool(self.needed or self.watched or self.losable_probes)
+        """Whether any call depends on an earlier turn, so that forgetting could show."""
+        return bool(self.needed_earlier or self.watched_earlier or self.losable_probes)
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether the policy changed a call that depends on an earlier turn."""
+        checks = self.needed_earlier + self.watched_earlier + self.usable_probes
+        return checks > self.uncut_values + self.uncut_facts + self.uncut_probes
 
     @property
     def retention(self) -> float:
-        """The share that was kept of needed values, watched facts and probes together."""
-        total = self.needed + self.watched + self.losable_probes
-        return (self.kept + self.watched_kept + self.losable_kept) / total if total else 1.0
+        """The share that was kept of earlier turns' values and facts, and of probes, together."""
+        total = self.needed_earlier + self.watched_earlier + self.losable_probes
+        kept = self.kept_earlier + self.watched_kept_earlier + self.losable_kept
+        return kept / total if total else 1.0
 
     @property
     def is_sound(self) -> bool:
@@ -168,7 +213,8 @@ class Score:
     @property
     def is_idle(self) -> bool:
         """Whether the policy never fired, so that the score is only the recording's."""
-        return bool(self.policy.rules and self.calls) and not self.changed and not self.failed
+        has_acted = self.changed or self.failed or self.is_tested
+        return bool(self.policy.rules and self.calls) and not has_acted
 
 
 def bill(score: Score, prices: Prices) -> float:

@@ -12,7 +12,7 @@ from ..middleware.tokens import count_tokens, message_tokens
 from ..middleware.values import Message
 from ..policies.spec import Policy
 from ..to_langchain import to_langchain
-from .needed import needed_values, texts
+from .needed import needed_values, own_turns, texts
 from .player import script_of
 from .scores import CallTokens, LostValue, Score
 from .transcripts.conversation import Conversation, Probe
@@ -42,9 +42,29 @@ class Expectations:
             [LostValue(position, call, value) for value in values]
             for call, values in enumerate(needed)
         ]
+        self.in_turn: list[set[str]] = [set() for _ in needed]
+        """For each call, the needed values that its own turn holds."""
+        self.watched_in_turn: list[str] = []
+        if any(needed) or self.watched:
+            self._note_own_turns(needed)
+        # What follows the last reply is a part of a probe's own turn.
+        always_sent = [*self.script.system, *self.script.rest]
+        self.is_given_away = [
+            not _missing([*always_sent, Message("", "user", probe.ask)], probe)
+            for probe in self.probes
+        ]
         self.unchanged = [_as_a_model_gets_it(message) for message in self.script.messages]
         self.tokens = count_tokens(self.unchanged)
         self.is_invalid = _invalid_calls(self.unchanged, self.script.replies)
+
+    def _note_own_turns(self, needed: Sequence[Sequence[str]]) -> None:
+        messages = self.script.messages
+        for call, parts in enumerate(own_turns(self.script)):
+            turn = [message for part in parts for message in messages[part.start : part.stop]]
+            if needed[call]:
+                self.in_turn[call] = self.finder.held(turn).intersection(needed[call])
+            if call == len(needed) - 1:
+                self.watched_in_turn = _mentioned(turn, self.watched)
 
     def blank_score(self) -> Score:
         return Score(
@@ -53,7 +73,10 @@ class Expectations:
             needed=sum(map(len, self.needed)),
             watched=len(self.watched),
             probes=len(self.probes),
-            probes_given_away=sum(probe.gives_itself_away for probe in self.probes),
+            probes_given_away=sum(self.is_given_away),
+            needed_in_turn=sum(map(len, self.in_turn)),
+            watched_in_turn=len(self.watched_in_turn),
+            largest_at=self.position,
             longest_tokens=self.tokens,
             unstated=self.unstated,
             unasked=self.unasked,
@@ -62,11 +85,11 @@ class Expectations:
     def baseline(self) -> Score:
         """Return the score of `none`. Each of its calls extends the last, so it needs no replay."""
         score = self.blank_score()
-        score.kept = score.needed
-        score.watched_kept = score.watched
+        score.kept, score.kept_in_turn = score.needed, score.needed_in_turn
+        score.watched_kept, score.watched_kept_in_turn = score.watched, score.watched_in_turn
+        score.uncut_values, score.uncut_facts = score.needed_earlier, score.watched_earlier
         score.invalid = sum(self.is_invalid)
-        prompt = self.script.system_prompt
-        system = [Message("", "system", prompt)] if prompt else []
+        system = self.script.system
         system_tokens = count_tokens(system)
 
         calls: list[CallTokens] = []
@@ -87,6 +110,9 @@ class Expectations:
             if not _missing([*system, *self.unchanged, *self.script.rest, question], probe):
                 score.probes_kept += 1
             score.largest_call = max(score.largest_call, history + message_tokens(question))
+        score.uncut_probes = score.losable_kept
+        if calls or self.probes:
+            score.largest_prompt = system_tokens + score.largest_call
         return score
 
 
@@ -120,21 +146,26 @@ class Scorer:
             if not expected.is_invalid[call]:
                 self.score.broken += 1
         recorded = expected.script.replies[call]
-        if len(history) != recorded or shared_start(history, expected.unchanged) != recorded:
+        is_uncut = len(history) == recorded == shared_start(history, expected.unchanged)
+        if not is_uncut:
             self.score.changed = 1
-        self._check_needed(call, history)
+        self._check_needed(call, history, is_uncut=is_uncut)
         if call == len(expected.script.replies) - 1:
-            self._check_watched(call, history)
+            self._check_watched(call, history, is_uncut=is_uncut)
 
     def add_probe(self, at: int, sent: Sequence[Message]) -> None:
         expected, probe = self._expected, self._expected.probes[at]
         history = _without_prompt(sent, expected.script.system_prompt)
         self.score.largest_call = max(self.score.largest_call, count_tokens(history))
+        self.score.largest_prompt = max(self.score.largest_prompt, count_tokens(sent))
         if missing := _missing(sent, probe):
             call = len(expected.script.replies)
             self._losses.append(LostValue(expected.position, call, missing[0], ask=probe.ask))
-        else:
-            self.score.probes_kept += 1
+            return
+        self.score.probes_kept += 1
+        is_uncut = shared_start(history, expected.unchanged) == len(expected.unchanged)
+        if is_uncut and not expected.is_given_away[at]:
+            self.score.uncut_probes += 1
 
     def finish(self) -> None:
         _count_calls(self.score, self._calls)
@@ -149,7 +180,7 @@ class Scorer:
         reuse = self._reuse.reuse(sent, sizes)
         return CallTokens(history_tokens, reuse, self._summary_input, self._summary_output)
 
-    def _check_needed(self, call: int, history: Sequence[Message]) -> None:
+    def _check_needed(self, call: int, history: Sequence[Message], *, is_uncut: bool) -> None:
         needed = self._expected.needed[call]
         if not needed:
             return
@@ -157,10 +188,17 @@ class Scorer:
         lost = [loss for loss in needed if loss.value not in held]
         self.score.kept += len(needed) - len(lost)
         self._losses += lost
+        in_turn = self._expected.in_turn[call]
+        self.score.kept_in_turn += len(in_turn & held)
+        if is_uncut:
+            self.score.uncut_values += len(needed) - len(in_turn)
 
-    def _check_watched(self, call: int, history: Sequence[Message]) -> None:
+    def _check_watched(self, call: int, history: Sequence[Message], *, is_uncut: bool) -> None:
         kept = _mentioned(history, self._expected.watched)
         self.score.watched_kept = len(kept)
+        self.score.watched_kept_in_turn = len(set(kept) & set(self._expected.watched_in_turn))
+        if is_uncut:
+            self.score.uncut_facts = self.score.watched_earlier
         for fact in self._expected.watched:
             if fact not in kept:
                 self._losses.append(LostValue(self._expected.position, call, fact, watched=True))
@@ -214,6 +252,7 @@ def _count_calls(score: Score, calls: Sequence[CallTokens]) -> None:
     score.longest = calls
     score.history_tokens = sum(histories)
     score.largest_call = max([score.largest_call, *histories])
+    score.largest_prompt = max([score.largest_prompt, *(reuse.whole for reuse in reuses)])
     score.usage = {cache: cache.usage(*reuses) for cache in CACHES}
 
 

@@ -7,7 +7,7 @@ that only reads a transcript imports this module, which therefore must not impor
 import pickle
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -87,6 +87,7 @@ class Dataset:
     """These say what the source held that was left out."""
     long: frozenset[int] = frozenset()
     """The positions of the conversations that only a worker process may replay."""
+    guessed_encoding: str | None = None
 
 
 @cache
@@ -101,12 +102,15 @@ def sample_dataset(language: str) -> Dataset:
     return Dataset(conversations, [conversation.name for conversation in conversations])
 
 
-def read_upload(report: Report, folder: Path, path: Path) -> Dataset:
+def read_upload(report: Report, folder: Path, path: Path, encoding: str | None = None) -> Dataset:
     """Read a transcript or a SQLite database into `folder`. This is a worker's job."""
     if is_database(path):
         return read_database(report, folder, str(path))
-    transcript = read_transcript(path.read_bytes(), public=not settings.is_local())
-    return store(folder, transcript.conversations, transcript.notes)
+    transcript = read_transcript(
+        path.read_bytes(), public=not settings.is_local(), encoding=encoding
+    )
+    dataset = store(folder, transcript.conversations, transcript.notes)
+    return replace(dataset, guessed_encoding=transcript.guessed_encoding)
 
 
 def read_pasted(_: Report, folder: Path, path: Path) -> Dataset:
@@ -148,7 +152,7 @@ def store_threads(folder: Path, history: "History", threads: Sequence[str]) -> D
 def conversations_in(
     history: "History", threads: Sequence[str], notes: list[Problem]
 ) -> Iterator[Conversation]:
-    """Yield all that was ever said in each thread. At the end, add any damage to `notes`."""
+    """Yield all that was ever said in each thread. At the end, note what may be missing."""
     from ..analysis.timeline import ever_said
     from ..checkpoints.reader import branch
 
@@ -163,6 +167,13 @@ def conversations_in(
             yield Conversation(thread, tuple(said))
     if not has_messages:
         raise Problem("There is no thread with messages.")
+    if history.without_wal:
+        notes.append(
+            Problem(
+                "There is no -wal file with this database. If it was copied while its agent was"
+                " running, threads or their newest turns may be missing."
+            )
+        )
     if damaged:
         names = ", ".join(damaged[:_MOST_DAMAGED_NAMES])
         if len(damaged) > _MOST_DAMAGED_NAMES:

@@ -1,6 +1,6 @@
 """`clear-tools`: LangChain's request editor, made to drop the thinking that it leaves stale."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Annotated, Any
 
 from langchain.agents import middleware
@@ -11,7 +11,7 @@ from ..middleware.thinking import bind_response, shared_length, without_stale_th
 from ..middleware.tokens import count_tokens
 from ..middleware.values import Message
 from ..problems import Sentence
-from .rule import KEEP, TOKENS, Call, CountOrZero, Rule, under_limits
+from .rule import KEEP, TOKENS, Call, CountOrZero, Rule, shrinking, under_limits
 
 
 class ClearTools(Rule):
@@ -29,6 +29,10 @@ class ClearTools(Rule):
     def constructor(self) -> Call:
         edit = Call(ClearToolUsesEdit, trigger=self.tokens, keep=self.keep)
         return Call(ContextEditingMiddleware, edits=[edit], token_counter=count_tokens)
+
+    def options_within(self, tokens: int) -> Iterator[dict[str, int | None]]:
+        for keep in shrinking(self.keep):
+            yield {"tokens": tokens, "keep": keep}
 
     def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
         results = [message for message in seen if message.role == "tool"]

@@ -1,13 +1,13 @@
 """`naive-trim`: the trimmer that tutorials give."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from langchain_core.messages import AnyMessage, HumanMessage
 
 from ..middleware.trim import HistoryRewriter
 from ..problems import Sentence
-from .rule import MESSAGES, Call, Count, Rule
+from .rule import MESSAGES, Call, Count, Rule, shrinking
 
 
 class NaiveTrim(Rule):
@@ -23,6 +23,10 @@ class NaiveTrim(Rule):
 
     def constructor(self) -> Call:
         return Call(NaiveTrimMiddleware, **self.options)
+
+    def options_within(self, tokens: int) -> Iterator[dict[str, int | None]]:  # noqa: ARG002
+        for count in shrinking(self.messages):
+            yield {"messages": count}
 
 
 class NaiveTrimMiddleware(HistoryRewriter):

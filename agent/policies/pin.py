@@ -1,6 +1,6 @@
 """`pin`: notes of the older turns' facts, sent in their place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import model_validator
@@ -14,7 +14,7 @@ from ..middleware.pin.middleware import (
 from ..middleware.tokens import count_tokens
 from ..middleware.values import Message
 from ..problems import Sentence
-from .rule import TOKENS, Call, Count, Option, Rule
+from .rule import TOKENS, Call, Count, Option, Rule, shrinking
 
 
 class Pin(Rule):
@@ -41,6 +41,11 @@ class Pin(Rule):
 
     def constructor(self) -> Call:
         return Call(PinFactsMiddleware, **self.options)
+
+    def options_within(self, tokens: int) -> Iterator[dict[str, int | None]]:
+        # The notes and the turns that wait to become notes share what the current turn leaves.
+        for third in (*shrinking(tokens * 3 // 10), max(1, tokens // 100)):
+            yield {"tokens": third, "budget": 2 * third}
 
     def why_idle(self, seen: Sequence[Message]) -> Sentence | None:
         starts = [at for at, m in enumerate(seen) if m.role == "user" and not m.summary]

@@ -1,10 +1,11 @@
 """`recall`: the newest turns, and a quotation of the older messages that bear on them."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from ..middleware.recall.middleware import RecallMiddleware
 from ..problems import Sentence
-from .rule import MESSAGES, TOKENS, Call, Count, Option, Rule
+from .rule import MESSAGES, TOKENS, Call, Count, Option, Rule, shrinking
 
 
 class Recall(Rule):
@@ -24,3 +25,7 @@ class Recall(Rule):
 
     def constructor(self) -> Call:
         return Call(RecallMiddleware, **self.options)
+
+    def options_within(self, tokens: int) -> Iterator[dict[str, int | None]]:
+        for size in shrinking(tokens):
+            yield {"tokens": size, "messages": None}

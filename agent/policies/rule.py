@@ -66,6 +66,10 @@ class Rule(BaseModel):
         """Return the call that builds the middleware."""
         raise NotImplementedError
 
+    def options_within(self, tokens: int) -> Iterator[dict[str, int | None]]:  # noqa: ARG002
+        """Yield options that may hold a call's history to that many tokens, the roomiest first."""
+        yield from ()
+
     def remarks(self, step: Step) -> Iterator[Remark]:  # noqa: ARG002
         """Yield notes on a step of this rule, about what its before and after do not show."""
         yield from ()
@@ -114,6 +118,11 @@ class Rule(BaseModel):
 
     def __str__(self) -> str:
         return spec_of(self.kind, self.options)
+
+
+def shrinking(most: int) -> list[int]:
+    """Return ever smaller values of an option, from `most` down, for `options_within`."""
+    return [max(1, round(most * share)) for share in (1, 0.85, 0.7, 0.55, 0.4, 0.25, 0.1)]
 
 
 def spec_of(kind: str, options: dict[str, Any]) -> str:

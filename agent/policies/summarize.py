@@ -15,7 +15,19 @@ from ..middleware.values import Message
 from ..problems import Problem, Sentence
 from ..replies import EMPTY, UnusableReply, check_reply
 from ..values import Step
-from .rule import KEEP, MESSAGES, MODEL, TOKENS, Call, Count, Option, Remark, Rule, under_limits
+from .rule import (
+    KEEP,
+    MESSAGES,
+    MODEL,
+    TOKENS,
+    Call,
+    Count,
+    Option,
+    Remark,
+    Rule,
+    shrinking,
+    under_limits,
+)
 
 Update = dict[str, Any] | None
 
@@ -45,6 +57,11 @@ class Summarize(Rule):
             token_counter=count_tokens,
             trim_tokens_to_summarize=self.input,
         )
+
+    def options_within(self, tokens: int) -> Iterator[dict[str, int | None]]:
+        # A call passes the trigger only by the summary and the messages that are kept.
+        for keep in shrinking(self.keep):
+            yield {"tokens": tokens, "messages": None, "keep": keep}
 
     def remarks(self, step: Step) -> Iterator[Remark]:
         if step.after == step.before:

@@ -7,7 +7,7 @@ from ..middleware.tokens import count_tokens
 from ..middleware.trim import TrimMiddleware
 from ..problems import Sentence
 from ..values import Step
-from .rule import MESSAGES, TOKENS, Call, Count, Remark, Rule
+from .rule import MESSAGES, TOKENS, Call, Count, Remark, Rule, shrinking
 
 
 class Trim(Rule):
@@ -22,6 +22,10 @@ class Trim(Rule):
 
     def constructor(self) -> Call:
         return Call(TrimMiddleware, **self.options)
+
+    def options_within(self, tokens: int) -> Iterator[dict[str, int | None]]:
+        for size in shrinking(tokens):
+            yield {"tokens": size, "messages": None}
 
     def remarks(self, step: Step) -> Iterator[Remark]:
         if self.messages and len(step.after) > self.messages:

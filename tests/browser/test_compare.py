@@ -269,3 +269,58 @@ def test_a_long_conversations_loss_is_opened_by_a_worker(visit, public, tmp_path
     press(page, "Compare policies")
     row(page, "trim:messages").click()
     expect(page.locator('[data-change="removed"] mark').first).to_have_text("1042")
+
+
+def test_settings_are_found_for_a_budget_and_exported_with_it(visit, public):
+    page = visit(public, "/compare")
+    finding = page.locator(".finding")
+    enter(page.get_by_label("Context budget", exact=True), "1500")
+    expect(finding).to_contain_text("press Find settings that fit")
+    press(page, "Find settings that fit")
+    expect(finding).to_contain_text("Best choice: recall:tokens=1500")
+    expect(page.locator("tr.chosen")).to_contain_text("set for the budget")
+    expect(page.get_by_text("for the earlier choice")).to_have_count(0)
+    expect(page.locator(".will-fail")).to_have_count(0)
+    assert "BUDGET = 1500\n" in download(page, "Policy as Python").read_text("utf-8")
+    row(page, "trim:tokens=1500").click()
+    expect(page.locator(".will-fail")).to_contain_text("Probes: it keeps")
+    expect(page.locator('[data-change="removed"] mark').first).to_be_visible()
+    press(page, "Sweep its threshold")
+    expect(row(page, "trim:tokens")).to_have_count(5)
+    expect(page.locator("tr.chosen")).to_contain_text("trim:tokens=1500")
+    enter(page.get_by_label("Context budget", exact=True), "5")
+    press(page, "Compare policies")
+    expect(finding).to_contain_text("The largest turn alone takes")
+    expect(finding).to_contain_text("No policy fits the context budget.")
+
+
+def test_a_policy_that_keeps_too_little_is_only_the_closest(visit, public):
+    page = visit(public, "/compare")
+    enter(page.get_by_label("Context budget", exact=True), "1900")
+    expect(page.locator(".finding")).to_contain_text("No policy keeps enough. The closest is pin")
+    expect(row(page, "pin").locator(".badge")).to_have_text("Closest")
+    expect(page.locator(".will-fail")).to_contain_text("The exported tests will fail.")
+
+
+def test_an_encoding_is_offered_where_it_was_guessed_or_refused(visit, public, tmp_path):
+    page = visit(public, "/compare")
+    page.get_by_text("Upload", exact=True).click()
+    menu = page.get_by_role("combobox", name="Encoding")
+    text = PASTED.replace("Noted.", "Записал номер вашего шкафчика.")
+    for name, content, said in [
+        ("utf8.txt", text.encode(), "No recommendation"),
+        ("damaged.txt", text.encode() + b"\xff", "is not valid UTF-8"),
+        ("koi.txt", text.encode("koi8-r"), "which is a guess"),
+    ]:
+        (tmp_path / name).write_bytes(content)
+        page.locator("input[type=file]").set_input_files(tmp_path / name)
+        expect(page.locator(".kept-file")).to_contain_text(name)
+        settled(page)
+        expect(menu).to_have_count(0)
+        press(page, "Compare policies")
+        expect(page.get_by_text(said)).to_be_visible()
+        expect(menu).to_have_count(0 if name == "utf8.txt" else 1)
+    choose(page, "Encoding", "koi8-r")
+    expect(page.locator(".finding")).to_contain_text("1 conversation")
+    expect(page.get_by_text("which is a guess")).to_have_count(0)
+    expect(page.get_by_text("for the earlier choice")).to_have_count(0)

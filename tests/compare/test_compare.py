@@ -235,7 +235,7 @@ def test_there_is_no_best_without_evidence(chat, specs, watch, reason):
 def test_the_best_is_the_cheapest_that_keeps_enough():
     dear, good, forgetful = scored(100, 900), scored(99, 500), scored(60, 200)
     unsound = [scored(100, 1, failed=1), scored(100, 1, invalid=1, broken=1)]
-    careless, idle = scored(100, 400, watched=1), scored(100, 300, changed=0)
+    careless, idle = scored(100, 400, watched=1), scored(100, 300, changed=0, uncut_values=100)
     choice = recommend([dear, good, forgetful, careless, idle, *unsound])
     assert (choice.best, choice.reason) == (good, "cheapest_that_keeps")
     choice = recommend([scored(50, 100), forgetful])
@@ -245,9 +245,9 @@ def test_the_best_is_the_cheapest_that_keeps_enough():
 
 
 def test_the_best_fits_the_budget_and_keeps_nine_probes_in_ten():
-    whole = scored(100, 100, probes=10, probes_kept=10, largest_call=5000)
-    recalled = scored(100, 300, probes=10, probes_kept=9, largest_call=2000)
-    trimmed = scored(100, 50, probes=10, probes_kept=8, largest_call=500)
+    whole = scored(100, 100, probes=10, probes_kept=10, largest_prompt=5000)
+    recalled = scored(100, 300, probes=10, probes_kept=9, largest_prompt=2000)
+    trimmed = scored(100, 50, probes=10, probes_kept=8, largest_prompt=500)
     scores = [whole, recalled, trimmed]
     assert [recommend(scores, budget=n).best for n in (None, 2000, 1999)] == scores
     assert recommend(scores, budget=499).reason == "none_fits"

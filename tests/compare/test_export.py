@@ -87,6 +87,7 @@ def test_exported_tests_agree_with_the_comparison(tmp_path, provider, monkeypatc
         ("lost_values", "needed_values_survive"),
         ("worsened", "needed_values_survive"),
         ("added_typo", "watched_facts_survive"),
+        ("real", "forgetting_could_show"),
         ("crashed", "every_recorded_call_is_made"),
         ("crashed", "needed_values_survive"),
     }

@@ -56,7 +56,9 @@ def test_probes_count_in_no_other_score_but_the_largest_call(spec):
         for chat in (probed(), probed(NAME, long))
     )
     assert with_probes.largest_call >= count_tokens([user(long.ask)]) > plain.largest_call
-    own = dict.fromkeys(("probes", "probes_kept", "largest_call", "losses", "baseline"))
+    own = dict.fromkeys(
+        ("probes", "probes_kept", "largest_call", "largest_prompt", "losses", "baseline")
+    )
     assert replace(with_probes, **own) == replace(plain, **own)
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Literal, NamedTuple, Self
 
@@ -55,6 +55,19 @@ class KeptFile:
         self.path = self._folder.path / "input"
         self.path.write_bytes(content)
 
+    @cached_property
+    def is_in_another_encoding(self) -> bool:
+        """Whether the file is neither text in UTF-8 nor a database."""
+        try:
+            if sources.is_database(self.path):
+                return False
+            with self.path.open(encoding="utf-8") as file:
+                return any("\0" in piece for piece in iter(partial(file.read, 65_536), ""))
+        except UnicodeDecodeError:
+            return True
+        except FileNotFoundError:
+            return False
+
 
 class Origin(NamedTuple):
     """What a comparison was made from, apart from its `Setup`."""
@@ -81,12 +94,14 @@ class Choices:
     source: SourceKind = "sample"
     pasted: KeptFile | None = None
     file: KeptFile | None = None
+    encoding: str | None = None
+    """The encoding that was named for the file, in place of a guess."""
     uploads: int = 0
     policies: list[str] = field(default_factory=lambda: list(map(str, _SAMPLE_POLICIES)))
     watch: list[str] = field(default_factory=list)
     probes: tuple[Probe, ...] = ()
     budget: int | None = sources.SAMPLE_BUDGET
-    """The most history tokens that a call of the best choice may have."""
+    """The most tokens that a call of the best choice may have, with the system prompt."""
     preset: str = DEFAULT_PRESET
     prices: Prices = DEFAULT_PRICES
     is_asked: bool = False
@@ -140,6 +155,22 @@ class Choices:
             or (uses_model and has_other_model)
         )
 
+    @property
+    def may_name_encoding(self) -> bool:
+        """Whether the file's encoding was guessed, was named, or made the file unreadable."""
+        if self.encoding:
+            return True
+        latest = self.latest
+        if not latest or (latest.origin.kind, latest.origin.identity) != (
+            "upload",
+            self._identity(),
+        ):
+            return False
+        if latest.job.result:
+            return latest.job.result.dataset.guessed_encoding is not None
+        # A wrong guess can also show as a fault in the format, such as an unknown column.
+        return bool(latest.job.problem and self.file and self.file.is_in_another_encoding)
+
     def pasted_text(self) -> str:
         if not self.pasted or not self.pasted.path.exists():
             return ""
@@ -150,7 +181,7 @@ class Choices:
 
     def remove_file(self) -> None:
         """Drop the upload and the comparisons of uploads, and so the files that hold their text."""
-        self.file = None
+        self.file = self.encoding = None
         if self.latest and self.latest.origin.kind == "upload":
             self.latest.job.cancel()
             self.latest = None
@@ -176,20 +207,21 @@ class Choices:
         if any(self.faults()):
             raise Problem("Nothing was compared. Mend the policies or the watched facts first.")
         code = self._code()
-        setup = Setup([parsed(spec, code) for spec in self.policies], [*self.watch], self.probes)
+        policies = [parsed(spec, code) for spec in self.policies]
+        setup = Setup(policies, [*self.watch], self.probes, budget=self.budget)
         source, owner = self._conversations()
         name: str = self.source
         if self.source == "upload" and self.file:
             name = PurePath(self.file.name).stem
         self._run(source, owner, setup, Origin(self.source, self._identity(), name, code))
 
-    def add(self, policies: list[Policy], staying_on: int) -> None:
+    def add(self, policies: list[Policy], staying_on: Policy) -> None:
         """Compare the shown conversations again, under these policies too."""
         results = self.results
         setup = replace(results.setup, policies=[*results.setup.policies, *policies])
         self._run(results.dataset, self.own, setup, self.origin)
         self.policies = list(dict.fromkeys([*self.policies, *map(str, policies)]))
-        visitor.session().selections["scores"] = Selection(step=staying_on)
+        visitor.session().selections["scores"] = Selection(step=setup.policies.index(staying_on))
 
     def _run(
         self, source: Dataset | ReadingJob, owner: object, setup: Setup, origin: Origin
@@ -222,7 +254,8 @@ class Choices:
             case "upload":
                 if not self.file:
                     raise Problem("Choose a file first.")
-                return partial(sources.read_upload, path=self.file.path), self.file
+                job = partial(sources.read_upload, path=self.file.path, encoding=self.encoding)
+                return job, self.file
 
     def _identity(self) -> object:
         match self.source:
@@ -234,7 +267,7 @@ class Choices:
             case "paste":
                 return self.pasted.digest if self.pasted else None
             case "upload":
-                return self.file.digest if self.file else None
+                return (self.file.digest, self.encoding) if self.file else None
 
 
 def current_choices() -> Choices:

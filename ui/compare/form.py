@@ -13,6 +13,7 @@ from threadglass.agent.analysis.cost import CACHE_RULES, PRESETS, CacheRule
 from threadglass.agent.compare.sources import MAX_THREADS, SAMPLE_BUDGET
 from threadglass.agent.compare.transcripts.conversation import Probe, checked_probe
 from threadglass.agent.compare.transcripts.read import MAX_MEGABYTES
+from threadglass.agent.decoding import ENCODING_CHOICES
 from threadglass.agent.policies.rule import LARGEST_OPTION
 from threadglass.agent.policies.spec import kinds
 from threadglass.agent.problems import Problem
@@ -112,7 +113,8 @@ def _set_source(choices: Choices, source: SourceKind) -> None:
 
 def _conversations_box(choices: Choices) -> None:
     formats = _(
-        "OpenAI, Anthropic, LangChain or ShareGPT JSON; CSV; or “User: … Assistant: …” text"
+        "JSON of OpenAI, Anthropic, LangChain, ShareGPT, LangSmith, Langfuse, OpenTelemetry or"
+        " Telegram; CSV; or “User: … Assistant: …” text"
     )
     if choices.source == "upload":
         _upload_box(choices, formats + "; " + _("or a LangGraph SQLite file"))
@@ -122,8 +124,8 @@ def _conversations_box(choices: Choices) -> None:
     elif choices.source == "inspect":
         st.caption(
             _(
-                "The threads that Inspect now lists, up to {n}, with every message that they ever"
-                " held. Its search narrows them.",
+                "The threads that Inspect now lists, up to {n}, with all that was said in them,"
+                " and without the graph's own summaries and notes. Its search narrows them.",
                 n=MAX_THREADS,
             )
         )
@@ -137,6 +139,7 @@ def _upload_box(choices: Choices, label: str) -> None:
         if upload := visitor.widget_value(key):
             choices.uploads += 1
             choices.file = KeptFile(upload.name, upload.getvalue())
+            choices.encoding = None
             release(upload)
 
     st.file_uploader(
@@ -155,6 +158,22 @@ def _upload_box(choices: Choices, label: str) -> None:
                 icon=":material/close:",
                 on_click=choices.remove_file,
             )
+            if choices.may_name_encoding:
+                _encoding_menu(choices)
+
+
+def _encoding_menu(choices: Choices) -> None:
+    def read_again(encoding: str | None) -> None:
+        choices.encoding = encoding
+        choices.is_asked = True
+
+    st.selectbox(
+        _("Encoding"),
+        placeholder=_("Name the encoding"),
+        label_visibility="collapsed",
+        width=220,
+        **bound_menu("encoding", ENCODING_CHOICES, choices.encoding, read_again),
+    )
 
 
 def _policies_row(choices: Choices) -> None:
@@ -188,7 +207,10 @@ def _policies_row(choices: Choices) -> None:
         LARGEST_OPTION,
         step=500,
         placeholder=_("No limit"),
-        help=_("The most history tokens that a call may have. The best choice must fit it."),
+        help=_(
+            "The most tokens that a call may have, with the system prompt and the current turn."
+            " Compare finds settings of the policies that fit it."
+        ),
         **binding,
     )
 

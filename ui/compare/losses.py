@@ -51,7 +51,7 @@ def draw_losses(choices: Choices, slot: int) -> None:
         draw(note("info", said))
     if not score.losses:
         close_loss()
-        if score.is_sound and score.has_checks and not score.is_idle:
+        if score.is_sound and score.has_checks and (score.is_tested or not score.policy.rules):
             draw(note("success", _("It lost nothing that was needed, watched or probed.")))
         return
     selection = visitor.selection("losses")

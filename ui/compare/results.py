@@ -12,7 +12,6 @@ from threadglass.agent.analysis.cost import PRESETS
 from threadglass.agent.compare.caveats import caveats
 from threadglass.agent.compare.choice import (
     BreakEven,
-    Reason,
     Recommendation,
     break_even,
     fits,
@@ -23,6 +22,14 @@ from threadglass.agent.compare.choice import (
 from threadglass.agent.compare.export import export_policy, results_csv
 from threadglass.agent.compare.jobs import Results
 from threadglass.agent.compare.scores import Score, bill_against_none, bill_for_1000
+from threadglass.agent.compare.verdict import (
+    headline,
+    name_of,
+    on_search,
+    why_no_recommendation,
+    why_tests_fail,
+)
+from threadglass.agent.problems import Sentence
 
 from .. import visitor
 from ..guard import guarded
@@ -31,7 +38,7 @@ from ..markup import draw, note, tag, text
 from .choices import MAX_FACTS, MAX_POLICIES, Choices
 from .form import rule_name
 from .losses import close_loss, draw_losses
-from .table import dollars, frontier_chart, percent, policy_name, scores_table
+from .table import choice_badge, dollars, frontier_chart, percent, policy_name, scores_table
 
 _SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
 
@@ -44,10 +51,10 @@ def draw_results(choices: Choices, results: Results) -> None:
     _offer_values(choices)
     left, right = st.columns([3, 2])
     with left:
-        draw(scores_table(choices, scores, chosen, recommendation.best))
+        draw(scores_table(choices, scores, chosen, recommendation))
     with right:
         draw(frontier_chart(choices, scores, chosen))
-    _policy_actions(choices, chosen, is_best=scores[chosen] is recommendation.best)
+    _policy_actions(choices, chosen, recommendation)
     if example != chosen:
         said = _("For contrast, this is what {policy} lost:", policy=scores[example].policy)
         draw(note("warning", said))
@@ -84,7 +91,8 @@ def _warnings(choices: Choices) -> Iterator[str]:
         )
     for problem in results.dataset.notes:
         yield note("warning", problem)
-    for caveat in caveats(results.scores, results.dataset.names):
+    budget = None if choices.origin.kind == "sample" else choices.budget
+    for caveat in caveats(results.scores, results.dataset.names, budget):
         yield note(caveat.tone, " ".join(map(worded, caveat.sentences)))
 
 
@@ -104,25 +112,32 @@ def _offer_values(choices: Choices) -> None:
         draw(text("dim", _("Users stated:")), badges, classes="offered")
 
 
-def _policy_actions(choices: Choices, chosen: int, *, is_best: bool) -> None:
+def _policy_actions(choices: Choices, chosen: int, recommendation: Recommendation) -> None:
     results = choices.results
     setup, score = results.setup, results.scores[chosen]
     swept = [policy for policy in sweep(score.policy) if policy not in setup.policies]
+    budget = choices.budget
     has_room = len(setup.policies) + len(swept) <= MAX_POLICIES
 
     def add_sweep() -> None:
         close_loss()
-        choices.add(swept, chosen)
+        choices.add(swept, score.policy)
 
     def policy_file() -> bytes:
         conversations = results.dataset.conversations
-        return export_policy(score, conversations, setup.watch, setup.model, setup.probes)
+        return export_policy(score, conversations, setup.watch, setup.model, setup.probes, budget)
 
     without_folders = re.sub(r"[^+]*[/\\]|\.py(?=:)", "", str(score.policy))
     too_many = _("Remove some policies first: {n} is the most.", n=MAX_POLICIES)
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        badge = text("badge present", _("Best")) if is_best else ""
+        badge = choice_badge(score, recommendation)
         draw(tag("span", "name", policy_name(score.policy)), badge, classes="heading picked")
+        if budget and budget != setup.budget:
+            st.button(
+                _("Find settings that fit"),
+                icon=":material/fit_screen:",
+                on_click=partial(setattr, choices, "is_asked", True),
+            )
         st.button(
             _("Sweep its threshold"),
             icon=":material/timeline:",
@@ -146,6 +161,8 @@ def _policy_actions(choices: Choices, chosen: int, *, is_best: bool) -> None:
             icon=":material/download:",
             on_click="ignore",
         )
+    if causes := why_tests_fail(score, budget):
+        draw(text("dim", " ".join(map(worded, causes)), "div"), classes="will-fail")
 
 
 def _slug(name: str, joiner: str) -> str:
@@ -155,11 +172,9 @@ def _slug(name: str, joiner: str) -> str:
 def _finding(choices: Choices, scores: Sequence[Score], recommendation: Recommendation) -> str:
     reason, best = recommendation
     if best:
-        headline = _("Best choice: {policy}", policy=_name(best))
-        sentences = [_why_best(best, reason, choices.budget)]
+        sentences = [_why_best(best, recommendation, choices.budget)]
     else:
-        headline = _("No recommendation")
-        sentences = [_why_no_recommendation(reason)]
+        sentences = [worded(why_no_recommendation(recommendation))]
     if choices.budget and reason in ("keeps_most", "nothing_kept", "only_idle_keeps"):
         sentences.append(_("Only those within the budget count."))
     if best:
@@ -170,17 +185,19 @@ def _finding(choices: Choices, scores: Sequence[Score], recommendation: Recommen
         sentences += _with_breakpoints(choices, scores, best)
         if any(score.is_idle or not score.is_sound for score in scores):
             sentences.append(_("Failed, invalid and untested policies are left out."))
+    search, baseline = choices.results.search, scores[0].baseline
+    if search and baseline and search.budget == choices.budget:
+        sentences += map(worded, on_search(search, baseline))
+    elif choices.budget and not recommendation.is_enough:
+        sentences.append(_("Other settings may fit the budget: press Find settings that fit."))
+    title = text("headline", worded(headline(recommendation)), "b")
     scope = " · ".join(_scope(choices, scores))
     return tag(
         "div",
-        "finding present" if reason == "cheapest_that_keeps" else "finding hidden",
-        tag("div", "route", text("headline", headline, "b"), text("scope dim", scope)),
+        "finding present" if recommendation.is_enough else "finding hidden",
+        tag("div", "route", title, text("scope dim", scope)),
         text("", " ".join(sentences), "div"),
     )
-
-
-def _name(score: Score) -> str:
-    return str(score.policy) if score.policy.rules else _("keep everything")
 
 
 def _scope(choices: Choices, scores: Sequence[Score]) -> Iterator[str]:
@@ -201,16 +218,16 @@ def _scope(choices: Choices, scores: Sequence[Score]) -> Iterator[str]:
             yield _("summaries by {model}", model=model.name)
 
 
-def _why_best(best: Score, reason: Reason, budget: int | None) -> str:
-    if reason == "keeps_most":
+def _why_best(best: Score, recommendation: Recommendation, budget: int | None) -> str:
+    if not recommendation.is_enough:
         return _(
-            "None keeps enough, and this one keeps the most: {share} of all checks together.",
+            "It keeps the most: {share} of all that depends on earlier turns.",
             share=percent(best.retention),
         )
     checks = []
-    if best.needed:
+    if best.needed_earlier:
         checks.append(_("99% of the needed values"))
-    if best.watched:
+    if best.watched_earlier:
         checks.append(_("every watched fact"))
     if best.losable_probes and best.usable_probes == best.probes:
         checks.append(_("90% of the probes"))
@@ -220,21 +237,6 @@ def _why_best(best: Score, reason: Reason, budget: int | None) -> str:
     if budget:
         return _("The cheapest within the budget that keeps {checks}.", checks=listed)
     return _("The cheapest that keeps {checks}.", checks=listed)
-
-
-def _why_no_recommendation(reason: Reason) -> str:
-    return {
-        "no_calls": _("No conversation has an assistant message, so no model call was replayed."),
-        "all_unsound": _("Each policy that did anything failed or broke a history."),
-        "nothing_to_keep": _(
-            "No tool call needs an earlier value, and no fact or probe was checked, so a loss"
-            " could not show. Add facts to watch, or probes."
-        ),
-        "nothing_fired": _("No policy changed what the model was sent."),
-        "none_fits": _("Each sound policy makes a call that is over the context budget."),
-        "nothing_kept": _("Each policy in question lost all that was needed, watched or probed."),
-        "only_idle_keeps": _("The policies that kept the most did so by changing nothing."),
-    }[reason]
 
 
 def _against_none(choices: Choices, best: Score) -> Iterator[str]:
@@ -251,7 +253,9 @@ def _against_none(choices: Choices, best: Score) -> Iterator[str]:
 
 def _how_long_none_is_best(choices: Choices, scores: Sequence[Score]) -> str:
     budget = choices.budget
-    rivals = [s for s in scores if s.is_sound and s.changed and fits(s, budget) and keeps_enough(s)]
+    rivals = [
+        s for s in scores if s.is_sound and s.is_tested and fits(s, budget) and keeps_enough(s)
+    ]
     points = [break_even(score, choices.prices) for score in rivals]
     first = min(filter(None, points), key=lambda point: point.tokens, default=None)
     if first and (not budget or first.tokens < budget):
@@ -289,11 +293,13 @@ def _with_breakpoints(choices: Choices, scores: Sequence[Score], best: Score) ->
     if "prefix" in (choices.prices.rule, PRESETS[choices.preset].rule):
         return
     prices = replace(choices.prices, rule="breakpoints")
-    other = recommend(scores, prices, choices.budget).best
-    if other and other is not best:
-        yield _(
+    recommendation = recommend(scores, prices, choices.budget)
+    other = recommendation.best
+    if other and other is not best and recommendation.is_enough:
+        said = Sentence(
             "With cache breakpoints after the system prompt and the last message, the best choice"
             " would be {policy}, at {bill} for 1,000 conversations.",
-            policy=_name(other),
+            policy=name_of(other),
             bill=dollars(bill_for_1000(other, prices)),
         )
+        yield worded(said)

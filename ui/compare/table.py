@@ -8,7 +8,14 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from threadglass.agent.compare.choice import fits, frontier, least_kept, least_probes
+from threadglass.agent.compare.choice import (
+    Recommendation,
+    fits,
+    frontier,
+    least_earlier,
+    least_kept,
+    least_probes,
+)
 from threadglass.agent.compare.scores import Score, bill_against_none, bill_for_1000
 from threadglass.agent.policies.spec import Policy
 
@@ -66,19 +73,32 @@ def dollars(amount: float) -> str:
     return "$" + number(amount, 2 if amount >= 0.1 else 4)
 
 
-def scores_table(choices: Choices, scores: Sequence[Score], chosen: int, best: Score | None) -> str:
+def choice_badge(score: Score, recommendation: Recommendation) -> str:
+    if score is not recommendation.best:
+        return ""
+    if recommendation.is_enough:
+        return text("badge present", _("Best"))
+    return text("badge warning", _("Closest"))
+
+
+def scores_table(
+    choices: Choices, scores: Sequence[Score], chosen: int, recommendation: Recommendation
+) -> str:
     cells = [_cells(choices, score) for score in scores]
     # A column that says nothing of any policy is left out.
     heads = [head for head in cells[0] if any(row[head] for row in cells)]
     rows = [tag("tr", "", (text("", head, "th") for head in (_("Policy"), *heads)))]
     for at, score in enumerate(scores):
-        name = _name_cell(score, at, is_chosen=at == chosen, is_best=score is best)
+        badges = choice_badge(score, recommendation)
+        if at >= len(choices.results.setup.policies):
+            badges += text("badge found", _("set for the budget"))
+        name = _name_cell(score, at, badges, is_chosen=at == chosen)
         figures = [_figure_cell(head, cells[at][head] or _Cell("0")) for head in heads]
         rows.append(tag("tr", "chosen" if at == chosen else "", name, figures))
     return tag("div", "scores", tag("table", "", rows))
 
 
-def _name_cell(score: Score, at: int, *, is_chosen: bool, is_best: bool) -> str:
+def _name_cell(score: Score, at: int, badges: str, *, is_chosen: bool) -> str:
     button = link(
         "scores",
         Selection(step=at),
@@ -87,12 +107,9 @@ def _name_cell(score: Score, at: int, *, is_chosen: bool, is_best: bool) -> str:
         data_policy=score.policy,
         aria_pressed=str(is_chosen).lower(),
     )
-    badge = ""
     if score.is_idle:
-        badge = text("badge warning", _("changed nothing"))
-    elif is_best:
-        badge = text("badge present", _("Best"))
-    return tag("td", "", button, badge)
+        badges = text("badge warning", _("changed nothing"))
+    return tag("td", "", button, badges)
 
 
 def _figure_cell(head: str, cell: _Cell) -> str:
@@ -104,15 +121,19 @@ def _cells(choices: Choices, score: Score) -> dict[str, _Cell | None]:
     """Return a row's cells by their headings. `None` stands for a figure that says nothing."""
     sign = about(score.estimated)
     saving = "" if score.saving is None else _("{share} saved", share=percent(score.saving))
-    largest = _Cell(sign + number(score.largest_call))
+    largest = _Cell(sign + number(score.largest_prompt))
     if not fits(score, choices.budget):
         largest = _Cell(largest.main, _("over budget"), is_bad=True)
+    needed = _share_cell(score.kept, score.needed, least_kept(score.needed))
+    earlier = _share_cell(score.kept_earlier, score.needed_earlier, least_earlier(score))
+    has_prompt = score.baseline and score.baseline.largest_prompt > score.baseline.largest_call
     return {
-        _("Needed values"): _share_cell(score.kept, score.needed, least_kept(score.needed)),
+        _("Needed values"): needed if score.needed_in_turn else earlier,
+        _("From earlier turns"): earlier if score.needed_in_turn else None,
         _("Facts kept"): _share_cell(score.watched_kept, score.watched, score.watched),
         _("Probes kept"): _share_cell(score.probes_kept, score.probes, least_probes(score)),
         _("History tokens"): _Cell(sign + number(score.history_tokens), saving),
-        _("Largest call"): largest,
+        _("Largest call with prompt") if has_prompt else _("Largest call"): largest,
         _("Summary calls"): _count_cell(score.summary_calls, is_bad=False),
         _("Invalid"): _count_cell(score.invalid, is_bad=True),
         _("Failed"): _count_cell(score.failed, is_bad=True),
