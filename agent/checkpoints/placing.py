@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from ..values import ModelCall, Step, StoreWrite
 from .recorded import Record, time_of
-from .steps import replies_in, with_purposes
+from .steps import StepBuilder, replies_in, with_purposes
 
 _TOOL_NODE = "tools"
 
@@ -19,22 +19,21 @@ _TOOL_NODE = "tools"
 def with_records(
     steps: Sequence[Step],
     records: Iterable[Record],
-    origins: Mapping[str, str],
-    latest_steps: Mapping[str, str | None],
-    *,
+    builder: StepBuilder,
     namespace: str,
+    *,
     may_be_foreign: bool,
 ) -> list[Step]:
-    """Return the steps of one graph with their records.
+    """Return the steps that `builder` made of one graph, with their records.
 
-    `origins` and `latest_steps` are the `StepBuilder`'s. `may_be_foreign` says that the records
-    come from another database, and so may be those of another run.
+    `may_be_foreign` says that the records are from another database, and may be another run's.
     """
+    latest_steps = builder.latest_steps
     records = sorted(records, key=lambda record: record.id)
     in_order = sorted(steps, key=lambda step: step.checkpoint)
     if not records or not steps:
         return list(steps)
-    candidates = _candidates(in_order, records, origins, latest_steps)
+    candidates = _candidates(in_order, records, builder.origins, latest_steps)
     finished: dict[str, list[Record]] = defaultdict(list)
     unfinished: dict[str, list[Record]] = defaultdict(list)
     for record in records:

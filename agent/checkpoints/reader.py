@@ -109,11 +109,9 @@ class History:
 
     def threads_of_user(self, thread: str) -> list[str]:
         """Return the threads with this thread's `user_id`, in the order of their last write."""
-        user = self._user(thread, self.head(thread))
-        if user is None:
+        if self._user(thread, self.head(thread)) is None:
             return [thread]
-        threads = self._threads_by_user.get(user, [])
-        return threads if thread in threads else [*threads, thread]
+        return self._users_threads.get(thread, [thread])
 
     def store_writes(self, thread: str) -> list[StoreWrite]:
         """Return the writes that the thread's runs made to our Store, oldest first.
@@ -189,7 +187,8 @@ class History:
         parents = {child: stored.parent for child, stored in chain.items()}
         builder = self._builder(thread, "", parents, base, turn)
         added = (builder.add(at, chain[at].with_values(decompressed)) for at in reversed(chain))
-        steps = self._with_records([step for step in added if step], records, builder, "")
+        steps = [step for step in added if step]
+        steps = with_records(steps, records, builder, "", may_be_foreign=self.has_named_calls)
         return [step for step in steps if step.checkpoint in wanted]
 
     def newest_step(self, thread: str) -> Step | None:
@@ -229,27 +228,16 @@ class History:
         stored = span._replace(thread=self._prefix + span.thread)
         return read_store_writes(self._store_records, stored, span.thread, self.serde)
 
-    def _with_records(
-        self, steps: list[Step], records: list[Record], builder: StepBuilder, namespace: str
-    ) -> list[Step]:
-        return with_records(
-            steps,
-            records,
-            builder.origins,
-            builder.latest_steps,
-            namespace=namespace,
-            may_be_foreign=self.has_named_calls,
-        )
-
     @cached_property
-    def _threads_by_user(self) -> dict[str, list[str]]:
-        threads = defaultdict(list)
+    def _users_threads(self) -> dict[str, list[str]]:
+        """For each thread that has a `user_id`, all of that user's threads."""
+        by_user = defaultdict(list)
         for stored_id, head in reversed(self.heads().items()):
             if stored_id.startswith(self._prefix):
                 thread = stored_id.removeprefix(self._prefix)
                 if (user := self._user(thread, head)) is not None:
-                    threads[user].append(thread)
-        return threads
+                    by_user[user].append(thread)
+        return {thread: threads for threads in by_user.values() for thread in threads}
 
     def _user(self, thread: str, head: str | None) -> str | None:
         metadata = self._last_runs_metadata(thread, head)
@@ -282,7 +270,7 @@ class History:
             self.serde.forget()
             for recorder in self._recorders:
                 recorder.forget()
-        return self._with_records(steps, records, builder, namespace)
+        return with_records(steps, records, builder, namespace, may_be_foreign=self.has_named_calls)
 
     def _builder(
         self,

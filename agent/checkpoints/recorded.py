@@ -139,7 +139,7 @@ class RecordedCalls:
                 names = row_names(serde.loads_typed(("msgpack", content))["parents"], order)
             except UNDECODABLE:
                 names = row_names({"": ""}, order)  # Its time still tells which step lacks it.
-            self._format_1 |= dict.fromkeys(names, content)
+            self._format_1.update((name, content) for name in names)
 
     def _old_subgraph(
         self, thread: str, order: bytes, subgraphs: Callable[[str], Iterable[str]]

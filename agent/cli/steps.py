@@ -21,7 +21,7 @@ _SHOWN_UNSENT = 3
 @click.command(short_help="List the steps in a database, and what each changed.")
 @source_options
 def steps(db: str, thread: str | None, calls: str | None, as_json: bool) -> None:
-    """List each step in DB, the messages and Store items that it changed, and what it sent to a model.
+    """List each step in DB, what it changed, and what it sent to a model.
 
     DB is a SQLite path, a Postgres URL or the URL of `langgraph dev`.
     """

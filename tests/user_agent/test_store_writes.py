@@ -201,3 +201,45 @@ def test_steps_lists_the_writes_of_say(project):
     with open_database("t.db") as history:
         Path("state.db").write_bytes(state_file(history, "t", "", found[3]["checkpoint"]))
     assert [row["store"] for row in rows("steps", "state.db")] == [None]
+
+
+HELPED = '''
+from langchain.agents import create_agent
+from langchain.agents.middleware import after_model
+from langchain.tools import ToolRuntime
+from langgraph.checkpoint.memory import InMemorySaver
+from shop_model import Model
+from threadglass.agent import RecallMiddleware
+
+helper = create_agent(Model(), checkpointer=InMemorySaver())
+
+
+def ask(runtime: ToolRuntime) -> str:
+    """Ask a subagent that has a thread of its own."""
+    helper.invoke({"messages": [("user", "brief")]}, {"configurable": {"thread_id": "helper"}})
+    runtime.store.put(("notes",), "asked", {})
+    return "Asked."
+
+
+@after_model
+def count(state, runtime):
+    runtime.store.put(("notes",), "length", {"messages": len(state["messages"])})
+
+
+agent = create_agent(Model(), [ask], middleware=[count, RecallMiddleware(messages=6)])
+'''
+
+
+def test_tools_hooks_and_a_subagent_with_its_own_thread(open_workspace):
+    workspace = open_workspace(code=HELPED)
+    say(workspace, "anna-1", "use ask")
+    steps = workspace.memory().history().steps("anna-1")
+    writes = [(step.nodes, write.node) for step in steps for write in step.store_writes]
+    nodes = ("count.after_model", "tools", "count.after_model")
+    assert writes == [((node,), node) for node in nodes]
+    calls = [call for step in steps for call in step.calls or ()]
+    assert [(call.purpose, call.subgraph, call.selected_by) for call in calls] == [
+        ("reply", "", "recall"),
+        ("other", "?", None),
+        ("reply", "", "recall"),
+    ]
