@@ -8,7 +8,7 @@ from .names import RecordFields, is_message, spellings, type_of
 
 Side = Literal["user", "assistant"]
 
-_JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[]\[{"])')
+_JSON_START = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*[]\[{"'])""")
 _SYSTEM_KEYS = spellings("system instructions system_prompt system_instruction")
 _HISTORY_KEYS = spellings("chat_history history")
 # The first of these fields that holds a message or a text is read.
@@ -29,7 +29,7 @@ _BLOCKS = spellings("text input_text output_text")
 def parsed(value: Any) -> Any:
     """Return the JSON inside a string, which an export may have encoded more than once.
 
-    JSON that was cut short gives None, so that it is not taken for a text.
+    JSON that was cut short, or Python's `repr`, gives None, so that it is not taken for a text.
     """
     while isinstance(value, str) and (value.startswith('"') or _JSON_START.match(value)):
         try:
@@ -51,8 +51,9 @@ def messages_in(value: Any, side: Side) -> list[Any]:
     fields = RecordFields(value)
     if fields.has("lc") and not _is_langchain_message(value):
         return messages_in(fields.peek("kwargs"), side)
-    if not fields.has("role") and is_message(fields.peek("message")):
-        return messages_in(fields.peek("message"), side)
+    for key in ("message", "content"):
+        if not fields.has("role") and is_message(fields.peek(key)):
+            return messages_in(fields.peek(key), side)
     if is_message(value):
         return [] if _defines_a_tool(value) else [value]
     for key in _KEYS[side]:
@@ -63,6 +64,22 @@ def messages_in(value: Any, side: Side) -> list[Any]:
         if messages := messages_in(inner, side):
             return _context_in(fields) + messages if side == "user" else messages
     return []
+
+
+def request_in(given: Any, returned: Any) -> list[Any]:
+    """Return the messages of a request, with a system prompt that only its response may show."""
+    sent = messages_in(given, "user")
+    match returned:
+        case {"object": "response", "instructions": str(system)} if not has_system(sent):
+            return [("system", system), *sent]
+    return sent
+
+
+def has_system(messages: list[Any]) -> bool:
+    match messages:
+        case [("system", _) | {"role": "system" | "developer"}, *_]:
+            return True
+    return False
 
 
 def _in_list(items: list[Any], side: Side) -> list[Any]:

@@ -15,8 +15,9 @@ def read_sessions(builder: TranscriptBuilder) -> None:
     """Add a conversation for each session among the spans that the file has given."""
     notes = builder.notes
     reader = ExchangeReader(builder)
+    recorded = builder.spans.by_trace()
     traces = []
-    for trace, spans in builder.spans.traces.items():
+    for trace, spans in recorded.items():
         if exchanges := reader.read(trace, spans):
             traces.append(exchanges)
         else:
@@ -24,8 +25,8 @@ def read_sessions(builder: TranscriptBuilder) -> None:
     traces.sort(key=lambda exchanges: exchanges[0].time)
 
     replied = [_add_conversation(session, builder) for session in _sessions(traces)]
-    if builder.spans.traces and not any(replied):
-        notes.line = next(iter(builder.spans.traces.values()))[0].line
+    if recorded and not any(replied):
+        notes.line = next(iter(recorded.values()))[0].line
         raise Problem(
             "These traces hold no message with its reply. Export them with their inputs and"
             " outputs, and with their model calls. The fields found there: {names}.",

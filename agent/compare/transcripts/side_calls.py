@@ -67,10 +67,11 @@ class _Evidence:
     def _rank(self, position: int) -> tuple[int, ...]:
         """Of two calls about one message, the one of the higher rank answered the user."""
         exchange = self._exchanges[position]
-        others = (self._exchanges[other] for other in self._near(position) if other != position)
+        others = [self._exchanges[other] for other in self._near(position) if other != position]
         return (
             self._is_certain(position),
             exchange.caller in self._chat_callers,
+            not any(_retells(exchange, other) for other in others),
             not _is_label(_reply(exchange)),
             not any(_quotes(exchange, _question(other)) for other in others),
             self._call_counts[exchange.caller],
@@ -80,18 +81,29 @@ class _Evidence:
     def _serves(self, position: int, other_position: int) -> bool:
         """Return whether the call is about the other's turn, and so is no turn of its own."""
         exchange, other = self._exchanges[position], self._exchanges[other_position]
-        quoted = [_quotes(exchange, _question(other)), _quotes(exchange, _reply(other))]
+        question, reply = _question(exchange), _reply(exchange)
+        quotes_question = _quotes(exchange, _question(other))
+        quotes_reply = _quotes(exchange, _reply(other))
         is_other_caller = exchange.caller != other.caller
-        is_retry = [said.key for said in exchange.input] == [said.key for said in other.input]
-        if all(quoted) or _gives_context(exchange, other):
+        is_same_trace = exchange.trace == other.trace
+
+        # It summarizes the other's turn, or gives that a title.
+        if (quotes_question and quotes_reply) or _gives_context(exchange, other):
             return True
-        if is_retry and position < other_position and other_position in self._resent:
-            return self._keeps_history or exchange.trace == other.trace
-        if exchange.trace == other.trace:
-            is_stranger = is_other_caller and exchange.caller not in self._chat_callers
-            return is_retry or is_stranger or (any(quoted) and _is_label(_reply(exchange)))
-        labels_it = _is_label(_reply(exchange)) and _question(exchange) in _question(other)
-        return is_other_caller and (any(quoted) or labels_it)
+        if (quotes_question or quotes_reply) and is_other_caller:
+            return True
+        if _is_label(reply) and (quotes_reply or _retells(exchange, other)):
+            return True
+        # It is a first attempt, whose reply was not kept.
+        if [said.key for said in exchange.input] == [said.key for said in other.input]:
+            was_replaced = position < other_position and other_position in self._resent
+            if is_same_trace or (was_replaced and self._keeps_history):
+                return True
+        if is_same_trace:
+            return is_other_caller and exchange.caller not in self._chat_callers
+        # It sorts the question that the other answers.
+        shares_question = question in _question(other) and not _retells(other, exchange)
+        return is_other_caller and _is_label(reply) and shares_question
 
 
 def _question(exchange: Exchange) -> str:
@@ -109,6 +121,12 @@ def _reply(exchange: Exchange) -> str:
 def _quotes(exchange: Exchange, text: str) -> bool:
     question = _question(exchange)
     return _SHORTEST_QUOTATION <= len(text) < len(question) and text in question
+
+
+def _retells(exchange: Exchange, other: Exchange) -> bool:
+    """Return whether the question holds the other's question and then its reply, however short."""
+    question, reply = _question(other), _reply(other)
+    return bool(question and reply) and reply in _question(exchange).partition(question)[2]
 
 
 def _gives_context(exchange: Exchange, other: Exchange) -> bool:

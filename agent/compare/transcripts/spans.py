@@ -4,14 +4,19 @@ import json
 from typing import Any, Literal, NamedTuple
 
 from .names import field_names
-from .payloads import messages_in, parsed
+from .payloads import messages_in, parsed, request_in
+
+_DEEPEST_TRACE = 50
 
 Kind = Literal["model", "tool", "side", "other"]
 """`side` is a model call that says that it is no part of the chat, as a summarizer's does."""
 
 
 class RawSpan(NamedTuple):
-    """What `trace_formats.py` finds in a record. An id that the record lacks is ""."""
+    """What `trace_formats.py` finds in a record. An id that the record lacks is "".
+
+    A span that names no trace has its own id as `trace`.
+    """
 
     trace: str
     id: str
@@ -43,7 +48,7 @@ class SpanStore:
     """Holds a file's spans until its end, because they may come in any order."""
 
     def __init__(self) -> None:
-        self.traces: dict[str, list[Span]] = {}
+        self._traces: dict[str, list[Span]] = {}
         self.count = 0
         self.first_fields = ""
         """The fields of the first input and output that are objects, for a refusal to name."""
@@ -55,7 +60,7 @@ class SpanStore:
         if not self.first_fields:
             objects = [value for value in (given, returned) if isinstance(value, dict)]
             self.first_fields = field_names([name for value in objects for name in value])
-        sent = messages_in(given, "user")
+        sent = request_in(given, returned)
         span = Span(
             line=line,
             id=raw.id,
@@ -68,7 +73,22 @@ class SpanStore:
             output=self._shared(messages_in(returned, "assistant")),
             is_bare=all(isinstance(message, tuple) for message in sent),
         )
-        self.traces.setdefault(raw.trace or raw.id or str(self.count), []).append(span)
+        self._traces.setdefault(raw.trace or str(self.count), []).append(span)
+
+    def by_trace(self) -> dict[str, list[Span]]:
+        """Return each trace's spans. A span that names no trace belongs to that of its parent."""
+        parents = {
+            trace: spans[0].parent
+            for trace, spans in self._traces.items()
+            if spans[0].id == trace and spans[0].parent
+        }
+        traces: dict[str, list[Span]] = {}
+        for trace, spans in self._traces.items():
+            root = trace
+            for _ in range(_DEEPEST_TRACE):
+                root = parents.get(root, root)
+            traces.setdefault(root, []).extend(spans)
+        return traces
 
     def _shared(self, messages: list[Any]) -> tuple[str, ...]:
         """Keep one copy of each message, however many calls were sent it."""

@@ -56,25 +56,31 @@ def _has_sender(entry: dict[str, Any]) -> bool:
 
 
 def _read_chat(chat: RecordFields, builder: TranscriptBuilder) -> None:
-    bot_id = chat.take_label("id")
+    bot_id = _user_id(chat.take_label("id"))
     if not bot_id:
         raise Problem("This Telegram chat has no “id”, which tells the bot from the user.")
     messages: list[tuple[str, list[Any]]] = []
     for entry in chat.take("messages", of=list) or []:
-        if not isinstance(entry, dict) or entry.get("type", "message") != "message":
-            builder.notes.left_out(RecordFields(entry).peek("type"))
+        if not isinstance(entry, dict) or entry.get("type") == "service":
+            builder.notes.left_out("service")
             continue
-        # Older exports give the id as a bare number.
-        is_bot = str(entry.get("from_id")).removeprefix("user") == bot_id
+        is_bot = _user_id(entry.get("from_id")) == bot_id
         role = "assistant" if is_bot else "user"
         parts = _parts(entry, builder.notes)
-        if is_bot and messages and messages[-1][0] == role:
+        if not parts:
+            builder.notes.add(Problem("A message with no text was left out."))
+        elif is_bot and messages and messages[-1][0] == role:
             messages[-1][1].extend(parts)  # A bot may send one reply as several messages.
-        elif parts:
+        else:
             messages.append((role, parts))
     reader = MessageReader(builder, chat.take_label("name") or bot_id)
     for role, parts in messages:
         reader.read([role, parts])
+
+
+def _user_id(value: object) -> str:
+    """Return the number in `user42`. Older exports give it bare, and pandas writes `42.0`."""
+    return str(value).removeprefix("user").removesuffix(".0")
 
 
 def _parts(entry: dict[str, Any], notes: Notes) -> list[Any]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from .names import RecordFields, is_message, spellings, type_of
-from .payloads import messages_in, parsed
+from .payloads import has_system, messages_in, parsed
 from .spans import Kind, RawSpan
 
 # An API's answer or a parent keeps its spans under these keys.
@@ -137,10 +137,11 @@ def _langfuse_observation(observation: RecordFields) -> RawSpan:
     metadata = RecordFields(parsed(observation.peek("metadata")))
     trace_id = observation.take_label("traceid")
     kind = type_of(observation.source)
+    whole_trace = _WHOLE_TRACE + trace_id if trace_id else ""
     return RawSpan(
         trace=trace_id,
         id=observation.take_label("id"),
-        parent=observation.take_label("parentobservationid") or _WHOLE_TRACE + trace_id,
+        parent=observation.take_label("parentobservationid") or whole_trace,
         session=observation.take_label("sessionid") or metadata.take_label(*_SESSION_KEYS),
         time=_seconds(observation.take("starttime")),
         kind=_kind(kind == "generation", kind, metadata),
@@ -184,7 +185,7 @@ def _otel_span(span: RecordFields) -> RawSpan:
         if isinstance(returned, list) and all(map(_is_whole_answer, returned)):
             returned = returned[:1]  # The others are alternatives.
     system = parsed(attributes.take("genaisysteminstructions"))
-    if system and not any(map(_is_system, messages_in(sent, "user")[:1])):
+    if system and not has_system(messages_in(sent, "user")):
         sent = {"system": system, "messages": sent}
     return RawSpan(
         trace=ids.take_label("traceid"),
@@ -201,10 +202,6 @@ def _otel_span(span: RecordFields) -> RawSpan:
 
 def _is_whole_answer(message: Any) -> bool:
     return RecordFields(message).peek("finishreason") in ("stop", "length")
-
-
-def _is_system(message: Any) -> bool:
-    return RecordFields(message).take_label("role") == "system"
 
 
 def _attributes(value: Any) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def read(value):
 
 def test_the_bot_is_the_sender_with_the_chats_id():
     assert read(chat(ASK, ANSWER)) == ([SAID], "")
-    assert read([chat(entry(421, "Row 7?"), entry(42, "Free."))] * 2) == ([SAID] * 2, "")
+    assert read([chat(entry(421, "Row 7?"), entry(42.0, "Free."))] * 2) == ([SAID] * 2, "")
 
 
 def test_service_entries_are_left_out():

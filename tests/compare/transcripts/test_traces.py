@@ -219,6 +219,11 @@ def test_root_spans_alone_are_enough(write, memory):
     assert read(list(map(write, roots))) == read(CHAT[1:])
 
 
+def test_runs_that_name_only_their_parents_are_one_trace():
+    runs = [langsmith(step) | {"trace_id": None} for step in session(root="text", side_calls=True)]
+    assert read(runs[::-1]) == read(CHAT)
+
+
 def lines(records):
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
@@ -359,6 +364,7 @@ RECORDS = {
     "a tool's definition": GENERATION | {"input": [ASK, DEFINITION]},
     "a function's arguments": GENERATION | {"input": {"args": [ASK["content"]], "kwargs": {}}},
     "Gemini": GENERATION | {"input": {"contents": [ASK]}, "output": {"candidates": [GEMINI]}},
+    "an agent's event": GENERATION | {"output": GEMINI | {"author": "shop_agent"}},
     "a downloaded trace": {"trace": {"id": "t", "input": None}, "observations": [GENERATION]},
     "a trace of the API": {"id": "t", "input": [ASK], "output": ANSWER, "observations": ["o"]},
     "attributes alone": GEN_AI,
@@ -370,6 +376,12 @@ RECORDS = {
 @pytest.mark.parametrize("record", RECORDS)
 def test_one_record_gives_its_exchange(record):
     assert read(RECORDS[record]) == read([ASK, ANSWER])
+
+
+def test_a_response_may_be_the_only_place_that_shows_the_system_prompt():
+    response = {"object": "response", "instructions": SYSTEM["content"], "output": [ANSWER]}
+    for sent in ([ASK], {"instructions": SYSTEM["content"], "input": [ASK]}):
+        assert read(GENERATION | {"input": sent, "output": response}) == read([SYSTEM, ASK, ANSWER])
 
 
 def test_langfuses_table():
@@ -412,6 +424,7 @@ def test_opentelemetrys_results_keep_their_data(role, key):
         ({"run_type": "chain", "inputs": {"sku": 1}, "outputs": {"price": 2}}, "sku, price"),
         (GENERATION | {"input": '{"sku": 1}', "output": '{"price": 2}'}, "sku, price"),
         (GENERATION | {"input": '[{"role": "user", "content": "cut sh'}, "their inputs"),
+        (GENERATION | {"input": "{'sku': 1}"}, "their inputs"),
         ({"spanId": "s", "attributes": {"gen_ai.request.model": "m"}}, "their inputs"),
     ],
 )
