@@ -17,6 +17,8 @@ Origin = Literal["said", "note", "appended", "replacing"]
 """How a message came. The last two are a node's, and only the messages around them can tell what
 they are. `replacing` means that its step also removed messages."""
 
+Nodes = tuple[str, ...]
+
 # LangChain gives a model's reply such an id, unless the provider gave it one.
 _RUN_IDS = ("lc_run-", "run-")
 
@@ -72,7 +74,7 @@ def stands_in(entry: Entry, new: Message, step: Step, changed: Sequence[Change])
     old = entry.message
     if new.summary or new.role != old.role:
         return True
-    if step.turn == entry.step.turn or new.role == "tool":
+    if step.turn == entry.step.turn or new.role == "tool" or new.text == old.text:
         return False
     removed = {change.message.id for change in changed if change.kind == "removed"}
     if not removed:
@@ -99,12 +101,14 @@ def only_said(entries: Sequence[Entry], steps: Sequence[Step]) -> list[Message]:
             kept += _prompts(run, inputs, paused, is_answered=number < len(runs))
 
     said: list[Message] = []
-    answering: set[tuple[str, ...]] = set()
-    for run in _runs(kept):
+    answering: set[Nodes] = set()
+    runs = _runs(kept)
+    alone = {r[0].step.nodes for r in runs if len(r) == 1 and r[0].message.role == "assistant"}
+    for run in runs:
         if run[0].message.role != "assistant":
             said += (entry.message for entry in run)
             continue
-        replies = _replies(run, answering)
+        replies = _replies(run, answering, alone)
         answering.update(entry.step.nodes for entry in replies if entry.origin == "appended")
         said += (entry.message for entry in replies)
     return said
@@ -159,10 +163,11 @@ def _likeliest_prompt(written: Sequence[Entry]) -> Entry | None:
     return None
 
 
-def _replies(run: list[Entry], answering: set[tuple[str, ...]]) -> list[Entry]:
+def _replies(run: list[Entry], answering: set[Nodes], alone: set[Nodes]) -> list[Entry]:
     """Return the replies among the assistant's messages that follow one another.
 
-    `answering` has the nodes that have replied before.
+    `answering` has the nodes that have replied before, and `alone` those that ever gave the only
+    reply.
     """
 
     def is_certain(entry: Entry) -> bool:
@@ -177,6 +182,9 @@ def _replies(run: list[Entry], answering: set[tuple[str, ...]]) -> list[Entry]:
     for test in (is_in_a_replys_place, _is_from_a_model, lambda entry: not entry.is_rewritten):
         if any(map(test, run)):
             run = [entry for entry in run if is_certain(entry) or test(entry)]
+    # With no model's mark to go by, what only ever leads up to the answering node is a note for it.
+    if run and run[-1].step.nodes in alone and not any(map(_is_from_a_model, run)):
+        run = [entry for entry in run if is_certain(entry) or entry.step.nodes in alone]
     # Of what one step put in the place of older messages, the reply comes last.
     last = {entry.step.checkpoint: entry for entry in run}
     return [

@@ -126,7 +126,8 @@ def ever_said(steps: Sequence[Step]) -> list[Message]:
             elif entry.origin == "note" or stands_in(entry, message, step, changed):
                 edited[message.id] = Entry(message, step, "note")
             else:
-                entry.is_rewritten |= step.turn > entry.step.turn
+                if step.turn > entry.step.turn and message.text != entry.message.text:
+                    entry.is_rewritten = True
                 entry.message = _after_edit(entry.message, message, step)
                 edited[message.id] = entry
         for change in changed:

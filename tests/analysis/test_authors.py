@@ -105,6 +105,16 @@ def test_an_injected_memory_was_not_said(kind, note_id):
     assert play(answer=model, remember=remember) == SAID
 
 
+@ROLES
+def test_a_memory_is_told_from_replies_that_bear_no_models_mark(kind):
+    def remember(state):
+        messages = state["messages"]
+        return {"messages": [note(kind, messages)]} if len(messages) > 1 else None
+
+    assert play(remember=remember, answer=reply) == SAID
+    assert play(["Hi."], first=reply, second=reply) == ["Hi.", "ok", "ok"]
+
+
 def test_langmems_summary_in_the_list_was_not_said():
     from langmem.short_term import SummarizationNode
 

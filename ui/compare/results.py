@@ -59,8 +59,10 @@ def draw_results(choices: Choices, results: Results) -> None:
         said = _("For contrast, this is what {policy} lost:", policy=scores[example].policy)
         draw(note("warning", said))
     draw_losses(choices, example)
-    # A visitor's own input pushes the losses below the fold. An editor has to stay in sight.
-    if scores[example].losses and choices.own and not choices.has_code:
+    # A visitor's own input pushes the losses below the fold. An editor has to stay in sight, and so
+    # does the menu that corrects a guessed encoding.
+    keeps_form_in_sight = choices.has_code or results.dataset.guessed_encoding
+    if scores[example].losses and choices.own and not keeps_form_in_sight:
         st.components.v2.component("compare_results", js=_SCRIPT)(
             key="compare-results", data={"comparison": str(id(results))}
         )
