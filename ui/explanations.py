@@ -1,16 +1,19 @@
 """Traces, policies and providers' rules, put into the page's language."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from threadglass.agent.analysis.audit.doubts import Doubt
 from threadglass.agent.analysis.reasons import Place, Reason
 from threadglass.agent.analysis.trace import Trace
 from threadglass.agent.analysis.validity import Violation
 from threadglass.agent.checkpoints.backends import StoreItem
+from threadglass.agent.inspection.calls import subgraph_name
 from threadglass.agent.policies.rule import Rule
 from threadglass.agent.policies.spec import FileRule, Policy
 from threadglass.agent.values import INPUT_NODE
 
-from .language import _, counted
+from .language import _, counted, number
 
 STATUS_SIGNS = {
     "present": "✓",
@@ -18,11 +21,13 @@ STATUS_SIGNS = {
     "hidden": "◐",
     "lost": "✕",
     "stored": "?",
+    "warning": "!",
     "never_seen": "·",
     "unknown": "?",
 }
 _QUOTED_CHARS = 60
 _LISTED_ITEMS = 3
+_NAME_CHARS = 200
 
 
 def violation_text(violation: Violation) -> str:
@@ -48,14 +53,13 @@ def violation_text(violation: Violation) -> str:
 
 
 def shown_status(trace: Trace) -> str:
-    """Return a key of `STATUS_SIGNS`.
-
-    A fact that the state holds is only `stored` if nothing shows that the model was sent it.
-    """
-    if trace.is_recalled:
+    """Return a key of `STATUS_SIGNS`. It is `present` only if the last call had the fact."""
+    if trace.is_recalled or (trace.status == "never_seen" and trace.sent):
         return "present"
     if _is_stored(trace) and trace.sent is None:
         return "stored"
+    if (_is_stored(trace) and not trace.sent) or (trace.status == "lost" and trace.sent):
+        return "warning"
     return trace.status
 
 
@@ -64,8 +68,16 @@ def status_text(trace: Trace) -> str:
     match shown_status(trace):
         case "stored":
             return _("stored; what was sent is unknown")
+        case "warning":
+            return _("not sent") if _is_stored(trace) else _("no longer stored, but sent")
         case "present" if trace.is_recalled:
             return _("recalled")
+        case "present" if trace.status == "never_seen":
+            return _("not stored here, but sent")
+        case "present" if trace.is_at_provider:
+            return _("kept by the provider")
+        case "present" if trace.reason == "store_overwritten":
+            return _("kept here, but gone from the Store")
         case "present":
             return _("kept by a summary") if trace.summarized and not trace.loss else _("kept")
         case "summarized":
@@ -74,12 +86,14 @@ def status_text(trace: Trace) -> str:
             return _("kept for recall")
         case "hidden":
             return _("hidden since turn {turn}", turn=turn)
+        case "lost" if trace.loss and trace.loss.other_thread:
+            return _("lost in thread {thread}", thread=trace.loss.other_thread[:_NAME_CHARS])
         case "lost":
             return _("lost in turn {turn}", turn=turn)
         case "never_seen":
             return _("never said")
         case _:
-            return _("cannot tell")
+            return _("perhaps kept by the provider") if trace.is_at_provider else _("cannot tell")
 
 
 def standing(trace: Trace) -> tuple[str, str]:
@@ -87,15 +101,14 @@ def standing(trace: Trace) -> tuple[str, str]:
 
     A fact that is stored now gets a warning if it was missing earlier, when it may have mattered.
     """
-    if trace.is_recalled:
-        return "present", f"✓ {status_text(trace)}"
-    if _is_stored(trace) and trace.loss:
-        return "warning", "! " + _("lost in turn {turn}, now back", turn=trace.loss.turn)
-    if _is_stored(trace) and trace.inner_loss:
-        return "warning", "! " + _("lost in a subgraph")
-    if trace.status == "lost" and trace.sent:
-        return "warning", "! " + _("no longer stored, but sent")
     status = shown_status(trace)
+    if _is_stored(trace) and not trace.is_recalled and status != "warning":
+        if trace.reason == "store_overwritten":
+            return "warning", "! " + _("kept here, but gone from the Store")
+        if trace.loss:
+            return "warning", "! " + _("lost in turn {turn}, now back", turn=trace.loss.turn)
+        if trace.inner_loss:
+            return "warning", "! " + _("lost in a subgraph")
     return status, f"{STATUS_SIGNS[status]} {status_text(trace)}"
 
 
@@ -104,31 +117,49 @@ def reason_text(reason: Reason) -> str:
         "trimmed": _("it was trimmed away"),
         "not_shown_to_summarizer": _("it was never shown to the summarizer"),
         "summarizer_skipped": _("the history was too long, so the summarizer was never called"),
+        "summary_failed": _("the summarizer failed, so no summary took its place"),
         "omitted_from_summary": _("it was shown, but left out of the summary"),
         "request_edited": _("it was stored, but edited out of the model's request"),
+        "provider_edited": _("the model's provider took it out of the request"),
+        "abandoned_branch": _("it is on a branch that the thread abandoned"),
+        "not_handed_over": _("a subagent had it, and did not hand it over"),
+        "store_overwritten": _("its item in the Store was overwritten or deleted"),
         "unknown": _("the database shows what changed, but not why"),
     }[reason]
 
 
+def doubt_texts(counts: Counter[Doubt]) -> list[str]:
+    """Return a sentence for each thing that an audit could not see in that many threads."""
+    causes: dict[Doubt, str] = {
+        "unreadable": _("some steps could not be read"),
+        "pruned": _("the oldest checkpoints have been deleted"),
+        "lost_records": _("the records of some calls are missing, unreadable or another run's"),
+        "provider": _(
+            "the provider changed or kept the history, so what the model read is unknown"
+        ),
+        "unrecorded": _("what was sent is unknown, so more may be hidden. CallRecorder records it"),
+        "turn_ends": _("only the end of a turn was stored"),
+        "store": _("the Store's writes were not recorded, so an overwrite would not show"),
+    }
+    return [
+        _("In {n}, {cause}.", n=number(counts[doubt]), cause=cause)
+        for doubt, cause in causes.items()
+        if counts[doubt]
+    ]
+
+
 def trace_story(trace: Trace) -> list[str]:
     """Return sentences on where a fact entered, what happened to it, and what is unknown."""
-    if trace.entered:
-        story = list(_story(trace, trace.entered))
-    elif trace.status == "unknown":
-        return [
-            _("It is in nothing that could be read, but some steps are unreadable or not stored.")
-        ]
-    else:
-        story = [_("No message or state field of this thread ever held it.")]
-    if trace.sent and (trace.status == "lost" or not trace.entered):
-        story.append(_("Yet the last model call was sent it, from elsewhere."))
+    story = [_entry(trace), *_losses(trace), *_whereabouts(trace)]
+    if trace.has_unrecorded_store:
+        story.append(_("The Store's writes were not recorded, so an overwrite would not show."))
     return story
 
 
 def store_story(items: Sequence[StoreItem]) -> list[str]:
     if not items:
         return []
-    names = [str(item)[:200] for item in items[:_LISTED_ITEMS]]
+    names = [str(item)[:_NAME_CHARS] for item in items[:_LISTED_ITEMS]]
     if len(items) > _LISTED_ITEMS:
         names.append("…")
     return [_("It is in the Store: {items}.", items=", ".join(names))]
@@ -138,29 +169,51 @@ def _is_stored(trace: Trace) -> bool:
     return trace.status in ("present", "summarized")
 
 
-def _story(trace: Trace, entered: Place) -> Iterator[str]:
-    if entered.node == INPUT_NODE:
-        yield _("Entered in turn {turn}, with the input.", turn=entered.turn)
-    elif entered.node:
-        yield _("Entered in turn {turn}, at {node}.", turn=entered.turn, node=entered.node)
-    else:
-        yield _("Entered by turn {turn}.", turn=entered.turn)
-    if trace.summarized and trace.summarized != entered:
+def _entry(trace: Trace) -> str:
+    if not trace.entered:
+        if trace.reason == "store_overwritten":
+            return _("The Store had it, but no message or state field of this thread did.")
+        if trace.status == "unknown":
+            return _(
+                "It is in nothing that could be read, but some steps are unreadable or not stored."
+            )
+        return _("No message or state field of this thread ever held it.")
+    turn, node = trace.entered.turn, trace.entered.node
+    if trace.subgraph:
+        name = subgraph_name(trace.subgraph)
+        return _("Entered in turn {turn}, in a subgraph under {node}.", turn=turn, node=name)
+    if node == INPUT_NODE:
+        return _("Entered in turn {turn}, with the input.", turn=turn)
+    if node:
+        return _("Entered in turn {turn}, at {node}.", turn=turn, node=node)
+    return _("Entered by turn {turn}.", turn=turn)
+
+
+def _losses(trace: Trace) -> Iterator[str]:
+    if trace.summarized and trace.summarized != trace.entered:
         turn, node = trace.summarized.turn, trace.summarized.node or "?"
         if trace.into_field:
             yield _("In turn {turn}, {node} left it in a state field only.", turn=turn, node=node)
         else:
             yield _("Summarized in turn {turn} by {node}.", turn=turn, node=node)
-    if trace.loss and trace.reason:
-        yield _loss(trace.loss.turn, trace.loss.node, reason_text(trace.reason))
-        if _is_stored(trace):
+    if trace.loss and trace.is_kept_for_recall and trace.reason == "request_edited":
+        yield _("It has been out of the recent messages since turn {turn}.", turn=trace.loss.turn)
+    elif trace.loss and trace.reason:
+        yield loss_text(trace.loss, trace.reason)
+        if _is_stored(trace) and trace.reason == "store_overwritten":
+            yield _("This thread still has it, but the user's other threads will not get it.")
+        elif _is_stored(trace):
             yield _("It came back later.")
-    if trace.status == "unknown":
-        yield _("Whether it is there now is unknown: part of the state is unreadable.")
     if trace.inner_loss:
-        turn, node = trace.inner_loss.turn, trace.inner_loss.node or "?"
-        yield _("A subgraph lost its own copy in turn {turn} at {node}.", turn=turn, node=node)
-    if trace.is_kept_for_recall and trace.loss:
+        yield inner_loss_text(trace.inner_loss)
+
+
+def _whereabouts(trace: Trace) -> Iterator[str]:
+    if trace.is_at_provider:
+        yield _("The state has dropped it, but the model's provider keeps the history.")
+    elif trace.status == "unknown" and trace.entered:
+        yield _("Whether it is there now is unknown: part of the state is unreadable.")
+    if trace.is_kept_for_recall:
         yield _("Recall retains it, and adds it to a call whose turn seems to need it.")
         if trace.is_recalled:
             yield _("The last call was sent it that way.")
@@ -172,20 +225,40 @@ def _story(trace: Trace, entered: Place) -> Iterator[str]:
             " ignored it.",
             turn=trace.ignored.turn,
         )
-    if trace.sent is None and trace.status != "lost":
-        yield _("Whether the model was sent it is unknown: no calls are on record.")
+    if trace.sent and (trace.status == "lost" or not trace.entered):
+        yield _("Yet the last model call was sent it.")
+    elif trace.sent is False and _is_stored(trace):
+        yield _("It is stored, but no call that answered the last turn was sent it.")
+    elif trace.sent is None and trace.entered and trace.status != "lost":
+        yield _("Whether the model read it in the last turn is unknown.")
 
 
-def _loss(turn: int, node: str | None, reason: str) -> str:
-    if node == INPUT_NODE:
+def loss_text(place: Place, reason: Reason) -> str:
+    turn, node, why = place.turn, place.node, reason_text(reason)
+    if place.other_thread:
+        return _(
+            "Lost in the same user's thread {thread}, in turn {turn} at {node}: {reason}.",
+            thread=place.other_thread[:_NAME_CHARS],
+            turn=turn,
+            node=node or "?",
+            reason=why,
+        )
+    if node == INPUT_NODE and reason != "abandoned_branch":
         return _(
             "Lost in turn {turn} to the input itself. If the message list has no reducer, each"
             " input replaces it.",
             turn=turn,
         )
-    if not node:
+    if node and node != INPUT_NODE:
+        return _("Lost in turn {turn} at {node}: {reason}.", turn=turn, node=node, reason=why)
+    if reason == "unknown":
         return _("Lost by turn {turn}, at an unknown node.", turn=turn)
-    return _("Lost in turn {turn} at {node}: {reason}.", turn=turn, node=node, reason=reason)
+    return _("Lost in turn {turn}: {reason}.", turn=turn, reason=why)
+
+
+def inner_loss_text(place: Place) -> str:
+    turn, node = place.turn, place.node or "?"
+    return _("A subgraph lost its own copy in turn {turn} at {node}.", turn=turn, node=node)
 
 
 def policy_text(policy: Policy) -> str:

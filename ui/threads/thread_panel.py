@@ -66,10 +66,8 @@ def _fact_chip(target: str, fact: str, trace: Trace) -> str:
     """Return a watched fact's status, as a link to the step that decided it."""
     place = trace.loss if trace.status in ("lost", "hidden") else trace.summarized or trace.entered
     status = shown_status(trace)
-    label = status_text(trace) if place else _("not in this thread")
-    if trace.status in ("lost", "never_seen") and trace.sent:
-        status, label = "present", _("not stored here, but sent")
-    elif trace.status == "lost" and place and place.node:
+    label = _("not in this thread") if status == "never_seen" else status_text(trace)
+    if status == "lost" and place and place.node:
         label += f" · {node_name(place.node)}"
     return link(
         target,
