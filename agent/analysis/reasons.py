@@ -74,8 +74,8 @@ def blame(row: Row, lapse: Lapse) -> tuple[Place, Reason]:
     step, holds = culprit(row, lapse), row.table.search.holds(row.fact)
     if lapse.hidden_from and step is lapse.hidden_from.shaped_by:
         return place_of(step), _why_hidden(lapse.hidden_from, holds)
-    if step.follows_unreadable:
-        return place_of(step), "unknown"
+    if step.follows_unreadable or row.is_guessed(lapse.state):
+        return Place(step.turn, None, step.checkpoint), "unknown"
     fields = () if lapse.hidden_from else row.fields_at(lapse.state)
     holders = {message.id for message in step.before if holds([message])}
     place = place_of(step, lambda write: write.field in fields or _rewrites(write.value, holders))

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..checkpoints.fields import guessed_fields
 from ..checkpoints.steps import REQUEST_FIELDS
 from ..middleware.values import ARCHIVE_FIELD
 from ..values import Step
@@ -184,6 +185,12 @@ class Row:
 
     def fields_at(self, state: int) -> tuple[str, ...]:
         return tuple(name for name, spans in self.fields.items() if state in spans)
+
+    def is_guessed(self, state: int) -> bool:
+        """Return whether it is held only in fields that could not be rebuilt for certain."""
+        if state in self.in_messages or state not in self.stored or not state:
+            return False
+        return guessed_fields(self.table.steps[state - 1].fields_after) >= {*self.fields_at(state)}
 
     def lapses(self) -> Iterator[Lapse]:
         """Yield the lapses in order. One that hides the fact ends at the latest with its drop."""

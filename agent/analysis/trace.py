@@ -195,7 +195,7 @@ def _with_status(trace: Trace, row: Row, was_hidden: bool) -> Trace:
         status = "hidden"
     return replace(
         trace,
-        status="unknown" if last.uncertain else status,
+        status="unknown" if last.uncertain or row.is_guessed(now) else status,
         fields=(ARCHIVE_FIELD,) if is_archived else row.fields_at(now),
         has_gaps=has_gaps,
         is_kept_for_recall=is_archived or (status == "hidden" and trace.is_kept_for_recall),

@@ -90,11 +90,11 @@ class _Auditor:
         self._spotter = Spotter()
         self._dialogue = Dialogue(self._spotter, self._line, self._answers)
         self._store = UserStore(history, thread)
+        self._doubts = doubts_of(history, self._line, self._answers)
         self._losses: list[Loss] = []
         self._reported: set[tuple[str, ...]] = set()
 
     def run(self) -> Audit:
-        doubts = doubts_of(self._history, self._line, self._answers)
         on_line = set(self._messages)
         put_aside: list[_Suspect] = []
         for run in subgraph_runs(self._history, self._thread, self._steps, self._line):
@@ -102,7 +102,7 @@ class _Auditor:
             if run.can_lose:
                 self._judge(self._lapses(run.steps, answers_of(run.steps), messages), run.subgraph)
             if any(step.uncertain for step in run.steps):
-                doubts |= {"unreadable"}
+                self._doubts |= {"unreadable"}
             if on_line:  # Otherwise the conversation itself is in the subgraph.
                 put_aside += self._left_in(run, messages, on_line)
         self._judge(self._lapses(self._line, self._answers, self._messages))
@@ -110,7 +110,7 @@ class _Auditor:
             put_aside += self._left_in(left, [m for _, m in arrivals(left.steps)], on_line)
         self._judge(self._never_on_line(put_aside))
         self._report(self._overwritten(), "")
-        return Audit(sorted(self._losses, key=lambda loss: loss.place.checkpoint), doubts)
+        return Audit(sorted(self._losses, key=lambda loss: loss.place.checkpoint), self._doubts)
 
     def _lapses(
         self, steps: Sequence[Step], answers: list[Answer], messages: list[Message]
@@ -123,6 +123,8 @@ class _Auditor:
         has_recall = any(answer.is_from_recall for answer in answers)
         for statement in statements:
             row = table.row(statement.text)
+            if row.is_guessed(len(steps)):
+                self._doubts |= {"unreadable"}
             for lapse in row.lapses():
                 step = culprit(row, lapse)
                 if lapse.is_bridged or step.uncertain or (not lapse.hidden_from and _redacts(step)):

@@ -1,6 +1,5 @@
 """Whether a value was needed while it was missing. This is a guess from shared words."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -9,33 +8,14 @@ from enum import IntEnum
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from ...middleware.text import (
-    QUESTION_WORDS,
-    REQUEST_WORDS,
-    fold,
-    plain,
-    sentences_of,
-    terms_of,
-    words_of,
-)
 from ...middleware.values import Message
 from ...values import Step
 from ..matching import mentions
 from ..requests import Answer
 from ..search import Search
+from .questions import Question, is_complaint, questions_in
 from .statements import VAGUE_TERMS, Spotter, Statement, arrivals
 
-_ASKING_WORDS = (QUESTION_WORDS | REQUEST_WORDS).union(
-    ("remember", "again", "forgot", "забыл", "забыла")
-) - {"name"}
-_WHO_AM_I = re.compile(r"\bwho (?:am i|i am)\b|\bкто я\b", re.IGNORECASE)
-_TOLD = r"(?:told|said|gave|given|provided|mentioned|sent|shared|typed|answered|wrote)"
-_TOLD_IN_RUSSIAN = r"(?:говорил|сказал|(?:на)?писал|назы?вал|да(?:ва)?л|сообщ[аи]л|указ(?:ыв)?ал)"
-_COMPLAINT = re.compile(
-    rf"\b(?:(?:already|just|as i|like i) {_TOLD}|{_TOLD}(?: \w+){{0,4}} (?:already|earlier|before)"
-    rf"|i(?:'ve| have)? (?:told|gave|given) (?:it to )?you|you forgot|you(?:'ve| have) forgotten"
-    rf"|(?:уже|же|ведь|только что)(?: \w+){{0,2}} {_TOLD_IN_RUSSIAN}|[тв]ы забыл)"
-)
 # Only this many messages are tried for each word, so that a long chat takes linear time.
 _MOST_TRIES = 50
 
@@ -76,21 +56,48 @@ class _Input:
     """The assistant's text just before it."""
 
     @cached_property
-    def prompt_terms(self) -> set[str]:
-        return set(terms_of(self.prompt))
+    def questions(self) -> list[Question]:
+        return questions_in(self.message.text)
 
     @cached_property
-    def asked_terms(self) -> set[str]:
-        text = self.message.text
-        terms = set(terms_of("name имя")) if _WHO_AM_I.search(text) else set()
-        for sentence in sentences_of(text):
-            if not _ASKING_WORDS.isdisjoint(map(plain, words_of(sentence))):
-                terms.update(terms_of(sentence))
-        return terms - VAGUE_TERMS
+    def agents_questions(self) -> list[Question]:
+        return questions_in(self.prompt)
 
     @cached_property
     def is_complaint(self) -> bool:
-        return _COMPLAINT.search(fold(self.message.text).replace("’", "'")) is not None
+        return is_complaint(self.message.text)
+
+
+class _LaterInputs:
+    """Finds the user's messages that bear on a value, among those said while it was missing."""
+
+    def __init__(self, inputs: Sequence[_Input], search: Search) -> None:
+        self._by_fact: dict[str, list[_Input]] = defaultdict(list)
+        self._by_term: dict[str, list[_Input]] = defaultdict(list)
+        self._complaints = [said for said in inputs if said.is_complaint]
+        for said in inputs:
+            for fact in search.in_message(said.message):
+                self._by_fact[fact].append(said)
+            for term in set().union(*(question.terms for question in said.questions)) - VAGUE_TERMS:
+                self._by_term[term].append(said)
+
+    def repeating(self, absence: Absence) -> list[_Input]:
+        return list(_during(absence, self._by_fact.get(absence.statement.text, ())))
+
+    def complaining(self, absence: Absence) -> list[_Input]:
+        return list(_during(absence, self._complaints))
+
+    def asking(self, absence: Absence) -> Iterator[tuple[int, frozenset[str]]]:
+        """Yield each question's turn, and the terms that it shares with the value."""
+        if not self._by_term:
+            return  # This spares working out the label.
+        label = absence.statement.label - VAGUE_TERMS
+        for term in label & self._by_term.keys():
+            for said in _during(absence, self._by_term[term]):
+                for question in said.questions:
+                    is_about_it = question.is_about(label, absence.statement.noun)
+                    if is_about_it and said.turn != absence.last_turn:
+                        yield said.turn, label & question.terms
 
 
 class Dialogue:
@@ -105,18 +112,10 @@ class Dialogue:
     def needs(self, absences: Sequence[Absence]) -> list[Need]:
         if not absences:
             return []
-        search = Search({each.statement.text for each in absences}, self._spotter.index)
-        had = cache(lambda answer: search.in_messages(answer.input.certain))
         first_turn = min(each.first_turn for each in absences)
-        repeating: dict[str, list[_Input]] = defaultdict(list)
-        asking: dict[str, list[_Input]] = defaultdict(list)
-        inputs = [said for said in self._inputs if said.turn >= first_turn]
-        for said in inputs:
-            for fact in search.in_message(said.message):
-                repeating[fact].append(said)
-            for term in said.asked_terms:
-                asking[term].append(said)
-        complaints = [said for said in inputs if said.is_complaint]
+        search = Search({each.statement.text for each in absences}, self._spotter.index)
+        later = _LaterInputs([said for said in self._inputs if said.turn >= first_turn], search)
+        had = cache(lambda answer: search.in_messages(answer.input.certain))
 
         def lacked(absence: Absence, turn: int) -> bool:
             answer = self._answers.get(turn)
@@ -125,19 +124,15 @@ class Dialogue:
             return answer is None or absence.statement.text not in had(answer)
 
         def need_of(absence: Absence) -> Need:
-            statement = absence.statement
-            repeats = list(_during(absence, repeating.get(statement.text, ())))
+            repeats = later.repeating(absence)
             need = Need.REPEATED if repeats else Need.NONE
-            if statement.role == "user":
-                for said in (*repeats, *_during(absence, complaints)):
-                    if lacked(absence, said.turn - 1):
+            if absence.statement.role == "user":
+                for said in (*repeats, *later.complaining(absence)):
+                    if lacked(absence, said.turn - 1) or lacked(absence, said.turn):
                         need = max(need, _need_shown_by(said, absence, said in repeats))
-            if need >= Need.ASKED or not asking:
-                return need
-            for term in statement.label & asking.keys():
-                for said in _during(absence, asking[term]):
-                    if lacked(absence, said.turn) and not self._has_rival(statement, said):
-                        return Need.ASKED
+            for turn, shared in later.asking(absence):
+                if lacked(absence, turn) and not self._has_rival(absence.statement, turn, shared):
+                    return max(need, Need.ASKED)
             return need
 
         return [need_of(absence) for absence in absences]
@@ -155,13 +150,12 @@ class Dialogue:
                 seen.add(message.id)
         return inputs
 
-    def _has_rival(self, statement: Statement, said: _Input) -> bool:
+    def _has_rival(self, statement: Statement, turn: int, shared: frozenset[str]) -> bool:
         """Return whether the turn had another value that the question may as well be about."""
-        shared = statement.label & said.asked_terms
         # The value itself is no rival, and nor is one that was stated together with it.
         sentence = f"{statement.value.before}{statement.text}{statement.value.after}"
         for noun in shared:
-            for rival in self._rivals(said.turn).get(noun, ()):
+            for rival in self._rivals(turn).get(noun, ()):
                 can_replace = rival.role == "user" or statement.role != "user"
                 if can_replace and shared <= rival.label and not mentions(sentence, rival.text):
                     return True
@@ -197,10 +191,13 @@ def _during(absence: Absence, inputs: Sequence[_Input]) -> Iterator[_Input]:
 
 def _need_shown_by(said: _Input, absence: Absence, repeats_it: bool) -> Need:
     """Judge a message that repeats a value of the user's, or protests, by what the agent said."""
-    is_about_it = not absence.statement.label.isdisjoint(said.prompt_terms)
+    statement, questions = absence.statement, said.agents_questions
+    is_about_it = any(question.is_about(statement.label, statement.noun) for question in questions)
     if not said.is_complaint:
         return Need.RETOLD if is_about_it else Need.REPEATED
-    if is_about_it or (repeats_it and "?" in said.prompt):
+    if is_about_it or (repeats_it and questions):
         return Need.COMPLAINED
+    if absence.is_in_reach and not repeats_it:
+        return Need.NONE
     # A protest that names nothing may be about any value that is gone.
-    return Need.ASKED if repeats_it or not absence.is_in_reach else Need.NONE
+    return Need.RETOLD if questions else Need.ASKED

@@ -8,14 +8,15 @@ from typing import Any
 
 from ...checkpoints.diff import changes
 from ...middleware.messages import compact_json
-from ...middleware.text import terms_of
+from ...middleware.text import sentences_of, terms_of
 from ...middleware.values import Message, Role
 from ...values import Step
 from ..matching import Fact, IndexedText, parse_fact
+from .evidence import NEAR_CHARS
 from .spotting import Value, answers_in, values_in
 
 VAGUE_TERMS = frozenset(terms_of("number id номер"))
-_FIELD_END = re.compile(r"""["'], ?""")
+_FIELD_END = re.compile(r"""["'}\]], ?|, ?["']""")
 _LABEL_WORDS = 6
 # A value of one of these shapes can be asked for by these words, whatever its sentence said.
 _WORDS_BY_SHAPE = {
@@ -102,6 +103,9 @@ class Spotter:
     def _in_message(self, message: Message, question: str = "") -> list[Statement]:
         values = values_in(message.text, message.role)
         if question:
+            # A bare answer takes its label from the question.
+            lead = (sentences_of(question[-2 * NEAR_CHARS :]) or [""])[-1]
+            values = [each if _has_words(each) else each._replace(before=lead) for each in values]
             values += answers_in(message.text, question)
         found = [
             Statement(value, parse_fact(value.text), message.role, message) for value in values
@@ -114,6 +118,10 @@ class Spotter:
         if statement.role != "assistant" or not statement.value.is_name:
             return False
         return last_input is None or not self.index(last_input.full_text).holds(statement.fact)
+
+
+def _has_words(value: Value) -> bool:
+    return bool(terms_of(f"{value.before} {value.after}"))
 
 
 def stated_in_item(item: Any) -> list[Statement]:
