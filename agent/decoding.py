@@ -89,33 +89,16 @@ def _guess(data: bytes) -> str:
         data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False
     )
     encoding = found["encoding"] or "utf-8"  # chardet takes a terminal's colours for binary data.
-    if encoding in _CODE_PAGES and (found["confidence"] < _LEAST_CONFIDENCE or _is_damaged(data)):
+    if encoding in _CODE_PAGES and found["confidence"] < _LEAST_CONFIDENCE:
         return "utf-8"
     return encoding
 
 
-def _is_damaged(data: bytes) -> bool:
-    """Return whether the bytes hold as many good non-ASCII characters of UTF-8 as bad ones.
-
-    The confidence cannot tell this. In English it comes from the ASCII letters, and so is the same
-    for Windows-1252 and for damaged UTF-8.
-    """
-    non_ascii = bad = 0
-    for piece in _pieces(data, "utf-8", "replace"):
-        non_ascii += len(piece) - len(piece.encode("ascii", "ignore"))
-        bad += piece.count("\ufffd")
-    return non_ascii - bad >= bad
-
-
-def _pieces(data: bytes, encoding: str, errors: str) -> Iterator[str]:
-    starts = range(0, len(data), _PIECE_BYTES)
-    return codecs.iterdecode((data[i : i + _PIECE_BYTES] for i in starts), encoding, errors)
-
-
 def _recoded(data: bytes, encoding: str, errors: str, advice: Problem) -> bytes:
+    pieces = (data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))
     text = io.BytesIO()
     try:
-        for piece in _pieces(data, encoding, errors):
+        for piece in codecs.iterdecode(pieces, encoding, errors):
             text.write(piece.encode(errors=errors))
     except UnicodeError as error:
         line = text.getvalue().count(b"\n") + 1

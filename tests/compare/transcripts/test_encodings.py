@@ -44,11 +44,17 @@ def test_unicode_is_no_guess(encoding, padding):
 
 
 @PADDINGS
-@pytest.mark.parametrize("text", [RUSSIAN, "Да", "un café", "It’s fine", "Fine 🙂"])
 @pytest.mark.parametrize("bad", [b"\xe9 yes", b"\xff", b"\x92s", "Да".encode()[:-1]])
-def test_damaged_utf8_is_refused_at_its_line(text, bad, padding):
+def test_damaged_utf8_is_refused_at_its_line(bad, padding):
     with pytest.raises(Problem, match=r"Line 3 is not valid UTF-8 text\. Name the file's encoding"):
-        read_transcript(chat(text, padding).encode() + b"User: " + bad)
+        read_transcript(chat(RUSSIAN, padding).encode() + b"User: " + bad)
+
+
+def test_damaged_english_passes_for_a_code_page_and_the_note_shows_it():
+    data = chat("un café").encode() + b"User: \xff"
+    assert "Does “cafÃ©” look wrong?" in str(read_transcript(data).notes[0])
+    with pytest.raises(Problem, match="Line 3 is not valid UTF-8"):
+        read_transcript(data, encoding="utf-8")
 
 
 def test_an_alphabet_that_is_not_listed_is_refused_until_it_is_named():
@@ -83,4 +89,4 @@ def test_bytes_that_do_not_fit_the_named_encoding_are_refused_at_their_line(enco
 
 def test_where_no_encoding_can_be_named_the_advice_is_to_save_the_file_again():
     with pytest.raises(Problem, match=r"Line 2 is not valid UTF-8 text\. Save the file as UTF-8"):
-        as_utf8("café\n".encode() + b"\xe9", "strict")
+        as_utf8(f"{RUSSIAN}\n".encode() + b"\xe9", "strict")
