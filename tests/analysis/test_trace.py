@@ -1,10 +1,11 @@
 import json
-from typing import Any
+from typing import Annotated, Any
 from uuid import uuid4
 
 import pytest
 from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
+from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import create_react_agent
@@ -251,3 +252,19 @@ def test_the_input_that_a_pre_model_hook_stores_counts_as_a_record_of_the_call()
     say(graph, *SMALL_TALK[1:3])
     late = trace_thread(History(saver), "t", "Anna")
     assert verdict(late) == ("hidden", "request_edited", 3, "pre_model_hook")
+
+
+def test_a_field_whose_reducer_cannot_be_rebuilt_gives_no_verdict():
+    def last_two(items, writes):
+        return [*items, *(item for write in writes for item in write)][-2:]
+
+    class Notes(MessagesState):
+        notes: Annotated[list, DeltaChannel(last_two, snapshot_frequency=4)]
+
+    numbers = iter(range(7001, 7100))
+    graph = chain(InMemorySaver(), Notes, note=lambda _: {"notes": [f"code {next(numbers)}"]})
+    say(graph, *SMALL_TALK[:7])
+    assert graph.get_state(on()).values["notes"] == ["code 7006", "code 7007"]
+    history = History(graph.checkpointer)
+    assert verdict(trace_thread(history, "t", "7001")) == ("lost", "unknown", 4, None)
+    assert trace_thread(history, "t", "7005").status == "unknown"

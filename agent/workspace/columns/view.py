@@ -192,8 +192,6 @@ def _trace_facts(
                 continue
             if turn is last:
                 return known
-            if turn.status != "answered":
-                continue
             steps = steps_after(turn.head, turn.number)
             is_next = bool(steps) and steps[0].parent == turn.head
             if (
@@ -209,7 +207,8 @@ def _trace_facts(
         return trace_thread(history, thread, fact, steps=all_steps(), tip=tip)
 
     traces = {fact: trace_of(fact) for fact in facts}
-    with _traces_lock:
-        for fact, trace in traces.items():
-            _traces[last.head, last_write, fact] = trace
+    if last.status == "answered":  # Any other turn may be tried again from the same checkpoint.
+        with _traces_lock:
+            for fact, trace in traces.items():
+                _traces[last.head, last_write, fact] = trace
     return traces

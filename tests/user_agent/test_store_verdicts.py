@@ -1,0 +1,86 @@
+"""What a user's Store loses is found across that user's threads."""
+
+import json
+
+import pytest
+
+from tests.cli.commands import fields, rows, run
+from tests.user_agent.projects import write
+
+AGENT = """
+from langchain_core.language_models.fake_chat_models import FakeListChatModel
+from langgraph.graph import START, MessagesState, StateGraph
+
+
+def remember(state, config, runtime):
+    place, text = ("profiles", config["configurable"]["user_id"]), state["messages"][-1].text
+    if text == "Forget me.":
+        runtime.store.delete(place, "profile")
+    elif text.startswith("My "):
+        runtime.store.put(place, "profile", {"note": text})
+
+
+def answer(state, config, runtime):
+    item = runtime.store.get(("profiles", config["configurable"]["user_id"]), "profile")
+    prompt = ("system", str(item.value) if item else "")
+    return {"messages": [FakeListChatModel(responses=["ok"]).invoke([prompt, *state["messages"]])]}
+
+
+agent = StateGraph(MessagesState).add_sequence([remember, answer]).add_edge(START, "remember")
+"""
+TOLD, OTHER, ASKED = "My locker is 7731.", "My dog is Rex.", "Which locker is mine?"
+
+
+@pytest.fixture
+def say(project):
+    write(project, {"app.py": AGENT})
+
+    def say(thread, *texts, user="anna"):
+        options = ("--agent", "app.py:agent", "--context", json.dumps({"user_id": user}))
+        rows("say", "--db", "t.db", "--thread", thread, *options, *texts)
+
+    return say
+
+
+def audited():
+    return [fields(row, "thread turn node reason values asked") for row in rows("audit", "t.db")]
+
+
+def test_an_overwrite_is_laid_to_the_step_that_wrote_it(say):
+    say("one", TOLD)
+    say("two", "Hello.", OTHER)
+    say("three", ASKED)
+    say("four", ASKED, user="boris")
+    traced = [
+        fields(row, "thread status reason lost_in_thread turn node sent store_unrecorded")
+        for row in rows("trace", "t.db", "7731")
+    ]
+    loss = ("lost", "store_overwritten", "two", 2, "remember", False, False)
+    assert traced == [
+        ("one", "present", None, None, None, None, True, False),
+        ("two", *loss),
+        ("three", *loss),
+        ("four", "never_seen", None, None, None, None, False, False),
+    ]
+    assert audited() == [("two", 2, "remember", "store_overwritten", ["7731"], True)]
+    assert "that step is in thread two" in run("trace", "t.db", "7731", "--thread", "three").stdout
+
+
+def test_another_users_question_does_not_count(say):
+    say("one", TOLD, OTHER)
+    say("two", ASKED, user="boris")
+    assert audited() == [("one", 2, "remember", "store_overwritten", ["7731"], False)]
+
+
+@pytest.mark.parametrize("later", ["My locker is 7732.", "My locker is 7731, and my dog is Rex."])
+def test_an_update_loses_nothing(say, later):
+    say("one", TOLD, later)
+    say("two", ASKED)
+    assert run("audit", "t.db", "--fail-on-loss").exit_code == 0
+
+
+def test_a_deletion_is_a_loss_only_if_it_is_asked_for(say):
+    say("one", TOLD, "Forget me.")
+    assert audited() == []
+    say("two", ASKED)
+    assert audited() == [("one", 2, "remember", "store_overwritten", ["7731"], True)]
