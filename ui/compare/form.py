@@ -199,7 +199,7 @@ def _policies_row(choices: Choices) -> None:
         placeholder=_("Type a name or a number"),
         **bound_choice("watch", choices.watch, partial(_set_watch, choices)),
     )
-    binding = bound("budget", choices.budget, partial(setattr, choices, "budget"))
+    binding = bound("budget", choices.budget, choices.set_budget)
     binding["value"] = None  # Streamlit lets the box be emptied only if it has no default.
     budget.number_input(
         _("Context budget"),

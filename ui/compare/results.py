@@ -125,6 +125,9 @@ def _policy_actions(choices: Choices, chosen: int, recommendation: Recommendatio
         close_loss()
         choices.add(swept, score.policy)
 
+    def find_settings() -> None:
+        choices.has_own_budget = choices.is_asked = True
+
     def policy_file() -> bytes:
         conversations = results.dataset.conversations
         return export_policy(score, conversations, setup.watch, setup.model, setup.probes, budget)
@@ -138,7 +141,7 @@ def _policy_actions(choices: Choices, chosen: int, recommendation: Recommendatio
             st.button(
                 _("Find settings that fit"),
                 icon=":material/fit_screen:",
-                on_click=partial(setattr, choices, "is_asked", True),
+                on_click=find_settings,
             )
         st.button(
             _("Sweep its threshold"),
