@@ -29,7 +29,9 @@ class Search:
         """Search a state field or a Store's item. These can be large, so no index is kept."""
         return set().union(*(self._in_text(text, IndexedText) for text in texts_of(value)))
 
-    def in_indexed(self, texts: Iterable[IndexedText]) -> set[str]:
+    def in_indexed(self, texts: Collection[IndexedText]) -> set[str]:
+        if not texts:
+            return set()
         finder = self._finder or FactFinder(map(parse_fact, self._facts))
         return {fact.text for text in texts for fact in finder.found_in(text)}
 

@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import islice
 from weakref import WeakKeyDictionary, finalize
 
+from cachetools import LRUCache
+
 from ..checkpoints.backends import StoreItem
 from ..checkpoints.reader import History
 from ..values import UPDATE_NODE, Step, StoreWrite
@@ -16,6 +18,7 @@ from .search import Search
 
 _MOST_LISTED_ITEMS = 20
 _MOST_SHARED_ITEMS = 1_000
+_CACHED_USERS = 20
 
 
 def store_items_with(history: History, fact: str) -> list[StoreItem]:
@@ -30,63 +33,82 @@ def has_unrecorded_store(history: History, line: Sequence[Step]) -> bool:
     return history.has_store and not all(step.records_store for step in runs)
 
 
-class UserStore:
-    """The Store for a thread, and for the other threads with its `user_id`."""
+class UserWrites:
+    """The recorded writes of the threads that have one `user_id`."""
 
-    def __init__(self, history: History, thread: str) -> None:
-        self._history = history
-        self._thread = thread
+    def __init__(self, history: History, threads: Sequence[str]) -> None:
+        self.threads = threads
+        # A fork has copies of its origin's writes, under the same ids.
+        by_id = {w.id: w for thread in reversed(threads) for w in history.store_writes(thread)}
+        self.all = [by_id[name] for name in sorted(by_id)]
+        self._last_erasures: dict[str, StoreWrite | None] = {}
 
     @cached_property
-    def threads(self) -> list[str]:
-        return self._history.threads_of_user(self._thread)
+    def ever_written(self) -> list[IndexedText]:
+        return _indexed([write.after for write in self.all])
 
     @cached_property
-    def writes(self) -> list[StoreWrite]:
-        """The recorded writes, oldest first."""
-        if not self._history.records_store:
-            return []
-        # A fork has copies of its origin's writes. This thread comes last, so its own copy stays.
-        threads = [*(thread for thread in self.threads if thread != self._thread), self._thread]
-        writes = {w.id: w for thread in threads for w in self._history.store_writes(thread)}
-        return [writes[name] for name in sorted(writes)]
+    def current(self) -> list[IndexedText]:
+        return _indexed(list({(w.namespace, w.key): w.after for w in self.all}.values()))
 
-    def erasures(self, search: Search) -> dict[str, StoreWrite]:
-        """Return the last write that took each fact out of an item, unless an item has it now."""
-        erasures: dict[str, StoreWrite] = {}
-        held: dict[tuple[str, str], set[str]] = {}
-        for write in self.writes:
-            after = held[write.namespace, write.key] = search.in_value(write.after)
-            erasures.update(dict.fromkeys(search.in_value(write.before) - after, write))
-        still_held = set().union(*held.values())
-        return {fact: write for fact, write in erasures.items() if fact not in still_held}
+    def erasures(self, search: Search, writes: Iterable[StoreWrite]) -> dict[str, StoreWrite]:
+        """Return the last of these writes that took each fact out of an item, if none has it now."""
+        found: dict[str, StoreWrite] = {}
+        for write in writes:
+            for fact in search.in_value(write.before) - search.in_value(write.after):
+                found[fact] = write
+        held = search.in_indexed(self.current) if found else set()
+        return {fact: write for fact, write in found.items() if fact not in held}
 
-    def ever_held(self, search: Search) -> set[str]:
-        facts = search.in_value([write.after for write in self.writes])
-        if not self._history.has_store:
-            return facts
-        if self._history not in _indexes:
-            _indexes[self._history] = _OwnerIndex(self._history)
-        index = _indexes[self._history]
-        settings = self._history.configurable(self._thread)
-        owners = [settings["user_id"]] if "user_id" in settings else list(settings.values())
-        texts = list(index.texts_of_owners([self._thread, *map(str, owners)]))
-        if texts or "user_id" in settings:
-            return facts | search.in_value(texts)
-        # No checkpoint holds a run's context, so nothing tells which items are this user's.
-        return facts | search.in_indexed(index.shared)
+    def last_erasure(self, fact: str) -> StoreWrite | None:
+        if fact not in self._last_erasures:
+            self._last_erasures[fact] = self.erasures(Search([fact]), self.all).get(fact)
+        return self._last_erasures[fact]
 
-    def place_of(self, write: StoreWrite, steps: Sequence[Step]) -> Place | None:
-        """Return the step that made a write. `steps` are those of this thread."""
-        other_thread = write.thread if write.thread != self._thread else ""
-        if other_thread:
-            steps = self._history.steps(other_thread)
-        for step in steps:
-            if any(
-                each.id == write.id for each in step.store_writes + step.unfinished_store_writes
-            ):
-                return Place(step.turn, write.node, step.checkpoint, other_thread)
-        return None
+
+def writes_of_user(history: History, thread: str) -> UserWrites:
+    """Return the writes of the thread's user. They are read once for all that user's threads."""
+    if not history.records_store:
+        return UserWrites(history, ())
+    threads = history.threads_of_user(thread)
+    cached = _writes.setdefault(history, LRUCache(_CACHED_USERS))
+    key = threads[0], len(threads)
+    if key not in cached:
+        cached[key] = UserWrites(history, threads)
+    return cached[key]
+
+
+def place_of_write(history: History, write: StoreWrite, steps: Sequence[Step]) -> Place | None:
+    """Return the step that made a write: one of a thread's own `steps`, or another thread's."""
+    if step := _step_that_made(write, steps):
+        return Place(step.turn, write.node, step.checkpoint)
+    if step := _step_that_made(write, history.steps(write.thread)):
+        return Place(step.turn, write.node, step.checkpoint, other_thread=write.thread)
+    return None
+
+
+def _step_that_made(write: StoreWrite, steps: Sequence[Step]) -> Step | None:
+    for step in steps:
+        if any(each.id == write.id for each in step.store_writes + step.unfinished_store_writes):
+            return step
+    return None
+
+
+def ever_in_store(history: History, thread: str, search: Search) -> set[str]:
+    """Return the facts that the Store holds for the thread's user, or is known to have held."""
+    writes = writes_of_user(history, thread)
+    facts = search.in_indexed(writes.ever_written)
+    if writes.all or not history.has_store:
+        return facts
+    if history not in _indexes:
+        _indexes[history] = _OwnerIndex(history)
+    settings = history.configurable(thread)
+    owners = [settings["user_id"]] if "user_id" in settings else list(settings.values())
+    texts = list(_indexes[history].texts_of([thread, *map(str, owners)]))
+    if texts or "user_id" in settings:
+        return facts | search.in_value(texts)
+    # No checkpoint holds a run's context, so nothing tells which items are this user's.
+    return facts | search.in_indexed(_indexes[history].shared)
 
 
 class _OwnerIndex:
@@ -96,18 +118,8 @@ class _OwnerIndex:
     """
 
     def __init__(self, history: History) -> None:
-        self.shared: list[IndexedText] = []
-        """The first items that name no thread."""
         self._database = sqlite3.connect("", check_same_thread=False)
         finalize(self, self._database.close)
-        self._fill(history)
-
-    def texts_of_owners(self, owners: Iterable[str]) -> Iterator[str]:
-        query = "SELECT text FROM parts JOIN texts USING (item) WHERE part = ?"
-        for owner in owners:
-            yield from (text.decode() for (text,) in self._database.execute(query, (_raw(owner),)))
-
-    def _fill(self, history: History) -> None:
         run = self._database.execute
         run("CREATE TABLE texts (item INTEGER PRIMARY KEY, text)")
         run("CREATE TABLE parts (part, item, PRIMARY KEY (part, item))")
@@ -118,12 +130,28 @@ class _OwnerIndex:
             run("INSERT INTO texts VALUES (?, ?)", (number, _raw(text)))
             for part in parts:
                 run("INSERT OR IGNORE INTO parts VALUES (?, ?)", (_raw(part), number))
-            if len(shared) < _MOST_SHARED_ITEMS and threads.keys().isdisjoint(parts):
+            if len(shared) < _MOST_SHARED_ITEMS and not any(part in threads for part in parts):
                 shared.append(text)
-        self.shared = [IndexedText(text) for text in texts_of(shared)]
+        self._shared = shared
+
+    @cached_property
+    def shared(self) -> list[IndexedText]:
+        """The first items that name no thread."""
+        return _indexed(self._shared)
+
+    def texts_of(self, owners: Iterable[str]) -> Iterator[str]:
+        query = "SELECT text FROM parts JOIN texts USING (item) WHERE part = ?"
+        for owner in owners:
+            yield from (text.decode() for (text,) in self._database.execute(query, (_raw(owner),)))
 
 
+# These last as long as their reader, which makes one pass over a database.
+_writes: WeakKeyDictionary[History, LRUCache[tuple[str, int], UserWrites]] = WeakKeyDictionary()
 _indexes: WeakKeyDictionary[History, _OwnerIndex] = WeakKeyDictionary()
+
+
+def _indexed(values: Sequence[object]) -> list[IndexedText]:
+    return [IndexedText(text) for text in texts_of(values)]
 
 
 def _raw(text: str) -> bytes:

@@ -17,7 +17,7 @@ from .calls import CallMark, mark_calls
 from .ignored import is_ignored
 from .reasons import Place, Reason, blame, place_of, writer_of
 from .search import Search
-from .store import UserStore, has_unrecorded_store
+from .store import has_unrecorded_store, place_of_write, writes_of_user
 from .table import Row, Table
 
 Status = Literal["hidden", "present", "summarized", "lost", "never_seen", "unknown"]
@@ -83,7 +83,8 @@ def trace_thread(
     trace = _follow(fact, search, line)
     trace = _with_branches(trace, fact, search, abandoned_branches(steps, line))
     trace = _with_subgraphs(trace, fact, search, line, subgraph_runs(history, thread, steps, line))
-    trace = _with_store(trace, fact, search, UserStore(history, thread), steps)
+    if erasure := writes_of_user(history, thread).last_erasure(fact):
+        trace = _with_erasure(trace, place_of_write(history, erasure, steps))
     trace = replace(trace, has_unrecorded_store=has_unrecorded_store(history, line))
     if with_calls:
         trace = replace(trace, calls=mark_calls(steps, line, search.holds(fact)))
@@ -251,12 +252,8 @@ def _with_branches(trace: Trace, fact: str, search: Search, branches: Iterable[A
     return trace
 
 
-def _with_store(
-    trace: Trace, fact: str, search: Search, store: UserStore, steps: Sequence[Step]
-) -> Trace:
+def _with_erasure(trace: Trace, place: Place | None) -> Trace:
     """Add the write that took the fact out of the user's Store."""
-    write = store.erasures(search).get(fact)
-    place = store.place_of(write, steps) if write else None
     if not place or not _is_latest(place, trace) or trace.status == "hidden":
         return trace
     if trace.status not in ("present", "summarized"):

@@ -6,12 +6,13 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 from typing import Any
 
 import click
 
 from ..analysis.audit.doubts import UNCHECKED, Doubt
-from ..analysis.audit.losses import Audit, Loss, audit_thread
+from ..analysis.audit.losses import Audit, Loss, audit_thread, overwrites_beside
 from ..analysis.audit.ranking import Rank, RankedLoss, group_by_node, rank, summarize
 from ..checkpoints.reader import History
 from ..problems import Problem
@@ -43,41 +44,47 @@ def audit(
     """
     totals: Counter[str] = Counter()
     with open_threads(db, thread, calls, as_json) as (history, threads):
-        audits = _audit_each(history, threads, totals)
+        audits = _audit_each(history, threads)
+        if thread is not None:
+            audits = chain(audits, overwrites_beside(history, thread))
+        audits = _counting(audits, totals)
         if as_json:
             print_rows(history, _ranked_rows(audits))
         else:
             _print_groups(audits)
     if sys.stderr.isatty() or not as_json:
-        click.echo(" ".join(_summary(len(threads), totals)), err=as_json)
+        click.echo(" ".join(_summary(totals)), err=as_json)
     if fail_on_loss:
-        _check(len(threads), totals)
+        _check(totals)
 
 
-def _check(thread_count: int, totals: Counter[str]) -> None:
+def _check(totals: Counter[str]) -> None:
     if totals["losses"]:
         raise Problem("Steps that lost a value: {count}.", count=totals["losses"])
-    if not thread_count:
+    if not totals["threads"]:
         raise Problem("--fail-on-loss has nothing to check: the database has no threads.")
     if causes := " ".join(_doubts(totals, UNCHECKED)):
         raise Problem("--fail-on-loss could not check every thread. {causes}", causes=causes)
 
 
-def _audit_each(
-    history: History, threads: list[str], totals: Counter[str]
-) -> Iterator[tuple[str, Audit]]:
+def _audit_each(history: History, threads: list[str]) -> Iterator[tuple[str, Audit]]:
     with click.progressbar(
         threads, label="Audited", file=sys.stderr, hidden=not sys.stderr.isatty(), show_pos=True
     ) as progress:
         for thread in progress:
-            found = audit_thread(history, thread)
-            totals["losses"] += len(found.losses)
-            totals.update(found.doubts)
-            if found.losses:
-                totals["losing"] += 1
-            elif not found.doubts.isdisjoint(UNCHECKED):
-                totals["unchecked"] += 1
-            yield thread, found
+            yield thread, audit_thread(history, thread)
+
+
+def _counting(
+    audits: Iterable[tuple[str, Audit]], totals: Counter[str]
+) -> Iterator[tuple[str, Audit]]:
+    for thread, found in audits:
+        totals.update(found.doubts, threads=1, losses=len(found.losses))
+        if found.losses:
+            totals["losing"] += 1
+        elif not found.doubts.isdisjoint(UNCHECKED):
+            totals["unchecked"] += 1
+        yield thread, found
 
 
 def _ranked_rows(audits: Iterable[tuple[str, Audit]]) -> Iterator[dict[str, Any]]:
@@ -126,8 +133,8 @@ def _cells(ranked: RankedLoss) -> tuple[object, ...]:
     return ranked.rank.thread, loss.place.turn, "yes" if loss.asked else "", loss.reason, values
 
 
-def _summary(thread_count: int, totals: Counter[str]) -> Iterator[str]:
-    threads = _counted(thread_count, "thread")
+def _summary(totals: Counter[str]) -> Iterator[str]:
+    threads = _counted(totals["threads"], "thread")
     if losing := totals["losing"]:
         yield f"Losses in {losing} of {threads}."
     elif unchecked := totals["unchecked"]:

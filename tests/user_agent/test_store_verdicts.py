@@ -64,6 +64,8 @@ def test_an_overwrite_is_laid_to_the_step_that_wrote_it(say):
     ]
     assert audited() == [("two", 2, "remember", "store_overwritten", ["7731"], True)]
     assert "that step is in thread two" in run("trace", "t.db", "7731", "--thread", "three").stdout
+    assert run("audit", "t.db", "--thread", "three", "--fail-on-loss").exit_code == 1
+    assert run("audit", "t.db", "--thread", "four", "--fail-on-loss").exit_code == 0
 
 
 def test_another_users_question_does_not_count(say):

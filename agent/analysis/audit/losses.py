@@ -5,18 +5,19 @@ purpose, is a loss if it was then needed: what `recall` or a Store holds, what a
 report, and what an edit left on another branch.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from ...checkpoints.reader import History, branch
 from ...middleware.values import Message
-from ...values import Step
+from ...values import Step, StoreWrite
 from ..asides import Aside, abandoned_branches, subgraph_runs
 from ..reasons import Place, Reason, blame, culprit
 from ..requests import Answer, answers_of
 from ..search import Search
-from ..store import UserStore
+from ..store import ever_in_store, place_of_write, writes_of_user
 from ..table import Table
 from .doubts import Doubt, doubts_of
 from .needs import Absence, Dialogue, Need
@@ -79,6 +80,16 @@ def audit_thread(history: History, thread: str) -> Audit:
     return _Auditor(history, thread).run()
 
 
+def overwrites_beside(history: History, thread: str) -> Iterator[tuple[str, Audit]]:
+    """Yield the user's other threads that took a needed value out of the Store, with those losses."""
+    writers = dict.fromkeys(w.thread for w in writes_of_user(history, thread).all if w.before)
+    for other in writers:
+        if other != thread:
+            losses = audit_thread(history, other).losses
+            if needed := [e for e in losses if e.reason == "store_overwritten" and e.asked]:
+                yield other, Audit(needed)
+
+
 class _Auditor:
     def __init__(self, history: History, thread: str) -> None:
         self._history = history
@@ -89,7 +100,6 @@ class _Auditor:
         self._messages = [message for _, message in arrivals(self._line)]
         self._spotter = Spotter()
         self._dialogue = Dialogue(self._spotter, self._line, self._answers)
-        self._store = UserStore(history, thread)
         self._doubts = doubts_of(history, self._line, self._answers)
         self._losses: list[Loss] = []
         self._reported: set[tuple[str, ...]] = set()
@@ -160,50 +170,43 @@ class _Auditor:
 
     def _overwritten(self) -> list[_Suspect]:
         """Return the values that this thread took out of the Store, other than by updating them."""
-        statements = {}
-        for write in self._store.writes:
-            if write.thread == self._thread and write.before is not None:
-                for statement in _not_updated(write.before, write.after):
-                    statements[statement.text] = statement
+        writes = [w for s in self._steps for w in s.store_writes + s.unfinished_store_writes]
+        statements = {each.text: each for write in writes for each in _not_updated(write)}
         if not statements:
             return []
+        user = writes_of_user(self._history, self._thread)
         suspects = []
-        for fact, write in self._store.erasures(self._search(statements.values())).items():
-            place = (
-                self._store.place_of(write, self._steps) if write.thread == self._thread else None
-            )
-            if place:
+        for fact, write in user.erasures(self._search(statements.values()), writes).items():
+            if place := place_of_write(self._history, write, self._steps):
                 # The Store is there for what the user said. To delete an item is deliberate.
                 absence = Absence(replace(statements[fact], role="user"), place.turn)
                 verdict = partial(_verdict, place, "store_overwritten")
-                suspects.append(
-                    _Suspect(absence, place.checkpoint, verdict, write.after is not None)
-                )
-        self._find_needs_in_later_threads(suspects)
+                suspects.append(_Suspect(absence, place.checkpoint, verdict, write.after is not None))
+        if suspects:
+            # The threads are in the order of their last write.
+            start = min(suspect.checkpoint for suspect in suspects)
+            at = bisect_left(user.threads, start, key=lambda name: self._history.head(name) or "")
+            for thread in user.threads[at : at + _MOST_LATER_THREADS]:
+                self._find_needs_in(branch(self._history.steps(thread)), suspects)
         return suspects
 
-    def _find_needs_in_later_threads(self, suspects: list[_Suspect]) -> None:
-        if not suspects:
-            return
-        start = min(suspect.checkpoint for suspect in suspects)
-        heads = self._history.heads(self._store.threads)
-        later = [thread for thread in reversed(heads) if heads[thread] >= start]
-        for thread in later[:_MOST_LATER_THREADS]:
-            line = branch(self._history.steps(thread))
-            absences = []
-            for suspect in suspects:
-                turns = (step.turn for step in line if step.checkpoint >= suspect.checkpoint)
-                absences.append(Absence(suspect.statement, next(turns, line[-1].turn + 1)))
-            needs = Dialogue(self._spotter, line, answers_of(line)).needs(absences)
-            for suspect, need in zip(suspects, needs, strict=True):
-                suspect.need = max(suspect.need, need)
+    def _find_needs_in(self, line: Sequence[Step], suspects: list[_Suspect]) -> None:
+        """Look for the overwritten values' needs in a thread of the same user, or in this one."""
+        later = [each for each in suspects if line and each.checkpoint <= line[-1].checkpoint]
+        absences = []
+        for suspect in later:
+            turn = next(step.turn for step in line if step.checkpoint >= suspect.checkpoint)
+            absences.append(Absence(suspect.statement, turn))
+        needs = Dialogue(self._spotter, line, answers_of(line)).needs(absences)
+        for suspect, need in zip(later, needs, strict=True):
+            suspect.need = max(suspect.need, need)
 
     def _judge(self, found: Iterable[_Suspect], subgraph: str = "") -> None:
         # A nested agent is handed the whole list each time, and so loses the same values again.
         suspects = [each for each in found if each.statement.fact.key not in self._reported]
         if not suspects:
             return
-        in_store = self._store.ever_held(self._search(each.statement for each in suspects))
+        in_store = ever_in_store(self._history, self._thread, self._search(e.statement for e in suspects))
         for suspect in suspects:
             if suspect.statement.text in in_store:
                 suspect.absence, suspect.is_harm = suspect.absence._replace(is_in_reach=True), False
@@ -254,9 +257,10 @@ def _redacts(step: Step) -> bool:
     return bool(step.nodes) and all(node.startswith(_REDACTOR) for node in step.nodes)
 
 
-def _not_updated(before: object, after: object) -> list[Statement]:
+def _not_updated(write: StoreWrite) -> list[Statement]:
     """Return an item's old values, without those that a new value of the same thing replaces."""
-    old, new = stated_in_item(before), stated_in_item(after)
+    old = stated_in_item(write.before)
+    new = stated_in_item(write.after) if old else []
     kept = {statement.fact.key for statement in old}
     updated = {(each.noun, each.value.is_name) for each in new if each.fact.key not in kept}
     return [each for each in old if (each.noun, each.value.is_name) not in updated]

@@ -9,7 +9,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from ...analysis.store import UserStore
+from ...analysis.store import writes_of_user
 from ...analysis.trace import Trace, can_follow, follow, trace_thread
 from ...approvals import written_calls
 from ...checkpoints.reader import History
@@ -173,7 +173,7 @@ def _trace_facts(
         return dict.fromkeys(facts, Trace())
     last = ended[-1]
     # Another thread of the same user may have written to the Store since.
-    writes = UserStore(history, thread).writes if facts else []
+    writes = writes_of_user(history, thread).all if facts else []
     last_write = writes[-1].id if writes else None
 
     @cache
