@@ -51,19 +51,23 @@ class UserWrites:
     def current(self) -> list[IndexedText]:
         return _indexed(list({(w.namespace, w.key): w.after for w in self.all}.values()))
 
-    def erasures(self, search: Search, writes: Iterable[StoreWrite]) -> dict[str, StoreWrite]:
-        """Return the last of these writes that took each fact out of an item, if none has it now."""
-        found: dict[str, StoreWrite] = {}
-        for write in writes:
-            for fact in search.in_value(write.before) - search.in_value(write.after):
-                found[fact] = write
-        held = search.in_indexed(self.current) if found else set()
-        return {fact: write for fact, write in found.items() if fact not in held}
-
     def last_erasure(self, fact: str) -> StoreWrite | None:
+        """Return the last write that took the fact out of an item, unless an item has it now."""
         if fact not in self._last_erasures:
-            self._last_erasures[fact] = self.erasures(Search([fact]), self.all).get(fact)
+            search = Search([fact])
+            write = erasures(search, self.all).get(fact)
+            is_gone = write is not None and not search.in_indexed(self.current)
+            self._last_erasures[fact] = write if is_gone else None
         return self._last_erasures[fact]
+
+
+def erasures(search: Search, writes: Iterable[StoreWrite]) -> dict[str, StoreWrite]:
+    """Return, for each fact, the last of these writes that took it out of an item."""
+    found: dict[str, StoreWrite] = {}
+    for write in writes:
+        for fact in search.in_value(write.before) - search.in_value(write.after):
+            found[fact] = write
+    return found
 
 
 def writes_of_user(history: History, thread: str) -> UserWrites:

@@ -81,6 +81,12 @@ def test_an_update_loses_nothing(say, later):
     assert run("audit", "t.db", "--fail-on-loss").exit_code == 0
 
 
+def test_a_loss_stands_though_the_user_then_says_it_again(say):
+    say("one", TOLD, OTHER)
+    say("two", ASKED, "My locker is 7731, and my dog is Rex.")
+    assert audited() == [("one", 2, "remember", "store_overwritten", ["7731"], True)]
+
+
 def test_a_deletion_is_a_loss_only_if_it_is_asked_for(say):
     say("one", TOLD, "Forget me.")
     assert audited() == []

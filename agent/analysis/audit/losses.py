@@ -5,28 +5,26 @@ purpose, is a loss if it was then needed: what `recall` or a Store holds, what a
 report, and what an edit left on another branch.
 """
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from ...checkpoints.reader import History, branch
 from ...middleware.values import Message
-from ...values import Step, StoreWrite
+from ...values import Step
 from ..asides import Aside, abandoned_branches, subgraph_runs
 from ..reasons import Place, Reason, blame, culprit
 from ..requests import Answer, answers_of
 from ..search import Search
-from ..store import ever_in_store, place_of_write, writes_of_user
+from ..store import ever_in_store, writes_of_user
 from ..table import Table
 from .doubts import Doubt, doubts_of
-from .needs import Absence, Dialogue, Need
-from .statements import Spotter, Statement, arrivals, stated_in_item
+from .needs import Absence, Dialogue, Need, Suspect
+from .overwrites import overwritten
+from .statements import Spotter, Statement, arrivals
 
 _REDACTOR = "PIIMiddleware"
 _ROLE_ORDER = {"user": 0, "system": 1, "assistant": 2, "tool": 3}
-# A question about an overwritten item is looked for in this many of the user's later threads.
-_MOST_LATER_THREADS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,34 +52,13 @@ class Audit:
     """The reasons for which there may be more."""
 
 
-@dataclass(slots=True)
-class _Suspect:
-    """A value that was missing for a time, which may or may not count as a loss."""
-
-    absence: Absence
-    checkpoint: str
-    blame: Callable[[], tuple[Place, Reason]]
-    """This is called only for the value that heads a loss, since it takes time."""
-    is_harm: bool = True
-    """If false, it counts only if it was needed."""
-    need: Need = Need.NONE
-
-    @property
-    def statement(self) -> Statement:
-        return self.absence.statement
-
-    @property
-    def counts(self) -> bool:
-        return self.is_harm or self.need >= Need.ASKED
-
-
 def audit_thread(history: History, thread: str) -> Audit:
     """Follow the newest branch, and all that lies beside it."""
     return _Auditor(history, thread).run()
 
 
 def overwrites_beside(history: History, thread: str) -> Iterator[tuple[str, Audit]]:
-    """Yield the user's other threads that took a needed value out of the Store, with those losses."""
+    """Yield the user's other threads that took a needed value out of the Store, with the loss."""
     writers = dict.fromkeys(w.thread for w in writes_of_user(history, thread).all if w.before)
     for other in writers:
         if other != thread:
@@ -106,7 +83,7 @@ class _Auditor:
 
     def run(self) -> Audit:
         on_line = set(self._messages)
-        put_aside: list[_Suspect] = []
+        put_aside: list[Suspect] = []
         for run in subgraph_runs(self._history, self._thread, self._steps, self._line):
             messages = [message for _, message in arrivals(run.steps)]
             if run.can_lose:
@@ -119,12 +96,12 @@ class _Auditor:
         for left in abandoned_branches(self._steps, self._line):
             put_aside += self._left_in(left, [m for _, m in arrivals(left.steps)], on_line)
         self._judge(self._never_on_line(put_aside))
-        self._report(self._overwritten(), "")
+        self._report(overwritten(self._history, self._thread, self._steps, self._spotter), "")
         return Audit(sorted(self._losses, key=lambda loss: loss.place.checkpoint), self._doubts)
 
     def _lapses(
         self, steps: Sequence[Step], answers: list[Answer], messages: list[Message]
-    ) -> Iterator[_Suspect]:
+    ) -> Iterator[Suspect]:
         """Yield each time that a line of steps dropped or hid a value."""
         statements = self._spotter.in_dialogue(messages, _ever_missing(steps, answers, messages))
         if not statements:
@@ -141,13 +118,11 @@ class _Auditor:
                     continue
                 is_in_reach = has_recall if lapse.hidden_from else row.is_archived
                 absence = Absence(statement, step.turn, lapse.back_in_turn, is_in_reach)
-                yield _Suspect(
-                    absence, step.checkpoint, partial(blame, row, lapse), not is_in_reach
-                )
+                yield Suspect(absence, step.checkpoint, partial(blame, row, lapse), not is_in_reach)
 
     def _left_in(
         self, aside: Aside, messages: list[Message], on_line: set[Message]
-    ) -> Iterator[_Suspect]:
+    ) -> Iterator[Suspect]:
         verdict = aside.place, aside.reason
         # To send one of an abandoned branch's messages again is to start that branch over.
         earlier_texts = set() if aside.subgraph else {message.text for message in messages}
@@ -155,9 +130,9 @@ class _Auditor:
             if aside.subgraph and statement.role == "user":
                 statement = replace(statement, role="system")
             absence = Absence(statement, aside.place.turn, None, not aside.is_over, earlier_texts)
-            yield _Suspect(absence, aside.place.checkpoint, lambda: verdict, aside.is_accident)
+            yield Suspect(absence, aside.place.checkpoint, lambda: verdict, aside.is_accident)
 
-    def _never_on_line(self, suspects: list[_Suspect]) -> Iterator[_Suspect]:
+    def _never_on_line(self, suspects: list[Suspect]) -> Iterator[Suspect]:
         """Yield those whose value the line did not have by the end of their turn."""
         if not suspects:
             return
@@ -168,45 +143,14 @@ class _Auditor:
             if back is None or back > suspect.absence.first_turn:
                 yield replace(suspect, absence=suspect.absence._replace(last_turn=back))
 
-    def _overwritten(self) -> list[_Suspect]:
-        """Return the values that this thread took out of the Store, other than by updating them."""
-        writes = [w for s in self._steps for w in s.store_writes + s.unfinished_store_writes]
-        statements = {each.text: each for write in writes for each in _not_updated(write)}
-        if not statements:
-            return []
-        user = writes_of_user(self._history, self._thread)
-        suspects = []
-        for fact, write in user.erasures(self._search(statements.values()), writes).items():
-            if place := place_of_write(self._history, write, self._steps):
-                # The Store is there for what the user said. To delete an item is deliberate.
-                absence = Absence(replace(statements[fact], role="user"), place.turn)
-                verdict = partial(_verdict, place, "store_overwritten")
-                suspects.append(_Suspect(absence, place.checkpoint, verdict, write.after is not None))
-        if suspects:
-            # The threads are in the order of their last write.
-            start = min(suspect.checkpoint for suspect in suspects)
-            at = bisect_left(user.threads, start, key=lambda name: self._history.head(name) or "")
-            for thread in user.threads[at : at + _MOST_LATER_THREADS]:
-                self._find_needs_in(branch(self._history.steps(thread)), suspects)
-        return suspects
-
-    def _find_needs_in(self, line: Sequence[Step], suspects: list[_Suspect]) -> None:
-        """Look for the overwritten values' needs in a thread of the same user, or in this one."""
-        later = [each for each in suspects if line and each.checkpoint <= line[-1].checkpoint]
-        absences = []
-        for suspect in later:
-            turn = next(step.turn for step in line if step.checkpoint >= suspect.checkpoint)
-            absences.append(Absence(suspect.statement, turn))
-        needs = Dialogue(self._spotter, line, answers_of(line)).needs(absences)
-        for suspect, need in zip(later, needs, strict=True):
-            suspect.need = max(suspect.need, need)
-
-    def _judge(self, found: Iterable[_Suspect], subgraph: str = "") -> None:
+    def _judge(self, found: Iterable[Suspect], subgraph: str = "") -> None:
         # A nested agent is handed the whole list each time, and so loses the same values again.
         suspects = [each for each in found if each.statement.fact.key not in self._reported]
         if not suspects:
             return
-        in_store = ever_in_store(self._history, self._thread, self._search(e.statement for e in suspects))
+        in_store = ever_in_store(
+            self._history, self._thread, self._search(e.statement for e in suspects)
+        )
         for suspect in suspects:
             if suspect.statement.text in in_store:
                 suspect.absence, suspect.is_harm = suspect.absence._replace(is_in_reach=True), False
@@ -215,9 +159,9 @@ class _Auditor:
             suspect.need = need
         self._report(suspects, subgraph)
 
-    def _report(self, suspects: Iterable[_Suspect], subgraph: str) -> None:
+    def _report(self, suspects: Iterable[Suspect], subgraph: str) -> None:
         """Add one loss for each step. Its node and reason are those of its first value."""
-        groups: dict[str, list[_Suspect]] = {}
+        groups: dict[str, list[Suspect]] = {}
         last: dict[tuple[str, ...], Absence] = {}
         for suspect in suspects:
             earlier = last.get(suspect.statement.fact.key)
@@ -255,16 +199,3 @@ def _ever_missing(
 
 def _redacts(step: Step) -> bool:
     return bool(step.nodes) and all(node.startswith(_REDACTOR) for node in step.nodes)
-
-
-def _not_updated(write: StoreWrite) -> list[Statement]:
-    """Return an item's old values, without those that a new value of the same thing replaces."""
-    old = stated_in_item(write.before)
-    new = stated_in_item(write.after) if old else []
-    kept = {statement.fact.key for statement in old}
-    updated = {(each.noun, each.value.is_name) for each in new if each.fact.key not in kept}
-    return [each for each in old if (each.noun, each.value.is_name) not in updated]
-
-
-def _verdict(place: Place, reason: Reason) -> tuple[Place, Reason]:
-    return place, reason

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, cached_property
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ...middleware.values import Message
 from ...values import Step
 from ..matching import mentions
+from ..reasons import Place, Reason
 from ..requests import Answer
 from ..search import Search
 from .questions import Question, is_complaint, questions_in
@@ -44,6 +45,27 @@ class Absence(NamedTuple):
     """Whether the agent could fetch the value. Then only a call's record shows that it did not."""
     earlier_texts: Collection[str] = ()
     """A message with one of these texts only starts an exchange over, and asks for nothing lost."""
+
+
+@dataclass(slots=True)
+class Suspect:
+    """A value that was missing for a time, which may or may not count as a loss."""
+
+    absence: Absence
+    checkpoint: str
+    blame: Callable[[], tuple[Place, Reason]]
+    """This is called only for the value that heads a loss, since it takes time."""
+    is_harm: bool = True
+    """If false, it counts only if it was needed."""
+    need: Need = Need.NONE
+
+    @property
+    def statement(self) -> Statement:
+        return self.absence.statement
+
+    @property
+    def counts(self) -> bool:
+        return self.is_harm or self.need >= Need.ASKED
 
 
 @dataclass(frozen=True, eq=False)
