@@ -34,14 +34,28 @@ def has_unrecorded_store(history: History, line: Sequence[Step]) -> bool:
 
 
 class UserWrites:
-    """The recorded writes of the threads that have one `user_id`."""
+    """The recorded writes of the threads that have one `user_id`, and others' to the same items."""
 
     def __init__(self, history: History, threads: Sequence[str]) -> None:
-        self.threads = threads
         # A fork has copies of its origin's writes, under the same ids.
-        by_id = {w.id: w for thread in reversed(threads) for w in history.store_writes(thread)}
+        self._own = {w.id: w for thread in reversed(threads) for w in history.store_writes(thread)}
+        items = {_item(write) for write in self._own.values()}
+        others = {name for item in items for name in history.store_writers.get(item, ())}
+        writes = (w for thread in others.difference(threads) for w in history.store_writes(thread))
+        by_id = {write.id: write for write in writes if _item(write) in items} | self._own
         self.all = [by_id[name] for name in sorted(by_id)]
         self._last_erasures: dict[str, StoreWrite | None] = {}
+
+    @cached_property
+    def other_authors(self) -> dict[str, str]:
+        """For each write that replaced what another user had written, that user's thread."""
+        authors = {}
+        last: dict[tuple[str, str], StoreWrite] = {}
+        for write in self.all:
+            earlier, last[_item(write)] = last.get(_item(write)), write
+            if earlier and earlier.id not in self._own:
+                authors[write.id] = earlier.thread
+        return authors
 
     @cached_property
     def ever_written(self) -> list[IndexedText]:
@@ -49,16 +63,23 @@ class UserWrites:
 
     @cached_property
     def current(self) -> list[IndexedText]:
-        return _indexed(list({(w.namespace, w.key): w.after for w in self.all}.values()))
+        return _indexed(list({_item(write): write.after for write in self.all}.values()))
 
     def last_erasure(self, fact: str) -> StoreWrite | None:
         """Return the last write that took the fact out of an item, unless an item has it now."""
         if fact not in self._last_erasures:
             search = Search([fact])
             write = erasures(search, self.all).get(fact)
-            is_gone = write is not None and not search.in_indexed(self.current)
-            self._last_erasures[fact] = write if is_gone else None
+            if write and (search.in_indexed(self.current) or not self._is_ours(write, search)):
+                write = None
+            self._last_erasures[fact] = write
         return self._last_erasures[fact]
+
+    def _is_ours(self, erasure: StoreWrite, search: Search) -> bool:
+        """Return whether this user erased the fact, or had written it."""
+        if erasure.id in self._own:
+            return True
+        return bool(search.in_value([write.after for write in self._own.values()]))
 
 
 def erasures(search: Search, writes: Iterable[StoreWrite]) -> dict[str, StoreWrite]:
@@ -152,6 +173,10 @@ class _OwnerIndex:
 # These last as long as their reader, which makes one pass over a database.
 _writes: WeakKeyDictionary[History, LRUCache[tuple[str, int], UserWrites]] = WeakKeyDictionary()
 _indexes: WeakKeyDictionary[History, _OwnerIndex] = WeakKeyDictionary()
+
+
+def _item(write: StoreWrite) -> tuple[str, str]:
+    return write.namespace, write.key
 
 
 def _indexed(values: Sequence[object]) -> list[IndexedText]:

@@ -123,6 +123,15 @@ class History:
             writes = store_writes_in(self._store_writes(Span(thread)))
         return sorted(writes, key=lambda write: write.id)
 
+    @cached_property
+    def store_writers(self) -> dict[tuple[str, str], set[str]]:
+        """The threads that have written to each item, by the item's namespace and key."""
+        writers = defaultdict(set)
+        for thread in self._own_heads():
+            for write in self.store_writes(thread):
+                writers[write.namespace, write.key].add(thread)
+        return writers
+
     def steps(self, thread: str, namespace: str = "") -> list[Step]:
         """Return every step of every branch, oldest first.
 
@@ -232,12 +241,15 @@ class History:
     def _users_threads(self) -> dict[str, list[str]]:
         """For each thread that has a `user_id`, all of that user's threads."""
         by_user = defaultdict(list)
-        for stored_id, head in reversed(self.heads().items()):
-            if stored_id.startswith(self._prefix):
-                thread = stored_id.removeprefix(self._prefix)
-                if (user := self._user(thread, head)) is not None:
-                    by_user[user].append(thread)
+        for thread, head in reversed(self._own_heads().items()):
+            if (user := self._user(thread, head)) is not None:
+                by_user[user].append(thread)
         return {thread: threads for threads in by_user.values() for thread in threads}
+
+    def _own_heads(self) -> dict[str, str]:
+        """Return the heads of the threads that have this reader's prefix, without the prefix."""
+        own = (pair for pair in self.heads().items() if pair[0].startswith(self._prefix))
+        return {thread.removeprefix(self._prefix): head for thread, head in own}
 
     def _user(self, thread: str, head: str | None) -> str | None:
         metadata = self._last_runs_metadata(thread, head)

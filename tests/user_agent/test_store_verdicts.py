@@ -87,6 +87,16 @@ def test_a_loss_stands_though_the_user_then_says_it_again(say):
     assert audited() == [("one", 2, "remember", "store_overwritten", ["7731"], True)]
 
 
+def test_one_item_for_everybody_loses_what_the_first_user_said(project, say):
+    write(project, {"app.py": AGENT.replace('config["configurable"]["user_id"]', '"all"')})
+    say("one", TOLD)
+    say("two", "My locker is 7732.", user="boris")
+    say("three", ASKED)
+    (row,) = rows("trace", "t.db", "7731", "--thread", "three")
+    assert fields(row, "status reason lost_in_thread") == ("lost", "store_overwritten", "two")
+    assert audited() == [("two", 1, "remember", "store_overwritten", ["7731"], True)]
+
+
 def test_a_deletion_is_a_loss_only_if_it_is_asked_for(say):
     say("one", TOLD, "Forget me.")
     assert audited() == []

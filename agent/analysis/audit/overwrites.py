@@ -22,33 +22,44 @@ def overwritten(
 ) -> list[Suspect]:
     """Return the values that these steps took out of an item, other than by updating them."""
     writes = [write for step in steps for write in step.store_writes + step.unfinished_store_writes]
-    statements = {each.text: each for write in writes for each in _not_updated(write)}
-    if not statements:
+    if not any(write.before for write in writes):
         return []
-    user, search = writes_of_user(history, thread), Search(statements.keys())
+    user = writes_of_user(history, thread)
+    statements: dict[str, Statement] = {}
+    updated: set[str] = set()
+    for write in writes:
+        old = stated_in_item(write.before)
+        statements.update((statement.text, statement) for statement in old)
+        updated.difference_update(statement.text for statement in old)
+        updated.update(_updated(old, write))
+    search = Search(statements.keys())
     held_now = search.in_indexed(user.current)
-    suspects = []
+
+    by_author: dict[str, list[Suspect]] = {}
     for fact, write in erasures(search, writes).items():
+        author = user.other_authors.get(write.id, thread)
+        # One user's new value is no update of another user's.
+        if fact in updated and author == thread:
+            continue
         if place := place_of_write(history, write, steps):
             # To delete an item is deliberate, and a value may only have moved to another item.
-            is_harm = write.after is not None and fact not in held_now
-            suspects.append(_suspect(statements[fact], place, is_harm))
-    if suspects:
-        # The threads are in the order of their last write.
+            is_harm = write.after is not None and fact not in held_now and fact not in updated
+            by_author.setdefault(author, []).append(_suspect(statements[fact], place, is_harm))
+    for author, suspects in by_author.items():
         start = min(suspect.checkpoint for suspect in suspects)
-        at = bisect_left(user.threads, start, key=lambda name: history.head(name) or "")
-        for later in user.threads[at : at + _MOST_LATER_THREADS]:
+        threads = history.threads_of_user(author)  # They are in the order of their last write.
+        at = bisect_left(threads, start, key=lambda name: history.head(name) or "")
+        for later in threads[at : at + _MOST_LATER_THREADS]:
             _add_needs(suspects, branch(history.steps(later)), spotter)
-    return suspects
+    return [suspect for suspects in by_author.values() for suspect in suspects]
 
 
-def _not_updated(write: StoreWrite) -> list[Statement]:
-    """Return an item's old values, without those that a new value of the same thing replaces."""
-    old = stated_in_item(write.before)
-    new = stated_in_item(write.after) if old else []
+def _updated(old: list[Statement], write: StoreWrite) -> list[str]:
+    """Return those of an item's old values that a new value of the same thing replaces."""
     kept = {statement.fact.key for statement in old}
-    updated = {(each.noun, each.value.is_name) for each in new if each.fact.key not in kept}
-    return [each for each in old if (each.noun, each.value.is_name) not in updated]
+    new = stated_in_item(write.after) if old else []
+    things = {(each.noun, each.value.is_name) for each in new if each.fact.key not in kept}
+    return [each.text for each in old if (each.noun, each.value.is_name) in things]
 
 
 def _suspect(statement: Statement, place: Place, is_harm: bool) -> Suspect:
