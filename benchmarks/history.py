@@ -23,10 +23,11 @@ from langchain.agents import create_agent
 from langchain_core.language_models import GenericFakeChatModel
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+from threadglass.agent.analysis.audit.losses import audit_thread
 from threadglass.agent.analysis.trace import trace_thread
 from threadglass.agent.checkpoints.diff import changes
 from threadglass.agent.checkpoints.external.database import open_database
-from threadglass.agent.inspection.database import audit_summary, list_threads
+from threadglass.agent.inspection.database import list_threads
 from threadglass.agent.inspection.readers import DirectReader
 from threadglass.agent.inspection.thread import (
     Branch,
@@ -83,7 +84,7 @@ def whole_page(path: str) -> None:
     """Read the rest of the page too. The audit and the timeline each take every step."""
     first_view(path)
     with open_database(path) as history:
-        audit_summary(history, THREAD)
+        audit_thread(history, THREAD)
         read = read_overview(DirectReader(history), OverviewQuery(Branch(THREAD)))
         assert read
         overview = read[0]

@@ -10,10 +10,11 @@ from threadglass.agent.analysis.matching import MAX_FACT_CHARS
 from threadglass.ui import visitor
 from threadglass.ui.guard import showing_faults
 from threadglass.ui.inspect.actions import thread_actions
+from threadglass.ui.inspect.losses import audit_panel, open_clicked_loss
 from threadglass.ui.inspect.results import results_for
 from threadglass.ui.inspect.source import resumed_inspection, source_choice, source_details
 from threadglass.ui.inspect.thread import ThreadPanel
-from threadglass.ui.inspect.thread_list import audit_panel, read_listing, search_box, thread_list
+from threadglass.ui.inspect.thread_list import read_listing, search_box, thread_list
 from threadglass.ui.language import _
 from threadglass.ui.markup import draw, draw_notices, note, text
 from threadglass.ui.threads.controls import HOME
@@ -24,6 +25,7 @@ if HOME.workbench() is None:
     home_workbench()
 inspection = resumed_inspection()
 results = results_for(inspection)
+open_clicked_loss(inspection, results.losses)
 was_busy = HOME.workspace.is_busy  # A turn that ends while the page is drawn needs one more run.
 
 bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
@@ -62,8 +64,8 @@ else:
             thread = thread_list(inspection, results, heads)
         if thread is not None:
             with main, st.container(gap="xsmall"):
-                draw("" if inspection.fact else audit_panel(results.audits, len(heads)))
-                opened = ThreadPanel(inspection, results, reader, thread, heads[thread]).draw()
+                draw("" if inspection.fact else audit_panel(results, len(heads)))
+                opened = ThreadPanel(inspection, results, reader, thread).draw()
             with bar:
                 thread_actions(inspection, reader, opened)
 

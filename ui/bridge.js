@@ -7,6 +7,13 @@ const CONTROLS = "button, summary, a[href], input";
 const DRAFTS = '[data-testid="stChatInput"] textarea, .st-key-pasted textarea';
 // Step changes these elements, on a page of columns and on the State page.
 const RESULTS = ".notices, .exchange, .cards .changed";
+// Each scrolling list of Inspect, and the row that must be in view in it.
+const MARKED_ROWS = {
+  ".scroller": ".labelled mark",
+  ".entries": '[aria-pressed="true"]',
+  ".call-lanes": '[aria-pressed="true"]',
+  ".open-call .list": ".cell:last-child mark",
+};
 // Streamlit writes English of its own in these elements.
 const STREAMLIT_TEXTS = `[data-testid="stFileUploaderDropzone"], [data-testid="InputInstructions"],
   [data-testid="stTooltipContent"], [data-testid="stTooltipErrorContent"],
@@ -28,7 +35,7 @@ export default function ({ data, setStateValue, setTriggerValue }) {
   }
   keepDrafts(signal);
   followSteps(signal);
-  showMarkedRow(signal);
+  showMarkedRows(signal);
   if (data.texts) translate(JSON.parse(data.texts), signal);
   if (data.projector) listenToKeys(signal);
 }
@@ -196,16 +203,20 @@ function followSteps(signal) {
   }, signal);
 }
 
-// A timeline that has just been drawn opens at the message that holds the fact.
-function showMarkedRow(signal) {
+// A scrolling list that has just been drawn opens at its marked row.
+function showMarkedRows(signal) {
   const shown = new WeakSet();
   const show = () => {
-    const row = document.querySelector(".scroller .labelled mark");
-    if (!row || shown.has(row)) return;
-    shown.add(row);
-    const scroller = row.closest(".scroller");
-    const below = row.getBoundingClientRect().bottom - scroller.getBoundingClientRect().bottom;
-    if (below > 0) scroller.scrollTop += below + row.offsetHeight;
+    for (const [list, marked] of Object.entries(MARKED_ROWS)) {
+      const row = document.querySelector(`${list} ${marked}`);
+      if (!row || shown.has(row)) continue;
+      shown.add(row);
+      const scroller = row.closest(list);
+      const [inner, outer] = [row.getBoundingClientRect(), scroller.getBoundingClientRect()];
+      if (inner.bottom > outer.bottom) scroller.scrollTop += inner.bottom - outer.bottom + inner.height;
+      if (inner.top < outer.top) scroller.scrollTop += inner.top - outer.top - inner.height;
+      if (inner.right > outer.right) scroller.scrollLeft += inner.right - outer.right + inner.width;
+    }
   };
   watchPage(show, signal);
 }

@@ -1,18 +1,15 @@
-"""A database as a whole: its threads, each thread's audit, and its Store."""
+"""A database as a whole: its threads and its Store."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from ..analysis.audit.losses import audit_thread
-from ..analysis.audit.ranking import AuditSummary, summarize
 from ..analysis.fields import mentioned_in
 from ..analysis.store import store_items_with
 from ..checkpoints.backends import StoreItem
 from ..checkpoints.decode import as_text
 from ..checkpoints.reader import History
 
-_KEPT_LOSSES = 20
 _READ_ITEMS = 1_000
 _LISTED_ITEMS = 30
 _ITEM_CHARS = 50_000
@@ -41,10 +38,6 @@ class StoreListing(NamedTuple):
 
 def list_threads(history: History) -> ThreadListing:
     return ThreadListing(history.heads(), history.without_wal)
-
-
-def audit_summary(history: History, thread: str) -> AuditSummary:
-    return summarize(thread, audit_thread(history, thread), _KEPT_LOSSES)
 
 
 def store_beside(

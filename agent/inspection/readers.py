@@ -73,9 +73,16 @@ class Scan(Generic[T]):
     """The result of `examine(history, thread)` for each thread, kept until the thread changes.
 
     `unread` is the result for a thread that a worker could not read, as for lack of memory.
+    `keep(thread, result)` runs in this process, and returns as much of a result as is to be kept.
     """
 
-    def __init__(self, examine: Callable[[History, str], T], unread: T) -> None:
+    def __init__(
+        self,
+        examine: Callable[[History, str], T],
+        unread: T,
+        keep: Callable[[str, T], T] = lambda _thread, result: result,
+    ) -> None:
+        self._keep = keep
         self._examine = examine
         self._unread = unread
         self._results: dict[str, tuple[str, T]] = {}
@@ -94,7 +101,7 @@ class Scan(Generic[T]):
     def update(self, history: History, heads: Mapping[str, str]) -> None:
         """Examine the new and changed threads in this process. `heads` has each thread's head."""
         for thread, head in self._due(heads):
-            self._results[thread] = (head, self._examine(history, thread))
+            self._results[thread] = (head, self._keep(thread, self._examine(history, thread)))
 
     def update_in_worker(self, location: str, calls: str, heads: Mapping[str, str]) -> None:
         """Have a worker examine the new and changed threads. Call this again while `is_running`."""
@@ -127,7 +134,7 @@ class Scan(Generic[T]):
     def _store(self, pending: Iterator[tuple[str, str]], result: T) -> None:
         if due := next(pending, None):
             thread, head = due
-            self._results[thread] = (head, result)
+            self._results[thread] = (head, self._keep(thread, result))
 
     def _collect_job(self) -> None:
         """Deal with a job that has ended. Raise the `Problem` if the whole database has one."""

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any, NamedTuple
 
+from ..analysis.reasons import Place
 from ..analysis.timeline import Life, StoredTokens, lives_of, telling_step
-from ..analysis.trace import Trace, follow
+from ..analysis.trace import Trace, follow, trace_thread
 from ..checkpoints.decode import as_text, is_message_list
 from ..checkpoints.reader import History, branch, tips
 from ..middleware.values import ARCHIVE_FIELD
 from ..values import Step, Write
 from ..worker import Report
+from .calls import CallCell, cells_of
 from .picture import Picture, heading_of, picture_of
 from .readers import Reader
 
@@ -34,16 +36,24 @@ class Branch(NamedTuple):
         return branch(history.steps(self.thread, self.subgraph), self.tip)
 
 
+class Spot(NamedTuple):
+    """A step, on whatever branch. It is looked for in the main graph, and then in `subgraph`."""
+
+    subgraph: str = ""
+    checkpoint: str = ""
+
+
 class OverviewQuery(NamedTuple):
     branch: Branch
+    """The branch that is traced. It is also the one that is drawn, unless `spot` is on another."""
     turns: tuple[int, int] | None = None
     """The first and the last turn to draw, or `None` for all."""
     fact: str = ""
     """The fact to trace."""
     lost_value: str = ""
     """What to mark in the picture if there is no fact."""
-    lost_at: str = ""
-    """The checkpoint of the step that lost that value."""
+    spot: Spot | None = None
+    """The step to open. `None` stands for the step that decided the trace."""
 
 
 class Landmark(NamedTuple):
@@ -57,9 +67,11 @@ class Landmark(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Overview:
-    """What the page shows of a whole branch. Its size does not grow with the thread's."""
+    """What the page shows of a whole branch. Only `calls` grows with the thread, by a line each."""
 
     branch: Branch
+    is_aside: bool
+    """Whether it is not the traced branch."""
     step_count: int
     first_turn: int
     last: Step
@@ -70,8 +82,12 @@ class Overview:
     """The newest runs and the open one, each with its number among all the runs."""
     subgraph_count: int
     trace: Trace | None
+    calls: list[CallCell]
+    """The trace's calls. A subgraph run that is traced alone has none."""
     positions: dict[str, int]
-    """The index of each checkpoint that the trace or the query names."""
+    """The index of each of the branch's checkpoints that the trace or a call names."""
+    named_at: int | None
+    """The index of the step that the query asks for, or else of one that decided the trace."""
     telling_at: int
     unreadable_turns: list[int]
     has_gaps: bool
@@ -124,9 +140,21 @@ def _overview(history: History, query: OverviewQuery, report: Report) -> Overvie
 def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | None, list[Life]]:
     thread, subgraph, tip = query.branch
     every_step = history.steps(thread, subgraph)
-    ends = tips(every_step)
-    is_tip = any(end.checkpoint == tip for end in ends)
-    steps = branch(every_step, tip if is_tip else None)
+    tip = tip if any(end.checkpoint == tip for end in tips(every_step)) else None
+    steps = traced = branch(every_step, tip)
+    trace = None
+    if query.fact and subgraph:
+        trace = follow(query.fact, steps)
+    elif query.fact:
+        trace = trace_thread(
+            history, thread, query.fact, steps=every_step, tip=tip, with_calls=True
+        )
+    places = _places(trace) if trace else []
+    spot = query.spot or (Spot(trace.subgraph, places[0].checkpoint) if trace and places else None)
+    if spot and spot.checkpoint and not _has(steps, spot.checkpoint):
+        if spot.subgraph and not _has(every_step, spot.checkpoint):
+            subgraph, every_step = spot.subgraph, history.steps(thread, spot.subgraph)
+        steps = _branch_through(every_step, spot.checkpoint)
     if not steps:
         return None, []
 
@@ -136,14 +164,15 @@ def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | Non
         for life in lives_of(steps)
         if life.arrived < window.stop and (life.left is None or life.left >= window.start)
     ]
-    trace = follow(query.fact, steps) if query.fact else None
-    named = {query.lost_at}
-    if trace:
-        places = (trace.entered, trace.summarized, trace.first_loss, trace.loss, trace.ignored)
-        named.update(place.checkpoint for place in places if place)
+    calls = cells_of(trace.calls) if trace else []
+    wanted = [spot.checkpoint if spot else "", *(place.checkpoint for place in places)]
+    named = {*wanted, *(call.checkpoint for call in calls)}
+    positions = {step.checkpoint: at for at, step in enumerate(steps) if step.checkpoint in named}
+    ends = tips(every_step)
     subgraphs = history.subgraphs(thread)
     overview = Overview(
         branch=Branch(thread, subgraph, steps[-1].checkpoint),
+        is_aside=not traced or traced[-1].checkpoint != steps[-1].checkpoint,
         step_count=len(steps),
         first_turn=steps[0].turn,
         last=heading_of(steps[-1]),
@@ -155,8 +184,10 @@ def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | Non
             if number > len(subgraphs) - MENU_ITEMS or namespace == subgraph
         },
         subgraph_count=len(subgraphs),
-        trace=trace,
-        positions={s.checkpoint: at for at, s in enumerate(steps) if s.checkpoint in named},
+        trace=replace(trace, calls=()) if trace else None,
+        calls=calls,
+        positions=positions,
+        named_at=next((positions[name] for name in wanted if name in positions), None),
         telling_at=telling_step(steps),
         unreadable_turns=sorted({step.turn for step in steps if step.unreadable})[:10],
         has_gaps=any(step.follows_gap for step in steps),
@@ -166,6 +197,26 @@ def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | Non
         picture=picture_of(steps, lives, window, query.fact or query.lost_value),
     )
     return overview, lives
+
+
+def _places(trace: Trace) -> list[Place]:
+    """Return the steps of this thread that a trace names. The one that decided it is first."""
+    places = (trace.loss, trace.summarized, trace.entered, trace.first_loss, trace.ignored)
+    return [place for place in places if place and not place.other_thread]
+
+
+def _has(steps: Sequence[Step], checkpoint: str) -> bool:
+    return any(step.checkpoint == checkpoint for step in steps)
+
+
+def _branch_through(steps: Sequence[Step], checkpoint: str) -> list[Step]:
+    """Return the newest branch with that checkpoint, or the newest of all if none has it."""
+    descendants, tip = {checkpoint}, None
+    for step in steps:
+        if step.checkpoint == checkpoint or step.parent in descendants:
+            descendants.add(step.checkpoint)
+            tip = step.checkpoint
+    return branch(steps, tip)
 
 
 def _window(steps: Sequence[Step], turns: tuple[int, int] | None) -> range:

@@ -15,11 +15,12 @@ from harness.server import ROOT
 from tests.checkpoints.graphs import chain, keep_three, say, write_file
 from tests.checkpoints.test_state import state_with
 from tests.cli.commands import rows, run
-from threadglass.agent.analysis.audit.ranking import group_by_node
+from threadglass.agent.analysis.audit.losses import audit_thread
 from threadglass.agent.analysis.trace import Trace, trace_thread
 from threadglass.agent.inspection import readers
-from threadglass.agent.inspection.database import audit_summary, list_threads
+from threadglass.agent.inspection.database import list_threads
 from threadglass.agent.inspection.exports import state_after, thread_json
+from threadglass.agent.inspection.losses import LossList
 from threadglass.agent.inspection.readers import Scan, UploadReader
 from threadglass.agent.inspection.thread import Branch, OverviewQuery, nearby_steps, read_overview
 from threadglass.agent.problems import Problem
@@ -135,7 +136,7 @@ def test_an_interrupted_wait_ends_the_process(tmp_path, jobs):
 
 
 def test_a_scan_raises_what_is_wrong_with_the_whole_database(tmp_path, jobs):
-    scan = Scan(audit_summary, None)
+    scan = Scan(audit_thread, None)
     update = partial(scan.update_in_worker, str(tmp_path / "gone.db"), "", {"t": "head"})
     with pytest.raises(Problem, match="There is no file"):
         update()
@@ -151,7 +152,7 @@ def test_the_workers_jobs_import_no_langchain():
 
 def test_the_page_and_the_command_rank_losses_alike(tmp_path, jobs):
     path = str(tmp_path / "a.db")
-    # The page keeps six values of a loss, so these differ only in what it has dropped.
+    # A row shows six values of a loss, so these differ only in what it leaves out.
     for thread, count in {"seven": 7, "nine": 9, "nine too": 9, "eight": 8}.items():
         tickets = ", ".join(f"TK-{5000 + number}" for number in range(count))
         write_file(path, tickets, "Hm.", "Bye.", middleware=[keep_three], thread=thread)
@@ -159,8 +160,10 @@ def test_the_page_and_the_command_rank_losses_alike(tmp_path, jobs):
     write_file(path, *said, middleware=[keep_three], thread="asked")
     order = ["asked", "nine", "nine too", "eight", "seven"]
 
-    [group] = group_by_node(scanned(Scan(audit_summary, None), path, jobs).values(), 30)
-    assert [ranked.rank.thread for ranked in group.worst] == order
+    losses = LossList()
+    audits = scanned(Scan(audit_thread, None, losses.take), path, jobs)
+    assert [losses.get(each).thread for each in losses.page(audits, range(9))] == order
+    assert not any(audit.losses for audit in audits.values())
     assert [row["thread"] for row in rows("audit", path)] == order
     table = run("audit", path).stdout.splitlines()[2:7]
     assert [line.partition("  ")[0] for line in table] == order

@@ -237,3 +237,15 @@ def test_a_name_in_the_system_prompt_is_not_called_memory():
     visit.change(0, system="The user's name is Anna.")
     visit.finish()
     visit.assert_withheld("The code or the system prompt of anna-1 was changed.")
+
+
+def test_a_fact_that_is_trimmed_in_a_turn_whose_call_fails_is_lost(provider):
+    visit = Visit("trim")
+    visit.step(3)
+    visit.use(provider)
+    provider.fail("401")
+    visit.say(0, "What is my name?")
+    visit.app.run()
+    drawn = "".join(element.proto.body for element in visit.app.get("html"))
+    assert re.findall(r'class="fact (\w+)"', drawn)[0] == "lost"
+    assert "lost in turn 4" in drawn

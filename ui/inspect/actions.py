@@ -40,21 +40,22 @@ def thread_actions(inspection: Inspection, reader: Reader, opened: OpenThread) -
         menu = st.popover(_("What if"), icon=":material/fork_right:", key="fork", on_change="rerun")
         if menu.open:
             with menu, st.container(width=440), showing_faults():
-                _what_if(inspection, reader, opened.branch, opened.step)
+                _what_if(inspection, reader, opened, opened.step)
     with st.popover(_("Download"), icon=":material/download:"):
         _downloads(inspection, reader, opened)
     if inspection.memory:
         _delete_menu(inspection, opened.branch.thread)
 
 
-def _what_if(inspection: Inspection, reader: Reader, branch: Branch, step: OpenStep) -> None:
+def _what_if(inspection: Inspection, reader: Reader, opened: OpenThread, step: OpenStep) -> None:
+    branch, overview = opened.branch, opened.overview
     thread = branch.thread
     memory = None if inspection.kind == "lessons" else inspection.memory
     last_turn = HOME.workspace.memory(memory).ledger.last_turn(thread) if memory else None
     is_demos = last_turn is not None and not last_turn.revision.startswith(OWN_REVISION)
     steps: Sequence[Step] = ()
     # Only the demo agent's newest branch can be copied as it is. Any other starts from its steps.
-    if not is_demos or inspection.focus.tip:
+    if not is_demos or (overview and branch.tip != overview.tips[0].checkpoint):
         main_branch = Branch(thread) if branch.subgraph else branch
         steps = reader.call(steps_to_fork, main_branch, HOME.runs_own_agent)
     column = _column_for(memory, thread, step.facts[:2])
@@ -127,7 +128,7 @@ def _safe_name(thread: str) -> str:
 def _delete_menu(inspection: Inspection, thread: str) -> None:
     def erase() -> None:
         forget_results(inspection)
-        inspection.focus.loss = None
+        inspection.start_focus(thread)
         inspection.workspace.erase_everywhere(thread)
         visitor.tell("info", _("Thread {thread} is erased.", thread=thread))
 

@@ -4,14 +4,15 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from threadglass.agent.analysis.audit.ranking import AuditSummary
+from threadglass.agent.analysis.audit.losses import Audit, audit_thread
 from threadglass.agent.analysis.trace import Trace, trace_thread
-from threadglass.agent.inspection.database import audit_summary
+from threadglass.agent.checkpoints.reader import History
+from threadglass.agent.inspection.losses import LossList
 from threadglass.agent.inspection.readers import DirectReader, Reader, Scan
 from threadglass.agent.problems import Problem
 
 from .. import visitor
-from .source import Inspection
+from .source import LOSS_PAGES, THREAD_PAGES, Inspection, forget_clicks
 
 T = TypeVar("T")
 
@@ -22,9 +23,14 @@ class ResultCache:
     def __init__(self, identity: str = "") -> None:
         self.identity = identity
         self.traces: dict[str, Trace] = {}
-        self.audits: dict[str, AuditSummary] = {}
+        self.audits: dict[str, Audit] = {}
         """Of the listed threads. There are `traces` while a fact is typed, and else `audits`."""
-        self._audit_scan = Scan(audit_summary, AuditSummary(doubts=frozenset(["unreadable"])))
+        self.losses = LossList()
+        """The audits' losses, which `audits` leaves out."""
+        self.versions: Mapping[str, str] = {}
+        """For each listed thread, a checkpoint that changes whenever its verdicts may."""
+        unread = Audit(doubts=frozenset(["unreadable"]))
+        self._audit_scan = Scan(audit_thread, unread, self.losses.take)
         self._trace_scan = _trace_scan("")
         self._fact = ""
         self._search = ""
@@ -38,13 +44,16 @@ class ResultCache:
         """Bring `traces` or `audits` up to date. For another program's database that takes time."""
         if (inspection.fact, inspection.search) != (self._fact, self._search):
             self.stop_scanning()
+            forget_clicks(THREAD_PAGES, LOSS_PAGES)
             if inspection.fact != self._fact:
                 self._trace_scan = _trace_scan(inspection.fact)
             self._fact, self._search = inspection.fact, inspection.search
         scan = self._trace_scan if inspection.fact else self._audit_scan
         if inspection.memory and isinstance(reader, DirectReader):
-            scan.update(reader.history, heads)
+            self.versions = {thread: _users_head(reader.history, thread) for thread in heads}
+            scan.update(reader.history, self.versions)
         else:
+            self.versions = heads
             scan.update_in_worker(inspection.address, inspection.calls_address, heads)
         self.traces = self._trace_scan.results(heads) if inspection.fact else {}
         self.audits = {} if inspection.fact else self._audit_scan.results(heads)
@@ -80,6 +89,11 @@ def results_for(inspection: Inspection) -> ResultCache:
 def forget_results(inspection: Inspection) -> None:
     visitor.page_state(ResultCache).stop_scanning()
     visitor.session().pages[ResultCache] = ResultCache(inspection.identity)
+
+
+def _users_head(history: History, thread: str) -> str:
+    """Return the newest checkpoint of the thread's user, whose threads share a Store."""
+    return max(history.heads(history.threads_of_user(thread)).values(), default="")
 
 
 def _trace_scan(fact: str) -> Scan[Trace]:

@@ -9,10 +9,10 @@ from typing import Literal, Self
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.analysis.audit.losses import Loss
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.reader import History
 from threadglass.agent.inspection.readers import DirectReader, Reader, UploadReader
+from threadglass.agent.inspection.thread import Spot
 from threadglass.agent.workspace.database.base import LASTING
 from threadglass.agent.workspace.turns.request import MemoryKind
 from threadglass.agent.workspace.turns.workspace import Workspace
@@ -27,9 +27,21 @@ from .upload import Uploaded, keep_files, note_upload, noted_upload, upload_row
 
 Kind = MemoryKind | Literal["lessons", "upload", "location"]
 
-# The targets of clicks in the thread list and in the open thread.
+# The targets of clicks: in the thread list, in the audit, and in the open thread.
 THREADS = "threads"
+THREAD_PAGES = "thread-pages"
+LOSSES = "losses"
+LOSS_PAGES = "loss-pages"
 TIMELINE = "timeline"
+JUMPS = "jumps"
+CALLS = "calls"
+CALL_PAGES = "call-pages"
+VALUE_PAGES = "value-pages"
+
+
+def forget_clicks(*targets: str) -> None:
+    for target in targets:
+        visitor.session().selections.pop(target, None)
 
 
 @dataclass
@@ -38,17 +50,22 @@ class Focus:
 
     subject: tuple[str, ...] = ()
     """The database, the thread and the fact that these choices were made for."""
-    loss: Loss | None = None
-    """The row of the audit that was clicked."""
-    subgraph: str | None = None
+    spot: Spot | None = None
+    """The step that a loss, a jump or a call led to. It may be beside the chosen branch."""
+    lost_value: str = ""
+    """The first value of the loss that was clicked."""
+    call: int = 0
+    """The call that was clicked last."""
+    subgraph: str = ""
     tip: str | None = None
     turns: tuple[int, int] | None = None
     step: int | None = None
     """The step that was clicked last. It tells a new click from a move of the slider."""
 
-    def open_branch(self, subgraph: str | None, tip: str | None = None) -> None:
+    def open_branch(self, subgraph: str, tip: str | None = None) -> None:
         self.subgraph, self.tip, self.turns = subgraph, tip, None
-        visitor.session().selections.pop(TIMELINE, None)
+        self.spot = Spot()  # The page must not leave this branch for a step that is elsewhere.
+        forget_clicks(TIMELINE, CALL_PAGES)
 
 
 @dataclass
@@ -134,10 +151,24 @@ class Inspection:
         wanted = self.search.strip().casefold()
         return {thread: head for thread, head in heads.items() if wanted in thread.casefold()}
 
+    def subject(self, thread: str) -> tuple[str, ...]:
+        return self.identity, thread, self.fact
+
+    def start_focus(self, thread: str, spot: Spot | None = None) -> None:
+        self.focus = Focus(self.subject(thread), spot)
+        forget_clicks(TIMELINE, JUMPS, CALLS, CALL_PAGES, VALUE_PAGES, THREAD_PAGES)
+
+    def open_step(self, thread: str, spot: Spot) -> None:
+        """Choose a thread, and a step in it."""
+        if not self.found_among({thread: ""}):
+            self.search = ""
+        visitor.session().selections[THREADS] = Selection(choice=thread)
+        self.start_focus(thread, spot)
+
     def choose_source(self, name: str, value: object) -> None:
         """Set `kind`, `location`, `calls` or `upload`."""
         setattr(self, name, value)
-        visitor.session().selections.pop(THREADS, None)
+        forget_clicks(THREADS, THREAD_PAGES, LOSS_PAGES)
         if name == "upload" or (name == "kind" and self.upload):
             note_upload(self.upload if self.kind == "upload" else None)
 

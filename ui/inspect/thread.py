@@ -1,6 +1,6 @@
-"""One thread: the verdict on a fact, the menus, the timeline and the open step."""
+"""One thread: the verdict on a fact, its calls, the menus, the timeline and the open step."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,11 +8,9 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from threadglass.agent.analysis.audit.losses import Loss
-from threadglass.agent.analysis.audit.ranking import AuditSummary
-from threadglass.agent.analysis.trace import Trace
 from threadglass.agent.checkpoints.backends import StoreItem
 from threadglass.agent.checkpoints.reader import History
+from threadglass.agent.inspection.calls import subgraph_name
 from threadglass.agent.inspection.database import store_beside
 from threadglass.agent.inspection.readers import Reader
 from threadglass.agent.inspection.thread import (
@@ -22,6 +20,7 @@ from threadglass.agent.inspection.thread import (
     ColumnTokens,
     Overview,
     OverviewQuery,
+    Spot,
     nearby_steps,
     newest_step,
     read_overview,
@@ -30,15 +29,17 @@ from threadglass.agent.middleware import tokens
 from threadglass.agent.problems import Problem
 
 from .. import visitor
-from ..explanations import standing, store_story, trace_story
 from ..language import _, number
-from ..markup import draw, link, note, tag, text
+from ..markup import draw, note, text
 from ..steps import step_browser, step_name, step_panel
 from ..store_panel import store_listing
 from ..visitor import Selection, bound, bound_menu
+from .calls import call_strip, open_call
+from .losses import shown_values, step_losses
 from .results import ResultCache
-from .source import THREADS, TIMELINE, Focus, Inspection
+from .source import CALL_PAGES, TIMELINE, VALUE_PAGES, Focus, Inspection, forget_clicks
 from .timeline import timeline
+from .verdict import OPEN_CALL, take_jump, verdict
 
 _TURNS_FOR_A_SLIDER = 8
 
@@ -64,26 +65,26 @@ class ThreadPanel:
     """Reads and draws the chosen thread, in one run of the page."""
 
     def __init__(
-        self, inspection: Inspection, results: ResultCache, reader: Reader, thread: str, head: str
+        self, inspection: Inspection, results: ResultCache, reader: Reader, thread: str
     ) -> None:
         self._inspection = inspection
         self._results = results
         self._reader = reader
         self._thread = thread
-        self._head = head
-        self._audit = results.audits.get(thread, AuditSummary())
-        self._whole_trace = results.traces.get(thread, Trace())
-        """The trace through the newest branch and the subgraph runs, once the scan has it."""
 
     def draw(self) -> OpenThread:
+        inspection = self._inspection
         preview = st.empty()
-        if self._reset_focus() and not self._inspection.fact:
-            with preview:
-                self._draw_newest_step()
-        self._take_audit_click()
+        if inspection.focus.subject != inspection.subject(self._thread):
+            inspection.start_focus(self._thread)
+            if not inspection.fact:
+                with preview:
+                    self._draw_newest_step()
         query = self._query()
         try:
             read = self._read_overview(query)
+            if read and take_jump(inspection, read[0]):
+                read = self._read_overview(self._query())
         except Problem as problem:
             self._draw_without_steps(query.branch, note("error", problem))
             return OpenThread(query.branch)
@@ -94,57 +95,34 @@ class ThreadPanel:
             return OpenThread(query.branch)
 
         overview, column_tokens = read
-        trace = self._trace(overview)
-        at = self._step_to_open(overview, trace, query.lost_at)
-        step = self._read_step(overview, at)
+        at = self._step_to_open(overview)
+        call = self._call_to_open(overview, at)
+        step = self._read_step(overview, at, call)
         store, in_store = self._read_store(overview, step.facts)
-        verdict = _verdict(query.fact, trace, overview.positions, in_store) if trace else ""
-        draw(verdict, _warnings(overview))
-        _controls(self._inspection.focus, overview, self._whole_trace.inner_run)
-        classes = "under-audit" if self._audit.losses else ""
-        draw(timeline(overview.picture, column_tokens, at), classes=classes)
-        draw(step.html)
+        found, calls = "", ""
+        if overview.trace:
+            found = verdict(query, overview.trace, in_store)
+            calls = "" if query.branch.subgraph else call_strip(overview.calls, call, step.turn)
+        draw(found)
+        draw(calls)
+        draw(_warnings(overview))
+        # A call opens right under the strip, where it is in view.
+        draw("" if call is None else step.html)
+        _controls(inspection.focus, overview)
+        is_crowded = overview.calls or self._thread in self._results.losses.threads
+        draw(timeline(overview.picture, column_tokens, at), classes="short" if is_crowded else "")
+        draw(step.html if call is None else "")
         draw(store)
         return OpenThread(overview.branch, overview, step if step.checkpoint else None)
 
-    def _reset_focus(self) -> bool:
-        """Drop the choices that were made for another thread or fact. Return whether it did."""
-        subject = (self._inspection.identity, self._thread, self._inspection.fact)
-        if self._inspection.focus.subject == subject:
-            return False
-        self._inspection.focus = Focus(subject)
-        visitor.session().selections.pop(TIMELINE, None)
-        return True
-
-    def _take_audit_click(self) -> None:
-        selection = visitor.selection(THREADS)
-        if selection.step is None:
-            return
-        visitor.session().selections[THREADS] = replace(selection, step=None)
-        if 0 <= selection.step < len(self._audit.losses):
-            focus = self._inspection.focus
-            focus.loss = self._audit.losses[selection.step].loss
-            focus.open_branch(focus.loss.subgraph)
-
     def _query(self) -> OverviewQuery:
-        focus = self._inspection.focus
-        loss = self._loss_to_show()
-        subgraph = focus.subgraph
-        if subgraph is None:
-            subgraph = loss.subgraph if loss else self._whole_trace.subgraph
-        query = OverviewQuery(
-            Branch(self._thread, subgraph, focus.tip), focus.turns, self._inspection.fact
-        )
-        if loss:
-            return query._replace(lost_value=loss.values[0], lost_at=loss.place.checkpoint)
-        return query
-
-    def _loss_to_show(self) -> Loss | None:
-        if self._inspection.focus.loss:
-            return self._inspection.focus.loss
-        if self._audit.losses and not self._inspection.is_following:
-            return self._audit.losses[0].loss
-        return None
+        inspection, focus = self._inspection, self._inspection.focus
+        spot, lost_value = focus.spot, focus.lost_value
+        is_open_choice = not (spot or inspection.fact or inspection.is_following)
+        if is_open_choice and (loss := self._results.losses.worst(self._thread)):
+            spot, lost_value = Spot(loss.subgraph, loss.place.checkpoint), loss.values[0]
+        branch = Branch(self._thread, focus.subgraph, focus.tip)
+        return OverviewQuery(branch, focus.turns, inspection.fact, lost_value, spot)
 
     def _cache_key(self, subgraph: str, *choices: Hashable) -> Hashable | None:
         """Return what a result depends on, or `None` if it must be read again each time."""
@@ -155,57 +133,58 @@ class ThreadPanel:
                 return None
             if self._reader.call(History.length, self._thread) < LONG_STEPS:
                 return None
-        return self._head, tokens.is_estimated(), choices
+        return self._results.versions[self._thread], tokens.is_estimated(), choices
 
     def _read_overview(self, query: OverviewQuery) -> tuple[Overview, list[ColumnTokens]] | None:
-        key = self._cache_key(query.branch.subgraph, query)
+        key = self._cache_key(query.branch.subgraph or (query.spot or Spot()).subgraph, query)
         read = self._results.cached("overview", key, partial(read_overview, self._reader, query))
         focus, clicked = self._inspection.focus, visitor.selection(TIMELINE).step
         is_new_click = clicked is not None and clicked != focus.step
         focus.step = clicked
+        if is_new_click:
+            forget_clicks(CALL_PAGES, VALUE_PAGES)
         if read and is_new_click and focus.turns and clicked not in read[0].picture.window:
             # A link has led out of the chosen turns, so all turns are shown again.
             focus.turns = None
             return self._read_overview(query._replace(turns=None))
         return read
 
-    def _trace(self, overview: Overview) -> Trace | None:
-        """Return the branch's trace. The main graph's also tells what happened in subgraphs."""
-        trace, whole = overview.trace, self._whole_trace
-        if not trace or overview.branch.subgraph or not _is_newest(overview):
-            return trace
-        if trace.status == "never_seen" and whole.status == "unknown" and not whole.subgraph:
-            return whole  # It may have been in a subgraph's unreadable steps.
-        return replace(trace, inner_loss=whole.inner_loss)
-
-    def _step_to_open(self, overview: Overview, trace: Trace | None, lost_at: str) -> int:
+    def _step_to_open(self, overview: Overview) -> int:
         clicked = visitor.selection(TIMELINE).step
         if clicked is not None and 0 <= clicked < overview.step_count:
             return clicked
-        place = (trace.loss or trace.summarized or trace.entered) if trace else None
-        checkpoint = place.checkpoint if place else lost_at
-        if checkpoint in overview.positions:
-            return overview.positions[checkpoint]
+        if overview.named_at is not None:
+            return overview.named_at
         return overview.step_count - 1 if self._inspection.is_following else overview.telling_at
 
-    def _read_step(self, overview: Overview, at: int) -> OpenStep:
+    def _call_to_open(self, overview: Overview, at: int) -> int | None:
+        call = self._inspection.focus.call
+        if visitor.selection(TIMELINE).choice != OPEN_CALL or call >= len(overview.calls):
+            return None
+        return call if overview.positions.get(overview.calls[call].checkpoint) == at else None
+
+    def _read_step(self, overview: Overview, at: int, call: int | None) -> OpenStep:
         fact = self._inspection.fact
         selection = replace(visitor.selection(TIMELINE), step=at)
-        losses = tuple(ranked.loss for ranked in self._audit.losses)
 
         def read() -> OpenStep:
             first, steps = self._reader.call(nearby_steps, overview.branch, overview.landmarks, at)
             if not steps:
                 return OpenStep("")
             step = steps[at - first]
-            lost = (loss.values for loss in losses if loss.place.checkpoint == step.checkpoint)
-            facts = [fact] if fact else list(next(lost, ()))
-            parts = step_browser(
-                TIMELINE, steps, selection, facts, first=first, last_turn=overview.last.turn
-            )
-            return OpenStep("".join(parts), step.checkpoint, step.turn, step.uncertain, facts)
+            losses = [] if fact else self._results.losses.at_step(self._thread, step.checkpoint)
+            facts = [fact] if fact else [value for loss in losses for value in shown_values(loss)]
+            if call is None:
+                parts = step_browser(
+                    TIMELINE, steps, selection, facts, first=first, last_turn=overview.last.turn
+                )
+                html = "".join([*step_losses(losses), *parts])
+            else:
+                html = open_call(overview.calls, call, step, selection, facts)
+            return OpenStep(html, step.checkpoint, step.turn, step.uncertain, facts)
 
-        choices = (overview.branch, selection, fact, losses, visitor.session().language)
+        audit = self._results.losses.threads.get(self._thread), visitor.selection(VALUE_PAGES)
+        choices = (overview.branch, selection, call, fact, audit, visitor.session().language)
         key = self._cache_key(overview.branch.subgraph, *choices)
         try:
             return self._results.cached("step", key, read)
@@ -237,36 +216,9 @@ class ThreadPanel:
             st.button(_("Main graph"), on_click=self._inspection.focus.open_branch, args=("",))
 
 
-def _is_newest(overview: Overview) -> bool:
-    return overview.branch.tip == overview.tips[0].checkpoint
-
-
-def _verdict(
-    fact: str, trace: Trace, positions: Mapping[str, int], in_store: Sequence[StoreItem]
-) -> str:
-    places = {
-        _("Entry"): trace.entered,
-        _("First loss"): trace.first_loss if trace.first_loss != trace.loss else None,
-        _("Loss"): trace.loss,
-        _("Answer"): trace.ignored,
-    }
-    jumps = []
-    for name, place in places.items():
-        if place:
-            to = Selection(step=positions[place.checkpoint])
-            jumps.append(link(TIMELINE, to, "chip", text("", f"{name} →", "u")))
-    kind, label = standing(trace)
-    sign, _space, status = label.partition(" ")
-    return tag(
-        "div",
-        f"finding {kind}",
-        tag("div", "route", text("headline", f"{sign} {fact}: {status}", "b"), jumps),
-        text("", " ".join([*trace_story(trace), *store_story(in_store)]), "div"),
-        data_status=trace.status,
-    )
-
-
 def _warnings(overview: Overview) -> Iterator[str]:
+    if overview.is_aside and not overview.branch.subgraph:
+        yield note("info", _("The steps below are on another branch of the thread."))
     if overview.unreadable_turns:
         turns = ", ".join(map(str, overview.unreadable_turns))
         yield note(
@@ -286,13 +238,10 @@ def _warnings(overview: Overview) -> Iterator[str]:
         yield note("warning", _("Pending interrupt: {value}", value=asked))
 
 
-def _controls(focus: Focus, overview: Overview, losing_run: str) -> None:
+def _controls(focus: Focus, overview: Overview) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom", key="focus"):
         if overview.subgraph_count:
             _subgraph_menu(focus, overview)
-        if losing_run and losing_run != overview.branch.subgraph:
-            label = _("Open the run that lost it")
-            st.button(label, on_click=focus.open_branch, args=(losing_run,))
         if overview.tip_count > 1:
             _fork_menu(focus, overview)
         if overview.last.turn - overview.first_turn >= _TURNS_FOR_A_SLIDER:
@@ -302,8 +251,7 @@ def _controls(focus: Focus, overview: Overview, losing_run: str) -> None:
 def _subgraph_menu(focus: Focus, overview: Overview) -> None:
     labels = {"": _("Main graph")}
     for namespace, count in overview.subgraph_numbers.items():
-        nodes = (part.partition(":")[0] for part in namespace[:1_000].split("|"))
-        labels[namespace] = f"{count}. {' › '.join(nodes)}"
+        labels[namespace] = f"{count}. {subgraph_name(namespace)}"
     st.selectbox(
         _("Subgraph run") + _only_newest(overview.subgraph_count),
         format_func=labels.__getitem__,

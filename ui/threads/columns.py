@@ -56,8 +56,7 @@ def draw_columns(controls: Controls, workbench: Workbench, was_busy: bool) -> No
         keys.add(key)
         with grid.container(key=key, border=True, gap="xsmall"):
             _header(controls, column)
-            sharing = [other.key for other in workbench.columns_on(column.thread)]
-            st.fragment(_body, key=column.key)(controls, column, sharing, run)
+            st.fragment(_body, key=column.key)(controls, workbench, column, run)
             if column.has_code:
                 code_panel(controls, column)
     run.is_whole_page = False
@@ -149,8 +148,9 @@ def _describe_policy(column: Column) -> str:
     return mistake if column.policy == "none" else f"{mistake} + {policy}"
 
 
-def _body(controls: Controls, column: Column, sharing: list[str], run: _PageRun) -> None:
-    """Draw the part of a column that can rerun alone. `sharing` has the keys on its thread."""
+def _body(controls: Controls, workbench: Workbench, column: Column, run: _PageRun) -> None:
+    """Draw the part of a column that can rerun alone."""
+    sharing = [other.key for other in workbench.columns_on(column.thread)]
     needs_page = False
     with showing_faults():
         has_settled = run.is_whole_page or run.is_live or controls.wait(column.thread)
@@ -163,9 +163,8 @@ def _body(controls: Controls, column: Column, sharing: list[str], run: _PageRun)
             # The thread can also be running in another replica.
             needs_page = has_news or not has_settled or (view.running and not run.is_live)
         run.is_live = run.is_live or view.running
-        draw(
-            thread_panel(column, view, selection), column_store(controls, column), classes="column"
-        )
+        panel = thread_panel(column, view, selection, workbench)
+        draw(panel, column_store(controls, column), classes="column")
         with st.container(key=f"aside-{column.key}"):
             _notices(column)
             _buttons(controls, column, view, sharing)

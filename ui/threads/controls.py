@@ -6,7 +6,6 @@ from typing import Any, Literal
 from threadglass.agent import settings
 from threadglass.agent.sandbox.source import check_size
 from threadglass.agent.workspace.columns import layout, playback, replay
-from threadglass.agent.workspace.columns.view import view_thread
 from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
 from threadglass.agent.workspace.database.ledger import Turn
 from threadglass.agent.workspace.turns.request import MemoryKind, Request
@@ -15,7 +14,6 @@ from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..language import _
-from ..visitor import Selection
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,20 +138,6 @@ class Controls:
         """Send every column back to its newest turn."""
         for column in self.columns():
             visitor.session().selections.pop(column.key, None)
-
-    def show_first_loss(self) -> None:
-        """Open, in each column, the first step that lost a watched fact."""
-        found = False
-        for column in self.columns():
-            view = view_thread(self.workspace, column.memory, column.thread, None, column.watch)
-            losses = [trace.first_loss for trace in view.traces.values() if trace.first_loss]
-            if losses:
-                first = min(losses, key=lambda loss: loss.checkpoint)
-                selection = Selection(first.turn, choice=first.checkpoint)
-                visitor.session().selections[column.key] = selection
-                found = True
-        if not found:
-            visitor.tell("info", _("No watched fact is lost. Add facts in a user's settings."))
 
     def change(self, key: str, **fields: Any) -> None:
         with editing(self.workspace) as workbench:

@@ -6,13 +6,14 @@ It is one piece of HTML, which paints ten times faster than a widget for each me
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from threadglass.agent.analysis.reasons import Place
 from threadglass.agent.analysis.remarks import failure_remarks, idle_remarks, remarks
 from threadglass.agent.analysis.timeline import telling_step
 from threadglass.agent.analysis.trace import Trace
 from threadglass.agent.policies.spec import Policy, parse_recorded
 from threadglass.agent.values import Step
 from threadglass.agent.workspace.columns.view import ThreadView
-from threadglass.agent.workspace.columns.workbench import Column
+from threadglass.agent.workspace.columns.workbench import Column, Workbench
 from threadglass.agent.workspace.database.ledger import Turn
 
 from ..explanations import STATUS_SIGNS, policy_text, shown_status, status_text, trace_story
@@ -25,9 +26,11 @@ from .bars import tokens_per_turn
 from .exchange import exchange
 
 
-def thread_panel(column: Column, view: ThreadView, selection: Selection) -> Iterator[str]:
+def thread_panel(
+    column: Column, view: ThreadView, selection: Selection, workbench: Workbench
+) -> Iterator[str]:
     """Yield the watched facts, the selected turn's steps, its question and answer, and a chart."""
-    chips = [_fact_chip(column.key, fact, trace) for fact, trace in view.traces.items()]
+    chips = [_fact_chip(workbench, column, fact, trace) for fact, trace in view.traces.items()]
     yield tag("div", "facts", chips)
     if view.turn:
         yield from _turn(column, view, view.turn, selection)
@@ -62,16 +65,26 @@ def _was_printed_at(step: Step, turn: Turn, parent: str | None) -> bool:
     return parent == step.parent or parent == turn.head == step.checkpoint
 
 
-def _fact_chip(target: str, fact: str, trace: Trace) -> str:
+def column_with(workbench: Workbench, column: Column, place: Place) -> Column | None:
+    """Return the column that can show a step which `column`'s trace names."""
+    if not place.other_thread:
+        return column
+    others = workbench.columns_on(place.other_thread)
+    return next((other for other in others if other.memory == column.memory), None)
+
+
+def _fact_chip(workbench: Workbench, column: Column, fact: str, trace: Trace) -> str:
     """Return a watched fact's status, as a link to the step that decided it."""
-    place = trace.loss if trace.status in ("lost", "hidden") else trace.summarized or trace.entered
+    is_missed = trace.status in ("lost", "hidden") or trace.reason == "store_overwritten"
+    place = trace.loss if is_missed else trace.summarized or trace.entered
     status = shown_status(trace)
     label = _("not in this thread") if status == "never_seen" else status_text(trace)
     if status == "lost" and place and place.node:
         label += f" · {node_name(place.node)}"
+    target = column_with(workbench, column, place) if place else None
     return link(
-        target,
-        Selection(place.turn, choice=place.checkpoint) if place else None,
+        (target or column).key,
+        Selection(place.turn, choice=place.checkpoint) if place and target else None,
         f"fact {status}",
         escape(STATUS_SIGNS[status]),
         text("", f"{fact}:", "b"),
@@ -111,9 +124,14 @@ def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) ->
 
 
 def selected_step(steps: Sequence[Step], selection: Selection) -> int | None:
-    """Return the selected step's position. A fact's chip selects a step by its checkpoint."""
-    chosen = (index for index, step in enumerate(steps) if step.checkpoint == selection.choice)
-    return next(chosen, selection.step)
+    """Return the selected step's position. A fact's chip selects a step by its checkpoint.
+
+    A subgraph's checkpoint selects the step that ran the subgraph, which is the next one stored.
+    """
+    if selection.step is not None or not selection.choice:
+        return selection.step
+    later = [step.checkpoint for step in steps if step.checkpoint >= selection.choice]
+    return [step.checkpoint for step in steps].index(min(later)) if later else None
 
 
 def _turn_pager(column: Column, view: ThreadView, turn: Turn) -> str:

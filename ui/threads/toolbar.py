@@ -45,6 +45,7 @@ from ..projector import Key, enter_projector, leave_projector, projector_title
 from ..visitor import Selection
 from .columns import MAX_IN_A_ROW
 from .controls import HOME, Controls
+from .first_loss import show_first_loss
 from .playback_bar import playback_bar
 from .thread_panel import selected_step
 
@@ -131,8 +132,7 @@ def toolbar(workbench: Workbench) -> None:
             return
         _scenario_menu(workbench)
         playback_bar(HOME, workbench)
-        show_first_loss = guarded(HOME.show_first_loss)
-        st.button(_("First loss"), icon=":material/search_off:", on_click=show_first_loss)
+        st.button(_("First loss"), icon=":material/search_off:", on_click=guarded(show_first_loss))
         st.space("stretch")
         if not all(column.own_agent for column in workbench.columns):
             model_menu(HOME, workbench)

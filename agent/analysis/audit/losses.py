@@ -18,7 +18,7 @@ from ..requests import Answer, answers_of
 from ..search import Search
 from ..store import ever_in_store, writes_of_user
 from ..table import Table
-from .doubts import Doubt, doubts_of
+from .doubts import UNCHECKED, Doubt, doubts_of
 from .needs import Absence, Dialogue, Need, Suspect
 from .overwrites import overwritten
 from .statements import Spotter, Statement, arrivals
@@ -50,6 +50,10 @@ class Audit:
     """The oldest comes first. `ranking.py` orders them by how much they matter."""
     doubts: frozenset[Doubt] = frozenset()
     """The reasons for which there may be more."""
+
+    @property
+    def is_unchecked(self) -> bool:
+        return not self.doubts.isdisjoint(UNCHECKED)
 
 
 def audit_thread(history: History, thread: str) -> Audit:
