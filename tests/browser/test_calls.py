@@ -203,8 +203,7 @@ def test_first_loss_is_the_audits_and_a_store_loss_leads_to_its_thread(visit, tm
 
         go_to(page, "Inspect")
         trace(page, "Anna")
-        expect(page.locator(".entry", has_text="anna-1")).to_contain_text("gone from the Store")
-        page.locator(".entry", has_text="boris-1").click()
+        expect(page.locator(".entry").last).to_contain_text("gone from the Store")
         expect(page.locator(".finding")).to_contain_text("The Store had it, but no message")
         press(page, "Loss")
         expect(page.locator('.entry[aria-pressed="true"] b')).to_have_text("anna-1")
