@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from heapq import merge
 
 from ..checkpoints.reader import History, branch
 from ..values import INPUT_NODE, UNNAMED_SUBGRAPH, UPDATE_NODE, ModelCall, Step
@@ -71,20 +71,34 @@ def _goes_on(step: Step, following: Step) -> bool:
 
 
 def subgraph_runs(
-    history: History, thread: str, steps: Sequence[Step], line: Sequence[Step]
+    history: History,
+    thread: str,
+    steps: Sequence[Step],
+    line: Sequence[Step],
+    *,
+    newest_first: bool = False,
 ) -> Iterator[Aside]:
     """Yield each run of a subgraph. One that an abandoned branch made is lost with that branch."""
+    namespaces = history.subgraphs(thread)
+    unstored = _unstored_runs(steps, set(namespaces))
+    if newest_first:
+        namespaces, unstored = namespaces[::-1], unstored[::-1]
+    if not namespaces and not unstored:
+        return
+    stored = _stored_runs(history, thread, namespaces, steps)
     on_line = {step.checkpoint for step in line}
     branch_of = {s.checkpoint: left for left in abandoned_branches(steps, line) for s in left.steps}
-    for run in chain(_stored_runs(history, thread, steps), _unstored_runs(history, thread, steps)):
+    for run in merge(stored, unstored, key=lambda run: run.place.checkpoint, reverse=newest_first):
         if left := branch_of.get(run.place.checkpoint):
             yield Aside(run.steps, left.place, left.reason, run.subgraph)
         elif run.place.checkpoint in on_line or not line:
             yield run
 
 
-def _stored_runs(history: History, thread: str, main: Sequence[Step]) -> Iterator[Aside]:
-    for namespace in history.subgraphs(thread):
+def _stored_runs(
+    history: History, thread: str, namespaces: Sequence[str], main: Sequence[Step]
+) -> Iterator[Aside]:
+    for namespace in namespaces:
         steps = branch(history.steps(thread, namespace))
         if not steps:
             continue
@@ -97,10 +111,9 @@ def _stored_runs(history: History, thread: str, main: Sequence[Step]) -> Iterato
         yield Aside(steps, place, "not_handed_over", namespace, is_over, can_lose=True)
 
 
-def _unstored_runs(history: History, thread: str, main: Sequence[Step]) -> Iterator[Aside]:
-    """Yield the runs that left no checkpoints, with a step made up from each of their calls."""
+def _unstored_runs(main: Sequence[Step], stored: set[str]) -> list[Aside]:
+    """Return the runs that left no checkpoints, with a step made up from each of their calls."""
     inner = [(call, step) for step in main for call in step.calls or () if call.subgraph]
-    stored = set(history.subgraphs(thread)) if inner else set()
     runs: dict[tuple[str, Place], list[Step]] = {}
     for call, step in inner:
         if call.subgraph not in stored:
@@ -108,8 +121,7 @@ def _unstored_runs(history: History, thread: str, main: Sequence[Step]) -> Itera
             if call.subgraph == UNNAMED_SUBGRAPH:
                 place = place_of(step)
             runs.setdefault((call.subgraph, place), []).append(_as_step(call, step))
-    for (namespace, place), steps in runs.items():
-        yield Aside(steps, place, "not_handed_over", namespace)
+    return [Aside(steps, place, "not_handed_over", name) for (name, place), steps in runs.items()]
 
 
 def _caller(namespace: str) -> str:

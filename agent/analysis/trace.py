@@ -82,7 +82,8 @@ def trace_thread(
     line, search = branch(steps, tip), Search([fact])
     trace = _follow(fact, search, line)
     trace = _with_branches(trace, fact, search, abandoned_branches(steps, line))
-    trace = _with_subgraphs(trace, fact, search, line, subgraph_runs(history, thread, steps, line))
+    runs = subgraph_runs(history, thread, steps, line, newest_first=True)
+    trace = _with_subgraphs(trace, fact, search, line, runs)
     if erasure := writes_of_user(history, thread).last_erasure(fact):
         trace = _with_erasure(trace, place_of_write(history, erasure, steps))
     trace = replace(trace, has_unrecorded_store=has_unrecorded_store(history, line))
@@ -213,16 +214,16 @@ def _with_subgraphs(
     trace: Trace, fact: str, search: Search, line: Sequence[Step], runs: Iterable[Aside]
 ) -> Trace:
     """Add what the latest subgraph run that held the fact did with it."""
-    latest: tuple[Aside, Trace] | None = None
     for run in runs:
         inner = _follow(fact, search, run.steps)
         if inner.has_gaps and trace.status == "never_seen":
             trace = replace(trace, status="unknown", has_gaps=True)
-        if inner.entered and (not latest or latest[0].place.checkpoint <= run.place.checkpoint):
-            latest = run, inner
-    if not latest:
-        return trace
-    run, inner = latest
+        if inner.entered:
+            return _with_run(trace, line, run, inner)
+    return trace
+
+
+def _with_run(trace: Trace, line: Sequence[Step], run: Aside, inner: Trace) -> Trace:
     if run.can_lose and inner.status in ("lost", "hidden"):
         # From outside, whatever a subgraph does to a request looks like an edit.
         is_inner_edit = trace.status == "hidden" and trace.reason == "request_edited"
