@@ -44,6 +44,7 @@ def remember(state, runtime):
 
 
 agent = StateGraph(MessagesState).add_sequence([trim, remember]).add_edge(START, "trim").compile()
+nested = StateGraph(MessagesState).add_node("inner", agent).add_edge(START, "inner").compile()
 """
 
 
@@ -62,6 +63,12 @@ def saver(path):
 def researcher(saver, path):
     recipe = Recipe(None, None, 1, False, True, None, is_nested=False)
     return recipe.graph().copy({"checkpointer": saver}).with_config(callbacks=[CallRecorder(path)])
+
+
+def own_agent(folder, name):
+    write(folder, {"app.py": FORGETFUL})
+    command = [Path(sys.executable).with_name("threadglass"), "--agent", f"app.py:{name}", "--port"]
+    return Server(folder / "data", command=command, options={"cwd": folder})
 
 
 def inspect(visit, local, path):
@@ -124,6 +131,10 @@ def test_every_call_is_marked_and_opens(visit, local, saver, path):
     expect(page.locator('[data-change="added"] mark')).to_have_text(FOUND)
     expect(page.locator(".finding")).to_have_attribute("data-status", "lost")
 
+    press(page, "RU")
+    press(page, "Потеря")
+    expect(page.locator('[data-change="added"]')).to_contain_text("Done.")
+
 
 def test_a_long_uploads_calls_are_paged(visit, public, path):
     with SqliteSaver.from_conn_string(path) as saver:
@@ -178,9 +189,7 @@ def test_a_thread_that_cannot_be_checked_is_not_called_fine(visit, local, saver,
 
 
 def test_first_loss_is_the_audits_and_a_store_loss_leads_to_its_thread(visit, tmp_path):
-    write(tmp_path, {"app.py": FORGETFUL})
-    command = [Path(sys.executable).with_name("threadglass"), "--agent", "app.py:agent", "--port"]
-    with Server(tmp_path / "data", command=command, options={"cwd": tmp_path}) as server:
+    with own_agent(tmp_path, "agent") as server:
         page = visit(server)
         anna, boris = column(page, "anna-1"), column(page, "boris-1")
         for line in ("My ticket is TK-5512.", "Hm.", "Well.", "Bye."):
@@ -208,6 +217,21 @@ def test_first_loss_is_the_audits_and_a_store_loss_leads_to_its_thread(visit, tm
         press(page, "Loss")
         expect(page.locator('.entry[aria-pressed="true"] b')).to_have_text("anna-1")
         expect(page.locator(".store-write mark")).to_have_text("Anna")
+
+
+def test_first_loss_in_a_subgraph_opens_the_step_that_ran_it(visit, tmp_path):
+    with own_agent(tmp_path, "nested") as server:
+        page = visit(server)
+        for line in ("My ticket is TK-5512.", "Hm.", "Well.", "Bye."):
+            say(page, "boris-1", line)
+        for line in ("I am Anna.", "Hm.", "Well."):
+            say(page, "anna-1", line)
+        press(page, "First loss")
+        expect(page.locator(".notices")).to_contain_text("Anna. A subgraph lost its own copy")
+        expect(page.locator(".notices")).to_contain_text("TK-5512. Lost in turn 3 at trim")
+        boris = column(page, "boris-1")
+        expect(boris.locator(".pager")).to_contain_text("Turn 3 of 4")
+        expect(boris.locator('.chip[aria-pressed="true"]')).to_contain_text("inner")
 
 
 def test_a_chip_is_green_only_if_a_call_answered_with_the_fact(visit, public):

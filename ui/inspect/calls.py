@@ -22,15 +22,15 @@ _CLASSES = {True: "had", False: "lacked", None: "unsure"}
 _SIGNS = {True: "✓", False: "✕", None: "?"}
 
 
-def call_strip(calls: Sequence[CallCell], opened: int | None, open_turn: int) -> str:
-    """Return the strip. Of many calls it shows those around the open call, or the open turn."""
+def call_strip(calls: Sequence[CallCell], opened: int | None, open_checkpoint: str) -> str:
+    """Return the strip. Of many calls it shows those around the open call, or the open step."""
     if not calls:
         return text(
             "calls dim", _("No model calls are on record. CallRecorder records them."), "div"
         )
     pages = Pages(CALL_PAGES, len(calls), _CALLS_ON_A_PAGE)
-    in_turn = (at for at, call in enumerate(calls) if call.turn >= open_turn)
-    shown = pages.shown(next(in_turn, len(calls)) if opened is None else opened)
+    later = (at for at, call in enumerate(calls) if call.checkpoint >= open_checkpoint)
+    shown = pages.shown(next(later, len(calls)) if opened is None else opened)
     counts = Counter(call.had for call in calls)
     headline = ngettext(
         "{had} of {n} call had it",
@@ -41,7 +41,7 @@ def call_strip(calls: Sequence[CallCell], opened: int | None, open_turn: int) ->
     if counts[None]:
         headline += " · " + _("unknown for {n}", n=number(counts[None]))
     legend = (
-        tag("span", "key", text(f"mark {_CLASSES[had]}", sign), text("dim", _outcome(had)))
+        tag("span", "sample", text(f"mark {_CLASSES[had]}", sign), text("dim", _outcome(had)))
         for had, sign in _SIGNS.items()
         if counts[had]
     )

@@ -42,6 +42,7 @@ from .timeline import timeline
 from .verdict import OPEN_CALL, take_jump, verdict
 
 _TURNS_FOR_A_SLIDER = 8
+_MANY_RUNS = 20  # A trace reads every run of a subgraph.
 
 
 class OpenStep(NamedTuple):
@@ -102,7 +103,8 @@ class ThreadPanel:
         found, calls = "", ""
         if overview.trace:
             found = verdict(query, overview.trace, in_store)
-            calls = "" if query.branch.subgraph else call_strip(overview.calls, call, step.turn)
+            if not query.branch.subgraph:
+                calls = call_strip(overview.calls, call, step.checkpoint)
         draw(found)
         draw(calls)
         draw(_warnings(overview))
@@ -131,12 +133,13 @@ class ThreadPanel:
         if self._inspection.kind != "upload":
             if self._inspection.is_following or subgraph:
                 return None
-            if self._reader.call(History.length, self._thread) < LONG_STEPS:
+            runs = len(self._reader.call(History.subgraphs, self._thread))
+            if self._reader.call(History.length, self._thread) < LONG_STEPS and runs < _MANY_RUNS:
                 return None
         return self._results.versions[self._thread], tokens.is_estimated(), choices
 
     def _read_overview(self, query: OverviewQuery) -> tuple[Overview, list[ColumnTokens]] | None:
-        key = self._cache_key(query.branch.subgraph or (query.spot or Spot()).subgraph, query)
+        key = self._cache_key(query.branch.subgraph, query)
         read = self._results.cached("overview", key, partial(read_overview, self._reader, query))
         focus, clicked = self._inspection.focus, visitor.selection(TIMELINE).step
         is_new_click = clicked is not None and clicked != focus.step
@@ -255,7 +258,7 @@ def _subgraph_menu(focus: Focus, overview: Overview) -> None:
     st.selectbox(
         _("Subgraph run") + _only_newest(overview.subgraph_count),
         format_func=labels.__getitem__,
-        **bound_menu("subgraph", labels, overview.branch.subgraph, focus.open_branch),
+        **bound_menu(_menu_key("subgraph"), labels, overview.branch.subgraph, focus.open_branch),
     )
 
 
@@ -272,8 +275,13 @@ def _fork_menu(focus: Focus, overview: Overview) -> None:
     st.selectbox(
         _("Fork, newest first") + _only_newest(overview.tip_count),
         format_func=labels.__getitem__,
-        **bound_menu("tip", labels, overview.branch.tip, choose),
+        **bound_menu(_menu_key("tip"), labels, overview.branch.tip, choose),
     )
+
+
+def _menu_key(name: str) -> str:
+    """Return a key for each language, since a browser reports a menu's choice by its label."""
+    return f"{name}-{visitor.session().language}"
 
 
 def _turns_slider(focus: Focus, all_turns: tuple[int, int]) -> None:
