@@ -131,6 +131,7 @@ def reason_text(reason: Reason) -> str:
 def doubt_texts(counts: Counter[Doubt]) -> list[str]:
     """Return a sentence for each thing that an audit could not see in that many threads."""
     causes: dict[Doubt, str] = {
+        "no_messages": _("the state has no list of messages to audit"),
         "unreadable": _("some steps could not be read"),
         "pruned": _("the oldest checkpoints have been deleted"),
         "lost_records": _("the records of some calls are missing, unreadable or another run's"),

@@ -43,7 +43,9 @@ def abandoned_branches(steps: Sequence[Step], line: Sequence[Step]) -> Iterator[
         at = after_fork.get(left[0].parent)
         if at is not None:
             is_accident = _overlap(_first_run(line, at), _first_run(left, 0))
-            yield Aside(left, place_of(line[at]), "abandoned_branch", is_accident=is_accident)
+            # A replay starts with a copy of its checkpoint, in which no node ran.
+            step = next((step for step in line[at : at + 2] if step.nodes), line[at])
+            yield Aside(left, place_of(step), "abandoned_branch", is_accident=is_accident)
 
 
 def _first_run(steps: Sequence[Step], at: int) -> Sequence[Step]:

@@ -214,7 +214,10 @@ def _with_subgraphs(
     trace: Trace, fact: str, search: Search, line: Sequence[Step], runs: Iterable[Aside]
 ) -> Trace:
     """Add what the latest subgraph run that held the fact did with it."""
+    has_messages = any(step.after for step in line)
     for run in runs:
+        if not has_messages and not run.can_lose:
+            continue  # Such a graph's own tasks look like subagents, and there is no caller's list.
         inner = _follow(fact, search, run.steps)
         if inner.has_gaps and trace.status == "never_seen":
             trace = replace(trace, status="unknown", has_gaps=True)

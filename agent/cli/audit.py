@@ -21,6 +21,7 @@ from .source_options import open_threads, print_rows, source_options
 
 _SHOWN_STEPS = 20
 _DOUBTS: dict[Doubt, str] = {
+    "no_messages": "the state has no list of messages to audit",
     "unreadable": "some checkpoints are unreadable",
     "pruned": "the oldest checkpoints have been deleted",
     "lost_records": "the records of some calls are missing, unreadable or another run's",

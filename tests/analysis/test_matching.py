@@ -51,6 +51,7 @@ from threadglass.agent.problems import Problem
         ("March 3", "march 3rd|the 3rd of March|3 Mar|Mar. 3", "March 30|3 marks|March, with 3"),
         ("room 12", "room 12 may be free|Room #12", "12 rooms|room 7, floor 12|room 120"),
         ("+7 900 555-31-08", "79005553108|+7 (900) 555 31 08", "+7 900 555-31-09"),
+        ("555-31-08", "+7 900 555-31-08", "+7 900 555-31-09"),
         ("79005553108", "+7 900 555-31-08", "+7 900 555-31-0"),
         ("Maria Lopez", "MARIA LOPEZ's|Maria, Lopez", "Maria Ruiz and Ana Lopez|Lopez Maria"),
         ("C++", "c++|C++, Go", "plan C|C#"),

@@ -14,7 +14,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 def remember(state, config, runtime):
     place, text = ("profiles", config["configurable"]["user_id"]), state["messages"][-1].text
-    if text == "Forget me.":
+    if text in ("Start over.", "Forget my locker."):
         runtime.store.delete(place, "profile")
     elif text.startswith("My "):
         runtime.store.put(place, "profile", {"note": text})
@@ -74,7 +74,15 @@ def test_another_users_question_does_not_count(say):
     assert audited() == [("one", 2, "remember", "store_overwritten", ["7731"], False)]
 
 
-@pytest.mark.parametrize("later", ["My locker is 7732.", "My locker is 7731, and my dog is Rex."])
+@pytest.mark.parametrize(
+    "later",
+    [
+        "My locker is 7732.",
+        "My locker is 7731, and my dog is Rex.",
+        "My things have moved to box 7732.",
+        "Forget my locker.",
+    ],
+)
 def test_an_update_loses_nothing(say, later):
     say("one", TOLD, later)
     say("two", ASKED)
@@ -97,8 +105,17 @@ def test_one_item_for_everybody_loses_what_the_first_user_said(project, say):
     assert audited() == [("two", 1, "remember", "store_overwritten", ["7731"], True)]
 
 
+@pytest.mark.parametrize(("line", "values"), [(ASKED, [["7731"]]), ("Is it raining?", [])])
+def test_an_item_that_is_not_fetched_is_lost_when_it_is_asked_for(project, say, line, values):
+    write(project, {"app.py": AGENT.replace("str(item.value) if item else", "")})
+    say("zero", ASKED)
+    say("one", TOLD)
+    say("two", line)
+    assert audited() == [("two", 1, "answer", "request_edited", each, True) for each in values]
+
+
 def test_a_deletion_is_a_loss_only_if_it_is_asked_for(say):
-    say("one", TOLD, "Forget me.")
+    say("one", TOLD, "Start over.")
     assert audited() == []
     say("two", ASKED)
     assert audited() == [("one", 2, "remember", "store_overwritten", ["7731"], True)]

@@ -9,11 +9,18 @@ from ..requests import Answer
 from ..store import has_unrecorded_store
 
 Doubt = Literal[
-    "unreadable", "pruned", "lost_records", "provider", "unrecorded", "turn_ends", "store"
+    "no_messages",
+    "unreadable",
+    "pruned",
+    "lost_records",
+    "provider",
+    "unrecorded",
+    "turn_ends",
+    "store",
 ]
 
-UNCHECKED: tuple[Doubt, ...] = ("unreadable", "pruned", "lost_records", "provider")
-"""With one of these, evidence is gone that should have been there, and a check cannot pass.
+UNCHECKED: tuple[Doubt, ...] = ("no_messages", "unreadable", "pruned", "lost_records", "provider")
+"""With one of these, the evidence that a check needs is missing, so the check cannot pass.
 
 The others follow from how an agent is set up: with no recorder, with `durability="exit"`, or with
 a Store of its own.
@@ -33,6 +40,8 @@ def doubts_of(
             doubts.add("turn_ends")
         if step.has_unreadable_calls:
             doubts.add("lost_records")
+    if not doubts and not any(step.after for step in line):
+        doubts.add("no_messages")
     for answer in answers:
         if not answer.input.is_exact:
             doubts.add("provider" if answer.call or _reports_an_edit(answer) else "unrecorded")

@@ -11,7 +11,7 @@ from functools import partial
 
 from ...checkpoints.reader import History, branch
 from ...middleware.values import Message
-from ...values import Step
+from ...values import INPUT_NODE, UPDATE_NODE, Step
 from ..asides import Aside, abandoned_branches, subgraph_runs
 from ..reasons import Place, Reason, blame, culprit
 from ..requests import Answer, answers_of
@@ -22,6 +22,8 @@ from .doubts import UNCHECKED, Doubt, doubts_of
 from .needs import Absence, Dialogue, Need, Suspect
 from .overwrites import overwritten
 from .statements import Spotter, Statement, arrivals
+from .unsent import left_in_fields, left_in_store
+from .wording import is_correction
 
 _REDACTOR = "PIIMiddleware"
 _ROLE_ORDER = {"user": 0, "system": 1, "assistant": 2, "tool": 3}
@@ -94,12 +96,17 @@ class _Auditor:
                 self._judge(self._lapses(run.steps, answers_of(run.steps), messages), run.subgraph)
             if any(step.uncertain for step in run.steps):
                 self._doubts |= {"unreadable"}
-            if on_line:  # Otherwise the conversation itself is in the subgraph.
+            if on_line:
                 put_aside += self._left_in(run, messages, on_line)
+            elif run.can_lose and messages:
+                self._doubts -= {"no_messages"}  # The conversation itself is in the subgraph.
         self._judge(self._lapses(self._line, self._answers, self._messages))
         for left in abandoned_branches(self._steps, self._line):
             put_aside += self._left_in(left, [m for _, m in arrivals(left.steps)], on_line)
         self._judge(self._never_on_line(put_aside))
+        self._judge(left_in_fields(self._line, self._answers, self._dialogue))
+        user = writes_of_user(self._history, self._thread)
+        self._judge(left_in_store(user, self._line, self._answers, self._dialogue))
         self._report(overwritten(self._history, self._thread, self._steps, self._spotter), "")
         return Audit(sorted(self._losses, key=lambda loss: loss.place.checkpoint), self._doubts)
 
@@ -112,6 +119,7 @@ class _Auditor:
             return
         table = Table(steps, self._search(statements), answers)
         has_recall = any(answer.is_from_recall for answer in answers)
+        corrected = self._corrected(steps, statements)
         for statement in statements:
             row = table.row(statement.text)
             if row.is_guessed(len(steps)):
@@ -122,7 +130,27 @@ class _Auditor:
                     continue
                 is_in_reach = has_recall if lapse.hidden_from else row.is_archived
                 absence = Absence(statement, step.turn, lapse.back_in_turn, is_in_reach)
-                yield Suspect(absence, step.checkpoint, partial(blame, row, lapse), not is_in_reach)
+                is_harm = not is_in_reach and statement not in corrected
+                yield Suspect(absence, step.checkpoint, partial(blame, row, lapse), is_harm)
+
+    def _corrected(self, steps: Sequence[Step], statements: list[Statement]) -> set[Statement]:
+        """Return the values for which the user then gave another, in a correction or in an edit."""
+        latest: dict[tuple[str | None, bool], tuple[int, Statement]] = {}
+        positions: dict[Message | None, int] = {}
+        for at, (step, message) in enumerate(arrivals(steps)):
+            positions.setdefault(message, at)
+            if (
+                message.role == "user"
+                and not message.summary
+                and (_is_an_edit(step) or is_correction(message.text))
+            ):
+                latest.update((new.thing, (at, new)) for new in self._spotter.in_message(message))
+        corrected = set()
+        for old in statements if latest else ():
+            at, new = latest.get(old.thing, (-1, old))
+            if old.noun and at > positions[old.source] and new.fact.key != old.fact.key:
+                corrected.add(old)
+        return corrected
 
     def _left_in(
         self, aside: Aside, messages: list[Message], on_line: set[Message]
@@ -142,7 +170,8 @@ class _Auditor:
             return
         table = Table(self._line, self._search(each.statement for each in suspects), self._answers)
         for suspect in suspects:
-            bounds = table.row(suspect.statement.text).stored.bounds
+            row = table.row(suspect.statement.text)
+            bounds = row.stored.bounds
             back = self._line[max(bounds[0] - 1, 0)].turn if bounds else None
             if back is None or back > suspect.absence.first_turn:
                 yield replace(suspect, absence=suspect.absence._replace(last_turn=back))
@@ -158,6 +187,10 @@ class _Auditor:
         for suspect in suspects:
             if suspect.statement.text in in_store:
                 suspect.absence, suspect.is_harm = suspect.absence._replace(is_in_reach=True), False
+            # Most of what is in reach is rightly not sent, and a tool's keys are common words.
+            is_common = suspect.is_harm and suspect.statement.role != "user"
+            is_strict = suspect.absence.is_in_reach or is_common
+            suspect.absence = suspect.absence._replace(is_strict=is_strict)
         needs = self._dialogue.needs([suspect.absence for suspect in suspects])
         for suspect, need in zip(suspects, needs, strict=True):
             suspect.need = need
@@ -199,6 +232,16 @@ def _ever_missing(
         if offered[-len(stored) :] != stored:
             missing.update(set(stored).difference(offered))
     return missing
+
+
+def _is_an_edit(step: Step) -> bool:
+    """Return whether a step from outside the graph replaced the user's last message."""
+    if step.nodes not in ((INPUT_NODE,), (UPDATE_NODE,)):
+        return False
+    last = next((message for message in reversed(step.before) if message.role == "user"), None)
+    is_replaced = last is not None and last not in step.after
+    # An input that leaves nothing of a longer list has replaced it for want of a reducer.
+    return is_replaced and (step.nodes == (UPDATE_NODE,) or step.before[0] in step.after)
 
 
 def _redacts(step: Step) -> bool:

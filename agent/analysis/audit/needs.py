@@ -14,11 +14,18 @@ from ..matching import mentions
 from ..reasons import Place, Reason
 from ..requests import Answer
 from ..search import Search
-from .questions import Question, is_complaint, questions_in
 from .statements import VAGUE_TERMS, Spotter, Statement, arrivals
+from .wording import Question, is_complaint, questions_in
 
 # Only this many messages are tried for each word, so that a long chat takes linear time.
 _MOST_TRIES = 50
+# These say whose values can stand in for a missing one. An assistant may have made its own up.
+_RIVAL_ROLES = {
+    "user": ("user", "system"),
+    "system": ("user", "system", "tool"),
+    "tool": ("user", "system", "tool"),
+    "assistant": ("user", "system", "tool", "assistant"),
+}
 
 
 class Need(IntEnum):
@@ -28,7 +35,7 @@ class Need(IntEnum):
     REPEATED = 1
     """The user said it again."""
     ASKED = 2
-    """The user asked for it."""
+    """The user or the agent asked for it."""
     RETOLD = 3
     """The agent asked for it, and the user said it again."""
     COMPLAINED = 4
@@ -45,6 +52,10 @@ class Absence(NamedTuple):
     """Whether the agent could fetch the value. Then only a call's record shows that it did not."""
     earlier_texts: Collection[str] = ()
     """A message with one of these texts only starts an exchange over, and asks for nothing lost."""
+    is_strict: bool = False
+    """Whether it takes most of a question's words to ask for the value."""
+    has_rivals: bool = True
+    """Whether a call that had another value of the same thing was well served."""
 
 
 @dataclass(slots=True)
@@ -69,57 +80,58 @@ class Suspect:
 
 
 @dataclass(frozen=True, eq=False)
-class _Input:
-    """A message of the user's, and what came around it."""
+class _Said:
+    """A message of the user's, or a reply to one."""
 
     turn: int
     message: Message
-    prompt: str
-    """The assistant's text just before it."""
+    reply_before: "_Said | None" = None
 
     @cached_property
     def questions(self) -> list[Question]:
-        return questions_in(self.message.text)
-
-    @cached_property
-    def agents_questions(self) -> list[Question]:
-        return questions_in(self.prompt)
+        found = questions_in(self.message.text)
+        if self.message.role == "user":
+            return found
+        # "My" and "did" in an agent's question say nothing about the user's past.
+        return [question._replace(looks_back=False) for question in found]
 
     @cached_property
     def is_complaint(self) -> bool:
-        return is_complaint(self.message.text)
+        return self.message.role == "user" and is_complaint(self.message.text)
 
 
-class _LaterInputs:
-    """Finds the user's messages that bear on a value, among those said while it was missing."""
+class _LaterMessages:
+    """Finds the messages that bear on a value, among those said while it was missing."""
 
-    def __init__(self, inputs: Sequence[_Input], search: Search) -> None:
-        self._by_fact: dict[str, list[_Input]] = defaultdict(list)
-        self._by_term: dict[str, list[_Input]] = defaultdict(list)
-        self._complaints = [said for said in inputs if said.is_complaint]
-        for said in inputs:
-            for fact in search.in_message(said.message):
-                self._by_fact[fact].append(said)
+    def __init__(self, messages: Sequence[_Said], search: Search) -> None:
+        self._by_fact: dict[str, list[_Said]] = defaultdict(list)
+        self._by_term: dict[str, list[_Said]] = defaultdict(list)
+        self._complaints = [said for said in messages if said.is_complaint]
+        for said in messages:
+            if said.message.role == "user":
+                for fact in search.in_message(said.message):
+                    self._by_fact[fact].append(said)
             for term in set().union(*(question.terms for question in said.questions)) - VAGUE_TERMS:
                 self._by_term[term].append(said)
 
-    def repeating(self, absence: Absence) -> list[_Input]:
+    def repeating(self, absence: Absence) -> list[_Said]:
         return list(_during(absence, self._by_fact.get(absence.statement.text, ())))
 
-    def complaining(self, absence: Absence) -> list[_Input]:
+    def complaining(self, absence: Absence) -> list[_Said]:
         return list(_during(absence, self._complaints))
 
     def asking(self, absence: Absence) -> Iterator[tuple[int, frozenset[str]]]:
         """Yield each question's turn, and the terms that it shares with the value."""
         if not self._by_term:
             return  # This spares working out the label.
-        label = absence.statement.label - VAGUE_TERMS
-        for term in label & self._by_term.keys():
+        for term in absence.statement.label & self._by_term.keys():
             for said in _during(absence, self._by_term[term]):
+                # An agent asks many things, so one shared word does not count.
+                is_strict = absence.is_strict or said.message.role != "user"
                 for question in said.questions:
-                    is_about_it = question.is_about(label, absence.statement.noun)
-                    if is_about_it and said.turn != absence.last_turn:
-                        yield said.turn, label & question.terms
+                    shared = question.shared_with(absence.statement, is_strict=is_strict)
+                    if shared and said.turn != absence.last_turn:
+                        yield said.turn, shared
 
 
 class Dialogue:
@@ -136,7 +148,7 @@ class Dialogue:
             return []
         first_turn = min(each.first_turn for each in absences)
         search = Search({each.statement.text for each in absences}, self._spotter.index)
-        later = _LaterInputs([said for said in self._inputs if said.turn >= first_turn], search)
+        later = _LaterMessages([said for said in self._said if said.turn >= first_turn], search)
         had = cache(lambda answer: search.in_messages(answer.input.certain))
 
         def lacked(absence: Absence, turn: int) -> bool:
@@ -153,33 +165,50 @@ class Dialogue:
                     if lacked(absence, said.turn - 1) or lacked(absence, said.turn):
                         need = max(need, _need_shown_by(said, absence, said in repeats))
             for turn, shared in later.asking(absence):
-                if lacked(absence, turn) and not self._has_rival(absence.statement, turn, shared):
+                if lacked(absence, turn) and not self._has_rival(absence, turn, shared):
                     return max(need, Need.ASKED)
             return need
 
         return [need_of(absence) for absence in absences]
 
-    @cached_property
-    def _inputs(self) -> list[_Input]:
-        inputs, prompt, seen = [], "", set()
-        for step, message in arrivals(self._line):
-            if message.role == "assistant":
-                prompt = message.text
-            elif message.role == "user" and not message.summary:
-                is_edit = message.id in seen and any(m.id == message.id for m in step.before)
-                if not is_edit:
-                    inputs.append(_Input(step.turn, message, prompt))
-                seen.add(message.id)
-        return inputs
+    def turns_with_questions(self) -> dict[int, set[str]]:
+        """Return the terms of each turn's questions."""
+        terms: dict[int, set[str]] = defaultdict(set)
+        for said in self._said:
+            for question in said.questions:
+                terms[said.turn] |= question.terms
+        return terms
 
-    def _has_rival(self, statement: Statement, turn: int, shared: frozenset[str]) -> bool:
+    @cached_property
+    def _said(self) -> list[_Said]:
+        found: list[_Said] = []
+        seen, reply = set(), None
+        for step, message in arrivals(self._line):
+            is_edit = message.id in seen and any(old.id == message.id for old in step.before)
+            seen.add(message.id)
+            if is_edit or message.summary:
+                continue
+            if message.role == "user":
+                found.append(_Said(step.turn, message, reply))
+            elif message.role == "assistant" and not message.tool_calls:
+                reply = _Said(step.turn, message)
+                found.append(reply)
+        return found
+
+    def _has_rival(self, absence: Absence, turn: int, shared: frozenset[str]) -> bool:
         """Return whether the turn had another value that the question may as well be about."""
+        if not absence.has_rivals:
+            return False
+        statement = absence.statement
         # The value itself is no rival, and nor is one that was stated together with it.
         sentence = f"{statement.value.before}{statement.text}{statement.value.after}"
         for noun in shared:
             for rival in self._rivals(turn).get(noun, ()):
-                can_replace = rival.role == "user" or statement.role != "user"
-                if can_replace and shared <= rival.label and not mentions(sentence, rival.text):
+                if (
+                    rival.role in _RIVAL_ROLES[statement.role]
+                    and shared <= rival.label
+                    and not mentions(sentence, rival.text)
+                ):
                     return True
         return False
 
@@ -200,7 +229,7 @@ class Dialogue:
         return stated
 
 
-def _during(absence: Absence, inputs: Sequence[_Input]) -> Iterator[_Input]:
+def _during(absence: Absence, inputs: Sequence[_Said]) -> Iterator[_Said]:
     start = bisect_left(inputs, absence.first_turn, key=lambda said: said.turn)
     source = absence.statement.source
     for said in inputs[start : start + _MOST_TRIES]:
@@ -211,10 +240,10 @@ def _during(absence: Absence, inputs: Sequence[_Input]) -> Iterator[_Input]:
             yield said
 
 
-def _need_shown_by(said: _Input, absence: Absence, repeats_it: bool) -> Need:
+def _need_shown_by(said: _Said, absence: Absence, repeats_it: bool) -> Need:
     """Judge a message that repeats a value of the user's, or protests, by what the agent said."""
-    statement, questions = absence.statement, said.agents_questions
-    is_about_it = any(question.is_about(statement.label, statement.noun) for question in questions)
+    questions = said.reply_before.questions if said.reply_before else []
+    is_about_it = any(question.may_ask_for(absence.statement) for question in questions)
     if not said.is_complaint:
         return Need.RETOLD if is_about_it else Need.REPEATED
     if is_about_it or (repeats_it and questions):

@@ -16,7 +16,8 @@ from .evidence import NEAR_CHARS
 from .spotting import Value, answers_in, values_in
 
 VAGUE_TERMS = frozenset(terms_of("number id номер"))
-_FIELD_END = re.compile(r"""["'}\]], ?|, ?["']""")
+# A label ends with its JSON field, or where the user goes on to another thing of theirs.
+_LABEL_END = re.compile(r"""["'}\]], ?|, ?["']|(?:,| and| и| а) (?:my|our|мо[йяеи]|наш\w?) """)
 _LABEL_WORDS = 6
 # A value of one of these shapes can be asked for by these words, whatever its sentence said.
 _WORDS_BY_SHAPE = {
@@ -52,14 +53,19 @@ class Statement:
         nearest_first = self._terms_before()[::-1] + self._terms_after()
         return next((term for term in nearest_first if term.isalpha() and term not in own), None)
 
+    @property
+    def thing(self) -> tuple[str | None, bool]:
+        """What is equal for an old and a new value of one thing."""
+        return self.noun, self.value.is_name
+
     def _terms_before(self) -> list[str]:
-        words = _FIELD_END.split(self.value.before)[-1].split()[-_LABEL_WORDS:]
+        words = _LABEL_END.split(self.value.before)[-1].split()[-_LABEL_WORDS:]
         if self.value.is_name:
             words.append(self.text)  # `terms_of` needs the name to see that "I'm Ada" gives one.
         return terms_of(" ".join(words))
 
     def _terms_after(self) -> list[str]:
-        return terms_of(" ".join(_FIELD_END.split(self.value.after)[0].split()[:_LABEL_WORDS]))
+        return terms_of(" ".join(_LABEL_END.split(self.value.after)[0].split()[:_LABEL_WORDS]))
 
 
 def arrivals(steps: Sequence[Step]) -> list[tuple[Step, Message]]:
@@ -125,6 +131,16 @@ def _has_words(value: Value) -> bool:
 
 
 def stated_in_item(item: Any) -> list[Statement]:
-    """Return the values of a Store's item, which is read like a tool's result."""
-    values = values_in(compact_json(item), "tool") if item else []
-    return [Statement(value, parse_fact(value.text), "tool") for value in values]
+    """Return the values of a Store's item. A Store is there for what the user said."""
+    return stated_in_text(compact_json(item), "user") if item else []
+
+
+def stated_in_text(text: str, role: Role) -> list[Statement]:
+    """Return the values of a text that is no message. It is read like a tool's result."""
+    values = (value for value in values_in(text, "tool") if not _starts_an_entry(value))
+    return [Statement(value, parse_fact(value.text), role) for value in values]
+
+
+def _starts_an_entry(value: Value) -> bool:
+    """Return whether a capital only starts a list's entry or a heading, as in "- Phone: 555"."""
+    return value.is_name and (value.after.startswith(":") or value.before.endswith(("- ", "* ")))
