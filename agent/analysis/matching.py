@@ -54,8 +54,8 @@ PHONE = r"\+\d[\d ()-]{6,18}\d|(?:\d )?\(\d{3}\) ?\d[\d -]{4,9}\d|\d{4}(?: \d{4}
 _NOT_IN_A_LIST = r"(?:(?<![\[,])(?<![\[,]-)|(?=\d+,\d{3} ))"
 AMOUNT = (
     rf"{_NOT_IN_A_LIST}\d{{1,3}}(?:,\d{{3}}){{1,6}}(?:\.\d+)?"
-    # The 55 of "TK-55 500" starts no amount.
-    r"|(?<![^\W\d][-_/])\d{1,3}(?:[ \u00a0\u202f]\d{3}){1,6}(?:\.\d+|,\d\d?)?"
+    # The 55 of "TK-55 500" starts no amount, and nor does the 916 of "916 123-45-67".
+    r"|(?<![^\W\d][-_/])\d{1,3}(?:[ \u00a0\u202f]\d{3}){1,6}(?!-\d\d-\d)(?:\.\d+|,\d\d?)?"
     rf"|{_NOT_IN_A_LIST}\d+,\d\d?(?!,\d)"
 )
 """The pattern of a number with separated thousands or a decimal comma."""

@@ -29,6 +29,8 @@ Messages = tuple[Message, ...]
 
 _SENDS = "__pregel_tasks"
 _TRIGGER = "branch:to:"
+# These hold a state that is no dict, and what an `@entrypoint` saves for its next run.
+_STATE_CHANNELS = ("__root__", "__previous__")
 _INTERNAL_CHANNELS = ("__", "branch:", "start:", "join:")
 
 
@@ -91,7 +93,7 @@ def read_snapshot(
 
 def is_state_field(name: str, value: Any, nodes: Mapping[str, Any]) -> bool:
     """Return whether a channel belongs to the graph's state, and not to LangGraph itself."""
-    if name.startswith(_INTERNAL_CHANNELS) and name != "__root__":
+    if name.startswith(_INTERNAL_CHANNELS) and name not in _STATE_CHANNELS:
         return False
     # In the 2024 layout each node has a channel of its own, which holds the node's name.
     return not (name in nodes and value == name)

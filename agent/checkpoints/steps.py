@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ..middleware.text import fold, words_of
@@ -210,7 +211,7 @@ def with_purposes(step: Step) -> Step:
     if not step.calls or not candidates or step.unreadable:
         return step
     replies = replies_in(step)
-    answers = [_call_behind(reply, candidates, step) for reply in replies]
+    answers = [_draft_of(_call_behind(reply, candidates, step), candidates) for reply in replies]
     if replies:
         answers += [call for call in candidates if not call.reply]  # These are the failed tries.
     others = {id(call) for call in candidates} - {id(call) for call in answers}
@@ -249,6 +250,20 @@ def _call_behind(message: Message, calls: list[ModelCall], step: Step) -> ModelC
     if is_mostly_the_reply or quotes_the_reply or step.nodes == ("model",):
         return call
     return None
+
+
+def _draft_of(call: ModelCall | None, calls: list[ModelCall]) -> ModelCall | None:
+    """Return the earlier call whose reply this one only reworded, or else the call itself."""
+    if call is None or call.reply is None or len(calls) == 1:
+        return call
+    words = _words(call.reply)
+    for earlier in takewhile(lambda other: other is not call, calls):
+        draft = earlier.reply
+        if draft and draft.text and len(earlier.sent) >= len(call.sent):
+            is_sent_on = any(draft.text in message.text for message in call.sent)
+            if is_sent_on and 2 * len(words & _words(draft)) >= len(words):
+                return earlier
+    return call
 
 
 def _words(message: Message) -> set[str]:
