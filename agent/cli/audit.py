@@ -1,25 +1,23 @@
 """`threadglass audit`."""
 
-import json
-import sqlite3
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from itertools import chain
 from typing import Any
 
 import click
 
 from ..analysis.audit.doubts import UNCHECKED, Doubt
-from ..analysis.audit.losses import Audit, Loss, audit_thread, overwrites_beside
-from ..analysis.audit.ranking import Rank, RankedLoss, group_by_node, rank, summarize
+from ..analysis.audit.losses import Audit, audit_thread, overwrites_beside
+from ..analysis.audit.ranking import ListedLoss, LossList
 from ..checkpoints.reader import History
 from ..problems import Problem
 from .printing import print_table, printable
 from .source_options import open_threads, print_rows, source_options
 
 _SHOWN_STEPS = 20
+_SHOWN_VALUES = 6
 _DOUBTS: dict[Doubt, str] = {
     "no_messages": "the state has no list of messages to audit",
     "unreadable": "some checkpoints are unreadable",
@@ -48,11 +46,18 @@ def audit(
         audits = _audit_each(history, threads)
         if thread is not None:
             audits = chain(audits, overwrites_beside(history, thread))
-        audits = _counting(audits, totals)
+        losses = LossList()
+        for name, found in audits:
+            losses.take(name, found)
+            totals.update(found.doubts, threads=1, losses=len(found.losses))
+            if found.losses:
+                totals["losing"] += 1
+            elif found.is_unchecked:
+                totals["unchecked"] += 1
         if as_json:
-            print_rows(history, _ranked_rows(audits))
+            print_rows(history, map(_row, losses))
         else:
-            _print_groups(audits)
+            _print_by_node(losses)
     if sys.stderr.isatty() or not as_json:
         click.echo(" ".join(_summary(totals)), err=as_json)
     if fail_on_loss:
@@ -76,34 +81,10 @@ def _audit_each(history: History, threads: list[str]) -> Iterator[tuple[str, Aud
             yield thread, audit_thread(history, thread)
 
 
-def _counting(
-    audits: Iterable[tuple[str, Audit]], totals: Counter[str]
-) -> Iterator[tuple[str, Audit]]:
-    for thread, found in audits:
-        totals.update(found.doubts, threads=1, losses=len(found.losses))
-        if found.losses:
-            totals["losing"] += 1
-        elif not found.doubts.isdisjoint(UNCHECKED):
-            totals["unchecked"] += 1
-        yield thread, found
-
-
-def _ranked_rows(audits: Iterable[tuple[str, Audit]]) -> Iterator[dict[str, Any]]:
-    # The rows are sorted in a temporary database, so that any number of them takes no memory.
-    key = ", ".join(Rank._fields)
-    insert = f"INSERT INTO losses VALUES ({'?, ' * len(Rank._fields)}?)"
-    with closing(sqlite3.connect("")) as rows:
-        rows.execute(f"CREATE TABLE losses ({key}, row)")
-        for thread, found in audits:
-            for loss in found.losses:
-                rows.execute(insert, (*rank(thread, loss), json.dumps(_row(thread, loss))))
-        for (row,) in rows.execute(f"SELECT row FROM losses ORDER BY {key}"):
-            yield json.loads(row)
-
-
-def _row(thread: str, loss: Loss) -> dict[str, Any]:
+def _row(listed: ListedLoss) -> dict[str, Any]:
+    loss = listed.loss
     return {
-        "thread": thread,
+        "thread": listed.thread,
         "turn": loss.place.turn,
         "node": loss.place.node,
         "reason": loss.reason,
@@ -114,24 +95,33 @@ def _row(thread: str, loss: Loss) -> dict[str, Any]:
     }
 
 
-def _print_groups(audits: Iterable[tuple[str, Audit]]) -> None:
-    summaries = (summarize(thread, found) for thread, found in audits)
-    for group in group_by_node(summaries, _SHOWN_STEPS):
-        name = group.node or "an unknown node"
-        steps = _counted(group.steps, "step")
-        click.echo(printable(f"{name}: {steps}, asked again after {group.asked}"))
-        print_table(("thread", "turn", "asked", "reason", "values"), map(_cells, group.worst))
-        if more := group.steps - len(group.worst):
+def _print_by_node(losses: Iterable[ListedLoss]) -> None:
+    """Print each node's worst losses. The node with the worst loss of all comes first."""
+    worst: dict[str | None, list[ListedLoss]] = defaultdict(list)
+    steps: Counter[str | None] = Counter()
+    asked: Counter[str | None] = Counter()
+    for listed in losses:
+        node = listed.loss.place.node
+        steps[node] += 1
+        if listed.loss.asked:
+            asked[node] += 1
+        if len(worst[node]) < _SHOWN_STEPS:
+            worst[node].append(listed)
+    for node, shown in worst.items():
+        name, count = node or "an unknown node", _counted(steps[node], "step")
+        click.echo(printable(f"{name}: {count}, asked again after {asked[node]}"))
+        print_table(("thread", "turn", "asked", "reason", "values"), map(_cells, shown))
+        if more := steps[node] - len(shown):
             click.echo(f"and {more} more, which --json lists")
         click.echo()
 
 
-def _cells(ranked: RankedLoss) -> tuple[object, ...]:
-    loss = ranked.loss
-    values = ", ".join(loss.values)
-    if ranked.more_values:
-        values += f" and {ranked.more_values} more"
-    return ranked.rank.thread, loss.place.turn, "yes" if loss.asked else "", loss.reason, values
+def _cells(listed: ListedLoss) -> tuple[object, ...]:
+    loss = listed.loss
+    values = ", ".join(loss.values[:_SHOWN_VALUES])
+    if len(loss.values) > _SHOWN_VALUES:
+        values += f" and {len(loss.values) - _SHOWN_VALUES} more"
+    return listed.thread, loss.place.turn, "yes" if loss.asked else "", loss.reason, values
 
 
 def _summary(totals: Counter[str]) -> Iterator[str]:

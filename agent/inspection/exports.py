@@ -50,7 +50,10 @@ def steps_to_fork(history: History, where: Branch, with_fields: bool) -> list[St
     steps = []
     for step in where.read(history):
         fields = step.fields_before if with_fields else {}
-        steps.append(replace(step, fields_before=fields, fields_after={}, returned=(), calls=None))
+        bare = replace(step, fields_before=fields, fields_after={}, returned=(), calls=None)
+        steps.append(
+            replace(bare, store_writes=(), unfinished_calls=(), unfinished_store_writes=())
+        )
     return steps
 
 

@@ -16,11 +16,11 @@ from tests.checkpoints.graphs import chain, keep_three, say, write_file
 from tests.checkpoints.test_state import state_with
 from tests.cli.commands import rows, run
 from threadglass.agent.analysis.audit.losses import audit_thread
+from threadglass.agent.analysis.audit.ranking import LossList
 from threadglass.agent.analysis.trace import Trace, trace_thread
 from threadglass.agent.inspection import readers
 from threadglass.agent.inspection.database import list_threads
 from threadglass.agent.inspection.exports import state_after, thread_json
-from threadglass.agent.inspection.losses import LossList
 from threadglass.agent.inspection.readers import Scan, UploadReader
 from threadglass.agent.inspection.thread import Branch, OverviewQuery, nearby_steps, read_overview
 from threadglass.agent.problems import Problem

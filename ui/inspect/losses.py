@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from threadglass.agent.analysis.audit.losses import Audit, Loss
+from threadglass.agent.analysis.audit.ranking import ListedLoss, LossList
 from threadglass.agent.inspection.calls import subgraph_name
-from threadglass.agent.inspection.losses import ListedLoss, LossList
 from threadglass.agent.inspection.thread import Spot
 
 from .. import visitor

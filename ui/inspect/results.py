@@ -5,9 +5,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from threadglass.agent.analysis.audit.losses import Audit, audit_thread
+from threadglass.agent.analysis.audit.ranking import LossList
 from threadglass.agent.analysis.trace import Trace, trace_thread
-from threadglass.agent.checkpoints.reader import History
-from threadglass.agent.inspection.losses import LossList
 from threadglass.agent.inspection.readers import DirectReader, Reader, Scan
 from threadglass.agent.problems import Problem
 
@@ -50,7 +49,11 @@ class ResultCache:
             self._fact, self._search = inspection.fact, inspection.search
         scan = self._trace_scan if inspection.fact else self._audit_scan
         if inspection.memory and isinstance(reader, DirectReader):
-            self.versions = {thread: _users_head(reader.history, thread) for thread in heads}
+            self.versions = heads
+            if reader.history.store_writers:
+                # Through the Store, a turn of any thread can change another thread's verdicts.
+                newest = max(inspection.workspace.memory(inspection.memory).heads().values())
+                self.versions = dict.fromkeys(heads, newest)
             scan.update(reader.history, self.versions)
         else:
             self.versions = heads
@@ -89,11 +92,6 @@ def results_for(inspection: Inspection) -> ResultCache:
 def forget_results(inspection: Inspection) -> None:
     visitor.page_state(ResultCache).stop_scanning()
     visitor.session().pages[ResultCache] = ResultCache(inspection.identity)
-
-
-def _users_head(history: History, thread: str) -> str:
-    """Return the newest checkpoint of the thread's user, whose threads share a Store."""
-    return max(history.heads(history.threads_of_user(thread)).values(), default="")
 
 
 def _trace_scan(fact: str) -> Scan[Trace]:
