@@ -57,6 +57,7 @@ def test_neither_tabs_code_is_lost(visit, public, name):
     expect(second.get_by_text("Another tab has saved newer code")).to_be_visible()
     expect(other_versions(second)).to_have_count(0)
 
+    at_rest(second)
     save_code(first, theirs)
     run_code(second, mine)
     expect(other_versions(second)).to_have_text([theirs])
