@@ -90,6 +90,7 @@ def stands_in(entry: Entry, new: Message, step: Step, changed: Sequence[Change])
 
 def only_said(entries: Sequence[Entry], steps: Sequence[Step]) -> list[Message]:
     """Return the messages that were the input, a model's reply or a tool's result."""
+    entries = _without_made_up_calls(entries)
     inputs = _longest_inputs(steps)
     paused = {step.checkpoint for step in steps if step.interrupts}
     runs = _runs([entry for entry in entries if entry.origin != "note"])
@@ -112,6 +113,26 @@ def only_said(entries: Sequence[Entry], steps: Sequence[Step]) -> list[Message]:
         answering.update(entry.step.nodes for entry in replies if entry.origin == "appended")
         said += (entry.message for entry in replies)
     return said
+
+
+def _without_made_up_calls(entries: Sequence[Entry]) -> Sequence[Entry]:
+    """Leave out a tool call that a node wrote together with its result, as to inject memories."""
+    replies = [entry for entry in entries if entry.message.role == "assistant"]
+    if not any(map(_is_from_a_model, replies)):
+        return entries  # No reply has a model's mark, so the lack of one tells nothing.
+    results = {(entry.step.checkpoint, entry.message.tool_call_id) for entry in entries}
+    made_up = {
+        (entry.step.checkpoint, call.id)
+        for entry in replies
+        if entry.origin != "said" and not is_merged(entry.step) and not _is_from_a_model(entry)
+        for call in entry.message.tool_calls
+    } & results
+
+    def is_made_up(entry: Entry) -> bool:
+        ids = [entry.message.tool_call_id, *(call.id for call in entry.message.tool_calls)]
+        return any((entry.step.checkpoint, call_id) in made_up for call_id in ids)
+
+    return [entry for entry in entries if not is_made_up(entry)]
 
 
 def _runs(entries: Sequence[Entry]) -> list[list[Entry]]:

@@ -220,3 +220,13 @@ def test_the_academys_database_gives_its_whole_chat(shared_data):
     said = ever_said(read_file(shared_data / "academy-2024.db", "1"))
     assert [message.role for message in said] == ["user", "assistant"] * (len(said) // 2)
     assert len(said) >= 8
+
+
+def test_memories_that_pose_as_a_tool_call_were_not_said():
+    def remember(state):
+        call = {"name": "recall", "args": {}, "id": f"m{len(state['messages'])}"}
+        result = ToolMessage(NOTE, tool_call_id=call["id"])
+        return {"messages": [AIMessage("", tool_calls=[call]), result]}
+
+    say(graph := chain(InMemorySaver(), remember=remember, model=model), *LINES)
+    assert texts(ever_said(History(graph.checkpointer).steps("t"))) == SAID
