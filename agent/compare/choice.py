@@ -84,7 +84,8 @@ def shortfalls(score: Score) -> Iterator[Sentence]:
     """Yield a sentence for each kind of check of which the policy keeps too little."""
     if score.kept_earlier < least_earlier(score):
         yield Sentence(
-            "Needed values from earlier turns: it keeps {kept}, and must keep {least}.",
+            "Needed values from earlier turns: it keeps {kept}, and must keep {least}, which is 99%"
+            " at the calls that it changed.",
             kept=score.kept_earlier,
             least=least_earlier(score),
         )

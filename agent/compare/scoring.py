@@ -45,6 +45,8 @@ class Expectations:
         self.in_turn: list[set[str]] = [set() for _ in needed]
         """For each call, the needed values that its own turn holds."""
         self.watched_in_turn: list[str] = []
+        self.watched_used = self._watched_in_tool_calls()
+        """By call, the watched facts that its reply took from the history to call a tool."""
         if any(needed) or self.watched:
             self._note_own_turns(needed)
         # What follows the last reply is a part of a probe's own turn.
@@ -57,14 +59,31 @@ class Expectations:
         self.tokens = count_tokens(self.unchanged)
         self.is_invalid = _invalid_calls(self.unchanged, self.script.replies)
 
+    def _watched_in_tool_calls(self) -> dict[int, list[str]]:
+        used: dict[int, list[str]] = {}
+        unstated = list(self.watched)
+        for call, at in enumerate(self.script.replies if self.watched else ()):
+            reply = self.script.messages[at]
+            stated = _mentioned(self.script.before(call), unstated)
+            unstated = [fact for fact in unstated if fact not in stated]
+            earlier = [fact for fact in self.watched if fact not in unstated]
+            if reply.tool_calls and (facts := _mentioned([replace(reply, text="")], earlier)):
+                used[call] = facts
+            unstated = [fact for fact in unstated if not mentions(reply.full_text, fact)]
+        return used
+
     def _note_own_turns(self, needed: Sequence[Sequence[str]]) -> None:
         messages = self.script.messages
+        from_earlier: set[str] = set()
         for call, parts in enumerate(own_turns(self.script)):
             turn = [message for part in parts for message in messages[part.start : part.stop]]
             if needed[call]:
                 self.in_turn[call] = self.finder.held(turn).intersection(needed[call])
+            used = self.watched_used.get(call, [])
+            from_earlier.update(set(used).difference(_mentioned(turn, used)))
             if call == len(needed) - 1:
-                self.watched_in_turn = _mentioned(turn, self.watched)
+                in_turn = _mentioned(turn, self.watched)
+                self.watched_in_turn = [fact for fact in in_turn if fact not in from_earlier]
 
     def blank_score(self) -> Score:
         return Score(
@@ -125,6 +144,8 @@ class Scorer:
         self._reuse = ReuseTracker()
         self._calls: list[CallTokens] = []
         self._losses: list[LostValue] = []
+        self._missed_at: dict[str, int] = {}
+        """For a watched fact, the first call that used it in a tool call and was not sent it."""
         # These are the summaries' tokens since the last call.
         self._summary_input = 0
         self._summary_output = 0
@@ -150,6 +171,9 @@ class Scorer:
         if not is_uncut:
             self.score.changed = 1
         self._check_needed(call, history, is_uncut=is_uncut)
+        used = expected.watched_used.get(call, [])
+        for fact in set(used).difference(_mentioned(history, used)):
+            self._missed_at.setdefault(fact, call)
         if call == len(expected.script.replies) - 1:
             self._check_watched(call, history, is_uncut=is_uncut)
 
@@ -194,14 +218,17 @@ class Scorer:
             self.score.uncut_values += len(needed) - len(in_turn)
 
     def _check_watched(self, call: int, history: Sequence[Message], *, is_uncut: bool) -> None:
-        kept = _mentioned(history, self._expected.watched)
+        # The recorded tool call repeats a fact that the model could not have known.
+        sent = _mentioned(history, self._expected.watched)
+        kept = [fact for fact in sent if fact not in self._missed_at]
         self.score.watched_kept = len(kept)
         self.score.watched_kept_in_turn = len(set(kept) & set(self._expected.watched_in_turn))
         if is_uncut:
             self.score.uncut_facts = self.score.watched_earlier
         for fact in self._expected.watched:
             if fact not in kept:
-                self._losses.append(LostValue(self._expected.position, call, fact, watched=True))
+                lost_at = self._missed_at.get(fact, call)
+                self._losses.append(LostValue(self._expected.position, lost_at, fact, watched=True))
 
 
 def probes_for(conversation: Conversation, typed: Sequence[Probe]) -> tuple[Probe, ...]:

@@ -139,3 +139,13 @@ def test_the_encoding_can_be_named(tmp_path):
     words = "--policy none --watch Jiří --json"
     assert json.loads(command(path, f"{words} --encoding cp1250").stdout)["watched"] == 1
     assert "not a text encoding" in command(path, f"{words} --encoding klingon").stderr
+
+
+def test_a_watched_fact_is_not_kept_by_the_tool_call_that_needed_it():
+    query = {"sql": "SELECT status FROM orders WHERE customer = 'CU778812' ORDER BY day"}
+    chat = [user("I am CU778812."), assistant(), *small_talk(4), user("Look me up.")]
+    chat += [*calls(("query", query, "ok")), assistant()]
+    whole, trimmed = run([conversation(*chat)], "none", HARDEST, watch=["CU778812"])
+    assert (whole.watched_kept_earlier, trimmed.watched_kept) == (1, 0)
+    assert [(loss.call, loss.value) for loss in trimmed.losses] == [(5, "CU778812")]
+    assert recommend([whole, trimmed]).best is whole
