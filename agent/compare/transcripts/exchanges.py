@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from ...middleware.values import Message, Role
@@ -41,6 +42,11 @@ class Exchange:
     system: list[Said]
     input: list[Said]
     output: list[Said]
+    asides: Sequence[Said] = ()
+    """What was written for the program's own use, such as a summary."""
+    returns_state: bool = False
+    """Whether the output was cut from a graph's whole list of messages."""
+    replies_with_data: bool = False
 
 
 def last_position(messages: Sequence[Said], role: Role) -> int:
@@ -51,6 +57,14 @@ def last_position(messages: Sequence[Said], role: Role) -> int:
 
 def has_reply(messages: Sequence[Said]) -> bool:
     return last_position(messages, "assistant") >= 0
+
+
+def final_replies(messages: Sequence[Said]) -> list[Said]:
+    """Return the assistant's messages at the end that call no tool."""
+    texts = takewhile(
+        lambda said: said.role == "assistant" and not said.message.tool_calls, reversed(messages)
+    )
+    return list(texts)[::-1]
 
 
 def parents_of(exchanges: Sequence[Exchange]) -> list[int | None]:
@@ -103,23 +117,42 @@ class ExchangeReader:
         """Return the exchange that stands for the span and all inside it, if there is one."""
         if span.kind == "model":
             exchange = self._exchange(span)
-            return exchange if exchange.input else None
+            if exchange.input or exchange.system:
+                return self._with_data(exchange, span)
+            self._builder.notes.add(Problem("A model call with no readable input was left out."))
+            return None
         if span.kind == "tool" or (span.is_bare and not is_alone):
             return None
         outer = _split_state(self._exchange(span))
-        if last_position(outer.input, "user") < 0:
+        if all(said.role == "assistant" for said in outer.input):
             return None
         if not has_reply(outer.output) and not is_alone:
             return None
         calls = [self._exchange(call) for call in _model_calls(span, children)]
         calls = [call for call in calls if call.output]
-        if calls and not has_reply(outer.output):
+        if not calls:
+            return self._with_data(outer, span)
+        if not has_reply(outer.output):
             return None
-        return _completed(outer, calls, lacks_history=span.is_bare and not has_reply(outer.input))
+        lacks_history = span.is_bare and not has_reply(outer.input)
+        return _completed(_without_asides(outer, calls), calls, lacks_history)
+
+    def _with_data(self, exchange: Exchange, span: Span) -> Exchange:
+        """Where an output holds no message, its data is all that the user was answered."""
+        if span.data is None:
+            note = Problem("An output with no readable reply was left out.")
+            self._builder.notes.add(note, span.line)
+        if not span.data:
+            return exchange
+        reply = Message("", "assistant", span.data)
+        return replace(exchange, output=[Said(_key(reply), reply)], replies_with_data=True)
 
     def _exchange(self, span: Span) -> Exchange:
         self._builder.notes.line = span.line
         sent, returned = self._messages(span.input), self._messages(span.output)
+        if span.kind == "model" and len(final_replies(returned)) == len(returned) > 1:
+            self._builder.notes.add(Problem("An alternative answer was left out."))
+            returned = returned[:1]
         system = [said for said in sent if said.role == "system"]
         prompt = system[0].message.text.strip()[:200] if system and span.kind == "model" else ""
         return Exchange(
@@ -211,13 +244,31 @@ def _split_state(outer: Exchange) -> Exchange:
     history = returned[: max(start - 1, 0)]
     if has_reply(history) and len(history) >= len(sent):
         sent = [*history, sent[-1]]
-    return replace(outer, input=sent, output=returned[start:])
+    return replace(outer, input=sent, output=returned[start:], returns_state=start > 0)
+
+
+def _without_asides(outer: Exchange, calls: list[Exchange]) -> Exchange:
+    """If a call answered the user's own words, the texts written for other requests are asides."""
+    question = outer.input[-1].message.text.strip()
+    shown = {said.key for said in outer.output}
+    answers: set[Hashable] = set()
+    others: set[Hashable] = set()
+    for call in calls:
+        asked = [said for said in call.input if said.role == "user"][-1:]
+        is_answer = all(question in said.message.text or said.key in shown for said in asked)
+        (answers if is_answer else others).update(said.key for said in final_replies(call.output))
+    if answers.isdisjoint(shown):
+        return outer
+    others -= answers
+    return replace(
+        outer,
+        output=[said for said in outer.output if said.key not in others],
+        asides=[said for said in outer.output if said.key in others],
+    )
 
 
 def _completed(outer: Exchange, calls: list[Exchange], lacks_history: bool) -> Exchange:
     """Add what only the model calls hold, from the calls that led to the first reply."""
-    if not calls or not outer.output:
-        return outer
     parents = parents_of(calls)
     first = next(said for said in outer.output if said.role == "assistant")
     position = _last_author(calls, first)

@@ -9,7 +9,15 @@ from .builder import TranscriptBuilder
 from .conversation import checked_probe
 from .exports import exported_messages
 from .json_messages import MessageReader
-from .names import CONVERSATION_KEYS, RecordFields, fold, is_message, spellings, unknown_shape
+from .names import (
+    CONVERSATION_KEYS,
+    RecordFields,
+    fold,
+    is_message,
+    is_program_log,
+    spellings,
+    unknown_shape,
+)
 from .notes import Notes, excerpt
 from .payloads import parsed
 from .telegram import read_telegram
@@ -47,6 +55,7 @@ class RecordReader:
         """The conversations that single messages have gone to, by name."""
         self._prompt_positions: dict[tuple[str, str], int] = {}
         self._has_spans = False
+        self._has_program_log = False
         self._first_unknown: tuple[int, Problem] | None = None
         """The line and the refusal of the first object that held no message."""
 
@@ -74,13 +83,18 @@ class RecordReader:
 
     def close(self) -> None:
         """Refuse an object that held no message, unless it was one of a log's other lines."""
-        if self._first_unknown and not self._logs and not self._has_spans:
+        is_chat_log = bool(self._logs)
+        if self._has_program_log:
+            messages = (message for log in self._logs.values() for message in log.draft.messages)
+            is_chat_log = any(message.parts[0].role == "user" for message in messages)
+        if self._first_unknown and not is_chat_log and not self._has_spans:
             self._notes.line, refusal = self._first_unknown
             raise refusal
 
     def _leave_out(self, value: dict[str, Any]) -> None:
         names = excerpt(", ".join(value)) or "—"
         self._notes.left_out(value.get("type") or names)
+        self._has_program_log |= is_program_log(RecordFields(value))
         if self._first_unknown is None:
             self._first_unknown = (self._notes.line, unknown_shape(value))
 

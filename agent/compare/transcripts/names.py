@@ -122,7 +122,7 @@ def is_message(value: Any) -> bool:
     if isinstance(value, list):
         return len(value) == 2 and isinstance(value[0], str) and fold(value[0]) in SPEAKERS
     fields = RecordFields(value)
-    if fields.has("messages", "conversations"):
+    if fields.has("messages", "conversations") or is_program_log(fields):
         return False
     if fields.has("role", "lc") or (fields.has(*ROLE_KEYS) and fields.has(*CONTENT_KEYS)):
         return True
@@ -134,6 +134,12 @@ def is_message(value: Any) -> bool:
         return True
     inner = fields.peek("message") or fields.peek("payload")
     return isinstance(inner, dict) and is_message(inner)
+
+
+def is_program_log(fields: RecordFields) -> bool:
+    """Recognise a line of a program's own log, whatever role or type it also gives."""
+    has_level = fields.has("level", "levelname", "severity")
+    return has_level and isinstance(fields.peek("message"), str) and not fields.has("content")
 
 
 def type_of(value: dict[str, Any]) -> str:

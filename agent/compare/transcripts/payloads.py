@@ -23,6 +23,7 @@ _KEYS = {
     ),
 }
 _ALTERNATIVES = spellings("generations choices candidates")
+_SPEAKER = re.compile(r"^(System|Human|AI|Tool):(?: |$)", re.MULTILINE)
 _BLOCKS = spellings("text input_text output_text")
 
 
@@ -61,7 +62,7 @@ def messages_in(value: Any, side: Side) -> list[Any]:
         if key in _ALTERNATIVES:
             while isinstance(inner, list) and inner:
                 inner = inner[0]
-        if messages := messages_in(inner, side):
+        if messages := _in_prompt(inner, key) or messages_in(inner, side):
             return _context_in(fields) + messages if side == "user" else messages
     return []
 
@@ -75,11 +76,36 @@ def request_in(given: Any, returned: Any) -> list[Any]:
     return sent
 
 
+def data_in(output: Any) -> str | None:
+    """Return an output that holds no message as JSON, or None if it is a broken or failed reply."""
+    value = parsed(output)
+    if value is None:
+        return None if output and output != "null" else ""
+    fields = RecordFields(value)
+    if fields.has(*_KEYS["assistant"], "error", "interrupt", "lc"):
+        return None if any(fields.source.values()) else ""
+    if isinstance(value, str) or value in ([], {}):
+        return ""
+    return json.dumps(value, ensure_ascii=False)
+
+
 def has_system(messages: list[Any]) -> bool:
     match messages:
         case [("system", _) | {"role": "system" | "developer"}, *_]:
             return True
     return False
+
+
+def _in_prompt(value: Any, key: str) -> list[Any]:
+    """Split a prompt in which LangChain has written a list of messages as one text."""
+    text = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if key not in ("prompt", "prompts") or not isinstance(text, str):
+        return []
+    preamble, *parts = _SPEAKER.split(text)
+    if not parts or (preamble and not text.rstrip().endswith("\nAI:")):
+        return []
+    pairs = [("system", preamble), *zip(parts[::2], parts[1::2], strict=True)]
+    return [{"role": role.lower(), "content": said.strip()} for role, said in pairs if said.strip()]
 
 
 def _in_list(items: list[Any], side: Side) -> list[Any]:

@@ -1,11 +1,13 @@
 """Join the exchanges of each session into one conversation, in which nothing is said twice."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 from ...problems import Problem
+from .asides import mark_asides
 from .builder import TranscriptBuilder
-from .exchanges import Exchange, ExchangeReader, Said, has_reply, last_position
+from .exchanges import Exchange, ExchangeReader, Said, final_replies, has_reply, last_position
+from .notes import Notes, excerpt
 from .side_calls import SHORTEST_SUMMARY, split_side_calls
 
 _RECENT_SIDE_CALLS = 5
@@ -24,7 +26,21 @@ def read_sessions(builder: TranscriptBuilder) -> None:
             notes.add(Problem("A trace with no messages was left out."), spans[0].line)
     traces.sort(key=lambda exchanges: exchanges[0].time)
 
-    replied = [_add_conversation(session, builder) for session in _sessions(traces)]
+    chats = {trace for trace, spans in recorded.items() if any(span.shows_chat for span in spans)}
+    replied = []
+    for session in _sessions(traces):
+        if any(exchange.trace in chats for exchange in session):
+            replied.append(_add_conversation(session, builder))
+        else:
+            notes.add(Problem("A trace that may be no chat was left out."), session[0].line)
+    if traces and not replied:
+        span = recorded[traces[0][0].trace][0]
+        notes.line = span.line
+        raise Problem(
+            "Nothing shows that the trace “{name}” is a chat: it has no session, no roles and no"
+            " model call. Export the traces with their sessions or their model calls.",
+            name=excerpt(span.name or traces[0][0].trace),
+        )
     if recorded and not any(replied):
         notes.line = next(iter(recorded.values()))[0].line
         raise Problem(
@@ -66,8 +82,13 @@ def _digest(messages: Iterable[Said]) -> int:
 def _add_conversation(session: list[Exchange], builder: TranscriptBuilder) -> bool:
     """Add the session's conversation. Return False if nothing was answered in it."""
     notes = builder.notes
+    session = mark_asides(session)
     chat, side = split_side_calls(session)
-    if not any(has_reply(exchange.input + exchange.output) for exchange in chat):
+    # Data alone does not show that this is a chat.
+    if not any(
+        has_reply(each.input) or (has_reply(each.output) and not each.replies_with_data)
+        for each in chat
+    ):
         notes.add(Problem("A trace with no reply was left out."), session[0].line)
         return False
     for exchange in side:
@@ -79,13 +100,16 @@ def _add_conversation(session: list[Exchange], builder: TranscriptBuilder) -> bo
     system = next((exchange.system for exchange in chat if exchange.output), chat[0].system)
     for said in system:
         builder.add(draft, said.message)
-    history = _History()
+    history = _History(notes)
     in_chat = set(map(id, chat))
     for exchange in session:
+        history.note_asides(exchange.asides)
         if id(exchange) not in in_chat:
-            history.note_side_call(exchange)
+            history.note_asides(exchange.output)
             continue
         notes.line = exchange.line
+        for note in _doubts(exchange):
+            notes.add(note)
         if exchange.system and _digest(exchange.system) != _digest(system):
             notes.add(Problem("The system prompt changes. Only the first one was read."))
         for said in history.extend(exchange):
@@ -95,24 +119,41 @@ def _add_conversation(session: list[Exchange], builder: TranscriptBuilder) -> bo
     return True
 
 
+def _aside_note() -> Problem:
+    return Problem("A message was taken for a summary or a note, and left out.")
+
+
+def _doubts(exchange: Exchange) -> Iterator[Problem]:
+    if exchange.replies_with_data:
+        yield Problem("An output that is data, and no message, was read as a reply in JSON.")
+    if exchange.asides:
+        yield _aside_note()
+    if exchange.returns_state and len(final_replies(exchange.output)) > 1:
+        yield Problem("Replies in a row were all read, though one may be a summary or a note.")
+
+
 class _History:
     """What has been said so far, against which a call's input is matched."""
 
-    def __init__(self) -> None:
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
         self._keys: list[Hashable] = []
         self._known: set[Hashable] = set()
         self._last_reply: Hashable = None
         self._since_reply: list[Hashable] = []
         self._side_replies: list[str] = []
 
-    def note_side_call(self, exchange: Exchange) -> None:
-        texts = (said.message.text.strip() for said in exchange.output)
+    def note_asides(self, asides: Iterable[Said]) -> None:
+        texts = (said.message.text.strip() for said in asides)
         self._side_replies += [text for text in texts if len(text) >= SHORTEST_SUMMARY]
         del self._side_replies[:-_RECENT_SIDE_CALLS]
 
     def extend(self, exchange: Exchange) -> list[Said]:
         """Add what is new in the exchange, and return that."""
-        new = self._unseen(exchange.input) + exchange.output
+        unseen = self._unseen(exchange.input)
+        if self._keys and has_reply(unseen):
+            self._notes.add(Problem("A reply that only a later history holds was read as said."))
+        new = unseen + exchange.output
         for said in new:
             self._keys.append(said.key)
             self._known.add(said.key)
@@ -150,6 +191,10 @@ class _History:
                 # A reply to a known message is known too, though the program has reworded it.
                 is_answered = sent[at].role != "assistant" and sent[at + 1].role == "assistant"
                 return at + 2 if is_answered else at + 1
+        # What answers no question stands in the place of the older messages.
+        if self._last_reply and not self._since_reply and len(sent) > 1 and final_replies(sent[:1]):
+            self._notes.add(_aside_note())
+            return 1
         return 0
 
     def _is_summary(self, said: Said) -> bool:

@@ -9,7 +9,7 @@ from collections import Counter
 from .exchanges import Exchange, last_position, parents_of
 
 SHORTEST_SUMMARY = 20
-_NEIGHBOURS = 4
+NEIGHBOURS = 4
 _SHORTEST_QUOTATION = 12
 _LONGEST_LABEL_WORDS = 8
 
@@ -46,6 +46,8 @@ class _Evidence:
 
     def is_side_call(self, position: int) -> bool:
         exchange = self._exchanges[position]
+        if not exchange.input:
+            return True
         if self._is_certain(position):
             return False
         # Where a chat keeps its history, an agent that takes over is sent that and a question.
@@ -55,14 +57,16 @@ class _Evidence:
         return any(
             self._ranks[other] > self._ranks[position] and self._serves(position, other)
             for other in self._near(position)
+            if self._exchanges[other].input
         )
 
     def _is_certain(self, position: int) -> bool:
-        return position in self._resent or self._exchanges[position].input[-1].role == "tool"
+        sent = self._exchanges[position].input
+        return bool(sent) and (position in self._resent or sent[-1].role == "tool")
 
     def _near(self, position: int) -> range:
-        end = min(position + _NEIGHBOURS + 1, len(self._exchanges))
-        return range(max(position - _NEIGHBOURS, 0), end)
+        end = min(position + NEIGHBOURS + 1, len(self._exchanges))
+        return range(max(position - NEIGHBOURS, 0), end)
 
     def _rank(self, position: int) -> tuple[int, ...]:
         """Of two calls about one message, the one of the higher rank answered the user."""

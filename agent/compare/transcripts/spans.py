@@ -1,12 +1,15 @@
 """A run, an observation or a span of a tracing service, in the one shape that they all have."""
 
 import json
+from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
-from .names import field_names
-from .payloads import messages_in, parsed, request_in
+from .names import RecordFields, field_names, spellings
+from .payloads import data_in, messages_in, parsed, request_in
 
 _DEEPEST_TRACE = 50
+# Any program has a `text`, a `query` or a `result`, but only a chat has these.
+_CHAT_KEYS = spellings("question answer reply user_message user_input prompt completion")
 
 Kind = Literal["model", "tool", "side", "other"]
 """`side` is a model call that says that it is no part of the chat, as a summarizer's does."""
@@ -27,6 +30,8 @@ class RawSpan(NamedTuple):
     name: str
     input: Any
     output: Any
+    attributes: Collection[str] = ()
+    """The names of what else it holds, for a refusal to give."""
 
 
 class Span(NamedTuple):
@@ -42,6 +47,10 @@ class Span(NamedTuple):
     """Each message is still JSON. Most spans only repeat others, and are never read further."""
     is_bare: bool
     """Whether the input is only a text, with no role to show that a user said it."""
+    data: str | None
+    """An output that holds no message, as JSON. None stands for one that cannot be read."""
+    shows_chat: bool
+    """Whether anything tells it from the span of a query or a build, which has two texts too."""
 
 
 class SpanStore:
@@ -59,8 +68,11 @@ class SpanStore:
         given, returned = parsed(raw.input), parsed(raw.output)
         if not self.first_fields:
             objects = [value for value in (given, returned) if isinstance(value, dict)]
-            self.first_fields = field_names([name for value in objects for name in value])
-        sent = request_in(given, returned)
+            names = [name for value in objects for name in value]
+            self.first_fields = field_names(names or raw.attributes)
+        sent, answer = request_in(given, returned), messages_in(returned, "assistant")
+        has_roles = not all(isinstance(message, tuple) for message in sent + answer)
+        has_chat_keys = any(RecordFields(value).has(*_CHAT_KEYS) for value in (given, returned))
         span = Span(
             line=line,
             id=raw.id,
@@ -70,8 +82,10 @@ class SpanStore:
             kind=raw.kind,
             name=raw.name,
             input=self._shared(sent),
-            output=self._shared(messages_in(returned, "assistant")),
+            output=self._shared(answer),
             is_bare=all(isinstance(message, tuple) for message in sent),
+            data=data_in(raw.output) if sent and not answer and raw.kind != "tool" else "",
+            shows_chat=bool(raw.session) or raw.kind == "model" or has_roles or has_chat_keys,
         )
         self._traces.setdefault(raw.trace or str(self.count), []).append(span)
 

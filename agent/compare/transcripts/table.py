@@ -31,12 +31,12 @@ def _speaker_titles(role: str) -> tuple[str, ...]:
 
 
 _QUESTION_TITLES = spellings(
-    "question prompt query input request вопрос запрос вопрос_клиента вопрос_пользователя "
+    "question prompt query input inputs request вопрос запрос вопрос_клиента вопрос_пользователя "
     "сообщение_пользователя"
 )
 _ANSWER_TITLES = spellings(
-    "answer response reply completion output ответ ответ_бота ответ_ассистента ответ_модели "
-    "ответ_оператора"
+    "answer response reply completion output outputs ответ ответ_бота ответ_ассистента "
+    "ответ_модели ответ_оператора"
 )
 # Where several columns fit, the earlier title wins: `question` holds the text, `user` a login.
 _MESSAGE_COLUMNS = {
@@ -133,9 +133,9 @@ def read_table(source: bytes, header: Header, builder: TranscriptBuilder) -> Non
 
 
 def _holds_spans(source: bytes, header: Header, builder: TranscriptBuilder) -> bool:
-    """Tell Langfuse's export from a person's table that also has `input` and `output`."""
+    """Tell a tracing service's export from a person's table that also has `input` and `output`."""
     record = _record(next(_rows(source, header, builder), {}), header)
-    has_json = not isinstance(parsed(record.get("input") or ""), str)
+    has_json = not isinstance(parsed(record.get("input") or record.get("inputs") or ""), str)
     return bool(spans_in(record)) and (has_json or not record.keys().isdisjoint(_LANGFUSE_TITLES))
 
 

@@ -3,10 +3,11 @@
 To add a tracing service, write a function like `_langsmith_run`, and call it in `_span_of`.
 """
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
-from .names import RecordFields, is_message, spellings, type_of
+from .names import CONVERSATION_KEYS, RecordFields, fold, is_message, spellings, type_of
 from .payloads import has_system, messages_in, parsed
 from .spans import Kind, RawSpan
 
@@ -26,6 +27,11 @@ _LANGFUSE_TYPES = spellings(
 # What happens in these steps is no part of the chat. A subagent runs in a tool.
 _TOOL_TYPES = spellings("tool retriever embedding evaluator guardrail prompt parser")
 _LANGFUSE_TRACE_KEYS = spellings("observations html_path bookmarked")
+_TURN_KEYS = (
+    *CONVERSATION_KEYS,
+    *spellings("input output id name model timestamp created_at user_id project_id tags metadata"),
+)
+_FLAT_FIELD = re.compile(r"(gen_ai\.\w+)\.(\d{1,9})\.(?:tool_calls\.(\d{1,9})\.)?(\w+)")
 _WHOLE_TRACE = "trace "
 """A Langfuse trace becomes the parent of its observations, with this before its id."""
 
@@ -72,7 +78,7 @@ def _span_of(fields: RecordFields) -> RawSpan | None:
 
 def _is_example(fields: RecordFields) -> bool:
     """Recognise an example of a LangSmith dataset, or a run that was saved without its type."""
-    return isinstance(fields.peek("inputs"), dict) and fields.has("outputs", "datasetid")
+    return fields.has("outputs", "datasetid") and isinstance(parsed(fields.peek("inputs")), dict)
 
 
 def _langsmith_run(run: RecordFields) -> RawSpan:
@@ -90,7 +96,7 @@ def _langsmith_run(run: RecordFields) -> RawSpan:
         # The run's own `session_id` names its project, and not its thread.
         session=metadata.take_label(*_SESSION_KEYS) or run.take_label("threadid"),
         time=_seconds(run.take("starttime", "createdat") or _dotted_time(steps[-1])),
-        kind=_kind(run_type == "llm", run_type, metadata),
+        kind=_kind(run_type in ("llm", "chat_model"), run_type, metadata),
         name=metadata.take_label("langgraphnode") or run.take_label("name"),
         input=run.peek("inputs"),
         output=run.peek("outputs"),
@@ -109,6 +115,10 @@ def _is_observation(fields: RecordFields) -> bool:
 
 
 def _is_langfuse_trace(fields: RecordFields) -> bool:
+    # An export of chosen columns may have no more than a session, an input and an output.
+    is_turn = fields.has("input") and fields.has("output") and fields.has(*CONVERSATION_KEYS)
+    if is_turn and all(fold(name) in _TURN_KEYS for name in fields.source):
+        return True
     if not fields.has("id") or fields.has("type", "object", "instructions", "model"):
         return False
     if not fields.has("input", "output"):
@@ -122,9 +132,9 @@ def _langfuse_trace(trace: RecordFields) -> RawSpan:
     trace_id = trace.take_label("id")
     return RawSpan(
         trace=trace_id,
-        id=_WHOLE_TRACE + trace_id,
+        id=_WHOLE_TRACE + trace_id if trace_id else "",
         parent="",
-        session=trace.take_label("sessionid") or metadata.take_label(*_SESSION_KEYS),
+        session=trace.take_label(*CONVERSATION_KEYS) or metadata.take_label(*_SESSION_KEYS),
         time=_seconds(trace.take("timestamp", "createdat")),
         kind="other",
         name=trace.take_label("name"),
@@ -169,21 +179,20 @@ def _is_otel_span(fields: RecordFields) -> bool:
 
 
 def _otel_span(span: RecordFields) -> RawSpan:
-    found = span.source | _attributes(span.take("attributes", "tags"))
+    own = _attributes(span.take("attributes", "tags"))
+    found = span.source | own
     for event in span.take("events", of=list) or []:  # The messages may be on an event.
         found = _attributes(RecordFields(event).peek("attributes")) | found
-    attributes = RecordFields(found)
+    attributes = RecordFields(_unflattened(found) | found)
     ids = span.take_object("context", "spancontext") or span
     parent = span.take_object("parentspancontext")
 
     operation = attributes.take_label("genaioperationname")
     sent = attributes.take(*_OTEL_INPUT_KEYS)
-    returned = parsed(attributes.take(*_OTEL_OUTPUT_KEYS))
+    returned = attributes.take(*_OTEL_OUTPUT_KEYS)
     kind: Kind = "tool" if operation in ("execute_tool", "embeddings", "retrieval") else "other"
     if sent and operation in _OTEL_MODEL_CALLS:
         kind = "model"
-        if isinstance(returned, list) and all(map(_is_whole_answer, returned)):
-            returned = returned[:1]  # The others are alternatives.
     system = parsed(attributes.take("genaisysteminstructions"))
     if system and not has_system(messages_in(sent, "user")):
         sent = {"system": system, "messages": sent}
@@ -197,11 +206,27 @@ def _otel_span(span: RecordFields) -> RawSpan:
         name=attributes.take_label("genaiagentname") or span.take_label("name"),
         input=sent,
         output=returned,
+        attributes=own.keys(),
     )
 
 
-def _is_whole_answer(message: Any) -> bool:
-    return RecordFields(message).peek("finishreason") in ("stop", "length")
+def _unflattened(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Make lists of messages of attributes such as `gen_ai.prompt.0.role`."""
+    matches = filter(None, map(_FLAT_FIELD.fullmatch, attributes))
+    lists: dict[str, dict[str, Any]] = {}
+    calls: dict[tuple[str, ...], dict[str, Any]] = {}
+    for match in sorted(matches, key=lambda match: (int(match[2]), int(match[3] or 0))):
+        name, number, call, field = match.groups()
+        role = "assistant" if name == "gen_ai.completion" else "user"
+        message = lists.setdefault(name, {}).setdefault(number, {"role": role})
+        if call:
+            fields = calls.setdefault((name, number, call), {})
+            if not fields and isinstance(message.setdefault("tool_calls", []), list):
+                message["tool_calls"].append(fields)
+            fields[field] = attributes[match[0]]
+        elif field != "finish_reason":
+            message[field] = attributes[match[0]]
+    return {name: list(messages.values()) for name, messages in lists.items()}
 
 
 def _attributes(value: Any) -> dict[str, Any]:

@@ -266,6 +266,7 @@ def test_without_a_session_a_call_continues_the_history_that_it_was_sent(write):
 def test_turns_that_the_export_lacks_are_taken_from_the_history(root, kept):
     steps = [step for step in session(root=root) if int(step.trace[-1]) in kept]
     assert read(list(map(langsmith, steps))) == read(CHAT)
+    assert ("only a later history" in notes(list(map(langsmith, steps)))) == (len(kept) > 1)
 
 
 def calls(*pairs):
@@ -393,6 +394,16 @@ def test_langfuses_table():
     assert read_text(table.getvalue()) == read(CHAT[1:])
 
 
+def test_langsmiths_table():
+    records = list(map(langsmith, session()))
+    table = io.StringIO()
+    writer = csv.DictWriter(table, records[0])
+    writer.writeheader()
+    for record in records:
+        writer.writerow(record | {k: json.dumps(record[k]) for k in ("inputs", "outputs", "extra")})
+    assert read_text(table.getvalue()) == read(CHAT)
+
+
 def test_a_persons_table_of_inputs_and_outputs_is_no_export():
     table = "id,session_id,input,output\n1,a,yes,OK\n1,a,yes,OK\n"
     assert read_text(table) == [[("user", "yes"), ("assistant", "OK")] * 2]
@@ -425,7 +436,7 @@ def test_opentelemetrys_results_keep_their_data(role, key):
         (GENERATION | {"input": '{"sku": 1}', "output": '{"price": 2}'}, "sku, price"),
         (GENERATION | {"input": '[{"role": "user", "content": "cut sh'}, "their inputs"),
         (GENERATION | {"input": "{'sku': 1}"}, "their inputs"),
-        ({"spanId": "s", "attributes": {"gen_ai.request.model": "m"}}, "their inputs"),
+        ({"spanId": "s", "attributes": {"gen_ai.request.model": "m"}}, "gen_ai.request.model"),
     ],
 )
 def test_traces_without_messages_are_refused(record, named):
@@ -433,6 +444,89 @@ def test_traces_without_messages_are_refused(record, named):
         read(record)
     assert read([record | {"traceId": "other"}, LLM_RUN]) == read([ASK, ANSWER])
     assert "A trace with no" in notes([record | {"traceId": "other"}, LLM_RUN])
+
+
+def turns(*outputs, **fields):
+    return [{"input": f"Q{n}", "output": output} | fields for n, output in enumerate(outputs)]
+
+
+@pytest.mark.parametrize("data", ['{"row": 7}', {"card": "Ряд 7"}, [7, 8], 7])
+def test_an_output_of_data_is_the_reply(data):
+    records = turns(data, "Bye", sessionId="s")
+    text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    assert read(records)[0][:3] == [("user", "Q0"), ("assistant", text), ("user", "Q1")]
+    assert "read as a reply in JSON" in notes(records)
+    with pytest.raises(Problem, match="hold no message with its reply"):
+        read(records[:1])
+
+
+@pytest.mark.parametrize("output", ['{"row": 7, "se', {"error": "Timeout"}, {"answer": {"a": 1}}])
+def test_an_output_that_cannot_be_read_is_noted(output):
+    records = turns(output, "Bye", sessionId="s")
+    assert read(records) == [[("user", "Q0"), ("user", "Q1"), ("assistant", "Bye")]]
+    assert "no readable reply" in notes(records)
+
+
+@pytest.mark.parametrize("key", ["sessionId", "thread_id", "conversation_id"])
+@pytest.mark.parametrize("fields", [{}, {"timestamp": "2026-03-02T10:00:00Z"}, {"model": "m"}])
+def test_a_session_with_an_input_and_an_output_is_enough(key, fields):
+    said = [("user", "Q0"), ("assistant", "A"), ("user", "Q1"), ("assistant", "B")]
+    assert read(turns("A", "B", **fields, **{key: "s"})) == [said]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"id": "j", "name": "job", "inputs": {"text": "in.md"}, "outputs": {"result": "out.pdf"}},
+        {"id": "j", "name": "job", "sessionId": None, "input": "GET /", "output": "404"},
+    ],
+)
+def test_two_texts_are_not_enough_for_a_chat(record):
+    with pytest.raises(Problem, match="Nothing shows that the trace “job” is a chat"):
+        read(record)
+    assert read([record, LLM_RUN]) == read([ASK, ANSWER])
+    assert "may be no chat" in notes([record, LLM_RUN])
+
+
+def test_a_programs_log_is_no_chat():
+    log = [{"severity": "WARN", "role": "user", "message": "Locked"}, {"type": "bot", "text": "Up"}]
+    with pytest.raises(Problem, match="Its fields: severity, role, message"):
+        read(log)
+
+
+@pytest.mark.parametrize("run_type", ["llm", "chat_model", "chain"])
+def test_a_call_that_was_sent_only_a_result_is_read(run_type):
+    call, result = tool_round(1)
+    records = calls(([ASK], call), ([call, result], ANSWER), ([ANSWER, NEXT], LAST))
+    records = [record | {"run_type": run_type} for record in records]
+    assert read(records) == read([ASK, call, result, ANSWER, NEXT, LAST])
+
+
+@pytest.mark.parametrize(("start", "end"), [("System: ", ""), ("", "\nAI:")])
+def test_messages_that_were_written_as_one_prompt(start, end):
+    records = calls(FIRST_CALL, SECOND_CALL)
+    first = f"{start}{SYSTEM['content']}\nHuman: {ASK['content']}"
+    records[0]["inputs"] = {"prompts": [first + end]}
+    second = f"{first}\nAI: {ANSWER['content']}\nHuman: {NEXT['content']}"
+    records[1]["inputs"] = {"prompts": [second + end]}
+    assert read(records) == read([SYSTEM, ASK, ANSWER, NEXT, LAST])
+
+
+def test_a_models_other_choices_are_left_out_with_a_note():
+    record = GEN_AI | {"gen_ai.output.messages": with_parts([ANSWER, LAST])}
+    assert read(record) == read([ASK, ANSWER])
+    assert "An alternative answer" in notes(record)
+
+
+def test_opentelemetrys_flattened_messages():
+    attributes = {"gen_ai.completion.0.content": CHAT[-1]["content"]}
+    for number, message in reversed(list(enumerate(CHAT[:-1]))):
+        fields = dict(message)
+        for call in fields.pop("tool_calls", ()):
+            named = {"id": call["id"], **call["function"]}
+            fields |= {f"tool_calls.0.{name}": value for name, value in named.items()}
+        attributes |= {f"gen_ai.prompt.{number}.{name}": value for name, value in fields.items()}
+    assert read({"spanId": "s", "attributes": attributes}) == read(CHAT)
 
 
 def test_a_history_that_every_call_repeats_is_held_once():
