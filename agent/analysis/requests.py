@@ -50,6 +50,9 @@ class ModelInput:
         return False
 
 
+_UNKNOWN = ModelInput(possible=None)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Answer:
     """A call that answered the user, or that failed to."""
@@ -81,7 +84,7 @@ class InputReader:
     def read(self, call: ModelCall) -> ModelInput:
         sent = ModelInput(call.sent)
         if call.continues:
-            earlier = self._kept.get(call.continues, ModelInput(possible=None))
+            earlier = self._kept.get(call.continues, _UNKNOWN)
             new = _after_response(call.sent, call.continues)
             sent = replace(earlier, certain=earlier.certain + new, is_continued=True)
         if call.reply and call.reply.provider and call.reply.provider.response_id:
@@ -180,7 +183,7 @@ def _implied_input(step: Step, shaper: Step, reply: Message) -> ModelInput:
     if edited.dropped:
         # Middleware may have removed more, so this is only the most that the model read.
         return ModelInput((), edited.offered, edited.dropped)
-    return ModelInput(possible=None)
+    return _UNKNOWN
 
 
 def _prepared_input(step: Step) -> Messages:

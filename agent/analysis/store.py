@@ -68,7 +68,7 @@ class UserWrites:
     def last_erasure(self, fact: str) -> StoreWrite | None:
         """Return the last write that took the fact out of an item, unless an item has it now."""
         if fact not in self._last_erasures:
-            search = Search([fact])
+            search = Search.for_one(fact)
             write = erasures(search, self.all).get(fact)
             if write and (search.in_indexed(self.current) or not self._is_ours(write, search)):
                 write = None

@@ -79,7 +79,7 @@ def trace_thread(
     """
     if steps is None:
         steps = history.steps(thread)
-    line, search = branch(steps, tip), Search([fact])
+    line, search = branch(steps, tip), Search.for_one(fact)
     trace = _follow(fact, search, line)
     trace = _with_branches(trace, fact, search, abandoned_branches(steps, line))
     runs = subgraph_runs(history, thread, steps, line, newest_first=True)
@@ -102,7 +102,7 @@ def can_follow(start: Trace, steps: Sequence[Step]) -> bool:
 
 def follow(fact: str, steps: Sequence[Step], start: Trace | None = None) -> Trace:
     """Trace a fact along one line of steps. `start` is its trace after the turn before them."""
-    return _follow(fact, Search([fact]), steps, start)
+    return _follow(fact, Search.for_one(fact), steps, start)
 
 
 def _follow(fact: str, search: Search, steps: Sequence[Step], start: Trace | None = None) -> Trace:

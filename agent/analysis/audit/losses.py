@@ -7,19 +7,19 @@ report, and what an edit left on another branch.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 
 from ...checkpoints.reader import History, branch
 from ...middleware.values import Message
 from ...values import INPUT_NODE, UPDATE_NODE, Step
 from ..asides import Aside, abandoned_branches, subgraph_runs
-from ..reasons import Place, Reason, blame, culprit
+from ..reasons import Place, Reason, culprit
 from ..requests import Answer, answers_of
 from ..search import Search
 from ..store import ever_in_store, writes_of_user
 from ..table import Table
 from .doubts import UNCHECKED, Doubt, doubts_of
-from .needs import Absence, Dialogue, Need, Suspect
+from .needs import Absence, Blame, Dialogue, Need, Suspect
 from .overwrites import overwritten
 from .statements import Spotter, Statement, arrivals
 from .unsent import left_in_fields, left_in_store
@@ -88,7 +88,6 @@ class _Auditor:
         self._reported: set[tuple[str, ...]] = set()
 
     def run(self) -> Audit:
-        on_line = set(self._messages)
         put_aside: list[Suspect] = []
         for run in subgraph_runs(self._history, self._thread, self._steps, self._line):
             messages = [message for _, message in arrivals(run.steps)]
@@ -96,19 +95,23 @@ class _Auditor:
                 self._judge(self._lapses(run.steps, answers_of(run.steps), messages), run.subgraph)
             if any(step.uncertain for step in run.steps):
                 self._doubts |= {"unreadable"}
-            if on_line:
-                put_aside += self._left_in(run, messages, on_line)
+            if self._messages:
+                put_aside += self._left_in(run, messages)
             elif run.can_lose and messages:
                 self._doubts -= {"no_messages"}  # The conversation itself is in the subgraph.
         self._judge(self._lapses(self._line, self._answers, self._messages))
         for left in abandoned_branches(self._steps, self._line):
-            put_aside += self._left_in(left, [m for _, m in arrivals(left.steps)], on_line)
+            put_aside += self._left_in(left, [m for _, m in arrivals(left.steps)])
         self._judge(self._never_on_line(put_aside))
         self._judge(left_in_fields(self._line, self._answers, self._dialogue))
         user = writes_of_user(self._history, self._thread)
         self._judge(left_in_store(user, self._line, self._answers, self._dialogue))
         self._report(overwritten(self._history, self._thread, self._steps, self._spotter), "")
         return Audit(sorted(self._losses, key=lambda loss: loss.place.checkpoint), self._doubts)
+
+    @cached_property
+    def _on_line(self) -> set[Message]:
+        return set(self._messages)
 
     def _lapses(
         self, steps: Sequence[Step], answers: list[Answer], messages: list[Message]
@@ -131,7 +134,7 @@ class _Auditor:
                 is_in_reach = has_recall if lapse.hidden_from else row.is_archived
                 absence = Absence(statement, step.turn, lapse.back_in_turn, is_in_reach)
                 is_harm = not is_in_reach and statement not in corrected
-                yield Suspect(absence, step.checkpoint, partial(blame, row, lapse), is_harm)
+                yield Suspect(absence, step.checkpoint, Blame(table, row.fact, lapse), is_harm)
 
     def _corrected(self, steps: Sequence[Step], statements: list[Statement]) -> set[Statement]:
         """Return the values for which the user then gave another, in a correction or in an edit."""
@@ -152,15 +155,19 @@ class _Auditor:
                 corrected.add(old)
         return corrected
 
-    def _left_in(
-        self, aside: Aside, messages: list[Message], on_line: set[Message]
-    ) -> Iterator[Suspect]:
+    def _left_in(self, aside: Aside, messages: list[Message]) -> Iterator[Suspect]:
         verdict = aside.place, aside.reason
         # To send one of an abandoned branch's messages again is to start that branch over.
         earlier_texts = set() if aside.subgraph else {message.text for message in messages}
-        for statement in self._spotter.in_dialogue(messages, set(messages) - on_line):
+        if aside.subgraph and not self._dialogue.asked_terms:
+            return
+        # An aside's texts are read only here, so the thread's spotter need not keep them.
+        for statement in Spotter().in_dialogue(messages, set(messages) - self._on_line):
             if aside.subgraph and statement.role == "user":
-                statement = replace(statement, role="system")
+                statement = replace(statement, role="system")  # The caller wrote that message.
+            may_count = aside.is_accident or statement.role == "user"
+            if not may_count and statement.label.isdisjoint(self._dialogue.asked_terms):
+                continue
             absence = Absence(statement, aside.place.turn, None, not aside.is_over, earlier_texts)
             yield Suspect(absence, aside.place.checkpoint, lambda: verdict, aside.is_accident)
 
@@ -216,7 +223,7 @@ class _Auditor:
             self._losses.append(Loss(place, reason, values, group[0].need, from_user, subgraph))
 
     def _search(self, statements: Iterable[Statement]) -> Search:
-        return Search({statement.text for statement in statements}, self._spotter.index)
+        return Search((statement.fact for statement in statements), self._spotter.index)
 
 
 def _ever_missing(

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from ...middleware.values import Message
 from ...values import Step
 from ..matching import mentions
-from ..reasons import Place, Reason
+from ..reasons import Place, Reason, blame
 from ..requests import Answer
 from ..search import Search
+from ..table import Lapse, Table
 from .statements import VAGUE_TERMS, Spotter, Statement, arrivals
 from .wording import Question, is_complaint, questions_in
 
@@ -58,6 +59,18 @@ class Absence(NamedTuple):
     """Whether a call that had another value of the same thing was well served."""
 
 
+@dataclass(frozen=True, slots=True)
+class Blame:
+    """Call it for a lapse's place and reason. It holds no row, since there may be very many."""
+
+    table: Table
+    fact: str
+    lapse: Lapse
+
+    def __call__(self) -> tuple[Place, Reason]:
+        return blame(self.table.row(self.fact), self.lapse)
+
+
 @dataclass(slots=True)
 class Suspect:
     """A value that was missing for a time, which may or may not count as a loss."""
@@ -79,25 +92,16 @@ class Suspect:
         return self.is_harm or self.need >= Need.ASKED
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Said:
-    """A message of the user's, or a reply to one."""
+    """A message of the user's, or a reply that asks something."""
 
     turn: int
     message: Message
-    reply_before: "_Said | None" = None
-
-    @cached_property
-    def questions(self) -> list[Question]:
-        found = questions_in(self.message.text)
-        if self.message.role == "user":
-            return found
-        # "My" and "did" in an agent's question say nothing about the user's past.
-        return [question._replace(looks_back=False) for question in found]
-
-    @cached_property
-    def is_complaint(self) -> bool:
-        return self.message.role == "user" and is_complaint(self.message.text)
+    questions: Sequence[Question]
+    is_complaint: bool = False
+    agents_questions: Sequence[Question] = ()
+    """What the reply just before a user's message asked."""
 
 
 class _LaterMessages:
@@ -147,7 +151,7 @@ class Dialogue:
         if not absences:
             return []
         first_turn = min(each.first_turn for each in absences)
-        search = Search({each.statement.text for each in absences}, self._spotter.index)
+        search = Search((each.statement.fact for each in absences), self._spotter.index)
         later = _LaterMessages([said for said in self._said if said.turn >= first_turn], search)
         had = cache(lambda answer: search.in_messages(answer.input.certain))
 
@@ -180,19 +184,27 @@ class Dialogue:
         return terms
 
     @cached_property
+    def asked_terms(self) -> set[str]:
+        return set().union(*self.turns_with_questions().values()) - VAGUE_TERMS
+
+    @cached_property
     def _said(self) -> list[_Said]:
         found: list[_Said] = []
-        seen, reply = set(), None
+        seen: set[str] = set()
+        asked: Sequence[Question] = ()
         for step, message in arrivals(self._line):
             is_edit = message.id in seen and any(old.id == message.id for old in step.before)
             seen.add(message.id)
             if is_edit or message.summary:
                 continue
             if message.role == "user":
-                found.append(_Said(step.turn, message, reply))
+                questions, protests = tuple(questions_in(message.text)), is_complaint(message.text)
+                found.append(_Said(step.turn, message, questions, protests, asked))
             elif message.role == "assistant" and not message.tool_calls:
-                reply = _Said(step.turn, message)
-                found.append(reply)
+                # "My" and "did" in an agent's question say nothing about the user's past.
+                asked = tuple(q._replace(looks_back=False) for q in questions_in(message.text))
+                if asked:
+                    found.append(_Said(step.turn, message, asked))
         return found
 
     def _has_rival(self, absence: Absence, turn: int, shared: frozenset[str]) -> bool:
@@ -242,7 +254,7 @@ def _during(absence: Absence, inputs: Sequence[_Said]) -> Iterator[_Said]:
 
 def _need_shown_by(said: _Said, absence: Absence, repeats_it: bool) -> Need:
     """Judge a message that repeats a value of the user's, or protests, by what the agent said."""
-    questions = said.reply_before.questions if said.reply_before else []
+    questions = said.agents_questions
     is_about_it = any(question.may_ask_for(absence.statement) for question in questions)
     if not said.is_complaint:
         return Need.RETOLD if is_about_it else Need.REPEATED

@@ -34,7 +34,7 @@ def overwritten(
         statements.update((statement.text, statement) for statement in old)
         updated.difference_update(statement.text for statement in old)
         updated.update(_updated(old, write, said.get(write.id, "")))
-    search = Search(statements.keys())
+    search = Search(each.fact for each in statements.values())
     held_now = search.in_indexed(user.current)
 
     by_author: dict[str, list[Suspect]] = {}

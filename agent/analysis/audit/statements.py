@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import lru_cache
 from typing import Any
 
 from ...checkpoints.diff import changes
@@ -19,6 +19,7 @@ VAGUE_TERMS = frozenset(terms_of("number id номер"))
 # A label ends with its JSON field, or where the user goes on to another thing of theirs.
 _LABEL_END = re.compile(r"""["'}\]], ?|, ?["']|(?:,| and| и| а) (?:my|our|мо[йяеи]|наш\w?) """)
 _LABEL_WORDS = 6
+_CACHED_MESSAGES = 2_000
 # A value of one of these shapes can be asked for by these words, whatever its sentence said.
 _WORDS_BY_SHAPE = {
     re.compile(r"https?:"): "link url ссылка",
@@ -27,7 +28,7 @@ _WORDS_BY_SHAPE = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class Statement:
     """A value, as a message or a Store's item gave it."""
 
@@ -40,32 +41,34 @@ class Statement:
     def text(self) -> str:
         return self.value.text
 
-    @cached_property
+    @property
     def label(self) -> frozenset[str]:
         """What the words around the value are about."""
-        kinds = [kind for shape, kind in _WORDS_BY_SHAPE.items() if shape.match(self.text)]
-        return frozenset(self._terms_before() + self._terms_after() + terms_of(" ".join(kinds)))
+        return _wording_of(self.value)[0]
 
-    @cached_property
+    @property
     def noun(self) -> str | None:
         """The one term that most likely says what the value is: "order" in "my order is 1042"."""
-        own = VAGUE_TERMS.union(terms_of(self.text))
-        nearest_first = self._terms_before()[::-1] + self._terms_after()
-        return next((term for term in nearest_first if term.isalpha() and term not in own), None)
+        return _wording_of(self.value)[1]
 
     @property
     def thing(self) -> tuple[str | None, bool]:
         """What is equal for an old and a new value of one thing."""
         return self.noun, self.value.is_name
 
-    def _terms_before(self) -> list[str]:
-        words = _LABEL_END.split(self.value.before)[-1].split()[-_LABEL_WORDS:]
-        if self.value.is_name:
-            words.append(self.text)  # `terms_of` needs the name to see that "I'm Ada" gives one.
-        return terms_of(" ".join(words))
 
-    def _terms_after(self) -> list[str]:
-        return terms_of(" ".join(_LABEL_END.split(self.value.after)[0].split()[:_LABEL_WORDS]))
+@lru_cache(maxsize=500)
+def _wording_of(value: Value) -> tuple[frozenset[str], str | None]:
+    """Return a value's label and its noun."""
+    words = _LABEL_END.split(value.before)[-1].split()[-_LABEL_WORDS:]
+    if value.is_name:
+        words.append(value.text)  # `terms_of` needs the name to see that "I'm Ada" gives one.
+    before = terms_of(" ".join(words))
+    after = terms_of(" ".join(_LABEL_END.split(value.after)[0].split()[:_LABEL_WORDS]))
+    kinds = [kind for shape, kind in _WORDS_BY_SHAPE.items() if shape.match(value.text)]
+    own = VAGUE_TERMS.union(terms_of(value.text))
+    nouns = (term for term in (*reversed(before), *after) if term.isalpha() and term not in own)
+    return frozenset(before + after + terms_of(" ".join(kinds))), next(nouns, None)
 
 
 def arrivals(steps: Sequence[Step]) -> list[tuple[Step, Message]]:
@@ -79,11 +82,11 @@ def arrivals(steps: Sequence[Step]) -> list[tuple[Step, Message]]:
 
 
 class Spotter:
-    """Finds the statements of one thread. It reads and indexes each text only once."""
+    """Finds the statements of one thread. It remembers the texts that it read last."""
 
     def __init__(self) -> None:
-        self.index = cache(IndexedText)
-        self.in_message = cache(self._in_message)
+        self.index = lru_cache(_CACHED_MESSAGES)(IndexedText)
+        self.in_message = lru_cache(_CACHED_MESSAGES)(self._in_message)
 
     def in_dialogue(
         self, messages: Iterable[Message], wanted: Container[Message]

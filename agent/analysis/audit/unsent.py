@@ -3,19 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from ...values import Step
 from ..fields import texts_of
-from ..reasons import Place, blame, culprit
+from ..reasons import Place, culprit
 from ..requests import Answer
 from ..search import Search
 from ..store import UserWrites
 from ..table import Table
-from .needs import Absence, Dialogue, Suspect
+from .needs import Absence, Blame, Dialogue, Suspect
 from .statements import VAGUE_TERMS, Statement, stated_in_item, stated_in_text
 
 _MOST_LINES = 50
@@ -55,7 +54,7 @@ def left_in_fields(
                     statements.setdefault(statement.text, (statement, turn))
     if not statements:
         return
-    table = Table(line, Search(statements.keys()), answers)
+    table = Table(line, Search(each.fact for each, _ in statements.values()), answers)
     for statement, turn in statements.values():
         row = table.row(statement.text)
         if row.in_messages.bounds:
@@ -63,7 +62,7 @@ def left_in_fields(
         for lapse in row.lapses():
             step = culprit(row, lapse)
             absence = Absence(statement, max(turn, step.turn), lapse.back_in_turn, is_in_reach=True)
-            yield Suspect(absence, step.checkpoint, partial(blame, row, lapse), is_harm=False)
+            yield Suspect(absence, step.checkpoint, Blame(table, row.fact, lapse), is_harm=False)
 
 
 def _lines_with(terms: set[str], fields: Mapping[str, Any]) -> Iterator[str]:
