@@ -76,6 +76,7 @@ class StepBuilder:
         # A snapshot is held only until its last child has been added.
         self._waiting = {base: _Parent(Snapshot(), first_turn, base)}
         self._children_to_come = Counter(parents.values())
+        self._node_names: dict[tuple[str, ...], tuple[str, ...]] = {}
         self.origins: dict[str, str] = {}
         """For each step that nodes made, the checkpoint that they started from, if any."""
         self.latest_steps: dict[str, str | None] = {}
@@ -108,14 +109,14 @@ class StepBuilder:
             checkpoint=checkpoint,
             parent=parent.latest_step,
             turn=max(turn, 1),
-            nodes=nodes,
+            nodes=self._shared(nodes),
             before=before.messages,
             after=after.messages,
             fields_before=before.fields,
             fields_after=after.fields,
             returned=returned,
             records_store=self._records_store and is_our_run,
-            next_nodes=tuple(dict.fromkeys(after.triggered + after.sends)),
+            next_nodes=self._shared(tuple(dict.fromkeys(after.triggered + after.sends))),
             interrupts=tuple(_interrupts(after)),
             errors=tuple(value for _, name, value in after.writes if name == _ERROR),
             unreadable=after.unreadable,
@@ -124,6 +125,10 @@ class StepBuilder:
             follows_pruning=bool(is_pruned_start or (before.messages and not parent.latest_step)),
             uncertain=after.uncertain,
         )
+
+    def _shared(self, nodes: tuple[str, ...]) -> tuple[str, ...]:
+        """Return an equal tuple that is in memory already. Most steps have one of a few."""
+        return self._node_names.setdefault(nodes, nodes)
 
     def _take_parent(self, checkpoint: str) -> _Parent:
         parent_id = self._parents[checkpoint]

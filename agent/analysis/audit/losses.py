@@ -85,7 +85,7 @@ class _Auditor:
         self._dialogue = Dialogue(self._spotter, self._line, self._answers)
         self._doubts = doubts_of(history, self._line, self._answers)
         self._losses: list[Loss] = []
-        self._reported: set[tuple[str, ...]] = set()
+        self._reported: set[str] = set()
 
     def run(self) -> Audit:
         put_aside: list[Suspect] = []
@@ -185,7 +185,7 @@ class _Auditor:
 
     def _judge(self, found: Iterable[Suspect], subgraph: str = "") -> None:
         # A nested agent is handed the whole list each time, and so loses the same values again.
-        suspects = [each for each in found if each.statement.fact.key not in self._reported]
+        suspects = [each for each in found if each.statement.text not in self._reported]
         if not suspects:
             return
         in_store = ever_in_store(
@@ -206,13 +206,13 @@ class _Auditor:
     def _report(self, suspects: Iterable[Suspect], subgraph: str) -> None:
         """Add one loss for each step. Its node and reason are those of its first value."""
         groups: dict[str, list[Suspect]] = {}
-        last: dict[tuple[str, ...], Absence] = {}
+        last: dict[str, Absence] = {}
         for suspect in suspects:
-            earlier = last.get(suspect.statement.fact.key)
+            earlier = last.get(suspect.statement.text)
             # A value that is hidden and then dropped is lost once.
             is_still_missing = earlier and earlier.last_turn == suspect.absence.last_turn
             if suspect.counts and not is_still_missing:
-                last[suspect.statement.fact.key] = suspect.absence
+                last[suspect.statement.text] = suspect.absence
                 groups.setdefault(suspect.checkpoint, []).append(suspect)
         self._reported.update(last)
         for group in groups.values():

@@ -145,7 +145,7 @@ class Dialogue:
         self._spotter = spotter
         self._line = line
         self._answers = {answer.turn: answer for answer in answers}
-        self._rivals = cache(self._stated_by_noun)
+        self._rivals: dict[int, dict[str | None, list[Statement]]] = {}
 
     def needs(self, absences: Sequence[Absence]) -> list[Need]:
         if not absences:
@@ -214,8 +214,10 @@ class Dialogue:
         statement = absence.statement
         # The value itself is no rival, and nor is one that was stated together with it.
         sentence = f"{statement.value.before}{statement.text}{statement.value.after}"
+        if turn not in self._rivals:
+            self._rivals[turn] = self._stated_by_noun(turn)
         for noun in shared:
-            for rival in self._rivals(turn).get(noun, ()):
+            for rival in self._rivals[turn].get(noun, ()):
                 if (
                     rival.role in _RIVAL_ROLES[statement.role]
                     and shared <= rival.label

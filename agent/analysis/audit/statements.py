@@ -1,9 +1,9 @@
 """The values that a thread's messages state, and the words that say what each value is."""
 
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from ...checkpoints.diff import changes
@@ -86,7 +86,7 @@ class Spotter:
 
     def __init__(self) -> None:
         self.index = lru_cache(_CACHED_MESSAGES)(IndexedText)
-        self.in_message = lru_cache(_CACHED_MESSAGES)(self._in_message)
+        self.in_message = lru_cache(_CACHED_MESSAGES)(partial(_in_message, self.index))
 
     def in_dialogue(
         self, messages: Iterable[Message], wanted: Container[Message]
@@ -109,24 +109,25 @@ class Spotter:
             last_reply = message.text if message.role == "assistant" else ""
         return list(found.values())
 
-    def _in_message(self, message: Message, question: str = "") -> list[Statement]:
-        values = values_in(message.text, message.role)
-        if question:
-            # A bare answer takes its label from the question.
-            lead = (sentences_of(question[-2 * NEAR_CHARS :]) or [""])[-1]
-            values = [each if _has_words(each) else each._replace(before=lead) for each in values]
-            values += answers_in(message.text, question)
-        found = [
-            Statement(value, parse_fact(value.text), message.role, message) for value in values
-        ]
-        # The matcher may read the text otherwise, and a trace would then never see the value.
-        return [each for each in found if self.index(message.full_text).holds(each.fact)]
-
     def _is_general_knowledge(self, statement: Statement, last_input: Message | None) -> bool:
         """Return whether an assistant gave a name, and did not just repeat the user's."""
         if statement.role != "assistant" or not statement.value.is_name:
             return False
         return last_input is None or not self.index(last_input.full_text).holds(statement.fact)
+
+
+def _in_message(
+    index: Callable[[str], IndexedText], message: Message, question: str = ""
+) -> list[Statement]:
+    values = values_in(message.text, message.role)
+    if question:
+        # A bare answer takes its label from the question.
+        lead = (sentences_of(question[-2 * NEAR_CHARS :]) or [""])[-1]
+        values = [each if _has_words(each) else each._replace(before=lead) for each in values]
+        values += answers_in(message.text, question)
+    found = [Statement(value, parse_fact(value.text), message.role, message) for value in values]
+    # The matcher may read the text otherwise, and a trace would then never see the value.
+    return [each for each in found if index(message.full_text).holds(each.fact)]
 
 
 def _has_words(value: Value) -> bool:
