@@ -134,6 +134,7 @@ def doubt_texts(counts: Counter[Doubt]) -> list[str]:
         "no_messages": _("the state has no list of messages to audit"),
         "unreadable": _("some steps could not be read"),
         "pruned": _("the oldest checkpoints have been deleted"),
+        "lost_inputs": _("a turn's input was removed before any checkpoint stored it"),
         "lost_records": _("the records of some calls are missing, unreadable or another run's"),
         "provider": _(
             "the provider changed or kept the history, so what the model read is unknown"

@@ -24,7 +24,7 @@ class Aside:
     can_lose: bool = False
     """Whether its own losses matter: it is a subgraph that the line ran, and has checkpoints."""
     is_accident: bool = False
-    """Whether the branch ran at the same time as the line, which no edit does."""
+    """Whether it cannot have been left on purpose, as when a branch ran at once with the line."""
 
 
 def abandoned_branches(steps: Sequence[Step], line: Sequence[Step]) -> Iterator[Aside]:
@@ -70,6 +70,20 @@ def _overlap(one: Sequence[Step], other: Sequence[Step]) -> bool:
 def _goes_on(step: Step, following: Step) -> bool:
     is_next = following.parent == step.checkpoint and following.turn == step.turn
     return is_next and bool(step.next_nodes) and not step.interrupts
+
+
+def unstored_states(line: Sequence[Step]) -> Iterator[Aside]:
+    """Yield the messages that came and went within a turn of which only the end was stored.
+
+    A call's record shows them. The recorder keeps a message's id only if the state had it.
+    """
+    for step in line:
+        if step.follows_gap and step.calls:
+            stored = {message.id for message in step.before + step.after} | {""}
+            sent = (m for call in step.calls if not call.subgraph for m in call.sent)
+            if gone := tuple(dict.fromkeys(m for m in sent if m.id not in stored)):
+                held = Step(step.thread, step.checkpoint, None, step.turn, step.nodes, (), gone)
+                yield Aside([held], place_of(step), "unknown", is_accident=True)
 
 
 def subgraph_runs(

@@ -6,13 +6,14 @@ lies beside the line: abandoned branches, subgraphs and the Store.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 from ..checkpoints.decode import Unreadable
 from ..checkpoints.reader import History, branch
 from ..middleware.values import ARCHIVE_FIELD
 from ..values import Step
-from .asides import Aside, abandoned_branches, subgraph_runs
+from .asides import Aside, abandoned_branches, subgraph_runs, unstored_states
 from .calls import CallMark, mark_calls
 from .ignored import is_ignored
 from .reasons import Place, Reason, blame, place_of, writer_of
@@ -81,7 +82,8 @@ def trace_thread(
         steps = history.steps(thread)
     line, search = branch(steps, tip), Search.for_one(fact)
     trace = _follow(fact, search, line)
-    trace = _with_branches(trace, fact, search, abandoned_branches(steps, line))
+    left = chain(abandoned_branches(steps, line), unstored_states(line))
+    trace = _with_branches(trace, fact, search, left)
     runs = subgraph_runs(history, thread, steps, line, newest_first=True)
     trace = _with_subgraphs(trace, fact, search, line, runs)
     if erasure := writes_of_user(history, thread).last_erasure(fact):
@@ -227,7 +229,7 @@ def _with_subgraphs(
 
 
 def _with_run(trace: Trace, line: Sequence[Step], run: Aside, inner: Trace) -> Trace:
-    if run.can_lose and inner.status in ("lost", "hidden"):
+    if run.can_lose and inner.status in ("lost", "hidden") and not inner.sent:
         # From outside, whatever a subgraph does to a request looks like an edit.
         is_inner_edit = trace.status == "hidden" and trace.reason == "request_edited"
         reason = inner.reason if is_inner_edit else trace.reason
@@ -245,7 +247,7 @@ def _with_run(trace: Trace, line: Sequence[Step], run: Aside, inner: Trace) -> T
 
 
 def _with_branches(trace: Trace, fact: str, search: Search, branches: Iterable[Aside]) -> Trace:
-    """Add the loss of a fact that came in on a branch which the thread then left."""
+    """Add the loss of a fact that came in on a branch or a state which the thread left behind."""
     if trace.status not in ("lost", "never_seen", "unknown"):
         return trace
     for left in branches:

@@ -22,6 +22,7 @@ _DOUBTS: dict[Doubt, str] = {
     "no_messages": "the state has no list of messages to audit",
     "unreadable": "some checkpoints are unreadable",
     "pruned": "the oldest checkpoints have been deleted",
+    "lost_inputs": "a turn's input was removed before any checkpoint stored it",
     "lost_records": "the records of some calls are missing, unreadable or another run's",
     "provider": "the provider changed or kept the history, so what the model read is unknown",
     "unrecorded": "what was sent is unknown, so more may be hidden. CallRecorder records it",

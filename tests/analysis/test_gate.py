@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from langchain.agents.middleware import PIIMiddleware
+from langchain.agents.middleware import PIIMiddleware, after_model
 from langchain_core.language_models.fake_chat_models import FakeListChatModel
 from langchain_core.messages import HumanMessage, RemoveMessage, SystemMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -84,6 +84,29 @@ def test_calls_that_do_not_cover_the_run_fail_it(saver, path, tmp_path, recorded
 
 def test_an_agent_that_stores_only_each_turns_end_can_pass(saver, path):
     play(agent(saver), [TOLD, ASKED], CallRecorder(path), durability="exit")
+    assert gate(path)[0] == 0
+
+
+@after_model
+def keep_one(state, runtime):
+    return {"messages": [RemoveMessage(id=message.id) for message in state["messages"][:-1]]}
+
+
+@pytest.mark.parametrize(
+    ("is_recorded", "status", "cause"),
+    [(True, "lost", "lost a value"), (False, "unknown", "input")],
+)
+def test_but_not_if_it_drops_the_input_within_the_turn(saver, path, is_recorded, status, cause):
+    recorders = [CallRecorder(path)] * is_recorded
+    play(agent(saver, keep_one), ["Hello.", TOLD, ASKED], *recorders, durability="exit")
+    assert rows("trace", path, "7731")[0]["status"] == status
+    exit_code, error = gate(path)
+    assert (exit_code, cause in error) == (1, True)
+
+
+def test_a_nested_agent_that_trims_after_its_call_loses_nothing(saver, path):
+    play(chain(saver, inner=agent(None, keep_one)), [TOLD, ASKED], CallRecorder(path))
+    assert fields(rows("trace", path, "7731")[0], "status inner_loss") == ("present", None)
     assert gate(path)[0] == 0
 
 

@@ -65,7 +65,7 @@ def audited(path):
     return {value: row for row in reversed(found) for value in row["values"]}
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(110))
 def test_another_programs_database(tmp_path, seed):
     pick, path = random.Random(seed), tmp_path / "a.db"
     recipe, (lines, asked) = Recipe.pick(pick, with_store=False), script(pick)

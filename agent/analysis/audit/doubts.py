@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from ...checkpoints.diff import changes
 from ...checkpoints.reader import History
 from ...values import Step
 from ..requests import Answer
@@ -12,6 +13,7 @@ Doubt = Literal[
     "no_messages",
     "unreadable",
     "pruned",
+    "lost_inputs",
     "lost_records",
     "provider",
     "unrecorded",
@@ -19,7 +21,14 @@ Doubt = Literal[
     "store",
 ]
 
-UNCHECKED: tuple[Doubt, ...] = ("no_messages", "unreadable", "pruned", "lost_records", "provider")
+UNCHECKED: tuple[Doubt, ...] = (
+    "no_messages",
+    "unreadable",
+    "pruned",
+    "lost_inputs",
+    "lost_records",
+    "provider",
+)
 """With one of these, the evidence that a check needs is missing, so the check cannot pass.
 
 The others follow from how an agent is set up: with no recorder, with `durability="exit"`, or with
@@ -37,7 +46,7 @@ def doubts_of(
         if step.follows_pruning:
             doubts.add("pruned")
         elif step.follows_gap:
-            doubts.add("turn_ends")
+            doubts.add("lost_inputs" if _hides_its_input(step) else "turn_ends")
         if step.has_unreadable_calls:
             doubts.add("lost_records")
     if not doubts and not any(step.after for step in line):
@@ -50,6 +59,13 @@ def doubts_of(
     if has_unrecorded_store(history, line):
         doubts.add("store")
     return frozenset(doubts)
+
+
+def _hides_its_input(step: Step) -> bool:
+    """Return whether a whole turn removed messages, and left no sign of what the user said."""
+    changed = changes(step.before, step.after)
+    has_input = any(c.kind == "added" and c.message.role == "user" for c in changed)
+    return not has_input and not step.calls and any(c.kind == "removed" for c in changed)
 
 
 def _reports_an_edit(answer: Answer) -> bool:

@@ -12,7 +12,7 @@ from functools import cached_property
 from ...checkpoints.reader import History, branch
 from ...middleware.values import Message
 from ...values import INPUT_NODE, UPDATE_NODE, Step
-from ..asides import Aside, abandoned_branches, subgraph_runs
+from ..asides import Aside, abandoned_branches, subgraph_runs, unstored_states
 from ..reasons import Place, Reason, culprit
 from ..requests import Answer, answers_of
 from ..search import Search
@@ -92,7 +92,9 @@ class _Auditor:
         for run in subgraph_runs(self._history, self._thread, self._steps, self._line):
             messages = [message for _, message in arrivals(run.steps)]
             if run.can_lose:
-                self._judge(self._lapses(run.steps, answers_of(run.steps), messages), run.subgraph)
+                ends = run.is_over and bool(self._messages)
+                lapses = self._lapses(run.steps, answers_of(run.steps), messages, ends=ends)
+                self._judge(lapses, run.subgraph)
             if any(step.uncertain for step in run.steps):
                 self._doubts |= {"unreadable"}
             if self._messages:
@@ -100,7 +102,7 @@ class _Auditor:
             elif run.can_lose and messages:
                 self._doubts -= {"no_messages"}  # The conversation itself is in the subgraph.
         self._judge(self._lapses(self._line, self._answers, self._messages))
-        for left in abandoned_branches(self._steps, self._line):
+        for left in (*abandoned_branches(self._steps, self._line), *unstored_states(self._line)):
             put_aside += self._left_in(left, [m for _, m in arrivals(left.steps)])
         self._judge(self._never_on_line(put_aside))
         self._judge(left_in_fields(self._line, self._answers, self._dialogue))
@@ -114,9 +116,17 @@ class _Auditor:
         return set(self._messages)
 
     def _lapses(
-        self, steps: Sequence[Step], answers: list[Answer], messages: list[Message]
+        self,
+        steps: Sequence[Step],
+        answers: list[Answer],
+        messages: list[Message],
+        *,
+        ends: bool = False,
     ) -> Iterator[Suspect]:
-        """Yield each time that a line of steps dropped or hid a value."""
+        """Yield each time that a line of steps dropped or hid a value.
+
+        If the line `ends` for good, as a subagent's does, a drop after its last call harms nobody.
+        """
         statements = self._spotter.in_dialogue(messages, _ever_missing(steps, answers, messages))
         if not statements:
             return
@@ -130,6 +140,8 @@ class _Auditor:
             for lapse in row.lapses():
                 step = culprit(row, lapse)
                 if lapse.is_bridged or step.uncertain or (not lapse.hidden_from and _redacts(step)):
+                    continue
+                if ends and not lapse.hidden_from and answers and answers[-1].state <= lapse.state:
                     continue
                 is_in_reach = has_recall if lapse.hidden_from else row.is_archived
                 absence = Absence(statement, step.turn, lapse.back_in_turn, is_in_reach)
