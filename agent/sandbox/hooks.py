@@ -16,6 +16,7 @@ from langgraph.graph import add_messages
 
 from .exchange import Exchange, check_growth, parse_output, refusing_bad_data
 from .faults import CodeProblem, Refused, at_line, unsupported
+from .runtime import RuntimeCalls
 from .source import PreparedCode, prepare
 from .workers import HostFunction, SandboxRun, check_allowed
 
@@ -62,11 +63,11 @@ class _SandboxedHook:
         decorate = getattr(middleware, self.decorator)(name=self.name, can_jump_to=self.can_jump_to)
         return decorate(self._run_node)  # type: ignore[no-any-return]
 
-    def _run_node(self, state: Any, _runtime: Any) -> dict[str, Any] | None:
+    def _run_node(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         stored = state["messages"]
         exchange = Exchange(stored)
         data = exchange.write(stored=stored)
-        return self._run(exchange, data, partial(self._to_update, exchange, stored))
+        return self._run(exchange, data, runtime, partial(self._to_update, exchange, stored))
 
     def _to_update(self, exchange: Exchange, stored: Any, update: Any) -> dict[str, Any] | None:
         """Check what a node's hook returned, and return it with LangChain's messages."""
@@ -89,16 +90,25 @@ class _SandboxedHook:
         call = _WrappedCall(request, handler, retries)
         token = _retries.set(retries)
         try:
-            return self._run(call.exchange, call.data, call.to_response, handler=call.call_model)
+            return self._run(
+                call.exchange, call.data, request.runtime, call.to_response, handler=call.call_model
+            )
         finally:
             _retries.reset(token)
 
     def _run(
-        self, exchange: Exchange, data: str, convert: Callable[[Any], T], **host: HostFunction
+        self,
+        exchange: Exchange,
+        data: str,
+        runtime: Any,
+        convert: Callable[[Any], T],
+        **host: HostFunction,
     ) -> T:
         """Run the hook on `data`, and return its result as `convert` has checked it."""
         host["trim_messages"] = exchange.trim_messages
         host["count_tokens_approximately"] = exchange.count_tokens_approximately
+        calls = RuntimeCalls(runtime)
+        host.update(runtime=calls.runtime, get_config=calls.get_config, store=calls.store)
         run = SandboxRun(self.code, self.line, data, **host)
         try:
             return run.call("_run_hook", self.function, lambda text: convert(exchange.read(text)))

@@ -31,13 +31,16 @@ _REWRITTEN_MODULES = (
     "langgraph.graph",
     "langgraph.graph.message",
     "langgraph.runtime",
+    "langgraph.config",
+    "langgraph.store.base",
+    "uuid",
     "re",
     "typing",
 )
 _HAS_STAND_IN = re.compile(
     r"(Base|Human|System|AI|Tool|Remove)Message|REMOVE_ALL_MESSAGES|Model(Request|Response)|Runtime"
     r"|(before|after)_(model|agent)|wrap_model_call|dynamic_prompt|hook_config"
-    r"|trim_messages|count_tokens_approximately"
+    r"|trim_messages|count_tokens_approximately|get_store|get_config|BaseStore|uuid4"
 )
 _ONLY_FOR_ANNOTATIONS = re.compile(
     r"AgentState|AnyMessage|MessagesState|ModelCallResult|Any|Optional|Union|Literal|Annotated"
@@ -135,6 +138,8 @@ def _edits(node: ast.AST, used: Container[str]) -> Iterator[_Edit]:
                 for alias in node.names
             ]
             yield _Edit(_start(node), _end(node), "; ".join(assignments))
+        case ast.Import(names=[ast.alias(name="uuid", asname=asname)]):
+            yield _Edit(_start(node), _end(node), f"{asname or 'uuid'} = {STAND_INS}['uuid']")
         case ast.Import():
             for alias in node.names:
                 if alias.name == "re":

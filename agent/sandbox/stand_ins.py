@@ -20,10 +20,23 @@ shared_lists: list[Any] = []
 made_hooks: list[Any] = []
 
 
-def new_id() -> str:
-    """Return an id like the ones that LangChain makes up."""
+class UUID:
+    def __init__(self, hex: str) -> None:
+        self.hex = hex.replace("-", "")
+
+    def __str__(self) -> str:
+        digits = self.hex
+        return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+
+def uuid4() -> UUID:
     digits = f"{getrandbits(64):016x}{getrandbits(64):016x}"
-    return f"lc_{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
+    return UUID(f"{digits[:12]}4{digits[13:16]}8{digits[17:]}")
+
+
+class UuidModule:
+    def __init__(self) -> None:
+        self.uuid4 = uuid4
 
 
 class BaseMessage:
@@ -35,7 +48,7 @@ class BaseMessage:
             raise ValueError("A message needs its content.")
         usual: Any = {"additional_kwargs": {}, "response_metadata": {}, "name": None, "id": None}
         self._fill({"content": content, **usual, **deepcopy(self.own_fields), **fields})
-        self.id: str = self.id or new_id()
+        self.id: str = self.id or f"lc_{uuid4()}"
         if self.type == "tool" and "tool_call_id" not in fields:
             raise KeyError("tool_call_id")
 
@@ -137,15 +150,17 @@ def message_of(fields: dict[str, Any]) -> Any:
 
 
 class Runtime:
-    context = None
-    store = None
+    def __init__(self) -> None:
+        # The rest of a runtime is loaded only for code that names a part of it.
+        if "_fill_runtime" in _threadglass:  # type: ignore[name-defined]  # noqa: F821
+            _threadglass["_fill_runtime"](self)  # type: ignore[name-defined]  # noqa: F821
 
 
 class ModelRequest:
-    def __init__(self, messages: Any, system_message: Any, state: Any) -> None:
+    def __init__(self, messages: Any, system_message: Any, state: Any, runtime: Any) -> None:
         self.messages = messages
         self.state = state
-        self.runtime = Runtime()
+        self.runtime = runtime
         self.system_message = system_message
         self.system_prompt = system_message.text if system_message else None
         self._first_prompt = self.system_prompt
@@ -161,7 +176,9 @@ class ModelRequest:
             if name not in ("messages", "system_message", "system_prompt"):
                 raise NotImplementedError(f"override({name}=...)")
         system = changes.get("system_message", self._system())
-        request = ModelRequest(changes.get("messages", self.messages), system, self.state)
+        request = ModelRequest(
+            changes.get("messages", self.messages), system, self.state, self.runtime
+        )
         request.system_prompt = changes.get("system_prompt", request.system_prompt)
         return request
 
@@ -291,7 +308,7 @@ def run_hook(hook: Hook, text: str) -> str:
         messages = values["request"]
         shared_lists.append(messages)
     system = values["system"][0] if values["system"] else None
-    return write(run_wrapper(hook, ModelRequest(messages, system, state)))
+    return write(run_wrapper(hook, ModelRequest(messages, system, state, Runtime())))
 
 
 def run_node(hook: Hook, state: dict[str, Any]) -> Any:
@@ -336,6 +353,8 @@ EXPORTS = {
     "ModelRequest": ModelRequest,
     "ModelResponse": ModelResponse,
     "Runtime": Runtime,
+    "uuid": UuidModule(),
+    "uuid4": uuid4,
     "count_tokens_approximately": count_tokens_approximately,
     "trim_messages": trim_messages,
     "before_agent": decorator("before_agent"),

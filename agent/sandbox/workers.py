@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import re
 import sys
 import textwrap
 import threading
@@ -22,6 +23,7 @@ from pydantic_monty import (
 )
 
 from .. import settings
+from ..problems import Problem
 from . import faults
 from .exchange import parse_output
 from .faults import MAX_MEMORY_MB, MAX_SECONDS, CodeProblem, Refused
@@ -96,6 +98,7 @@ class SandboxRun:
         self._host = host
         self._max_bytes = _SPARE_BYTES + 4 * len(data)
         self._model_error: Exception | None = None
+        self._store_problem: Problem | None = None
         self.printed = ""
 
     def call(self, entry: str, subject: str, convert: Callable[[str], T]) -> T:
@@ -116,12 +119,18 @@ class SandboxRun:
                 # The code did not catch the model's failure, and is not to blame for it.
                 raise self._model_error from None
             line = faults.innermost_line(error, self._code.text) or self._line
-            problem = faults.at_line(line, faults.explain_monty_error(error))
+            if self._store_problem and str(error).endswith(str(self._store_problem)):
+                problem = faults.at_line(line, self._store_problem)
+            else:
+                problem = faults.at_line(line, faults.explain_monty_error(error))
         problem.printed = self.printed
         raise problem from None
 
     def _execute(self, program: str) -> Any:
-        interpreter = _interpreter(with_re=f"{STAND_INS}['re']" in program)
+        interpreter = _interpreter(
+            with_re=f"{STAND_INS}['re']" in program,
+            with_runtime=bool(re.search("(?i)store|context|get_config", program)),
+        )
         with _session() as session:
             session.load_session(interpreter)
             inputs = {_DATA: self._data}
@@ -158,9 +167,13 @@ class SandboxRun:
         """Run a host function, and return its outcome as Monty's `resume` takes it."""
         try:
             return {"return_value": self._host[function](arguments)}
-        except Refused:
-            raise
         except Exception as error:
+            if function == "store" and isinstance(error, Problem):
+                # This is raised inside the sandbox, which knows the line.
+                self._store_problem = error
+                return {"exception": ValueError(str(error))}
+            if function == "store" or isinstance(error, Refused):
+                raise
             self._model_error = error
             return {"exception": RuntimeError(_without_details(error))}
 
@@ -225,12 +238,14 @@ def _pool() -> Monty:
 
 
 @cache
-def _interpreter(*, with_re: bool) -> bytes:
+def _interpreter(*, with_re: bool, with_runtime: bool) -> bytes:
     """Return a saved interpreter that holds the stand-ins.
 
     Loading it is nearly half of a run's time, so `re` is in it only for code that imports `re`.
     """
     files = ["stand_ins.py", "stand_in_re.py"] if with_re else ["stand_ins.py"]
+    if with_runtime:
+        files.append("stand_in_runtime.py")
     program = f"{STAND_INS} = {{}}\n"
     for file in files:
         body = textwrap.indent(Path(__file__).with_name(file).read_text(encoding="utf-8"), " ")
