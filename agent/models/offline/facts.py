@@ -7,11 +7,10 @@ from dataclasses import replace
 
 from ...middleware.text import THIRD_PERSON, plain
 from ...middleware.values import Message
+from ...middleware.wording import SPEAKER_ROLES, without_summary_header
 from .clauses import clauses_of
 from .meaning import KIND_OF, Clause, analyse, cached_clauses, content_terms, term_of
 from .wording import STOCK_PHRASE
-
-SUMMARY_HEADER = "Here is a summary of the conversation to date:"
 
 _LONGEST_TYPED = 500
 _INTRODUCTION = re.compile("my name|меня зовут", re.IGNORECASE)
@@ -23,7 +22,7 @@ _CELL = r'"(?:[^"\\]|\\.)*"|[^\s"();]+'
 _PAIR = re.compile(rf"(?<![\w.])([\w.]+)=({_CELL})")
 _TABLE = re.compile(r"(?:\S+\(\)| ).* \[([^\[\]]*)\]:")
 _TOOL_LINE = re.compile(r" *(?:[\w.-]+\(.*?\):|(?:[\w.]+: )?[\w.]+=)")
-_USER_LABEL = re.compile(r"^user(?: (?!said)\S+)?: (?=\S+ \S)", re.IGNORECASE)
+_USER_LABEL = re.compile(r"^(?:user|пользователь)(?: (?!said|сказал)\S+)?: (?=\S+ \S)", re.I)
 
 
 def clauses_in(messages: Iterable[Message]) -> Iterator[Clause]:
@@ -59,7 +58,7 @@ def _clauses(message: Message) -> Iterable[Clause]:
 
 
 def _summary_clauses(message: Message) -> Iterator[Clause]:
-    lines = message.text.removeprefix(SUMMARY_HEADER).splitlines()
+    lines = without_summary_header(message.text).splitlines()
     if message.summary == "pin":
         lines = lines[1:]  # The first line is the note's header.
     for line in read_note(lines):
@@ -112,8 +111,8 @@ def read_note(lines: Iterable[str]) -> Iterator[Clause | str]:
                 yield _record(pairs)
             else:
                 yield from clauses_of(line.partition(": ")[2].strip('"'), "tool")
-        elif line.startswith("Assistant: "):
-            yield from clauses_of(line.removeprefix("Assistant: "), "assistant")
+        elif SPEAKER_ROLES.get(line.partition(": ")[0]) == "assistant":
+            yield from clauses_of(line.partition(": ")[2], "assistant")
         else:
             columns = []
             yield _USER_LABEL.sub("", line)

@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ...middleware.messages import ROLES
 from ...middleware.text import (
     QUESTION_WORDS,
     REQUEST_WORDS,
@@ -15,9 +14,10 @@ from ...middleware.text import (
     words_of,
 )
 from ...middleware.values import Message, ToolCall
+from ...middleware.wording import SPEAKER_ROLES, without_summary_header
 from . import answers, dialogue, shop, wording
 from .clauses import clauses_of
-from .facts import SUMMARY_HEADER, clauses_in, fields_of, read_note
+from .facts import clauses_in, fields_of, read_note
 from .meaning import Clause, analyse, term_of
 
 _MOST_QUESTIONS = 6
@@ -36,7 +36,7 @@ _UNMARKED_QUESTION = re.compile(
     re.IGNORECASE,
 )
 _WRITE_OUT = re.compile(r"(?:write|напиши(?:те)?),? (?=my |what |мо[йяеёию] |как |где )", re.I)
-_RECALLED = re.compile(r"^> (User|Assistant|Tool)\b.*?: (.*)", re.MULTILINE)
+_RECALLED = re.compile(rf"^> ({'|'.join(SPEAKER_ROLES)})\b.*?: (.*)", re.MULTILINE)
 _BARE_NUMBER = re.compile(r"(?:it['’]?s|it is|это|номер)? ?[#№]?(\d{1,20})[.!]?", re.IGNORECASE)
 
 
@@ -109,7 +109,7 @@ def _read_prompt(prompt: Sequence[Message]) -> list[Clause]:
     for message in prompt:
         if message.summary == "recall":
             lines = _RECALLED.findall(message.text)
-            quotes += [Message("", ROLES[role.lower()], text) for role, text in lines]
+            quotes += [Message("", SPEAKER_ROLES[role], text) for role, text in lines]
             continue
         if message.role == "assistant":
             own, quoted = wording.split_quotes(message.text)
@@ -149,7 +149,7 @@ def _own_words(message: Message) -> str:
     """Return the message's text without the tools' records in a summary, which are English."""
     if not message.summary:
         return message.text
-    lines = read_note(message.text.removeprefix(SUMMARY_HEADER).splitlines())
+    lines = read_note(without_summary_header(message.text).splitlines())
     return " ".join(line for line in lines if isinstance(line, str))
 
 
