@@ -115,6 +115,22 @@ def provider_id(choice: ModelChoice) -> str:
     return _parse(choice)[0].id
 
 
+def langchain_name(model: ModelChoice) -> str:
+    """Return the model's name as `init_chat_model` takes it.
+
+    LangChain calls Gemini `google_genai`, and needs `openai:` before a compatible server's model.
+    """
+    try:
+        provider = provider_id(model)
+    except Problem:
+        return model.name
+    name = model.name.strip()
+    prefix, _, rest = name.partition(":")
+    if prefix.lower() in (provider, "gemini"):
+        name = rest
+    return f"{provider}:{name}"
+
+
 def base_url(choice: ModelChoice) -> str:
     """Return the typed base URL, or else the environment's, or "" for the provider's own."""
     provider, _ = _parse(choice)

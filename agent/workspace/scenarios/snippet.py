@@ -1,10 +1,9 @@
 """The Python script that a lesson shows: it builds a user's agent and says their lines to it."""
 
 from ...demo.agent import BLIND_CUT, SYSTEM_PROMPT
-from ...models.providers import ModelChoice, provider_id
+from ...models.providers import ModelChoice, langchain_name
 from ...policies.build import PolicyCode, bracketed, literal, merged_imports
 from ...policies.spec import parse_policy
-from ...problems import Problem
 from .files import User
 
 # For each kind of memory: the expression that makes its saver, and the imports for that.
@@ -80,7 +79,7 @@ def agent_source(
         if line.strip():
             body.append(f"print(say({literal(line)}))")
 
-    extra = _EXTRAS.get(_langchain_name(model).partition(":")[0])
+    extra = _EXTRAS.get(langchain_name(model).partition(":")[0])
     requirement = f'".[{extra}]"' if extra else "."
     head = [f"# To install, in a clone of Threadglass: pip install {requirement}"]
     if user.memory == "sqlite":
@@ -93,7 +92,7 @@ def agent_source(
 def _model_code(model: ModelChoice) -> tuple[str, str]:
     """Return an import, and the line that makes the model."""
     if not model.is_offline:
-        line = f"model = init_chat_model({literal(_langchain_name(model))})"
+        line = f"model = init_chat_model({literal(langchain_name(model))})"
         return "from langchain.chat_models import init_chat_model", line
     is_default = model.context_window == ModelChoice().context_window
     window = "" if is_default else f"context_window={model.context_window}"
@@ -118,19 +117,3 @@ def _say_code(user: User) -> str:
         return template.format(config="")
     config = f'config = {{"configurable": {{"thread_id": {literal(user.thread)}}}}}'
     return config + "\n" + template.format(config=", config")
-
-
-def _langchain_name(model: ModelChoice) -> str:
-    """Return the model's name as `init_chat_model` takes it.
-
-    LangChain calls Gemini `google_genai`, and needs `openai:` before a compatible server's model.
-    """
-    try:
-        provider = provider_id(model)
-    except Problem:
-        return model.name
-    name = model.name.strip()
-    prefix, _, rest = name.partition(":")
-    if prefix.lower() in (provider, "gemini"):
-        name = rest
-    return f"{provider}:{name}"
