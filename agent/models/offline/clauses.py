@@ -33,7 +33,7 @@ _GREETING = r"hi|hello|hey|good (?:morning|afternoon|evening)|привет|зд�
 _CORRECTION = r"no|actually|sorry|oops|wait|correction|i mean[t]?|нет|ой|точнее|вернее|то есть"
 # A lead-in is the words before a clause's content, such as "Hi, by the way".
 _LEAD_IN = re.compile(
-    rf"(?:(?:(?P<greeting>(?:{_GREETING})(?: there)?)|(?P<correction>{_CORRECTION})|ok(?:ay)?|well"
+    rf"^(?:(?:(?P<greeting>(?:{_GREETING})(?: there)?)|(?P<correction>{_CORRECTION})|ok(?:ay)?|well"
     r"|so|and|but|also|oh|yes|thanks|please|by the way|btw|fyi|just so you know|for the record"
     r"|(?:remember|note|keep in mind|don't forget)(?! (?:wh|how|my \w+\W*$))(?: that)?"
     r"|(?:запомни|учти)(?:те)?(?:,? что)?|а|и|но|ну|да|кстати|пожалуйста|спасибо|слушай|вообще-то"
@@ -150,8 +150,7 @@ def _split_at_joints(sentence: str, *, is_closed: bool) -> list[str]:
 
 
 def _without_lead_in(piece: str) -> str:
-    lead = _LEAD_IN.match(piece)
-    return piece[lead.end() :] if lead else piece
+    return _LEAD_IN.sub("", piece)
 
 
 def _starts_clause(piece: str, before: str, *, may_ask: bool) -> bool:
@@ -195,10 +194,7 @@ def _with_subject(piece: str, before: str) -> str:
 def _asks(piece: str, may_be_subordinate: bool = False) -> bool:
     """Return whether the first words are those of a question or a request."""
     words = [plain(word) for word in words_of(piece)[:2]]
-    if not words:
-        return False
-    first = words[0]
-    second = words[1] if len(words) > 1 else ""
+    first, second = [*words, "", ""][:2]
     if first in REQUEST_WORDS:
         return first != "name" or second in ("my", "the")
     if first in AUXILIARIES:
@@ -209,6 +205,13 @@ def _asks(piece: str, may_be_subordinate: bool = False) -> bool:
     if first in PREPOSITIONS and second in QUESTION_WORDS:
         return True
     return bool(_FORGOTTEN.match(piece)) or (first == "remember" and len(words) > 1)
+
+
+def sureness_of(naming: Clause) -> int:
+    """Rank a name: 2 if it is stated, 1 if guessed from "I'm Anna", and 0 from "hi, i'm anna"."""
+    if any(re.search(pattern, naming.text, re.IGNORECASE) for pattern in _CERTAIN + _LIKELY):
+        return 2
+    return 1 if naming.user_name and naming.user_name in naming.text else 0
 
 
 def _find_name(clause: str, *, greeted: bool = False) -> re.Match[str] | None:

@@ -191,9 +191,8 @@ def _recap(facts: Sequence[Clause], texts: Sequence[str], russian: bool) -> str:
 def phrase_for(clause: Clause) -> Phrase | None:
     """Return the stock answer to a question about the model itself, if the clause is one."""
     words = " ".join(clause.words)
-    return next(
-        (phrase for phrase, topic in _STOCK_ANSWERS.items() if topic.fullmatch(words)), None
-    )
+    fitting = (phrase for phrase, topic in _STOCK_ANSWERS.items() if topic.fullmatch(words))
+    return next(fitting, None)
 
 
 def acknowledgement(text: str) -> Phrase:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...middleware.text import THIRD_PERSON, plain
 from ...middleware.values import Message
 from ...middleware.wording import SPEAKER_ROLES, without_summary_header
-from .clauses import clauses_of
+from .clauses import clauses_of, sureness_of
 from .meaning import KIND_OF, Clause, analyse, cached_clauses, content_terms, term_of
 from .wording import STOCK_PHRASE
 
@@ -29,19 +29,27 @@ def clauses_in(messages: Iterable[Message]) -> Iterator[Clause]:
     """Yield everything that the messages state or ask, oldest first."""
     last_said: Clause | None = None
     name = ""
+    sureness = {name: 0}
     for message in messages:
         is_paste = len(message.text) > _LONGEST_TYPED and not message.summary
         for at, clause in enumerate(_clauses(message)):
+            if last_said and clause.speaker == "user" and not (clause.asks or message.summary):
+                clause = _in_context(clause, last_said)
             if clause.user_name:
-                if name and is_paste and (at > 0 or not _INTRODUCTION.match(clause.text)):
-                    continue  # This is somebody in the pasted text, and not the user.
-                name = term_of(plain(clause.user_name.split()[0]))
+                given = term_of(plain(clause.user_name.split()[0]))
+                is_own = message.role == "system" or (at == 0 and _INTRODUCTION.match(clause.text))
+                is_echo = clause.speaker == "assistant" and given in sureness
+                if is_echo or (name and is_paste and not is_own):
+                    continue  # An echo makes a name no surer, and a pasted text names others.
+                sureness[given] = max(sureness.get(given, 0), sureness_of(clause))
+                if sureness[given] >= sureness[name]:
+                    name = given
+                else:
+                    clause = analyse(clause.text, clause.speaker)  # So it is no name after all.
             elif message.summary and clause.words and term_of(clause.words[0]) == name:
                 # A summary speaks of the user by name.
                 clause = replace(clause, personal=True, owners=clause.owners - {name})
             if clause.speaker == "user" and not clause.asks:
-                if last_said and not message.summary:
-                    clause = _in_context(clause, last_said)
                 last_said = clause
             yield clause
 

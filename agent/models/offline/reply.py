@@ -5,16 +5,9 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ...middleware.text import (
-    QUESTION_WORDS,
-    REQUEST_WORDS,
-    THIRD_PERSON,
-    is_russian,
-    plain,
-    words_of,
-)
+from ...middleware.text import QUESTION_WORDS, REQUEST_WORDS, THIRD_PERSON, plain, words_of
 from ...middleware.values import Message, ToolCall
-from ...middleware.wording import SPEAKER_ROLES, without_summary_header
+from ...middleware.wording import RUSSIAN, SPEAKER_ROLES, without_summary_header, wording_for
 from . import answers, dialogue, shop, wording
 from .clauses import clauses_of
 from .facts import clauses_in, fields_of, read_note
@@ -114,8 +107,7 @@ def _read_prompt(prompt: Sequence[Message]) -> list[Clause]:
         if message.role == "assistant":
             own, quoted = wording.split_quotes(message.text)
             quotes += [Message("", "user", text) for text in quoted]
-            if own != message.text:
-                message = replace(message, text=own)
+            message = replace(message, text=own)
         messages.append(message)
     # Quotes go first, so that quoting an old statement does not undo its correction.
     return [
@@ -157,8 +149,7 @@ def _speaks_russian(texts: Sequence[str]) -> bool:
     """Judge by the latest text that has words. Capitalized ones are often foreign names."""
     for text in reversed(texts):
         if words := re.findall(r"[^\W\d_]+", text[-400:]):
-            words = [word for word in words if word.islower()] or words
-            return 3 * sum(map(is_russian, words)) >= len(words)
+            return wording_for([word for word in words if word.islower()] or words) is RUSSIAN
     return False
 
 
@@ -168,9 +159,8 @@ def _with_ids(calls: Sequence[ToolCall], prompt: Sequence[Message]) -> Iterator[
     taken |= {message.tool_call_id or "" for message in prompt}
     for call in calls:
         number = zlib.crc32(f"{len(prompt)} {call.arguments}".encode(errors="replace"))
-        while f"call_{number:08x}" in taken:
+        while (call_id := f"call_{number:08x}") in taken:
             number += 1
-        call_id = f"call_{number:08x}"
         taken.add(call_id)
         yield replace(call, id=call_id)
 

@@ -10,7 +10,7 @@ from ...middleware.messages import ROLES
 from ...middleware.text import is_russian
 from ...middleware.tokens import text_tokens
 from ...middleware.values import Message
-from ...middleware.wording import without_summary_header
+from ...middleware.wording import SPEAKER_ROLES, without_summary_header
 from .answers import Worth, slot_of, worth
 from .facts import clauses_in, fields_of
 from .meaning import Clause
@@ -24,7 +24,7 @@ _MOST_ALIKE = 3
 _OPENING_CHARS = 60
 
 _MESSAGE = re.compile(r'<message type="(\w+)">([^<]*)')
-_NOTE = re.compile(r".*:\n(?:(?:User|User said|Assistant): |\S+\(.*\).*:)")
+_NOTE = re.compile(rf".*:\n(?:(?:{'|'.join(SPEAKER_ROLES)})(?: \w+)?: |\S+\(.*\).*:)")
 _VALUES = re.compile(r"\d+|(?<==)\S+")
 
 
@@ -61,7 +61,7 @@ def _latest_facts(messages: Sequence[Message]) -> list[Clause]:
         if fact.asks or fact.speaker == "system" or len(fact.text) > _LONGEST_FACT:
             continue
         # The assistant mostly repeats the others, so it counts only for a name that they omit.
-        if fact.speaker != "assistant" or (fact.user_name and slot_of(fact) not in latest):
+        if fact.speaker != "assistant" or fact.user_name:
             latest[slot_of(fact)] = fact
     return list(latest.values())
 
