@@ -61,17 +61,9 @@ def check_allowed() -> None:
         raise CodeProblem("Running your own code is turned off on this server.")
 
 
-def function_name(text: str) -> str:
-    """Return the name of the code's last top-level function."""
-    lines = prepare(text).functions
-    if not lines:
-        raise CodeProblem("The code defines no function.")
-    return max(lines, key=lambda name: lines[name])
-
-
-def call_function(text: str, argument: object) -> FunctionResult:
-    """Call the code's last function, such as a graph's node, with plain data."""
-    code, name = prepare(text), function_name(text)
+def call_function(text: str, name: str, argument: object) -> FunctionResult:
+    """Call one of the code's top-level functions, such as a graph's node, with plain data."""
+    code = prepare(text)
     run = SandboxRun(code, code.functions[name], json.dumps(argument, ensure_ascii=False))
     value = run.call("_run_function", name, parse_output)
     return FunctionResult(value, run.printed)

@@ -42,7 +42,7 @@ def test_the_projector_keeps_the_room_for_itself(visit, public):
 @pytest.mark.parametrize("screen", [LAPTOP, PHONE], ids=["laptop", "phone"])
 @pytest.mark.parametrize(
     ("path", "button", "result"),
-    [("/lessons", "step", ".reply"), ("/state", "forward", ".changed[data-field=kategoriya]")],
+    [("/lessons", "step", ".reply"), ("/state", "forward", ".changed[data-field=category]")],
 )
 def test_the_first_action_is_in_view_and_a_button_leads_to_the_code(
     visit, public, screen, path, button, result

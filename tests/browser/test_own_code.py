@@ -13,7 +13,7 @@ def test_a_student_adds_a_field_and_its_node(visit, public):
     sources = page.locator(".st-key-code").get_by_role("tabpanel").last
     press(page, "Step")
     press(page, "Step")
-    expect(sources).to_contain_text("def drafter(self")
+    expect(sources).to_contain_text("def drafter(state")
     exercise = page.locator(".st-key-own-node")
     enter(page.get_by_label("Your field"), "verdict")
     expect(exercise.get_by_role("alert")).to_contain_text("verdict is taken")
@@ -28,7 +28,7 @@ def test_a_student_adds_a_field_and_its_node(visit, public):
     expect(marked_line(exercise)).to_have_text("3")
     expect(exercise.locator(".printed pre")).to_have_text("<b>hi</b>")
 
-    code = "def count(state):\n    print('at')\n    return {'popytka': [state['popytki']]}"
+    code = "def count(state):\n    print('at')\n    return {'popytka': [state['attempts']]}"
     run_code(exercise, code)
     expect(page.locator(".vertex[aria-current]")).to_have_text("count")
     expect(page.locator(".cards").first.locator(".printed pre")).to_have_text("at")

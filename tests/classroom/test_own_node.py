@@ -1,14 +1,21 @@
 import pytest
 
 from tests.released import pages
-from threadglass.agent.classroom.tickets.graph import build_ticket_graph
+from threadglass.agent.classroom.tickets.own_node import OwnNode, checked_field, starter_code
 from threadglass.agent.classroom.tickets.run import TicketRun
-from threadglass.agent.classroom.tickets.ticket import OwnNode, Ticket, starter_code
+from threadglass.agent.classroom.tickets.script import Script
+from threadglass.agent.classroom.tickets.ticket import Ticket
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 
 REQUEST = "I was charged twice"
-STARTER = starter_code("dlina")
+STARTER = starter_code("dlina", "ru")
+EARLIER_STARTER = """\
+def measure(state):
+    words = state["chernovik"].split()
+    print("popytki:", state["popytki"])
+    return {"dlina": [len(words)]}
+"""
 THOROUGH = """\
 import re
 
@@ -23,9 +30,10 @@ def audit(state: dict) -> dict | None:
 """
 
 
-def run(code, reducer=False):
-    ticket = Ticket(request=REQUEST, own=OwnNode(reducer=reducer), own_code_run=code)
-    ticket_run = TicketRun(ticket, "en", ModelChoice(), None)
+def run(code, reducer=False, language="ru", field="dlina"):
+    own = OwnNode(field=field, reducer=reducer, code=code)
+    ticket = Ticket(request=REQUEST, own=own, own_code_run=code, language=language)
+    ticket_run = TicketRun(ticket, ModelChoice(), None)
     assert ticket_run.wait(30)
     return ticket_run
 
@@ -37,7 +45,7 @@ def returning(value):
 def test_the_node_is_a_step_of_each_draft_and_only_a_reducer_keeps_both_updates():
     overwritten, reduced = run(STARTER), run(STARTER, reducer=True)
     steps = reduced.steps
-    assert [step.nodes[0] for step in steps[2:]] == ["drafter", "measure", "checker"] * 2
+    assert [step.nodes[0] for step in steps[2:]] == ["sostavitel", "izmeritel", "kontroler"] * 2
     assert reduced.own_calls(steps) == [(3, "popytki: 1\n"), (6, "popytki: 2\n")]
     lengths = [len(steps[at].fields_after["chernovik"].split()) for at in (3, 6)]
     assert steps[-1].fields_after["dlina"] == lengths
@@ -49,12 +57,12 @@ def test_the_node_is_a_step_of_each_draft_and_only_a_reducer_keeps_both_updates(
 def test_the_text_gives_the_same_cards_in_real_python(code, reducer, monkeypatch):
     def cards():
         own = OwnNode(code=code, reducer=reducer)
-        graph = build_ticket_graph(None, language="en", reducer=True, raw_documents=True, own=own)
+        graph = Script(Ticket(), ModelChoice(), own).build(None, print)
         return list(graph.stream({"zayavka": REQUEST}, stream_mode="values"))
 
     sandboxed, defined = cards(), {}
     exec(code, defined)
-    monkeypatch.setattr(OwnNode, "function", lambda own, _: defined[own.name])
+    monkeypatch.setattr(OwnNode, "function", lambda own, *_: defined[own.name])
     assert sandboxed == cards()
 
 
@@ -66,7 +74,9 @@ def test_the_text_gives_the_same_cards_in_real_python(code, reducer, monkeypatch
         ("def mine(state):\n    while True:\n        pass", "never end", ...),
         (returning("open('x').read()"), "no files", 2),
         ("x = 1", "no function", None),
-        ("def drafter(state):\n    pass", "drafter is taken", 1),
+        ("def sostavitel(state):\n    pass", "sostavitel is taken", 1),
+        ("def graph(state):\n    pass", "graph is taken", 1),
+        ("def one(state):\n    pass\ndef two(state):\n    pass", "Both one and two", 3),
         (returning("[1]"), "returned list", 1),
         (returning("{'dlnia': [1]}"), "“dlnia”", 1),
         (returning("{'popytki': 0}"), "“popytki”", 1),
@@ -84,7 +94,7 @@ def test_a_fault_is_named_at_its_line(code, said, line):
 def test_a_failed_call_keeps_the_earlier_steps_and_its_output():
     failed = run("def mine(state):\n    print('here')\n    return {'dlina': 7}", reducer=True)
     assert "takes list, and the node returned 7" in str(failed.problem)
-    assert (failed.steps[-1].nodes, failed.printed) == (("drafter",), ["here\n"])
+    assert (failed.steps[-1].nodes, failed.printed) == (("sostavitel",), ["here\n"])
     assert run(returning("{'dlina': 7}")).steps[-1].fields_after["dlina"] == 7
 
 
@@ -93,15 +103,71 @@ def test_a_field_that_looks_like_a_chat_stays_on_the_card():
     assert [message.text for message in last.fields_after["dlina"]] == ["Hi", "Hi"]
 
 
-@pytest.mark.parametrize("name", ["", "a b", "class", "_x", "x" * 25, "verdict", "checkpoint_id"])
+@pytest.mark.parametrize(
+    "name", ["", "a b", "class", "_x", "x" * 25, "draft", "zayavka", "checkpoint_id"]
+)
 def test_a_field_needs_a_free_python_name(name):
     with pytest.raises(Problem):
-        OwnNode().renamed(name)
+        checked_field(name)
 
 
 def test_only_starter_code_follows_a_new_name():
-    assert '{"длина": ' in OwnNode().renamed("длина").code
-    assert OwnNode(code=THOROUGH).renamed("other").code == THOROUGH
+    assert '{"длина": ' in Ticket().with_field("длина").own.code
+    assert Ticket(own=OwnNode(code=THOROUGH)).with_field("other").own.code == THOROUGH
+
+
+@pytest.mark.parametrize("starter", [STARTER, EARLIER_STARTER])
+def test_only_an_unedited_starter_follows_the_language(starter):
+    english = Ticket(own=OwnNode(code=starter), own_code_run=starter).in_language("en")
+    assert english.own_in_graph == english.own
+    assert english.own == OwnNode(field="length", code=starter_code("length", "en"))
+    assert english.in_language("ru").own == OwnNode()
+    assert english.with_field("dlina").in_language("en").own.field == "dlina"
+    edited = Ticket(own=OwnNode(code=THOROUGH), own_code_run=THOROUGH)
+    assert edited.in_language("en").own_in_graph == edited.own
+
+
+@pytest.mark.parametrize("language", ["en", "ru"])
+@pytest.mark.parametrize(
+    ("attempts", "redraft", "notes"),
+    [("popytki", "dorabotat", "zametki"), ("attempts", "redraft", "notes")],
+)
+def test_a_node_written_for_either_page_runs_on_both(language, attempts, redraft, notes):
+    seen = f"""[f"{{state['{attempts}']}}", state.get("verdict") == "{redraft}"]"""
+    done = run(returning(f'{{"dlina": {seen}, "{notes}": ["Mine"]}}'), True, language)
+    card = done.steps[-1].fields_after
+    assert (done.problem, card["dlina"]) == (None, ["1", False, "2", True])
+    assert card["notes" if language == "en" else "zametki"].count("Mine") == 2
+    assert done.own.code in done.script.text
+
+
+def test_a_students_own_english_words_stay_as_they_are():
+    code = returning('{"notes": [{"draft": state["popytki"]}]}')
+    assert run(code, field="notes").steps[-1].fields_after["notes"] == [{"draft": 2}]
+    assert "notes is taken" in str(run(code, field="notes", language="en").problem)
+
+
+@pytest.mark.parametrize("is_below", [True, False])
+@pytest.mark.parametrize(
+    ("node", "other"),
+    [
+        (returning("{'dlina': count(state)}"), "def count(state):\n    return len(state['dlina'])"),
+        (returning("None"), "def unused(text):\n    return text"),
+        (returning("{'dlina': []}"), "def unused(state):\n    return {}"),
+        (returning("{'dlina': []}"), "def test():\n    assert mine({}) == {'dlina': []}"),
+        ("def mine(card):\n    return None", "def add(a, b):\n    return a + b"),
+        (STARTER, "def second(state):\n    return {'dlina': [0]}"),
+    ],
+)
+def test_a_second_function_is_not_the_node(node, other, is_below):
+    code = f"{node}\n\n{other}" if is_below else f"{other}\n\n{node}"
+    assert OwnNode(code=code).name == OwnNode(code=node).name
+
+
+@pytest.mark.parametrize("name", ["len", "dlina", "chernovik"])
+def test_a_node_may_have_the_name_of_a_built_in_or_a_field(name):
+    done = run(f"def {name}(state):\n    return {{'dlina': [1]}}\ndef unused(x):\n    1 / 0")
+    assert (done.problem, done.steps[-1].fields_after["dlina"]) == (None, [1])
 
 
 def test_with_code_turned_off_no_node_runs_and_the_page_says_so(monkeypatch):

@@ -52,4 +52,6 @@ def test_an_exercises_work_and_a_ticket_open():
 
     work = load_work(workspace, exercises("en")["redact"])
     assert work == SavedWork(code="# Edited\n", passed_code="# Passed\n")
-    assert load_ticket(workspace).model_dump_json() == DOCUMENTS["ticket"]
+    for language in ("en", "ru"):
+        ticket = load_ticket(workspace, language)
+        assert ticket.model_dump_json(exclude={"language"}) == DOCUMENTS["ticket"]

@@ -196,13 +196,16 @@ def test_nested_wrappers_share_their_limit_of_model_calls():
 
 
 def test_nothing_is_left_for_the_next_run():
-    call_function("def f(x): _threadglass['_run_function'] = None", 0)
-    assert call_function("def f(x): return x", 1).value == 1
+    call_function("def f(x): _threadglass['_run_function'] = None", "f", 0)
+    assert call_function("def f(x): return x", "f", 1).value == 1
 
 
 def test_the_setting_turns_it_off(monkeypatch):
     sandboxed_hooks(hook("pass"))
     monkeypatch.setenv("THREADGLASS_CODE", "0")
-    for run in (lambda: sandboxed_hooks(hook("pass")), lambda: call_function("def f(x): 1", 0)):
+    for run in (
+        lambda: sandboxed_hooks(hook("pass")),
+        lambda: call_function("def f(x): 1", "f", 0),
+    ):
         with pytest.raises(CodeProblem, match="turned off"):
             run()

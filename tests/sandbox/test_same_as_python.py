@@ -72,4 +72,4 @@ def test_a_hook_gives_the_history_that_real_python_gives(name, workspace, untouc
 def test_an_expression_has_the_value_that_real_python_gives(expression):
     code, scope = f"import re\nfrom re import sub\ndef f(_): return repr(({expression}))", {}
     exec(code, scope)
-    assert call_function(code, None).value == scope["f"](None)
+    assert call_function(code, "f", None).value == scope["f"](None)

@@ -6,14 +6,10 @@ from functools import partial
 import streamlit as st
 
 from threadglass.agent import settings
+from threadglass.agent.classroom.tickets.own_node import MAX_NAME_CHARS, checked_field, starter_code
 from threadglass.agent.classroom.tickets.run import TicketRun
-from threadglass.agent.classroom.tickets.ticket import (
-    MAX_NAME_CHARS,
-    Ticket,
-    change_ticket,
-    load_ticket,
-    starter_code,
-)
+from threadglass.agent.classroom.tickets.ticket import Ticket, change_ticket, load_ticket
+from threadglass.agent.classroom.translated import Language
 from threadglass.agent.sandbox.faults import CodeProblem
 from threadglass.agent.values import Step
 
@@ -27,12 +23,6 @@ from .pictures import field_cells, header_cells, printout
 
 _KEY = "own-node"
 """The key of the exercise's container, and the place of its notices."""
-_CODE = StoredCode(
-    "own-node-code",
-    lambda: visitor.current().lessons,
-    load=lambda workspace: load_ticket(workspace).own.code,
-    save=lambda _workspace, code: _change_own_node(code=code),
-)
 
 
 def own_node_shortcut() -> None:
@@ -66,29 +56,36 @@ def own_node_exercise(
 
 
 def change_fields(**fields: object) -> None:
-    change_ticket(visitor.current().lessons, lambda _ticket: fields)
+    workspace, language = visitor.current().lessons, visitor.session().language
+    change_ticket(workspace, language, lambda ticket: ticket.model_copy(update=fields))
 
 
-def _change_own_node(**fields: object) -> None:
-    workspace = visitor.current().lessons
-    change_ticket(workspace, lambda ticket: {"own": ticket.own.model_copy(update=fields)})
+def _change_own_node(language: Language, **fields: object) -> None:
+    def change(ticket: Ticket) -> Ticket:
+        return ticket.model_copy(update={"own": ticket.own.model_copy(update=fields)})
+
+    change_ticket(visitor.current().lessons, language, change)
+
+
+def _stored_code(language: Language) -> StoredCode:
+    # The language is the drawn editor's, since a save can arrive along with a change of language.
+    return StoredCode(
+        "own-node-code",
+        lambda: visitor.current().lessons,
+        load=lambda workspace: load_ticket(workspace, language).own.code,
+        save=lambda _workspace, code: _change_own_node(language, code=code),
+    )
 
 
 def _rename_field(typed: str) -> None:
-    def new_fields(ticket: Ticket) -> dict[str, object]:
-        name, in_graph = typed.strip(), ticket.own_in_graph
-        return {
-            "own": ticket.own.renamed(name),
-            "own_code_run": in_graph.renamed(name).code if in_graph else None,
-        }
-
-    change_ticket(visitor.current().lessons, new_fields)
+    workspace, language = visitor.current().lessons, visitor.session().language
+    change_ticket(workspace, language, lambda ticket: ticket.with_field(checked_field(typed)))
 
 
 def _field_form(ticket: Ticket) -> None:
     labels = {"overwrite": _("Overwrite"), "reducer": _("Reducer")}
     chosen = "reducer" if ticket.own.reducer else "overwrite"
-    choose = guarded(lambda way: _change_own_node(reducer=way == "reducer"), _KEY)
+    choose = guarded(lambda way: _change_own_node(ticket.language, reducer=way == "reducer"), _KEY)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.text_input(
             _("Your field"),
@@ -114,7 +111,7 @@ def _editor(ticket: Ticket, run: TicketRun, on_run: Callable[[], None]) -> None:
     if isinstance(run.problem, CodeProblem) and ticket.own.code == ticket.own_code_run:
         error_line = run.problem.line
     code_editor(
-        _CODE,
+        _stored_code(ticket.language),
         ticket.own.code,
         on_run=run_in_graph,
         run_label=_("Run in the graph"),
@@ -130,21 +127,26 @@ def _node_calls(ticket: Ticket, run: TicketRun, steps: list[Step]) -> list[str]:
         return [text("empty", _("Your node is not in the graph yet. Run it to add it."), "div")]
 
     parts = []
+    name = run.own.name if run.own else ""
     calls = run.own_calls(steps)
     if calls:
         first_index, _printed = calls[0]
         cells = header_cells(steps[first_index])
         for draft, (index, printed) in enumerate(calls, 1):
             cells += field_cells(steps[index], own.field, label=_("draft {n}", n=draft))
-            cells.append(printout(own.name, printed))
+            cells.append(printout(name, printed))
         parts.append(tag("div", "cards", cells))
     if run.problem:
         parts.append(note("error", run.problem))
         # A call that failed made no step, so its output follows the error.
-        parts += [printout(own.name, printed) for printed in run.printed[len(calls) :]]
+        parts += [printout(name, printed) for printed in run.printed[len(calls) :]]
     elif len(calls) == 1 and run.wait(0):
         hint = _("The first draft passed. A reducer shows only at a second update.")
         parts.append(note("info", hint))
+    if names := own.foreign_names(ticket.language):
+        changes = ", ".join(f"{theirs} → {ours}" for theirs, ours in names.items())
+        translated = _("Your code runs with this page's names: {changes}.", changes=changes)
+        parts.append(note("info", translated))
     if own.code != ticket.own.code:
         warning = _("This is the result of your earlier code. Run the new one.")
         parts.append(note("warning", warning))
@@ -152,13 +154,13 @@ def _node_calls(ticket: Ticket, run: TicketRun, steps: list[Step]) -> list[str]:
 
 
 def _undo_buttons(ticket: Ticket) -> None:
-    starter = starter_code(ticket.own.field)
+    starter, stored = starter_code(ticket.own.field, ticket.language), _stored_code(ticket.language)
     with st.container(horizontal=True):
         st.button(
             _("Back to the starter code"),
             type="tertiary",
             icon=":material/replay:",
-            on_click=guarded(partial(_CODE.write, starter, seen=[ticket.own.code]), _KEY),
+            on_click=guarded(partial(stored.write, starter, seen=[ticket.own.code]), _KEY),
         )
         if ticket.own_in_graph:
             st.button(

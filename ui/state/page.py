@@ -10,16 +10,11 @@ from functools import partial
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.classroom.tickets.graph import MAX_DRAFTS, node_source
+from threadglass.agent.classroom.tickets.own_node import OwnNode
 from threadglass.agent.classroom.tickets.run import TicketRun
-from threadglass.agent.classroom.tickets.ticket import (
-    FIELDS,
-    NODES,
-    OwnNode,
-    Ticket,
-    card_source,
-    load_ticket,
-)
+from threadglass.agent.classroom.tickets.script import MAX_DRAFTS, Script
+from threadglass.agent.classroom.tickets.ticket import Ticket, load_ticket
+from threadglass.agent.classroom.tickets.wording import FIELDS, NODES, wording
 from threadglass.agent.problems import Problem
 from threadglass.agent.values import Step
 from threadglass.agent.workspace.turns.request import check_text
@@ -70,7 +65,7 @@ class _TicketTab:
 
 def state_page() -> None:
     session, tab = visitor.session(), visitor.page_state(_TicketTab)
-    ticket = load_ticket(visitor.current().lessons)
+    ticket = load_ticket(visitor.current().lessons, session.language)
     if not session.projector:
         _request_form(tab, ticket)
     run = _current_run(tab, ticket)
@@ -134,15 +129,15 @@ def _current_run(tab: _TicketTab, ticket: Ticket) -> TicketRun:
     to_run = ticket.model_copy(
         update={"request": _request(ticket), "step": 0, "own": ticket.own_in_graph or OwnNode()}
     )
-    inputs = (to_run, session.language, session.model)
+    inputs = (to_run, session.model)
     if tab.run and tab.run_inputs == inputs:
         return tab.run
 
     if tab.run:
         tab.run.stop()
-    elif ticket != Ticket() and not session.model.is_offline:
+    elif ticket != Ticket().in_language(ticket.language) and not session.model.is_offline:
         visitor.tell("info", _("The ticket was kept. Its run was not, so it runs again."))
-    tab.run = TicketRun(to_run, session.language, session.model, visitor.current().home.model_for)
+    tab.run = TicketRun(to_run, session.model, visitor.current().home.model_for)
     tab.run_inputs = inputs
     return tab.run
 
@@ -225,59 +220,63 @@ def _step_view(ticket: Ticket, run: TicketRun, steps: list[Step], index: int) ->
                 hint = _("Flip a switch, or write a request of your own.")
             with st.container(key="first-action"):
                 draw(escape(hint), classes="hint")
-        draw(graph_picture(step, run.own_name), classes="graph")
+        draw(graph_picture(step, run.script), classes="graph")
         explanation = _(
             "State is one card that all nodes share. A node returns only what it changed. The"
-            " verdict dorabotat sends the draft back, up to {n} drafts in all.",
+            " verdict redraft sends the draft back, up to {n} drafts in all.",
             n=MAX_DRAFTS,
         )
         draw(text("", explanation, "p"), classes="lesson")
     with main, st.container(gap="xsmall"):
         _switches(ticket)
-        fields = (*FIELDS, run.own.field) if run.own else FIELDS
+        fields = [wording(ticket.language)[key] for key in FIELDS]
+        if run.own:
+            fields.append(run.own.field)
         printed = dict(run.own_calls(steps)).get(index, "")
         draw(card_table(step, fields), printout(step.nodes[0], printed), classes="cards")
         st.caption(_("MessagesState is a ready-made card: its messages field has a reducer."))
     if not is_projector:
-        _sources(ticket, run.own, step)
+        _sources(run.script, step)
 
 
 def _switches(ticket: Ticket) -> None:
     left, right = st.columns(2)
     with left, st.container(gap=None):
         switch = guarded(lambda is_on: change_fields(reducer=is_on))
-        st.toggle(_("Reducer on zametki"), **bound("reducer", ticket.reducer, switch))
+        st.toggle(_("Reducer on notes"), **bound("reducer", ticket.reducer, switch))
         if ticket.reducer:
-            effect = _("zametki has a reducer, so each node's note is added to the list.")
+            effect = _("The notes field has a reducer, so each node's note is added to the list.")
         else:
-            effect = _("zametki has no reducer, so each node's note overwrites the list.")
+            effect = _("The notes field has no reducer, so each node's note overwrites the list.")
         draw(text("", effect, "p"), classes="point")
     with right, st.container(gap=None):
         switch = guarded(lambda is_on: change_fields(raw_documents=is_on))
-        st.toggle(_("Raw data in dokumenty"), **bound("raw", ticket.raw_documents, switch))
+        st.toggle(_("Raw data in documents"), **bound("raw", ticket.raw_documents, switch))
         if ticket.raw_documents:
             effect = _(
-                "dokumenty is raw data: the drafter quotes it, and the checker checks against it."
+                "The documents are raw data: the drafter quotes them, and the checker uses them."
             )
         else:
             effect = _(
-                "dokumenty is a finished sentence: there is nothing to quote or to check against."
+                "The documents are a finished sentence, with nothing to quote or check against."
             )
         draw(text("", effect, "p"), classes="point")
 
 
-def _sources(ticket: Ticket, own: OwnNode | None, step: Step) -> None:
-    """Draw the card's source, and beside it each node's, open at the node that made this step."""
-    sources = {node: node_source(node) for node in NODES}
-    open_tab = step.nodes[0] if step.nodes[0] in NODES else NODES[0]
-    if own:
-        sources[_("Your node")] = own.code
-        if own.name in step.nodes:
+def _sources(script: Script, step: Step) -> None:
+    """Draw the card's source, and beside it the rest, open at the node that made this step."""
+    sources = {wording(script.language)[node]: script.parts[node] for node in NODES}
+    open_tab = step.nodes[0] if step.nodes[0] in sources else next(iter(sources))
+    if script.own:
+        sources[_("Your node")] = script.own.code
+        if script.own.name in step.nodes:
             open_tab = _("Your node")
+    sources[_("Graph")] = script.parts["graph"]
+    sources[_("Whole script")] = script.text
 
     left, right = st.container(key="code").columns([1, 2])
     [card_tab] = left.tabs(["Card"])
-    card_tab.code(card_source(ticket.reducer, ticket.raw_documents, own))
+    card_tab.code(script.parts["card"])
     node_tabs = right.tabs(list(sources), default=open_tab, key=f"sources-{open_tab}")
     for node_tab, source in zip(node_tabs, sources.values(), strict=True):
         node_tab.code(source)

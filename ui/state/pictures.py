@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph.graph import END
 
-from threadglass.agent.classroom.tickets.graph import edges
+from threadglass.agent.classroom.tickets.script import Script, edges
 from threadglass.agent.values import INPUT_NODE, Step
 
 from ..language import _
@@ -18,9 +18,10 @@ _RETURNED_CHARS = 110
 _OTHER_CHARS = 30
 
 
-def graph_picture(step: Step, own_node: str | None) -> list[str]:
+def graph_picture(step: Step, script: Script) -> list[str]:
     """Return the cells of a CSS grid. Nodes take the odd rows, and edges lie between them."""
-    arrows = edges(own_node)
+    arrows = edges(script.language, script.own)
+    own_node = script.own.name if script.own else None
     nodes = [INPUT_NODE, *(target for _source, target, verdict in arrows if not verdict), END]
     rows = {node: 2 * index + 1 for index, node in enumerate(nodes)}
     labels = {INPUT_NODE: "START", END: "END"}

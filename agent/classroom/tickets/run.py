@@ -14,9 +14,9 @@ from ...sandbox.faults import CodeProblem
 from ...values import Step
 from ...workspace.turns.agent import ModelFactory
 from ...workspace.turns.queue import ACTIVE_RUNNERS, Runner, running_limit_problem
-from ..translated import Language
-from .graph import build_ticket_graph
+from .script import Script
 from .ticket import Ticket
+from .wording import wording
 
 _THREAD = "ticket"
 
@@ -24,18 +24,17 @@ _THREAD = "ticket"
 class TicketRun:
     """Making one starts the run. Its steps can be read while it goes on."""
 
-    def __init__(
-        self, ticket: Ticket, language: Language, model: ModelChoice, model_for: ModelFactory
-    ) -> None:
+    def __init__(self, ticket: Ticket, model: ModelChoice, model_for: ModelFactory) -> None:
         self.problem: Problem | None = None
         self.printed: list[str] = []
         """What each call of the student's node printed, a failed call included."""
-        self.own = ticket.own_in_graph
-        """The student's node. Code that does not even name one leaves the graph as it was."""
+        own = ticket.own_in_graph
         try:
-            self.own_name = self.own.name if self.own else None
+            self.script = Script(ticket, model, own.for_card(ticket.language) if own else None)
         except CodeProblem as problem:
-            self.own, self.own_name, self.problem = None, None, problem
+            # Code that cannot even be a node leaves the graph as it was.
+            self.script, self.problem = Script(ticket, model), problem
+        self.own = self.script.own
         self._saver = InMemorySaver()
         self._runner = Runner()
         self._ended = threading.Event()
@@ -44,7 +43,7 @@ class TicketRun:
             self._ended.set()
             return
         ACTIVE_RUNNERS.add(self._runner)
-        arguments = (ticket, language, model, model_for)
+        arguments = (ticket, model, model_for)
         threading.Thread(target=self._run, args=arguments, name="ticket", daemon=True).start()
 
     @property
@@ -53,7 +52,8 @@ class TicketRun:
 
     def own_calls(self, steps: list[Step]) -> list[tuple[int, str]]:
         """Return the positions of the steps that the student's node made, with what it printed."""
-        positions = [index for index, step in enumerate(steps) if self.own_name in step.nodes]
+        name = self.own.name if self.own else None
+        positions = [index for index, step in enumerate(steps) if name in step.nodes]
         return list(zip(positions, self.printed, strict=False))
 
     def wait(self, seconds: float) -> bool:
@@ -67,22 +67,15 @@ class TicketRun:
             self._runner.stop.request()
             self.wait(1)  # The run that replaces this one may need its place within the limit.
 
-    def _run(
-        self, ticket: Ticket, language: Language, model: ModelChoice, model_for: ModelFactory
-    ) -> None:
+    def _run(self, ticket: Ticket, model: ModelChoice, model_for: ModelFactory) -> None:
         stop = self._runner.stop
         config: RunnableConfig = {"configurable": {"thread_id": _THREAD}}
+        card = {wording(ticket.language)["request"]: ticket.request}
         try:
-            graph = build_ticket_graph(
-                None if model.is_offline else model_for(model),
-                language=language,
-                reducer=ticket.reducer,
-                raw_documents=ticket.raw_documents,
-                own=self.own,
-                on_print=self.printed.append,
-            )
+            chat_model = None if model.is_offline else model_for(model)
+            graph = self.script.build(chat_model, self.printed.append)
             graph.checkpointer = stop.guard_saver(self._saver)
-            stop.run(lambda: graph.invoke({"zayavka": ticket.request}, config, durability="sync"))
+            stop.run(lambda: graph.invoke(card, config, durability="sync"))
         except CodeProblem as problem:
             self.problem = self.problem or problem
         except Exception as error:
