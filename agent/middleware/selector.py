@@ -11,16 +11,16 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain_core.messages import AnyMessage, HumanMessage, convert_to_messages
 from langchain_core.tools import BaseTool
 
-from .messages import has_attachment, to_message
+from .messages import has_attachment, text_of, to_message
 from .recorder.task import note_selection
 from .thinking import after_rewrite, bind_response, shared_length, without_stale_thinking
 from .tokens import is_estimated, message_tokens
 from .turns import ENDS_TURN, marked
 from .values import Role
+from .wording import wording_for
 
 T = TypeVar("T")
 
-_ATTACHMENT_CAPTION = "The newest attachment, from an earlier message:"
 _MAX_KNOWN = 100_000
 _PACKING = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_PASSTHROUGH_BIG_INT
 
@@ -150,7 +150,7 @@ def newest_attachment(outlines: Sequence[Outline]) -> int | None:
 def attachments_alone(message: AnyMessage, source: str) -> AnyMessage:
     """Return a message that has only the attachments. No text could stand in for a picture."""
     blocks = [block for block in message.content if has_attachment([block])]
-    caption = {"type": "text", "text": _ATTACHMENT_CAPTION}
+    caption = {"type": "text", "text": wording_for([text_of(message.content)]).attachment}
     return added_message([caption, *blocks], source)
 
 

@@ -26,8 +26,8 @@ from threadglass.agent.analysis.validity import violations
 from threadglass.agent.compare.compare import compare
 from threadglass.agent.compare.transcripts.read import read_transcript
 from threadglass.agent.middleware.pin.middleware import PinFactsMiddleware
-from threadglass.agent.middleware.pin.note import HEADER
 from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.middleware.wording import ENGLISH
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.policies.spec import parse_policy
 
@@ -76,7 +76,7 @@ def test_a_note_is_pairs_for_one_record_and_a_table_for_several():
     patient = {"карта": 17, "имя": "Ли Мин", "врач": {"кабинет": 4}, "лекарства": doses}
     chat = lookup("пациент", {"карта": 17, "год": 2026}, patient)
     assert notes([*chat[:-1], assistant("Нашла. Продлить рецепт?")]).splitlines() == [
-        HEADER,
+        ENGLISH.note,
         "User: Look it up.",
         'пациент(год=2026): карта=17 имя="Ли Мин" врач(кабинет=4)',
         " лекарства all(курс=день) [название мг]:",

@@ -21,7 +21,7 @@ from threadglass.agent import (
 from threadglass.agent.analysis.trace import trace_thread
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.external.state_file import state_file
-from threadglass.agent.middleware.recall.quoting import HEADER
+from threadglass.agent.middleware.wording import ENGLISH
 
 
 def quoted(*lines, policy="recall:messages=1"):
@@ -47,7 +47,7 @@ def test_the_offline_model_answers_from_what_comes_back(said, asked, answer):
         for line in (said, *FILLER[:3], asked):
             state = agent.invoke({"messages": line}, {"configurable": {"thread_id": "1"}})
         assert list(state) == ["messages"]
-        assert HEADER not in str(state)
+        assert ENGLISH.quotation not in str(state)
         return state["messages"][-1].text
 
     assert answer not in last_reply(TrimMiddleware(messages=2))
@@ -87,7 +87,8 @@ def test_an_answer_comes_back_by_the_words_of_its_question():
     ],
 )
 def test_another_form_of_a_word_is_found(said, asked):
-    assert f"> User: {said}" in quoted(said, *FILLER[:5], asked)
+    speaker = "User" if said.isascii() else "Пользователь"
+    assert f"> {speaker}: {said}" in quoted(said, *FILLER[:5], asked)
 
 
 def test_a_tools_escaped_json_is_found():
@@ -119,7 +120,7 @@ def test_it_stands_before_the_question_and_stays_the_same_within_a_turn():
     first, second = prompts(said, "recall:messages=6")[-2:]
     _, plain = prompts(said, "trim:messages=6")[-3:-1]
     assert texts(first) == [*texts(plain[:-1]), first[-2].text, plain[-1].text]
-    assert first[-2].text.startswith(HEADER)
+    assert first[-2].text.startswith(ENGLISH.quotation)
     assert first[-2].text in texts(second)
 
 

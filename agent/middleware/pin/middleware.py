@@ -20,6 +20,7 @@ from ..text import words_of
 from ..tokens import PER_MESSAGE, text_tokens
 from ..turns import current_turn, may_continue, prompt_length, turn_starts
 from ..values import Message
+from ..wording import Wording, wording_for
 from .budget import fit, without_minor
 from .note import write_note
 from .records import Entry, read_entries, without_repeats
@@ -176,27 +177,29 @@ def _compact(
     notes: Sequence[_Note], batch: Sequence[Message], following: Sequence[Message], budget: int
 ) -> list[_Note]:
     """Return the notes with the batch in them. What is said in `following` tells what matters."""
-    spoken = (message.text for message in [*batch, *following] if message.role != "tool")
-    mentioned = set(words_of(" ".join(spoken)))
+    spoken = [message for message in [*batch, *following] if message.role != "tool"]
+    mentioned = set(words_of(" ".join(message.text for message in spoken)))
+    wording = wording_for(message.text for message in spoken if message.role == "user")
     entries = list(read_entries(batch))
-    if text_tokens(write_note(entries)) > budget * _BULKY_SHARE:
+    if text_tokens(write_note(entries, wording)) > budget * _BULKY_SHARE:
         entries = without_minor(entries, mentioned)
     notes = list(notes)
     if notes and notes[-1].tokens < _FULL_NOTE_TOKENS:
         entries = [*notes.pop().entries, *entries]
-    extended = [*notes, *_notes_of(without_repeats(entries))]
+    extended = [*notes, *_notes_of(without_repeats(entries), wording)]
     if sum(note.tokens for note in extended) <= budget:
         return extended
 
     room = budget * _SHARE_AFTER_MERGE - PER_MESSAGE
     entries = without_repeats([entry for note in extended for entry in note.entries])
-    return _notes_of(fit(entries, lambda kept: text_tokens(write_note(kept)) <= room, mentioned))
+    fitting = fit(entries, lambda kept: text_tokens(write_note(kept, wording)) <= room, mentioned)
+    return _notes_of(fitting, wording)
 
 
-def _notes_of(entries: Sequence[Entry]) -> list[_Note]:
+def _notes_of(entries: Sequence[Entry], wording: Wording) -> list[_Note]:
     if not entries:
         return []
-    text = write_note(entries)
+    text = write_note(entries, wording)
     return [_Note(entries, text, PER_MESSAGE + text_tokens(text))]
 
 
