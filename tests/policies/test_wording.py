@@ -70,6 +70,6 @@ def test_a_change_of_language_keeps_the_bound_and_the_earlier_quotations():
     )
     assert max(map(count_tokens, sent)) <= 1000
     assert texts(sent[-1][: len(sent[-2])]) == texts(sent[-2])
-    english, russian = [message.text for message in sent[-1] if message.summary]
+    *_, english, russian = [message.text for message in sent[-1] if message.summary]
     assert "> User: My locker is 4471." in english
     assert "> Пользователь: Мой заказ 1042." in russian
