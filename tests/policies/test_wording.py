@@ -64,7 +64,7 @@ def test_an_age_agrees_with_its_number(turns, age):
 
 
 def test_a_change_of_language_keeps_the_bound_and_the_earlier_quotations():
-    lines = ["My locker is 4471.", "Мой заказ 1042.", *["Go on. " * 30] * 12]
+    lines = ["My locker is 4471.", "Hm.", "Hm.", "Мой заказ 1042.", *["Go on. " * 30] * 12]
     sent = prompts(
         chat(*lines, "What is my locker?", "Какой мой заказ?"), "recall:tokens=1000,budget=200"
     )
