@@ -68,7 +68,7 @@ def _reply(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]:
     if rejected:
         yield text("why", _("Rejected, and so not run: {calls}", calls=rejected), "div")
     # A rejected call is reason enough for "I don't know", unless messages were withheld too.
-    if view.withheld and (view.withheld.texts or not rejected):
+    if view.withheld and (view.withheld.needed or not rejected):
         yield text("why", _why_unanswered(view.withheld, turn), "div")
 
 
@@ -87,15 +87,23 @@ def _pause(view: ThreadView) -> str:
 
 
 def _why_unanswered(withheld: Withheld, turn: Turn) -> str:
-    if withheld.texts:
-        quoted = _quote(withheld.texts)
+    if withheld.needed:
+        quoted = _quote(withheld.needed)
+        if withheld.was_emptied:
+            return _("Lost in the restart: {messages}", messages=quoted)
         if withheld.has_summary:
             return _("Sent only as a summary, if at all: {messages}", messages=quoted)
         return _("Not sent to the model: {messages}", messages=quoted)
-    if withheld.was_emptied:
-        return _("Not sent to the model: all that was said before the restart.")
     if not withheld.is_complete:
-        return _("All that is stored was sent. What another program removed earlier is unknown.")
+        return _(
+            "No offline rule finds an answer in all that is stored. What another program removed"
+            " earlier is unknown."
+        )
+    if withheld.lacked_any:
+        return _(
+            "Not forgetting: no offline rule finds an answer, even when given the messages that"
+            " were not sent."
+        )
     if turn.number == 1:
         return _("This thread holds no earlier message, and the offline rules found no answer.")
     return _("Not forgetting: the whole thread was sent, and no offline rule found an answer.")

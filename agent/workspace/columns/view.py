@@ -117,7 +117,7 @@ def view_thread(
         steps=steps,
         failed_calls=steps[-1].unfinished_calls if steps and turn.status == "failed" else (),
         traces=_trace_facts(history, thread, facts, latest) if memory.checkpoints else {},
-        withheld=withheld(workspace, kind, thread, steps),
+        withheld=withheld(workspace, kind, thread, turn, steps),
     )
 
 

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from langchain_core.runnables import RunnableConfig
 
+from ...checkpoints.diff import changes
 from ...checkpoints.placing import calls_in, store_writes_in
 from ...checkpoints.reader import History
 from ...checkpoints.recorded import RecordedCalls, Span
@@ -103,6 +104,26 @@ class Memory:
             if not isinstance(stored, list):  # A `DeltaChannel` stores no list.
                 return []
             return [to_message(message) for message in stored]
+
+    def conversation(self, thread: str, last: Turn) -> list[Message]:
+        """Return every message up to the end of that turn, as it first came, except summaries."""
+        history = self.history()
+        seen: list[Message | None] = []
+        if self.checkpoints:
+            for step in history.steps_between(
+                thread, None, last.head or history.head(thread), turn=0
+            ):
+                seen += (change.after for change in changes(step.before, step.after))
+        else:
+            for turn in self.ledger.turns(thread, up_to=last.number):
+                for step in self.steps(thread, turn, history):
+                    for call in step.calls or ():
+                        seen += [*call.sent, call.reply]
+        first: dict[str, Message] = {}
+        for message in seen:
+            if message and message.id and not message.summary:  # A system prompt has no id.
+                first.setdefault(message.id, message)
+        return list(first.values())
 
     def has_foreign_steps(self, thread: str) -> bool:
         """Return True if the thread has checkpoints that none of our turns accounts for."""

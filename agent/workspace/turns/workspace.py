@@ -9,9 +9,11 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
+from cachetools import FIFOCache
 from pydantic import BaseModel
 
 from ... import settings
+from ...middleware.values import Message
 from ...models.providers import build_model
 from ...problems import Problem
 from ..database.base import LASTING, Database
@@ -24,6 +26,7 @@ from .request import MemoryKind
 
 STOP_SECONDS = 15
 _SETTLE_SECONDS = 3
+_EMPTIED_CHARS = 200_000
 _MAX_STEM_CHARS = 90
 """This leaves room for a number within the limit on a thread id."""
 
@@ -105,8 +108,10 @@ class Workspace:
         self.queue = TurnQueue()
         self.failures: dict[tuple[MemoryKind, str], Problem] = {}
         """Why each thread's last request did not run. A row cannot tell of a fault of storage."""
-        self.emptied: set[tuple[MemoryKind, str]] = set()
-        """The threads whose earlier turns a `restart` took."""
+        self.emptied: FIFOCache[tuple[MemoryKind, str], list[Message]] = FIFOCache(
+            _EMPTIED_CHARS, lambda messages: sum(200 + len(m.full_text) for m in messages)
+        )
+        """The messages that a `restart` took from each thread. They only explain an answer."""
         self.computing = threading.Lock()
         """An offline turn on a public server holds this, so that six columns run as one."""
         self.editing = threading.RLock()
@@ -156,14 +161,18 @@ class Workspace:
         """Drop the savers and open them again, as a new process would."""
         self.settle()
         for kind, memory in list(self._in_process.items()):
-            self.emptied |= {(kind, thread) for thread in memory.ledger.threads()}
+            for thread in memory.ledger.threads():
+                if last := memory.ledger.last_turn(thread):
+                    lost = self.emptied.pop((kind, thread), []) + memory.conversation(thread, last)
+                    with suppress(ValueError):  # The thread alone is too large for the cache.
+                        self.emptied[kind, thread] = lost
         self._in_process = {}
         self.database.reopen()
 
     def erase_everywhere(self, thread: str) -> None:
         """Erase a thread for good: from every memory, since a column can switch between them."""
         with self.queue.changed, ExitStack() as erasures:
-            kinds = list(self.memories())
+            kinds = list(dict.fromkeys([*self.memories(), *(kind for kind, _ in self.emptied)]))
             for kind in kinds:
                 self.stop(kind, thread)
             if not self._is_stored(LASTING, thread):
@@ -195,7 +204,7 @@ class Workspace:
         """
         self.stop(kind, thread)
         self.failures.pop((kind, thread), None)
-        self.emptied.discard((kind, thread))
+        self.emptied.pop((kind, thread), None)
         with self.lock(kind, thread):
             if seen is not None and self.memory(kind).ledger.all_turns(thread) not in (seen, []):
                 raise Problem("Another process is running a turn of {thread}.", thread=thread)
