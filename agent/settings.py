@@ -23,6 +23,7 @@ class Limits:
     threads: int = 50
     disk_mb: int = 100
     memory_mb: int = 5
+    store_kb: int = 1_000
     upload_mb: int = 25
     unzipped_mb: int = 100
     workspaces: int = 1_000

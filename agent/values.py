@@ -12,6 +12,8 @@ INPUT_NODE = "__start__"
 UPDATE_NODE = "update_state"
 UNNAMED_SUBGRAPH = "?"
 """Stands for the namespace of a subgraph that neither a record nor a checkpoint names."""
+STORE_NAME = "threadglass_store"
+"""The key of a run's metadata that names its Store, if the demo agent made the run."""
 RECORDS_STORE = "threadglass_records_store"
 """A checkpoint has this key in its metadata if its run recorded the writes to the Store."""
 

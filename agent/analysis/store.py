@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from ..checkpoints.backends import StoreItem
 from ..checkpoints.reader import History
+from ..checkpoints.store_log import LoggedWrite, replayed
 from ..values import UPDATE_NODE, Step, StoreWrite
 from .fields import mentioned_in, texts_of
 from .matching import IndexedText
@@ -21,9 +22,9 @@ _MOST_SHARED_ITEMS = 1_000
 _CACHED_USERS = 20
 
 
-def store_items_with(history: History, fact: str) -> list[StoreItem]:
-    """Return the first few items of the Store that hold the fact, whoever they belong to."""
-    found = (item for item in history.backend.store_items() if mentioned_in(item.value, fact))
+def store_items_with(history: History, thread: str, fact: str) -> list[StoreItem]:
+    """Return the first few items of a thread's Store that hold the fact, whoever they belong to."""
+    found = (item for item in history.store_items(thread) if mentioned_in(item.value, fact))
     return list(islice(found, _MOST_LISTED_ITEMS))
 
 
@@ -36,15 +37,29 @@ def has_unrecorded_store(history: History, line: Sequence[Step]) -> bool:
 class UserWrites:
     """The recorded writes of the threads that have one `user_id`, and others' to the same items."""
 
-    def __init__(self, history: History, threads: Sequence[str]) -> None:
+    def __init__(self, own: Iterable[StoreWrite], others: Iterable[StoreWrite]) -> None:
         # A fork has copies of its origin's writes, under the same ids.
-        self._own = {w.id: w for thread in reversed(threads) for w in history.store_writes(thread)}
+        self._own = {write.id: write for write in own}
         items = {_item(write) for write in self._own.values()}
-        others = {name for item in items for name in history.store_writers.get(item, ())}
-        writes = (w for thread in others.difference(threads) for w in history.store_writes(thread))
-        by_id = {write.id: write for write in writes if _item(write) in items} | self._own
+        by_id = {write.id: write for write in others if _item(write) in items} | self._own
         self.all = [by_id[name] for name in sorted(by_id)]
         self._last_erasures: dict[str, StoreWrite | None] = {}
+
+    @classmethod
+    def of_threads(cls, history: History, threads: Sequence[str]) -> "UserWrites":
+        own = [write for thread in reversed(threads) for write in history.store_writes(thread)]
+        writers = {name for write in own for name in history.store_writers.get(_item(write), ())}
+        others = writers.difference(threads)
+        return cls(own, (write for thread in others for write in history.store_writes(thread)))
+
+    @classmethod
+    def of_log(cls, log: Iterable[LoggedWrite], user_id: str) -> "UserWrites":
+        own: list[StoreWrite] = []
+        others: list[StoreWrite] = []
+        for w in replayed(log):
+            write = StoreWrite(w.id, w.thread, w.node, w.namespace, w.key, w.before, w.after)
+            (own if w.user_id == user_id else others).append(write)
+        return cls(own, others)
 
     @cached_property
     def other_authors(self) -> dict[str, str]:
@@ -94,12 +109,18 @@ def erasures(search: Search, writes: Iterable[StoreWrite]) -> dict[str, StoreWri
 def writes_of_user(history: History, thread: str) -> UserWrites:
     """Return the writes of the thread's user. They are read once for all that user's threads."""
     if not history.records_store:
-        return UserWrites(history, ())
-    threads = history.threads_of_user(thread)
+        return UserWrites((), ())
     cached = _writes.setdefault(history, LRUCache(_CACHED_USERS))
+    if thread in cached:
+        return cached[thread]
+    if (log := history.logged_writes(thread)) is not None:
+        user_id = str(history.configurable(thread).get("user_id")) if log else ""
+        cached[thread] = UserWrites.of_log(log, user_id)
+        return cached[thread]
+    threads = history.threads_of_user(thread)
     key = threads[0], len(threads)
     if key not in cached:
-        cached[key] = UserWrites(history, threads)
+        cached[key] = UserWrites.of_threads(history, threads)
     return cached[key]
 
 
@@ -171,7 +192,7 @@ class _OwnerIndex:
 
 
 # These last as long as their reader, which makes one pass over a database.
-_writes: WeakKeyDictionary[History, LRUCache[tuple[str, int], UserWrites]] = WeakKeyDictionary()
+_writes: WeakKeyDictionary[History, LRUCache[object, UserWrites]] = WeakKeyDictionary()
 _indexes: WeakKeyDictionary[History, _OwnerIndex] = WeakKeyDictionary()
 
 

@@ -12,19 +12,20 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..middleware.sql import Sql
-from ..values import RECORDS_STORE, Step, StoreWrite
-from .backends import Address, Backend, StoredCheckpoint, backend_of
+from ..values import RECORDS_STORE, STORE_NAME, Step, StoreWrite
+from .backends import Address, Backend, StoredCheckpoint, StoreItem, backend_of
 from .decode import DataOnlySerializer, decompressed
 from .placing import store_writes_in, with_records
 from .recorded import Record, RecordedCalls, Span, id_at, read_store_writes
 from .steps import StepBuilder
+from .store_log import LoggedWrite, in_force, items_of
 
 OldCalls = Callable[[Span, DataOnlySerializer], list[Record]]
 """Reads the table `threadglass_calls`, which earlier releases wrote."""
 
 _LANGGRAPH_METADATA = re.compile(
     r"source|step|created_by|(?:ls|lc|langgraph|run|checkpoint|_)_.*|(?:thread|graph|assistant)_id"
-    f"|{RECORDS_STORE}"
+    f"|{RECORDS_STORE}|{STORE_NAME}"
 )
 
 
@@ -44,6 +45,7 @@ class History:
     the file is in WAL mode but has no -wal file, which may have held newer steps.
 
     `store_records` is a workspace's database, which has a record of the writes to its Store.
+    `store_log` returns the log of the demo agent's Store in a thread's workspace.
     `has_named_calls` says that the user named a separate database for the calls.
     """
 
@@ -54,6 +56,7 @@ class History:
         *,
         recorders: Sequence[RecordedCalls] = (),
         store_records: Sql | None = None,
+        store_log: Callable[[str], Sequence[LoggedWrite]] | None = None,
         has_named_calls: bool = False,
         prefix: str = "",
         skips_damage: bool = True,
@@ -65,6 +68,7 @@ class History:
         self.has_named_calls = has_named_calls
         self.records_store = store_records is not None
         self._store_records = store_records
+        self._store_log = store_log or (lambda _thread: ())
         self._old_calls = old_calls
         self._recorders = recorders
         self._prefix = prefix
@@ -106,6 +110,25 @@ class History:
     @cached_property
     def has_store(self) -> bool:
         return next(self.backend.store_items(), None) is not None
+
+    def store_items(self, thread: str) -> Iterator[StoreItem]:
+        """Yield the items of the thread's logged Store, or else those that all threads share."""
+        logged = self.logged_writes(thread)
+        if logged is None:
+            yield from self.backend.store_items()
+            logged = in_force(self._store_log(thread), "")
+        yield from items_of(logged)
+
+    def logged_writes(self, thread: str) -> list[LoggedWrite] | None:
+        """Return the writes that make up the thread's Store, or None if it is not a logged one."""
+        metadata = self._last_runs_metadata(thread, self.head(thread))
+        if not isinstance(metadata, dict) or STORE_NAME not in metadata:
+            return None
+        log = self._store_log(thread)
+        own = [write for write in log if write.thread == thread]
+        if own and all(write.is_shelved for write in own):
+            return own
+        return in_force(log, metadata[STORE_NAME])
 
     def threads_of_user(self, thread: str) -> list[str]:
         """Return the threads with this thread's `user_id`, in the order of their last write."""

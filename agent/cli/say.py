@@ -18,11 +18,11 @@ from ..models.providers import OFFLINE, ModelChoice
 from ..policies.spec import parse_policy
 from ..problems import Problem
 from ..settings import UNLIMITED
-from ..user_agent.own_agent import OwnAgent, parse_context, with_user_id
+from ..user_agent.own_agent import OwnAgent, parse_context
 from ..workspace.database.base import connect_database
 from ..workspace.database.faults import storage_problem
 from ..workspace.turns.agent import Agent
-from ..workspace.turns.request import Request, check_text, check_thread_id
+from ..workspace.turns.request import Request, check_text, check_thread_id, with_user_id
 from ..workspace.turns.turns import reply_of, run_turn
 from ..workspace.turns.workspace import Workspace
 from .options import WithPolicies, agent_option, code_option, load_own_agent
@@ -37,7 +37,9 @@ from .printing import print_json, print_table, printable
 @click.option("--system", help="The system prompt.")
 @click.option("--model", default=OFFLINE, show_default=True, help="provider:model")
 @agent_option
-@click.option("--context", metavar="JSON", help="For --agent.  [default: the thread as user_id]")
+@click.option(
+    "--context", metavar="JSON", help="runtime.context.  [default: the thread as user_id]"
+)
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
 @click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
 def say(
@@ -58,14 +60,13 @@ def say(
     sources = [source_of(option) for option in ("policy", "code", "system", "model")]
     if own_agent and ParameterSource.COMMANDLINE in sources:
         raise Problem("--agent has its own middleware, prompt and model: leave those options out.")
-    if context and not own_agent:
-        raise Problem("--context goes with --agent.")
     check_thread_id(thread)
+    whole_context = with_user_id(parse_context(context or ""), thread)
     said = [check_text(_read_input() if text == "-" else text, UNLIMITED) for text in texts]
     agent: Agent
     if own_agent:
         spec = load_own_agent(own_agent)
-        agent = OwnAgent(spec, thread, with_user_id(parse_context(context or ""), thread))
+        agent = OwnAgent(spec, thread, whole_context)
     else:
         agent = _demo_agent(policy, code, system)
     # This comes after loading an agent, since that may be what creates the agent's own database.
@@ -77,7 +78,8 @@ def say(
     try:
         workspace = Workspace(connect_database(db))
         for text in said:
-            rows.append(_say_one(workspace, Request(thread, text, agent, model=choice)))
+            request = Request(thread, text, agent, model=choice, context=whole_context)
+            rows.append(_say_one(workspace, request))
             if as_json:
                 print_json(rows[-1])
     except BrokenPipeError:

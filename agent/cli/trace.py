@@ -26,7 +26,7 @@ def trace(db: str, text: str, thread: str | None, calls: str | None, as_json: bo
     """
     fact = check_fact(text)
     with open_threads(db, thread, calls, as_json) as (history, threads):
-        store = {"store": list(map(str, store_items_with(history, fact)))}
+        store = {"store": list(map(str, store_items_with(history, thread or "", fact)))}
         traces = ((name, trace_thread(history, name, fact, with_calls=True)) for name in threads)
         rows = (_row(name, found) | store for name, found in traces)
         if as_json:

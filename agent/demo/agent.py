@@ -24,6 +24,7 @@ from ..workspace.turns.agent import Agent, Graph, ModelFactory
 from .tools import DEMO_TOOLS
 
 SYSTEM_PROMPT = "Keep answers short, in the user's language."
+SYSTEM_PROMPTS = {"en": SYSTEM_PROMPT, "ru": "Отвечай коротко, на языке пользователя."}
 BLIND_CUT = 4
 Mistake = Literal["no-thread-id", "resend-history", "blind-cut"]
 
@@ -66,7 +67,11 @@ class DemoAgent(Agent):
     policy: Policy = field(default_factory=Policy)
     mistake: Mistake | None = None
     system: str | None = None
-    """A prompt to use in place of `SYSTEM_PROMPT`. With an empty one, none is sent."""
+    """A prompt to use in place of the default. With an empty one, none is sent."""
+    language: str = "en"
+    """The language of the default prompt."""
+
+    takes_logged_store = True
 
     @property
     def revision(self) -> str:
@@ -99,6 +104,11 @@ class DemoAgent(Agent):
         return messages
 
 
+def system_prompt(own: str | None, language: str) -> str:
+    """Return the prompt that is sent: a column's own, or else the default in that language."""
+    return SYSTEM_PROMPTS[language] if own is None else own
+
+
 @lru_cache(maxsize=32)
 def _offline_graph(agent: DemoAgent, context_window: int) -> Graph:
     choice = ModelChoice(context_window=context_window)
@@ -112,5 +122,5 @@ def _build_graph(agent: DemoAgent, choice: ModelChoice, model: BaseChatModel) ->
     if not choice.is_offline:
         # This comes last, so it sees each request as the policy left it. It adds no step.
         middleware.append(RepairMiddleware(provider_id(choice)))
-    system = SYSTEM_PROMPT if agent.system is None else agent.system
+    system = system_prompt(agent.system, agent.language)
     return create_agent(model, DEMO_TOOLS, system_prompt=system or None, middleware=middleware)

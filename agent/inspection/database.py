@@ -44,12 +44,12 @@ def store_beside(
     history: History, thread: str, facts: Sequence[str], traced: str
 ) -> tuple[StoreListing, list[StoreItem]]:
     """Return the Store's listing for a thread, and the names of items that hold the traced fact."""
-    holders = store_items_with(history, traced) if traced else []
+    holders = store_items_with(history, thread, traced) if traced else []
 
     def labels() -> set[str]:
         return {thread, *map(str, history.configurable(thread).values())}
 
-    listing = list_store(chain(holders, history.backend.store_items()), labels, facts)
+    listing = list_store(chain(holders, history.store_items(thread)), labels, facts)
     names = [StoreItem(i.namespace[:_NAME_CHARS], i.key[:_NAME_CHARS], None) for i in holders]
     return listing, names
 

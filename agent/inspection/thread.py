@@ -192,7 +192,7 @@ def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | Non
         unreadable_turns=sorted({step.turn for step in steps if step.unreadable})[:10],
         has_gaps=any(step.follows_gap for step in steps),
         is_uncertain=any(step.uncertain for step in steps),
-        has_store=next(history.backend.store_items(), None) is not None,
+        has_store=next(history.store_items(thread), None) is not None,
         landmarks=[] if subgraph else _landmarks(steps),
         picture=picture_of(steps, lives, window, query.fact or query.lost_value),
     )

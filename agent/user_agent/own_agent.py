@@ -121,9 +121,3 @@ def parse_context(text: str) -> dict[str, Any]:
             example='{"user_id": "anna"}',
         )
     return context
-
-
-def with_user_id(context: dict[str, Any], user: str) -> dict[str, Any]:
-    """Return the context with `user` as its `user_id`, unless it has one."""
-    # A Store's namespace cannot hold a dot.
-    return {"user_id": user.replace(".", "-")} | context

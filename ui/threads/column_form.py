@@ -6,7 +6,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.demo.agent import SYSTEM_PROMPT
+from threadglass.agent.demo.agent import system_prompt
 from threadglass.agent.problems import Problem
 from threadglass.agent.user_agent.own_agent import parse_context
 from threadglass.agent.workspace.columns import layout
@@ -47,7 +47,7 @@ def column_form(controls: Controls, column: Column) -> None:
         else:
             policy_form(place, column.policy, setter("policy"))
     with user_tab:
-        _user_fields(column, place, setter)
+        _user_fields(column, controls.language, place, setter)
     with what_if_tab:
         what_if_form(controls, column, fork_place, visitor.selection(column.key).turn)
     _erasing_buttons(controls, column, place)
@@ -65,15 +65,16 @@ def _context_box(controls: Controls, column: Column, place: str) -> None:
     )
 
 
-def _user_fields(column: Column, place: str, setter: Callable[[str], OnChange]) -> None:
+def _user_fields(
+    column: Column, language: str, place: str, setter: Callable[[str], OnChange]
+) -> None:
     def set_system(typed: str) -> None:
-        setter("system")(None if typed == SYSTEM_PROMPT else typed)
+        setter("system")(None if typed == system_prompt(None, language) else typed)
 
     name = bound(f"{place}-name", column.name, setter("name"))
     st.text_input(_("Name"), max_chars=MAX_NAME_CHARS, **name)
     if not column.own_agent:
-        system = SYSTEM_PROMPT if column.system is None else column.system
-        field = bound(f"{place}-system", system, set_system)
+        field = bound(f"{place}-system", system_prompt(column.system, language), set_system)
         st.text_area(_("System prompt"), max_chars=MAX_SYSTEM_CHARS, height=68, **field)
     st.segmented_control(
         _("Memory"),

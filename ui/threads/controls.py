@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from threadglass.agent import settings
+from threadglass.agent.classroom.translated import Language
 from threadglass.agent.sandbox.source import check_size
 from threadglass.agent.workspace.columns import layout, playback, replay
 from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
@@ -30,6 +31,12 @@ class Controls:
     @property
     def runs_own_agent(self) -> bool:
         return self.name == "home" and settings.own_agent() is not None
+
+    @property
+    def language(self) -> Language:
+        """The language that the conversation began in, which its default system prompt has."""
+        workbench = self.workbench()
+        return workbench.language if workbench else "en"
 
     def workbench(self) -> Workbench | None:
         return load_workbench(self.workspace)
@@ -70,7 +77,8 @@ class Controls:
         if turn.asked:
             interrupt_id, _question = turn.asked[0]
             answer = {interrupt_id: answer}
-        first = replace(request, agent=column.agent(turn.policy), resume=(turn.pause, answer))
+        agent = column.agent(turn.policy, self.language)
+        first = replace(request, agent=agent, resume=(turn.pause, answer))
         resend(self.workspace, request, first=first)
 
     def run_code(self, column: Column, code: str) -> None:

@@ -4,22 +4,25 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from ...middleware.recorder.table import TABLE
 from ...middleware.sql import Rows, Sql, sqlite_tables
 from ...problems import Problem
-from ...workspace.database.base import is_postgres
+from ...workspace.database.base import SCOPE_END, is_postgres
 from ...workspace.database.faults import Damage, another_programs, is_damage, storage_problem
 from ...workspace.database.ledger import old_calls
 from ...workspace.database.migrations import check_format
 from ..backends import PostgresBackend, SqlBackend, SqliteBackend
+from ..decode import UNDECODABLE
 from ..reader import History
 from ..recorded import RecordedCalls
+from ..store_log import LoggedWrite, read_log
 from .headers import (
     DEV_FOLDER,
     NoTables,
@@ -69,9 +72,24 @@ def open_database(location: str, calls: str | None = None) -> Iterator[History]:
             old,
             recorders=recorders,
             store_records=sql if {_OUR_TABLE, TABLE} <= tables else None,
+            store_log=_store_logs(sql) if "threadglass_documents" in tables else None,
             has_named_calls=bool(calls),
             without_wal=lacks_log,
         )
+
+
+def _store_logs(sql: Sql) -> Callable[[str], list[LoggedWrite]]:
+    """Return a reader of the Store's log for a thread, whose id here starts with its scope."""
+
+    @cache
+    def of_scope(scope: str) -> list[LoggedWrite]:
+        # The threads of a file are worth reading even if its Store is damaged.
+        with suppress(sqlite3.DatabaseError, *UNDECODABLE):
+            log = read_log(sql, scope).values()
+            return [replace(write, thread=scope + write.thread) for write in log]
+        return []
+
+    return lambda thread: of_scope(thread[: thread.rfind(SCOPE_END) + 1])
 
 
 def is_server(location: str) -> bool:

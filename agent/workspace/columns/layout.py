@@ -263,6 +263,8 @@ def _empty(
             discard(workspace, kind, thread, only_scripted=True)
         else:
             workspace.erase(kind, thread, seen[kind, thread])
+    # The threads that remain must not tell the next run anything.
+    workspace.store_log.shelve(lambda write: write.by_column)
     return moved
 
 

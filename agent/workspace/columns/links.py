@@ -15,7 +15,7 @@ from ...demo.agent import Mistake
 from ...policies.code import Code
 from ...policies.spec import Policy, parse_policy
 from ...problems import Problem
-from ..scenarios.files import MAX_USERS, Scenario, Strict, User, built_in
+from ..scenarios.files import MAX_USERS, Scenario, Strict, User, UserId, built_in
 from ..turns.request import MemoryKind
 from .workbench import Column, Workbench
 
@@ -34,6 +34,8 @@ SharedSelection = (
 class _SharedColumn(Strict):
     name: str
     thread: str
+    user_id: UserId | None = None
+    store: str = ""
     policy: str
     memory: MemoryKind = "sqlite"
     mistake: Mistake | None = None
@@ -89,7 +91,8 @@ def _shared_column(workbench: Workbench, column: Column, with_texts: bool) -> _S
     policy = parse_policy(column.policy, allow_files=True)
     if policy.has_file:
         raise Problem("A link cannot name a Python file. Choose a built-in policy to share.")
-    fields = column.model_dump(include={"name", "thread", "policy", "memory", "mistake", "origin"})
+    shared = {"name", "thread", "user_id", "store", "policy", "memory", "mistake", "origin"}
+    fields = column.model_dump(include=shared)
     texts = own_texts(workbench, column)
     if with_texts:
         fields |= texts

@@ -16,7 +16,7 @@ from ...policies.code import STARTER
 from ...policies.spec import parse_policy, upgraded
 from ...problems import Problem
 from ...sandbox.workers import check_allowed
-from ...user_agent.own_agent import OwnAgent, with_user_id
+from ...user_agent.own_agent import OwnAgent
 from ..database.ledger import Turn
 from ..scenarios.files import (
     MAX_CONTEXT_WINDOW,
@@ -29,11 +29,15 @@ from ..scenarios.files import (
     field_problem,
 )
 from ..turns.agent import Agent
-from ..turns.request import MemoryKind, Request
+from ..turns.request import MemoryKind, Request, with_user_id
 from ..turns.workspace import Workspace
 
 LOADED_FILE = "loaded-file"
 """The document that keeps the last scenario file, so that the menu can open it again."""
+_LATIN = "a b v g d e e zh z i y k l m n o p r s t u f kh ts ch sh shch y e yu ya"
+_TO_LATIN = str.maketrans(
+    dict(zip("абвгдеёжзийклмнопрстуфхцчшщыэюя", _LATIN.split(), strict=True)) | {"ъ": "", "ь": ""}
+)
 
 
 def own_agent_spec() -> str:
@@ -55,7 +59,15 @@ class Column(User):
 
     @property
     def whole_context(self) -> dict[str, Any]:
-        return with_user_id(self.context, self.name.casefold())
+        """The context with its `user_id`. Anna and Анна are both `anna` to the demo agent."""
+        name = self.name.casefold()
+        if not self.own_agent:
+            name = name.translate(_TO_LATIN).strip() or "user"
+        return with_user_id(self.context, self.user_id or name)
+
+    @property
+    def effective_user_id(self) -> str:
+        return str(self.whole_context["user_id"])
 
     @property
     def as_user(self) -> dict[str, Any]:
@@ -72,13 +84,13 @@ class Column(User):
         policy = parse_policy(self.policy, allow_files=True, code=self.code)
         return DemoAgent(policy, system=self.system).revision
 
-    def agent(self, policy: str | None = None) -> Agent:
+    def agent(self, policy: str | None = None, language: Language = "en") -> Agent:
         """Return the column's agent. `policy` is a stored turn's, to use in place of its own."""
         if self.own_agent:
             return OwnAgent(own_agent_spec(), self.thread, self.whole_context)
         spec = upgraded(policy) if policy else self.policy
         parsed = parse_policy(spec, allow_files=settings.is_local(), code=self.code)
-        return DemoAgent(parsed, self.mistake, self.system)
+        return DemoAgent(parsed, self.mistake, self.system, language)
 
 
 class Workbench(Strict):
@@ -120,7 +132,7 @@ class Workbench(Strict):
 
     def for_own_agent(self) -> "Workbench":
         """Return the same users and lines for the user's own agent, without our policies."""
-        kept = {"key", "name", "thread", "memory", "context", "watch", "lines", "origin"}
+        kept = {"key", "name", "thread", "user_id", "memory", "context", "watch", "lines", "origin"}
         columns = [
             Column(**column.model_dump(include=kept), own_agent=True) for column in self.columns
         ]
@@ -193,10 +205,12 @@ class Workbench(Strict):
         return Request(
             thread=column.thread,
             text=text,
-            agent=column.agent(),
+            agent=column.agent(language=self.language),
             memory=column.memory,
             model=replace(model, context_window=window),
             speaker=column.name,
+            context=column.whole_context,
+            store=column.store,
         )
 
     def add(self, column: Column, after: Column | None = None) -> None:
@@ -219,6 +233,8 @@ class Workbench(Strict):
             column.changes = []  # The scenario must not overrule a typed policy.
         if "name" in fields and not fields["name"].strip():
             raise Problem("A name cannot be empty.")
+        if "user_id" in fields:
+            column.context = {name: v for name, v in column.context.items() if name != "user_id"}
         if "memory" in fields:
             self.own_memories.pop(key, None)
         elif "thread" in fields:

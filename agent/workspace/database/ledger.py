@@ -213,6 +213,10 @@ class Ledger:
             (self.scope, name, text),
         )
 
+    def delete_document(self, name: str) -> None:
+        statement = "DELETE FROM threadglass_documents WHERE thread = ? AND name = ?"
+        self.sql(statement, (self.scope, name))
+
 
 def _as_json(turn: Turn) -> str:
     fields = asdict(turn)

@@ -19,6 +19,7 @@ from .base import Database
 from .faults import decoding
 from .ledger import Ledger, Turn, old_calls
 from .serializer import PassingSerializer
+from .store_log import StoreLog
 
 Parents = dict[str, str | None]
 """Maps each checkpoint's id to its parent's."""
@@ -27,11 +28,20 @@ Parents = dict[str, str | None]
 class Memory:
     """It keeps the connection that the database had when it was made, so make one for each use."""
 
-    def __init__(self, database: Database, scope: str = "", *, checkpoints: bool = True) -> None:
+    def __init__(
+        self,
+        database: Database,
+        scope: str = "",
+        *,
+        checkpoints: bool = True,
+        store_log: StoreLog | None = None,
+    ) -> None:
         self.database = database
         self.scope = scope
         self.saver = database.saver
         self.ledger = Ledger(database, scope)
+        self.store_log = store_log or StoreLog(database, scope)
+        """The workspace's Store, which outlives the threads of an in-process memory."""
         self.checkpoints = checkpoints
         """If this is False, agents get no saver, and only their model calls are on record."""
 
@@ -57,6 +67,7 @@ class Memory:
             partial(old_calls, self.ledger.sql),
             recorders=[RecordedCalls(self.ledger.sql, is_workspace=True)],
             store_records=self.ledger.sql,
+            store_log=lambda _thread: self.store_log.writes(),
             prefix=self.scope,
             skips_damage=False,
         )

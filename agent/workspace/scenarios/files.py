@@ -25,7 +25,7 @@ from ...demo.agent import Mistake
 from ...policies.spec import parse_policy, upgraded
 from ...problems import Problem
 from ...sandbox.source import MAX_CHARS
-from ..turns.request import MemoryKind, check_thread_id
+from ..turns.request import MAX_THREAD_CHARS, MemoryKind, check_thread_id, check_user_id
 
 MAX_USERS = 6
 MAX_FACTS = 8
@@ -51,6 +51,7 @@ def _checked(check: Callable[[str], object]) -> AfterValidator:
 
 StoredSpec = Annotated[str, AfterValidator(upgraded)]
 """A policy's spec. One that an earlier release wrote is brought up to date as it is read."""
+UserId = Annotated[str, Field(max_length=MAX_THREAD_CHARS), _checked(check_user_id)]
 
 
 class Strict(BaseModel):
@@ -69,6 +70,10 @@ class PolicyChange(Strict):
 class User(Strict):
     name: str = Field(min_length=1, max_length=MAX_NAME_CHARS)
     thread: Annotated[str, _checked(check_thread_id)]
+    user_id: UserId | None = None
+    """By default it follows from the name."""
+    store: str = Field(default="", max_length=MAX_NAME_CHARS)
+    """Only users with the same name here share a Store. A fork gets a name of its own."""
     policy: StoredSpec = "none"
     memory: MemoryKind = "sqlite"
     mistake: Mistake | None = None
@@ -76,7 +81,7 @@ class User(Strict):
     code: str = Field(default="", max_length=MAX_CHARS)
     """The hooks of the policy `code`."""
     context: dict[str, JsonValue] = Field(default={}, max_length=50)
-    """The runtime context of the agent that `--agent` names."""
+    """What the agent finds in `runtime.context`, beside the `user_id`."""
     watch: list[Annotated[str, _checked(check_fact)]] = Field(default=[], max_length=MAX_FACTS)
     lines: list[str] = Field(default=[], max_length=2_000)
     """One line for each round. With an empty line, the user says nothing in that round."""

@@ -18,6 +18,16 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 ModelFactory = Callable[[ModelChoice], BaseChatModel]
 
 
+class Context(dict[str, Any]):
+    """A run's context. Published hooks read one by key, and others by attribute."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"The context has no {name}.") from None
+
+
 class Agent(ABC):
     """Builds the graph for a turn, and that graph's input.
 
@@ -29,6 +39,8 @@ class Agent(ABC):
     """`create_agent` allows 9,999, and a model that loops on a tool would spend them all."""
     takes_any_interrupt: ClassVar[bool] = False
     """If this is False, a turn can pause only for `HumanInTheLoopMiddleware`."""
+    takes_logged_store: ClassVar[bool] = False
+    """If this is True, the graph runs with the workspace's Store and the request's context."""
 
     @property
     def revision(self) -> str:

@@ -1,11 +1,11 @@
-"""The Store that a turn's graph is handed. It reports each write, with the value before it."""
+"""The Store of a user's own agent. It reports each write, with the value before it."""
 
 import asyncio
 import copy
 import threading
 from collections.abc import Callable, Iterable
 
-from langgraph.store.base import BaseStore, Op, PutOp, Result
+from langgraph.store.base import BaseStore, Item, Op, PutOp, Result
 
 from ...middleware.recorder.table import RecordedWrite, new_order
 from ...middleware.recorder.task import location_of, running_configurable
@@ -42,17 +42,20 @@ class RecordingStore(BaseStore):
             self._stop.check()
             item = self._store.get(op.namespace, op.key, refresh_ttl=False)
             self._store.batch([op])
-            order = new_order()
-        if item is None and op.value is None:
-            return  # There was nothing to delete.
-        location = location_of(running_configurable())
-        write = RecordedWrite(
-            parents=location.parents,
-            order=order,
-            node=location.node,
-            namespace=".".join(op.namespace),
-            key=op.key,
-            before=item.value if item else None,
-            after=op.value,
-        )
-        self._save(write)
+            write = recorded_write(op, item)
+        if item is not None or op.value is not None:  # Otherwise there was nothing to delete.
+            self._save(write)
+
+
+def recorded_write(op: PutOp, replaced: Item | None) -> RecordedWrite:
+    """Return the record of a write that the running node is making."""
+    location = location_of(running_configurable())
+    return RecordedWrite(
+        parents=location.parents,
+        order=new_order(),
+        node=location.node,
+        namespace=".".join(op.namespace),
+        key=op.key,
+        before=replaced.value if replaced else None,
+        after=op.value,
+    )

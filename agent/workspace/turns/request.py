@@ -1,8 +1,9 @@
 """What it takes to run one turn, and the checks on a thread id and on a message."""
 
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from ...models.providers import ModelChoice
 from ...problems import Problem
@@ -31,6 +32,16 @@ class Request:
     """The queued turn that stores the text. `send` sets it."""
     in_order: bool = False
     """If this is True, the turn also waits for the earlier requests of other threads."""
+    user_id: str = ""
+    """Who is speaking, to the demo agent's hooks. The default is the thread's id."""
+    context: Mapping[str, Any] = field(default_factory=dict)
+    """What else those hooks find in `runtime.context`."""
+    store: str = ""
+    """Which of the workspace's Stores they get. A fork has its own."""
+
+    @property
+    def whole_context(self) -> dict[str, Any]:
+        return with_user_id(self.context, self.user_id or self.thread)
 
     def saying(self, turn: Turn) -> "Request":
         return replace(self, text=turn.text, speaker=turn.speaker, scripted=turn.scripted)
@@ -43,6 +54,21 @@ class Request:
             speaker=self.speaker,
             scripted=self.scripted,
         )
+
+
+def with_user_id(context: Mapping[str, Any], user: str) -> dict[str, Any]:
+    """Return the context with `user` as its `user_id`, unless it has one."""
+    # A Store's namespace cannot hold a dot.
+    return {"user_id": user.replace(".", "-"), **context}
+
+
+def check_user_id(user_id: str) -> str:
+    if not user_id or user_id != user_id.strip() or "." in user_id or not user_id.isprintable():
+        raise Problem(
+            "A user_id goes into a Store's namespace, so it cannot be empty, hold a dot or a"
+            " control character, or start or end with a space."
+        )
+    return user_id
 
 
 def check_thread_id(thread: str) -> str:

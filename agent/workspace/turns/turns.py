@@ -18,11 +18,12 @@ from ...middleware.tokens import count_tokens, is_estimated
 from ...middleware.values import Message
 from ...models.failures import explain
 from ...problems import Problem
-from ...values import INPUT_NODE, RECORDS_STORE, UNNAMED_SUBGRAPH, Step
+from ...values import INPUT_NODE, RECORDS_STORE, STORE_NAME, UNNAMED_SUBGRAPH, Step
 from ..database.faults import Damage, storage_problem
 from ..database.ledger import Turn
 from ..database.memory import Memory
-from .agent import Graph, messages_field, step_limit
+from .agent import Context, Graph, messages_field, step_limit
+from .logged_store import LoggedStore
 from .queue import Runner
 from .recording_store import RecordingStore
 from .request import Request, check_text, check_thread_id
@@ -215,17 +216,23 @@ class _Attempt:
     ) -> list[Interrupt] | None:
         stop = self._runner.stop
         recorder = TurnRecorder(stop.guard(lambda call: self._record(turn, call)))
+        request, graph, address = self._request, self._graph, self._address
+        metadata: dict[str, Any] = {RECORDS_STORE: True}
+        context, record = self._agent.run_context(graph), partial(self._record_write, turn)
+        # The graph is this turn's own copy.
+        if self._agent.takes_logged_store:
+            context = Context(request.whole_context)
+            address = {"configurable": {"user_id": context.user_id, **address["configurable"]}}
+            graph.store = LoggedStore(self._memory.store_log, request, record, stop)
+            metadata[STORE_NAME] = request.store
+        elif graph.store is not None:
+            graph = graph.copy({"store": RecordingStore(graph.store, record, stop)})
         config: RunnableConfig = {
             "callbacks": [stop, recorder, self._output],
-            "metadata": {RECORDS_STORE: True},
+            "metadata": metadata,
             **limit_config,
-            **self._agent.config(self._address),
+            **self._agent.config(address),
         }
-        graph = self._graph
-        if graph.store is not None:
-            store = RecordingStore(graph.store, partial(self._record_write, turn), stop)
-            graph = graph.copy({"store": store})
-        context = self._agent.run_context(graph)
         return stop.run(lambda: stream(graph, graph_input, config, context, self._runner))
 
     def _record(self, turn: Turn, call: RecordedCall) -> None:

@@ -20,6 +20,7 @@ from ..database.base import LASTING, Database
 from ..database.ledger import Turn
 from ..database.memory import Memory
 from ..database.sqlite import InProcessDatabase, SqliteDatabase
+from ..database.store_log import StoreLog, made_in
 from .agent import ModelFactory
 from .queue import TurnQueue
 from .request import MemoryKind
@@ -105,6 +106,8 @@ class Workspace:
         self.database = database
         self.scope = scope
         self.model_for: ModelFactory = model_for or (lambda choice: build_model(choice, local=True))
+        self.store_log = StoreLog(database, scope)
+        """The Store of the demo agent's hooks."""
         self.queue = TurnQueue()
         self.failures: dict[tuple[MemoryKind, str], Problem] = {}
         """Why each thread's last request did not run. A row cannot tell of a fault of storage."""
@@ -133,7 +136,8 @@ class Workspace:
         if kind == LASTING:
             return Memory(self.database, self.scope)
         if kind not in self._in_process:
-            memory = Memory(InProcessDatabase(self.database), checkpoints=kind == "memory")
+            database = InProcessDatabase(self.database)
+            memory = Memory(database, checkpoints=kind == "memory", store_log=self.store_log)
             self._in_process.setdefault(kind, memory)  # Another thread may have been quicker.
         return self._in_process[kind]
 
@@ -208,6 +212,7 @@ class Workspace:
         with self.lock(kind, thread):
             if seen is not None and self.memory(kind).ledger.all_turns(thread) not in (seen, []):
                 raise Problem("Another process is running a turn of {thread}.", thread=thread)
+            self.store_log.remove(made_in(kind, thread))
             if self._is_stored(kind, thread):
                 self.memory(kind).erase(thread)
         with self.queue.changed:

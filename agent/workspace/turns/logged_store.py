@@ -1,0 +1,128 @@
+"""The Store of the demo agent's turn: LangGraph's `InMemoryStore`, filled from the log.
+
+It holds only this workspace's items, so no namespace or wildcard can reach anybody else's.
+"""
+
+import asyncio
+import copy
+import json
+import threading
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    ListNamespacesOp,
+    Op,
+    PutOp,
+    Result,
+    validate_op_namespace,
+)
+from langgraph.store.memory import InMemoryStore
+
+from ...checkpoints.store_log import LoggedWrite, replayed
+from ...middleware.recorder.table import RecordedWrite
+from ...problems import Problem
+from ..database.store_log import StoreLog, Version
+from .queue import Stop
+from .recording_store import recorded_write
+from .request import Request
+
+
+class LoggedStore(BaseStore):
+    """It reads nothing until a hook uses it."""
+
+    def __init__(
+        self, log: StoreLog, request: Request, record: Callable[[RecordedWrite], None], stop: Stop
+    ) -> None:
+        self._log = log
+        self._request = request
+        self._record = record
+        self._stop = stop
+        self._lock = threading.Lock()
+        self._items = InMemoryStore()
+        self._version: Version = (0, 0)
+        self._read: set[tuple[tuple[str, ...], str]] = set()
+        """The items that this turn has asked for or found."""
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        with self._lock:
+            return [self._run(op) for op in ops]
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await asyncio.to_thread(self.batch, ops)
+
+    def _run(self, op: Op) -> Result:
+        validate_op_namespace(op)
+        version = self._log.version()
+        # An `InMemoryStore` would also list the empty namespaces that it was asked about.
+        if version != self._version or isinstance(op, ListNamespacesOp):
+            self._items, self._version = _filled(self._log.writes(self._request.store)), version
+        if isinstance(op, PutOp):
+            self._stop.guard(self._put)(op._replace(value=_as_stored(op.value)))
+            return None
+        [result] = self._items.batch([op])
+        if isinstance(op, GetOp):
+            self._read.add((op.namespace, op.key))
+        elif isinstance(result, list):
+            found = (item for item in result if not isinstance(item, tuple))
+            self._read.update((item.namespace, item.key) for item in found)
+        return copy.deepcopy(result)
+
+    def _put(self, op: PutOp) -> None:
+        item = self._items.get(op.namespace, op.key)
+        if item is None and op.value is None:
+            return  # There is nothing to delete.
+        recorded = recorded_write(op, item)
+        write = LoggedWrite(
+            id=recorded.order.hex(),
+            store=self._request.store,
+            memory=self._request.memory,
+            thread=self._request.thread,
+            user_id=str(self._request.whole_context["user_id"]),
+            by_column=bool(self._request.speaker),
+            node=recorded.node,
+            namespace=recorded.namespace,
+            key=recorded.key,
+            before=recorded.before,
+            after=recorded.after,
+            is_edit=(op.namespace, op.key) in self._read,
+        )
+        count, size = self._version
+        self._log.check_room(write, size)
+        self._record(recorded)
+        self._version = count + 1, size + self._log.add(write)
+        self._items.batch([op])
+
+
+def _as_stored(value: object) -> dict[str, object] | None:
+    """Return the value as a database would give it back."""
+    try:
+        stored = json.loads(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Problem("A Store's value must be JSON: {cause}", cause=str(error)) from None
+    if stored is not None and not isinstance(stored, dict):
+        raise Problem("A Store's value is a dict, such as {example}.", example='{"text": "Hello"}')
+    return stored
+
+
+def _filled(writes: Iterable[LoggedWrite]) -> InMemoryStore:
+    histories: dict[tuple[str, str], list[LoggedWrite]] = {}
+    for write in replayed(writes):
+        if write.after is None:
+            histories.pop((write.namespace, write.key), None)
+        else:
+            histories.setdefault((write.namespace, write.key), []).append(write)
+    store = InMemoryStore()
+    for (name, key), history in histories.items():
+        namespace = tuple(name.split("."))
+        store.put(namespace, key, history[-1].after)
+        item = store.get(namespace, key)
+        assert item is not None
+        item.created_at, item.updated_at = _time_of(history[0]), _time_of(history[-1])
+    return store
+
+
+def _time_of(write: LoggedWrite) -> datetime:
+    return datetime.fromtimestamp(int(write.id[:16], 16) / 1e9, UTC)
