@@ -22,6 +22,8 @@ from .visitor import Selection
 
 _MOST_FIELDS = 50
 _LONGEST_NAME = 200
+# `PIIMiddleware` keeps a hash of each message that it has checked. They would dwarf its edit.
+_PII_HASHES = "pii_input_fingerprints"
 
 
 def step_name(step: Step) -> str:
@@ -188,14 +190,22 @@ def _returned(step: Step, style: Style) -> Iterator[str]:
         yield text("empty", _("None: the node returned no update."), "div")
     for write in step.returned[:_MOST_FIELDS]:
         owner = f"{write.node} → " if write.node and len(step.nodes) > 1 else ""
-        yield text("field-name", _shortened(f"{owner}{write.field}"), "div")
         if isinstance(write.value, Message):
-            yield listing([write.value], style)
+            value = listing([write.value], style)
         elif is_message_list(write.value):
-            yield listing(write.value, style)
+            value = listing(write.value, style)
         else:
-            yield tag("div", "cell data", style.prose(value_text(write.value), 600))
+            value = tag("div", "cell data", style.prose(value_text(write.value), 600))
+        yield _field(owner, write.field, value)
     yield left_out(len(step.returned[_MOST_FIELDS:]))
+
+
+def _field(prefix: str, name: str, content: str) -> str:
+    """Return a state field's name above its content, which is HTML."""
+    title = _shortened(prefix + name)
+    if name == _PII_HASHES:
+        return tag("details", "", text("field-name dim", title, "summary"), content)
+    return text("field-name", title, "div") + content
 
 
 def value_text(value: Any) -> str:
@@ -216,7 +226,7 @@ def _field_changes(step: Step, style: Style) -> Iterator[str]:
         for fields in (step.fields_before, step.fields_after):
             value = value_text(fields[name]) if name in fields else "—"
             sides.append(tag("div", "cell data", style.prose(value)))
-        yield text("field-name", _shortened(f"~ {name}"), "div") + tag("div", "pair field", sides)
+        yield _field("~ ", name, tag("div", "pair field", sides))
     yield left_out(len(changed[_MOST_FIELDS:]))
 
 

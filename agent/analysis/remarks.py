@@ -9,13 +9,14 @@ from ..problems import Sentence
 from ..values import Step
 
 if TYPE_CHECKING:  # The policies import LangChain, which takes seconds.
-    from ..policies.rule import Remark, Rule
+    from ..policies.rule import Remark
     from ..policies.spec import Policy
 
 
 def remarks(step: Step, policy: Policy) -> list[Remark]:
     """Return what the middleware that ran in this step has to say about it."""
-    rule = _rule_of(step.nodes[0], policy) if step.nodes else None
+    # A node is named after its middleware, as in `TrimMiddleware.before_model`.
+    rule = policy.named_rules().get(step.nodes[0].partition(".")[0]) if step.nodes else None
     return list(rule.remarks(step)) if rule else []
 
 
@@ -31,17 +32,3 @@ def idle_remarks(steps: Sequence[Step], policy: Policy) -> Iterator[Remark]:
         if runs and (reason := rule.why_idle(runs[-1].before)):
             said = Sentence("{policy} did not fire ({reason}).", policy=rule.kind, reason=reason)
             yield "info", said
-
-
-def failure_remarks(last: Step, policy: Policy) -> Iterator[Remark]:
-    """Yield an explanation for each hook that raised after the turn's last step."""
-    for node in last.next_nodes:
-        rule = _rule_of(node, policy)
-        for error in last.errors:
-            if rule and (said := rule.why_failed(error)):
-                yield "info", said
-
-
-def _rule_of(node: str, policy: Policy) -> Rule | None:
-    """Return the rule behind a node such as `TrimMiddleware.before_model`."""
-    return policy.named_rules().get(node.partition(".")[0])

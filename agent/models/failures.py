@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
 import httpx
 import httpx2
+from langchain.agents.middleware import PIIDetectionError
 from langchain_core import exceptions
 
+from ..middleware.values import Message
 from ..problems import Problem
 from ..replies import blocked_prompt
 from .checks import UnreadableAnswerError
@@ -40,6 +42,7 @@ _ABOUT_MODEL = re.compile(r"(?<![/\w])models?\b", re.IGNORECASE)
 _ADDED_BY_OPENAI = re.compile(r"(?<=/v1)(?:/v1)+$|/chat(?:/completions)?$|/responses$")
 _ADDED_BY_OTHERS = re.compile(r"/(?:v1|v1beta)(?:/.*)?$|/api(?:/chat)?$")
 _LONGEST_DETAIL = 400
+_LONGEST_QUOTE = 80
 
 _HIDDEN = "[key]"
 # Providers quote a rejected key with its middle masked: sk-ab*****wxyz.
@@ -48,16 +51,61 @@ _KEY_SHAPED = re.compile(r"\b(?:sk-[\w*-]{12,}|AIza[\w*-]{12,})")
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 
 
-def explain(error: BaseException, choice: ModelChoice) -> Problem:
-    """Return the error as a `Problem` that is safe to store and to show."""
+def explain(error: BaseException, choice: ModelChoice, stored: Sequence[Message] = ()) -> Problem:
+    """Return the error as a `Problem` that is safe to store and to show.
+
+    `stored` is the thread's history, in which the cause may lie.
+    """
     known = [choice.api_key, *(os.environ.get(name, "") for name in KEY_VARIABLES)]
     # The longest key is hidden first, since one key may contain another.
     keys = sorted((key.strip() for key in known if key.strip()), key=len, reverse=True)
-    if not isinstance(error, Problem):
+    if isinstance(error, PIIDetectionError):
+        error = _describe_block(error, stored, keys)
+    elif not isinstance(error, Problem):
         # Hide keys before cutting, or the cut could leave half a key that no longer matches.
         detail = _hide_keys(_detail(error), keys)[:_LONGEST_DETAIL]
         error = _diagnose(error, choice, detail)
     return _without_keys(error, keys)
+
+
+def _describe_block(
+    error: PIIDetectionError, stored: Sequence[Message], keys: list[str]
+) -> Problem:
+    """Say which message `PIIMiddleware` blocked, without the data that it found there."""
+    advice = Problem(
+        "To go on, change its strategy from block to redact and retry, or start a new thread."
+    )
+    said = [message for message in stored if message.role == "user"]
+    for message in said:
+        text = message.text
+        if not all(text.startswith(match["value"], match["start"]) for match in error.matches):
+            continue
+        if message is said[-1]:
+            return Problem(
+                "PIIMiddleware blocked this message, since it holds personal data ({type}). It"
+                " stays in the history, where it blocks later turns too. {advice}",
+                type=error.pii_type,
+                advice=advice,
+            )
+        for match in error.matches:
+            text = text.replace(match["value"], f"<{error.pii_type}>")
+        return Problem(
+            "PIIMiddleware blocked this turn because of an earlier message, which is still in the"
+            " history: “{text}”. {advice}",
+            text=_shortened(_hide_keys(text, keys)),
+            advice=advice,
+        )
+    return Problem(
+        "PIIMiddleware blocked this turn, since a message, a reply or a tool's result holds"
+        " personal data ({type}). {advice}",
+        type=error.pii_type,
+        advice=advice,
+    )
+
+
+def _shortened(text: str) -> str:
+    line = " ".join(text.split()).removesuffix(".")
+    return line if len(line) <= _LONGEST_QUOTE else line[:_LONGEST_QUOTE] + "…"
 
 
 def _diagnose(error: BaseException, choice: ModelChoice, detail: str) -> Problem:

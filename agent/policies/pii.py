@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from langchain.agents.middleware import PIIDetectionError, PIIMiddleware
+from langchain.agents.middleware import PIIMiddleware
 
 from ..problems import Sentence
 from .rule import Call, Option, Rule
@@ -24,14 +24,6 @@ class Pii(Rule):
 
     def constructor(self) -> Call:
         return Call(PIIMiddleware, self.type, strategy=self.strategy)
-
-    def why_failed(self, error: str) -> Sentence | None:
-        if error != PIIDetectionError.__name__:
-            return None
-        return Sentence(
-            "The message that pii blocked stays in the history, so later turns fail too."
-            " Choose another strategy and press Retry, or reset the thread."
-        )
 
     @property
     def middleware_name(self) -> str:

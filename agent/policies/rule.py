@@ -79,10 +79,6 @@ class Rule(BaseModel):
         limits = self.model_dump(include=set(self.triggers))
         return under_limits(seen, limits.get("messages"), limits.get("tokens")) if limits else None
 
-    def why_failed(self, error: str) -> Sentence | None:  # noqa: ARG002
-        """Say what to do after the rule's hook raised an error of the class named `error`."""
-        return None
-
     @property
     def middleware_name(self) -> str:
         """Return the name that the middleware's graph nodes start with."""

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from langchain.agents.middleware import PIIDetectionError
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -99,7 +100,7 @@ class OwnAgent(Agent):
         return [HumanMessage(text)]
 
     def fault(self, error: BaseException) -> Problem | None:
-        if isinstance(error, Problem):
+        if isinstance(error, Problem | PIIDetectionError):
             return None
         problem = fault_in_own_code(error)
         if problem is None:

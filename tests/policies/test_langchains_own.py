@@ -20,7 +20,7 @@ from tests.workspace.turns.chat import (
     unsent,
     view,
 )
-from threadglass.agent.analysis.remarks import failure_remarks, remarks
+from threadglass.agent.analysis.remarks import remarks
 from threadglass.agent.analysis.validity import violations
 from threadglass.agent.approvals import decisions, written_calls
 from threadglass.agent.cli.main import main
@@ -67,11 +67,30 @@ def test_pii_edits_the_message_before_the_model_is_sent_it(sqlite_workspace, str
     assert left in texts(prompts([user(EMAIL), assistant()] * 2, f"pii:strategy={strategy}")[1])[0]
 
 
+@pytest.mark.parametrize("policy", ["pii:strategy={}", "pii:type=ip+pii:strategy={}+trim"])
+def test_a_later_turn_names_the_blocked_message_and_the_way_on(sqlite_workspace, policy):
+    say(sqlite_workspace, NAME, "From 10.0.0.1, mail a@example.com.", policy=policy.format("block"))
+    problem = str(submit(sqlite_workspace, "hello", policy=policy.format("block")).problem)
+    assert "earlier message" in problem
+    assert ", mail <email>”" in problem
+    assert "from block to redact and retry" in problem
+    assert submit(sqlite_workspace, None, policy=policy.format("redact")).turn.status == "answered"
+    (call,) = (call for step in view(sqlite_workspace).steps for call in step.calls or ())
+    assert "mail [REDACTED_EMAIL]" in call.sent[-2].text
+
+
+def test_without_a_checkpointer_a_blocked_message_blocks_nothing_later(sqlite_workspace):
+    options = {"policy": "pii:strategy=block", "memory": "none"}
+    problem = str(submit(sqlite_workspace, EMAIL, **options).problem)
+    assert "blocked this turn" in problem
+    assert "history" not in problem
+    assert submit(sqlite_workspace, "hello", **options).turn.status == "answered"
+
+
 def test_pii_can_block_and_two_of_one_type_chain(sqlite_workspace):
     blocked = submit(sqlite_workspace, EMAIL, policy="pii:strategy=block")
     assert ("email" in str(blocked.problem), blocked.failed_calls) == (True, ())
-    [(_, advice)] = failure_remarks(blocked.steps[-1], parse_policy("pii:strategy=block"))
-    assert "another strategy" in str(advice)
+    assert "blocked this message" in str(blocked.problem)
     policy = "pii+pii:type=ip+pii:strategy=mask"
     assert submit(sqlite_workspace, None, policy=policy).turn.status == "answered"
     names = [item.name for item in build_middleware(parse_policy(policy), None)]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from threadglass.agent.analysis.reasons import Place
-from threadglass.agent.analysis.remarks import failure_remarks, idle_remarks, remarks
+from threadglass.agent.analysis.remarks import idle_remarks, remarks
 from threadglass.agent.analysis.timeline import telling_step
 from threadglass.agent.analysis.trace import Trace
 from threadglass.agent.policies.spec import Policy, parse_recorded
@@ -109,8 +109,7 @@ def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) ->
         here = replace(selection, turn=turn.number, step=position)
         opens_sent = _changes_only_the_request(policy, steps)
         yield step_panel(column.key, here, step, column.watch, opens_sent=opens_sent)
-        on_the_turn = [*idle_remarks(steps, policy), *failure_remarks(steps[-1], policy)]
-        for tone, remark in [*remarks(step, policy), *on_the_turn]:
+        for tone, remark in [*remarks(step, policy), *idle_remarks(steps, policy)]:
             yield note(tone, worded(remark))
         if difference := _changed_since(column, turn, policy):
             yield note("info", difference)

@@ -274,14 +274,15 @@ class _Attempt:
         return None
 
     def _explain(self, error: BaseException) -> Problem:
+        stored: list[Message] = []
         try:
-            self._memory.messages(self._thread, messages_field(self._graph))
+            stored = self._memory.messages(self._thread, messages_field(self._graph))
         except Damage as damage:
             error = damage  # The real cause is a checkpoint that does not decode.
         return (
             self._agent.fault(error)
             or storage_problem(error)
-            or explain(error, self._request.model)
+            or explain(error, self._request.model, stored)
         )
 
     def _ended(
