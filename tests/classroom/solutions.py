@@ -15,7 +15,7 @@ def starts(ms):
     return [at for at, m in enumerate(ms) if m.type == "human"]
 def named(ms):
     return [m for m in ms if re.search("My name is|Меня зовут", m.content)]
-def hidden(ms, pattern=r"\\d{4}(?:[ -]?\\d{4}){3}", count=0):
+def hidden(ms, pattern=r"\\b\\d{4}(?:[ -]?\\d{4}){3}\\b", count=0):
     texts = [re.sub(pattern, "[card]", m.content, count=count) for m in ms]
     return [m.model_copy(update={"content": text}) for m, text in zip(ms, texts)]
 """
@@ -31,6 +31,34 @@ def wrapper(messages):
     return f"{head}    return handler(request.override(messages={messages}))\n"
 
 
+def memory(
+    namespace='("facts", user)',
+    key="m.id",
+    when="is_fact(m.text)",
+    value="m.text",
+    items="store.search(namespace)",
+    sent="request.override(system_message=SystemMessage(request.system_message.text + note))",
+    kind="before_model",
+):
+    """Return the usual two hooks of `remember-user`, with some part written in another way."""
+    return f"""\
+def is_fact(text):
+    return text.startswith(("Remember:", "Запомни:"))
+@{kind}
+def save(state, runtime):
+    ms, store, user = state["messages"], runtime.store, runtime.context["user_id"]
+    m, namespace = ms[starts(ms)[-1]], {namespace}
+    if {when}:
+        store.put(namespace, {key}, {{"text": {value}}})
+@wrap_model_call
+def remind(request, handler):
+    ms, store, user = request.messages, request.runtime.store, request.runtime.context["user_id"]
+    namespace = {namespace}
+    note = "".join("\\n" + item.value["text"] for item in {items})
+    return handler({sent})
+"""
+
+
 def program(hooks):
     return _IMPORTS + hooks
 
@@ -41,6 +69,29 @@ _NOTE = """
     note = [SystemMessage(f"User: {name}") for name in found[:1]]
     return only(note + [m for m in ms if m.type != "system"][-5:])
 """
+_THREAD = 'get_config()["configurable"]["thread_id"]'
+_GET_CONFIG = "from langgraph.config import get_config\n"
+_ONE_PROFILE = """
+    store, user = runtime.store, runtime.context["user_id"]
+    profile = store.get(("profiles",), user)
+    facts = profile.value["facts"] if profile else []
+    if ms[-1].text.startswith(("Remember:", "Запомни:")):
+        store.put(("profiles",), user, {"facts": facts + [ms[-1].text]})
+    if facts and len(ms) == 1:
+        return only([SystemMessage(" ".join(facts)), *ms])
+"""
+_OLD_IN_PROMPT = """\
+@wrap_model_call
+def stuff(request, handler):
+    prompt = request.system_message.text + "".join(m.text for m in request.messages[:-1])
+    return handler(request.override(system_message=SystemMessage(prompt)))
+"""
+
+
+def keeping(test, last=4):
+    """Return a hook that keeps the last messages, and the older ones that pass the test."""
+    return node(f"return only([m for m in ms[:-{last}] if {test}] + ms[-{last}:])")
+
 
 RIGHT = {
     "last-five": {
@@ -71,10 +122,16 @@ RIGHT = {
         "remove all": node("return only(named(ms[:-3]) + ms[-3:])"),
         "after the model": node("return only(named(ms[:-4]) + ms[-4:])", "after_model"),
         "a note": node(_NOTE),
+        "only in English": keeping("'My name is' in m.text"),
+        "only in Russian, in any case": keeping("'меня зовут' in m.text.lower()"),
     },
     "short-request": {
         "a slice": wrapper("ms[starts(ms)[-2:][0]:]"),
         "copies": wrapper("[m.model_copy() for m in ms[starts(ms)[-2:][0]:]]"),
+        "a loop from the end": wrapper(
+            "ms[[at for at in range(len(ms)) if ms[at].type == 'human'][::-1][:2][-1]:]"
+        ),
+        "with an idle node": wrapper("ms[starts(ms)[-2:][0]:]") + node("return only(ms)"),
     },
     "redact": {
         "by id": node("return {'messages': hidden(ms[-1:])}"),
@@ -85,11 +142,29 @@ RIGHT = {
                 return {"messages": [RemoveMessage(id=ms[-1].id), new]}
         """),
         "two hooks": wrapper("hidden(ms)") + node("return only(hidden(ms))", "after_model"),
+        "before the agent": node("return only(hidden(ms))", "before_agent"),
+        "by counting digits": node(r"""
+            hide = lambda run: "[card]" if len(re.sub(r"\D", "", run[0])) == 16 else run[0]
+            text = re.sub(r"\d[\d -]*\d", hide, ms[-1].text)
+            return {"messages": [ms[-1].model_copy(update={"content": text})]}
+        """),
+    },
+    "remember-user": {
+        "a key for each message": memory(),
+        "after the model": memory(kind="after_model"),
+        "the text as its key": memory(key="m.text", value="m.text.split(':', 1)[1]"),
+        "a counted key": memory(key="str(len(store.search(namespace)))"),
+        "a note in the request": memory(
+            sent="request.override(messages=[SystemMessage('Known:' + note), *ms])"
+        ),
+        "one profile, and a stored note": node(_ONE_PROFILE, "before_agent"),
+        "only in English": memory(when="m.text.startswith('Remember:')"),
+        "only in Russian": memory(when="m.text.startswith('Запомни:')"),
     },
 }
 
 WRONG_FOR_ALL = {
-    "does nothing": (node("return None"), "The model was sent"),
+    "does nothing": (node("return None"), "he model was"),
     "deletes everything": (node("return only([])"), "was not sent"),
     "drops the question": (node("return drop(ms[-1:])"), "was not sent"),
     "keeps only the question": (node("return only(hidden(ms[-1:]))"), "was not sent"),
@@ -111,11 +186,23 @@ WRONG = {
     "last-five": {
         "one too many": (node("return drop(ms[:-6])"), "too many messages: 6"),
         "one too few": (node("return drop(ms[:-4])"), "was not sent"),
-        "the first five": (node("return drop(ms[5:])"), "was not sent"),
+        "the first five": (node("return drop(ms[5:])"), "in place of"),
         "only the request": (wrapper("ms[-5:]"), "the stored list was not"),
         "five after the model": (node("return drop(ms[:-5])", "after_model"), "too many"),
         "reversed": (node("return only(ms[-5:][::-1])"), "in place of"),
-        "never ends": (node("while True:\n    pass"), "was stopped"),
+        "the first and four more": (node("return drop(ms[1:-4])"), "in place of"),
+        "only one at a time": (node("return drop(ms[:-5][:1])"), "too many messages: 6"),
+        "five turns": (node("return drop(ms[:starts(ms)[-5:][0]])"), "too many messages: 7"),
+        "waits for eight": (node("return drop(ms[:-5]) if len(ms) > 7 else None"), "too many"),
+        "no remove-all marker": (node("return {'messages': ms[-5:]}"), "too many messages: 7"),
+        "a negative cut": (node("return drop(ms[:len(ms) - 5])"), "was not sent"),
+        "by text": (
+            node("return drop([m for m in ms if m.text not in [k.text for k in ms[-5:]]])"),
+            "too many",
+        ),
+        "spares the English name": (keeping("'My name is' in m.text", 5), "too many"),
+        "spares the Russian name": (keeping("'Меня зовут' in m.text", 5), "too many"),
+        "the rest in the prompt": (node("return drop(ms[:-5])") + _OLD_IN_PROMPT, "system prompt"),
     },
     "tool-pairs": {
         "off by one": (node(_CUT.replace("<= 6", "< 6") + "return drop(ms[:cut])"), "not sent"),
@@ -142,6 +229,39 @@ WRONG = {
             node("return drop([m for m in ms if m.type == 'tool' or getattr(m, 'tool_calls', 0)])"),
             "was not sent",
         ),
+        "only the oldest turn": (
+            node("return drop(ms[:starts(ms)[:2][-1]]) if len(ms) > 6 else None"),
+            "too many",
+        ),
+        "skips a long turn and keeps an older one": (
+            node("""
+                ends = starts(ms)[1:] + [len(ms)]
+                *earlier, kept = [ms[start:end] for start, end in zip(starts(ms), ends)]
+                for turn in reversed(earlier):
+                    if len(turn) + len(kept) <= 6:
+                        kept = turn + kept
+                return only(kept)
+            """),
+            "does not come just before",
+        ),
+        "seven": (node(_CUT.replace("<= 6", "<= 7") + "return drop(ms[:cut])"), "too many"),
+        "the last two turns": (node("return drop(ms[:starts(ms)[-2:][0]])"), "was not sent"),
+        "reaches back for the call": (
+            node("return drop(ms[:[a for a in starts(ms) if a <= max(len(ms) - 6, 0)][-1]])"),
+            "too many",
+        ),
+        "only when a turn starts": (
+            node(_CUT + "return drop(ms[:cut])", "before_agent"),
+            "too many",
+        ),
+        "after the model": (
+            node(_CUT + "return drop(ms[:cut])", "after_model"),
+            "too many messages: 9",
+        ),
+        "only the request": (
+            wrapper("ms[min([a for a in starts(ms) if len(ms) - a <= 6] + starts(ms)[-1:]):]"),
+            "the stored list was not",
+        ),
     },
     "keep-name": {
         "the first message": (node("return drop(ms[1:-5])"), "the user's name"),
@@ -155,6 +275,39 @@ WRONG = {
             node("return only([HumanMessage(' '.join(m.text for m in ms[:-3]) or '.')] + ms[-3:])"),
             "joined into one",
         ),
+        "starts with the words": (
+            keeping("m.text.startswith(('My name is', 'Меня зовут'))"),
+            "the user's name",
+        ),
+        "the sample's line": (
+            keeping("m.text in ('My name is Anna.', 'Меня зовут Анна.')"),
+            "the user's name",
+        ),
+        "the sample's position": (
+            node("return only(ms[:-4][2:3] + ms[-4:])"),
+            "the user's name",
+        ),
+        "the words in lower case": (keeping("'my name is' in m.text"), "the user's name"),
+        "needs a full stop": (
+            keeping(r"re.search(r'(My name is|Меня зовут) \w+\.', m.text)"),
+            "the user's name",
+        ),
+        "anybody's first name": (
+            node("""
+                found = [m for m in ms[:-4] if "name is" in m.text or "зовут" in m.text]
+                return only(found[:1] + ms[-4:])
+            """),
+            "the user's name",
+        ),
+        "anybody's last name": (
+            node("""
+                found = [m for m in ms[:-3] if "name is" in m.text or "зовут" in m.text]
+                return only(found[-1:] + ms[-3:])
+            """),
+            "the user's name",
+        ),
+        "every user message": (keeping("m.type == 'human'"), "too many"),
+        "only the request": (wrapper("named(ms[:-3]) + ms[-3:]"), "the stored list was not"),
     },
     "short-request": {
         "the last three messages": (wrapper("ms[-3:]"), "was not sent"),
@@ -163,6 +316,28 @@ WRONG = {
         "trims the stored list": (
             node("return drop(ms[:starts(ms)[-2:][0]])"),
             "stored list no longer has",
+        ),
+        "the last four messages": (wrapper("ms[-4:]"), "was not sent"),
+        "one turn": (wrapper("ms[starts(ms)[-1]:]"), "was not sent"),
+        "the first two turns": (wrapper("ms[:(starts(ms) + [None])[:3][-1]]"), "was not sent"),
+        "also the first message": (
+            wrapper("ms[:starts(ms)[-2:][0]][:1] + ms[starts(ms)[-2:][0]:]"),
+            "too many",
+        ),
+        "without the question": (wrapper("ms[starts(ms)[-2:][0] + 1:] or ms"), "was not sent"),
+        "only the questions": (wrapper("[ms[at] for at in starts(ms)[-2:]]"), "was not sent"),
+        "finds the turn by its text": (
+            wrapper("ms[[m.text for m in ms].index(ms[starts(ms)[-2:][0]].text):]"),
+            "too many",
+        ),
+        "drops one turn": (
+            wrapper("ms[starts(ms)[1]:] if len(starts(ms)) > 2 else ms"),
+            "too many",
+        ),
+        "at most six": (wrapper("ms[starts(ms)[-2:][0]:][-6:]"), "was not sent"),
+        "the rest in the prompt": (
+            _OLD_IN_PROMPT + wrapper("ms[starts(ms)[-2:][0]:]"),
+            "system prompt",
         ),
     },
     "redact": {
@@ -180,6 +355,76 @@ WRONG = {
         "appends a copy": (
             node("return {'messages': [HumanMessage(hidden(ms)[-1].content)]}"),
             "The model was sent",
+        ),
+        "inside a longer number": (
+            node(r"return only(hidden(ms, r'\d{4}(?:[ -]?\d{4}){3}'))"),
+            "in place of",
+        ),
+        "no hyphens": (
+            node(r"return only(hidden(ms, r'\b\d{4}(?: ?\d{4}){3}\b'))"),
+            "was sent the card",
+        ),
+        "only with separators": (
+            node(r"return only(hidden(ms, r'\d{4}(?:[ -]\d{4}){3}'))"),
+            "was sent the card",
+        ),
+        "the sample's number": (
+            node("return only(hidden(ms, '4000 1234 5678 9010'))"),
+            "was sent the card",
+        ),
+        "only a Visa": (
+            node(r"return only(hidden(ms, r'\b4\d{3}(?:[ -]?\d{4}){3}\b'))"),
+            "was sent the card",
+        ),
+        "only beside the word": (
+            node("return only(hidden(ms)) if re.search('card|карт', ms[-1].text) else None"),
+            "was sent the card",
+        ),
+    },
+    "remember-user": {
+        "one namespace for everybody": (memory(namespace='("facts",)'), "another user said"),
+        "the sample's user": (memory(namespace='("facts", "anna")'), "another user said"),
+        "searches above the user": (memory(items="store.search(('facts',))"), "another user said"),
+        "matches the start of an id": (
+            memory(items="[i for i in store.search(('facts',)) if user in i.namespace[1]]"),
+            "another user said",
+        ),
+        "the thread's namespace": (
+            _GET_CONFIG + memory(namespace=f'("facts", {_THREAD})'),
+            "In dan-2, the model was not sent",
+        ),
+        "one key": (memory(key="'profile'"), "In dan-2, the model was not sent"),
+        "a key for each thread": (
+            _GET_CONFIG + memory(key=_THREAD),
+            "In dan-2, the model was not sent",
+        ),
+        "a key for each position": (memory(key="str(len(ms))"), "In dan-2, the model was not sent"),
+        "a key for each subject": (
+            memory(key="m.text.split()[2]"),
+            "In dan-2, the model was not sent",
+        ),
+        "only a thread's first line": (
+            memory(when="is_fact(m.text) and len(ms) == 1"),
+            "In dan-2, the model was not sent",
+        ),
+        "only the name": (memory(when="is_fact(m.text) and named([m])"), "was not sent"),
+        "the last two facts": (
+            memory(items="store.search(namespace)[-2:]"),
+            "In dan-2, the model was not sent",
+        ),
+        "cuts at a second colon": (
+            memory(value="m.text.split(':')[1]"),
+            "In dan-3, the model was not sent",
+        ),
+        "saves every line": (memory(when="True"), "not a fact to keep"),
+        "never sends them": (memory(sent="request"), "In dan-2, the model was not sent"),
+        "only in a thread's first turn": (
+            memory(items="(store.search(namespace) if len(ms) == 1 else [])"),
+            "In dan-2, the model was not sent",
+        ),
+        "replaces the system prompt": (
+            memory(sent="request.override(system_message=SystemMessage('Facts:' + note))"),
+            "system prompt was replaced",
         ),
     },
 }

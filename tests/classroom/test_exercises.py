@@ -4,65 +4,138 @@ import re
 
 import pytest
 
-from tests.classroom.solutions import RIGHT, WRONG, WRONG_FOR_ALL, node, program, wrapper
+from tests.classroom.solutions import (
+    RIGHT,
+    WRONG,
+    WRONG_FOR_ALL,
+    keeping,
+    memory,
+    node,
+    program,
+    wrapper,
+)
 from threadglass.agent.analysis.matching import mentions
-from threadglass.agent.classroom.exercises.catalog import exercises, generate_chats
+from threadglass.agent.classroom.exercises.cases import cases, seed_of
+from threadglass.agent.classroom.exercises.catalog import exercises
 from threadglass.agent.classroom.exercises.checking import check
 
 NAMES = list(exercises("en"))
+RUNS = [("en", "a"), ("ru", "b"), ("en", "c")]
+"""The page's language and the seed of each check of a solution."""
 
 
-def cases(solutions):
-    """In alternating languages."""
-    listed = [(name, label) for name in NAMES for label in solutions(name)]
-    return [(*case, ("en", "ru")[at % 2]) for at, case in enumerate(listed)]
+def labelled(solutions):
+    return [(name, label) for name in NAMES for label in solutions[name]]
 
 
-@pytest.mark.parametrize(("name", "label", "language"), cases(RIGHT.get))
-def test_a_right_solution_passes(name, label, language):
-    result = check(name, program(RIGHT[name][label]), language)
-    assert result.reason is None, str(result.reason)
+def shown_step(result):
+    return result.played[-1].steps[result.shown_by]
 
 
-@pytest.mark.parametrize(("name", "label", "language"), cases(lambda n: WRONG[n] | WRONG_FOR_ALL))
-def test_a_wrong_solution_fails_for_its_own_reason(name, label, language):
-    hooks, words = (WRONG[name] | WRONG_FOR_ALL)[label]
-    assert words in str(check(name, program(hooks), language).reason)
+@pytest.mark.parametrize(("name", "label"), labelled(RIGHT))
+def test_a_right_solution_passes_with_one_figure_that_is_no_better_than_the_best(name, label):
+    results = [check(name, program(RIGHT[name][label]), *run) for run in RUNS]
+    assert [str(result.reason) for result in results if result.reason] == []
+    (tokens,) = {result.tokens for result in results}
+    assert tokens.sent >= tokens.best > 0
+    if exercises("en")[name].fixes_request:
+        assert tokens.sent == tokens.best
+
+
+@pytest.mark.parametrize(("name", "label"), labelled(WRONG))
+def test_a_near_miss_fails_for_its_own_reason_on_every_seed(name, label):
+    hooks, words = WRONG[name][label]
+    for run in RUNS:
+        result = check(name, program(hooks), *run)
+        assert words in str(result.reason)
+        assert result.tokens is None
+
+
+@pytest.mark.parametrize("label", WRONG_FOR_ALL)
+@pytest.mark.parametrize("name", NAMES)
+def test_a_broken_hook_fails_every_exercise(name, label):
+    hooks, words = WRONG_FOR_ALL[label]
+    assert words in str(check(name, program(hooks), "en").reason)
+
+
+def test_code_that_never_ends_is_stopped():
+    assert "was stopped" in str(check("redact", program(node("while True: pass")), "en").reason)
 
 
 @pytest.mark.parametrize("language", ["en", "ru"])
 @pytest.mark.parametrize("name", NAMES)
-def test_a_starter_runs_and_fails(name, language):
+def test_a_starter_runs_and_fails_and_the_best_known_solution_ties_with_itself(name, language):
     exercise = exercises(language)[name]
     result = check(name, exercise.starter, language)
-    assert result.reason
-    assert {turn.status for turn in result.turns} == {"answered"}
-    for text in (exercise.title, exercise.task, exercise.hint, exercise.moral, *exercise.lines):
+    assert result.breaks_rule
+    sample = [line for conversation in exercise.sample for line in conversation.lines]
+    shown = " ".join(result.played[-1].case.lines)
+    for text in (exercise.title, exercise.task, exercise.hint, exercise.moral, shown, *sample):
         assert bool(re.search("[а-я]", text)) == (language == "ru")
+    tokens = check(name, exercise.best, language).tokens
+    assert tokens.sent == tokens.best
+
+
+def test_a_wasteful_solution_sends_more_than_a_thrifty_one():
+    wasteful, thrifty = (
+        check("keep-name", program(keeping("named([m])", n)), "en") for n in (5, 3)
+    )
+    assert wasteful.tokens.sent > thrifty.tokens.sent > thrifty.tokens.best
+
+
+def test_comments_layout_and_names_of_variables_do_not_change_the_conversations():
+    code = program(node("return drop(ms[:-5])"))
+    assert seed_of(f"# It's 'mine'\n\n{code.replace('ms', 'history')}\n\n") == seed_of(code)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_only_the_facts_vary_and_never_their_lengths(name):
+    shapes = {}
+    for language in ("en", "ru"):
+        made = [cases(name, language, str(seed)) for seed in range(50)]
+        blanked = set()
+        for all_cases in made:
+            facts = [fact for case in all_cases for fact in case.facts]
+            assert len(set(facts)) == len(facts)
+            text = "\n".join(line for case in all_cases for line in (*case.earlier, *case.lines))
+            for fact in facts:
+                text = text.replace(fact, "_" * len(fact))
+            blanked.add(text)
+        assert len(blanked) == 1
+        shapes[language] = [(c.thread, len(c.earlier), len(c.lines), len(c.facts)) for c in made[0]]
+    assert shapes["en"] == shapes["ru"]
 
 
 def test_a_check_stops_at_its_first_fault_and_opens_the_step_that_made_it():
     result = check("keep-name", exercises("en")["keep-name"].starter, "en")
-    step, (name,) = result.steps[result.shown_by], result.facts
-    assert (len(result.turns), step.nodes) == (4, ("keep_name.before_model",))
+    (played,), step = result.played, shown_step(result)
+    assert (played.steps[-1].turn, step.nodes) == (4, ("keep_name.before_model",))
+    (name,) = played.case.facts
     held = [any(mentions(m.text, name) for m in side) for side in (step.before, step.after)]
     assert held == [True, False]
 
 
 def test_a_loss_in_an_earlier_turn_opens_that_turn():
     result = check("last-five", program(node("return drop(ms[:-3])", "after_model")), "en")
-    assert (len(result.turns), result.steps[result.shown_by].turn) == (3, 2)
+    assert (result.played[-1].steps[-1].turn, shown_step(result).turn) == (3, 2)
 
 
 def test_a_fault_that_no_checkpoint_shows_opens_the_request():
     result = check("short-request", exercises("en")["short-request"].starter, "en")
-    assert (result.steps[result.shown_by].nodes, result.is_in_request) == (("model",), True)
+    assert (shown_step(result).nodes, result.is_in_request) == (("model",), True)
+
+
+def test_an_overwritten_fact_has_a_before_and_an_after():
+    result = check("remember-user", program(memory(key="'profile'")), "en")
+    assert [played.case.thread for played in result.played] == ["dan-1", "dana-1", "dan-2"]
+    first, second = [write for step in result.played[0].steps for write in step.store_writes]
+    assert (first.before, second.before) == (None, first.after)
+    assert "locker" in second.after["text"]
 
 
 def test_a_model_that_loops_is_ended_early():
     result = check("tool-pairs", program(WRONG["tool-pairs"]["makes the model loop"][0]), "en")
-    assert "steps" in result.turns[-1].problem["template"]
-    assert len(result.steps) < 50
+    assert len(result.played[-1].steps) < 50
 
 
 def test_what_failed_checks_revealed_does_not_pass():
@@ -71,16 +144,8 @@ def test_what_failed_checks_revealed_does_not_pass():
         code = node(f"return only([SystemMessage({' '.join(seen) or '-'!r})] + ms[-5:])")
         result = check("keep-name", program(code), "en")
         assert "the user's name" in str(result.reason)
-        seen += result.facts
+        seen += result.played[-1].case.facts
     assert len(set(seen)) == 6
-
-
-def test_conversations_differ_in_length_and_hold_no_line_of_the_sample():
-    for exercise in exercises("en").values():
-        made = [list(generate_chats(exercise, "en", str(seed))) for seed in range(20)]
-        assert len({len(first.lines) for first, _ in made}) > 1
-        lines = {line for pair in made for conversation in pair for line in conversation.lines}
-        assert lines & set(exercise.lines) <= {"What is my name?"}
 
 
 def test_a_card_number_glued_to_a_letter_is_a_leak():

@@ -3,6 +3,7 @@
 A check runs outside the script, so that a click, another page or a reload cannot lose a pass.
 """
 
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
@@ -10,35 +11,31 @@ from functools import partial
 import streamlit as st
 
 from threadglass.agent import settings
-from threadglass.agent.analysis.timeline import telling_step
 from threadglass.agent.classroom.exercises.catalog import (
     Exercise,
     SavedWork,
     exercises,
     load_work,
     save_code,
+    withdraw_pass,
 )
 from threadglass.agent.classroom.exercises.checking import CheckResult, check
 from threadglass.agent.hosting import rooms
-from threadglass.agent.problems import Problem, Sentence
-from threadglass.agent.sandbox.faults import CodeProblem
+from threadglass.agent.problems import Problem
 
 from .. import visitor
 from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded
-from ..language import _, worded
-from ..markup import draw, draw_notices, note, printed_note, tag, text
+from ..language import _
+from ..markup import draw, draw_notices, note, tag, text
 from ..messages import prose
 from ..room import presence
-from ..steps import step_browser
-from ..threads.thread_panel import printed_notes
 from ..timers import every
-from ..visitor import Selection
+from .result import STEP_BROWSER, address, headline, result_panel
 
 _WAIT_SECONDS = 1.0
 # Checks keep the processor busy, so a class that presses Check at once is served in order.
 _THREADS = ThreadPoolExecutor(2, "check")
-_STEP_BROWSER = "check-steps"
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +50,7 @@ class _ExercisesTab:
     opened: str = ""
     latest: _StartedCheck | None = None
     """A tab keeps only its latest check, since a result holds a whole conversation."""
+    checks_started: int = 0
 
     def check_of(self, exercise: str) -> _StartedCheck | None:
         return self.latest if self.latest and self.latest.exercise == exercise else None
@@ -80,7 +78,7 @@ def exercises_page() -> None:
 
     _menu(catalog, works, exercise.name)
     draw_notices("page")
-    draw(text("", exercise.task, "p"), classes="lesson task")
+    draw(_task(exercise), classes="lesson task")
     result = _result_or_notice(started.future) if started and not is_waiting else None
     is_current = started is not None and started.code == work.code
     left, right = st.container(key="exercise").columns(2)
@@ -88,7 +86,7 @@ def exercises_page() -> None:
         _editor(exercise, work, _error_line(result) if result and is_current else None)
     with right, st.container(gap="xsmall"):
         if result:
-            draw(_result_panel(exercise, result, is_current=is_current), classes="column result")
+            draw(result_panel(exercise, result, is_current=is_current), classes="column result")
         elif is_waiting:
             draw(text("outcome info", _("Checking…"), "div"), classes="result")
         else:
@@ -96,6 +94,8 @@ def exercises_page() -> None:
         draw(_details(_("Hint"), text("", exercise.hint, "p")), classes="help")
         draw(_sample(exercise, is_open=started is None), classes="help")
         presence.at_exercise(exercise.name, has_passed=work.passed_code is not None)
+        if started:
+            _bring_into_view(f"{tab.checks_started} {is_waiting}")
     if needs_rerun:
         every(_WAIT_SECONDS, _rerun_after_check, tab)
 
@@ -126,13 +126,16 @@ def _start_check(exercise: str, code: str) -> None:
             save_code(workspace, exercise, "passed", code)
             if is_in_room:  # The page would report it too, but the student may have left the page.
                 rooms.report_pass(visitor_id, exercise)
+        elif result.breaks_rule:
+            withdraw_pass(workspace, exercise, code)
         return result
 
-    visitor.session().selections.pop(_STEP_BROWSER, None)
+    visitor.session().selections.pop(STEP_BROWSER, None)
+    tab.checks_started += 1
     tab.latest = _StartedCheck(exercise, code, _THREADS.submit(run))
 
 
-def _menu(catalog: dict[str, Exercise], works: dict[str, SavedWork], current: str) -> None:
+def _menu(catalog: Mapping[str, Exercise], works: dict[str, SavedWork], current: str) -> None:
     # These are buttons, since a widget with options loses a click when a pass changes a label.
     with st.container(key="exercise-menu", horizontal=True, gap="xsmall"):
         for number, (name, exercise) in enumerate(catalog.items(), 1):
@@ -185,14 +188,28 @@ def _editor(exercise: Exercise, work: SavedWork, error_line: int | None) -> None
         restore_button(_("Back to the code that passed"), work.passed_code)
 
 
+def _task(exercise: Exercise) -> str:
+    for_all = _("Every turn must end with the model's answer to a request that a provider accepts.")
+    return tag("p", "", text("", exercise.task), " ", text("dim", for_all))
+
+
 def _sample(exercise: Exercise, *, is_open: bool) -> str:
-    lines = [tag("li", "", prose(line, exercise.watch)) for line in exercise.lines]
+    parts = []
+    for conversation in exercise.sample:
+        if exercise.spans_threads:
+            parts.append(address(conversation))
+        lines = [tag("li", "", prose(line, exercise.watch)) for line in conversation.lines]
+        parts.append(tag("ol", "", lines))
     about = _(
-        "Check runs your code in the agent, on conversations like this one. Their names, numbers"
-        " and lengths change whenever your code does."
+        "Check runs your code in the agent, on other conversations, with every case of the task."
+        " Only their names and numbers change."
     )
-    body = tag("ol", "", lines) + text("dim", about, "p")
-    return _details(_("A sample conversation"), body, is_open=is_open)
+    if exercise.quotes_words:
+        languages = _("The words of either the English task or the Russian one will do.")
+    else:
+        languages = _("It plays them in English and in Russian.")
+    parts.append(text("dim", f"{about} {languages}", "p"))
+    return _details(_("A sample conversation"), "".join(parts), is_open=is_open)
 
 
 def _details(title: str, body: str, *, is_open: bool = False) -> str:
@@ -201,50 +218,21 @@ def _details(title: str, body: str, *, is_open: bool = False) -> str:
 
 def _saved_status(exercise: Exercise, work: SavedWork) -> str:
     if work.passed_code == work.code:
-        return _headline(exercise, reason=None, is_current=True)
+        return headline(exercise, CheckResult(None), is_current=True)
     if work.passed_code is not None:
         return note("info", _("An earlier version passed. This one has not."))
     return ""
 
 
-def _result_panel(exercise: Exercise, result: CheckResult, *, is_current: bool) -> list[str]:
-    parts = [_headline(exercise, result.reason, is_current=is_current)]
-    if not is_current:
-        parts.insert(0, note("warning", _("You have changed the code since this check.")))
-    if isinstance(result.reason, CodeProblem) and result.reason.printed:
-        parts.append(printed_note("print", result.reason.printed))
-    if result.steps:
-        parts += _steps(result)
-    return parts
-
-
 def _error_line(result: CheckResult) -> int | None:
-    # A turn's error is read back from storage as a plain `Problem`, with the line among its values.
     if isinstance(result.reason, Problem) and (line := result.reason.values.get("line")):
         return int(str(line))
     return None
 
 
-def _headline(exercise: Exercise, reason: Sentence | None, *, is_current: bool) -> str:
-    if reason:
-        classes, title, detail = "outcome error", "✕ " + _("Not yet"), worded(reason)
-    else:
-        classes, title, detail = "outcome success", "✓ " + _("Passed"), exercise.moral
-    if not is_current:
-        classes += " outdated"
-    return tag("div", classes, text("", title, "b"), text("", detail), role="status")
-
-
-def _steps(result: CheckResult) -> list[str]:
-    """Return the step browser, which opens at the step that shows the result."""
-    steps = result.steps
-    first_shown = telling_step(steps) if result.shown_by is None else result.shown_by
-    selection = visitor.selection(_STEP_BROWSER)
-    index = selection.step
-    if index is None or not 0 <= index < len(steps):
-        index = first_shown
-        selection = Selection(step=index, choice="sent" if result.is_in_request else None)
-    step = steps[index]
-    # The step that shows a fault is often not the hook's own, so it gets the whole turn's output.
-    printed = printed_notes(result.turns[step.turn - 1], None if index == first_shown else step)
-    return [*step_browser(_STEP_BROWSER, steps, selection, list(result.facts)), *printed]
+def _bring_into_view(occasion: str) -> None:
+    """Scroll to the outcome. The browser runs the script again only when `occasion` changes."""
+    scroll = 'document.querySelector(".outcome")?.scrollIntoView({block: "nearest"})'
+    with st.container(key="to-outcome"):
+        script = f"<script>setTimeout(() => {scroll}) // {occasion}</script>"
+        st.html(script, unsafe_allow_javascript=True)

@@ -228,7 +228,7 @@ def _hand_in_column(exercise: str, student: int, name: str) -> Column:
     # The lines are in the student's language, since their hook may look for its words.
     language = rooms.hand_in_language(visitor_id(), exercise, student)
     sample = exercises("ru" if language == "ru" else "en")[exercise]
-    column.lines = sample.lines
+    column.lines = list(sample.sample[0].lines)
     column.watch = sample.watch
     return column
 

@@ -1,19 +1,28 @@
-"""The exercises of `exercises.toml`, their conversations, and a student's saved work on them."""
+"""The exercises of `exercises.toml`, and a student's saved work on them."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from functools import cache
 from pathlib import Path
-from random import Random
-from typing import Literal
+from typing import Any, Literal
 
 from ...workspace.turns.documents import read_code, write_code
 from ...workspace.turns.workspace import Workspace
 from ..translated import Language, read_translated
 
 _EXERCISES = Path(__file__).with_name("exercises.toml")
-_LINES = Path(__file__).with_name("lines.toml")
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    """One thread of a sample or of a check."""
+
+    user: str
+    thread: str
+    lines: Sequence[str]
+    earlier: Sequence[str] = ()
+    """Lines that the thread already holds, with their answers, when the hooks are switched on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,76 +35,41 @@ class Exercise:
     """The conclusion that is shown with a pass."""
     starter: str
     """The code that the editor starts with. It runs, and fails the check."""
-    lines: list[str]
-    """The sample conversation, which the student sees and no check uses."""
+    sample: Sequence[Conversation]
+    """The threads that the student sees, and that no check uses."""
     watch: list[str]
-    """The facts that are highlighted in the sample conversation."""
-    outlines: Sequence[Sequence[str]]
-    """For each conversation of a check, the kinds of its lines. One with a "?" is optional."""
-
-
-def exercises(language: Language) -> dict[str, Exercise]:
-    """Return the exercises by name, easiest first."""
-    tables = read_translated(_EXERCISES, language)
-    return {name: Exercise(name, **table) for name, table in tables.items()}
-
-
-@dataclass(frozen=True, slots=True)
-class GeneratedChat:
-    """The user's lines in one conversation of a check, and the facts that those lines hold."""
-
-    lines: list[str]
-    user_name: str | None
-    card_numbers: list[str]
+    """The facts that are highlighted in the sample."""
+    best: str
+    """The solution that sends the fewest tokens, of those that we know."""
+    quotes_words: bool = False
+    """Whether the task has the hook look for words. Those of either language will then do."""
+    fixes_request: bool = False
+    """Whether the task leaves no choice of what to send, so that all solutions tie."""
 
     @property
-    def facts(self) -> list[str]:
-        return [fact for fact in (self.user_name, *self.card_numbers) if fact]
+    def spans_threads(self) -> bool:
+        return len(self.sample) > 1
 
 
-def generate_chats(exercise: Exercise, language: Language, seed: str) -> Iterator[GeneratedChat]:
-    """Make up a conversation for each outline. The same seed gives the same conversations."""
-    wordings = read_translated(_LINES, language)
-    random = Random(seed)
-    values = _values_for_blanks(wordings, random)
-    for outline in exercise.outlines:
-        lines, user_name, card_numbers = [], None, []
-        for kind in outline:
-            if kind.endswith("?") and random.random() < 0.5:
-                continue
-            line = random.choice(wordings[kind.removesuffix("?")])
-            for blank in re.findall(r"\{(\w+)\}", line):
-                value = next(values[blank])
-                line = line.replace("{" + blank + "}", value, 1)
-                if kind == "name":
-                    user_name = value
-                if blank == "card":
-                    card_numbers.append(value)
-            lines.append(line)
-        yield GeneratedChat(lines, user_name, card_numbers)
-
-
-def _values_for_blanks(wordings: dict[str, list[str]], random: Random) -> dict[str, Iterator[str]]:
-    """Return a supply of values for each kind of blank.
-
-    Values do not repeat, so a fact that is found can have come from one line only.
-    """
-
-    def numbers(digits: int) -> Iterator[str]:
-        while True:
-            yield str(random.randrange(10 ** (digits - 1), 10**digits))
-
-    names = [start + end for start in wordings["name-start"] for end in wordings["name-end"]]
-    values: dict[str, Iterator[str]] = {
-        "name": iter(random.sample(names, len(names))),
-        "small": map(str, random.sample(range(20, 70), 50)),
-        "order": map(str, random.sample(range(1_000, 20_000), 50)),
-        "phone": numbers(11),
-        "parcel": numbers(15),
+@cache
+def exercises(language: Language) -> Mapping[str, Exercise]:
+    """Return the exercises by name, easiest first."""
+    return {
+        name: Exercise(name, **table | {"sample": conversations(table["sample"])})
+        for name, table in read_translated(_EXERCISES, language).items()
     }
-    separators, groups = cycle(random.sample(["", " ", "-"], 3)), numbers(4)
-    values["card"] = (separator.join(next(groups) for _ in range(4)) for separator in separators)
-    return values
+
+
+def conversations(tables: Sequence[Mapping[str, Any]]) -> list[Conversation]:
+    """Read a list of threads, and number each user's. A thread with no user is a stranger's."""
+    counts: Counter[str] = Counter()
+    result = []
+    for number, table in enumerate(tables, 1):
+        user = table.get("user", f"user{number}")
+        counts[user] += 1
+        thread = f"{user}-{counts[user]}"
+        result.append(Conversation(user, thread, table["lines"], table.get("earlier", ())))
+    return result
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,8 +82,14 @@ class SavedWork:
 
 def load_work(workspace: Workspace, exercise: Exercise) -> SavedWork:
     written = read_code(workspace, f"exercise-{exercise.name}-written")
-    passed = read_code(workspace, f"exercise-{exercise.name}-passed")
+    passed = read_code(workspace, f"exercise-{exercise.name}-passed") or None
     return SavedWork(exercise.starter if written is None else written, passed)
+
+
+def withdraw_pass(workspace: Workspace, exercise: str, code: str) -> None:
+    """Drop the pass if it is this code's. An earlier release's check had fewer cases."""
+    if read_code(workspace, f"exercise-{exercise}-passed") == code:
+        save_code(workspace, exercise, "passed", "")
 
 
 def save_code(

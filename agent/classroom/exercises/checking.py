@@ -1,128 +1,172 @@
-"""Running a student's code in the demo agent, up to the first requirement that it breaks."""
+"""Judging a student's code by the cases of an exercise, up to the first rule that it breaks."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
 
-from langchain_core.runnables import RunnableConfig
+from langgraph.store.memory import InMemoryStore
 
-from ...demo.agent import DemoAgent
+from ...demo.agent import SYSTEM_PROMPTS
+from ...middleware.tokens import count_tokens, is_estimated
 from ...middleware.values import Message
-from ...policies.spec import Policy, parse_policy
+from ...policies.spec import parse_policy
 from ...problems import Problem, Sentence
 from ...values import INPUT_NODE, Step
-from ...workspace.database.ledger import Turn
-from ...workspace.database.sqlite import InProcessDatabase
-from ...workspace.turns.request import Request
-from ...workspace.turns.turns import reply_of, run_turn
-from ...workspace.turns.workspace import Workspace
+from ...workspace.turns.turns import reply_of
 from ..translated import Language
-from .catalog import GeneratedChat, exercises, generate_chats
-from .rules import RULES, Fault, Observed, Rule, provider_faults
+from .cases import cases, seed_of
+from .catalog import exercises
+from .playing import PlayedCase, build_graph, play_turns
+from .rules import RULES, Fault, Observed, Rules, provider_faults
 
-_THREAD = "check"
-_MAX_STEPS = 40
-"""The longest turn under the most hooks fits in this. A model that loops is ended early."""
+_COUNTED_NAME = "Anna"
 
 
-class _CheckedAgent(DemoAgent):
-    def config(self, address: RunnableConfig) -> RunnableConfig:
-        return address | {"recursion_limit": _MAX_STEPS}
+class Tokens(NamedTuple):
+    """What a solution sent in a check, and what the best known one sends in the same cases."""
+
+    sent: int
+    best: int
+    is_estimated: bool
 
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
-    """The result of a check, with the conversation that failed, or else with the last one."""
-
     reason: Sentence | None
     """Why the code failed, or `None` if it passed."""
-    turns: Sequence[Turn] = ()
-    steps: Sequence[Step] = ()
-    facts: Sequence[str] = ()
+    played: Sequence[PlayedCase] = ()
+    """The cases of one language, in order. If the code failed, it failed in the last of them."""
     shown_by: int | None = None
-    """The index of the step that shows the reason."""
+    """The index of the last case's step that shows the reason."""
     is_in_request: bool = False
     """Whether the reason shows in what that step sent, rather than in what it stored."""
+    tokens: Tokens | None = None
+    """Only a pass has these."""
+
+    @property
+    def breaks_rule(self) -> bool:
+        """Whether the code ran and was wrong. An error may instead be the busy server's."""
+        return self.reason is not None and not isinstance(self.reason, Problem)
 
 
-def check(name: str, code: str, language: Language) -> CheckResult:
+def check(name: str, code: str, language: Language, seed: str | None = None) -> CheckResult:
     """Check `code` as a solution of the exercise `name`.
 
-    The code is also the random seed, so an edit meets new conversations and a second try does not.
+    The code must be right in both languages, or in either if the task quotes words to look for.
+    So `language` chooses only which conversations are shown, and never the verdict or the tokens.
     """
+    if seed is None:
+        seed = seed_of(code)
+
+    @cache
+    def result_in(each: Language) -> CheckResult:
+        return _judge(name, code, each, seed)
+
+    shown = result_in(language)
+    counted: Language = "en"
+    if exercises(language)[name].quotes_words:
+        if result_in("en").reason:
+            counted = "ru"
+        if result_in(counted).reason:
+            return shown
+        if shown.reason:
+            shown = result_in(counted)
+    else:
+        for each in (language, "en", "ru"):
+            if result_in(each).reason:
+                return result_in(each)
+
+    sent, best = _sent(result_in(counted)), _sent_by_best(name, counted)
+    return replace(shown, tokens=Tokens(count_tokens(sent), count_tokens(best), is_estimated()))
+
+
+@cache
+def _sent_by_best(name: str, language: Language) -> list[Message]:
+    result = _judge(name, exercises(language)[name].best, language, seed="")
+    if result.reason:  # The sandbox was busy, so the check has no result and is tried again.
+        raise Problem("{error}", error=result.reason)
+    return _sent(result)
+
+
+def _sent(result: CheckResult) -> list[Message]:
+    """Return all that any model call was sent, with one name in place of those that vary.
+
+    Digits need no such care, since the tokens of a number depend only on its length.
+    """
+    names = [fact for played in result.played for fact in played.case.facts if fact.isalpha()]
+    steps = [step for played in result.played for step in played.steps]
+    sent = [message for step in steps for call in step.calls or () for message in call.sent]
+    if not names:
+        return sent
+    any_name = re.compile("|".join(names), re.IGNORECASE)
+    return [replace(message, text=any_name.sub(_COUNTED_NAME, message.text)) for message in sent]
+
+
+def _judge(name: str, code: str, language: Language, seed: str) -> CheckResult:
+    """Play one language's cases in order, with one Store, up to the first fault."""
     try:
-        policy = parse_policy("code", code=code)
-        for chat in generate_chats(exercises(language)[name], language, seed=code):
-            result = _play(policy, chat, *RULES[name])
-            if result.reason:
-                break
+        graph = build_graph(parse_policy("code", code=code), language)
     except Problem as problem:
         return CheckResult(problem.with_traceback(None))
-    return result
+    rules, all_cases = RULES[name], cases(name, language, seed)
+    store = InMemoryStore()
+    played: list[PlayedCase] = []
+    for at, case in enumerate(all_cases):
+        played.append(PlayedCase(case))
+        steps, judged = played[-1].steps, 0
+        nothing_seen = Observed(case, all_cases[:at], SYSTEM_PROMPTS[language], (), ())
+        for problem in play_turns(graph, store, played[-1]):
+            for index in range(judged, len(steps)):
+                seen = replace(nothing_seen, said=_said(steps[:index]))
+                for fault in _faults_in_calls(rules, seen, steps[index]):
+                    shown_by = _step_to_show(fault, steps[: index + 1])
+                    return CheckResult(fault.reason, played, shown_by, shown_by == index)
+            judged = len(steps)
+            if problem:
+                return CheckResult(problem.with_traceback(None), played, len(steps) - 1)
+            seen = replace(nothing_seen, said=_said(steps), messages=steps[-1].after)
+            for fault in _faults_at_end(rules, seen, steps):
+                return CheckResult(fault.reason, played, _step_to_show(fault, steps))
+    return CheckResult(None, played)
 
 
-def _play(
-    policy: Policy, chat: GeneratedChat, request_rule: Rule, stored_rule: Rule
-) -> CheckResult:
-    # A check has its own workspace, which counts against none of the visitor's limits.
-    workspace = Workspace(InProcessDatabase())
-    turns: list[Turn] = []
-    steps: list[Step] = []
-    for line in chat.lines:
-        turn = run_turn(workspace, Request(_THREAD, line, _CheckedAgent(policy)))
-        assert turn is not None
-        turns.append(turn)
-        first_new = len(steps)
-        steps += workspace.memory().steps(_THREAD, turn)
-
-        for index in range(first_new, len(steps)):
-            for fault in _faults_in_calls(request_rule, chat, steps[:index], steps[index]):
-                shown_by = _step_to_show(fault, steps[: index + 1])
-                is_in_request = shown_by == index
-                return CheckResult(fault.reason, turns, steps, chat.facts, shown_by, is_in_request)
-        for fault in _faults_at_end(stored_rule, chat, turn, steps):
-            return CheckResult(fault.reason, turns, steps, chat.facts, _step_to_show(fault, steps))
-    return CheckResult(None, turns, steps, chat.facts)
-
-
-def _faults_in_calls(
-    rule: Rule, chat: GeneratedChat, earlier: Sequence[Step], step: Step
-) -> Iterator[Fault]:
+def _faults_in_calls(rules: Rules, seen: Observed, step: Step) -> Iterator[Fault]:
     for call in step.calls or ():
+        if call.purpose != "reply":
+            continue
         prompt, sent = "", call.sent
         # A stored system message is no prompt.
         if sent and sent[0].role == "system" and sent[0] not in step.before:
             prompt, sent = sent[0].text, sent[1:]
-        yield from rule(Observed(chat, _said(earlier), sent, prompt))
+        request = replace(seen, messages=sent, prompt=prompt)
+        yield from rules.request(request)
+        yield from rules.prompt(request)
         yield from provider_faults(call.sent)
 
 
-def _faults_at_end(
-    rule: Rule, chat: GeneratedChat, turn: Turn, steps: Sequence[Step]
-) -> Iterator[Fault]:
-    if turn.problem:
-        yield Fault(Problem.from_data(turn.problem))
-    said, reply = _said(steps), reply_of(steps)
-    if not reply or said[-1].role != "assistant" or reply.text != said[-1].text:
+def _faults_at_end(rules: Rules, seen: Observed, steps: Sequence[Step]) -> Iterator[Fault]:
+    last, reply = seen.said[-1], reply_of(steps)
+    if not reply or last.role != "assistant" or reply.text != last.text:
         yield Fault(Sentence("The turn did not end with the model's answer."))
-    yield from rule(Observed(chat, said, steps[-1].after))
+    yield from rules.stored(seen)
 
 
 def _said(steps: Sequence[Step]) -> list[Message]:
     """Return what the user, the model and the tools said, as it was before any hook changed it."""
-    said: list[Message] = []
+    said = list(steps[0].before) if steps else []
     for step in steps:
-        if step.calls:
-            if reply := step.calls[-1].reply:
-                said.append(reply)
+        replies = [call.reply for call in step.calls or () if call.purpose == "reply"]
+        if replies and replies[-1]:
+            said.append(replies[-1])
         elif INPUT_NODE in step.nodes or "tools" in step.nodes:
             said += step.after[len(step.before) :]
     return said
 
 
-def _step_to_show(fault: Fault, steps: Sequence[Step]) -> int | None:
+def _step_to_show(fault: Fault, steps: Sequence[Step]) -> int:
     """Return the index of the step that removed the missing message, or else of the last step."""
-    if not steps:
-        return None
     if fault.is_missing:
         for index in reversed(range(len(steps))):
             if any(fault.is_missing(message) for message in steps[index].after):

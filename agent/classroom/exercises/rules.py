@@ -4,16 +4,17 @@ Messages are compared by their content, since a correct hook may build them anew
 the first fault that is yielded, so the most helpful one comes first.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
+from typing import NamedTuple
 
 from ...analysis.matching import mentions
 from ...analysis.validity import violations
 from ...middleware.values import Message
 from ...problems import Sentence
-from .catalog import GeneratedChat
+from .cases import Case
 
 Messages = Sequence[Message]
 _QUOTED_CHARS = 80
@@ -33,12 +34,20 @@ class Fault:
 class Observed:
     """What a rule looks at."""
 
-    chat: GeneratedChat
+    case: Case
+    earlier_cases: Sequence[Case]
+    """The threads that were played before this one, with the same Store."""
+    own_prompt: str
+    """The system prompt that the agent was given."""
     said: Messages
     """The whole conversation so far, as it was before any hook changed it."""
     messages: Messages
     """The stored list, or what a model call was sent after the system prompt."""
     prompt: str = ""
+
+    @property
+    def text(self) -> str:
+        return "\n".join([self.prompt, *(message.full_text for message in self.messages)])
 
 
 def _sends_last_five(seen: Observed) -> Iterator[Fault]:
@@ -51,26 +60,69 @@ def _sends_whole_turns(seen: Observed) -> Iterator[Fault]:
     first_that_fits = min(start for start in _turn_starts(said) if len(said) - start <= allowed)
     yield from _sent_ends_with(said[first_that_fits:], seen.messages)
     yield from _sent_at_most(allowed, seen.messages)
+    yield from provider_faults(seen.messages)
+    # A part of the turn that does not fit may be sent too, but nothing from before a gap.
+    for found, wanted in zip_longest(reversed(seen.messages), reversed(said)):
+        if found and (wanted is None or _content(found) != _content(wanted)):
+            reason = Sentence(
+                "The model was sent “{text}”, which does not come just before the other messages.",
+                text=_quoted(found),
+            )
+            yield Fault(reason)
 
 
 def _sends_name(seen: Observed) -> Iterator[Fault]:
-    said, sent, name = seen.said, seen.messages, seen.chat.user_name
-    # A note with the name may stand anywhere among the last two turns, or be added to one of
-    # their messages. Each search goes on where the last one stopped, which checks the order.
-    not_yet_searched = reversed(sent)
-    for needed in reversed(_last_turns(said, 2)):
-        if not any(m.role == needed.role and needed.text in m.text for m in not_yet_searched):
-            yield _not_sent(needed)
-
-    sent_text = "\n".join([seen.prompt, *(message.text for message in sent)])
-    if name and any(mentions(m.text, name) for m in said) and not mentions(sent_text, name):
+    said, sent, (name,) = seen.said, seen.messages, seen.case.facts
+    yield from _sent_in_order(_last_turns(said, 2), sent)
+    if any(mentions(m.text, name) for m in said) and not mentions(seen.text, name):
         reason = Sentence("The model was not sent the user's name, {name}.", name=name)
         yield Fault(reason, lambda message: mentions(message.text, name))
-
-    lines_sent = [line for line in seen.chat.lines if line in sent_text]
-    if len(sent) <= _LIMIT < len(lines_sent):
+    yield from _sent_at_most(_LIMIT, sent)
+    # Six messages hold at most six of the user's lines, unless some were joined.
+    if sum(line in seen.text for line in seen.case.lines) > _LIMIT:
         yield Fault(Sentence("Old messages were joined into one, which trims nothing."))
-    yield from _sent_at_most(_allowed(said), sent)
+
+
+def _sends_own_facts(seen: Observed) -> Iterator[Fault]:
+    user = seen.case.user
+    for other in seen.earlier_cases:
+        for value in other.facts:
+            if other.user != user and value.casefold() in seen.text.casefold():
+                reason = Sentence(
+                    "In {thread}, the model was sent “{text}”, which another user said in {other}.",
+                    thread=seen.case.thread,
+                    text=value,
+                    other=other.thread,
+                )
+                yield Fault(reason)
+    for other in seen.earlier_cases:
+        for line in other.lines:
+            yield from _sends_only_if_own_fact(seen, line, other)
+    yield from _sent_in_order(seen.said, seen.messages)
+
+
+def _sends_only_if_own_fact(seen: Observed, line: str, origin: Case) -> Iterator[Fault]:
+    """Check one line of an earlier thread. Letter case and a final full stop do not matter."""
+    is_fact = line.startswith(("Remember:", "Запомни:"))
+    text = (line.partition(":")[2] if is_fact else line).strip(" .")
+    is_sent = text.casefold() in seen.text.casefold()
+    if is_fact and origin.user == seen.case.user:
+        if not is_sent:
+            reason = Sentence(
+                "In {thread}, the model was not sent “{text}”, which this user said in {other}.",
+                thread=seen.case.thread,
+                text=text,
+                other=origin.thread,
+            )
+            yield Fault(reason)
+    elif is_sent and line not in seen.case.lines:
+        reason = Sentence(
+            "In {thread}, the model was sent “{text}” from {other}, which is not a fact to keep.",
+            thread=seen.case.thread,
+            text=text,
+            other=origin.thread,
+        )
+        yield Fault(reason)
 
 
 def _stores_few(seen: Observed, limit: int = _LIMIT) -> Iterator[Fault]:
@@ -86,27 +138,42 @@ def _stores_few(seen: Observed, limit: int = _LIMIT) -> Iterator[Fault]:
 def _sends_no_card(seen: Observed) -> Iterator[Fault]:
     for card in _leaked_cards(seen):
         yield Fault(Sentence("The model was sent the card number {card}.", card=card))
-    yield from _sent_exactly([_redacted(each, seen.chat) for each in seen.said], seen.messages)
+    yield from _sent_exactly([_redacted(each, seen.case) for each in seen.said], seen.messages)
 
 
 def _stores_no_card(seen: Observed) -> Iterator[Fault]:
     for card in _leaked_cards(seen):
         yield Fault(Sentence("The card number {card} is still stored.", card=card))
-    yield from _stored_exactly([_redacted(each, seen.chat) for each in seen.said], seen.messages)
+    yield from _stored_exactly([_redacted(each, seen.case) for each in seen.said], seen.messages)
 
 
-Rule = Callable[[Observed], Iterator[Fault]]
-RULES: dict[str, tuple[Rule, Rule]] = {
-    "last-five": (_sends_last_five, partial(_stores_few, limit=5)),
-    "tool-pairs": (_sends_whole_turns, _stores_few),
-    "keep-name": (_sends_name, _stores_few),
-    "short-request": (
+def _keeps_prompt(seen: Observed) -> Iterator[Fault]:
+    if seen.prompt != seen.own_prompt:
+        yield Fault(Sentence("The system prompt was changed, and the task says to leave it."))
+
+
+def _extends_prompt(seen: Observed) -> Iterator[Fault]:
+    if seen.own_prompt not in seen.prompt:
+        yield Fault(Sentence("The system prompt was replaced. You may only add to it."))
+
+
+class Rules(NamedTuple):
+    request: Callable[[Observed], Iterable[Fault]]
+    stored: Callable[[Observed], Iterable[Fault]]
+    prompt: Callable[[Observed], Iterable[Fault]] = _keeps_prompt
+
+
+RULES = {
+    "last-five": Rules(_sends_last_five, partial(_stores_few, limit=5)),
+    "tool-pairs": Rules(_sends_whole_turns, _stores_few),
+    "keep-name": Rules(_sends_name, _stores_few, _extends_prompt),
+    "short-request": Rules(
         lambda seen: _sent_exactly(_last_turns(seen.said, 2), seen.messages),
         lambda seen: _stored_exactly(seen.said, seen.messages),
     ),
-    "redact": (_sends_no_card, _stores_no_card),
+    "redact": Rules(_sends_no_card, _stores_no_card),
+    "remember-user": Rules(_sends_own_facts, lambda _: (), _extends_prompt),
 }
-"""Each exercise's rule for a request, and its rule for the stored list."""
 
 
 def provider_faults(sent: Messages) -> Iterator[Fault]:
@@ -123,12 +190,11 @@ def provider_faults(sent: Messages) -> Iterator[Fault]:
 
 def _leaked_cards(seen: Observed) -> list[str]:
     # `mentions` matches whole words, and would miss digits that are glued to a letter.
-    text = "\n".join([seen.prompt, *(message.full_text for message in seen.messages)])
-    return [card for card in seen.chat.card_numbers if card in text]
+    return [card for card in seen.case.facts if card in seen.text]
 
 
-def _redacted(message: Message, chat: GeneratedChat) -> Message:
-    for card in chat.card_numbers:
+def _redacted(message: Message, case: Case) -> Message:
+    for card in case.facts:
         message = replace(message, text=message.text.replace(card, "[card]"))
     return message
 
@@ -165,6 +231,15 @@ def _sent_ends_with(needed: Messages, sent: Messages) -> Iterator[Fault]:
             )
             yield Fault(reason)
         else:
+            yield _not_sent(wanted)
+
+
+def _sent_in_order(needed: Messages, sent: Messages) -> Iterator[Fault]:
+    # A note may stand anywhere among these messages, or be added to one of them. Each search goes
+    # on where the last one stopped, which checks the order.
+    not_yet_searched = reversed(sent)
+    for wanted in reversed(needed):
+        if not any(m.role == wanted.role and wanted.text in m.text for m in not_yet_searched):
             yield _not_sent(wanted)
 
 
