@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from threadglass.agent.analysis.audit.doubts import Doubt
+from threadglass.agent.analysis.audit.doubts import Doubt, describe_doubts
 from threadglass.agent.analysis.reasons import Place, Reason
 from threadglass.agent.analysis.trace import Trace
 from threadglass.agent.analysis.validity import Violation
@@ -13,7 +13,7 @@ from threadglass.agent.policies.rule import Rule
 from threadglass.agent.policies.spec import FileRule, Policy
 from threadglass.agent.values import INPUT_NODE
 
-from .language import _, counted, number
+from .language import _, counted, worded
 
 STATUS_SIGNS = {
     "present": "✓",
@@ -130,24 +130,7 @@ def reason_text(reason: Reason) -> str:
 
 def doubt_texts(counts: Counter[Doubt]) -> list[str]:
     """Return a sentence for each thing that an audit could not see in that many threads."""
-    causes: dict[Doubt, str] = {
-        "no_messages": _("the state has no list of messages to audit"),
-        "unreadable": _("some steps could not be read"),
-        "pruned": _("the oldest checkpoints have been deleted"),
-        "lost_inputs": _("a turn's input was removed before any checkpoint stored it"),
-        "lost_records": _("the records of some calls are missing, unreadable or another run's"),
-        "provider": _(
-            "the provider changed or kept the history, so what the model read is unknown"
-        ),
-        "unrecorded": _("what was sent is unknown, so more may be hidden. CallRecorder records it"),
-        "turn_ends": _("only the end of a turn was stored"),
-        "store": _("the Store's writes were not recorded, so an overwrite would not show"),
-    }
-    return [
-        _("In {n}, {cause}.", n=number(counts[doubt]), cause=cause)
-        for doubt, cause in causes.items()
-        if counts[doubt]
-    ]
+    return [worded(sentence) for sentence in describe_doubts(counts)]
 
 
 def trace_story(trace: Trace) -> list[str]:

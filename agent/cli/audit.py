@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ..analysis.audit.doubts import UNCHECKED, Doubt
+from ..analysis.audit.doubts import UNCHECKED, describe_doubts
 from ..analysis.audit.losses import Audit, audit_thread, overwrites_beside
 from ..analysis.audit.ranking import ListedLoss, LossList
 from ..checkpoints.reader import History
@@ -18,17 +18,6 @@ from .source_options import open_threads, print_rows, source_options
 
 _SHOWN_STEPS = 20
 _SHOWN_VALUES = 6
-_DOUBTS: dict[Doubt, str] = {
-    "no_messages": "the state has no list of messages to audit",
-    "unreadable": "some checkpoints are unreadable",
-    "pruned": "the oldest checkpoints have been deleted",
-    "lost_inputs": "a turn's input was removed before any checkpoint stored it",
-    "lost_records": "the records of some calls are missing, unreadable or another run's",
-    "provider": "the provider changed or kept the history, so what the model read is unknown",
-    "unrecorded": "what was sent is unknown, so more may be hidden. CallRecorder records it",
-    "turn_ends": "only the end of a turn was stored",
-    "store": "the Store's writes were not recorded, so an overwrite would not show",
-}
 
 
 @click.command(short_help="Find the names, numbers and identifiers that steps lost.")
@@ -70,7 +59,7 @@ def _check(totals: Counter[str]) -> None:
         raise Problem("Steps that lost a value: {count}.", count=totals["losses"])
     if not totals["threads"]:
         raise Problem("--fail-on-loss has nothing to check: the database has no threads.")
-    if causes := " ".join(_doubts(totals, UNCHECKED)):
+    if causes := " ".join(map(str, describe_doubts(totals, UNCHECKED))):
         raise Problem("--fail-on-loss could not check every thread. {causes}", causes=causes)
 
 
@@ -133,11 +122,7 @@ def _summary(totals: Counter[str]) -> Iterator[str]:
         yield f"Could not check {unchecked} of {threads}."
     else:
         yield f"No loss found in {threads}."
-    yield from _doubts(totals, _DOUBTS)
-
-
-def _doubts(totals: Counter[str], kinds: Iterable[Doubt]) -> Iterator[str]:
-    return (f"In {totals[kind]}, {_DOUBTS[kind]}." for kind in kinds if totals[kind])
+    yield from map(str, describe_doubts(totals))
 
 
 def _counted(number: int, noun: str) -> str:

@@ -1,39 +1,50 @@
 """What an audit could not see in a thread."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from ...checkpoints.diff import changes
 from ...checkpoints.reader import History
+from ...problems import Sentence
 from ...values import Step
 from ..requests import Answer
 from ..store import has_unrecorded_store
 
-Doubt = Literal[
-    "no_messages",
-    "unreadable",
-    "pruned",
-    "lost_inputs",
-    "lost_records",
-    "provider",
-    "unrecorded",
-    "turn_ends",
-    "store",
-]
+Doubt = str
+"""A key of `DOUBTS`."""
 
-UNCHECKED: tuple[Doubt, ...] = (
-    "no_messages",
-    "unreadable",
-    "pruned",
-    "lost_inputs",
-    "lost_records",
-    "provider",
-)
-"""With one of these, the evidence that a check needs is missing, so the check cannot pass.
+UNCHECKED = {
+    "no_messages": Sentence("the state has no list of messages to audit"),
+    "unreadable": Sentence("some steps could not be read"),
+    "pruned": Sentence("the oldest checkpoints have been deleted"),
+    "lost_inputs": Sentence("a turn's input was removed before any checkpoint stored it"),
+    "lost_records": Sentence("the records of some calls are missing, unreadable or another run's"),
+    "provider": Sentence(
+        "the provider changed or kept the history, so what the model read is unknown"
+    ),
+}
+"""With one of these, the evidence that a check needs is missing, so the check cannot pass."""
 
-The others follow from how an agent is set up: with no recorder, with `durability="exit"`, or with
-a Store of its own.
-"""
+DOUBTS = UNCHECKED | {
+    # These follow from how an agent is set up: with no recorder, with `durability="exit"`, or with
+    # a Store of its own.
+    "unrecorded": Sentence(
+        "what was sent is unknown, so more may be hidden. CallRecorder records it"
+    ),
+    "turn_ends": Sentence("only the end of a turn was stored"),
+    "store": Sentence("the Store's writes were not recorded, so an overwrite would not show"),
+}
+
+
+def describe_doubts(
+    counts: Counter[Doubt], doubts: Mapping[Doubt, Sentence] = DOUBTS
+) -> list[Sentence]:
+    """Return a sentence for each of those doubts that holds for some threads, with their count."""
+    return [
+        Sentence("In {n}, {cause}.", n=counts[doubt], cause=cause)
+        for doubt, cause in doubts.items()
+        if counts[doubt]
+    ]
 
 
 def doubts_of(
