@@ -92,6 +92,17 @@ def telling_step(steps: Sequence[Step], printing: Iterable[int] = ()) -> int:
     return max(telling or list(printing) or working, default=len(steps) - 1)
 
 
+def drops_a_message(step: Step) -> bool:
+    """Return whether a step removed or edited a stored message, or kept one from the model."""
+    requests = [
+        call.sent for call in step.calls or () if call.purpose == "reply" and not call.subgraph
+    ]
+    for kept in (step.after, *requests):
+        if any(change.before for change in changes(step.before, kept)):
+            return True
+    return False
+
+
 def _does_more_than_append(step: Step) -> bool:
     """Return whether a step removed, edited or recalled a message, or was input several."""
     if step.after[: len(step.before)] != step.before:

@@ -103,6 +103,10 @@ class Rule(BaseModel):
         return next(item for item in cls.model_fields[name].metadata if isinstance(item, Option))
 
     @classmethod
+    def is_optional(cls, name: str) -> bool:
+        return type(None) in get_args(cls.model_fields[name].annotation)
+
+    @classmethod
     def words(cls, name: str) -> tuple[str, ...] | None:
         """Return the words that an option allows: none for a pattern, and `None` for a number."""
         annotation = cls.model_fields[name].annotation

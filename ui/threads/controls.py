@@ -64,7 +64,7 @@ class Controls:
         return self.workspace.queue.wait(10 if is_quick else 0, thread)
 
     def say(self, text: str, key: str | None = None) -> None:
-        """Send a message from the column with that key, or from every column."""
+        """Send a message from the column with that key, or to every column's thread."""
         send(self.workspace, *self._requests(text, key))
 
     def retry(self, column: Column) -> None:
@@ -116,7 +116,12 @@ class Controls:
             columns = [workbench.column(key or "")]  # This raises if the column has gone.
         for column in columns:
             visitor.session().selections.pop(column.key, None)
-        return [workbench.request(column, text, visitor.session().model) for column in columns]
+        # A thread gets the message once, from the first of its columns.
+        speakers: dict[str, Column] = {}
+        for column in columns:
+            speakers.setdefault(column.thread, column)
+        model = visitor.session().model
+        return [workbench.request(column, text, model) for column in speakers.values()]
 
     def step(self) -> None:
         self.follow()

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from threadglass.agent import settings
+from threadglass.agent.analysis.timeline import drops_a_message
+from threadglass.agent.analysis.trace import follow
 from threadglass.agent.checkpoints.reader import branch
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
@@ -20,7 +22,7 @@ from ..guard import guarded
 from ..language import _
 from ..markup import draw_notices
 from .controls import Controls
-from .policy_form import policy_form
+from .policy_form import policy_form, unfinished_edit
 
 
 @dataclass
@@ -47,7 +49,8 @@ def what_if_form(
     if not last:
         st.caption(_("Say something first."))
         return False
-    suggested_turn = min(turn or last, last)
+    # No policy can bring back what the copied turns have already lost.
+    suggested_turn = min(turn or last, _first_loss(controls, column, steps) or last, last)
     # The demo agent cannot go on from the checkpoints of a foreign thread.
     is_foreign = bool(steps) or column.own_agent
     context = json.dumps(column.whole_context, ensure_ascii=False)
@@ -66,7 +69,7 @@ def what_if_form(
 
     def fork() -> None:
         turn = visitor.widget_value(turn_key)
-        cause, choices.refusal = choices.refusal, None
+        cause, choices.refusal = choices.refusal or unfinished_edit(key), None
         if not 1 <= turn <= last:
             cause = Problem("The turn must be from 1 to {last}, not {turn}.", last=last, turn=turn)
         if cause:
@@ -95,8 +98,17 @@ def what_if_form(
         pressed = st.button(_("Fork and replay"), key=f"{key}-go", type="primary", on_click=click)
     draw_notices(key)
     if not uses_own_agent:
-        policy_form(key, choices.policies[key], guarded(choose_policy, key))
+        policy_form(key, choices.policies[key], guarded(choose_policy, key), chooses_one=True)
     return pressed and not visitor.notices_to_show(key)
+
+
+def _first_loss(controls: Controls, column: Column, steps: Sequence[Step]) -> int | None:
+    """Return the first turn that dropped or hid a message. In Inspect, the traced facts decide."""
+    losses = [follow(fact, steps).first_loss for fact in column.watch]
+    if turns := [loss.turn for loss in losses if loss]:
+        return min(turns)
+    line = steps or branch(controls.workspace.memory(column.memory).history().steps(column.thread))
+    return next((step.turn for step in line if drops_a_message(step)), None)
 
 
 def _choose_agent(controls: Controls, key: str, context: str, context_key: str) -> bool:
