@@ -9,7 +9,7 @@ from langchain.agents import create_agent
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import Context, GraphRecursionError
+from langgraph.errors import GraphRecursionError
 from langgraph.store.base import BaseStore
 
 from ...demo.agent import SYSTEM_PROMPTS
