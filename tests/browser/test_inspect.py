@@ -103,7 +103,7 @@ def test_a_long_upload_is_browsed_beside_a_thread_that_is_too_large(visit, publi
     page.get_by_text("Upload", exact=True).click()
     page.locator("input[type=file]").set_input_files(tmp_path / "agent.db")
     expect(page.locator(".audit")).to_contain_text("Values were lost in 1 of 2 threads")
-    expect(page.locator(".audit")).to_contain_text("In 1, some steps could not be read")
+    expect(page.locator(".audit")).to_contain_text("In 1, some checkpoints are unreadable")
     expect(page.locator('[data-change="removed"] mark').first).to_have_text("1042")
 
     page.locator(".slice").nth(60).click()

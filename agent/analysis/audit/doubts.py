@@ -15,7 +15,7 @@ Doubt = str
 
 UNCHECKED = {
     "no_messages": Sentence("the state has no list of messages to audit"),
-    "unreadable": Sentence("some steps could not be read"),
+    "unreadable": Sentence("some checkpoints are unreadable"),
     "pruned": Sentence("the oldest checkpoints have been deleted"),
     "lost_inputs": Sentence("a turn's input was removed before any checkpoint stored it"),
     "lost_records": Sentence("the records of some calls are missing, unreadable or another run's"),
