@@ -1,6 +1,7 @@
 """Settings of memory and threads for the server's process, and for a worker's."""
 
 import ctypes
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,9 @@ def tune_process() -> None:
     # Beside a busy thread, such as an exercise's check, a turn waits this many seconds after each
     # of its database calls. Python's default is five times as long.
     sys.setswitchinterval(0.001)
+    # Python looks for garbage after every 700 new objects, and every hundredth time it walks
+    # through all of LangChain's. That would be a sixth of the work of serving a class.
+    gc.set_threshold(10_000)
     if libc := _glibc():
         # By default glibc gives threads their own arenas, and each keeps the memory that it freed.
         libc.mallopt(_M_ARENA_MAX, 2)
