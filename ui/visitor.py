@@ -3,12 +3,14 @@
 The state holds the visitor's choices, and never a copy of a chat.
 """
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
@@ -62,11 +64,23 @@ class Session:
     """The objects that `page_state` returns, by their classes."""
 
 
+class _Lookup(threading.local):
+    """The session that this thread last looked up, and the script's context at that time."""
+
+    context: object = None
+    session: Session
+
+
+_last = _Lookup()
+
+
 def session() -> Session:
-    if "session" not in st.session_state:
-        st.session_state["session"] = Session()
-    current: Session = st.session_state["session"]
-    return current
+    # Every translated text asks for the session, and `st.session_state` is slow to read.
+    context = get_script_run_ctx(suppress_warning=True)
+    if context is None or context is not _last.context:
+        _last.session = st.session_state.setdefault("session", Session())
+        _last.context = context
+    return _last.session
 
 
 def current() -> "Visitor":
