@@ -2,7 +2,7 @@
 
 import shutil
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from .. import settings
@@ -80,6 +80,11 @@ def _shared_database(url: str) -> Database:
     return database
 
 
+@lru_cache(maxsize=1)
+def _in_folder(folder: Path) -> InFolder:
+    return InFolder(folder)
+
+
 def backend() -> InFolder | OnPostgres:
     url = settings.database_url()
-    return OnPostgres(url) if url else InFolder(settings.data_dir())
+    return OnPostgres(url) if url else _in_folder(settings.data_dir())

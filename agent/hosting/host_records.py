@@ -1,13 +1,14 @@
 """What a host keeps about all visitors: when each was last seen, and what its key has spent."""
 
 import sqlite3
+import threading
 import time
+import weakref
 from collections.abc import Iterable, Sequence
-from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-from ..middleware.sql import Rows, Sql, sqlite_sql
+from ..middleware.sql import Rows, Sql
 from ..workspace.database.faults import is_damage
 
 HOST_TABLES = (
@@ -18,28 +19,51 @@ _PRAGMAS = "PRAGMA synchronous=OFF; PRAGMA foreign_keys=ON; PRAGMA secure_delete
 _DAY = 86_400
 
 
-def host_file(path: Path, tables: Iterable[str]) -> Sql:
-    """Return a way to query a small SQLite file with those tables. A damaged file starts empty."""
-    setup = _PRAGMAS + "".join(f"CREATE TABLE IF NOT EXISTS {table};" for table in tables)
+class HostFile:
+    """A small SQLite file with these tables. If it is wiped or damaged, it starts empty."""
 
-    def run(statement: str, values: Sequence[Any]) -> Rows:
-        # Each statement has its own connection, since the folder may be wiped at any time.
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with closing(sqlite3.connect(path, timeout=30)) as connection:
-            connection.executescript(setup)
-            return sqlite_sql(connection, nullcontext())(statement, values)
+    def __init__(self, path: Path, tables: Iterable[str]) -> None:
+        self._path = path
+        self._setup = _PRAGMAS + "".join(f"CREATE TABLE IF NOT EXISTS {table};" for table in tables)
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+        self._inode: int | None = None
 
-    def sql(statement: str, values: Sequence[Any] = ()) -> Rows:
+    def sql(self, statement: str, values: Sequence[Any] = ()) -> Rows:
+        with self._lock:
+            try:
+                return self._run(statement, values)
+            except sqlite3.DatabaseError as error:
+                if not is_damage(error):
+                    raise
+                # The file holds nobody's threads, and must not shut every new visitor out.
+                self._close()
+                self._path.unlink(missing_ok=True)
+                return self._run(statement, values)
+
+    def _run(self, statement: str, values: Sequence[Any]) -> Rows:
+        if self._connection is None or self._is_gone():
+            self._close()
+            self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._connection = sqlite3.connect(self._path, timeout=30, check_same_thread=False)
+            weakref.finalize(self, self._connection.close)
+            self._connection.executescript(self._setup)
+            self._inode = self._path.stat().st_ino
+        with self._connection:
+            return self._connection.execute(statement, values).fetchall()
+
+    def _is_gone(self) -> bool:
+        """Return True if the file that was opened has since been removed, replaced or emptied."""
         try:
-            return run(statement, values)
-        except sqlite3.DatabaseError as error:
-            if not is_damage(error):
-                raise
-            # The file holds nobody's threads, and must not shut every new visitor out.
-            path.unlink(missing_ok=True)
-            return run(statement, values)
+            status = self._path.stat()
+        except FileNotFoundError:
+            return True
+        return status.st_ino != self._inode or status.st_size == 0
 
-    return sql
+    def _close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = self._inode = None
 
 
 class HostRecords:
@@ -48,7 +72,7 @@ class HostRecords:
 
     @classmethod
     def in_folder(cls, folder: Path) -> "HostRecords":
-        return cls(host_file(folder / "host.db", HOST_TABLES))
+        return cls(HostFile(folder / "host.db", HOST_TABLES).sql)
 
     def knows(self, visitor: str) -> bool:
         return bool(self._sql("SELECT 1 FROM threadglass_visitors WHERE id = ?", (visitor,)))

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from ..middleware.sql import Rows, Sql
 from ..problems import Problem
-from .host_records import host_file
+from .host_records import HostFile
 
 FORMAT = 1
 # With the cascades, leaving a room and closing one each take a single, atomic statement.
@@ -73,7 +73,7 @@ class RoomRecords:
     @classmethod
     def in_folder(cls, folder: Path) -> "RoomRecords":
         path = folder / "rooms.db"
-        run = host_file(path, ROOM_TABLES)
+        run = HostFile(path, ROOM_TABLES).sql
 
         def sql(statement: str, values: Sequence[Any] = ()) -> Rows:
             # Every visitor is looked up here, but only opening a room should create the file.

@@ -23,7 +23,7 @@ from tests.workspace.turns.chat import (
     say,
 )
 from threadglass.agent import settings
-from threadglass.agent.hosting import host
+from threadglass.agent.hosting import backends, host
 from threadglass.agent.hosting.host_records import HostRecords
 from threadglass.agent.hosting.visitor import new_visitor_id
 from threadglass.agent.workspace.database.base import connect_database
@@ -101,6 +101,7 @@ def test_a_read_only_folder_is_named_without_its_path(disk, monkeypatch, local, 
     name = new_visitor_id()
     if returning:
         host.visitor(name).home.database.close()
+        backends._in_folder.cache_clear()  # A disk with an open file cannot be made read-only.
     subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
     with pytest.raises(OSError) as raised:
         host.visitor(name)
