@@ -85,8 +85,11 @@ class DemoAgent(Agent):
     def __str__(self) -> str:
         return str(self.policy)
 
+    def answers_at_once(self, choice: ModelChoice) -> bool:
+        return choice.is_offline and not self.policy.has_file
+
     def graph(self, choice: ModelChoice, model_for: ModelFactory) -> Graph:
-        if choice.is_offline and not self.policy.has_file:
+        if self.answers_at_once(choice):
             return _offline_graph(self, choice.context_window)
         # This graph is not cached: a real model holds a key, and a file may have been edited.
         return _build_graph(self, choice, model_for(choice))

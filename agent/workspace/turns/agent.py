@@ -55,6 +55,10 @@ class Agent(ABC):
         """Return the graph and the memory for one turn. `home` is the workspace's database."""
         return graph, memory
 
+    def answers_at_once(self, choice: ModelChoice) -> bool:
+        """Return True if nothing in a turn waits, so that streaming and threads gain nothing."""
+        return False
+
     def config(self, address: RunnableConfig) -> RunnableConfig:
         return address
 

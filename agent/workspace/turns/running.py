@@ -27,9 +27,9 @@ _found_async: WeakSet[Any] = WeakSet()
 
 
 def stream(
-    graph: Graph, graph_input: Any, config: RunnableConfig, context: Any, runner: Runner
+    graph: Graph, graph_input: Any, config: RunnableConfig, context: Any, runner: Runner | None
 ) -> list[Interrupt] | None:
-    """Run the graph, and keep as much of the reply as has arrived in the runner.
+    """Run the graph, and keep as much of the reply as has arrived in the runner, if any.
 
     Return None if the graph ran to its end. If it paused, return its interrupts. A graph that was
     compiled with `interrupt_before` pauses with none.
@@ -38,13 +38,13 @@ def stream(
     replies: dict[str | None, str] = {}
     options: dict[str, Any] = {
         "context": context,
-        "stream_mode": ["messages", "updates"],
+        "stream_mode": ["messages", "updates"] if runner else ["updates"],
         "durability": "sync" if graph.checkpointer else None,
     }
 
     def take(mode: str, event: Any) -> None:
         nonlocal interrupts
-        if mode == "messages":
+        if runner and mode == "messages":
             # This stream also carries removals, tool results and the summarizer's words.
             chunk, metadata = event
             if isinstance(chunk, AIMessageChunk) and purpose_of(metadata) == "reply":
