@@ -11,6 +11,7 @@ from threadglass.agent import settings
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns.first_visit import open_played
 from threadglass.agent.workspace.columns.layout import is_scripted
 from threadglass.agent.workspace.columns.links import (
     TABS,
@@ -44,7 +45,7 @@ from ..model_form import model_menu
 from ..projector import Key, enter_projector, leave_projector, projector_title
 from ..visitor import Selection
 from .columns import MAX_IN_A_ROW
-from .controls import HOME, Controls
+from .controls import HOME, Controls, tell_kept
 from .first_loss import show_first_loss
 from .playback_bar import playback_bar
 from .thread_panel import selected_step
@@ -78,9 +79,10 @@ def current_workbench(controls: Controls, default: str, position: int = 0) -> Wo
             guarded(_open_link)(controls, token)
             del st.query_params["share"]  # A reload must not start the link's scenario again.
         workbench = controls.workbench()
-        if workbench is None:
-            workbench = Workbench.named(default, session.language)
-            controls.open(workbench, position)
+        if workbench is None and position and session.model.is_offline:
+            tell_kept(open_played(controls.workspace, default, session.language, position))
+        elif workbench is None:
+            controls.open(Workbench.named(default, session.language), position)
         elif workbench.language != session.language and _is_untouched(controls, workbench):
             translated = Workbench.named(workbench.source or default, session.language)
             for new, old in zip(translated.columns, workbench.columns, strict=True):
@@ -88,7 +90,9 @@ def current_workbench(controls: Controls, default: str, position: int = 0) -> Wo
             controls.open(translated, workbench.position)
         else:
             return workbench
-        return controls.workbench() or workbench
+        opened = controls.workbench()
+        assert opened is not None
+        return opened
 
 
 def _open_link(controls: Controls, token: str) -> None:
