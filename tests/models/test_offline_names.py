@@ -83,6 +83,25 @@ def test_what_is_no_name_is_still_a_fact():
     assert history[-1].text == "Your name is Vera. You're vegetarian."
 
 
+@pytest.mark.parametrize(
+    ("system", "question", "answer"),
+    [
+        (
+            "These are notes on the user.\nMy name is Vera.\nHi, I'm vegetarian",
+            "What do you know about me?",
+            "Your name is Vera. You're vegetarian.",
+        ),
+        (
+            "Учитывай слова пользователя:\nМеня зовут Вера.\nЯ живу в Уфе.",
+            "Что ты обо мне знаешь?",
+            "Вас зовут Вера. Вы живёте в Уфе.",
+        ),
+    ],
+)
+def test_the_users_own_lines_in_a_system_prompt_are_about_the_user(system, question, answer):
+    assert last_reply(question, system=system) == answer
+
+
 def test_a_name_that_only_an_answer_still_holds_is_not_replaced():
     lines = ["My name is Vera", "Who am I?", "I'm Vegetarian", "Who am I?"]
     assert last_reply(*lines, policy="trim:messages=5") == "Your name is Vera."

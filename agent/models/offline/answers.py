@@ -211,8 +211,8 @@ def asks_for_profile(question: Clause) -> bool:
 def about_user(facts: Sequence[Clause]) -> list[Clause]:
     """Return the main statements about the user."""
     own = [fact for fact in facts if fact.personal or fact.antecedent]
-    # A system prompt mentions the user in passing, so there the user must be the subject.
-    return main_facts([f for f in own if f.speaker != "system" or THE_USER & set(f.words[:2])])
+    # A system prompt mentions "the user" in passing, so there those words must be the subject.
+    return main_facts([f for f in own if f.speaker != "system" or THE_USER.isdisjoint(f.words[2:])])
 
 
 def main_facts(facts: Sequence[Clause]) -> list[Clause]:
