@@ -7,10 +7,15 @@ import argparse
 import asyncio
 import re
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 
 from playwright.async_api import async_playwright, expect
 
+from harness.server import ROOT
 from harness.tab import PATIENCE_SECONDS, Tab
 from threadglass.agent.hosting.room_records import CoursePlace, RoomRecords
 from threadglass.agent.workspace.database.base import SCOPE_END, connect_database
@@ -97,12 +102,13 @@ async def all_at_once(server, tabs, act, *arguments):
 
     start, cpu = time.monotonic(), cpu_seconds(server)
     seconds = await asyncio.gather(*(timed(*pair) for pair in enumerate(tabs)))
+    cpu = cpu_seconds(server) - cpu
     print(
         f"{act.__name__}: half done in {statistics.median(seconds):.0f} s, all in"
-        f" {max(seconds):.0f} s; server CPU {cpu_seconds(server) - cpu:.0f} s,"
-        f" memory {megabytes_now(server):.0f} MB",
+        f" {max(seconds):.0f} s; server CPU {cpu:.1f} s, memory {megabytes_now(server):.0f} MB",
         flush=True,
     )
+    return cpu
 
 
 async def invite(instructor, url):
@@ -156,14 +162,14 @@ async def teach(browser, server, students, turns):
     await instructor.goto(f"{server.url}/room")
     await instructor.get_by_role("button", name="Open a room").click()
     link = (await instructor.get_by_test_id("stCode").inner_text()).strip()
-    await all_at_once(server, tabs, arrive, link)
+    spent = {"arrive": await all_at_once(server, tabs, arrive, link)}
     await invite(instructor, f"{server.url}/lessons?lesson=trim")
     await all_at_once(server, tabs, guess)
-    await all_at_once(server, tabs, run_hook)
+    spent["run_hook"] = await all_at_once(server, tabs, run_hook)
     for turn in range(turns):
         await all_at_once(server, tabs, say, turn)
     await invite(instructor, f"{server.url}/exercises?exercise={EXERCISE}")
-    await all_at_once(server, tabs, solve)
+    spent["solve"] = await all_at_once(server, tabs, solve)
     await check_live_view(instructor, server, students)
     cpu = cpu_seconds(server)
     await asyncio.sleep(20)
@@ -171,21 +177,44 @@ async def teach(browser, server, students, turns):
     await asyncio.gather(*(tab.close() for tab in tabs))
     visitors = [tab.visitor for tab in tabs]
     check_stored(server, link.rpartition("=")[2], visitors, turns)
+    return spent
 
 
-async def main(students, turns):
+def cpu_at_commit(commit, students, turns):
+    """Run that commit's own class, and return the server's CPU seconds in each phase."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        # Some commits print whole seconds, which are too coarse for a ratio.
+        script = Path(folder, "benchmarks", "classroom.py")
+        script.write_text(script.read_text().replace("- cpu:.0f} s,", "- cpu:.1f} s,"))
+        options = [f"--students={students}", f"--turns={turns}"]
+        command = [sys.executable, "-m", "benchmarks.classroom", *options]
+        output = subprocess.check_output(command, cwd=folder, text=True)
+    print(f"At {commit}:\n{output}\nNow:", flush=True)
+    phases = re.findall(r"^(\w+):.* server CPU ([\d.]+) s", output, re.MULTILINE)
+    return {phase: float(seconds) for phase, seconds in phases}
+
+
+async def main(students, turns, against):
     require_vocabulary()
+    before = cpu_at_commit(against, students, turns) if against else None
     expect.set_options(timeout=1000 * PATIENCE_SECONDS)
     async with async_playwright() as playwright:
         browser = await launch_chromium(playwright)
         with app_server() as server, PeakMemory(server) as peak:
-            await teach(browser, server, students, turns)
+            spent = await teach(browser, server, students, turns)
     assert peak.of_descendants, "no sandbox worker was seen"
     report(f"Peak memory, {students} students", peak.total, 690, peak, " MB")
+    if before:
+        for phase, seconds in spent.items():
+            detail = f"{seconds:.1f} s against {before[phase]:.1f} s"
+            report(f"CPU for {phase} against {against}", seconds / before[phase], 0.5, detail)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--students", type=int, default=100)
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--against", metavar="COMMIT", help="also run this commit, such as f49f6d8")
     asyncio.run(main(**vars(parser.parse_args())))
