@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import count
 from typing import Any, Literal, TypeVar
 from zlib import crc32
@@ -219,9 +219,9 @@ class Ledger:
 
 
 def _as_json(turn: Turn) -> str:
-    fields = asdict(turn)
-    del fields["id"]  # It has a column of its own.
-    return json.dumps(fields)
+    values = {field.name: getattr(turn, field.name) for field in fields(turn)}
+    del values["id"]  # It has a column of its own.
+    return json.dumps(values)
 
 
 def old_calls(sql: Sql, span: Span, serde: DataOnlySerializer) -> list[Record]:
