@@ -24,6 +24,8 @@ ROOM_TABLES = (
     " page TEXT, topic TEXT, seen BIGINT, answered INTEGER, UNIQUE (room, number))",
     "threadglass_shared (visitor TEXT REFERENCES threadglass_students ON DELETE CASCADE,"
     " kind TEXT, topic TEXT, data TEXT, is_final INTEGER, PRIMARY KEY (visitor, kind, topic))",
+    "threadglass_removed (visitor TEXT PRIMARY KEY,"
+    " room TEXT REFERENCES threadglass_rooms ON DELETE CASCADE)",
 )
 _ROOM_COLUMNS = "code, format, expires, invitations, invitation"
 _STUDENT_COLUMNS = "number, name, page, topic, seen, answered"

@@ -104,6 +104,7 @@ def join(visitor: str, code: str, name: str) -> None:
         if free_number > limit:
             raise Problem("This room has its limit of {limit} students.", limit=limit)
         leave(visitor)
+        dismiss_removal(visitor)
         statement = (
             "INSERT INTO threadglass_students SELECT ?, code, ?, ?, '', '', ?, 0"
             " FROM threadglass_rooms WHERE code = ? ON CONFLICT DO NOTHING"
@@ -114,6 +115,15 @@ def join(visitor: str, code: str, name: str) -> None:
 def leave(visitor: str) -> None:
     """Remove the student, with all that they have shared."""
     _sql("DELETE FROM threadglass_students WHERE visitor = ?", visitor)
+
+
+def was_removed(visitor: str) -> bool:
+    """Return whether an instructor has removed the visitor, who has not yet dismissed the news."""
+    return bool(_sql("SELECT 1 FROM threadglass_removed WHERE visitor = ?", visitor))
+
+
+def dismiss_removal(visitor: str) -> None:
+    _sql("DELETE FROM threadglass_removed WHERE visitor = ?", visitor)
 
 
 def report_place(visitor: str, student: Student, place: CoursePlace) -> None:
@@ -187,6 +197,18 @@ def open_room(visitor: str) -> Room:
 def close(visitor: str) -> None:
     """Remove the room that the visitor leads, with all that it holds."""
     _sql("DELETE FROM threadglass_rooms WHERE instructor = ?", visitor)
+
+
+def remove_student(visitor: str, number: int, name: str) -> None:
+    """Remove a student, with all that they have shared.
+
+    The name must match too, since a newcomer may have been given the number of one who left.
+    """
+    student = "threadglass_students WHERE room = ? AND number = ? AND name = ?"
+    values = (_led_room(visitor).code, number, name)
+    statement = f"INSERT INTO threadglass_removed SELECT visitor, room FROM {student}"
+    _sql(f"{statement} ON CONFLICT DO NOTHING", *values)
+    _sql(f"DELETE FROM {student}", *values)
 
 
 def invite(visitor: str, place: CoursePlace, step: int = 0) -> None:

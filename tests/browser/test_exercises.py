@@ -3,11 +3,13 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
 from harness.server import Server
 from tests.browser.actions import press
 from tests.browser.editor import code_box, marked_line, run_code, save_code
+from threadglass.agent.classroom.exercises.catalog import exercises
 
 HOOK = """\
 from langchain.agents.middleware import before_model
@@ -43,6 +45,7 @@ def test_a_student_fails_reads_why_and_passes(visit, public):
     expect(page.locator(".printed pre")).to_have_text("<b>saw</b> 1")
     run_code(page, HOOK)
     expect(outcome).to_contain_text("Passed")
+    expect(outcome.locator(".tokens")).to_contain_text("since this task fixes what is sent")
 
     save_code(page, HOOK.replace("5", "4"))
     expect(page.locator(".result")).to_contain_text("changed the code since")
@@ -80,3 +83,25 @@ def test_the_lessons_hook_is_changed_beside_its_steps(visit, public):
     for part in (".verdict", ".exchange", ".editor"):
         expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
     expect(page.get_by_test_id("stCode")).to_contain_text("LIMIT = 8")
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (390, 780)])
+def test_each_outcome_comes_into_view_and_the_store_is_shown_thread_by_thread(visit, public, size):
+    viewport = {"width": size[0], "height": size[1]}
+    page = visit(public, "/exercises?exercise=remember-user", viewport=viewport)
+    outcome, best = page.locator(".outcome"), exercises("en")["remember-user"].best
+    for code, words in [
+        (None, "which this user said in dan-1"),
+        (best + "\n" * 60 + "(", "SyntaxError"),
+        (best, "Passed"),
+    ]:
+        run_code(page, code)
+        expect(outcome).to_contain_text(words)
+        expect(outcome).to_be_in_viewport(ratio=0.99)
+
+    page.locator(".threads .chip", has_text="dan-2").click()
+    before, after = (page.locator(".store-change .items").nth(side) for side in (0, 1))
+    expect(before.locator(".cell")).to_have_count(3)
+    expect(after.locator(".cell")).to_have_count(4)
+    expect(page.locator(".store-write")).to_contain_text("my locker at work")
+    assert page.evaluate("document.documentElement.scrollWidth") <= size[0]

@@ -4,8 +4,9 @@ import segno
 from playwright.sync_api import expect
 
 from harness.server import Server
-from tests.browser.actions import column, enter, go_to, press, say
+from tests.browser.actions import choose, column, enter, go_to, press, say
 from tests.browser.editor import run_code, type_code
+from threadglass.agent.classroom.exercises.catalog import exercises
 
 PHONE = {"width": 390, "height": 780}
 NAME = "<img src=//x.test> ![a](//x.test) $5 $6"
@@ -100,7 +101,7 @@ def test_a_class_from_the_link_to_hand_ins_side_by_side(visit, public):
         press(instructor, "Open side by side")
         handed = column(instructor, "hand-in-1")
         expect(handed).to_contain_text("Turn 4 of 4")
-        expect(handed.locator(".name")).to_have_text(NAME)
+        expect(handed.locator(".name")).to_have_text(f"1. {NAME}"[:40])
         expect(handed.get_by_label("Python code")).to_have_value(SOLUTION)
         expect(handed.locator(".fact.lost")).to_contain_text("mine")
         expect(instructor.locator(".st-key-set-aside .note")).to_contain_text(": Anna (anna-1).")
@@ -163,7 +164,11 @@ def test_an_earlier_pass_counts_and_a_broken_hand_in_stops_no_other(visit, publi
     instructor.keyboard.press("Escape")
     press(instructor, "Open side by side")
     expect(column(instructor, "hand-in-1").locator(".question")).to_contain_text("Как меня зовут?")
-    expect(instructor.get_by_role("alert")).to_contain_text("Gleb: Line 1 of your code: Syntax")
+    broken = column(instructor, "hand-in-2")
+    expect(broken).to_contain_text("Line 1 of your code: Syntax")
+    run_code(broken, SOLUTION)
+    expect(broken).to_contain_text("Turn 4 of 4")
+    expect(broken.locator(".question")).to_contain_text("What is my name?")
     instructor.goto(public.origin + "/?projector=1")
     expect(column(instructor, "hand-in-1").locator(".step")).to_be_in_viewport(ratio=1)
     expect(column(instructor, "hand-in-1").get_by_test_id("stCode")).to_be_hidden()
@@ -199,3 +204,44 @@ def test_code_too_long_to_save_is_not_handed_in_as_its_earlier_text(visit, publi
     type_code(student, SOLUTION)
     press(student, "Hand in")
     expect(student.get_by_text("Handed in.")).to_be_visible()
+
+
+def test_one_of_two_namesakes_is_removed_and_told_so(visit, public):
+    instructor, link = open_room(visit, public)
+    first = visit(public, f"/room?room={link[-7:]}")
+    join(first, "Anna")
+    second = visit(public, f"/room?room={link[-7:]}", viewport=PHONE)
+    join(second, "Anna")
+    expect(second.locator(".known-as")).to_contain_text("2. Anna")
+    expect(instructor.get_by_text("Students: 2")).to_be_visible()
+
+    choose(instructor, "Remove a student", "2. Anna")
+    press(instructor, "Remove")
+    expect(instructor.locator(".results tr").last).to_have_text("1. Anna")
+    news = second.get_by_text("The instructor has removed you")
+    expect(news).to_be_in_viewport(ratio=1)
+    second.reload()
+    expect(news).to_be_visible()
+    press(second, "Got it")
+    expect(news).to_have_count(0)
+    expect(first.locator(".in-room")).to_be_visible()
+
+    # The one who comes back has the same number and name, and is not still chosen.
+    second.goto(link)
+    join(second, "Anna")
+    expect(instructor.get_by_text("Students: 2")).to_be_visible()
+    expect(instructor.get_by_role("button", name="Remove", exact=True)).to_have_count(0)
+
+
+def test_a_hand_in_on_the_store_plays_its_three_threads(visit, public):
+    instructor, link = open_room(visit, public)
+    student = visit(public, f"/exercises?exercise=remember-user&room={link[-7:]}")
+    join(student, "Vera")
+    type_code(student, exercises("en")["remember-user"].best)
+    press(student, "Hand in")
+    instructor.get_by_role("combobox", name="Up to four students").click()
+    instructor.get_by_role("option", name="Vera").click()
+    instructor.keyboard.press("Escape")
+    press(instructor, "Open side by side")
+    expect(column(instructor, "hand-in-1-anna-2").locator(".reply")).to_contain_text("is 1042")
+    expect(column(instructor, "hand-in-1-boris-1").locator(".reply")).to_contain_text("don't know")

@@ -201,3 +201,27 @@ def test_looking_for_a_room_stores_nothing(sqlite_host):
     assert rooms.membership(new_visitor_id()) is None
     host.sweep()
     assert not (settings.data_dir() / "rooms.db").exists()
+
+
+def test_only_the_instructor_removes_a_student_and_only_the_one_who_was_chosen(room):
+    anna, periwinkle = student(room), sharing_student(room)
+    with pytest.raises(Problem, match="no open room"):
+        rooms.remove_student(anna, 2, "Periwinkle")
+    rooms.remove_student(new_room().instructor, 2, "Periwinkle")
+    rooms.remove_student(room.instructor, 2, "Somebody who had this number")
+    assert rooms.overview(room.instructor).names == {1: "Anna", 2: "Periwinkle"}
+
+    rooms.remove_student(room.instructor, 2, "Periwinkle")
+    assert rooms.membership(periwinkle) is None
+    assert "Periwinkle" not in stored()
+    assert (rooms.was_removed(anna), rooms.was_removed(periwinkle)) == (False, True)
+
+
+def test_the_news_of_a_removal_ends_with_a_new_join_or_with_the_room(room):
+    anna, boris = student(room), student(room, "Boris")
+    rooms.remove_student(room.instructor, 1, "Anna")
+    rooms.remove_student(room.instructor, 2, "Boris")
+    rooms.join(anna, room.code, "Anna")
+    assert (rooms.was_removed(anna), rooms.was_removed(boris)) == (False, True)
+    rooms.close(room.instructor)
+    assert not rooms.was_removed(boris)

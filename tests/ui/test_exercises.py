@@ -2,9 +2,9 @@ import threading
 
 import streamlit as st
 
-from tests.classroom.solutions import RIGHT, program
+from tests.classroom.solutions import RIGHT, WRONG, program
 from tests.released.pages import VISITOR, press, texts, visit
-from threadglass.agent.classroom.exercises.catalog import exercises, load_work, save_code
+from threadglass.agent.classroom.exercises.catalog import SavedWork, exercises, load_work, save_code
 from threadglass.agent.hosting import host
 from threadglass.ui.exercises import page
 
@@ -46,3 +46,23 @@ def test_a_pass_is_saved_although_the_student_moved_on_during_its_check(monkeypa
     app.session_state["session"].pages[page._ExercisesTab].latest.future.result(60)
     work = load_work(host.visitor(VISITOR).lessons, exercises("en")["last-five"])
     assert work.passed_code == solution
+
+
+def test_an_earlier_releases_pass_opens_and_ends_only_when_that_code_fails(monkeypatch):
+    lucky = program(WRONG["keep-name"]["starts with the words"][0])
+    workspace, exercise = host.visitor(VISITOR).lessons, exercises("en")["keep-name"]
+    for version in ("written", "passed"):
+        save_code(workspace, "keep-name", version, lucky)
+
+    def editor_as_buttons(stored, code, *, on_run, **options):
+        st.button("Check another", on_click=on_run, args=[exercise.starter])
+        st.button("Check", on_click=on_run, args=[code])
+        return code
+
+    monkeypatch.setattr(page, "code_editor", editor_as_buttons)
+    app = visit("exercises", exercise="keep-name")
+    assert "Passed" in texts(app, "outcome")[0]
+    for label, passed_code in [("Check another", lucky), ("Check", None)]:
+        press(app, label)
+        app.session_state["session"].pages[page._ExercisesTab].latest.future.result(60)
+        assert load_work(workspace, exercise) == SavedWork(lucky, passed_code)

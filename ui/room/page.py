@@ -1,6 +1,7 @@
 """The Room page: opening, joining and leaving a room, and the instructor's live view of it."""
 
 import time
+from functools import partial
 
 import segno
 import streamlit as st
@@ -8,12 +9,11 @@ import streamlit as st
 from threadglass.agent import settings
 from threadglass.agent.classroom.exercises.catalog import exercises
 from threadglass.agent.hosting import rooms
-from threadglass.agent.hosting.room_records import Room
+from threadglass.agent.hosting.room_records import Room, Student
 from threadglass.agent.hosting.rooms import RoomOverview
-from threadglass.agent.problems import Problem
-from threadglass.agent.sandbox.hooks import sandboxed_hooks
 from threadglass.agent.workspace.columns import layout, playback
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
+from threadglass.agent.workspace.scenarios.files import MAX_NAME_CHARS
 
 from .. import visitor
 from ..guard import guarded, showing_faults
@@ -35,7 +35,7 @@ def room_page() -> None:
     if member is None:
         _open_or_join()
     elif member.student:
-        _student_view(member.room)
+        _student_view(member.room, member.student)
     else:
         side, main = st.columns([1, 3], gap="medium")
         with side:
@@ -73,14 +73,16 @@ def _open_or_join() -> None:
         code_form()
 
 
-def _student_view(room: Room) -> None:
+def _student_view(room: Room, student: Student) -> None:
     def leave() -> None:
         rooms.leave(visitor_id())
         presence.read_membership()
         visitor.tell("success", _("You have left, and what you shared is removed from the room."))
 
     with st.container(width=560):
-        draw(_heading(_("Room {code}", code=room.code)), what_is_shared())
+        label = _student_label(student.number, student.name)
+        known_as = text("known-as", _("The instructor sees you as {name}.", name=label), "p")
+        draw(_heading(_("Room {code}", code=room.code)), known_as, what_is_shared())
         draw(text("dim", _time_left(room)))
         st.button(_("Leave the room"), icon=":material/logout:", on_click=guarded(leave))
 
@@ -116,6 +118,8 @@ def _live_view() -> None:
             draw(_heading(_("Hand-ins")))
             _hand_in_chooser(overview)
             draw(_heading(_("Exercises")), _results_table(overview))
+            if overview.names:
+                _removal_form(overview)
 
 
 def _students_by_place(overview: RoomOverview) -> str:
@@ -155,7 +159,7 @@ def _results_table(overview: RoomOverview) -> str:
     ]
     for student in overview.names:
         cells = [cell(student, name) for name in catalog]
-        rows.append(row(_student_label(overview, student), cells))
+        rows.append(row(_student_label(student, overview.names[student]), cells))
     titles = " · ".join(f"{n}\xa0{each.title}" for n, each in enumerate(catalog.values(), 1))
     legend = text("dim", titles, "div") + text("dim", _("✓ has passed, ✉ has handed in"), "div")
     return legend + tag("table", "results", rows)
@@ -174,7 +178,7 @@ def _hand_in_chooser(overview: RoomOverview) -> None:
         format_func=lambda name: catalog[name].title,
         key=f"handed-{language}",
     )
-    by_label = {_student_label(overview, number): number for number in overview.hand_ins[exercise]}
+    by_label = {_student_label(n, overview.names[n]): n for n in overview.hand_ins[exercise]}
     labels = st.multiselect(
         _("Up to four students"),
         by_label,
@@ -189,6 +193,9 @@ def _hand_in_chooser(overview: RoomOverview) -> None:
     students = [by_label[label] for label in labels]
 
     can_open = bool(students) and settings.may_run_code()
+    if catalog[exercise].spans_threads and len(students) > 1:
+        draw(note("info", _("This exercise plays several threads, so open one hand-in at a time.")))
+        can_open = False
     if st.button(_("Open side by side"), type="primary", disabled=not can_open):
         has_opened = guarded(_open_hand_ins, "hand-ins")(overview, exercise, students)
         if has_opened:
@@ -197,13 +204,13 @@ def _hand_in_chooser(overview: RoomOverview) -> None:
     if students:
         with st.container(height=300, gap="xsmall"):
             for student in students:
-                draw(text("", _student_label(overview, student), "b"))
+                draw(text("", _student_label(student, overview.names[student]), "b"))
                 st.code(rooms.handed_in(visitor_id(), exercise, student), wrap_lines=True)
 
 
 def _open_hand_ins(overview: RoomOverview, exercise: str, students: list[int]) -> None:
     """Lay out the students' hand-ins as the columns of the Threads page."""
-    columns = [_hand_in_column(exercise, number, overview.names[number]) for number in students]
+    columns = [each for n in students for each in _hand_in_columns(overview, exercise, n)]
     # Unchanged hand-ins can be opened again. If set aside, they would crowd out the user's columns.
     old = HOME.workbench()
     old_are_hand_ins = old is not None and all(
@@ -216,26 +223,52 @@ def _open_hand_ins(overview: RoomOverview, exercise: str, students: list[int]) -
         playback.play(HOME.workspace, session.model)
 
 
-def _hand_in_column(exercise: str, student: int, name: str) -> Column:
+def _hand_in_columns(overview: RoomOverview, exercise: str, student: int) -> list[Column]:
+    """Return a column for each thread of the exercise's sample, with the student's code."""
     code = rooms.handed_in(visitor_id(), exercise, student)
-    column = Column(name=name, thread=f"hand-in-{student}", policy="code", code=code)
-    try:
-        sandboxed_hooks(code)
-    except Problem as cause:
-        # This column gets no lines, since a line that cannot be sent would hold up every column.
-        visitor.tell("error", Problem("{name}: {cause}", name=name, cause=cause))
-        return column
     # The lines are in the student's language, since their hook may look for its words.
     language = rooms.hand_in_language(visitor_id(), exercise, student)
-    sample = exercises("ru" if language == "ru" else "en")[exercise]
-    column.lines = list(sample.sample[0].lines)
-    column.watch = sample.watch
-    return column
+    task = exercises("ru" if language == "ru" else "en")[exercise]
+    hand_in = f"hand-in-{student}"
+    columns, earlier_rounds = [], 0
+    for conversation in task.sample:
+        column = Column(
+            name=_student_label(student, overview.names[student])[:MAX_NAME_CHARS],
+            thread=f"{hand_in}-{conversation.thread}" if task.spans_threads else hand_in,
+            user_id=conversation.user,
+            store=hand_in,
+            policy="code",
+            code=code,
+            watch=task.watch,
+            # A thread is silent until the one before it has ended.
+            lines=[""] * earlier_rounds + list(conversation.lines),
+        )
+        columns.append(column)
+        earlier_rounds = len(column.lines)
+    return columns
 
 
-def _student_label(overview: RoomOverview, student: int) -> str:
+def _removal_form(overview: RoomOverview) -> None:
+    # The options are labels, so a choice ends with its student, and cannot pass to a newcomer.
+    by_label = {_student_label(*student): student for student in overview.names.items()}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        label = st.selectbox(
+            _("Remove a student"),
+            by_label,
+            index=None,
+            key="to-remove",
+            placeholder=_("Choose whom"),
+        )
+        if label:
+            remove = partial(rooms.remove_student, visitor_id(), *by_label[label])
+            st.button(_("Remove"), on_click=guarded(remove))
+    if label:
+        draw(text("dim", _("Their guesses, passes and hand-ins go too. They keep their own work.")))
+
+
+def _student_label(number: int, name: str) -> str:
     """Return the student's number and name, since two students may have one name."""
-    return f"{student}. {overview.names[student]}"
+    return f"{number}. {name}"
 
 
 def _heading(words: str) -> str:

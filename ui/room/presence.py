@@ -30,6 +30,7 @@ class _KnownRoom:
     """What this tab last read from the room, and what it has reported there."""
 
     membership: Membership | None = None
+    was_removed: bool = False
     rooms_entered: int | None = None
     reported: dict[CoursePlace, object] = field(default_factory=dict)
     """A page is drawn far more often than a guess or a pass changes, so each is reported once."""
@@ -46,10 +47,15 @@ def known_membership() -> Membership | None:
     return visitor.page_state(_KnownRoom).membership
 
 
+def was_removed() -> bool:
+    return visitor.page_state(_KnownRoom).was_removed
+
+
 def read_membership() -> Membership | None:
     """Read the membership from the database, and remember it."""
-    member = rooms.membership(visitor_id())
-    visitor.page_state(_KnownRoom).membership = member
+    member, known = rooms.membership(visitor_id()), visitor.page_state(_KnownRoom)
+    known.membership = member
+    known.was_removed = member is None and rooms.was_removed(visitor_id())
     visitor.session().room = member.room.code if member else None
     return member
 

@@ -131,6 +131,8 @@ def follow_room(page: str) -> None:
             if page not in ("lessons", "exercises"):  # Those two report their own place.
                 rooms.report_place(presence.visitor_id(), member.student, CoursePlace())
             every(POLL_SECONDS, _poll, count())
+        elif presence.was_removed():
+            _show_removal()
 
 
 def _poll(ticks: Iterator[int]) -> None:
@@ -143,11 +145,22 @@ def _poll(ticks: Iterator[int]) -> None:
             if member and member.student:
                 # Reporting the same place again keeps the student from counting as away.
                 rooms.report_place(presence.visitor_id(), member.student, member.student.place)
-        if member is None:
+        if presence.was_removed():
+            _show_removal()
+        elif member is None:
             news = note("info", _("You are no longer in the room. Your own work is kept."))
             draw(news, classes="gone")
         elif member.invitation:
             _show_invitation(member.invitation)
+
+
+def _show_removal() -> None:
+    news = _("The instructor has removed you from the room. Your own work is kept.")
+    draw(note("warning", news), classes="gone")
+    if st.button(_("Got it"), key="dismiss-removal"):
+        rooms.dismiss_removal(presence.visitor_id())
+        presence.read_membership()
+        st.rerun()
 
 
 def _show_invitation(invitation: Invitation) -> None:

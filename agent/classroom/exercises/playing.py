@@ -82,6 +82,7 @@ def play_turns(graph: Graph, store: BaseStore, played: PlayedCase) -> Iterator[P
         "configurable": {"thread_id": case.thread, "user_id": case.user},
         "callbacks": [TurnRecorder(builder.add_call), _PrintCollector(played)],
         "recursion_limit": max_steps,
+        "max_concurrency": 1,  # Nothing here waits, so more threads would only cost time.
     }
     # The state that one turn leaves is the next turn's input, as a checkpointer would make it.
     state: dict[str, Any] = {"messages": [to_langchain(message) for message in earlier]}

@@ -4,7 +4,10 @@ import logging
 import threading
 from dataclasses import replace
 
+from ... import settings
 from ...models.providers import ModelChoice
+from ...sandbox.faults import CodeProblem
+from ...sandbox.hooks import sandboxed_hooks
 from ..turns.sending import resend, send, unsent
 from ..turns.workspace import Workspace
 from .workbench import Column, Workbench, editing, load_workbench
@@ -82,13 +85,26 @@ def catch_up(workspace: Workspace, position: int, model: ModelChoice) -> None:
 
 
 def _columns_behind(workspace: Workspace, workbench: Workbench) -> list[Column]:
-    """Return a column for each thread with an unsent line, which the next line would overtake."""
+    """Return a column for each thread with an unsent line, which the next line would overtake.
+
+    Nobody waits for code that does not load. Its lines gather as unsent, and Run says them all.
+    """
     by_thread = {column.thread: column for column in workbench.columns}
     return [
         column
         for column in by_thread.values()
         if any(turn.scripted for turn in unsent(workspace, column.memory, column.thread))
+        and not _has_broken_code(column)
     ]
+
+
+def _has_broken_code(column: Column) -> bool:
+    try:
+        if column.has_code and settings.may_run_code():
+            sandboxed_hooks(column.code)
+    except CodeProblem:
+        return True
+    return False
 
 
 def _wait_for_round(workspace: Workspace, model: ModelChoice) -> Workbench | None:
@@ -103,6 +119,8 @@ def _wait_for_round(workspace: Workspace, model: ModelChoice) -> Workbench | Non
     for column in workbench.speakers(round_):
         # Offline, a failure costs nothing and is what some scenarios are there to show.
         if model.is_offline and not column.own_agent:
+            continue
+        if _has_broken_code(column):
             continue
         turn = workspace.memory(column.memory).ledger.last_turn(column.thread)
         if turn is None or turn.status != "answered":
