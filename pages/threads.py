@@ -4,6 +4,8 @@ from threadglass.ui import shell
 
 shell.enter()
 
+import streamlit as st
+
 from threadglass.ui import visitor
 from threadglass.ui.markup import draw_notices
 from threadglass.ui.threads.columns import draw_columns, say_to_all, set_aside_columns
@@ -20,6 +22,7 @@ if HOME.runs_own_agent:
     agent_bar(HOME, was_busy)
 draw_notices("page")
 set_aside_columns(HOME, workbench)
-draw_columns(HOME, workbench, was_busy)
+with st.container(key="workbench"):
+    draw_columns(HOME, workbench, was_busy)
 if len(workbench.live_columns) > 1 and not visitor.session().projector:
     say_to_all(HOME)

@@ -65,12 +65,22 @@ def test_the_caret_stays_in_view_and_over_its_letters(open_editors):
     type_code(left, "")
     page.keyboard.type("\n" * 30 + "x" * 60)
     scroller = left.locator(".scroller")
-    assert scroller.evaluate("e => e.scrollWidth - e.scrollLeft - e.clientWidth") < 30
+    assert scroller.evaluate("e => e.scrollWidth - e.clientWidth") == 0
     assert scroller.evaluate("e => e.scrollHeight - e.scrollTop - e.clientHeight") < 20
     assert code_box(left).evaluate("e => [e.scrollLeft, e.scrollTop]") == [0, 0]
     assert scroller.bounding_box()["width"] <= 290
-    page.keyboard.press("Enter")
-    assert scroller.evaluate("e => e.scrollLeft") == 0
+
+
+def test_long_lines_wrap_where_their_coloured_copy_does(open_editors):
+    _, left, _ = open_editors()
+    lines = ["x" * 70, "", "\tif a in ('b c', d):  # " + "слово " * 12, '"""a', 'b"""' + " " * 60]
+    type_code(left, "\n".join([*lines * 8, "last"]))
+    assert code_box(left).evaluate("e => e.scrollHeight - e.clientHeight") == 0
+    last_line, number = left.locator("pre div").last, left.locator(".numbers div").last
+    expect(number).to_have_text("41")
+    assert number.bounding_box()["y"] == last_line.bounding_box()["y"]
+    last_line.click(force=True, position={"x": 7, "y": 5})
+    assert code_box(left).evaluate("e => e.value.slice(e.selectionStart)") == "last"
 
 
 def test_an_error_is_marked_until_the_text_is_edited(open_editors):

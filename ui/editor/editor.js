@@ -23,7 +23,7 @@ const MARKUP = `
   <div class="scroller"><div class="sheet">
     <div class="numbers" aria-hidden="true"></div>
     <pre aria-hidden="true"></pre>
-    <textarea wrap="off" spellcheck="false" autocorrect="off" autocapitalize="off" autocomplete="off"
+    <textarea spellcheck="false" autocorrect="off" autocapitalize="off" autocomplete="off"
       aria-describedby="hint"></textarea>
   </div></div>
   <div class="footer">
@@ -90,6 +90,10 @@ class Editor {
     });
     on(this.undo, "click", () => this.bringBack());
     on(window, "click", (event) => this.holdClick(event), true);
+    // The error's message takes room from the editor, which could push the marked line out of view.
+    const resizing = new ResizeObserver(() => this.showMarkedLine());
+    resizing.observe(this.root);
+    signal.addEventListener("abort", () => resizing.disconnect());
   }
 
   update(data) {
@@ -156,19 +160,24 @@ class Editor {
     draft.text = this.box.value;
     writeDraft(this.key, draft);
     const marked = draft.edited || this.isWaiting ? null : this.data.errorLine;
-    const numbers = draft.text.split("\n").map((_, index) => element("div", "", index + 1));
+    const lines = highlightedLines(draft.text);
+    const numbers = lines.map((_, index) => element("div", "", index + 1));
     const markedNumber = numbers[marked - 1];
     markedNumber?.classList.add("error");
+    lines[marked - 1]?.classList.add("error");
     root.querySelector(".numbers").replaceChildren(...numbers);
-    root.querySelector("pre").replaceChildren(...highlighted(draft.text), "\n");
-    root.style.setProperty("--error-line", marked ?? -9); // Line -9 lies out of view.
+    root.querySelector("pre").replaceChildren(...lines);
+    root.style.setProperty("--lines", lines.length);
     this.undo.hidden = !draft.replaced;
     this.box.ariaInvalid = String(Boolean(marked));
-    const scroller = root.querySelector(".scroller");
-    if (markedNumber && marked !== this.marked) {
-      scroller.scrollTop = markedNumber.offsetTop - scroller.clientHeight / 2;
-    }
+    if (marked !== this.marked) this.showMarkedLine();
     this.marked = marked;
+  }
+
+  showMarkedLine() {
+    const scroller = this.root.querySelector(".scroller");
+    const line = scroller.querySelector(".error");
+    if (line) scroller.scrollTop = line.offsetTop - (scroller.clientHeight - line.offsetHeight) / 2;
   }
 
   // Sends the text, unless the server has it already.
@@ -192,6 +201,7 @@ class Editor {
     this.draft.sent.push(sent);
     if (run) this.draft.edited = false;
     this.paint();
+    if (run) this.root.scrollIntoView({ block: "nearest" });
     this.report({ ...sent, seen });
   }
 
@@ -235,7 +245,6 @@ class Editor {
     // The browser follows the caret only when it does the typing itself.
     const row = box.value.slice(0, box.selectionStart).split("\n").length - 1;
     root.querySelector(".numbers").children[row].scrollIntoView({ block: "nearest" });
-    root.querySelector(".scroller").scrollLeft = 0;
   }
 
   close() {
@@ -269,14 +278,23 @@ function element(name, className, textContent = "") {
   return Object.assign(document.createElement(name), { className, textContent });
 }
 
-function* highlighted(text) {
+// Returns an element for each line of the text. A long string's token can cover several lines.
+function highlightedLines(text) {
+  const lines = [element("div", "")];
+  const add = (part, kind) => {
+    for (const [index, piece] of part.split("\n").entries()) {
+      if (index > 0) lines.push(element("div", ""));
+      lines.at(-1).append(kind ? element("span", kind, piece) : piece);
+    }
+  };
   let end = 0;
   for (const { 0: token, index, groups } of text.matchAll(TOKEN)) {
-    yield text.slice(end, index);
-    yield element("span", Object.keys(groups).find((kind) => groups[kind]), token);
+    add(text.slice(end, index));
+    add(token, Object.keys(groups).find((kind) => groups[kind]));
     end = index + token.length;
   }
-  yield text.slice(end);
+  add(text.slice(end));
+  return lines;
 }
 
 // Types at the caret. No other way of changing a textarea keeps the browser's undo.

@@ -58,7 +58,8 @@ def draw_columns(controls: Controls, workbench: Workbench, was_busy: bool) -> No
             _header(controls, column)
             st.fragment(_body, key=column.key)(controls, workbench, column, run)
             if column.has_code:
-                code_panel(controls, column)
+                with st.container(key=f"editor-{column.key}", gap="xsmall"):
+                    code_panel(controls, column)
     run.is_whole_page = False
     keep_refreshing(LIVE_SECONDS if run.is_live else None)
 
