@@ -145,7 +145,8 @@ def step_panel(
     )
     match chosen:
         case "sent":
-            body = _sent(step, style)
+            # A hook that wraps the model has no step of its own, and this tab opens first.
+            body = _sent(step, style) + "".join(_store_changes(step, style))
         case "returned":
             body = tag("div", "list", _returned(step, style))
         case _:

@@ -1,29 +1,71 @@
 """The items of a LangGraph Store, beside a thread."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
+from threadglass.agent import settings
 from threadglass.agent.checkpoints.backends import StoreItem
+from threadglass.agent.checkpoints.store_log import items_of
 from threadglass.agent.inspection.database import StoreListing, list_store
+from threadglass.agent.workspace.columns.workbench import Column, Workbench
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .language import _, ngettext, number
 from .markup import tag, text
 from .messages import Style, left_out
+from .visitor import selection, session
 
 
-def store_panel(
-    items: Iterable[StoreItem], labels: Callable[[], Collection[str]], facts: Sequence[str]
+def column_store(
+    workspace: Workspace, workbench: Workbench, column: Column, *, is_open: bool = False
 ) -> str:
-    """Return the panel for a thread. `labels` gives the words that name it in a namespace."""
-    return store_listing(list_store(items, labels, facts), facts)
+    """Return the panel of the column's Store, with its user's items first.
+
+    While an earlier turn is shown, the Store is as it was before the next one.
+    """
+    if column.is_old_run or not column.may_use_store:
+        return ""
+    items: Iterable[StoreItem] = ()
+    end = None
+    if not column.own_agent:
+        # The projector's Back takes every column to one moment.
+        rewound = workbench.columns_changed_by(column) if session().projector else [column]
+        end = min(filter(None, (_next_start(workspace, each) for each in rewound)), default=None)
+        writes = workspace.store_log.writes(column.store)
+        items = items_of(write for write in writes if end is None or write.id < end)
+    elif settings.is_local():
+        items = workspace.database.backend().store_items()
+    labels = {column.thread, *map(str, column.whole_context.values())}
+    listing = list_store(items, lambda: labels, column.watch)
+    title = None
+    if end:
+        title = ngettext(
+            "Store, at that moment: {n} item",
+            "Store, at that moment: {n} items",
+            listing.read_count,
+        )
+    elif column.store and not column.own_agent:
+        title = ngettext("Its own Store: {n} item", "Its own Store: {n} items", listing.read_count)
+    return store_listing(listing, column.watch, title, is_open=is_open)
 
 
-def store_listing(listing: StoreListing, facts: Sequence[str]) -> str:
+def _next_start(workspace: Workspace, column: Column) -> str | None:
+    """Return when the turn after the one that the column shows began, if there is one."""
+    shown = selection(column.key).turn
+    if shown is None:
+        return None
+    turns = workspace.memory(column.memory).ledger.turns(column.thread, up_to=shown + 1, last=1)
+    return next((turn.started for turn in turns if turn.number > shown), None)
+
+
+def store_listing(
+    listing: StoreListing, facts: Sequence[str], title: str | None = None, *, is_open: bool = False
+) -> str:
     count = listing.read_count
     if not count:
         return ""
     if listing.has_unread:
         title = _("Store, for all threads: the first {n} items", n=number(count))
-    else:
+    elif title is None:
         title = ngettext(
             "Store, for all threads: {n} item", "Store, for all threads: {n} items", count
         )
@@ -37,4 +79,4 @@ def store_listing(listing: StoreListing, facts: Sequence[str]) -> str:
             value += text("dim", _("… and {n} more characters", n=number(item.more_chars)))
         rows.append(tag("div", "cell data", text("who", item.name), value))
     listed = tag("div", "list", rows, left_out(count - len(rows)))
-    return tag("details", "store", text("", title, "summary"), listed)
+    return tag("details", "store", text("", title, "summary"), listed, open="" if is_open else None)

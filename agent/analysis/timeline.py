@@ -81,15 +81,18 @@ def telling_step(steps: Sequence[Step], printing: Iterable[int] = ()) -> int:
     """Return the index of the step that is most worth opening.
 
     That is the last step that did more than append to the history. Failing that, it is the last of
-    `printing`, and then the last step that is not an idle `after_` hook.
+    `printing`, the last that changed the Store, or the last that is not an idle `after_` hook.
     """
     telling = [at for at, step in enumerate(steps) if _does_more_than_append(step)]
+    writing = [
+        at for at, step in enumerate(steps) if any(w.kind != "kept" for w in step.store_writes)
+    ]
     working = [
         at
         for at, step in enumerate(steps)
         if step.after != step.before or not any(".after_" in node for node in step.nodes)
     ]
-    return max(telling or list(printing) or working, default=len(steps) - 1)
+    return max(telling or list(printing) or writing or working, default=len(steps) - 1)
 
 
 def drops_a_message(step: Step) -> bool:

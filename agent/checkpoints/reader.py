@@ -114,10 +114,10 @@ class History:
     def store_items(self, thread: str) -> Iterator[StoreItem]:
         """Yield the items of the thread's logged Store, or else those that all threads share."""
         logged = self.logged_writes(thread)
-        if logged is None:
-            yield from self.backend.store_items()
-            logged = in_force(self._store_log(thread), "")
-        yield from items_of(logged)
+        items = items_of(in_force(self._store_log(thread), "") if logged is None else logged)
+        yield from items
+        if logged is None:  # A downloaded workspace has its logged items in that table too.
+            yield from (item for item in self.backend.store_items() if item not in items)
 
     def logged_writes(self, thread: str) -> list[LoggedWrite] | None:
         """Return the writes that make up the thread's Store, or None if it is not a logged one."""

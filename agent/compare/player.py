@@ -3,6 +3,7 @@
 The graph runs the policy's real middleware. Its model and its tools answer from the recording.
 """
 
+import copy
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -25,6 +26,7 @@ from langchain_core.messages import (
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 from ..approvals import asked_calls, decisions
@@ -36,8 +38,10 @@ from ..policies.build import Middleware, build_middleware, with_sync_hooks
 from ..policies.spec import Policy
 from ..problems import Problem
 from ..to_langchain import to_langchain
+from ..workspace.turns.agent import Context
 
 THREAD = "replay"
+USER_ID = "user"
 MODEL_TYPE = "recorded"
 
 OnCall = Callable[[list[Message]], None]
@@ -252,10 +256,11 @@ class Player:
                 middleware=self._middleware,
                 checkpointer=self._saver,
             )
+        self._graph.store = InMemoryStore()
         self._tools.cursor = _Cursor(script, on_call)
         steps_for_a_call = 2 * len(self._middleware) + 4
         config: RunnableConfig = {
-            "configurable": {"thread_id": THREAD},
+            "configurable": {"thread_id": THREAD, "user_id": USER_ID},
             "callbacks": list(callbacks),
             "recursion_limit": steps_for_a_call * (len(script.replies) + 2),
             # Recorded tools never wait, and each thread's stack counts against a worker's memory.
@@ -270,6 +275,7 @@ class Player:
             # Only a full garbage collection frees a graph, so it must let the messages go now.
             self._tools.cursor = _NO_CURSOR
             self._stored = []
+            self._graph.store = None
             if self._saver:
                 self._saver.is_frozen = False
                 self._saver.delete_thread(THREAD)
@@ -285,7 +291,9 @@ class Player:
         cursor, stored = self._tools.cursor, self._stored
         if self._saver:
             self._saver.is_frozen = True
+        store = self._graph.store
         for at, ask in enumerate(probing.asks):
+            self._graph.store = copy.deepcopy(store)  # No probe may tell the next one anything.
             cursor.probed = []
             said = [*map(to_langchain, cursor.script.rest), HumanMessage(ask, id=f"probe-{at}")]
             with suppress(_EndOfRecording):
@@ -313,6 +321,7 @@ class Player:
         stream = self._graph.stream(
             entry,
             config,
+            context=Context(user_id=USER_ID),
             stream_mode=["values", "tasks"] if on_event else ["values"],
             durability="exit" if self._saver else None,
         )

@@ -1,12 +1,15 @@
 """The Store that the user's agent is given. What it writes never reaches the agent's database."""
 
 import asyncio
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import asdict, replace
 from typing import Any
 
 from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, SearchOp
 from langgraph.store.memory import InMemoryStore
 
+from ..checkpoints.store_log import LoggedWrite, replayed
 from ..workspace.turns.workspace import Workspace
 
 _ItemKey = tuple[tuple[str, ...], str]
@@ -30,6 +33,46 @@ def empty_store(workspace: Workspace) -> None:
     while _originals:
         (theirs, (namespace, key)), original = _originals.popitem()
         theirs.batch([PutOp(namespace, key, original.value if original else None)])
+
+
+def erase_writes(workspace: Workspace, threads: Collection[str]) -> None:
+    """Leave the Store, and the records of writes, as if these threads had written nothing."""
+    ledgers = {str(kind): memory.ledger for kind, memory in workspace.memories().items()}
+    by_item: dict[_ItemKey, list[LoggedWrite]] = defaultdict(list)
+    for write in sorted(_recorded_writes(workspace), key=lambda write: write.id):
+        by_item[tuple(write.namespace.split(".")), write.key].append(write)
+    for item, writes in by_item.items():
+        kept = [write for write in writes if write.thread not in threads]
+        if kept == writes:
+            continue
+        # The item may have been in the agent's own Store to begin with.
+        start = replace(writes[0], id="", before=None, after=writes[0].before)
+        by_id = {write.id: write for write in replayed([start, *kept])}
+        value = by_id[max(by_id)].after
+        mirrors = [theirs for theirs, written in _originals if written == item]
+        for store in (workspace.database.agent_store, *mirrors):
+            store.batch([PutOp(*item, value)])
+        if value is not None:
+            _hidden.discard(item)
+        for write in writes:
+            if write.thread in threads:
+                ledgers[write.memory].erase_store_write(write)
+            else:
+                ledgers[write.memory].correct_store_write(
+                    replace(by_id[write.id], thread=write.thread)
+                )
+
+
+def _recorded_writes(workspace: Workspace) -> Iterator[LoggedWrite]:
+    """Yield the agent's writes. Their records do not tell an edit, so each is taken for one."""
+    by_demo_agent = {write.id for write in workspace.store_log.writes()}
+    fields: dict[str, Any] = {"store": "", "user_id": "", "by_column": True, "is_edit": True}
+    for kind, memory in workspace.memories().items():
+        history = memory.history()
+        for thread in memory.ledger.threads():
+            for write in history.store_writes(thread):
+                if write.id not in by_demo_agent:
+                    yield LoggedWrite(**asdict(write), memory=kind, **fields)
 
 
 class LayeredStore(BaseStore):

@@ -4,6 +4,7 @@ import pytest
 from langchain.agents.middleware import before_model, wrap_model_call, wrap_tool_call
 
 from tests.policies.chats import assistant, calls, lookup, prompts, system, texts, user
+from threadglass.agent.compare.player import Player, Probing, script_of
 from threadglass.agent.middleware.values import Message, ToolCall
 from threadglass.agent.problems import Problem
 
@@ -64,3 +65,18 @@ def test_middleware_that_skips_or_adds_a_call_is_a_failure():
         prompts([ASK, DONE], [stop])
     with pytest.raises(Problem, match="no answer"):
         prompts([ASK, DONE], [twice])
+
+
+def test_each_conversation_and_each_probe_has_a_store_of_its_own():
+    @wrap_model_call
+    def count(request, handler):
+        store, namespace = request.runtime.store, (request.runtime.context.user_id,)
+        counts.append(len(store.search(namespace)))
+        store.put(namespace, str(len(counts)), {})
+        return handler(request)
+
+    counts = []
+    player, script = Player([count], checkpoints=False), script_of([ASK, DONE, ASK, DONE])
+    player.play(script, lambda _sent: None)
+    player.play(script, lambda _sent: None, probing=Probing(["A?", "B?"], lambda *_: None))
+    assert counts == [0, 1, 0, 1, 2, 2]

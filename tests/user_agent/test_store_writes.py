@@ -7,6 +7,7 @@ import pytest
 
 from tests.cli.commands import rows, run
 from tests.user_agent.projects import write
+from tests.workspace.turns.chat import files_holding
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.external.state_file import state_file
 from threadglass.agent.middleware.recorder.table import TABLE
@@ -177,6 +178,21 @@ def test_the_records_go_with_their_thread_and_with_the_store(open_workspace):
     reload_and_replay(workspace, ModelChoice())
     assert workspace.queue.wait(60)
     assert workspace.database.sql(threads) == [("phone-2",)]
+
+
+def test_delete_user_takes_that_users_writes_out_of_the_agents_store(open_workspace, project):
+    workspace = open_workspace()
+    say(workspace, "anna-1", "edit Zanzibar", "put Zanzibar")
+    say(workspace, "boris-1", "put Rome")
+    say(workspace, "phone-1", "edit Quito")
+    anna, phone, _boris = load_workbench(workspace).columns
+    layout.remove(workspace, anna.key)
+    assert files_holding("Zanzibar", project) == []
+    history = workspace.memory().history()
+    assert cities(history.store_writes("boris-1")) == [(None, "Rome")]
+    assert cities(history.store_writes("phone-1")) == [("Seed", "Quito")]
+    layout.remove(workspace, phone.key)
+    assert {item.value["city"] for item in history.backend.store_items()} == {"Seed", "Rome"}
 
 
 def test_steps_lists_the_writes_of_say(project):

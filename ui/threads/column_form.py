@@ -10,9 +10,10 @@ from threadglass.agent.demo.agent import system_prompt
 from threadglass.agent.problems import Problem
 from threadglass.agent.user_agent.own_agent import parse_context
 from threadglass.agent.workspace.columns import layout
-from threadglass.agent.workspace.columns.workbench import Column
+from threadglass.agent.workspace.columns.workbench import Column, Workbench
 from threadglass.agent.workspace.scenarios.files import MAX_FACTS, MAX_NAME_CHARS, MAX_SYSTEM_CHARS
 from threadglass.agent.workspace.turns.documents import column_editor
+from threadglass.agent.workspace.turns.request import MAX_THREAD_CHARS
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
@@ -71,8 +72,18 @@ def _user_fields(
     def set_system(typed: str) -> None:
         setter("system")(None if typed == system_prompt(None, language) else typed)
 
+    def set_user_id(typed: str) -> None:
+        setter("user_id")(typed.strip() or None)
+
     name = bound(f"{place}-name", column.name, setter("name"))
-    st.text_input(_("Name"), max_chars=MAX_NAME_CHARS, **name)
+    user_id = bound(f"{place}-user-id", column.effective_user_id, set_user_id)
+    with st.container(horizontal=True, wrap=False):
+        st.text_input(_("Name"), max_chars=MAX_NAME_CHARS, **name)
+        about = _(
+            "Hooks find it in runtime.context, and keep a user's items in the Store under it."
+            " If you clear it, it follows the name."
+        )
+        st.text_input("user_id", max_chars=MAX_THREAD_CHARS, help=about, **user_id)
     if not column.own_agent:
         field = bound(f"{place}-system", system_prompt(column.system, language), set_system)
         st.text_area(_("System prompt"), max_chars=MAX_SYSTEM_CHARS, height=68, **field)
@@ -112,12 +123,27 @@ def _erasing_buttons(controls: Controls, column: Column, place: str) -> None:
     if workbench and layout.shares_thread(workbench, column):
         st.caption(
             _(
-                "Another column is on this thread, so deleting this user erases nothing."
+                "Another column is on this thread, so deleting this user erases nothing from it."
                 " Resetting the thread erases it for both, in every memory, for good."
             )
         )
     elif layout.was_typed_in(controls.workspace, column.thread):
         st.caption(_("These two erase what you typed in this thread, in every memory, for good."))
+    if workbench and column.may_use_store:
+        st.caption(_store_erasure(workbench, column))
+
+
+def _store_erasure(workbench: Workbench, column: Column) -> str:
+    if layout.shares_user(workbench, column):
+        erased = _(
+            "Another column has this user_id, so Delete user takes out of the Store only what"
+            " this thread put there. The rest goes with that user's last column.",
+        )
+    else:
+        erased = _(
+            "Delete user erases all that this user_id put in the Store, from any thread.",
+        )
+    return erased + " " + _("What other threads were already told stays in them.")
 
 
 def code_panel(controls: Controls, column: Column) -> None:

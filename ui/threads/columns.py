@@ -21,10 +21,11 @@ from ..explanations import policy_text
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, draw_notices, note, text
+from ..store_panel import column_store
 from ..timers import keep_refreshing, may_rerun_a_part
 from .column_form import code_panel, column_form, form_places
 from .controls import Controls, memory_names
-from .own_agent import agent_heading, answer_form, column_store
+from .own_agent import agent_heading, answer_form
 from .thread_panel import thread_panel
 
 LIVE_SECONDS = 0.25
@@ -132,6 +133,8 @@ def _describe(controls: Controls, column: Column) -> str:
         parts = [_("demo agent"), _describe_policy(column)]
     else:
         parts = [_describe_policy(column)]
+    if column.may_use_store and not column.own_agent:
+        parts.insert(0, f"user_id={column.effective_user_id}")
     if not column.own_agent or column.memory != LASTING:
         parts.append(memory_names()[column.memory])
     return " · ".join(parts)
@@ -151,7 +154,7 @@ def _describe_policy(column: Column) -> str:
 
 def _body(controls: Controls, workbench: Workbench, column: Column, run: _PageRun) -> None:
     """Draw the part of a column that can rerun alone."""
-    sharing = [other.key for other in workbench.columns_on(column.thread)]
+    sharing = [other.key for other in workbench.columns_changed_by(column)]
     needs_page = False
     with showing_faults():
         has_settled = run.is_whole_page or run.is_live or controls.wait(column.thread)
@@ -165,7 +168,7 @@ def _body(controls: Controls, workbench: Workbench, column: Column, run: _PageRu
             needs_page = has_news or not has_settled or (view.running and not run.is_live)
         run.is_live = run.is_live or view.running
         panel = thread_panel(column, view, selection, workbench)
-        draw(panel, column_store(controls, column), classes="column")
+        draw(panel, column_store(controls.workspace, workbench, column), classes="column")
         with st.container(key=f"aside-{column.key}"):
             _notices(column)
             _buttons(controls, column, view, sharing)
@@ -240,7 +243,7 @@ def _buttons(controls: Controls, column: Column, view: ThreadView, sharing: list
 
 
 def _act_and_redraw(action: Callable[[], object], sharing: list[str]) -> None:
-    """Run a column's callback, and then redraw the other columns on the same thread too."""
+    """Run a column's callback, and then redraw the other columns on its thread or its Store."""
     action()
     if len(sharing) > 1:
         st.rerun(sharing if may_rerun_a_part() else "app")

@@ -86,9 +86,11 @@ class Controls:
         self.change(column.key, code=check_size(code))
         self.run_again(column)
 
-    def run_again(self, column: Column) -> None:
-        visitor.session().selections.pop(column.key, None)
-        if not replay.run_again(self.workspace, column.key, visitor.session().model):
+    def run_again(self, column: Column, *others: Column) -> None:
+        for each in (column, *others):
+            visitor.session().selections.pop(each.key, None)
+        keys = [other.key for other in others]
+        if not replay.run_again(self.workspace, column.key, visitor.session().model, keys):
             visitor.tell("info", _("The code is ready. Write a message to run it."), column.key)
         self.wait()
 

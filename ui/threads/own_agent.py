@@ -6,7 +6,6 @@ from contextlib import suppress
 
 import streamlit as st
 
-from threadglass.agent import settings
 from threadglass.agent.user_agent.loading import loaded
 from threadglass.agent.workspace.columns.workbench import Column, own_agent_spec
 
@@ -14,7 +13,6 @@ from .. import visitor
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, note
-from ..store_panel import store_panel
 from .controls import Controls
 
 
@@ -43,15 +41,6 @@ def agent_heading(column: Column) -> str:
     if column.is_old_run:
         return _("before the reload")
     return ", ".join(f"{name}={value}" for name, value in column.whole_context.items())[:80]
-
-
-def column_store(controls: Controls, column: Column) -> str:
-    """Return the HTML that lists what the agent's Store holds for this column's user."""
-    if not column.own_agent or column.is_old_run or not settings.is_local():
-        return ""
-    labels = {column.thread, *map(str, column.whole_context.values())}
-    items = controls.workspace.memory().database.backend().store_items()
-    return store_panel(items, lambda: labels, column.watch)
 
 
 def answer_form(key: str, answer: Callable[[object], None]) -> None:

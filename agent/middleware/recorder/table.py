@@ -158,10 +158,14 @@ def split_name(name: bytes) -> tuple[str, bytes]:
 
 
 def write_store_write(sql: Sql, thread: str, write: RecordedWrite) -> None:
+    names = [STORE_PREFIX + name for name in row_names(write.parents, write.order)]
+    _insert(sql, thread, dict.fromkeys(names, pack_store_write(write)))
+
+
+def pack_store_write(write: RecordedWrite) -> bytes:
     fields = write._asdict()
     del fields["parents"], fields["order"]  # They are in the rows' names.
-    names = [STORE_PREFIX + name for name in row_names(write.parents, write.order)]
-    _insert(sql, thread, dict.fromkeys(names, _pack(fields)))
+    return _pack(fields)
 
 
 def write_call(sql: Sql, call: PackedCall) -> None:

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from ... import settings
 from ...problems import Problem
-from ...user_agent.store import empty_store
+from ...user_agent.store import empty_store, erase_writes
+from ..database.store_log import made_in
 from ..scenarios.files import MAX_USERS
 from ..turns.documents import (
     column_editor,
@@ -82,6 +83,7 @@ def bring_back(workspace: Workspace) -> None:
             back.thread = _thread_to_come_back_on(workspace, workbench, column)
             workbench.add(back)
             workbench.change(back.key, thread=back.thread)  # It may now share another's memory.
+            workspace.store_log.shelve(made_in(column.memory, back.thread), is_shelved=False)
             for code in kept_versions(workspace, column_editor(column.key)):
                 drop_versions(workspace, column_editor(column.key), code)
                 keep_version(workspace, column_editor(back.key), code)
@@ -111,7 +113,10 @@ def discard_set_aside(workspace: Workspace) -> None:
 
 
 def remove(workspace: Workspace, key: str) -> None:
-    """Remove a user, and erase the thread unless another column is on it."""
+    """Remove a user, and erase the thread unless another column is on it.
+
+    With a user_id's last column goes all that it has put in the Store, from any thread.
+    """
     with editing(workspace) as workbench:
         column = workbench.column(key)
         if workbench.live_columns == [column]:
@@ -119,8 +124,34 @@ def remove(workspace: Workspace, key: str) -> None:
         workbench.columns.remove(column)
         workbench.own_memories.pop(key, None)
         drop_versions(workspace, column_editor(key))
-        if not shares_thread(workbench, column):
+        if column.store and all(other.store != column.store for other in workbench.columns):
+            workspace.store_log.remove(lambda write: write.store == column.store)
+        if column.own_agent and not column.is_old_run:
+            erase_writes(workspace, _threads_that_go(workspace, workbench, column))
+        if not shares_user(workbench, column):
+            workspace.forget(lambda write: write.user_id == column.effective_user_id)
+        if shares_thread(workbench, column):
+            workspace.database.purge()
+        else:
             workspace.erase_everywhere(column.thread)
+
+
+def _threads_that_go(workspace: Workspace, workbench: Workbench, column: Column) -> set[str]:
+    """Return the threads whose writes go with the column. No other column shows any of them."""
+    threads = {column.thread}
+    if not shares_user(workbench, column):
+        for memory in workspace.memories().values():
+            history = memory.history()
+            for thread in memory.ledger.threads():
+                if history.configurable(thread).get("user_id") == column.whole_context["user_id"]:
+                    threads.add(thread)
+    return threads.difference(workbench.threads)
+
+
+def shares_user(workbench: Workbench, column: Column) -> bool:
+    """Return True if another column has this column's user_id."""
+    others = (other for other in workbench.live_columns if other.key != column.key)
+    return any(other.effective_user_id == column.effective_user_id for other in others)
 
 
 def shares_thread(workbench: Workbench, column: Column) -> bool:
@@ -143,6 +174,9 @@ def transplant(source: Workspace, target: Workspace) -> list[str]:
         kept = lay_out(target, workbench)
         for kind, thread in threads:
             source.memory(kind).copy(thread, target.memory(kind), thread)
+        for write in source.store_log.writes():
+            if (write.memory, write.thread) in threads:
+                target.store_log.add(write)
         with editing(target) as laid_out:
             laid_out.position = workbench.position
     return kept

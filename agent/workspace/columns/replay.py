@@ -2,7 +2,7 @@
 
 All three go through `_saying_again`. They differ only in how they prepare the thread:
 
-- What if gives a new column a copy of the turns before the fork.
+- What if gives a new column a copy of the turns before the fork, and of the Store as it was then.
 - Run empties the column's own thread. It first copies the thread to an old run, which stays until
   each of its answers has been replaced.
 - A reload moves each column to a new thread, and shows the old thread beside it.
@@ -11,7 +11,9 @@ All three go through `_saying_again`. They differ only in how they prepare the t
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from heapq import merge
 
+from ...checkpoints.store_log import LoggedWrite
 from ...models.failures import explain
 from ...models.providers import ModelChoice
 from ...problems import Problem
@@ -20,6 +22,7 @@ from ...user_agent.loading import reload
 from ...user_agent.store import empty_store
 from ...values import Step
 from ..database.ledger import Turn
+from ..database.store_log import made_in
 from ..turns.request import MemoryKind
 from ..turns.sending import check_sendable, discard, send
 from ..turns.workspace import Workspace
@@ -42,10 +45,11 @@ def _saying_again(
     All lines are stored as queued turns at once. So a failure, a stop or a kill leaves the rest
     unsent, and Retry goes on with them.
     """
-    requests = [
-        replace(workbench.request(column, None, model).saying(line), in_order=in_order)
-        for column, line in lines
-    ]
+    requests = []
+    for column, line in lines:
+        request = workbench.request(column, None, model).saying(line)
+        context = workbench.speaker_of(line, column).whole_context
+        requests.append(replace(request, context=context, in_order=in_order))
     check_sendable(workspace, requests)
     yield
     send(workspace, *requests)
@@ -64,9 +68,30 @@ def fork(
         turns = memory.ledger.all_turns(thread)
         workspace.check_room(kind, twin.thread, len(turns), memory.thread_size(thread))
         lines = [(twin, line) for line in turns if line.status == "queued" or line.number >= turn]
+        writes = _store_of_fork(workspace, column, twin, lines[0][1] if lines else None)
+        workspace.store_log.check_room(*writes)
         with _saying_again(workspace, workbench, lines, model):
             workspace.copy(kind, thread, twin.thread, before_turn=turn)
+            for write in writes:
+                workspace.store_log.add(write)
     return twin
+
+
+def _store_of_fork(
+    workspace: Workspace, column: Column, twin: Column, first: Turn | None
+) -> list[LoggedWrite]:
+    """Return the twin's copies of the writes that the column's Store had before that turn."""
+    is_own = made_in(column.memory, column.thread)
+    copies = []
+    for write in workspace.store_log.writes():
+        is_later = first is not None and first.status != "queued" and write.id >= first.started
+        if write.store != column.store or is_later:
+            continue
+        if is_own(write):
+            copies.append(replace(write, store=twin.store, thread=twin.thread))
+        elif not write.is_shelved:
+            copies.append(replace(write, store=twin.store))
+    return copies
 
 
 def fork_steps(
@@ -90,41 +115,52 @@ def _add_fork(workspace: Workspace, workbench: Workbench, twin: Column, policy: 
     original = next((other for other in workbench.columns if other.thread == twin.thread), None)
     # The id changes first. Otherwise the twin would take the memory of the original's column.
     twin.thread = workspace.unused_thread(twin.thread, workbench.threads)
+    twin.store = twin.key
     workbench.add(twin, after=original)
     workbench.change(twin.key, policy=policy)
 
 
-def run_again(workspace: Workspace, key: str, model: ModelChoice) -> bool:
+def run_again(
+    workspace: Workspace, key: str, model: ModelChoice, others: Sequence[str] = ()
+) -> bool:
     """Say a column's lines again in its own thread. Return False if there is nothing to say.
 
-    If the thread is empty and the column's scenario has not begun, the scenario is played.
+    With the keys of `others`, all their lines are said in their first order, and the Store starts
+    without the writes of threads that no column shows.
+    If the threads are empty and the column's scenario has not begun, the scenario is played.
     """
     workspace.pause()
     # The second lock keeps another tab's message from landing between the copy and the erasure.
     with editing(workspace) as workbench, workspace.queue.changed:
-        column = workbench.column(key)
-        kind, thread = column.memory, column.thread
+        columns = _one_for_each_thread([workbench.column(each) for each in (key, *others)])
         # Code that does not load and a model that cannot be built must fail before any erasure.
-        if column.has_code:
-            sandboxed_hooks(column.code)
+        for column in columns:
+            if column.has_code:
+                sandboxed_hooks(column.code)
         try:
             workspace.model_for(model)
         except Exception as error:
             raise explain(error, model) from None
-        workspace.stop(kind, thread)
-        if workspace.memory(kind).has_foreign_steps(thread):
-            raise Problem(
-                "Another program wrote to this thread, so it cannot be said again."
-                " Write a new message, or give the column another thread_id."
-            )
-        lines = [(column, line) for line in workspace.memory(kind).ledger.all_turns(thread)]
-        if lines:
-            with _saying_again(workspace, workbench, lines, model):
-                old = _keep_and_clear(workspace, workbench, kind, thread)
-            discard(workspace, kind, old)  # Its unsent lines are in the thread again.
-            workspace.erase_replaced_runs(kind, thread)
+        for column in columns:
+            workspace.queue.stop(column.thread)  # All are told first, so that they end together.
+        for column in columns:
+            workspace.stop(column.memory, column.thread)
+            if workspace.memory(column.memory).has_foreign_steps(column.thread):
+                raise Problem(
+                    "Another program wrote to this thread, so it cannot be said again."
+                    " Write a new message, or give the column another thread_id."
+                )
+        if lines := _lines_in_order(workspace, columns):
+            with _saying_again(workspace, workbench, lines, model, in_order=bool(others)):
+                olds = [_keep_and_clear(workspace, workbench, c.memory, c.thread) for c in columns]
+                if others:
+                    shown = workbench.threads
+                    workspace.store_log.shelve(lambda w: w.by_column and w.thread not in shown)
+            for column, old in zip(columns, olds, strict=True):
+                discard(workspace, column.memory, old)  # Its unsent lines are in the thread again.
+                workspace.erase_replaced_runs(column.memory, column.thread)
             return True
-    if workbench.position or not any(column.lines):
+    if workbench.position or not any(any(column.lines) for column in columns):
         return False
     playback.catch_up(workspace, len(workbench.rounds), model)
     return True
@@ -139,7 +175,7 @@ def _keep_and_clear(
     # The old run is recorded first, so that a copy which is cut off can be found and erased.
     workspace.old_runs(kind).assign(old, thread)
     try:
-        workspace.copy(kind, thread, old)
+        workspace.copy(kind, thread, old, is_shelved=True)
     except Exception:
         with suppress(Exception):
             workspace.erase(kind, old)
@@ -162,7 +198,7 @@ def restore_old_run(workspace: Workspace, kind: MemoryKind, thread: str, old: st
             if known[line.text] < 0:
                 later.append(line)
         newer = _keep_and_clear(workspace, workbench, kind, thread)
-        workspace.copy(kind, old, thread)
+        workspace.copy(kind, old, thread, is_shelved=False)
         cause = Problem("It is not part of the run that was brought back.").to_data()
         ledger.save_turn(thread, *(line.queued_copy(cause) for line in later))
         discard(workspace, kind, newer)
@@ -187,7 +223,9 @@ def reload_and_replay(workspace: Workspace, model: ModelChoice) -> None:
     workspace.settle()
     reload(own_agent_spec())
     with editing(workspace) as workbench:
-        lines = _own_agents_lines(workspace, workbench)
+        columns = [column for column in workbench.live_columns if column.own_agent]
+        said = _lines_in_order(workspace, columns)
+        lines = [(workbench.speaker_of(turn, column), turn) for column, turn in said]
         new_threads: dict[str, str] = {}
         kinds = {column.thread: column.memory for column, _line in lines}
         for thread in kinds:
@@ -202,18 +240,28 @@ def reload_and_replay(workspace: Workspace, model: ModelChoice) -> None:
             empty_store(workspace)
 
 
-def _own_agents_lines(workspace: Workspace, workbench: Workbench) -> list[tuple[Column, Turn]]:
-    """Return each line of the user's agent with its column, in the order in which they ended.
+def _lines_in_order(workspace: Workspace, columns: Sequence[Column]) -> list[tuple[Column, Turn]]:
+    """Return each line of the columns' threads with its column, in the order in which they began.
 
     The order across threads matters, since the threads share one Store.
     """
-    by_thread = {column.thread: column for column in workbench.live_columns if column.own_agent}
-    lines = []
-    for thread, column in by_thread.items():
-        for turn in workspace.memory(column.memory).ledger.all_turns(thread):
-            lines.append((workbench.speaker_of(turn, column), turn))
-    # Checkpoint ids are in the order of time. A turn that never ended has none, and goes last.
-    return sorted(lines, key=lambda line: (line[1].head is None, line[1].head or ""))
+    threads = (
+        [(column, turn) for turn in workspace.memory(column.memory).ledger.all_turns(column.thread)]
+        for column in _one_for_each_thread(columns)
+    )
+
+    def time_of(line: tuple[Column, Turn]) -> tuple[bool, str, str]:
+        # An earlier release's turn has no start, but checkpoint ids are in the order of time too.
+        return line[1].status == "queued", line[1].started, line[1].head or ""
+
+    return list(merge(*threads, key=time_of))
+
+
+def _one_for_each_thread(columns: Sequence[Column]) -> list[Column]:
+    firsts: dict[str, Column] = {}
+    for column in columns:
+        firsts.setdefault(column.thread, column)
+    return list(firsts.values())
 
 
 def _move_columns(workbench: Workbench, new_threads: dict[str, str]) -> None:

@@ -22,8 +22,8 @@ from .withheld import Withheld, withheld
 
 CHART_TURNS = 40
 
-# The key is a checkpoint, the user's last Store write and a fact. What led up to those is fixed.
-_traces: LRUCache[tuple[str | None, str | None, str], Trace] = LRUCache(10_000)
+# The key is a checkpoint, a hash of the user's Store writes and a fact. Those decide a trace.
+_traces: LRUCache[tuple[str | None, int, str], Trace] = LRUCache(10_000)
 _traces_lock = threading.Lock()
 
 
@@ -174,7 +174,7 @@ def _trace_facts(
     last = ended[-1]
     # Another thread of the same user may have written to the Store since.
     writes = writes_of_user(history, thread).all if facts else []
-    last_write = writes[-1].id if writes else None
+    store = hash(tuple(write.id for write in writes))
 
     @cache
     def steps_after(checkpoint: str | None, number: int) -> list[Step]:
@@ -187,7 +187,7 @@ def _trace_facts(
     def trace_of(fact: str) -> Trace:
         for turn in reversed(ended):
             with _traces_lock:
-                known = _traces.get((turn.head, last_write, fact))
+                known = _traces.get((turn.head, store, fact))
             if known is None:
                 continue
             if turn is last:
@@ -210,5 +210,5 @@ def _trace_facts(
     if last.status == "answered":  # Any other turn may be tried again from the same checkpoint.
         with _traces_lock:
             for fact, trace in traces.items():
-                _traces[last.head, last_write, fact] = trace
+                _traces[last.head, store, fact] = trace
     return traces

@@ -78,6 +78,13 @@ class Column(User):
         return parse_policy(self.policy, allow_files=True).has_code
 
     @property
+    def may_use_store(self) -> bool:
+        """True if the column's agent may look at its user_id or at the Store."""
+        policy = parse_policy(self.policy, allow_files=True)
+        is_named = policy.has_code and ("store" in self.code.lower() or "user_id" in self.code)
+        return self.own_agent or policy.has_file or is_named
+
+    @property
     def revision(self) -> str:
         if self.own_agent:
             return self.agent().revision if settings.own_agent() else ""
@@ -173,6 +180,16 @@ class Workbench(Strict):
 
     def columns_on(self, thread: str) -> list[Column]:
         return [column for column in self.columns if column.thread == thread]
+
+    def columns_changed_by(self, column: Column) -> list[Column]:
+        """Return the columns that show this column's thread, or a Store that it may write to."""
+        writes = column.may_use_store
+        return [
+            other
+            for other in self.columns
+            if other.thread == column.thread
+            or (writes and other.store == column.store and other.may_use_store)
+        ]
 
     def speaker_of(self, turn: Turn, column: Column) -> Column:
         """Return which of the columns on this column's thread said the turn."""

@@ -64,6 +64,9 @@ class Database(ABC):
         for table in THREAD_TABLES:
             self.sql(f"DELETE FROM {table} WHERE thread = ?", (thread,))
 
+    def purge(self) -> None:
+        """Leave no byte of deleted or rewritten rows in the database's files."""
+
     def reopen(self) -> None:
         """Drop the saver and open it again, as a new process would."""
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from ...checkpoints.decode import DataOnlySerializer, as_message
 from ...checkpoints.recorded import Record, Span, id_at
+from ...checkpoints.store_log import LoggedWrite
 from ...middleware.recorder.table import (
     STORE_RANGE,
     TABLE,
@@ -19,6 +20,7 @@ from ...middleware.recorder.table import (
     RecordedCall,
     RecordedWrite,
     copy_calls,
+    pack_store_write,
     write_call,
     write_store_write,
 )
@@ -37,6 +39,10 @@ _OLD_CALLS = (
     " WHERE thread = ? AND parent = ? ORDER BY position"
 )
 _IF_QUEUED = "WHERE thread = ? AND id = ? AND turn IS NULL"
+_IF_STORE_WRITE = (
+    "WHERE thread = ? AND name >= ? AND name < ? AND substr(name, length(name) - 11) = ?"
+)
+"""The name of a write's row ends with the write's id, which has 12 bytes."""
 _ids_made = count()
 
 
@@ -65,6 +71,8 @@ class Turn:
     number: int = 0
     policy: str = ""
     revision: str = ""
+    started: str = ""
+    """When it started, in the form of a Store write's id. Earlier releases left it empty."""
     base: str | None = None
     """The thread's last checkpoint before this turn."""
     head: str | None = None
@@ -170,6 +178,19 @@ class Ledger:
 
     def save_store_write(self, thread: str, write: RecordedWrite) -> None:
         write_store_write(self.sql, self.scope + thread, write)
+
+    def correct_store_write(self, write: LoggedWrite) -> None:
+        """Give the step's record of this write its values."""
+        order = bytes.fromhex(write.id)
+        record = RecordedWrite(
+            {}, order, write.node, write.namespace, write.key, write.before, write.after
+        )
+        values = (pack_store_write(record), self.scope + write.thread, *STORE_RANGE, order)
+        self.sql(f"UPDATE {TABLE} SET content = ? {_IF_STORE_WRITE}", values)
+
+    def erase_store_write(self, write: LoggedWrite) -> None:
+        values = (self.scope + write.thread, *STORE_RANGE, bytes.fromhex(write.id))
+        self.sql(f"DELETE FROM {TABLE} {_IF_STORE_WRITE}", values)
 
     def erase_store_writes(self) -> None:
         self.sql(

@@ -120,6 +120,9 @@ class SqliteDatabase(Database):
         """Delete the thread's rows, and leave no byte of them in the file or in its log."""
         if not self._delete(thread):
             self._delete_without_log(thread)
+        self.purge()
+
+    def purge(self) -> None:
         # A vacuum needs room for a whole copy. If there is none, `secure_delete` has done the job.
         with if_there_is_room():
             self.sql("PRAGMA wal_checkpoint(PASSIVE)")  # The vacuum can then reuse the log's room.

@@ -23,8 +23,9 @@ from .faults import decoding
 from .ledger import Ledger
 
 Chosen = Callable[[LoggedWrite], bool]
+OnWrite = Callable[[LoggedWrite], None]
 Version = tuple[int, int]
-"""The log's number of writes and its size, of which any change alters one."""
+"""The log's number of writes and its size. A running turn tells a change by them."""
 
 
 class StoreLog:
@@ -55,20 +56,22 @@ class StoreLog:
         """Add a write, and return its size."""
         return self._save(ROW_PREFIX + new_order().hex(), write)
 
-    def check_room(self, write: LoggedWrite, used: int) -> None:
+    def check_room(self, *writes: LoggedWrite) -> None:
         limit = settings.limits().store_kb
-        if used + len(_as_json(write)) > limit * 1_000:
+        _count, size = self.version()
+        if size + sum(len(_as_json(write)) for write in writes) > limit * 1_000:
             raise Problem(
                 "Your Store has filled its {limit} KB, which includes its items' earlier values."
                 " Reset a thread that wrote to it, or delete a user.",
                 limit=limit,
             )
 
-    def remove(self, is_chosen: Chosen) -> list[LoggedWrite]:
-        chosen = {name: write for name, write in self._rows().items() if is_chosen(write)}
-        for name in chosen:
-            self._ledger.delete_document(name)
-        return list(chosen.values())
+    def remove(self, is_chosen: Chosen, erase_record: OnWrite = lambda _write: None) -> None:
+        """Remove those writes. `erase_record` is first given each, for its step's record."""
+        for name, write in self._rows().items():
+            if is_chosen(write):
+                erase_record(write)
+                self._ledger.delete_document(name)
 
     def shelve(self, is_chosen: Chosen, *, is_shelved: bool = True) -> None:
         """Take those writes out of their Store, or put them back."""
@@ -76,10 +79,10 @@ class StoreLog:
             if write.is_shelved != is_shelved and is_chosen(write):
                 self._save(name, replace(write, is_shelved=is_shelved))
 
-    def drop_traces(self, correct: Callable[[LoggedWrite], None]) -> None:
+    def drop_traces(self, correct_record: OnWrite) -> None:
         """Rewrite each write without what it took over from writes that have been removed.
 
-        `correct` is first given each write that changes, for the record of the step that made it.
+        `correct_record` is first given each write that changes, for its step's record.
         """
         groups: dict[object, dict[str, LoggedWrite]] = defaultdict(dict)
         originals: dict[tuple[str, str, str], str] = {}
@@ -87,6 +90,7 @@ class StoreLog:
             # A shelved thread may be brought back by itself.
             owner = (write.memory, write.thread) if write.is_shelved else None
             groups[write.store, owner][name] = write
+            # A fork's Store has copies of other threads' writes, and no step made those.
             originals.setdefault((write.memory, write.thread, write.id), name)
         for rows in groups.values():
             by_id = {write.id: write for write in replayed(rows.values())}
@@ -95,8 +99,17 @@ class StoreLog:
                 if new == old:
                     continue
                 if originals[old.memory, old.thread, old.id] == name:
-                    correct(new)
+                    correct_record(new)
                 self._save(name, new)
+
+    def drop_exported_items(self) -> None:
+        """In a downloaded workspace, delete the copies of the items from LangGraph's table."""
+        logged = {(write.namespace, write.key, repr(write.after)) for write in self.writes()}
+        if not logged or self._scope:
+            return
+        for item in list(self._database.backend().store_items()):
+            if (item.namespace, item.key, repr(item.value)) in logged:
+                self._database.agent_store.delete(tuple(item.namespace.split(".")), item.key)
 
     def _rows(self) -> dict[str, LoggedWrite]:
         with decoding("threadglass_documents"):
@@ -108,8 +121,8 @@ class StoreLog:
         return len(text)
 
 
-def made_in(memory: str, *threads: str) -> Chosen:
-    return lambda write: write.memory == memory and write.thread in threads
+def made_in(memory: str, thread: str) -> Chosen:
+    return lambda write: (write.memory, write.thread) == (memory, thread)
 
 
 def _as_json(write: LoggedWrite) -> str:

@@ -89,9 +89,9 @@ class LoggedStore(BaseStore):
             after=recorded.after,
             is_edit=(op.namespace, op.key) in self._read,
         )
-        count, size = self._version
-        self._log.check_room(write, size)
+        self._log.check_room(write)
         self._record(recorded)
+        count, size = self._version
         self._version = count + 1, size + self._log.add(write)
         self._items.batch([op])
 

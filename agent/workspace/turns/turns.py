@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from ... import settings
 from ...approvals import asked_calls
-from ...middleware.recorder.table import RecordedCall, RecordedWrite
+from ...middleware.recorder.table import RecordedCall, RecordedWrite, new_order
 from ...middleware.tokens import count_tokens, is_estimated
 from ...middleware.values import Message
 from ...models.failures import explain
@@ -22,6 +22,7 @@ from ...values import INPUT_NODE, RECORDS_STORE, STORE_NAME, UNNAMED_SUBGRAPH, S
 from ..database.faults import Damage, storage_problem
 from ..database.ledger import Turn
 from ..database.memory import Memory
+from ..database.store_log import Chosen, made_in
 from .agent import Context, Graph, messages_field, step_limit
 from .logged_store import LoggedStore
 from .queue import Runner
@@ -120,6 +121,7 @@ class _Attempt:
             number=self._next_number(last, base),
             policy=str(self._agent),
             revision=self._agent.revision,
+            started=new_order().hex(),
             base=base,
             tokens_before=last.tokens_so_far if last else 0,
         )
@@ -143,6 +145,7 @@ class _Attempt:
         )
         self._save(turn)
         if self._history.head(self._thread) == turn.base:
+            self._undo_writes(lambda write: write.id >= turn.started)
             return self._run(turn, lambda: self._first_input(turn, may_have_open_calls=True))
 
         done = self._memory.steps(self._thread, turn, self._history)
@@ -155,11 +158,20 @@ class _Attempt:
         self._output.printed += [entry for entry in turn.printed if entry[0] in parents]
 
         def next_input() -> Command[Any] | None:
-            self._reroute(done, is_new_agent=is_new_agent and not resume)
+            redone = self._reroute(done, is_new_agent=is_new_agent and not resume)
+            ids = {write.id for step in redone for write in step.store_writes}
+            ids.update(write.id for step in done for write in step.unfinished_store_writes)
+            self._undo_writes(lambda write: write.id in ids)
             answer = resume[1] if resume else None
             return None if answer is None else Command(resume=answer)
 
         return self._run(turn, next_input)
+
+    def _undo_writes(self, is_chosen: Chosen) -> None:
+        """Take out of the logged Store what the nodes that are about to run again wrote to it."""
+        is_own = made_in(self._request.memory, self._thread)
+        erase_record = self._memory.ledger.erase_store_write
+        self._memory.store_log.remove(lambda w: is_own(w) and is_chosen(w), erase_record)
 
     def _next_number(self, last: Turn | None, head: str | None) -> int:
         if last is None or last.head != head:
@@ -183,15 +195,20 @@ class _Attempt:
             if reply := reply_of(self._memory.steps(self._thread, earlier)):
                 yield earlier.text, reply.text
 
-    def _reroute(self, done: Sequence[Step], *, is_new_agent: bool) -> None:
-        """Let another graph take over after the last new message, so that its own hooks see it."""
+    def _reroute(self, done: Sequence[Step], *, is_new_agent: bool) -> Sequence[Step]:
+        """Let another graph take over after the last new message, so that its own hooks see it.
+
+        Return the steps after that message, which those hooks' steps replace.
+        """
         if not done or not done[-1].next_nodes:
-            return
+            return ()
         has_open_calls = bool(_missing_results(done[-1].after))
         if _has_due_nodes(self._graph, done) and (has_open_calls or not is_new_agent):
-            return
+            return ()
+        node, redone = _last_speaker(self._graph, done)
         update: dict[str, Any] = {messages_field(self._graph): []}
-        self._graph.update_state(self._address, update, as_node=_last_speaker(self._graph, done))
+        self._graph.update_state(self._address, update, as_node=node)
+        return redone
 
     def _run(self, turn: Turn, make_input: Callable[[], Any]) -> Turn:
         """Run the graph, and store how the turn ended."""
@@ -318,15 +335,18 @@ def _has_due_nodes(graph: Graph, steps: Sequence[Step]) -> bool:
     return not steps or all(node in graph.nodes for node in steps[-1].next_nodes)
 
 
-def _last_speaker(graph: Graph, steps: Sequence[Step]) -> str:
-    """Return the graph's node that last added a message. A model is then not asked twice."""
-    for step in reversed(steps):
+def _last_speaker(graph: Graph, steps: Sequence[Step]) -> tuple[str, Sequence[Step]]:
+    """Return the graph's node that last added a message, and the steps after it.
+
+    Going on from that node, a model is not asked twice.
+    """
+    for at, step in reversed(list(enumerate(steps))):
         old_ids = {message.id for message in step.before}
         if step.after and step.after[-1].id not in old_ids:
             for node in step.nodes:
                 if node in graph.nodes:
-                    return node
-    return INPUT_NODE
+                    return node, steps[at + 1 :]
+    return INPUT_NODE, steps
 
 
 def _missing_results(messages: Sequence[Message]) -> list[dict[str, str]]:

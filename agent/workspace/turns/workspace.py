@@ -1,10 +1,12 @@
 """One person's threads in each kind of memory, and the old runs of those threads."""
 
+import sqlite3
 import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Literal
@@ -13,14 +15,15 @@ from cachetools import FIFOCache
 from pydantic import BaseModel
 
 from ... import settings
+from ...checkpoints.store_log import LoggedWrite
 from ...middleware.values import Message
 from ...models.providers import build_model
 from ...problems import Problem
 from ..database.base import LASTING, Database
-from ..database.ledger import Turn
+from ..database.ledger import Ledger, Turn
 from ..database.memory import Memory
 from ..database.sqlite import InProcessDatabase, SqliteDatabase
-from ..database.store_log import StoreLog, made_in
+from ..database.store_log import Chosen, StoreLog, made_in
 from .agent import ModelFactory
 from .queue import TurnQueue
 from .request import MemoryKind
@@ -179,11 +182,32 @@ class Workspace:
             kinds = list(dict.fromkeys([*self.memories(), *(kind for kind, _ in self.emptied)]))
             for kind in kinds:
                 self.stop(kind, thread)
+            old_runs = {(kind, name) for kind in kinds for name in self.old_runs(kind).of(thread)}
             if not self._is_stored(LASTING, thread):
                 # A message that was discarded has no row, but its text is still in the log.
                 erasures.callback(self.memory().erase, thread)
             for kind in kinds:
                 erasures.callback(self.erase, kind, thread)
+            self.forget(lambda w: w.thread == thread or (w.memory, w.thread) in old_runs)
+
+    def forget(self, is_chosen: Chosen) -> None:
+        """Erase those writes to the Store, and whatever other writes have kept of their values.
+
+        The text stays in the database's files until a thread is erased or the database purged.
+        """
+        ledgers: dict[str, Ledger] = {kind: each.ledger for kind, each in self.memories().items()}
+
+        def erase_record(write: LoggedWrite) -> None:
+            if write.memory in ledgers:
+                ledgers[write.memory].erase_store_write(write)
+
+        def correct_record(write: LoggedWrite) -> None:
+            if write.memory in ledgers:
+                ledgers[write.memory].correct_store_write(write)
+
+        self.store_log.drop_exported_items()
+        self.store_log.remove(is_chosen, erase_record)
+        self.store_log.drop_traces(correct_record)
 
     def erase(self, kind: MemoryKind, thread: str, seen: list[Turn] | None = None) -> None:
         """Erase a thread and its old runs from one memory. One failure does not spare the rest."""
@@ -212,23 +236,39 @@ class Workspace:
         with self.lock(kind, thread):
             if seen is not None and self.memory(kind).ledger.all_turns(thread) not in (seen, []):
                 raise Problem("Another process is running a turn of {thread}.", thread=thread)
-            self.store_log.remove(made_in(kind, thread))
-            if self._is_stored(kind, thread):
-                self.memory(kind).erase(thread)
+            try:
+                self.store_log.remove(made_in(kind, thread))
+            finally:  # On a full disk, only this makes room.
+                if self._is_stored(kind, thread):
+                    self.memory(kind).erase(thread)
         with self.queue.changed:
             self.old_runs(kind).release(thread)
 
     def copy(
-        self, kind: MemoryKind, thread: str, name: str, *, before_turn: int | None = None
+        self,
+        kind: MemoryKind,
+        thread: str,
+        name: str,
+        *,
+        before_turn: int | None = None,
+        is_shelved: bool | None = None,
     ) -> None:
-        """Copy a thread, or its turns before that one, to the empty thread `name`."""
+        """Copy a thread, or its turns before that one, to the empty thread `name`.
+
+        A whole copy also gets the thread's writes to the Store, as they are or with `is_shelved`.
+        """
         self.settle(thread)
         memory = self.memory(kind)
         with self.lock(kind, thread):
             try:
                 memory.copy(thread, memory, name, before_turn)
+                if before_turn is None:
+                    for write in filter(made_in(kind, thread), self.store_log.writes()):
+                        shelved = write.is_shelved if is_shelved is None else is_shelved
+                        self.store_log.add(replace(write, thread=name, is_shelved=shelved))
             except Exception:
                 with suppress(Exception):
+                    self.store_log.remove(made_in(kind, name))
                     memory.erase(name)
                 raise
 
@@ -303,18 +343,35 @@ class Workspace:
 
 
 def workspace_file(workspace: Workspace) -> bytes:
-    """Return a SQLite file with the threads of every memory, which `SqliteSaver` can open."""
+    """Return a SQLite file with all threads, which `SqliteSaver` and `SqliteStore` can open."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "workspace.db")
         with closing(SqliteDatabase(path)) as database:
             target, file = Workspace(database), Memory(database)
-            for memory in workspace.memories().values():
+            names: dict[tuple[str, str], str] = {}
+            for kind, memory in workspace.memories().items():
                 if not memory.checkpoints:
                     continue
                 for thread in memory.ledger.threads():
                     name = target.unused_thread(thread) if file.ledger.last_turn(thread) else thread
                     memory.copy(thread, file, name)
+                    names[kind, thread] = name
             if workbench := workspace.memory().ledger.parsed("bench", str):
                 file.ledger.save_document("bench", workbench)
-            database.sql("PRAGMA journal_mode=DELETE")  # The file then needs no -wal beside it.
+            _copy_store(workspace, target, names)
+        with closing(sqlite3.connect(path)) as connection:
+            connection.execute("PRAGMA journal_mode=DELETE")  # It then needs no -wal beside it.
         return path.read_bytes()
+
+
+def _copy_store(source: Workspace, target: Workspace, names: dict[tuple[str, str], str]) -> None:
+    """Copy the Store's log, and put its items and an own agent's in LangGraph's table."""
+    for write in source.store_log.writes():
+        if name := names.get((write.memory, write.thread)):
+            write = replace(write, memory=LASTING, thread=name)
+        target.store_log.add(write)
+    items = source.store_log.items()
+    if not source.scope:  # In a database that visitors share, that table is none of theirs.
+        items = [*source.database.backend().store_items(), *items]
+    for item in items:
+        target.database.agent_store.put(tuple(item.namespace.split(".")), item.key, item.value)

@@ -31,7 +31,7 @@ def contents(workspace):
     memory, found = workspace.memory(), []
     for thread in load_workbench(workspace).threads:
         for turn in memory.ledger.all_turns(thread):
-            found.append(replace(turn, id="", base=None, head=None))
+            found.append(replace(turn, id="", started="", base=None, head=None))
         for step in memory.history().steps(thread):
             sent = [texts(call.sent) for call in step.calls or ()]
             found.append((step.nodes, texts(step.before), texts(step.after), sent))

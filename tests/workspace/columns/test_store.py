@@ -1,19 +1,43 @@
 """Memory across threads: the Store that a column's hooks get."""
 
 import pytest
+from langgraph.store.sqlite import SqliteStore
 
-from tests.workspace.turns.chat import ANSWER, ASK_NAME, NAME, PATIENCE
+from tests.cli.commands import rows
+from tests.cli.commands import run as command
+from tests.workspace.turns.chat import (
+    ANSWER,
+    ASK_NAME,
+    NAME,
+    PATIENCE,
+    after_server_restart,
+    files_holding,
+    new_visitor,
+    rows_holding,
+    view,
+)
+from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.demo.agent import DemoAgent
+from threadglass.agent.hosting.backends import backend
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.spec import parse_policy
-from threadglass.agent.workspace.columns import layout
-from threadglass.agent.workspace.columns.workbench import Column, Workbench, load_workbench
+from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns import layout, replay
+from threadglass.agent.workspace.columns.links import decode_link, encode_link
+from threadglass.agent.workspace.columns.workbench import (
+    Column,
+    Workbench,
+    conversation_as_scenario,
+    editing,
+    load_workbench,
+)
 from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.database.sqlite import InProcessDatabase
+from threadglass.agent.workspace.scenarios.files import read_scenario, write_scenario
 from threadglass.agent.workspace.turns.request import Request
-from threadglass.agent.workspace.turns.sending import send
+from threadglass.agent.workspace.turns.sending import resend, send
 from threadglass.agent.workspace.turns.turns import reply_of, run_turn
-from threadglass.agent.workspace.turns.workspace import Workspace
+from threadglass.agent.workspace.turns.workspace import Workspace, workspace_file
 
 OFFLINE = ModelChoice()
 NOTES = """
@@ -31,6 +55,10 @@ def notes(request, handler):
     told = [HumanMessage(text) for text in known]
     return handler(request.override(messages=told + request.messages))
 """
+SHARED = NOTES.replace("request.runtime.context.user_id", '"all"')
+READING = NOTES.replace('not said.endswith("?")', "False")
+OVERWRITING = NOTES.replace("known + [said]", "[said]")
+ORDER, BORIS = "My order is 1042.", "My name is Boris."
 
 
 def lay_out(workspace, code=NOTES, language="en", **fields):
@@ -44,8 +72,8 @@ def lay_out(workspace, code=NOTES, language="en", **fields):
 
 
 @pytest.fixture
-def workspace(tmp_path):
-    return lay_out(Workspace(connect_database(str(tmp_path / "a.db"))))
+def workspace(sqlite_workspace):
+    return lay_out(sqlite_workspace)
 
 
 def last_steps(workspace, key):
@@ -87,3 +115,237 @@ def test_a_russian_conversation_is_sent_the_russian_prompt(workspace):
     say(lay_out(workspace, language="ru"), "anna-1", NAME)
     [call] = [call for step in last_steps(workspace, "anna-1") for call in step.calls or ()]
     assert call.sent[0].text.startswith("Отвечай")
+
+
+def held(workspace, store=""):
+    assert workspace.queue.wait(PATIENCE)
+    return {item.namespace: item.value["said"] for item in workspace.store_log.items(store)}
+
+
+def change(workspace, key, **fields):
+    with editing(workspace) as workbench:
+        workbench.change(key, **fields)
+
+
+def run(workspace, code, key, *others):
+    for each in (key, *others):
+        change(workspace, each, code=code)
+    replay.run_again(workspace, key, OFFLINE, others)
+    assert workspace.queue.wait(PATIENCE)
+
+
+def recorded(workspace, thread):
+    return [(w.before, w.after) for w in workspace.memory().history().store_writes(thread)]
+
+
+def test_a_store_is_one_visitors_on_one_page_until_they_expire(any_host):
+    looking = NOTES.replace(
+        "    told =",
+        "    print(len(store.search(())), store.list_namespaces(prefix=('*',)))\n    told =",
+    )
+    visitor, other = new_visitor(), new_visitor()
+    say(lay_out(visitor.home, looking), "anna-1", NAME)
+    for stranger in (visitor.lessons, other.home):
+        assert "Anna" not in say(lay_out(stranger, looking), "anna-2", ASK_NAME)
+        assert stranger.memory().ledger.last_turn("anna-2").printed[0][2] == "0 []\n"
+
+    home = after_server_restart(visitor).home
+    assert say(home, "anna-2", ASK_NAME) == ANSWER
+    assert home.memory().ledger.last_turn("anna-2").printed[0][2] == "1 [('users', 'anna')]\n"
+    backend().remove(visitor.id)
+    assert held(Workspace(*backend().open(visitor.id))) == {}
+
+
+def test_a_full_store_says_so_and_a_reset_thread_makes_room(workspace, monkeypatch):
+    monkeypatch.setenv("THREADGLASS_MAX_STORE_KB", "1")
+    say(workspace, "anna-1", NAME)
+    workbench = load_workbench(workspace)
+    send(workspace, workbench.request(workbench.column("boris-1"), "x" * 600, OFFLINE))
+    assert held(workspace) == {"users.anna": [NAME]}
+    assert "Your Store has filled its 1 KB" in str(view(workspace, "boris-1").problem)
+    workspace.erase_everywhere("anna-1")
+    say(workspace, "boris-1", "x" * 600)
+    assert list(held(workspace)) == ["users.boris"]
+
+
+@pytest.mark.parametrize("memory", ["sqlite", "memory"])
+def test_delete_user_leaves_no_copy_in_another_users_writes(location, tmp_path, memory):
+    unsent = SHARED.replace("told + request.messages", "request.messages")
+    workspace = lay_out(Workspace(connect_database(location)), unsent, memory=memory)
+    say(workspace, "anna-1", "I am Zebulon.")
+    say(workspace, "boris-1", BORIS)
+    say(workspace, "anna-2", "I like quinces.")
+    say(workspace, "boris-1", ORDER)
+    change(workspace, "anna-2", thread="anna-3")
+
+    layout.remove(workspace, "anna-1")
+    assert held(workspace) == {"users.all": [BORIS, "I like quinces.", ORDER]}
+    assert rows_holding("Zebulon", workspace.database) == []
+    assert files_holding("Zebulon", tmp_path) == []
+
+    layout.remove(workspace, "anna-2")
+    assert held(workspace) == {"users.all": [BORIS, ORDER]}
+    history = workspace.memory(memory).history()
+    assert [w.after["said"] for w in history.store_writes("boris-1")] == [[BORIS], [BORIS, ORDER]]
+    assert history.store_writes("anna-2") == []
+
+
+def test_what_boris_overwrote_stays_his_when_anna_is_deleted(workspace):
+    lay_out(workspace, OVERWRITING.replace("request.runtime.context.user_id", '"all"'))
+    say(workspace, "anna-1", NAME)
+    say(workspace, "boris-1", BORIS)
+    layout.remove(workspace, "anna-1")
+    assert recorded(workspace, "boris-1") == [(None, {"said": [BORIS]})]
+    assert held(workspace) == {"users.all": [BORIS]}
+
+
+def test_run_takes_out_what_the_earlier_code_stored_and_bring_it_back_restores_it(workspace):
+    say(workspace, "anna-1", NAME)
+    say(workspace, "anna-2", ORDER)
+    run(workspace, READING, "anna-1")
+    assert held(workspace) == {"users.anna": [ORDER]}
+    assert "Anna" not in say(workspace, "anna-2", ASK_NAME)
+
+    run(workspace, NOTES, "anna-1")
+    run(workspace, NOTES.replace("known + [said]", "1 / 0"), "anna-1")
+    assert held(workspace) == {"users.anna": [ORDER]}
+    [old] = workspace.old_runs("sqlite").needed("anna-1")
+    replay.restore_old_run(workspace, "sqlite", "anna-1", old)
+    assert held(workspace) == {"users.anna": [ORDER, NAME]}
+
+
+def test_several_columns_run_again_in_their_first_order(workspace):
+    say(workspace, "boris-1", ASK_NAME)
+    say(workspace, "anna-2", ORDER)
+    say(workspace, "anna-1", NAME)
+    say(workspace, "boris-1", ASK_NAME)
+    run(workspace, SHARED, "anna-1", "anna-2", "boris-1")
+    assert held(workspace) == {"users.all": [ORDER, NAME]}
+    replies = [reply_of(view(workspace, "boris-1", turn=turn).steps).text for turn in (1, 2)]
+    assert ["Anna" in reply for reply in replies] == [False, True]
+
+
+@pytest.mark.parametrize("memory", ["sqlite", "none"])
+def test_retry_starts_without_the_failed_attempts_writes(workspace, memory):
+    lay_out(workspace, NOTES.replace("told + request.messages", "1 / 0"), memory=memory)
+    workbench = load_workbench(workspace)
+    send(workspace, workbench.request(workbench.column("anna-1"), NAME, OFFLINE))
+    assert held(workspace) == {"users.anna": [NAME]}
+    change(workspace, "anna-1", code=READING)
+    workbench = load_workbench(workspace)
+    retry = workbench.request(workbench.column("anna-1"), None, OFFLINE)
+    resend(workspace, retry, first=retry)
+    assert not any(step.store_writes for step in last_steps(workspace, "anna-1"))
+    assert held(workspace) == {}
+
+
+def test_a_reset_and_a_scenario_start_empty_and_columns_come_back_with_their_items(workspace):
+    say(workspace, "anna-1", ORDER)
+    change(workspace, "anna-1", thread="anna-9")
+    say(workspace, "anna-2", ORDER)
+    layout.reset(workspace)
+    assert held(workspace) == {}
+    say(workspace, "anna-2", NAME)
+    layout.lay_out(workspace, Workbench(columns=[Column(name="Vera", thread="anna-2")]))
+    assert held(workspace) == {}
+    layout.bring_back(workspace)
+    assert held(workspace) == {"users.anna": [NAME]}
+
+
+def test_a_fork_has_the_store_as_it_was_and_keeps_its_writes_to_itself(workspace):
+    say(workspace, "anna-1", ORDER)
+    say(workspace, "anna-2", "I like tea.")
+    say(workspace, "anna-2", ASK_NAME)
+    say(workspace, "anna-1", NAME)
+    original = held(workspace)
+    twin = replay.fork(workspace, load_workbench(workspace).column("anna-2"), 2, "code", OFFLINE)
+    assert "Anna" not in reply_of(last_steps(workspace, twin.key)).text
+    change(workspace, twin.key, code=OVERWRITING)
+    assert held(workspace, twin.store) == {"users.anna": [ORDER, "I like tea."]}
+    say(workspace, twin.key, "I like plums.")
+    assert held(workspace, twin.store) == {"users.anna": ["I like plums."]}
+    assert held(workspace) == original
+    assert view(workspace, "anna-1", facts=["1042"]).traces["1042"].reason is None
+
+    layout.remove(workspace, twin.key)
+    assert (held(workspace, twin.store), held(workspace)) == ({}, original)
+
+
+def test_the_chips_tell_a_fact_from_the_store_and_an_overwritten_one(workspace):
+    lay_out(workspace, OVERWRITING)
+    say(workspace, "anna-1", NAME)
+    say(workspace, "anna-2", ASK_NAME)
+    trace = view(workspace, "anna-2", facts=["Anna"]).traces["Anna"]
+    assert (trace.sent, trace.reason) == (True, None)
+    say(workspace, "anna-1", ORDER)
+    change(workspace, "anna-2", thread="anna-3")
+    say(workspace, "anna-2", ASK_NAME)
+    trace = view(workspace, "anna-3", facts=["Anna"]).traces["Anna"]
+    assert (trace.status, trace.reason) == ("lost", "store_overwritten")
+    assert trace.loss.other_thread == "anna-1"
+    say(workspace, "boris-1", ASK_NAME)
+    assert view(workspace, "boris-1", facts=["Anna"]).traces["Anna"].status == "never_seen"
+
+
+def test_the_store_travels_with_the_workspace(any_host, tmp_path):
+    home = lay_out(new_visitor().home, memory="memory")
+    say(home, "anna-1", "I am Zebulon.")
+    folder = tmp_path / "download"
+    folder.mkdir()
+    (folder / "mine.db").write_bytes(workspace_file(home))
+    with SqliteStore.from_conn_string(str(folder / "mine.db")) as store:
+        assert store.get(("users", "anna"), "notes").value == {"said": ["I am Zebulon."]}
+    with open_database(str(folder / "mine.db")) as history:
+        assert list(map(str, history.store_items(""))) == ["users.anna/notes"]
+
+    opened = Workspace(connect_database(str(folder / "mine.db")))
+    assert held(opened) == held(home)
+    layout.remove(opened, "anna-1")
+    assert files_holding("Zebulon", folder) == []
+
+
+def test_a_stated_user_id_goes_into_files_and_links(workspace):
+    change(workspace, "boris-1", user_id="u7")
+    workbench = load_workbench(workspace)
+    written = write_scenario(conversation_as_scenario(workspace, workbench))
+    from_file = Workbench.of(read_scenario(written.encode()), "en")
+    for copy in (from_file, decode_link(encode_link(workbench, {}))[0]):
+        assert [column.effective_user_id for column in copy.columns] == ["anna", "anna", "u7"]
+    with pytest.raises(Problem, match="cannot be empty, hold a dot"):
+        change(workspace, "boris-1", user_id="a.b")
+
+
+def test_say_keeps_the_store_in_its_file_and_trace_sees_the_writes(tmp_path):
+    (tmp_path / "hook.py").write_text(OVERWRITING)
+    db = str(tmp_path / "say.db")
+    options = (
+        "say",
+        "--db",
+        db,
+        "--code",
+        str(tmp_path / "hook.py"),
+        "--context",
+        '{"user_id": "u7"}',
+    )
+    rows(*options, "--thread", "one", ORDER)
+    lay_out(Workspace(connect_database(db)))  # A page that opens the file takes nothing away.
+    assert [row["store"] for row in rows("trace", db, "1042")] == [["users.u7/notes"]]
+    rows(*options, "--thread", "two", NAME)
+    assert rows(*options, "--thread", "three", ASK_NAME)[0]["reply"] == ANSWER
+    [row] = rows("trace", db, "1042", "--thread", "three")
+    assert (row["reason"], row["lost_in_thread"]) == ("store_overwritten", "two")
+    assert "store_overwritten" in str(rows("audit", db))
+
+
+def test_a_local_files_middleware_reads_the_context_both_ways(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from langchain.agents.middleware import before_model\n"
+        "@before_model\n"
+        "def note(state, runtime):\n"
+        "    runtime.store.put((runtime.context['user_id'],), runtime.context.tier, {})\n"
+    )
+    db, context = str(tmp_path / "say.db"), '{"tier": "gold"}'
+    options = ("say", "--db", db, "--thread", "t", "--policy", f"{tmp_path / 'mine.py'}:note")
+    rows(*options, "--context", context, NAME)
+    assert list(map(str, Workspace(connect_database(db)).store_log.items())) == ["t/gold"]
+    assert "A context is a JSON object" in command(*options, "--context", "{", NAME).stderr
