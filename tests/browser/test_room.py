@@ -245,3 +245,13 @@ def test_a_hand_in_on_the_store_plays_its_three_threads(visit, public):
     press(instructor, "Open side by side")
     expect(column(instructor, "hand-in-1-anna-2").locator(".reply")).to_contain_text("is 1042")
     expect(column(instructor, "hand-in-1-boris-1").locator(".reply")).to_contain_text("don't know")
+
+
+def test_the_projectors_invite_button_is_in_view_below_a_long_answer(visit, public):
+    instructor, _link = open_room(visit, public)
+    instructor.goto(public.origin + "/lessons?lesson=recall&step=99&projector=1&lang=ru")
+    expect(instructor.locator(".verdict")).to_be_visible()
+    button = instructor.locator(".st-key-invite button")
+    expect(button).to_be_in_viewport(ratio=1)
+    box = button.bounding_box()
+    assert box["y"] + box["height"] <= instructor.locator(".keys").bounding_box()["y"]

@@ -113,13 +113,13 @@ def _live_view() -> None:
         with left:
             heading = _heading(_("Students: {n}", n=len(overview.names)))
             draw(heading, _students_by_place(overview), classes="whereabouts")
+            if overview.names:
+                _removal_form(overview)
             draw(_heading(_("Guesses")), _guesses(overview), classes="guesses")
         with right:
             draw(_heading(_("Hand-ins")))
             _hand_in_chooser(overview)
             draw(_heading(_("Exercises")), _results_table(overview))
-            if overview.names:
-                _removal_form(overview)
 
 
 def _students_by_place(overview: RoomOverview) -> str:

@@ -142,7 +142,7 @@ def _live_counts(place: CoursePlace, step: int) -> None:
 def _invite_button(overview: RoomOverview, place: CoursePlace, step: int) -> None:
     last = overview.invitation
     is_sent = last is not None and last.place == place and last.step == step
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with st.container(key="invite-row", horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.button(
             _("Invite again") if is_sent else _("Invite everyone here"),
             key="invite",
