@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from .policies.clear_tools import ContextEditingMiddleware as ContextEditingMiddleware
     from .policies.naive_trim import NaiveTrimMiddleware as NaiveTrimMiddleware
     from .policies.summarize import SummarizationMiddleware as SummarizationMiddleware
+    from .workspace.turns.agent import Context as Context
 
 _MODULES = {
     "DEMO_TOOLS": ".demo.tools",
     "CallRecorder": ".middleware",
+    "Context": ".workspace.turns.agent",
     "ContextEditingMiddleware": ".policies.clear_tools",
     "NaiveTrimMiddleware": ".policies.naive_trim",
     "OfflineChatModel": ".models.offline.model",

@@ -107,8 +107,11 @@ def drops_a_message(step: Step) -> bool:
 
 
 def _does_more_than_append(step: Step) -> bool:
-    """Return whether a step removed, edited or recalled a message, or was input several."""
-    if step.after[: len(step.before)] != step.before:
+    """Return whether a step removed, edited or recalled a message, or was input several.
+
+    A write to the Store counts too.
+    """
+    if step.store_writes or step.after[: len(step.before)] != step.before:
         return True
     if INPUT_NODE in step.nodes and step.before and len(step.after) > len(step.before) + 1:
         return True

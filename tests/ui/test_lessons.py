@@ -138,6 +138,31 @@ def summarizer_input(names, limited, unlimited):
     return "No"
 
 
+def store(names, first, second, boris):
+    (write,) = [write for step in first.steps[1] for write in step.store_writes]
+    assert write.namespace == "users.anna"
+    assert (write.before, write.after) == (
+        {"facts": [first.turns[0].text]},
+        {"facts": [turn.text for turn in first.turns]},
+    )
+    for fact in (names[0], "1042"):
+        assert second.answered_with(fact)
+        assert not boris.last_sent(fact)
+    return "Only Anna"
+
+
+def one_namespace(names, first, second, boris):
+    assert boris.answered_with(names[0])
+    assert boris.answered_with("1042")
+    return "Anna and Boris"
+
+
+def overwritten_profile(names, first, second):
+    assert second.trace(names[0]).reason == "store_overwritten"
+    assert not second.last_sent(names[0])
+    return "Only the order"
+
+
 POINTS = {
     "no-memory": no_memory,
     "checkpointer": checkpointer,
@@ -158,12 +183,16 @@ POINTS = {
     "old-checkpoints": old_checkpoints,
     "long-tool-turn": long_tool_turn,
     "summarizer-input": summarizer_input,
+    "store": store,
+    "one-namespace": one_namespace,
+    "overwritten-profile": overwritten_profile,
 }
 MENDED = {
     "no-thread-id": "It answers, and remembers",
     "one-thread": "No",
     "resend": "6",
     "blind-cut": "Yes",
+    "one-namespace": "Only Anna",
 }
 
 
@@ -199,6 +228,12 @@ def check_snippets(app, workspace):
     """Each displayed snippet, run as it is, must answer and store what the column's agent did."""
     workbench = load_workbench(workspace)
     played = outcomes(workspace, workbench)
+    if TEXTS[workbench.source].get("shares_hook"):
+        (snippet,) = app.code
+        replies = []
+        exec(snippet.value, {"print": replies.append})
+        assert replies == [reply for who in played for reply in who.replies]
+        return
     for column, snippet, who in zip(workbench.columns, app.code, played, strict=True):
         replies = []
         scope = {"print": replies.append}
@@ -235,6 +270,9 @@ def test_a_lesson_makes_its_point(lesson, language, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     warnings.simplefilter("ignore", ResourceWarning)
     check_snippets(app, workspace)
+    for snippet in app.code:
+        for words in re.findall(r"(?:# |system_prompt=)(.*)", snippet.value):
+            assert bool(re.search("[а-я]", words)) == (language == "ru"), words
     if lesson in MENDED:
         (tmp_path / "mended").mkdir()
         monkeypatch.chdir(tmp_path / "mended")

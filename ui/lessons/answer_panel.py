@@ -17,7 +17,7 @@ from ..threads.controls import LESSONS
 from .answers import ANSWERS, about_user
 from .lesson import Lesson
 
-Departure = Literal["users", "thread", "memory", "policy", "lines", "window", "model"]
+Departure = Literal["users", "thread", "user_id", "memory", "policy", "lines", "window", "model"]
 """A way in which a run can differ from its lesson."""
 
 
@@ -84,8 +84,12 @@ def _departures(
         columns.append(column)
 
     found: dict[Departure, str] = {}
-    if _thread_groups(columns) != _thread_groups(as_written.columns):
+    if _groups(columns, "thread") != _groups(as_written.columns, "thread"):
         found["thread"] = _("A changed thread_id has joined or parted the lesson's threads.")
+    # Only the lessons on the Store give their users an id.
+    has_ids = any(column.user_id for column in as_written.columns)
+    if has_ids and _groups(columns, "effective_user_id") != _groups(as_written.columns, "user_id"):
+        found["user_id"] = _("A changed user_id has joined or parted the lesson's users.")
     for index, column in enumerate(columns):
         user = users[index] if users else None
         found |= _column_departures(column, as_written.columns[index], user)
@@ -96,10 +100,10 @@ def _departures(
     return found
 
 
-def _thread_groups(columns: Sequence[Column]) -> list[int]:
-    """Return which columns share a thread: for each, the index of the first on that thread."""
-    threads = [column.thread for column in columns]
-    return [threads.index(thread) for thread in threads]
+def _groups(columns: Sequence[Column], setting: str) -> list[int]:
+    """Return which columns agree in a setting: for each, the index of the first like it."""
+    values = [getattr(column, setting) for column in columns]
+    return [values.index(value) for value in values]
 
 
 def _column_departures(

@@ -175,6 +175,24 @@ def _summarizer_input(limited: Outcome, unlimited: Outcome) -> LessonAnswer:
     return LessonAnswer("no" if reason else "yes", facts)
 
 
+def _store(first: Outcome, second: Outcome, boris: Outcome) -> LessonAnswer:
+    anna_told, boris_told = _told(second), _told(boris)
+    option = None
+    if anna_told == second.facts:
+        option = "both" if boris_told else "anna"
+    elif not anna_told and not boris_told:
+        option = "nobody"
+    replies = [about_user(user, _reply(user)) for user in (second, boris)]
+    return LessonAnswer(option, [*replies, *_store_losses(first)])
+
+
+def _overwritten_profile(first: Outcome, second: Outcome) -> LessonAnswer:
+    name, order = second.facts
+    options = {(name, order): "both", (name,): "name", (order,): "order", (): "neither"}
+    facts = [about_user(second, _reply(second)), *_store_losses(first)]
+    return LessonAnswer(options[tuple(_told(second))], facts)
+
+
 ANSWERS: dict[str, Callable[..., LessonAnswer]] = {
     "no-memory": _no_memory,
     "checkpointer": _checkpointer,
@@ -195,11 +213,19 @@ ANSWERS: dict[str, Callable[..., LessonAnswer]] = {
     "old-checkpoints": _old_checkpoints,
     "long-tool-turn": _long_tool_turn,
     "summarizer-input": _summarizer_input,
+    "store": _store,
+    "one-namespace": _store,
+    "overwritten-profile": _overwritten_profile,
 }
 
 
 def _knows_name(asker: Outcome, named: Outcome) -> str:
     return "yes" if asker.answered_with(named.facts[0]) else "no"
+
+
+def _told(user: Outcome) -> list[str]:
+    """Return the watched facts that the user's last reply mentions."""
+    return [fact for fact in user.facts if user.answered_with(fact)]
 
 
 # Each function below returns a sentence about one user's turns.
@@ -218,6 +244,26 @@ def _exchange(user: Outcome, index: int = -1) -> str:
         question=user.turns[index].text,
         reply=user.replies[index][:_QUOTED_REPLY_CHARS],
     )
+
+
+def _reply(user: Outcome) -> str:
+    return _("“{text}”", text=user.replies[-1][:_QUOTED_REPLY_CHARS])
+
+
+def _store_losses(user: Outcome) -> list[str]:
+    """Return a sentence for each watched fact that a write took out of the Store."""
+    sentences = []
+    for fact in user.facts:
+        trace = user.trace(fact)
+        if trace.reason == "store_overwritten" and trace.loss:
+            sentence = _(
+                "A write in turn {turn} of {thread} took “{fact}” out of the Store.",
+                turn=trace.loss.turn,
+                thread=trace.loss.other_thread or user.thread,
+                fact=fact,
+            )
+            sentences.append(sentence)
+    return sentences
 
 
 def _last_exchanges(*users: Outcome) -> list[str]:

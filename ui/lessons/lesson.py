@@ -38,6 +38,14 @@ class Lesson:
     """The kinds of `answer_panel.Departure` after which the question still makes sense."""
     without_code: str | None = None
     """The policy that stands in for the lesson's hook where code is off, and in older links."""
+    shares_hook: bool = False
+    """Whether one editor holds the hook of all the columns."""
+    hook_hint: str = ""
+    """A change to try in the lesson's hook."""
+    variant_of: str | None = None
+    """The lesson whose hook this one gets wrong. A switch leads from each to the other."""
+    switch: str = ""
+    """That switch's label."""
 
     def workbench(
         self, language: Language, *, mended: bool = False, with_code: bool = True
@@ -46,7 +54,8 @@ class Lesson:
         workbench = Workbench.named(self.scenario, language)
         last = workbench.columns[-1]
         if self.without_code and not with_code:
-            workbench.change(last.key, policy=self.without_code)
+            for column in workbench.columns:
+                workbench.change(column.key, policy=self.without_code)
         if mended:
             workbench.change(last.key, **self._mended_settings())
         return workbench

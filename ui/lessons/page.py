@@ -12,7 +12,7 @@ from threadglass.agent.workspace.columns import layout, playback
 from threadglass.agent.workspace.columns.layout import keep_hook, kept_hook, lay_out_lesson
 from threadglass.agent.workspace.columns.links import own_texts
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
-from threadglass.agent.workspace.scenarios.snippet import agent_source
+from threadglass.agent.workspace.scenarios.snippet import agent_source, by_agent
 
 from .. import visitor
 from ..guard import guarded
@@ -22,6 +22,7 @@ from ..model_form import model_menu
 from ..projector import Key, leave_projector, letter_key, projector_title, widget_selector
 from ..room import presence
 from ..shell import switch_page
+from ..threads.column_form import code_panel
 from ..threads.columns import draw_columns, set_aside_columns
 from ..threads.controls import HOME, LESSONS, tell_kept
 from ..threads.playback_bar import playback_bar
@@ -52,12 +53,24 @@ def lessons_page() -> None:
     is_wide = len(workbench.columns) > 2 or (is_lone_hook and not is_projector)
     body = st.container(key="hook-lesson" if is_lone_hook else "lesson")
     side, main = body.columns([1, 4] if is_wide else [2, 5])
-    with side, st.container(gap="xsmall"):
+    with side, st.container(key="guide", gap="xsmall"):
         _guide(lesson, workbench, is_over=workbench.is_finished and not was_busy)
     with main:
-        draw_columns(LESSONS, workbench, was_busy)
+        sharing = _columns_sharing_hook(lesson, workbench)
+        draw_columns(LESSONS, workbench, was_busy, without_editor=sharing)
+        if sharing:
+            with st.container(key="shared-hook", gap="xsmall"):
+                code_panel(LESSONS, *sharing)
         if not is_projector:
-            _agent_sources(workbench)
+            _agent_sources(lesson, workbench)
+
+
+def _columns_sharing_hook(lesson: Lesson, workbench: Workbench) -> list[Column]:
+    """Return the columns that one editor serves. One with other code keeps its own editor."""
+    with_code = [column for column in workbench.columns if column.has_code]
+    if not lesson.shares_hook or not with_code:
+        return []
+    return [column for column in with_code if column.code == with_code[0].code]
 
 
 def _current_lesson() -> tuple[Lesson, Workbench]:
@@ -162,7 +175,7 @@ def _projector_keys(lesson: Lesson, workbench: Workbench) -> list[Key]:
         letters = _GUESS_LETTERS[: len(lesson.options)]
         keys += [letter_key(sign, f"guess-{sign}") for sign in letters[:-1]]
         keys.append(letter_key(letters[-1], f"guess-{letters[-1]}", _("guess")))
-    if lesson.fix:
+    if lesson.fix or _variants(lesson):
         keys.append(letter_key("M", "mistake", _("mistake")))
     if workbench.restart_after:
         keys.append(letter_key("R", "restart", _("restart")))
@@ -207,15 +220,39 @@ def _lesson_controls(lesson: Lesson, workbench: Workbench) -> None:
         switched = lesson.workbench(visitor.session().language, mended=not is_made)
         LESSONS.open(switched, len(switched.rounds))
 
+    def switch_variant(variant: Lesson, is_on: bool) -> None:
+        name = variant.scenario if is_on else variant.variant_of
+        switched = Workbench.named(name or "", visitor.session().language)
+        LESSONS.open(switched, len(switched.rounds))
+
     if lesson.fix:
         binding = visitor.bound("mistake", not lesson.is_mended(workbench), guarded(switch_mistake))
         st.toggle(_("Make the mistake"), **binding)
+    for index, variant in enumerate(_variants(lesson)):
+        # The projector's M presses the first switch.
+        key = f"variant-{variant.scenario}" if index else "mistake"
+        switch = guarded(partial(switch_variant, variant))
+        st.toggle(variant.switch, **visitor.bound(key, variant == lesson, switch))
+    if lesson.shares_hook and not settings.may_run_code():
+        without_hook = _(
+            "This server runs no code, so the hook is left out and the Store stays empty."
+            " The script below has it, and runs on your own machine."
+        )
+        draw(note("warning", without_hook))
     if workbench.restart_after:
         icon = ":material/power_settings_new:"
         st.button(_("Restart"), key="restart", icon=icon, on_click=guarded(LESSONS.restart))
     # A round of `None` is a restart.
     if workbench.position and workbench.rounds[workbench.position - 1] is None:
         draw(note("info", _("Restarted: the savers were dropped and opened again.")))
+
+
+def _variants(lesson: Lesson) -> list[Lesson]:
+    """Return the lessons that this page's switches turn on. This lesson may be among them."""
+    if not lesson.shares_hook or not settings.may_run_code():
+        return []
+    original = lesson.variant_of or lesson.scenario
+    return [other for other in lessons().values() if other.variant_of == original]
 
 
 def _ask_for_guess(lesson: Lesson, guess: str | None) -> None:
@@ -247,39 +284,56 @@ def _ask_for_guess(lesson: Lesson, guess: str | None) -> None:
 
 def _hook_buttons(lesson: Lesson, workbench: Workbench) -> None:
     """Offer the lesson's own hook after a change, or else the student's earlier hook."""
-    column = next((column for column in workbench.columns if column.origin == 0), None)
-    if column is None:
+    as_written = lesson.workbench(workbench.language).columns
+    # A fork comes after the column that it was made from, and keeps its own code.
+    by_origin = {column.origin: column for column in reversed(workbench.columns)}
+    columns = [by_origin[column.origin] for column in as_written if column.origin in by_origin]
+    if not columns:
         return
-    original = lesson.workbench(workbench.language).columns[0].code
-    if not column.has_code or column.code != original:
-        _hook_button(_("Run the lesson's hook"), column, original)
+    original = as_written[0].code
+    if any(not column.has_code or column.code != original for column in columns):
+        _hook_button(_("Run the lesson's hook"), columns, original)
         return
-    draw(text("dim", _("The hook is yours to change. Try another LIMIT, and press Run.")))
+    draw(text("dim", lesson.hook_hint))
     if earlier := kept_hook(LESSONS.workspace, lesson.scenario):
-        _hook_button(_("Run my earlier hook"), column, earlier)
+        _hook_button(_("Run my earlier hook"), columns, earlier)
 
 
-def _hook_button(label: str, column: Column, code: str) -> None:
+def _hook_button(label: str, columns: list[Column], code: str) -> None:
     def run() -> None:
         # The workbench is read again, since an edit may have come with the click.
         if workbench := LESSONS.workbench():
             keep_hook(LESSONS.workspace, workbench)
-            LESSONS.change(column.key, policy="code")
-            LESSONS.run_code(column, code)
+            for column in columns:
+                LESSONS.change(column.key, policy="code", code=code)
+            LESSONS.run_again(*columns)
 
     st.button(label, type="tertiary", icon=":material/replay:", on_click=guarded(run))
 
 
-def _agent_sources(workbench: Workbench) -> None:
-    """Draw a tab for each column, with a script that plays the column's lines."""
+def _agent_sources(lesson: Lesson, workbench: Workbench) -> None:
+    """Draw a tab for each agent, with a script that plays its lines."""
+    if lesson.shares_hook and not settings.may_run_code():
+        workbench = lesson.workbench(workbench.language)
     model = replace(visitor.session().model, context_window=workbench.context_window)
+    source_of = partial(
+        agent_source,
+        model=model,
+        file=workbench.source or "memory",
+        restart_after=workbench.restart_after,
+        language=workbench.language,
+        word=worded,
+    )
+    # The script writes out the ids that the columns take from their names.
+    agents = by_agent(
+        column.model_copy(update={"context": column.whole_context}) for column in workbench.columns
+    )
     labels = [_("The agent's code")]
-    if len(workbench.columns) > 1:
-        labels = [_("Code of agent {n}", n=n) for n in range(1, len(workbench.columns) + 1)]
-    file_name = workbench.source or "memory"
-    for tab, column in zip(st.container(key="code").tabs(labels), workbench.columns, strict=True):
+    if len(agents) > 1:
+        labels = [_("Code of agent {n}", n=n) for n in range(1, len(agents) + 1)]
+    for tab, (user, *others) in zip(st.container(key="code").tabs(labels), agents, strict=True):
         with tab:
             try:
-                st.code(agent_source(column, model, file_name, workbench.restart_after))
+                st.code(source_of(user, others=others))
             except Problem as problem:
                 draw(note("info", _("There is no code to copy. {cause}", cause=worded(problem))))

@@ -1,13 +1,14 @@
 """A column's settings: its menu, and the editor of its hooks."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import streamlit as st
 
 from threadglass.agent import settings
 from threadglass.agent.demo.agent import system_prompt
 from threadglass.agent.problems import Problem
+from threadglass.agent.sandbox.hooks import sandboxed_hooks
 from threadglass.agent.user_agent.own_agent import parse_context
 from threadglass.agent.workspace.columns import layout
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
@@ -20,7 +21,7 @@ from .. import visitor
 from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded, showing_faults
 from ..language import _
-from ..markup import draw_notices
+from ..markup import draw, draw_notices, note
 from ..visitor import OnChange, bound, bound_choice
 from .controls import Controls, memory_names
 from .policy_form import policy_form
@@ -146,47 +147,71 @@ def _store_erasure(workbench: Workbench, column: Column) -> str:
     return erased + " " + _("What other threads were already told stays in them.")
 
 
-def code_panel(controls: Controls, column: Column) -> None:
-    """Draw the editor of a column's hooks, or only their text where they cannot be edited."""
+def code_panel(controls: Controls, column: Column, *others: Column) -> None:
+    """Draw the editor of a column's hooks, or only their text where they cannot be edited.
+
+    The `others` have the same hooks, and are changed and run with it.
+    """
     place = f"code-{column.key}"
     if visitor.session().projector or not settings.may_run_code():
         st.container(key=f"{place}-shown").code(column.code, wrap_lines=True)
         return
     with showing_faults():
+        notices = visitor.notices_to_show(place)
+        refusal = _with_line(notice.message for notice in notices)
+        failure = _with_line(_failure(controls, each) for each in (column, *others))
+        problem = refusal or failure
         code_editor(
-            _stored_code(controls, column.key),
+            _stored_code(controls, column.key, [other.key for other in others]),
             column.code,
-            on_run=lambda _code: controls.run_again(column),
+            on_run=lambda _code: controls.run_again(column, *others),
             run_label=_("Run"),
             place=place,
-            error_line=_error_line(controls, column, place),
+            error_line=int(str(problem.values["line"])) if problem else None,
         )
+        if others and failure and not refusal:
+            draw(note("error", failure))  # The column that says so may be out of view.
     draw_notices(place)
-    st.caption(_("Run says this thread's lines again under your code, and replaces its answers."))
+    if others:
+        st.caption(_("This code runs in every column. Run says all their lines again, in order."))
+    else:
+        st.caption(
+            _("Run says this thread's lines again under your code, and replaces its answers.")
+        )
 
 
-def _stored_code(controls: Controls, key: str) -> StoredCode:
+def _stored_code(controls: Controls, key: str, other_keys: list[str]) -> StoredCode:
     def load(_workspace: Workspace) -> str:
         return next((column.code for column in controls.columns() if column.key == key), "")
 
     def save(_workspace: Workspace, code: str) -> None:
-        if not any(column.key == key for column in controls.columns()):
+        keys = {column.key for column in controls.columns()}
+        if key not in keys:
             # Another tab has removed the column, and this editor is about to go with it.
             lost = _("Its column is gone, so this code was not saved:")
             visitor.tell("warning", f"{lost}\n{code}")
-        controls.change(key, code=code)
+        for each in (key, *keys.intersection(other_keys)):
+            controls.change(each, code=code)
 
     return StoredCode(column_editor(key), lambda: controls.workspace, load, save)
 
 
-def _error_line(controls: Controls, column: Column, place: str) -> int | None:
-    """Return the line at which the code was refused, or at which it failed in the last turn."""
-    notices = visitor.notices_to_show(place)
-    problems = [notice.message for notice in notices if isinstance(notice.message, Problem)]
-    turn = controls.workspace.memory(column.memory).ledger.last_turn(column.thread)
-    if turn and turn.problem and turn.revision == column.revision:
-        problems.append(Problem.from_data(turn.problem))
-    for problem in problems:
-        if "line" in problem.values:
-            return int(str(problem.values["line"]))
+def _failure(controls: Controls, column: Column) -> Problem | None:
+    """Return why the column's present code failed in its last turn, or let no turn start."""
+    ledger = controls.workspace.memory(column.memory).ledger
+    if any(turn.problem for turn in ledger.queued(column.thread)):
+        # An unsent turn does not record its code, which may have been mended since.
+        try:
+            sandboxed_hooks(column.code)
+        except Problem as problem:
+            return problem
+    last = ledger.last_turn(column.thread)
+    if last and last.problem and last.revision == column.revision:
+        return Problem.from_data(last.problem)
     return None
+
+
+def _with_line(messages: Iterable[object]) -> Problem | None:
+    """Return the first problem that names a line of the code."""
+    problems = (message for message in messages if isinstance(message, Problem))
+    return next((problem for problem in problems if "line" in problem.values), None)

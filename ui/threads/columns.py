@@ -1,6 +1,6 @@
 """The users' columns, their buttons and message boxes, and the columns that were set aside."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -41,7 +41,9 @@ class _PageRun:
     is_whole_page: bool = True
 
 
-def draw_columns(controls: Controls, workbench: Workbench, was_busy: bool) -> None:
+def draw_columns(
+    controls: Controls, workbench: Workbench, was_busy: bool, without_editor: Sequence[Column] = ()
+) -> None:
     """Draw every column.
 
     `was_busy` must be from before the workbench was read, so that the last change is always drawn.
@@ -58,7 +60,7 @@ def draw_columns(controls: Controls, workbench: Workbench, was_busy: bool) -> No
         with grid.container(key=key, border=True, gap="xsmall"):
             _header(controls, column)
             st.fragment(_body, key=column.key)(controls, workbench, column, run)
-            if column.has_code:
+            if column.has_code and column not in without_editor:
                 with st.container(key=f"editor-{column.key}", gap="xsmall"):
                     code_panel(controls, column)
     run.is_whole_page = False

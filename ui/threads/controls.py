@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from threadglass.agent import settings
 from threadglass.agent.classroom.translated import Language
-from threadglass.agent.sandbox.source import check_size
 from threadglass.agent.workspace.columns import layout, playback, replay
 from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
 from threadglass.agent.workspace.database.ledger import Turn
@@ -80,11 +79,6 @@ class Controls:
         agent = column.agent(turn.policy, self.language)
         first = replace(request, agent=agent, resume=(turn.pause, answer))
         resend(self.workspace, request, first=first)
-
-    def run_code(self, column: Column, code: str) -> None:
-        """Save the hooks, and say the column's lines again under them."""
-        self.change(column.key, code=check_size(code))
-        self.run_again(column)
 
     def run_again(self, column: Column, *others: Column) -> None:
         for each in (column, *others):

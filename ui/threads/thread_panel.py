@@ -10,6 +10,7 @@ from threadglass.agent.analysis.reasons import Place
 from threadglass.agent.analysis.remarks import idle_remarks, remarks
 from threadglass.agent.analysis.timeline import telling_step
 from threadglass.agent.analysis.trace import Trace
+from threadglass.agent.demo.agent import system_prompt
 from threadglass.agent.policies.spec import Policy, parse_recorded
 from threadglass.agent.values import Step
 from threadglass.agent.workspace.columns.view import ThreadView
@@ -33,7 +34,7 @@ def thread_panel(
     chips = [_fact_chip(workbench, column, fact, trace) for fact, trace in view.traces.items()]
     yield tag("div", "facts", chips)
     if view.turn:
-        yield from _turn(column, view, view.turn, selection)
+        yield from _turn(column, view, view.turn, selection, workbench.language)
     elif view.last_number:
         yield tag("div", "route", pager(column.key, 0, view.last_number, None, Selection(1)))
         yield text("empty", _("Nothing was stored at this moment."), "div")
@@ -94,7 +95,9 @@ def _fact_chip(workbench: Workbench, column: Column, fact: str, trace: Trace) ->
     )
 
 
-def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) -> Iterator[str]:
+def _turn(
+    column: Column, view: ThreadView, turn: Turn, selection: Selection, language: str
+) -> Iterator[str]:
     steps = view.steps
     position = selected_step(steps, selection)
     if position is None or not 0 <= position < len(steps):
@@ -108,6 +111,8 @@ def _turn(column: Column, view: ThreadView, turn: Turn, selection: Selection) ->
         step = steps[position]
         here = replace(selection, turn=turn.number, step=position)
         opens_sent = _changes_only_the_request(policy, steps)
+        if policy.has_code and not opens_sent:
+            opens_sent = _has_other_prompt(step, system_prompt(column.system, language))
         yield step_panel(column.key, here, step, column.watch, opens_sent=opens_sent)
         for tone, remark in [*remarks(step, policy), *idle_remarks(steps, policy)]:
             yield note(tone, worded(remark))
@@ -152,6 +157,12 @@ def _changes_only_the_request(policy: Policy, steps: Sequence[Step]) -> bool:
     with_nodes = {node.partition(".")[0] for step in steps for node in step.nodes}
     rules = policy.named_rules()
     return any(rule.only_selects and name not in with_nodes for name, rule in rules.items())
+
+
+def _has_other_prompt(step: Step, prompt: str) -> bool:
+    """Return whether a hook changed the system prompt, which leaves no trace in the state."""
+    sent = (message for call in step.calls or () for message in call.sent[:1])
+    return any(message.role == "system" and message.text != prompt for message in sent)
 
 
 def _changed_since(column: Column, turn: Turn, policy: Policy) -> str | None:

@@ -186,7 +186,7 @@ def lay_out_lesson(workspace: Workspace, workbench: Workbench) -> list[str]:
     """Open a lesson. The last lesson keeps its hook, and columns with other code are set aside."""
     old = load_workbench(workspace) or Workbench(columns=[])
     kept = keep_hook(workspace, old)
-    has_other_code = any(column is not kept for column in _with_written_code(old))
+    has_other_code = any(not kept or column.code != kept.code for column in _with_written_code(old))
     return lay_out(workspace, workbench, only_typed=not has_other_code)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...analysis.matching import mentions
-from ...analysis.trace import Trace, follow
+from ...analysis.trace import Trace
 from ...analysis.validity import Violation, violations
+from ...checkpoints.reader import History
 from ...middleware.values import Message
 from ...problems import Problem
 from ...values import ModelCall, Step
@@ -13,6 +14,7 @@ from ..database.ledger import Turn
 from ..scenarios.files import built_in
 from ..turns.turns import reply_of
 from ..turns.workspace import Workspace
+from .view import trace_facts
 from .workbench import Column, Workbench
 
 
@@ -130,8 +132,9 @@ class Outcome:
     turns: list[Turn]
     steps: list[list[Step]]
     """The steps of each of those turns."""
-    thread_steps: list[Step]
-    """The thread's steps up to the last of those turns, whoever spoke."""
+    thread_turns: list[Turn]
+    """The thread's turns up to the last of those, whoever spoke."""
+    history: History
     was_interrupted: bool
     """True if a line from outside the scenario came before that last turn."""
 
@@ -190,7 +193,7 @@ class Outcome:
         return bool(calls) and _holds(calls[-1].sent, fact)
 
     def trace(self, fact: str) -> Trace:
-        return follow(fact, self.thread_steps)
+        return trace_facts(self.history, self.thread, [fact], self.thread_turns)[fact]
 
     def holding(self, fact: str) -> tuple[int, int]:
         """Return the number of steps whose checkpoints hold the fact, and the number of steps."""
@@ -220,16 +223,17 @@ def outcomes(workspace: Workspace, workbench: Workbench) -> list[Outcome] | None
         memory = workspace.memory(column.memory)
         history = memory.history()
         turns = [turn for turn in thread.turns if turn.number <= own[-1]]
-        steps = {turn.number: memory.steps(column.thread, turn, history) for turn in turns}
+        own_turns = [turn for turn in turns if turn.number in own]
         found.append(
             Outcome(
                 name=column.name,
                 thread=column.thread,
                 facts=user.watch,
-                turns=[turn for turn in turns if turn.number in own],
-                steps=[steps[number] for number in own],
-                thread_steps=[step for of_turn in steps.values() for step in of_turn],
-                was_interrupted=not steps.keys() <= thread.played.keys(),
+                turns=own_turns,
+                steps=[memory.steps(column.thread, turn, history) for turn in own_turns],
+                thread_turns=turns,
+                history=history,
+                was_interrupted=any(turn.number not in thread.played for turn in turns),
             )
         )
     return found

@@ -116,7 +116,7 @@ def view_thread(
         recent=recent,
         steps=steps,
         failed_calls=steps[-1].unfinished_calls if steps and turn.status == "failed" else (),
-        traces=_trace_facts(history, thread, facts, latest) if memory.checkpoints else {},
+        traces=trace_facts(history, thread, facts, latest) if memory.checkpoints else {},
         withheld=withheld(workspace, kind, thread, turn, steps),
     )
 
@@ -161,7 +161,7 @@ def _view_queue(workspace: Workspace, kind: MemoryKind, thread: str) -> ThreadVi
     )
 
 
-def _trace_facts(
+def trace_facts(
     history: History, thread: str, facts: Sequence[str], turns: Sequence[Turn]
 ) -> dict[str, Trace]:
     """Trace each fact up to the last of these turns that has ended.

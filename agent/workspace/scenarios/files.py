@@ -93,6 +93,8 @@ class Scenario(Strict):
     title: str = Field(default="", max_length=MAX_TITLE_CHARS)
     context_window: int = Field(default=128_000, ge=1, le=MAX_CONTEXT_WINDOW)
     restart_after: int | None = Field(default=None, ge=1)
+    code: str = Field(default="", max_length=MAX_CHARS)
+    """The hooks of each user who has none of their own."""
     users: list[User] = Field(min_length=1, max_length=MAX_USERS)
 
     @model_validator(mode="after")
@@ -156,6 +158,7 @@ def _parse(content: str, language: Language) -> Scenario:
         raise Problem("The file is nested too deeply.") from None
     for user_number, user in enumerate(scenario.users, 1):
         field = f"users[{user_number}]"
+        user.code = user.code or scenario.code
         _complete_policy(user, user.code, field)
         for number, change in enumerate(user.changes, 1):
             _complete_policy(change, user.code, f"{field}.changes[{number}]")

@@ -1,9 +1,15 @@
 """The Python script that a lesson shows: it builds a user's agent and says their lines to it."""
 
-from ...demo.agent import BLIND_CUT, SYSTEM_PROMPT
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from ...classroom.translated import Language
+from ...demo.agent import BLIND_CUT, system_prompt
 from ...models.providers import ModelChoice, langchain_name
 from ...policies.build import PolicyCode, bracketed, literal, merged_imports
 from ...policies.spec import parse_policy
+from ...problems import Sentence
+from ..turns.request import with_user_id
 from .files import User
 
 # For each kind of memory: the expression that makes its saver, and the imports for that.
@@ -18,6 +24,13 @@ _SAVERS = {
 
 # For each provider, the extra of this package that installs it.
 _EXTRAS = {"anthropic": "anthropic", "google_genai": "gemini", "ollama": "ollama"}
+
+# A hook cannot reach the Store or the user's id without one of these words.
+_ACROSS_THREADS = re.compile("store|context|user_id")
+_STORE_IMPORTS = (
+    "from langgraph.store.memory import InMemoryStore",
+    "from threadglass.agent import Context",
+)
 
 _BLIND_CUT_IMPORTS = (
     "from langchain.agents.middleware import before_model",
@@ -51,10 +64,30 @@ def say(text):
 """
 
 
+def by_agent(users: Iterable[User]) -> list[list[User]]:
+    """Group the users who need one script, because their agents are alike and share a Store."""
+    groups: dict[object, list[User]] = {}
+    for position, user in enumerate(users):
+        agent = (user.policy, user.code, user.system, user.memory, user.mistake, user.store)
+        groups.setdefault(agent if _uses_store(user) else position, []).append(user)
+    return list(groups.values())
+
+
 def agent_source(
-    user: User, model: ModelChoice, file: str, restart_after: int | None = None
+    user: User,
+    model: ModelChoice,
+    file: str,
+    restart_after: int | None = None,
+    *,
+    others: Sequence[User] = (),
+    language: Language = "en",
+    word: Callable[[Sentence], str] = str,
 ) -> str:
-    """Return the script. If the agent has a SQLite database, it is `file` with `.db` added."""
+    """Return the script. If the agent has a SQLite database, it is `file` with `.db` added.
+
+    `others` talk to the same agent. `language` is the default prompt's, and `word` translates the
+    comments.
+    """
     policy = PolicyCode(parse_policy(user.policy, allow_files=True, code=user.code))
     saver_template, saver_imports = _SAVERS[user.memory]
     saver = saver_template.format(file=file)
@@ -72,18 +105,21 @@ def agent_source(
         imports += _BLIND_CUT_IMPORTS
         middleware.append("blind_cut")
         body.append(_BLIND_CUT)
-    body += [model_line, _agent_code(user, middleware, saver), _say_code(user), ""]
-    for round_, line in enumerate(user.lines):
-        if round_ == restart_after:
-            body.append(f"agent.checkpointer = {saver}  # A restart.")
-        if line.strip():
-            body.append(f"print(say({literal(line)}))")
+    if _uses_store(user):
+        imports += _STORE_IMPORTS
+    body += [model_line, _agent_code(user, middleware, saver, language), _say_code(user)]
+    restart = f"agent.checkpointer = {saver}  # {word(Sentence('A restart.'))}"
+    body += _conversation([user, *others], restart_after, restart)
 
     extra = _EXTRAS.get(langchain_name(model).partition(":")[0])
     requirement = f'".[{extra}]"' if extra else "."
-    head = [f"# To install, in a clone of Threadglass: pip install {requirement}"]
+    command = f"pip install {requirement}"
+    comments = [Sentence("To install, in a clone of Threadglass: {command}", command=command)]
     if user.memory == "sqlite":
-        head.append(f"# The thread stays in {file}.db. Delete that file to start again.")
+        comments.append(Sentence("Threads stay in {file}.db. Delete it to start again.", file=file))
+    if _uses_store(user):
+        comments.append(Sentence("InMemoryStore ends with the process. PostgresStore lasts."))
+    head = [f"# {word(comment)}" for comment in comments]
     # The hooks go first and whole, with their own imports, as they are in the editor.
     head.append(f"{policy.definitions}\n\n" if policy.definitions else "")
     return "\n".join([*head, *merged_imports(imports), "", *body]).rstrip() + "\n"
@@ -99,21 +135,62 @@ def _model_code(model: ModelChoice) -> tuple[str, str]:
     return "from threadglass.agent import OfflineChatModel", f"model = OfflineChatModel({window})"
 
 
-def _agent_code(user: User, middleware: list[str], saver: str) -> str:
+def _agent_code(user: User, middleware: list[str], saver: str, language: Language) -> str:
     arguments = ["model", "DEMO_TOOLS"]
-    system = SYSTEM_PROMPT if user.system is None else user.system
+    system = system_prompt(user.system, language)
     if system:
         arguments.append(f"system_prompt={literal(system)}")
     if middleware:
         arguments.append("middleware=" + bracketed("[", middleware, "]"))
     arguments.append(f"checkpointer={saver}")
+    if _uses_store(user):
+        arguments.append("store=InMemoryStore()")
     return bracketed("agent = create_agent(", arguments, ")")
 
 
+def _uses_store(user: User) -> bool:
+    has_code = parse_policy(user.policy, allow_files=True).has_code
+    return has_code and _ACROSS_THREADS.search(user.code) is not None
+
+
+def _passes_thread(user: User) -> bool:
+    return user.memory != "none" and user.mistake != "no-thread-id"
+
+
 def _say_code(user: User) -> str:
-    """Return the function `say`, after the thread's config if the agent is given one."""
+    """Return the function `say`, which reads the variables that `_speaker_code` sets."""
     template = _SAY_RESENDING if user.mistake == "resend-history" else _SAY
-    if user.memory == "none" or user.mistake == "no-thread-id":
-        return template.format(config="")
-    config = f'config = {{"configurable": {{"thread_id": {literal(user.thread)}}}}}'
-    return config + "\n" + template.format(config=", config")
+    arguments = ", config" if _passes_thread(user) else ""
+    if _uses_store(user):
+        arguments += ", context=context"
+    return template.format(config=arguments)
+
+
+def _conversation(users: Sequence[User], restart_after: int | None, restart: str) -> Iterator[str]:
+    """Yield the lines of code that say the users' lines, in the order in which they are played."""
+    speaker = None
+    for round_ in range(max(len(user.lines) for user in users)):
+        if round_ == restart_after:
+            yield restart
+        for user in users:
+            if round_ >= len(user.lines) or not user.lines[round_].strip():
+                continue
+            if user is not speaker:
+                yield from _speaker_code(user)
+                speaker = user
+            yield f"print(say({literal(user.lines[round_])}))"
+    if speaker is None:
+        yield from _speaker_code(users[0])
+
+
+def _speaker_code(user: User) -> Iterator[str]:
+    yield ""
+    context = with_user_id(user.context, user.user_id or user.thread)
+    if _passes_thread(user):
+        ids = f'"thread_id": {literal(user.thread)}'
+        if _uses_store(user) and "configurable" in user.code:
+            ids += f', "user_id": {literal(context["user_id"])}'
+        yield f'config = {{"configurable": {{{ids}}}}}'
+    if _uses_store(user):
+        fields = ", ".join(f"{literal(name)}: {literal(value)}" for name, value in context.items())
+        yield f"context = Context({{{fields}}})"

@@ -19,7 +19,14 @@ ModelFactory = Callable[[ModelChoice], BaseChatModel]
 
 
 class Context(dict[str, Any]):
-    """A run's context. Published hooks read one by key, and others by attribute."""
+    """A run's context. Published hooks read one by key, and others by attribute.
+
+    Example:
+        ```python
+        context = Context({"user_id": "anna"})
+        assert context.user_id == context["user_id"]
+        ```
+    """
 
     def __getattr__(self, name: str) -> Any:
         try:

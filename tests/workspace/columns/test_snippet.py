@@ -55,3 +55,42 @@ def test_the_code_plays_every_line_under_the_hooks_and_the_system_prompt(system,
     printed = capsys.readouterr().out
     assert re.findall(rf"(\d) {re.escape(system or 'None')}\n", printed) == ["1", "3", "3"]
     assert printed.endswith("I don't know your name.\n")
+
+
+@pytest.mark.parametrize(
+    ("store", "user_id"),
+    [
+        ("runtime.store", "runtime.context.user_id"),
+        ("runtime.store", 'runtime.context["user_id"]'),
+        ("get_store()", 'get_config()["configurable"]["user_id"]'),
+    ],
+)
+def test_the_code_gives_a_hook_one_store_and_each_user_id(store, user_id, capsys):
+    hook = f"""\
+from langchain.agents.middleware import before_model
+from langgraph.config import get_config, get_store
+
+@before_model
+def count(state, runtime):
+    {store}.put(({user_id},), state["messages"][-1].id, {{}})
+    print("count", {user_id}, len({store}.search(({user_id},))))
+"""
+    first, *others = [
+        User(
+            name=name,
+            thread=thread,
+            user_id=name,
+            policy="code",
+            code=hook,
+            memory="memory",
+            lines=lines,
+        )
+        for name, thread, lines in [
+            ("anna", "a1", ["Hi.", "", "Hi."]),
+            ("anna", "a2", ["", "Hi."]),
+            ("boris", "b1", ["", "Hi."]),
+        ]
+    ]
+    exec(agent_source(first, ModelChoice(), "memory", others=others), {})
+    counts = re.findall(r"count (.*)", capsys.readouterr().out)
+    assert counts == ["anna 1", "anna 2", "boris 1", "anna 3"]
