@@ -41,6 +41,7 @@ class Exercise:
     """The facts that are highlighted in the sample."""
     best: str
     """The solution that sends the fewest tokens, of those that we know."""
+    has_tools: bool = False
     quotes_words: bool = False
     """Whether the task has the hook look for words. Those of either language will then do."""
     fixes_request: bool = False

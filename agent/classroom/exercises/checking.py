@@ -106,8 +106,9 @@ def _sent(result: CheckResult) -> list[Message]:
 
 def _judge(name: str, code: str, language: Language, seed: str) -> CheckResult:
     """Play one language's cases in order, with one Store, up to the first fault."""
+    with_tools = exercises(language)[name].has_tools
     try:
-        graph = build_graph(parse_policy("code", code=code), language)
+        graph = build_graph(parse_policy("code", code=code), language, with_tools=with_tools)
     except Problem as problem:
         return CheckResult(problem.with_traceback(None))
     rules, all_cases = RULES[name], cases(name, language, seed)

@@ -64,11 +64,11 @@ class _PrintCollector(BaseCallbackHandler):
             self._played.printed.append(Printed(len(self._played.steps), *data))
 
 
-def build_graph(policy: Policy, language: Language) -> Graph:
+def build_graph(policy: Policy, language: Language, *, with_tools: bool) -> Graph:
     model = OfflineChatModel()
     middleware = [with_sync_hooks(item) for item in build_middleware(policy, model)]
-    prompt = SYSTEM_PROMPTS[language]
-    return create_agent(model, DEMO_TOOLS, system_prompt=prompt, middleware=middleware)
+    tools = DEMO_TOOLS if with_tools else ()
+    return create_agent(model, tools, system_prompt=SYSTEM_PROMPTS[language], middleware=middleware)
 
 
 def play_turns(graph: Graph, store: BaseStore, played: PlayedCase) -> Iterator[Problem | None]:
@@ -117,7 +117,7 @@ def _answered(lines: tuple[str, ...]) -> tuple[Message, ...]:
     """Return the thread that these lines make with no hook. They have no blanks, so are few."""
     if not lines:
         return ()
-    graph, messages = build_graph(Policy(), "en"), []
+    graph, messages = build_graph(Policy(), "en", with_tools=True), []
     for line in lines:
         messages = graph.invoke({"messages": [*messages, HumanMessage(line)]})["messages"]
     return tuple(map(to_message, messages))
