@@ -300,6 +300,11 @@ def test_a_column_moved_onto_another_thread_does_not_borrow_its_answers():
     assert verdict(app) is None
 
 
+def test_the_new_thread_lesson_gives_the_store_lessons_number():
+    for moral in forms(TEXTS["new-thread"]["moral"]):
+        assert re.findall(r"\d+", moral) == [str(list(TEXTS).index("store") + 1)]
+
+
 def lesson_texts():
     for lesson in TEXTS.values():
         yield from (lesson["text"], lesson["question"], lesson["moral"])

@@ -149,8 +149,8 @@ def _agent_code(user: User, middleware: list[str], saver: str, language: Languag
 
 
 def _uses_store(user: User) -> bool:
-    has_code = parse_policy(user.policy, allow_files=True).has_code
-    return has_code and _ACROSS_THREADS.search(user.code) is not None
+    policy = parse_policy(user.policy, allow_files=True)
+    return policy.has_file or (policy.has_code and _ACROSS_THREADS.search(user.code) is not None)
 
 
 def _passes_thread(user: User) -> bool:
