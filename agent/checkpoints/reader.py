@@ -46,6 +46,7 @@ class History:
 
     `store_records` is a workspace's database, which has a record of the writes to its Store.
     `store_log` returns the log of the demo agent's Store in a thread's workspace.
+    Without `owns_store_table`, LangGraph's table `store` is somebody else's and is not listed.
     `has_named_calls` says that the user named a separate database for the calls.
     """
 
@@ -57,6 +58,7 @@ class History:
         recorders: Sequence[RecordedCalls] = (),
         store_records: Sql | None = None,
         store_log: Callable[[str], Sequence[LoggedWrite]] | None = None,
+        owns_store_table: bool = True,
         has_named_calls: bool = False,
         prefix: str = "",
         skips_damage: bool = True,
@@ -69,6 +71,7 @@ class History:
         self.records_store = store_records is not None
         self._store_records = store_records
         self._store_log = store_log or (lambda _thread: ())
+        self._owns_store_table = owns_store_table
         self._old_calls = old_calls
         self._recorders = recorders
         self._prefix = prefix
@@ -116,7 +119,8 @@ class History:
         logged = self.logged_writes(thread)
         items = items_of(in_force(self._store_log(thread), "") if logged is None else logged)
         yield from items
-        if logged is None:  # A downloaded workspace has its logged items in that table too.
+        if logged is None and self._owns_store_table:
+            # A downloaded workspace has its logged items in that table too.
             yield from (item for item in self.backend.store_items() if item not in items)
 
     def logged_writes(self, thread: str) -> list[LoggedWrite] | None:

@@ -5,10 +5,14 @@ import zlib
 
 from langchain_core.tools import BaseTool, tool
 
+from ..middleware.text import is_russian
+
 _STATUSES = ("packed", "shipped", "in transit")
 _CARRIERS = ("DHL", "UPS", "FedEx", "DPD")
 _FINISHES = ("Oak", "Steel", "Linen", "Copper", "Glass", "Walnut", "Wool")
 _GOODS = ("lamp", "kettle", "shelf", "chair", "clock", "basket", "mirror", "stool", "tray", "vase")
+_RUSSIAN_FINISHES = ("дуба", "стали", "льна", "меди", "стекла", "ореха", "шерсти")
+_RUSSIAN_GOODS = "Лампа Чайник Полка Стул Часы Корзина Зеркало Табурет Поднос Ваза".split()  # noqa: SIM905
 _CATALOG_SIZE = 20
 
 
@@ -34,13 +38,20 @@ def catalog(section: str = "all") -> str:
     items = [
         {
             "sku": f"SKU-{1000 + n % 9000}",
-            "title": f"{_FINISHES[n % len(_FINISHES)]} {_GOODS[n % len(_GOODS)]}",
+            "title": _title(n, in_russian=is_russian(section)),
             "price": 10 + n * 37 % 190,
             "in_stock": 1 + n * 11 % 40,
         }
         for n in range(first, first + _CATALOG_SIZE)
     ]
     return json.dumps({"section": section, "items": items}, ensure_ascii=False)
+
+
+def _title(number: int, *, in_russian: bool) -> str:
+    finish, good = number % len(_FINISHES), number % len(_GOODS)
+    if in_russian:
+        return f"{_RUSSIAN_GOODS[good]} из {_RUSSIAN_FINISHES[finish]}"
+    return f"{_FINISHES[finish]} {_GOODS[good]}"
 
 
 def _seed(text: str) -> int:

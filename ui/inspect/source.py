@@ -112,11 +112,6 @@ class Inspection:
         return self.calls if self.kind == "location" else ""
 
     @property
-    def shows_store(self) -> bool:
-        """On a public server, a Store beside the visitors' threads would be somebody else's."""
-        return not self.memory or settings.is_local()
-
-    @property
     def is_chosen(self) -> bool:
         return bool(self.memory or self.address)
 

@@ -197,7 +197,7 @@ class ThreadPanel:
     def _read_store(self, overview: Overview, facts: Sequence[str]) -> tuple[str, list[StoreItem]]:
         """Return the Store's panel, and the items that hold the traced fact."""
         is_upload = self._inspection.kind == "upload"
-        if not self._inspection.shows_store or (is_upload and not overview.has_store):
+        if is_upload and not overview.has_store:
             return "", []
         arguments = (self._thread, tuple(facts), self._inspection.fact)
         read = partial(self._reader.call, store_beside, *arguments)

@@ -87,6 +87,14 @@ class Controls:
         if not replay.run_again(self.workspace, column.key, visitor.session().model, keys):
             visitor.tell("info", _("The code is ready. Write a message to run it."), column.key)
         self.wait()
+        saved = next((each for each in self.columns() if each.key == column.key), column)
+        if not others and (threads := replay.threads_of_other_code(self.workspace, saved)):
+            said = _(
+                "The Store also holds what other code wrote in {threads}. To replace that, press"
+                " Run on that thread_id too.",
+                threads=", ".join(threads),
+            )
+            visitor.tell("warning", said, column.key)
 
     def restore_old_run(self, column: Column, old: str) -> None:
         replay.restore_old_run(self.workspace, column.memory, column.thread, old)

@@ -31,10 +31,12 @@ def step(workspace: Workspace, model: ModelChoice) -> bool:
             workspace.restart()
             return True
         workbench.follow_changes(round_)
-        requests = [
-            replace(workbench.request(column, column.lines[round_], model), scripted=True)
-            for column in workbench.speakers(round_)
-        ]
+        requests = []
+        for column in workbench.speakers(round_):
+            request = workbench.request(column, column.lines[round_], model)
+            # Hooks that share a Store take turns, so that a scenario always plays the same.
+            in_order = column.may_use_store and not column.own_agent
+            requests.append(replace(request, scripted=True, in_order=in_order))
         send(workspace, *requests)  # If this raises, the new position is not saved.
     return True
 

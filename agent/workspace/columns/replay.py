@@ -166,6 +166,22 @@ def run_again(
     return True
 
 
+def threads_of_other_code(workspace: Workspace, column: Column) -> list[str]:
+    """Return the user's other threads whose items in the Store are from other code than this."""
+    writers = {
+        (write.memory, write.thread)
+        for write in workspace.store_log.writes(column.store)
+        if write.user_id == column.effective_user_id and write.thread != column.thread
+    }
+    found = []
+    for kind, memory in workspace.memories().items():
+        for thread in sorted(thread for of_kind, thread in writers if of_kind == kind):
+            turn = memory.ledger.last_turn(thread)
+            if turn and turn.revision != column.revision:
+                found.append(thread)
+    return found
+
+
 def _keep_and_clear(
     workspace: Workspace, workbench: Workbench, kind: MemoryKind, thread: str
 ) -> str:

@@ -294,18 +294,35 @@ def conversation_as_scenario(workspace: Workspace, workbench: Workbench) -> Scen
     fields = workbench.model_dump(include={"title", "context_window"})
     if workbench.has_restarted:
         fields["restart_after"] = workbench.restart_after
-    fields["users"] = [_as_user(workspace, workbench, column) for column in workbench.live_columns]
+    rounds = _rounds_in_store_order(workspace, workbench)
+    fields["users"] = [
+        _as_user(workspace, workbench, column, rounds) for column in workbench.live_columns
+    ]
     try:
         return Scenario.model_validate(fields)
     except ValidationError as error:
         raise field_problem(error) from None
 
 
-def _as_user(workspace: Workspace, workbench: Workbench, column: Column) -> dict[str, object]:
+def _rounds_in_store_order(workspace: Workspace, workbench: Workbench) -> dict[str, int]:
+    """Give each turn that may use a Store a round of its own, by its id. Their order matters."""
+    turns = {
+        turn.id: turn.started
+        for column in workbench.live_columns
+        if column.may_use_store and not column.own_agent
+        for turn in workspace.memory(column.memory).ledger.turns(column.thread)
+    }
+    return {turn_id: at for at, turn_id in enumerate(sorted(turns, key=turns.__getitem__))}
+
+
+def _as_user(
+    workspace: Workspace, workbench: Workbench, column: Column, rounds: dict[str, int]
+) -> dict[str, object]:
     turns = workspace.memory(column.memory).ledger.all_turns(column.thread)
     lines = _lines_without_turns(workbench, column, turns)
     policies: list[dict[str, object]] = []
     for turn in turns:
+        lines += [""] * (rounds.get(turn.id, 0) - len(lines))
         if workbench.speaker_of(turn, column) is not column:
             lines.append("")
             continue

@@ -68,6 +68,7 @@ class Memory:
             recorders=[RecordedCalls(self.ledger.sql, is_workspace=True)],
             store_records=self.ledger.sql,
             store_log=lambda _thread: self.store_log.writes(),
+            owns_store_table=not self.store_log.scope,
             prefix=self.scope,
             skips_damage=False,
         )

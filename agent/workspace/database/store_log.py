@@ -33,11 +33,11 @@ class StoreLog:
 
     def __init__(self, database: Database, scope: str) -> None:
         self._database = database
-        self._scope = scope
+        self.scope = scope
 
     @property
     def _ledger(self) -> Ledger:
-        return Ledger(self._database, self._scope)  # The database may have been opened again.
+        return Ledger(self._database, self.scope)  # The database may have been opened again.
 
     def writes(self, store: str | None = None) -> list[LoggedWrite]:
         """Return the writes that make up that Store, or else all the writes in the log."""
@@ -49,7 +49,7 @@ class StoreLog:
 
     def version(self) -> Version:
         query = f"SELECT count(*), coalesce(sum(length(data)), 0) {ROWS}"
-        [(count, size)] = self._database.sql(query, (self._scope,))
+        [(count, size)] = self._database.sql(query, (self.scope,))
         return count, size
 
     def add(self, write: LoggedWrite) -> int:
@@ -105,7 +105,7 @@ class StoreLog:
     def drop_exported_items(self) -> None:
         """In a downloaded workspace, delete the copies of the items from LangGraph's table."""
         logged = {(write.namespace, write.key, repr(write.after)) for write in self.writes()}
-        if not logged or self._scope:
+        if not logged or self.scope:
             return
         for item in list(self._database.backend().store_items()):
             if (item.namespace, item.key, repr(item.value)) in logged:
@@ -113,7 +113,7 @@ class StoreLog:
 
     def _rows(self) -> dict[str, LoggedWrite]:
         with decoding("threadglass_documents"):
-            return read_log(self._database.sql, self._scope)
+            return read_log(self._database.sql, self.scope)
 
     def _save(self, name: str, write: LoggedWrite) -> int:
         text = _as_json(write)

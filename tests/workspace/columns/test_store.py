@@ -22,7 +22,7 @@ from threadglass.agent.hosting.backends import backend
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.columns import layout, replay
+from threadglass.agent.workspace.columns import layout, playback, replay
 from threadglass.agent.workspace.columns.links import decode_link, encode_link
 from threadglass.agent.workspace.columns.workbench import (
     Column,
@@ -113,6 +113,7 @@ def test_a_request_carries_its_user_in_a_workspace_without_a_file():
 
 def test_a_russian_conversation_is_sent_the_russian_prompt(workspace):
     say(lay_out(workspace, language="ru"), "anna-1", NAME)
+    assert say(workspace, "anna-1", ASK_NAME) == ANSWER
     [call] = [call for step in last_steps(workspace, "anna-1") for call in step.calls or ()]
     assert call.sent[0].text.startswith("Отвечай")
 
@@ -315,7 +316,8 @@ def test_a_stated_user_id_goes_into_files_and_links(workspace):
         change(workspace, "boris-1", user_id="a.b")
 
 
-def test_say_keeps_the_store_in_its_file_and_trace_sees_the_writes(tmp_path):
+def test_say_keeps_the_store_in_its_file_and_trace_sees_the_writes(tmp_path, monkeypatch):
+    monkeypatch.setenv("THREADGLASS_LOCAL", "1")  # `say` sets it for its process.
     (tmp_path / "hook.py").write_text(OVERWRITING)
     db = str(tmp_path / "say.db")
     options = (
@@ -337,7 +339,8 @@ def test_say_keeps_the_store_in_its_file_and_trace_sees_the_writes(tmp_path):
     assert "store_overwritten" in str(rows("audit", db))
 
 
-def test_a_local_files_middleware_reads_the_context_both_ways(tmp_path):
+def test_a_local_files_middleware_reads_the_context_both_ways(tmp_path, monkeypatch):
+    monkeypatch.setenv("THREADGLASS_LOCAL", "1")
     (tmp_path / "mine.py").write_text(
         "from langchain.agents.middleware import before_model\n"
         "@before_model\n"
@@ -349,3 +352,21 @@ def test_a_local_files_middleware_reads_the_context_both_ways(tmp_path):
     rows(*options, "--context", context, NAME)
     assert list(map(str, Workspace(connect_database(db)).store_log.items())) == ["t/gold"]
     assert "A context is a JSON object" in command(*options, "--context", "{", NAME).stderr
+
+
+def test_a_saved_scenario_keeps_the_order_across_threads(workspace):
+    for key, text in [("anna-2", ORDER), ("anna-2", NAME), ("anna-1", ASK_NAME)]:
+        say(workspace, key, text)
+    scenario = conversation_as_scenario(workspace, load_workbench(workspace))
+    layout.lay_out(workspace, Workbench.of(scenario, "en"))
+    playback.play_to(workspace, 9, OFFLINE)
+    assert reply_of(view(workspace, "anna-1").steps).text == ANSWER
+
+
+def test_run_names_a_thread_whose_items_are_from_other_code(workspace):
+    say(workspace, "anna-1", NAME)
+    say(workspace, "anna-2", ASK_NAME)
+    for code, named in [(NOTES, []), (READING, ["anna-1"])]:
+        run(workspace, code, "anna-2")
+        column = load_workbench(workspace).column("anna-2")
+        assert replay.threads_of_other_code(workspace, column) == named
