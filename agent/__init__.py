@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .models.offline.model import OfflineChatModel as OfflineChatModel
     from .policies.build import renamed as renamed
     from .policies.build import run_file as run_file
+    from .policies.build import with_sync_hooks as with_sync_hooks
     from .policies.clear_tools import ContextEditingMiddleware as ContextEditingMiddleware
     from .policies.naive_trim import NaiveTrimMiddleware as NaiveTrimMiddleware
     from .policies.summarize import SummarizationMiddleware as SummarizationMiddleware
@@ -38,6 +39,7 @@ _MODULES = {
     "replay_score": ".compare.testing",
     "run_file": ".policies.build",
     "summary_model": ".compare.testing",
+    "with_sync_hooks": ".policies.build",
 }
 __all__ = list(_MODULES)
 

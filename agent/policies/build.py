@@ -16,15 +16,16 @@ from langchain_core.language_models import BaseChatModel
 
 from ..event_loop import wait_for
 from ..problems import Problem
-from ..sandbox.hooks import hook_functions
+from ..sandbox.hooks import sandboxed_hooks
+from ..sandbox.names import HOOKS, NODE_HOOKS
+from ..sandbox.script import as_function, read_script
 from .code import Code
 from .rule import MODEL, Call
 from .spec import FileRule, Policy, unused_name
 
 Middleware = AgentMiddleware[Any, Any, Any]
 
-_NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
-_WRAPPER_HOOKS = ("wrap_model_call", "wrap_tool_call")
+_PASTED = "pasted_middleware"
 
 
 def build_middleware(policy: Policy, summarizer: BaseChatModel) -> list[Middleware]:
@@ -102,9 +103,9 @@ def with_sync_hooks(middleware: Middleware) -> Middleware:
         return getattr(type(middleware), hook) is not getattr(AgentMiddleware, hook)
 
     hooks = {}
-    for hook in (*_NODE_HOOKS, *_WRAPPER_HOOKS):
+    for hook in HOOKS:
         if overrides(f"a{hook}") and not overrides(hook):
-            hooks[hook] = _sync_node(hook) if hook in _NODE_HOOKS else _sync_wrapper(hook)
+            hooks[hook] = _sync_node(hook) if hook in NODE_HOOKS else _sync_wrapper(hook)
     return _copy_with(middleware, middleware.name, hooks) if hooks else middleware
 
 
@@ -150,8 +151,7 @@ class PolicyCode:
             if isinstance(rule, FileRule):
                 items = list(self._write_file_rule(rule))
             elif isinstance(rule, Code):
-                items = hook_functions(rule.source)
-                self.definitions = rule.source.strip("\n")
+                items = self._write_code(rule.source)
             else:
                 items = [(rule.middleware_name, self._write(rule.constructor()))]
             for own_name, expression in items:
@@ -181,6 +181,20 @@ class PolicyCode:
             self._import_lines.append(f"from {module} import {name}")
             return name
         return literal(value)
+
+    def _write_code(self, source: str) -> list[tuple[str, str]]:
+        """Define the user's hooks, and return each middleware's name and expression."""
+        names = [item.name for item in sandboxed_hooks(source)]
+        script = read_script(source)
+        if script.is_only_hooks:
+            self.definitions = source.strip("\n")
+            return list(zip(names, script.chain.functions, strict=True))
+        # A script's own agent must not run, so only what its chain needs is written.
+        self.definitions = as_function(script, _PASTED)
+        items = [f"{_PASTED}(model)[{at}]" for at in range(len(names))]
+        if "async def" in self.definitions:
+            items = [f"{self._write(with_sync_hooks)}({item})" for item in items]
+        return list(zip(names, items, strict=True))
 
     def _write_file_rule(self, rule: FileRule) -> Iterator[tuple[str, str]]:
         """Yield the name of each middleware that the rule stands for, and its expression."""

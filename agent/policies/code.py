@@ -2,7 +2,8 @@
 
 from ..problems import Sentence
 from ..sandbox.hooks import sandboxed_hooks
-from .rule import Call, Rule
+from ..sandbox.script import read_script
+from .rule import MODEL, Call, Rule
 
 STARTER = """\
 from langchain.agents.middleware import before_model
@@ -36,4 +37,8 @@ class Code(Rule):
         return self._source
 
     def constructor(self) -> Call:
-        return Call(sandboxed_hooks, self._source)
+        return Call(sandboxed_hooks, self._source, MODEL)
+
+    @property
+    def calls_model(self) -> bool:
+        return read_script(self._source).uses_model

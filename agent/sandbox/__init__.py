@@ -1,6 +1,6 @@
 """Running a visitor's Python in Monty, an interpreter with no files, network or environment.
 
-`source.py` rewrites the code's imports to the stand-ins for LangChain's classes. `workers.py` runs
-the code, `exchange.py` carries messages in and out as JSON, and `hooks.py` wraps each hook as real
-middleware. Nothing that comes out is trusted.
+`script.py` cuts a pasted script down to what its chain needs, and `rewrite.py` adapts that to Monty
+and to the stand-ins in `inside/`. `workers.py` runs it, `exchange.py` carries messages in and out
+as JSON, and `hooks.py` wraps the chain as real middleware. Nothing that comes out is trusted.
 """

@@ -2,16 +2,23 @@
 
 A message goes in once, as its fields. After that both sides name it by its position among the
 given messages, so an unchanged message comes back as `{"$message": position}` and stays the same
-object. A new message comes back as `{"$message": fields}`. `stand_ins.py` is the other side.
+object. A new message comes back as `{"$message": fields}`. The other side is
+`inside/messages.py`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import ormsgpack
 from langchain_core.messages import BaseMessage, convert_to_messages, messages_from_dict
-from langchain_core.messages.utils import count_tokens_approximately, trim_messages
+from langchain_core.messages.utils import (
+    count_tokens_approximately,
+    filter_messages,
+    get_buffer_string,
+    merge_message_runs,
+    trim_messages,
+)
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
@@ -21,6 +28,18 @@ MAX_GROWTH_BYTES = 20_000
 _NO_GROWTH_FROM_BYTES = 500_000
 _MAX_NEW_MESSAGES = 200
 _TYPES = ("human", "ai", "system", "tool", "remove")
+_FUNCTIONS: dict[str, Any] = {
+    "convert_to_messages": convert_to_messages,
+    "count_tokens_approximately": count_tokens_approximately,
+    "filter_messages": filter_messages,
+    "get_buffer_string": get_buffer_string,
+    "merge_message_runs": merge_message_runs,
+}
+_LONGEST_SEPARATOR = 100
+
+
+class _UncountedError(Exception):
+    """LangChain's trimmer needs a count that only the sandbox can make."""
 
 
 def parse_output(text: str) -> Any:
@@ -55,12 +74,13 @@ class Exchange:
         self._positions: dict[int, int] = {}
         """Each given message's position, by the message's `id()`."""
         self._given_blocks: list[Any] = []
+        self._uncounted: list[BaseMessage] = []
 
-    def write(self, **values: Sequence[BaseMessage] | int) -> str:
-        """Return the values as JSON for the sandbox, with the fields of each new message."""
+    def write(self, **values: Any) -> str:
+        """Return the values as JSON, with the fields of each new message. A list is of messages."""
         already_given = len(self._given)
         encoded = {
-            name: value if isinstance(value, int) else list(map(self._give, value))
+            name: list(map(self._give, value)) if isinstance(value, list) else value
             for name, value in values.items()
         }
         new = [vars(message) for message in self._given[already_given:]]
@@ -91,19 +111,48 @@ class Exchange:
                 raise ValueError(f"{len(items)} messages are too many")
             return [self._message(item) for item in items]
 
-    def count_tokens_approximately(self, text: str) -> str:
-        """Run LangChain's function of this name for the sandbox."""
-        with refusing_bad_data():
-            items, options = self.read(text)
-            return self.write(answer=count_tokens_approximately(self.messages(items), **options))
+    def functions(self) -> dict[str, Callable[[str], str]]:
+        """Return LangChain's functions of messages, as the sandbox asks for them."""
+        return {
+            "function": self._run_function,
+            "trim_messages": self._trim_messages,
+            "uncounted": lambda _: self.write(answer=self._uncounted),
+        }
 
-    def trim_messages(self, text: str) -> str:
-        """Run LangChain's function of this name for the sandbox."""
+    def _run_function(self, text: str) -> str:
         with refusing_bad_data():
-            items, by_count, options = self.read(text)
-            counter: Any = len if by_count else "approximate"
-            kept = trim_messages(self.messages(items), token_counter=counter, **options)
+            name, items, options = self.read(text)
+            # Such a string is repeated for each message.
+            if any(isinstance(v, str) and len(v) > _LONGEST_SEPARATOR for v in options.values()):
+                raise ValueError("a prefix or a separator is too long")
+            return self.write(answer=_FUNCTIONS[name](self._bounded(items), **options))
+
+    def _trim_messages(self, text: str) -> str:
+        """`counts` names a counter, or holds the answers that the code's own has given so far."""
+
+        def replay(messages: list[BaseMessage]) -> Any:
+            if not counts:
+                self._uncounted = list(messages)
+                raise _UncountedError
+            return counts.pop(0)
+
+        with refusing_bad_data():
+            items, counts, options = self.read(text)
+            counter: Any = replay
+            if isinstance(counts, str):
+                counter = len if counts == "len" else "approximate"
+            try:
+                kept = trim_messages(self.messages(items), token_counter=counter, **options)
+            except _UncountedError:
+                return self.write(answer=None)
             return self.write(answer=kept)
+
+    def _bounded(self, items: Any) -> list[Any]:
+        """Return messages that may be joined into one text, which repeats would make huge."""
+        messages = self.messages(items)
+        if len(messages) > len(set(map(id, messages))):
+            check_growth(self._given, messages)
+        return messages
 
     def _give(self, message: BaseMessage) -> int:
         """Add the message to the given ones if it is new, and return its position."""

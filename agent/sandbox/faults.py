@@ -1,10 +1,19 @@
 """Saying what went wrong in a visitor's code, and at which of the visitor's lines."""
 
 import builtins
+import logging
+import operator
+import pprint
 import re
+import string
+import uuid
+from collections.abc import Mapping
 
-from langchain.agents import middleware
-from langchain_core import messages
+from langchain.agents.middleware import ModelRequest, ToolCallRequest
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langgraph.runtime import Runtime
+from langgraph.store.base import BaseStore
 from pydantic_monty import MontyError, MontyRuntimeError, MontySyntaxError
 
 from ..problems import Problem
@@ -16,8 +25,14 @@ LONGEST_CAUSE = 300
 # Monty names code by its place in the session, and the stand-ins come first.
 _VISITORS_FILE = "<python-input-1>"
 _UNSUPPORTED = re.compile(r"not (yet )?support|^(NotImplemented|Import|ModuleNotFound)Error")
-_MISSING_NAME = re.compile(r"(?:'(\w+)' object has no attribute|NameError: name) '(\w+)'")
+_MISSING_ATTRIBUTE = re.compile(r"'(?:re\.)?(\w+)' object has no attribute '(\w+)'")
 _MISSING_IN_MODULE = re.compile(r"(module|type object) '[a-z]+' has no attribute")
+_STAND_IN_MODULES = (logging, logging.Logger, operator, pprint, re, string, uuid)
+_REAL_CLASSES = (
+    *(str, list, dict, tuple, set, int, float, re.Match, re.Pattern),
+    *(AIMessage, HumanMessage, SystemMessage, ToolMessage),
+    *(ModelRequest, ToolCallRequest, Runtime, BaseStore, BaseChatModel),
+)
 
 
 class CodeProblem(Problem):
@@ -46,7 +61,17 @@ def python_error(text: str) -> Problem:
 
 def unsupported(what: str) -> Problem:
     return Problem(
-        "The sandbox does not support this, though Python may: {what}", what=what[:LONGEST_CAUSE]
+        "The sandbox does not support this, though Python may: {what}. Write this part in plain"
+        " Python, or name your file as a policy in local mode.",
+        what=what[:LONGEST_CAUSE].removesuffix("."),
+    )
+
+
+def instead(what: str, replacement: str) -> Problem:
+    return Problem(
+        "The sandbox does not support {what}. Write {replacement} instead.",
+        what=what[:LONGEST_CAUSE],
+        replacement=replacement[:LONGEST_CAUSE],
     )
 
 
@@ -71,35 +96,55 @@ def out_of_memory() -> Refused:
     )
 
 
-def innermost_line(error: MontyError, code: str) -> int | None:
-    """Return the innermost line of the error's traceback that is in the visitor's code."""
+def innermost_line(error: MontyError, lines: Mapping[int, int]) -> int | None:
+    """Return the visitor's innermost line in the traceback. `lines` maps the rewritten ones."""
     if not isinstance(error, MontyRuntimeError | MontySyntaxError):
         return None
-    last_line = code.count("\n") + 1  # The line after it is our call of the code.
-    lines = [frame.line for frame in error.traceback() if frame.filename == _VISITORS_FILE]
-    return next((line for line in reversed(lines) if line <= last_line), None)
+    frames = [frame.line for frame in error.traceback() if frame.filename == _VISITORS_FILE]
+    return next((lines[line] for line in reversed(frames) if line in lines), None)
 
 
-def explain_monty_error(error: MontyError) -> Problem:
+def explain_monty_error(error: MontyError, lacking: Mapping[str, Problem]) -> Problem:
     text = str(error)[:LONGEST_CAUSE]
     if text.startswith("TimeoutError: feed") or getattr(error, "timed_out", False):
         return out_of_time()
     if text.startswith("MemoryError"):
         return out_of_memory()
-    if text.startswith("PermissionError") or "not supported in this environment" in text:
-        return Problem("The sandbox has no files, network or environment.")
-    shown = text.replace("'ReModule' object", "module 're'")
-    if not isinstance(error, MontyRuntimeError) or _is_sandbox_limit(text):
-        return unsupported(shown.removeprefix("NotImplementedError: "))
+    if _is_closed(text):
+        return Problem(
+            "The sandbox has no files, network or environment. Put the value in the code."
+        )
+    if undefined := re.match(r"NameError: name '(\w+)'", text):
+        name = undefined[1]
+        if name in lacking:
+            return lacking[name]
+        if not hasattr(builtins, name):
+            return Problem(
+                "NameError: {name} is not defined. Give it a value in this code.", name=name
+            )
+    shown = text.replace("'Namespace' object", "the module").removeprefix("NotImplementedError: ")
+    if text.startswith("NotImplementedError: ") and " → " in text:
+        return instead(*shown.split(" → ", 1))
+    if not isinstance(error, MontyRuntimeError) or is_sandbox_limit(text):
+        return unsupported(shown)
     return python_error(shown)
 
 
-def _is_sandbox_limit(text: str) -> bool:
+def _is_closed(text: str) -> bool:
+    return text.startswith("PermissionError") or "not supported in this environment" in text
+
+
+def is_sandbox_limit(text: str) -> bool:
     """Return whether the error is the sandbox's own, and not one that Python would report too."""
-    if text.startswith(("TimeoutError: sleep", "RuntimeError: suspension")):
+    if _is_closed(text) or text.startswith(
+        ("TimeoutError: sleep", "RuntimeError: suspension", "NameError")
+    ):
         return True
-    if missing := _MISSING_NAME.search(text):
-        return _exists_in_python(missing[1], missing[2])
+    if missing := _MISSING_ATTRIBUTE.search(text):
+        owner, name = missing.groups()
+        if owner == "Namespace":
+            return any(hasattr(module, name) for module in _STAND_IN_MODULES)
+        return owner in ("function", "Property", "Stock", "UUID") or owner in real_owners(name)
     if _MISSING_IN_MODULE.search(text):
         return True
     if "object does not support" in text or "not supported between" in text:
@@ -107,13 +152,10 @@ def _is_sandbox_limit(text: str) -> bool:
     return bool(_UNSUPPORTED.search(text))
 
 
-def _exists_in_python(class_name: str | None, name: str) -> bool:
-    """Return whether the real class has that attribute. With no class, look for a built-in."""
-    if class_name is None:
-        return hasattr(builtins, name)
-    if class_name == "ReModule":
-        return hasattr(re, name)
-    return any(
-        hasattr(module, class_name) and hasattr(getattr(module, class_name), name)
-        for module in (builtins, messages, middleware, re)
-    )
+def real_owners(name: str) -> list[str]:
+    """Return the classes that have the attribute in real Python, of those that hooks meet."""
+    return [
+        kind.__name__
+        for kind in _REAL_CLASSES
+        if name in dir(kind) or name in getattr(kind, "__annotations__", ())
+    ]

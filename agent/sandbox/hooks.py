@@ -1,203 +1,252 @@
-"""A visitor's decorated functions as real middleware, whose hooks call into the sandbox."""
+"""A visitor's chain as real middleware, whose hooks call into the sandbox."""
 
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable
 from contextlib import suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import count
-from typing import Any, TypeVar
+from functools import cache, lru_cache, partial
+from typing import Annotated, Any, NotRequired
 
-from langchain.agents import middleware
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
 from langchain_core.callbacks import dispatch_custom_event
-from langchain_core.messages import AIMessage, RemoveMessage, SystemMessage
-from langgraph.graph import add_messages
+from langchain_core.language_models import BaseChatModel, GenericFakeChatModel
+from pydantic import BaseModel, ConfigDict
 
-from .exchange import Exchange, check_growth, parse_output, refusing_bad_data
-from .faults import CodeProblem, Refused, at_line, unsupported
+from ..problems import Problem
+from .calls import HookCall, ModelCall, NodeCall, ToolCall, counting_calls
+from .chain import CHAIN
+from .exchange import Exchange, parse_output, refusing_bad_data
+from .faults import CodeProblem, Refused, at_line, instead
+from .names import HOOKS, NODE_HOOKS
+from .rewrite import STAND_INS, Program, rewrite
 from .runtime import RuntimeCalls
-from .source import PreparedCode, prepare
+from .script import MODEL, read_script
+from .stock import build_stock
 from .workers import HostFunction, SandboxRun, check_allowed
 
-T = TypeVar("T")
+Middleware = AgentMiddleware[Any, Any, Any]
 
 MAX_HOOKS = 6
-MAX_MODEL_CALLS = 3
+MAX_MIDDLEWARE = 10
 PRINTED = "threadglass.printed"
 """The name of the custom event that carries a hook's output."""
 
-_NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
 _LONGEST_NAME = 100
+_MAX_FIELDS = 20
+_SUMMED = {
+    "add int": int,
+    "add float": float,
+    "add str": str,
+    "add list": list,
+    "add sequence": list,
+}
 
-# Nested wrappers count their repeated calls of `handler` together, or their limits would multiply.
-_retries: ContextVar[Iterator[int] | None] = ContextVar("retries", default=None)
+
+class _Hook(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    entry: int
+    line: int | None
+    can_jump_to: list[str]
 
 
-def sandboxed_hooks(code: str) -> list[AgentMiddleware[Any, Any, Any]]:
-    """Return a middleware for each hook, in the order in which the hooks are written."""
-    check_allowed()
-    return [hook.as_middleware() for hook in _load_hooks(code)]
+class _Item(BaseModel):
+    """One middleware as the sandbox describes it: the visitor's own, or one of LangChain's."""
 
+    model_config = ConfigDict(defer_build=True)
 
-def hook_functions(code: str) -> list[tuple[str, str]]:
-    """Return each hook's name as middleware, and the name of its function."""
-    return [(hook.name, hook.function) for hook in _load_hooks(code)]
+    line: int
+    name: str = ""
+    fields: dict[str, str] = {}
+    hooks: dict[str, _Hook] = {}
+    stock: str = ""
+    options: Any = None
 
 
 @dataclass(frozen=True, slots=True)
-class _SandboxedHook:
-    code: PreparedCode
-    function: str
-    decorator: str
-    name: str
-    can_jump_to: list[Any]
+class _Loaded:
+    """A text whose top level has run."""
 
-    @property
-    def line(self) -> int:
-        return self.code.functions[self.function]
+    program: Program
+    interpreter: bytes
+    items: list[_Item]
+    fields: dict[str, str]
+    """The state's own fields, each with its reducer or with nothing."""
 
-    def as_middleware(self) -> AgentMiddleware[Any, Any, Any]:
-        if self.decorator not in _NODE_HOOKS:
-            return middleware.wrap_model_call(name=self.name)(self._run_wrapper)
-        decorate = getattr(middleware, self.decorator)(name=self.name, can_jump_to=self.can_jump_to)
-        return decorate(self._run_node)  # type: ignore[no-any-return]
 
-    def _run_node(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        stored = state["messages"]
-        exchange = Exchange(stored)
-        data = exchange.write(stored=stored)
-        return self._run(exchange, data, runtime, partial(self._to_update, exchange, stored))
+def sandboxed_hooks(code: str, model: BaseChatModel | None = None) -> list[Middleware]:
+    """Return the code's chain. Without a model, it is only good for checking that it loads."""
+    check_allowed()
+    loaded = _load(code)
+    model = model or _no_model()
+    return [_Builder(loaded, item, model).middleware() for item in loaded.items]
 
-    def _to_update(self, exchange: Exchange, stored: Any, update: Any) -> dict[str, Any] | None:
-        """Check what a node's hook returned, and return it with LangChain's messages."""
-        if update is None:
-            return None
-        if not isinstance(update, dict) or update.keys() - {"messages", "jump_to"}:
-            raise Refused("A hook returns None, or {shape}.", shape='{"messages": [...]}')
-        if update.get("jump_to") not in (None, *self.can_jump_to):
-            raise Refused('To jump, give the decorator can_jump_to=["end"].')
-        if "messages" in update:
-            update["messages"] = exchange.messages(update["messages"])
-            # Try the reducer now. LangGraph would store a write that it refuses, and fail again.
-            with refusing_bad_data():
-                merged: Any = add_messages(stored, update["messages"])
-                check_growth(stored, merged)
-        return update
 
-    def _run_wrapper(self, request: ModelRequest[Any], handler: Any) -> Any:
-        retries = _retries.get() or count(1)
-        call = _WrappedCall(request, handler, retries)
-        token = _retries.set(retries)
-        try:
-            return self._run(
-                call.exchange, call.data, request.runtime, call.to_response, handler=call.call_model
+@cache
+def _no_model() -> BaseChatModel:
+    return GenericFakeChatModel(messages=iter(()), profile={"max_input_tokens": 1})
+
+
+@dataclass(frozen=True, slots=True)
+class _Builder:
+    loaded: _Loaded
+    item: _Item
+    model: BaseChatModel
+
+    def middleware(self) -> Middleware:
+        item = self.item
+        if item.stock:
+            try:
+                with refusing_bad_data():
+                    code = self.loaded.program.text
+                    return build_stock(item.stock, item.options, self.model, self._call_back, code)  # type: ignore[no-any-return]
+            except Refused as refusal:
+                raise at_line(item.line, refusal) from None
+        members: dict[str, Any] = {"state_schema": _state_schema(self.loaded.fields)}
+        for kind, hook in item.hooks.items():
+            members[kind] = self._node(hook) if kind in NODE_HOOKS else self._wrapper(kind, hook)
+        return type(item.name, (AgentMiddleware,), members)()  # type: ignore[no-any-return]
+
+    def _node(self, hook: _Hook) -> Any:
+        def node(_: Middleware, state: Any, runtime: Any) -> Any:
+            call = NodeCall(state, self.loaded.fields)
+            return self._run_hook(hook, call, runtime, partial(call.to_update, hook.can_jump_to))
+
+        return hook_config(can_jump_to=hook.can_jump_to)(node)  # type: ignore[arg-type]
+
+    def _wrapper(self, kind: str, hook: _Hook) -> Any:
+        def wrapper(_: Middleware, request: Any, handler: Any) -> Any:
+            make_call = ModelCall if kind == "wrap_model_call" else ToolCall
+            call = make_call(request, self.loaded.fields, handler)
+            return self._run_hook(
+                hook, call, request.runtime, call.to_response, handler=call.handler
             )
-        finally:
-            _retries.reset(token)
+
+        return wrapper
+
+    def _run_hook(
+        self,
+        hook: _Hook,
+        call: HookCall,
+        runtime: Any,
+        convert: Callable[[Any], Any],
+        **host: HostFunction,
+    ) -> Any:
+        host |= RuntimeCalls(runtime).functions()
+        host["model"] = partial(call.ask_model, self.model)
+        with counting_calls():
+            return self._run(hook.entry, hook.line, call.exchange, call.data, convert, **host)
+
+    def _call_back(self, entry: int, argument: Any, check: Callable[[Any], Any]) -> Any:
+        """Run a function that the code gave to LangChain's middleware, such as a detector."""
+
+        def convert(value: Any) -> Any:
+            with refusing_bad_data():
+                return check(value)
+
+        exchange = Exchange()
+        return self._run(entry, None, exchange, exchange.write(argument=argument), convert)
 
     def _run(
         self,
+        entry: int,
+        line: int | None,
         exchange: Exchange,
         data: str,
-        runtime: Any,
-        convert: Callable[[Any], T],
+        convert: Callable[[Any], Any],
         **host: HostFunction,
-    ) -> T:
-        """Run the hook on `data`, and return its result as `convert` has checked it."""
-        host["trim_messages"] = exchange.trim_messages
-        host["count_tokens_approximately"] = exchange.count_tokens_approximately
-        calls = RuntimeCalls(runtime)
-        host.update(runtime=calls.runtime, get_config=calls.get_config, store=calls.store)
-        run = SandboxRun(self.code, self.line, data, **host)
+    ) -> Any:
+        """Run one of the code's functions on `data`, and return what `convert` has checked."""
+        host |= exchange.functions()
+        run = SandboxRun(self.loaded.program, line or self.item.line, data, **host)
         try:
-            return run.call("_run_hook", self.function, lambda text: convert(exchange.read(text)))
+            return run.call(
+                self.loaded.interpreter, entry, lambda text: convert(exchange.read(text))
+            )
         finally:
             if run.printed:
                 with suppress(RuntimeError):  # Outside a graph, nobody listens.
-                    dispatch_custom_event(PRINTED, (self.name, run.printed))
+                    dispatch_custom_event(PRINTED, (self.item.name or self.item.stock, run.printed))
 
 
-class _WrappedCall:
-    """The host's side of one call of a `wrap_model_call` hook."""
-
-    def __init__(self, request: ModelRequest[Any], handler: Any, retries: Iterator[int]) -> None:
-        self._request = request
-        self._handler = handler
-        self._retries = retries
-        self._has_called = False
-        self._replies: list[Any] = []
-        self._system = [request.system_message] if request.system_message else []
-        self._stored: Any = request.state["messages"]
-
-        lists = {"stored": self._stored}
-        if request.messages is not self._stored:
-            lists["request"] = request.messages
-        self.exchange = Exchange(*lists.values())
-        self.data = self.exchange.write(system=self._system, **lists)
-
-    def call_model(self, text: str) -> str:
-        """Answer the code's call of `handler`."""
-        if self._has_called and next(self._retries) >= MAX_MODEL_CALLS:
-            raise Refused("It may call handler {limit} times at most.", limit=MAX_MODEL_CALLS)
-        self._has_called = True
-        with refusing_bad_data():
-            items, prompt = self.exchange.read(text)
-            messages = self.exchange.messages(items)
-            system = self.exchange.messages([prompt] if prompt else [])
-            if any(isinstance(message, RemoveMessage) for message in messages):
-                raise TypeError("a request cannot hold a RemoveMessage")
-            if system and not isinstance(system[0], SystemMessage):
-                raise TypeError("system_message must be a SystemMessage")
-        check_growth([*self._system, *self._request.messages], [*system, *messages])
-        request = self._request.override(
-            messages=messages, system_message=system[0] if system else None
-        )
-        self._replies = list(self._handler(request).result)
-        return self.exchange.write(answer=self._replies)
-
-    def to_response(self, items: Any) -> ModelResponse[Any]:
-        """Check what the hook returned, and return it as LangChain's response."""
-        result = self.exchange.messages(items or [])
-        if not any(isinstance(message, AIMessage) for message in result):
-            raise Refused("A wrapper returns what handler returned, or an AIMessage.")
-        check_growth(self._replies, result)
-        with refusing_bad_data():
-            add_messages(self._stored, result)
-        return ModelResponse(result)
+def _state_schema(fields: dict[str, str]) -> Any:
+    if not fields:
+        return AgentState
+    kinds: dict[str, Any] = {
+        name: Annotated[_SUMMED[reducer], operator.add] if reducer else NotRequired[Any]
+        for name, reducer in fields.items()
+    }
+    members = {"__annotations__": kinds, "__module__": __name__}
+    return type(AgentState)("State", (AgentState,), members)  # type: ignore[misc]
 
 
 @lru_cache(maxsize=128)
-def _load_hooks(text: str) -> list[_SandboxedHook]:
-    """Run the code's top level in the sandbox, and return the hooks that its decorators made."""
-    code = prepare(text)
-    code.check_annotations()
-    functions = "{" + ", ".join(f"{name!r}: {name}" for name in code.functions) + "}"
-    hooks = SandboxRun(code, line=1).call("_describe_hooks", functions, partial(_read_hooks, code))
-    if not hooks:
-        raise CodeProblem(
-            "The code has no hook. Put @before_model, @after_model or @wrap_model_call above a"
-            " function."
+def _load(text: str) -> _Loaded:
+    """Run the code's top level in the sandbox, and keep the interpreter for the hooks' calls."""
+    script = read_script(text)
+    program = rewrite(script.tree)
+    start = f"{CHAIN} = []"
+    if script.uses_model:
+        start += f"; {MODEL} = {STAND_INS}['BaseChatModel']()"
+    run = SandboxRun(program, script.chain.agent_line or 1, **Exchange().functions())
+    items = run.load(start, f"{STAND_INS}['_describe_chain']({CHAIN})", _read_items, keep=True)
+    if len(items) > MAX_MIDDLEWARE:
+        cause = Problem("The chain can have at most {limit} middlewares.", limit=MAX_MIDDLEWARE)
+        raise at_line(items[MAX_MIDDLEWARE].line, cause)
+    lines = [hook.line or item.line for item in items for hook in item.hooks.values()]
+    if len(lines) > MAX_HOOKS:
+        cause = CodeProblem("The code can have at most {limit} hooks.", limit=MAX_HOOKS)
+        raise at_line(lines[MAX_HOOKS], cause)
+    if not script.chain.agent_line and not lines and not any(item.stock for item in items):
+        cause = Problem(
+            "The class has no hook. Name its method one of: {names}.", names=", ".join(HOOKS)
         )
-    if len(hooks) > MAX_HOOKS:
-        raise CodeProblem("The code can have at most {limit} hooks.", limit=MAX_HOOKS)
-    for hook in hooks:
-        if not hook.name.isidentifier() or len(hook.name) > _LONGEST_NAME:
-            raise at_line(hook.line, unsupported(f"name={hook.name!r}"))
-        # A jump back could loop, and store the whole history each time round.
-        if hook.can_jump_to not in ([], ["end"]):
-            raise at_line(hook.line, unsupported(f"can_jump_to={hook.can_jump_to}"))
-    return hooks
+        raise at_line(items[0].line if items else 1, cause)
+    fields = {}
+    for item in items:
+        if not item.stock:
+            _check_item(item)
+        fields |= {
+            name: r for name, r in item.fields.items() if name not in AgentState.__annotations__
+        }
+    return _Loaded(program, run.interpreter, items, fields)
 
 
-def _read_hooks(code: PreparedCode, text: str) -> list[_SandboxedHook]:
-    hooks = []
+def _read_items(text: str) -> list[_Item]:
+    items = []
     with refusing_bad_data():
-        described, decorated_count = parse_output(text)
-        for function, fields in described.items():
-            name, jumps = str(fields["name"] or function), list(fields["can_jump_to"])
-            hooks.append(_SandboxedHook(code, function, str(fields["kind"]), name, jumps))
-        hooks.sort(key=lambda hook: hook.line)
-    if decorated_count != len(hooks):
-        raise CodeProblem("Write each hook as a decorated top-level function with its own name.")
-    return hooks
+        for line, described in parse_output(text):
+            if described is None:
+                cause = Problem(
+                    "This is not middleware. Put a decorator such as @before_model above a"
+                    " function, or call a class: MyMiddleware()."
+                )
+                raise at_line(int(line), cause)
+            items.append(_Item(line=line, **described))
+    return items
+
+
+def _check_item(item: _Item) -> None:
+    if (
+        not item.name.replace("-", "_").replace(" ", "_").isidentifier()
+        or len(item.name) > _LONGEST_NAME
+    ):
+        raise at_line(item.line, instead(f"name={item.name[:_LONGEST_NAME]!r}", 'name="my_hook"'))
+    for kind, hook in item.hooks.items():
+        # A jump back could loop, and store the whole history each time round.
+        if hook.can_jump_to not in ([], ["end"]) or kind not in HOOKS:
+            cause = instead(f"can_jump_to={hook.can_jump_to}", 'can_jump_to=["end"]')
+            raise at_line(hook.line or item.line, cause)
+    for at, (name, reducer) in enumerate(item.fields.items()):
+        if at >= _MAX_FIELDS or not name.isidentifier() or name.startswith("__"):
+            cause = Problem(
+                "The state can have {limit} fields with plain names.", limit=_MAX_FIELDS
+            )
+            raise at_line(item.line, cause)
+        is_known = reducer.startswith("add_messages ") if name == "messages" else reducer in _SUMMED
+        if reducer and not is_known:
+            wanted = "add_messages" if name == "messages" else "operator.add"
+            given = reducer.rpartition(" ")[0]
+            raise at_line(
+                item.line, instead(f"{name}: Annotated[..., {given}]", f"Annotated[list, {wanted}]")
+            )

@@ -1,5 +1,6 @@
 """The host's side of a hook's `runtime`: its context, and its calls of the real Store."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from langgraph.config import get_config
@@ -27,6 +28,9 @@ class RuntimeCalls:
         self._calls = 0
         self._written = 0
         self._read = 0
+
+    def functions(self) -> dict[str, Callable[[str], str]]:
+        return {"runtime": self.runtime, "get_config": self.get_config, "store": self.store}
 
     def runtime(self, _: str) -> str:
         has_store = self._runtime.store is not None

@@ -1,4 +1,4 @@
-"""Running code in the sandbox's worker processes. Each run starts from a fresh interpreter."""
+"""Running code in the sandbox's worker processes. Each run starts from a saved interpreter."""
 
 import atexit
 import json
@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,9 +25,11 @@ from pydantic_monty import (
 from .. import settings
 from ..problems import Problem
 from . import faults
-from .exchange import parse_output
+from .exchange import parse_output, refusing_bad_data
 from .faults import MAX_MEMORY_MB, MAX_SECONDS, CodeProblem, Refused
-from .source import STAND_INS, PreparedCode, prepare
+from .needs import Function
+from .rewrite import STAND_INS, Program, rewrite
+from .source import parse
 
 T = TypeVar("T")
 
@@ -44,6 +46,22 @@ _LIMITS: ResourceLimits = {
     "max_recursion_depth": 200,
     "max_suspensions": 500,
     "max_total_sleep_secs": 0,
+}
+_MAX_INTERPRETER_BYTES = 500_000
+_SLOW_FUNCTIONS = ("handler", "model")
+_STOCK = r"\['(?!Agent)\w*(Middleware|Edit|Match)'\]"
+# Each file in `inside/`, with the sign of code that needs it. A file comes after those it imports.
+_STAND_IN_FILES = {
+    "core": "",
+    "messages": "",
+    "middleware": "",
+    "wrappers": r"wrap_|dynamic_prompt|Request|Response|BaseChatModel",
+    "functions": rf"\['\w+(_messages|_approximately|_string|_runs)'\]|{_STOCK}",
+    "regex": rf"\['re'\]|{_STOCK}",
+    "stock": _STOCK,
+    "store": r"(?i)store|context|get_config|get_stream",
+    "library": r"\['(abc|logging|operator|pprint|string|uuid|warnings|_typing|_super|_UTC|callable"
+    r"|\w+method)'\]",
 }
 _pool_lock = threading.Lock()
 
@@ -62,17 +80,25 @@ def check_allowed() -> None:
 
 
 def call_function(text: str, name: str, argument: object) -> FunctionResult:
-    """Call one of the code's top-level functions, such as a graph's node, with plain data."""
-    code = prepare(text)
-    run = SandboxRun(code, code.functions[name], json.dumps(argument, ensure_ascii=False))
-    value = run.call("_run_function", name, parse_output)
+    """Call one of the code's functions, such as a graph's node, with plain data."""
+    program, line = _function_program(text, name)
+    run = SandboxRun(program, line, json.dumps(argument, ensure_ascii=False))
+    value = run.load("pass", f"{STAND_INS}['_run_function']({name}, {_DATA})", parse_output)
     return FunctionResult(value, run.printed)
 
 
-class _WaitingForModel(NamedTuple):
-    """A run that has called `handler`. It waits as bytes, so that it holds no worker."""
+@lru_cache(maxsize=128)
+def _function_program(text: str, name: str) -> tuple[Program, int]:
+    tree = parse(text)
+    lines = {node.name: node.lineno for node in tree.body if isinstance(node, Function)}
+    return rewrite(tree), lines.get(name, 1)
+
+
+class _Waiting(NamedTuple):
+    """A run that has called a model or a tool. It waits as bytes, so that it holds no worker."""
 
     snapshot: bytes
+    function: str
     arguments: str
 
 
@@ -80,63 +106,70 @@ class SandboxRun:
     """One run of a visitor's code on `data`, which is JSON.
 
     `line` takes the blame for a fault that has no line of its own, such as a time-out. The code
-    may ask for the functions in `host`, of which `handler` calls the model.
+    may ask for the functions in `host`.
     """
 
-    def __init__(self, code: PreparedCode, line: int, data: str = "", **host: HostFunction) -> None:
-        self._code = code
+    def __init__(self, program: Program, line: int, data: str = "", **host: HostFunction) -> None:
+        self._program = program
         self._line = line
         self._data = data
-        self._host = host
+        self._host = {**host, "not_kept": self._refuse_change, "is_limit": _is_limit}
         self._max_bytes = _SPARE_BYTES + 4 * len(data)
         self._model_error: Exception | None = None
-        self._store_problem: Problem | None = None
+        self._refusal: Problem | None = None
         self.printed = ""
+        self.interpreter = b""
 
-    def call(self, entry: str, subject: str, convert: Callable[[str], T]) -> T:
-        """Run the code, and call the stand-ins' `entry` with the expression `subject` and the data.
+    def load(self, start: str, end: str, convert: Callable[[str], T], *, keep: bool = False) -> T:
+        """Run the program between a statement and an expression of ours, which gives JSON.
 
-        Return the JSON that `entry` gives, as `convert` has checked and converted it.
+        With `keep`, the interpreter is then saved in `interpreter`.
         """
-        # The last line also takes the top-level variables before and after the call.
-        variables = "[" + ", ".join(f"f'{{{name}!r}}'" for name in self._code.variables) + "]"
-        call = f"{STAND_INS}[{entry!r}]({subject}, {_DATA})"
-        program = f"{self._code.text}\n{STAND_INS}['_watch']({variables}, {call}, {variables})"
+        # The program's first line is ours too, so the two can share it.
+        code = f"{start}; {self._program.text}\n{end}"
+        return self._run(_interpreter(_files_for(code)), code, convert, keep)
+
+    def call(self, interpreter: bytes, entry: int, convert: Callable[[str], T]) -> T:
+        """Call a function that a loaded program has offered to the host."""
+        code = f"{STAND_INS}['_run_entry']({entry}, {_DATA})"
+        return self._run(interpreter, code, convert, keep=False)
+
+    def _run(self, interpreter: bytes, code: str, convert: Callable[[str], T], keep: bool) -> T:
         try:
-            return convert(self._result_of(self._execute(program)))
+            output = self._execute(interpreter, code, keep)
+            if self._refusal is None:
+                return convert(self._checked_text(output))
+            problem = faults.at_line(self._line, self._refusal)
         except Refused as refusal:
             problem = faults.at_line(self._line, refusal)
         except MontyError as error:
             if self._model_error and str(error).endswith(_without_details(self._model_error)):
                 # The code did not catch the model's failure, and is not to blame for it.
                 raise self._model_error from None
-            line = faults.innermost_line(error, self._code.text) or self._line
-            if self._store_problem and str(error).endswith(str(self._store_problem)):
-                problem = faults.at_line(line, self._store_problem)
-            else:
-                problem = faults.at_line(line, faults.explain_monty_error(error))
+            line = faults.innermost_line(error, self._program.lines) or self._line
+            cause = self._refusal or faults.explain_monty_error(error, self._program.lacking)
+            problem = faults.at_line(line, cause)
         problem.printed = self.printed
         raise problem from None
 
-    def _execute(self, program: str) -> Any:
-        interpreter = _interpreter(
-            with_re=f"{STAND_INS}['re']" in program,
-            with_runtime=bool(re.search("(?i)store|context|get_config", program)),
-        )
+    def _execute(self, interpreter: bytes, code: str, keep: bool) -> Any:
         with _session() as session:
             session.load_session(interpreter)
-            inputs = {_DATA: self._data}
-            state = session.feed_start(program, inputs=inputs, print_callback=self._print)
+            state = session.feed_start(code, inputs={_DATA: self._data}, print_callback=self._print)
             outcome = self._advance(state)
-        while isinstance(outcome, _WaitingForModel):
-            answer = self._answer("handler", outcome.arguments)
+            if keep:
+                self.interpreter = session.dump()
+                if len(self.interpreter) > _MAX_INTERPRETER_BYTES:
+                    raise Refused("Its top-level values are too large. Build them inside the hook.")
+        while isinstance(outcome, _Waiting):
+            answer = self._answer(outcome.function, outcome.arguments)
             with _session() as session:
                 paused: Any = session.load_snapshot(outcome.snapshot, print_callback=self._print)
                 outcome = self._advance(paused.resume(answer))
         return outcome.output
 
-    def _advance(self, state: Any) -> MontyComplete | _WaitingForModel:
-        """Answer the code's requests until the code ends or calls the model."""
+    def _advance(self, state: Any) -> MontyComplete | _Waiting:
+        """Answer the code's requests until the code ends or makes a slow one."""
         # Monty's own clock stands still while the host works for it.
         deadline = time.thread_time() + MAX_SECONDS
         while not isinstance(state, MontyComplete):
@@ -147,11 +180,11 @@ class SandboxRun:
                 state = state.resume_auto()
                 continue
             name, arguments = state.args
-            if name == "handler":
+            if name in _SLOW_FUNCTIONS:
                 snapshot = state.dump()
                 if len(snapshot) > 4 * self._max_bytes:
                     raise faults.out_of_memory()
-                return _WaitingForModel(snapshot, self._checked_text(arguments))
+                return _Waiting(snapshot, name, self._checked_text(arguments))
             state = state.resume(self._answer(name, self._checked_text(arguments)))
         return state
 
@@ -160,24 +193,20 @@ class SandboxRun:
         try:
             return {"return_value": self._host[function](arguments)}
         except Exception as error:
-            if function == "store" and isinstance(error, Problem):
-                # This is raised inside the sandbox, which knows the line.
-                self._store_problem = error
-                return {"exception": ValueError(str(error))}
-            if function == "store" or isinstance(error, Refused):
+            if function in _SLOW_FUNCTIONS and not isinstance(error, Refused):
+                self._model_error = error
+                return {"exception": RuntimeError(_without_details(error))}
+            if not isinstance(error, Problem):
                 raise
-            self._model_error = error
-            return {"exception": RuntimeError(_without_details(error))}
+            # The sandbox knows the line. The run fails even if the code goes on.
+            self._refusal = self._refusal or error
+            return {"exception": NotImplementedError()}
 
-    def _result_of(self, output: Any) -> str:
-        """Unpack what `stand_ins.watch` returned, and refuse a change to a top-level variable."""
-        # The code could have replaced the stand-ins, so even this shape is not certain.
-        result, changed = output if isinstance(output, tuple) and len(output) == 2 else (None, None)
-        for at, (name, line) in enumerate(self._code.variables.items()):
-            if changed == at:
-                self._line = line
-                raise faults.not_kept(name)
-        return self._checked_text(result)
+    def _refuse_change(self, arguments: str) -> str:
+        with refusing_bad_data():
+            name = str(parse_output(arguments)[0])[: faults.LONGEST_CAUSE]
+        self._line = self._program.assigned_at.get(name, self._line)
+        raise faults.not_kept(name)
 
     def _checked_text(self, text: object) -> str:
         if not isinstance(text, str) or len(text) > self._max_bytes:
@@ -188,6 +217,13 @@ class SandboxRun:
         self.printed += text
         if len(self.printed) > MAX_PRINTED:
             self.printed = self.printed[:MAX_PRINTED] + "…"
+
+
+def _is_limit(arguments: str) -> str:
+    with refusing_bad_data():
+        return json.dumps(
+            faults.is_sandbox_limit(parse_output(arguments)[0][: faults.LONGEST_CAUSE])
+        )
 
 
 def _asks_host(state: Any, host: Container[str]) -> bool:
@@ -229,21 +265,19 @@ def _pool() -> Monty:
     return pool
 
 
-@cache
-def _interpreter(*, with_re: bool, with_runtime: bool) -> bytes:
-    """Return a saved interpreter that holds the stand-ins.
+def _files_for(code: str) -> tuple[str, ...]:
+    """Return the stand-ins that the code may use. Loading them is nearly half of a call's time."""
+    return tuple(file for file, sign in _STAND_IN_FILES.items() if re.search(sign, code))
 
-    Loading it is nearly half of a run's time, so `re` is in it only for code that imports `re`.
-    """
-    files = ["stand_ins.py", "stand_in_re.py"] if with_re else ["stand_ins.py"]
-    if with_runtime:
-        files.append("stand_in_runtime.py")
-    program = f"{STAND_INS} = {{}}\n"
-    for file in files:
-        body = textwrap.indent(Path(__file__).with_name(file).read_text(encoding="utf-8"), " ")
-        # Each file runs inside a function, so that a visitor's code sees only what it imports.
-        program += f"def {STAND_INS}_file():\n{body} return EXPORTS\n"
-        program += f"{STAND_INS}.update({STAND_INS}_file())\n"
+
+@cache
+def _interpreter(files: tuple[str, ...]) -> bytes:
+    """Return a saved interpreter that holds the stand-ins from those files."""
+    folder = Path(__file__).with_name("inside")
+    text = "".join((folder / f"{file}.py").read_text(encoding="utf-8") for file in files)
+    text = re.sub(r"(?m)^from \.\w+ import (\([^)]*\)|.*)", "", text)
+    # They run inside a function, so that a visitor's code sees only what it imports.
+    body = textwrap.indent(f"{text}return EXPORTS\n", " ")
     with _session() as session:
-        session.feed_run(program)
+        session.feed_run(f"def {STAND_INS}():\n{body}{STAND_INS} = {STAND_INS}()")
         return session.dump()

@@ -4,7 +4,7 @@ from tests.sandbox.hooks import HOOKS, IMPORTS
 from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.policies.code import STARTER
 from threadglass.agent.policies.spec import parse_policy
-from threadglass.agent.sandbox.hooks import hook_functions
+from threadglass.agent.sandbox.script import read_script
 from threadglass.agent.sandbox.workers import call_function
 from threadglass.agent.workspace.database.base import connect_database
 from threadglass.agent.workspace.turns.request import Request
@@ -46,7 +46,7 @@ def untouched(workspace):
 @pytest.mark.parametrize("name", CODES)
 def test_a_hook_gives_the_history_that_real_python_gives(name, workspace, untouched, tmp_path):
     code, file = CODES[name], tmp_path / "hooks.py"
-    listed = ", ".join(function for _, function in hook_functions(code))
+    listed = ", ".join(read_script(code).chain.functions)
     file.write_text(f"{code}\nmiddleware = [{listed}]\n", encoding="utf-8")
     real = history(workspace, f"real {name}", parse_policy(f"{file}:middleware", allow_files=True))
     assert history(workspace, name, parse_policy("code", code=code)) == real
@@ -62,6 +62,9 @@ def test_a_hook_gives_the_history_that_real_python_gives(name, workspace, untouc
         r"""re.compile("А", re.I).sub("", "Анна"), sub("a", "b", "aA", flags=re.IGNORECASE)""",
         r"""re.findall(r"\d+$", "1\n2\n"), re.findall(r"[$]\$$", "$$"), re.findall("(?m).$", "a\nb")""",
         r"""next(re.finditer("b", "ab")).span(), re.split(",", "a,b,c", maxsplit=1), re.escape(".")""",
+        r"""re.findall(r"\d+ [ #] \# x  # a comment [", "12 #x 3##x", re.VERBOSE), re.sub(" *", "", "a b")""",
+        """sorted(["B", "a"], key=str.lower), next(filter(None, [0, 2])), next(zip("a", "b"))""",
+        """callable(len), callable(f), callable(1), hasattr("a", "strip"), hasattr("a", "text")""",
         "next(1 / n for n in [1, 0]), any(n[0] for n in ('a', ''))",
         "list((a, c) for a, b in reversed([(1, 'xy'), (2, 'z')]) if a for c in b)",
         "[sum(x * y for x in (range(3) or 0)) for y in (1, 2)], max((n for n in []), default=0)",

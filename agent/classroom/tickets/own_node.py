@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from ...problems import Problem
 from ...sandbox.faults import CodeProblem, at_line
-from ...sandbox.source import prepare
+from ...sandbox.source import check_annotations, parse
 from ...sandbox.workers import call_function
 from ..translated import Language
 from .wording import FIELDS, fill, templates, wording
@@ -161,11 +161,10 @@ def _card_fields(language: Language) -> list[str]:
 @lru_cache(maxsize=128)
 def _node_function(code: str, field: str) -> tuple[str, int]:
     """Return the name and the line of the function that is the node, wherever it stands."""
-    prepare(code).check_annotations(known=["Card"])
+    tree = parse(code)
+    check_annotations(tree, known=["Card"])
     # As in Python, the last definition of a name is the one that counts.
-    defined = {
-        node.name: node for node in ast.parse(code).body if isinstance(node, ast.FunctionDef)
-    }
+    defined = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
     functions = list(defined.values())
     if not functions:
         raise CodeProblem("The code defines no function.")

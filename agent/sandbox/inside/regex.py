@@ -1,4 +1,4 @@
-"""`re` as a visitor's code sees it. Like `stand_ins.py`, this runs only inside the sandbox.
+"""`re` as a visitor's code sees it.
 
 Monty's own `sub` silently misreads replacements such as `\\1XXXX`, and takes no function.
 Its `$` does not match before a last line break.
@@ -7,7 +7,11 @@ Its `$` does not match before a last line break.
 import re as monty
 from typing import Any
 
+from .core import EXPORTS, Namespace
+
+VERBOSE = 64
 _PATTERN_PARTS = r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|."
+_LAYOUT = r"(\\[\s\S]|\[\^?\]?(?:\\.|[^\]\\])*\])|#.*|[ \t\n\r\f\v]+"
 _TEMPLATE_PARTS = r"(?s)\\g<(\w+)>|\\([1-9][0-9]?)|\\(.)|([^\\]+)"
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "f": "\f", "v": "\v", "a": "\a", "b": "\b", "\\": "\\"}
 
@@ -33,16 +37,28 @@ def is_multiline(pattern: str, flags: int) -> bool:
 class Pattern:
     def __init__(self, pattern: str, flags: int) -> None:
         self.pattern = pattern
+        if monty.search(r"\(\?[imsx]*a[imsx]*[:)]", pattern):
+            raise NotImplementedError("(?a) → [a-zA-Z0-9_]")
+        if flags & VERBOSE or pattern.startswith("(?x)"):
+            pattern = monty.sub(_LAYOUT, r"\g<1>", pattern)
+            flags &= ~VERBOSE
         if "$" in pattern and not is_multiline(pattern, flags):
             parts = monty.findall(_PATTERN_PARTS, pattern)
             pattern = "".join([r"(?=\n?\Z)" if part == "$" else part for part in parts])
         self._compiled = monty.compile(pattern, flags)
+        self._can_be_empty = not pattern.startswith("^") and self._compiled.match("") is not None
 
     def _whole(self, position: tuple[int, ...]) -> Any:
         """Return Monty's pattern, which can search only a whole string."""
         if position:
-            raise NotImplementedError("a pattern's pos and endpos")
+            raise NotImplementedError("search(text, start) → search(text[start:])")
         return self._compiled
+
+    def _for_all(self, string: str, position: tuple[int, ...] = ()) -> Any:
+        """Return Monty's pattern, unless it could miss an empty match straight after another."""
+        if self._can_be_empty and [m for m in self._compiled.finditer(string) if m.group()]:
+            raise NotImplementedError(f"{self.pattern} → {self.pattern.replace('*', '+')}")
+        return self._whole(position)
 
     def search(self, string: str, *position: int) -> Any:
         return self._whole(position).search(string)
@@ -54,16 +70,18 @@ class Pattern:
         return self._whole(position).fullmatch(string)
 
     def findall(self, string: str, *position: int) -> Any:
-        return self._whole(position).findall(string)
+        return self._for_all(string, position).findall(string)
 
     def finditer(self, string: str, *position: int) -> Any:
-        return iter(self._whole(position).finditer(string))
+        return iter(self._for_all(string, position).finditer(string))
 
     def split(self, string: str, maxsplit: int = 0) -> Any:
-        return self._compiled.split(string, maxsplit)
+        return self._for_all(string).split(string, maxsplit)
 
     def subn(self, repl: Any, string: str, count: int = 0) -> tuple[str, int]:
-        matches = list(self.finditer(string))
+        # An empty match that is replaced by nothing changes nothing.
+        compiled = self._compiled if repl == "" and not count else self._for_all(string)
+        matches = list(compiled.finditer(string))
         if count:
             matches = matches[:count]
         pieces = []
@@ -78,41 +96,36 @@ class Pattern:
         return self.subn(repl, string, count)[0]
 
 
-class ReModule:
-    def __init__(self) -> None:
-        for name in ("I", "IGNORECASE", "M", "MULTILINE", "S", "DOTALL", "error", "Match"):
-            setattr(self, name, getattr(monty, name))
-        self.U = self.UNICODE = 0
-
-    def escape(self, pattern: str) -> str:
-        return monty.escape(pattern)
-
-    def compile(self, pattern: Any, flags: int = 0) -> Pattern:
-        return pattern if isinstance(pattern, Pattern) else Pattern(pattern, flags)
-
-    def search(self, pattern: Any, string: str, flags: int = 0) -> Any:
-        return self.compile(pattern, flags).search(string)
-
-    def match(self, pattern: Any, string: str, flags: int = 0) -> Any:
-        return self.compile(pattern, flags).match(string)
-
-    def fullmatch(self, pattern: Any, string: str, flags: int = 0) -> Any:
-        return self.compile(pattern, flags).fullmatch(string)
-
-    def findall(self, pattern: Any, string: str, flags: int = 0) -> Any:
-        return self.compile(pattern, flags).findall(string)
-
-    def finditer(self, pattern: Any, string: str, flags: int = 0) -> Any:
-        return self.compile(pattern, flags).finditer(string)
-
-    def split(self, pattern: Any, string: str, maxsplit: int = 0, flags: int = 0) -> Any:
-        return self.compile(pattern, flags).split(string, maxsplit)
-
-    def sub(self, pattern: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> str:
-        return self.compile(pattern, flags).sub(repl, string, count)
-
-    def subn(self, pattern: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> Any:
-        return self.compile(pattern, flags).subn(repl, string, count)
+def compile_pattern(pattern: Any, flags: int = 0) -> Pattern:
+    return pattern if isinstance(pattern, Pattern) else Pattern(pattern, flags)
 
 
-EXPORTS = {"re": ReModule()}
+def searching(method: str) -> Any:
+    """Return the module's function for a method that takes only the string."""
+    return lambda pattern, string, flags=0: getattr(compile_pattern(pattern, flags), method)(string)
+
+
+def split_by(pattern: Any, string: str, maxsplit: int = 0, flags: int = 0) -> Any:
+    return compile_pattern(pattern, flags).split(string, maxsplit)
+
+
+def replace_and_count(pattern: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> Any:
+    return compile_pattern(pattern, flags).subn(repl, string, count)
+
+
+EXPORTS["re"] = Namespace(
+    **{name: searching(name) for name in ("search", "match", "fullmatch", "findall", "finditer")},
+    **{name: getattr(monty, name) for name in ("I", "IGNORECASE", "M", "MULTILINE", "S", "DOTALL")},
+    U=0,
+    UNICODE=0,
+    X=VERBOSE,
+    VERBOSE=VERBOSE,
+    Match=monty.Match,
+    Pattern=Pattern,
+    error=monty.error,
+    escape=monty.escape,
+    compile=compile_pattern,
+    split=split_by,
+    sub=lambda *args, **options: replace_and_count(*args, **options)[0],
+    subn=replace_and_count,
+)

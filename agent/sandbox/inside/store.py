@@ -1,16 +1,9 @@
-"""A hook's `runtime`. Like `stand_ins.py`, this runs only inside the sandbox.
+"""A runtime's context and Store. Each call goes to the real Store, through `runtime.py`."""
 
-`runtime.py` is the host's side. The Store keeps nothing here: each call goes to the real one.
-"""
-
-import json
-from datetime import datetime
+import datetime
 from typing import Any
 
-
-def ask_host(function: str, *arguments: Any) -> Any:
-    text = json.dumps(arguments, ensure_ascii=False)
-    return json.loads(_threadglass_host(function, text))  # type: ignore[name-defined]  # noqa: F821
+from .core import EXPORTS, ask_host
 
 
 class Context:
@@ -47,8 +40,8 @@ class Item:
         self.value = fields["value"]
         self.key = fields["key"]
         self.namespace = tuple(fields["namespace"])
-        self.created_at = datetime.fromisoformat(fields["created_at"])
-        self.updated_at = datetime.fromisoformat(fields["updated_at"])
+        self.created_at = datetime.datetime.fromisoformat(fields["created_at"])
+        self.updated_at = datetime.datetime.fromisoformat(fields["updated_at"])
         if "score" in fields:
             self.score = fields["score"]
 
@@ -100,8 +93,12 @@ class BaseStore:
         return self.list_namespaces(**options)
 
 
-def fill_runtime(runtime: Any) -> None:
+def fill_runtime(runtime: Any, schema: Any) -> None:
     context, has_store = ask_host("runtime")
+    if schema and isinstance(context, dict):
+        # The code's dataclass gives the defaults.
+        names = [name for name in schema.__annotations__ if hasattr(schema, name)]
+        context = {name: getattr(schema, name) for name in names} | context
     runtime.context = Context(context) if context and isinstance(context, dict) else context
     runtime.store = BaseStore() if has_store else None
 
@@ -114,9 +111,10 @@ def get_config() -> Any:
     return ask_host("get_config")
 
 
-EXPORTS = {
-    "BaseStore": BaseStore,
-    "get_store": get_store,
-    "get_config": get_config,
-    "_fill_runtime": fill_runtime,
-}
+EXPORTS.update(
+    BaseStore=BaseStore,
+    get_config=get_config,
+    get_store=get_store,
+    get_stream_writer=lambda: lambda _: None,
+    _fill_runtime=fill_runtime,
+)

@@ -1,0 +1,108 @@
+"""The names that a visitor's code can import, and what to write in place of some others."""
+
+from ..problems import Problem
+from .faults import instead, unsupported
+
+HOOKS = (
+    "before_agent",
+    "before_model",
+    "after_model",
+    "after_agent",
+    "wrap_model_call",
+    "wrap_tool_call",
+)
+NODE_HOOKS = HOOKS[:4]
+DECORATORS = (*HOOKS, "dynamic_prompt")
+
+_BY_MODULE = {
+    "langchain.agents.middleware": (
+        f"{' '.join(DECORATORS)} hook_config AgentMiddleware AgentState ModelRequest ModelResponse"
+        " ToolCallRequest ClearToolUsesEdit ContextEditingMiddleware HumanInTheLoopMiddleware"
+        " ModelCallLimitMiddleware PIIMatch PIIMiddleware SummarizationMiddleware"
+        " ToolCallLimitMiddleware"
+    ),
+    "langchain_core.language_models": "BaseChatModel",
+    "langchain_core.messages": (
+        "AIMessage BaseMessage HumanMessage RemoveMessage SystemMessage ToolMessage trim_messages"
+        " convert_to_messages filter_messages get_buffer_string merge_message_runs"
+    ),
+    "langchain_core.messages.utils": "count_tokens_approximately",
+    "langgraph.config": "get_config get_store get_stream_writer",
+    "langgraph.graph.message": "MessagesState REMOVE_ALL_MESSAGES",
+    "langgraph.runtime": "Runtime",
+    "langgraph.store.base": "BaseStore",
+}
+LANGCHAIN = {name: module for module, names in _BY_MODULE.items() for name in names.split()}
+"""The module of each of LangChain's names that has a stand-in."""
+LANGCHAIN_MODULES = (
+    *_BY_MODULE,
+    "langchain.agents",
+    "langchain.agents.middleware.types",
+    "langchain.messages",
+    "langgraph.graph",
+)
+"""The modules that the host may import, to see whether they have a name."""
+
+MONTY_MODULES = frozenset(
+    [
+        "asyncio",
+        "base64",
+        "binascii",
+        "bisect",
+        "collections",
+        "copy",
+        "csv",
+        "dataclasses",
+        "datetime",
+        "decimal",
+        "fnmatch",
+        "functools",
+        "hashlib",
+        "itertools",
+        "json",
+        "math",
+        "os",
+        "pathlib",
+        "random",
+        "statistics",
+        "sys",
+        "time",
+        "unicodedata",
+    ]
+)
+STAND_IN_MODULES = ("abc", "logging", "operator", "pprint", "re", "string", "uuid", "warnings")
+TYPING_MODULES = ("typing", "typing_extensions", "collections.abc")
+
+_INSTEAD = {
+    "BaseModel": "@dataclass",
+    "ChatPromptTemplate": 'model.invoke(f"...")',
+    "Command": 'return {"messages": [...]}',
+    "Enum": 'NAME = "value"',
+    "ExtendedModelResponse": "@after_model",
+    "InMemoryStore": "runtime.store",
+    "Overwrite": "[RemoveMessage(id=REMOVE_ALL_MESSAGES), *kept]",
+    "PIIDetectionError": 'raise ValueError("...")',
+    "add_messages": 'return {"messages": [...]}',
+    "langchain": "from langchain.agents.middleware import ...",
+    "langchain_core": "from langchain_core.messages import ...",
+    "tiktoken": "count_tokens_approximately(messages)",
+    "vars": "message.model_dump()",
+}
+
+
+def is_langchain(module: str) -> bool:
+    return module.partition(".")[0] in ("langchain", "langchain_core", "langgraph")
+
+
+def lacking(module: str, name: str) -> Problem:
+    """Return why the code cannot use a name from a module."""
+    package = module.partition(".")[0]
+    if is_langchain(module) and name.endswith("Middleware"):
+        return Problem(
+            "{name} cannot run here: the model and the tools are the column's."
+            " Remove it from the list.",
+            name=name,
+        )
+    if replacement := _INSTEAD.get(name) or (not is_langchain(module) and _INSTEAD.get(package)):
+        return instead(name, replacement)
+    return unsupported(name if name == module else f"{module}.{name}")

@@ -1,0 +1,378 @@
+"""Rewriting Python so that Monty runs it as Python would, or else refuses it."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from ..problems import Problem
+from .chain import CHAIN, code_at
+from .faults import at_line, instead, not_kept, python_error, real_owners
+from .names import (
+    LANGCHAIN,
+    LANGCHAIN_MODULES,
+    MONTY_MODULES,
+    NODE_HOOKS,
+    STAND_IN_MODULES,
+    TYPING_MODULES,
+    is_langchain,
+    lacking,
+)
+from .needs import Function, bound_names, free_names, parameters
+from .source import parse, reading
+
+STAND_INS = "_threadglass"
+"""The name that the dict of the stand-ins' `EXPORTS` has inside the sandbox."""
+
+_BUILTINS = ("callable", "classmethod", "getattr", "hasattr", "property", "setattr", "staticmethod")
+_ITERATORS = ("enumerate", "filter", "map", "reversed", "zip")
+_COMPUTING = ("property", "staticmethod", "classmethod")
+_IGNORED_METHODS = [
+    "__bool__",
+    "__len__",
+    "__getattr__",
+    "__getattribute__",
+    "__setattr__",
+    "__get__",
+    "__set__",
+    "__missing__",
+]
+
+
+@dataclass
+class Program:
+    """The rewritten text, and what it takes to explain its faults."""
+
+    text: str = ""
+    lines: dict[int, int] = field(default_factory=dict)
+    """The visitor's line for each line of the text."""
+    assigned_at: dict[str, int] = field(default_factory=dict)
+    """The last line that assigns each variable or attribute."""
+    lacking: dict[str, Problem] = field(default_factory=dict)
+    """Why each name that the sandbox leaves undefined cannot be used."""
+
+
+def rewrite(tree: ast.Module) -> Program:
+    """Return the program for a tree, which this uses up."""
+    program = Program()
+    with reading():
+        tree = ast.fix_missing_locations(_Rewriter(tree, program).rewritten())
+        program.text = ast.unparse(tree)
+        for ours, theirs in zip(
+            _placed(parse(program.text, is_ours=True)), _placed(tree), strict=True
+        ):
+            program.lines[ours.lineno] = theirs.lineno
+    return program
+
+
+def _placed(tree: ast.Module) -> Iterator[Any]:
+    """Yield the nodes that `ast.unparse` starts a line with."""
+    pending: list[Any] = list(tree.body)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.stmt):
+            yield node
+            yield from getattr(node, "decorator_list", ())
+        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+            pending += getattr(node, block, ())
+
+
+def _stand_in(name: str, *arguments: ast.expr | str | int) -> ast.Call:
+    function = ast.Subscript(ast.Name(STAND_INS, ast.Load()), ast.Constant(name), ast.Load())
+    values = [each if isinstance(each, ast.expr) else ast.Constant(each) for each in arguments]
+    return ast.Call(function, values, [])
+
+
+def _lambda(body: ast.expr, *names: str) -> ast.Lambda:
+    return ast.Lambda(
+        ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, []), body
+    )
+
+
+def _expression(text: str) -> ast.expr:
+    return code_at(1, text)[0].value  # type: ignore[attr-defined, no-any-return]
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, tree: ast.Module, program: Program) -> None:
+        self._tree = tree
+        self._program = program
+        self._methods: list[tuple[str, str]] = []
+        """The class and the name of `self`, for each method that the visit is in."""
+        self._attributes: set[str] = set()
+        self._asked: dict[str, list[str]] = {}
+        self._variables: set[str] = set()
+        self._computed = {"text", "content_blocks", "system_prompt"}
+        self._dict_classes = {"TypedDict", "AgentState", "MessagesState"}
+        self._message_counters: set[str] = set()
+        self._outer = free_names(tree) - bound_names(tree)
+        for node in sorted(ast.walk(tree), key=lambda node: getattr(node, "lineno", 0)):
+            self._survey(node)
+
+    def _survey(self, node: ast.AST) -> None:
+        match node:
+            case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
+                self._variables.add(name)
+                self._program.assigned_at[name] = node.lineno
+            case ast.Attribute(attr=name, ctx=ast.Store()):
+                self._attributes.add(name)
+                self._program.assigned_at[name] = node.lineno
+            case ast.Call(
+                func=ast.Name(id="getattr" | "hasattr"), args=[_, ast.Constant(str(name)), *_]
+            ):
+                self._asked[name] = real_owners(name)
+            case ast.FunctionDef(
+                args=ast.arguments(args=[ast.arg(annotation=ast.Name(id="BaseMessage"))])
+            ):
+                self._message_counters.add(node.name)
+            case ast.ClassDef():
+                self._variables.add(node.name)
+                self._computed.add("name")
+                if any(ast.unparse(base) in self._dict_classes for base in node.bases):
+                    self._dict_classes.add(node.name)
+                for member in node.body:
+                    if not isinstance(member, Function):
+                        self._attributes |= bound_names(member)
+                    elif any(ast.unparse(each) in _COMPUTING for each in member.decorator_list):
+                        self._computed.add(member.name)
+
+    def rewritten(self) -> ast.Module:
+        self.visit(self._tree)
+        start = f"{STAND_INS}['_start_loading']({sorted(self._attributes)}, {self._asked})"
+        self._tree.body[:0] = code_at(1, start)
+        return self._tree
+
+    def visit(self, node: ast.AST) -> Any:
+        _check_supported(node)
+        match node:
+            case ast.Import() | ast.ImportFrom():
+                return code_at(node.lineno, "\n".join(self._import(node, a) for a in node.names))
+            case ast.Name(id=name) if name in _BUILTINS and self._is_built_in(name):
+                return ast.copy_location(_stand_in(name).func, node)
+            case ast.ClassDef():
+                return self._class(node)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda():
+                return self._function(node)
+            case ast.Call():
+                return ast.copy_location(self._call(node), node)
+            case ast.Attribute(value=ast.Call(func=ast.Name(id="super"))) if self._methods:
+                owner, instance = (ast.Name(name, ast.Load()) for name in self._methods[-1])
+                return _stand_in("_super", owner, instance, node.attr)
+            case ast.Attribute(value=ast.Name(id="str"), attr=name) if name != "maketrans":
+                return _expression(f"lambda text, *args: text.{name}(*args)")
+            case ast.Attribute(ctx=ast.Load()) if node.attr in self._computed:
+                return _stand_in("getattr", self.visit(node.value), node.attr)
+            case ast.GeneratorExp():
+                return self._lazy_generator(node)
+            case ast.Delete():
+                return [self.visit(each) for target in node.targets for each in _deleting(target)]
+            case ast.Try():
+                self.generic_visit(node)
+                for handler in node.handlers:
+                    _let_limits_through(
+                        handler, node.body[0].lineno if len(node.body) == 1 else node.lineno
+                    )
+                return node
+        return self.generic_visit(node)
+
+    def _is_built_in(self, name: str) -> bool:
+        return name in self._outer and name not in self._variables
+
+    def _import(self, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
+        """Return the statement that takes the place of one imported name."""
+        name = alias.name
+        (local,) = bound_names(alias)
+        if isinstance(node, ast.Import):
+            module = name
+            if name in MONTY_MODULES or name == "typing":
+                return ast.unparse(ast.Import([alias]))
+            if name in STAND_IN_MODULES:
+                return f"{local} = {STAND_INS}[{name!r}]"
+        else:
+            module = "." * node.level + (node.module or "")
+            if module in TYPING_MODULES:
+                return f"{local} = {STAND_INS}['_typing'].get({name!r}, {STAND_INS}['_hint'])"
+            if (module, name) == ("datetime", "UTC"):
+                return f"{local} = {STAND_INS}['_UTC']"
+            if module in MONTY_MODULES:
+                return ast.unparse(ast.ImportFrom(module, [alias], 0))
+            if module in STAND_IN_MODULES and name != "*":
+                return f"{local} = {STAND_INS}[{module!r}].{name}"
+            if is_langchain(module):
+                if module in LANGCHAIN_MODULES and not hasattr(import_module(module), name):
+                    error = f"ImportError: cannot import {name} from {module}"
+                    self._program.lacking[local] = python_error(error)
+                    return "pass"
+                if name in LANGCHAIN:
+                    return f"{local} = {STAND_INS}[{name!r}]"
+        # The name stays undefined, so the code fails only if it comes to use it.
+        self._program.lacking[local] = lacking(module, name)
+        return "pass"
+
+    def _class(self, node: ast.ClassDef) -> ast.stmt:
+        for base in map(ast.unparse, node.bases):
+            if base.endswith(("Error", "Exception")):
+                cause = instead(f"class {node.name}({base})", 'raise ValueError("...")')
+                self._program.lacking[node.name] = cause
+                return ast.copy_location(ast.Pass(), node)
+            if base.endswith("Middleware") and base not in (*self._variables, "AgentMiddleware"):
+                raise at_line(
+                    node.lineno,
+                    instead(f"class {node.name}({base})", f"class {node.name}(AgentMiddleware)"),
+                )
+        node.keywords = []
+        node.bases = [base for base in node.bases if ast.unparse(base) != "ABC"]
+        members, node.body = node.body, []
+        for member in members:
+            if isinstance(member, Function):
+                node.body += self._method(node.name, member)
+            elif isinstance(member, ast.AnnAssign):
+                node.body.append(self.visit(_field(member)))
+            else:
+                node.body.append(self.visit(member))
+        return node
+
+    def _method(self, owner: str, method: Function) -> list[ast.stmt]:
+        """Monty has no decorators on methods, so each becomes an assignment after the method."""
+        if method.name in _IGNORED_METHODS:
+            raise at_line(
+                method.lineno, instead(f"def {method.name}", f"def {method.name.strip('_')}")
+            )
+        is_node = method.name in NODE_HOOKS or method.name[1:] in NODE_HOOKS
+        if (
+            is_node and len(parameters(method)) == 2
+        ):  # LangGraph passes `runtime` only if it is named.
+            method.args.args.append(ast.arg(f"{STAND_INS}_runtime"))
+            method.args.defaults.append(ast.Constant(None))
+        self._methods.append((owner, next(iter(parameters(method)), "None")))
+        self._function(method)
+        self._methods.pop()
+        value: ast.expr = ast.Name(method.name, ast.Load())
+        while method.decorator_list:
+            value = ast.Call(method.decorator_list.pop(), [value], [])
+        assignment = ast.Assign([ast.Name(method.name, ast.Store())], value)
+        return [method, ast.copy_location(assignment, method)]
+
+    def _function(self, node: Function | ast.Lambda) -> ast.AST:
+        """Make the function known to the stand-ins, with the values that it keeps between calls."""
+        outer = sorted(free_names(ast.Module([node], [])) & self._variables)  # type: ignore[list-item]
+        outer = [name for name in outer if name not in _header_only(node)]
+        readers = [_lambda(ast.Name(name, ast.Load())) for name in outer]
+        variables = ast.Dict([ast.Constant(name) for name in outer], list(readers))
+        self.generic_visit(node)
+        args = node.args
+        names = [arg.arg for arg in (*args.posonlyargs, *args.args)]
+        for at, default in enumerate(args.defaults, -len(args.defaults)):
+            args.defaults[at] = _stand_in("_kept", names[at], default)
+        for at, keyword in enumerate(args.kw_defaults):
+            args.kw_defaults[at] = keyword and _stand_in("_kept", args.kwonlyargs[at].arg, keyword)
+        noting = _stand_in(
+            "_defined", node.lineno, isinstance(node, ast.AsyncFunctionDef), variables
+        )
+        if isinstance(node, ast.Lambda):
+            return ast.Call(noting, [node], [])
+        node.decorator_list.append(noting)
+        return node
+
+    def _call(self, node: ast.Call) -> ast.expr:
+        for keyword in node.keywords:
+            if (
+                keyword.arg == "token_counter"
+                and ast.unparse(keyword.value) in self._message_counters
+            ):
+                keyword.value = _expression(
+                    f"lambda each: sum(map({ast.unparse(keyword.value)}, each))"
+                )
+        match node:
+            case ast.Call(
+                func=ast.Attribute(value=ast.Name(id=name), attr=method), args=[items]
+            ) if name == CHAIN:
+                item = ast.Name("item", ast.Store())
+                values = ast.List([items], ast.Load()) if method == "append" else items
+                loop = ast.comprehension(item, self.visit(values), [], 0)
+                added = ast.ListComp(_expression(f"({node.lineno}, item)"), [loop])
+                return ast.Call(_expression(f"{CHAIN}.extend"), [added], [])
+            case ast.Call(func=ast.Attribute(attr="text", value=owner), args=[], keywords=[]):
+                return _stand_in("_call_text", self.visit(owner))
+            case ast.Call(func=ast.Name(id="cast"), args=[_, value]):
+                return self.visit(value)  # type: ignore[no-any-return]
+            case ast.Call(args=[_, default]) if ast.unparse(node.func) in (
+                "os.getenv",
+                "os.environ.get",
+            ):
+                return self.visit(default)  # type: ignore[no-any-return]
+            case ast.Call(func=ast.Name(id=name)) if name in self._dict_classes:
+                node.func = ast.Name("dict", ast.Load())
+            case ast.Call(func=ast.Name(id=name)) if name in _ITERATORS and self._is_built_in(name):
+                # Monty makes lists of these, which `next` would refuse and an index would not.
+                return ast.Call(ast.Name("iter", ast.Load()), [self.generic_visit(node)], [])  # type: ignore[list-item]
+        self.generic_visit(node)
+        return node
+
+    def _lazy_generator(self, node: ast.GeneratorExp) -> ast.expr:
+        """Make a generator expression lazy. Monty would compute all of it at once.
+
+        `(f(x) for x in items)` becomes `lazily(lambda _item: [f(x) for x in [_item]], items)`.
+        """
+        self.generic_visit(node)
+        # A lambda would bind the name of `:=` in its own scope, and could not hold an `await`.
+        if any(isinstance(part, ast.NamedExpr | ast.Await) for part in ast.walk(node)):
+            return ast.Call(ast.Name("iter", ast.Load()), [node], [])
+        first_loop = node.generators[0]
+        items, first_loop.iter = first_loop.iter, _expression("[_item]")
+        return _stand_in(
+            "_lazily", _lambda(ast.ListComp(node.elt, node.generators), "_item"), items
+        )
+
+
+def _header_only(function: Function | ast.Lambda) -> set[str]:
+    """Return the names that only the defaults and decorators use, which may be a class's own."""
+    body = [function.body] if isinstance(function, ast.Lambda) else function.body
+    return free_names(function) - set().union(*map(free_names, body))
+
+
+def _check_supported(node: ast.AST) -> None:
+    match node:
+        case ast.Yield() | ast.YieldFrom():
+            raise at_line(node.lineno, instead("yield", "return [...]"))
+        case ast.Attribute(attr="seed", value=ast.Name(id="random")):
+            raise at_line(node.lineno, not_kept("random.seed"))
+
+
+def _let_limits_through(handler: ast.ExceptHandler, line: int) -> None:
+    """Keep an `except` from hiding what the sandbox lacks. Monty forgets that error's own line."""
+    handler.type = handler.type or ast.Name("BaseException", ast.Load())
+    handler.name = handler.name or f"{STAND_INS}_error"
+    handler.body[:0] = code_at(line, f"if {STAND_INS}['_is_limit']({handler.name}): raise")
+
+
+def _deleting(target: ast.expr) -> list[ast.stmt]:
+    """Return statements that do what `del` does, which Monty lacks."""
+    match target:
+        case ast.Name():
+            text = f"{target.id} = None"
+        case ast.Subscript(slice=ast.Slice(step=None)):
+            text = f"{ast.unparse(target)} = []"
+        case ast.Subscript(slice=key) if not isinstance(key, ast.Slice):
+            text = f"({ast.unparse(target.value)}).pop({ast.unparse(key)})"
+        case _:
+            shown = ast.unparse(target)
+            raise at_line(target.lineno, instead(f"del {shown}", f"{shown} = ..."))
+    return code_at(target.lineno, text)
+
+
+def _field(member: ast.AnnAssign) -> ast.stmt:
+    """Give a class's field its reducer in place of its annotation, as `add list` or nothing."""
+    if member.value and "ClassVar" in ast.unparse(member.annotation):
+        return ast.copy_location(ast.Assign([member.target], member.value), member)
+    reducer = ""
+    for node in ast.walk(member.annotation):
+        match node:
+            case ast.Subscript(value=ast.Name(id="Annotated"), slice=ast.Tuple([kind, *_, last])):
+                name = ast.unparse(last).removeprefix("operator.")
+                if not (isinstance(last, ast.Constant) or name.startswith(("Omit", "Private"))):
+                    base = ast.unparse(kind).removeprefix("NotRequired[").partition("[")[0]
+                    reducer = f"{name} {base.lower()}"
+    member.annotation = ast.Constant(reducer)
+    return member
