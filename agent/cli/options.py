@@ -35,6 +35,7 @@ def load_own_agent(spec: str) -> str:
 
 def _read_code(_context: click.Context, _option: click.Parameter, file: IO[bytes] | None) -> str:
     from ..decoding import as_utf8, even_lines
+    from ..sandbox.script import what_runs
     from ..sandbox.source import MAX_CHARS
 
     if file is None:
@@ -48,7 +49,10 @@ def _read_code(_context: click.Context, _option: click.Parameter, file: IO[bytes
         raise Problem("The file given to --code is empty.")
     if note:
         click.echo(note, err=True)
-    return even_lines(text).decode()
+    code = even_lines(text).decode()
+    if sentence := what_runs(code):
+        click.echo(sentence, err=True)
+    return code
 
 
 code_option = click.option(

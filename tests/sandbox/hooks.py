@@ -126,7 +126,7 @@ def enough(state, runtime):
 @before_model
 def describe(state, runtime):
     made = [AIMessage("a"), HumanMessage("a", name="b"), ToolMessage("a", tool_call_id="1")]
-    sizes = [(len(str(m)), len(repr(m))) for m in made + state["messages"]]
+    sizes = [[len(text.replace(m.id, "")) for text in (str(m), repr(m))] for m in made + state["messages"]]
     same = [AIMessage("a") == made[0], AIMessage("a", id="1") == made[0], made[1] in made]
     return {"messages": [HumanMessage(str([sizes, same]), id="note")]}
 """,

@@ -13,13 +13,14 @@ from pathlib import Path
 
 import streamlit as st
 
+from threadglass.agent.sandbox.script import what_runs
 from threadglass.agent.sandbox.source import check_size
 from threadglass.agent.workspace.turns.documents import drop_versions, keep_version, kept_versions
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..guard import guarded
-from ..language import _
+from ..language import _, worded
 from ..markup import draw, note
 
 _HERE = Path(__file__).parent
@@ -70,6 +71,7 @@ def code_editor(
     run_label: str,
     place: str = "page",
     error_line: int | None = None,
+    holds_hooks: bool = True,
 ) -> str:
     """Draw an editor. `code` is the stored text as this run has read it.
 
@@ -119,8 +121,12 @@ def code_editor(
         on_sent_change=receive,
     )
     slot = st.empty()  # The slot is always drawn, so that later widgets keep their positions.
-    if versions := kept_versions(stored.workspace(), stored.key):
+    versions = kept_versions(stored.workspace(), stored.key)
+    sentence = what_runs(code) if holds_hooks else None
+    if versions or sentence:
         with slot.container(gap="xsmall"):
+            if sentence:
+                draw(note("info", worded(sentence)))
             for version in versions:
                 _other_version(stored, version, place)
     return in_editor

@@ -117,6 +117,7 @@ def _editor(ticket: Ticket, run: TicketRun, on_run: Callable[[], None]) -> None:
         run_label=_("Run in the graph"),
         place=_KEY,
         error_line=error_line,
+        holds_hooks=False,
     )
 
 
