@@ -146,7 +146,9 @@ def step_panel(
     match chosen:
         case "sent":
             # A hook that wraps the model has no step of its own, and this tab opens first.
-            body = _sent(step, style) + "".join(_store_changes(step, style))
+            body = _sent(step, style)
+            if written := "".join(_store_changes(step, style)):
+                body += text("usage dim", _("Before and after"), "div") + written
         case "returned":
             body = tag("div", "list", _returned(step, style))
         case _:

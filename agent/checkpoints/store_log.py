@@ -18,6 +18,7 @@ ROW_PREFIX = "store/"
 ROWS = f"FROM threadglass_documents WHERE thread = ? AND substr(name, 1, 6) = '{ROW_PREFIX}'"
 
 _ABSENT: Any = object()
+_CLAUSE = re.compile(r"[^\n.!?;,]+")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,12 +87,16 @@ def _edited(before: Any, after: Any, value: Any) -> Any:
         return {name: part for name, part in edited.items() if part is not _ABSENT}
     if kind is list:
         return _edited_list(before, after, value)
-    if "\n" in before:
-        return "\n".join(_edited_list(before.splitlines(), after.splitlines(), value.splitlines()))
-    if not before:
-        return after
-    # A text that has grown still holds the earlier one.
-    return re.sub(rf"(?<!\w){re.escape(before)}(?!\w)", lambda _: value, after, count=1).strip()
+    return _edited_text(before, after, value)
+
+
+def _edited_text(before: str, after: str, value: str) -> str:
+    """Return `after` without those clauses of `before` that `value` lacks."""
+    kept = {clause.strip() for clause in _CLAUSE.findall(value)}
+    for clause in map(str.strip, _CLAUSE.findall(before)):
+        if clause and clause not in kept:
+            after = re.sub(rf"(?<!\w){re.escape(clause)}(?!\w)[.!?;,\s]*", "", after, count=1)
+    return after.strip()
 
 
 def _edited_list(before: list[Any], after: list[Any], value: list[Any]) -> list[Any]:
