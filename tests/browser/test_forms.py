@@ -14,6 +14,13 @@ from tests.browser.actions import (
     set_policy,
     settled,
 )
+from tests.browser.editor import run_code, save_code
+
+PASTED = """from langchain.agents import create_agent
+from langchain.agents.middleware import PIIMiddleware
+
+agent = create_agent("openai:gpt-6-luna", middleware=[PIIMiddleware("email", strategy="{}")])
+"""
 
 
 def spec_box(form):
@@ -122,3 +129,18 @@ def test_a_blocked_message_is_named_and_its_way_on_works(visit, public):
     anna.get_by_role("button", name="Returned").click()
     settled(page)
     expect(hashes).to_be_hidden()
+
+
+def test_so_is_a_message_that_pasted_code_blocked(visit, public):
+    page = visit(public)
+    anna = column(page, "anna-1")
+    set_policy(page, "anna-1", "code")
+    run_code(page, PASTED.format("block"))
+    expect(anna.locator(".reply")).to_contain_text("Your name is Anna.")
+    enter(anna.get_by_test_id("stChatInputTextArea"), "Write to anna@example.com today")
+    expect(anna.get_by_role("alert")).to_contain_text("blocked this message")
+    enter(anna.get_by_test_id("stChatInputTextArea"), "hello")
+    expect(anna.get_by_role("alert")).to_contain_text("“Write to <email> today”")
+    save_code(page, PASTED.format("redact"))
+    press(anna, "Retry")
+    expect(anna.locator(".reply")).to_contain_text("Hello!")
