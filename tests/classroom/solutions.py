@@ -59,6 +59,10 @@ def remind(request, handler):
 """
 
 
+def agent(middleware):
+    return f"agent = create_agent('openai:gpt-6-luna', middleware=[{middleware}])\n"
+
+
 def program(hooks):
     return _IMPORTS + hooks
 
@@ -79,6 +83,18 @@ _ONE_PROFILE = """
         store.put(("profiles",), user, {"facts": facts + [ms[-1].text]})
     if facts and len(ms) == 1:
         return only([SystemMessage(" ".join(facts)), *ms])
+"""
+_SCRIPT = """\
+class Counted(AgentState):
+    turns: int
+class KeepFive(AgentMiddleware):
+    state_schema = Counted
+    async def abefore_model(self, state, runtime):
+        turns = state.get("turns", 0) + 1
+        old = state["messages"][:2] if turns > 3 else []
+        return {"turns": turns, **drop(old)}
+agent = create_agent("openai:gpt-6-luna", middleware=[KeepFive()], checkpointer=InMemorySaver())
+print(agent.invoke({"messages": "Hello"}, {"configurable": {"thread_id": "1"}}))
 """
 _OLD_IN_PROMPT = """\
 @wrap_model_call
@@ -102,6 +118,7 @@ RIGHT = {
         "built anew": node("return only([{'role': m.type, 'content': m.text} for m in ms[-5:]])"),
         "trim_messages": node("return only(trim_messages(ms, max_tokens=5, token_counter=len))"),
         "two hooks": wrapper("ms[-5:]") + node("return drop(ms[:-6])", "after_model"),
+        "a whole script with a class that counts turns": _SCRIPT,
     },
     "tool-pairs": {
         "by id": node(_CUT + "return drop(ms[:cut])"),
@@ -122,6 +139,9 @@ RIGHT = {
         "remove all": node("return only(named(ms[:-3]) + ms[-3:])"),
         "after the model": node("return only(named(ms[:-4]) + ms[-4:])", "after_model"),
         "a note": node(_NOTE),
+        "a summary": agent(
+            "SummarizationMiddleware('x', trigger=('messages', 6), keep=('messages', 3))"
+        ),
         "only in English": keeping("'My name is' in m.text"),
         "only in Russian, in any case": keeping("'меня зовут' in m.text.lower()"),
     },
@@ -191,6 +211,12 @@ WRONG = {
         "five after the model": (node("return drop(ms[:-5])", "after_model"), "too many"),
         "reversed": (node("return only(ms[-5:][::-1])"), "in place of"),
         "the first and four more": (node("return drop(ms[1:-4])"), "in place of"),
+        "a limit on calls too": (
+            node("return drop(ms[:-5])")
+            + agent("before_model_hook, ModelCallLimitMiddleware(thread_limit=4)"),
+            "did not end with the model's answer",
+        ),
+        "left out of the agent": (node("return drop(ms[:-5])") + agent(""), "too many"),
         "only one at a time": (node("return drop(ms[:-5][:1])"), "too many messages: 6"),
         "five turns": (node("return drop(ms[:starts(ms)[-5:][0]])"), "too many messages: 7"),
         "waits for eight": (node("return drop(ms[:-5]) if len(ms) > 7 else None"), "too many"),

@@ -1,4 +1,4 @@
-"""Playing a check's cases in the demo agent's graph, with no database and no checkpoints."""
+"""Playing a check's cases in the demo agent's graph, with no database."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,9 +6,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentState
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 from langgraph.store.base import BaseStore
 
@@ -77,6 +79,9 @@ def play_turns(graph: Graph, store: BaseStore, played: PlayedCase) -> Iterator[P
     earlier = _answered(tuple(case.earlier))
     builder = StepBuilder(case.thread, played.steps.append, earlier)
     graph = graph.copy({"store": RecordingStore(store, builder.add_store_write, Stop())})
+    # Without a checkpointer only the messages carry over to the next turn, which is quicker.
+    if set(graph.stream_channels_list) - AgentState.__annotations__.keys():
+        graph.checkpointer = InMemorySaver()
     max_steps = _MAX_ROUNDS * len(graph.nodes)
     config: RunnableConfig = {
         "configurable": {"thread_id": case.thread, "user_id": case.user},
@@ -84,13 +89,13 @@ def play_turns(graph: Graph, store: BaseStore, played: PlayedCase) -> Iterator[P
         "recursion_limit": max_steps,
         "max_concurrency": 1,  # Nothing here waits, so more threads would only cost time.
     }
-    # The state that one turn leaves is the next turn's input, as a checkpointer would make it.
-    state: dict[str, Any] = {"messages": [to_langchain(message) for message in earlier]}
+    # The stored messages are part of each input. A checkpointer merges them with its own, by id.
+    stored = [to_langchain(message) for message in earlier]
     for line in case.lines:
         question = HumanMessage(line)
         builder.add_event("input", [question])
         stream = graph.stream(
-            state | {"messages": [*state["messages"], question]},
+            {"messages": [*stored, question]},
             config,
             context=Context(user_id=case.user),
             stream_mode=["values", "tasks"],
@@ -100,14 +105,14 @@ def play_turns(graph: Graph, store: BaseStore, played: PlayedCase) -> Iterator[P
             for mode, event in stream:
                 builder.add_event(mode, event)
                 if mode == "values":
-                    state = event
+                    stored = event["messages"]
         except GraphRecursionError:
             problem = Problem(
                 "The turn was ended after {limit} steps, as the model kept calling tools.",
                 limit=max_steps,
             )
         except Exception as error:
-            problem = explain(error, ModelChoice(), list(map(to_message, state["messages"])))
+            problem = explain(error, ModelChoice(), list(map(to_message, stored)))
         builder.close_step()
         yield problem
 
