@@ -19,6 +19,7 @@ from .visitor import Selection
 SIGNS = {"kept": "", "removed": "−", "added": "+", "edited": "~"}
 _SHORT_CHARS = 240
 _MAX_CHARS = 50_000
+_NEWEST_MESSAGES = 3
 _WORDS = {
     "system": Sentence("system"),
     "user": Sentence("user"),
@@ -121,8 +122,9 @@ def comparison(
         else:
             rows.append(_rows(run, style))
     rows.append(style.allowance.close_list())
-    # What a step only appended is at the bottom, so the list opens scrolled there.
-    classes = "list from-end" if after[: len(before)] == before else "list"
+    # If a step only appended, or changed the newest messages, the list opens at its bottom.
+    older = before[: max(len(before) - _NEWEST_MESSAGES, 1)]
+    classes = "list from-end" if after[: len(older)] == older else "list"
     return tag("div", "pair heads", heads) + tag("div", classes, tag("div", "", rows))
 
 

@@ -122,6 +122,7 @@ def test_a_blocked_message_is_named_and_its_way_on_works(visit, public):
     press(anna, "Retry")
     expect(anna.locator(".reply")).to_contain_text("Hello!")
     expect(anna.locator('[data-change="edited"]')).to_contain_text("[REDACTED_EMAIL]")
+    expect(anna.locator('[data-change="edited"]')).to_be_in_viewport(ratio=0.9)
     hashes = anna.locator(".cell.data", has_text="PIIMiddleware[email]").last
     expect(hashes).to_be_hidden()
     anna.get_by_text("pii_input_fingerprints").click()
