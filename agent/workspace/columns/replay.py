@@ -257,7 +257,7 @@ def reload_and_replay(workspace: Workspace, model: ModelChoice) -> None:
 
 
 def _lines_in_order(workspace: Workspace, columns: Sequence[Column]) -> list[tuple[Column, Turn]]:
-    """Return each line of the columns' threads with its column, in the order in which they began.
+    """Return each line of the columns' threads with its column, in the order of sending.
 
     The order across threads matters, since the threads share one Store.
     """
@@ -266,9 +266,12 @@ def _lines_in_order(workspace: Workspace, columns: Sequence[Column]) -> list[tup
         for column in _one_for_each_thread(columns)
     )
 
-    def time_of(line: tuple[Column, Turn]) -> tuple[bool, str, str]:
-        # An earlier release's turn has no start, but checkpoint ids are in the order of time too.
-        return line[1].status == "queued", line[1].started, line[1].head or ""
+    def time_of(line: tuple[Column, Turn]) -> tuple[bool, str]:
+        _column, turn = line
+        if turn.started or turn.status == "queued":
+            return True, turn.id
+        # An earlier release's turn may have no time in its id, but its checkpoints' ids have.
+        return False, turn.head or ""
 
     return list(merge(*threads, key=time_of))
 

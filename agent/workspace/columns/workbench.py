@@ -306,13 +306,14 @@ def conversation_as_scenario(workspace: Workspace, workbench: Workbench) -> Scen
 
 def _rounds_in_store_order(workspace: Workspace, workbench: Workbench) -> dict[str, int]:
     """Give each turn that may use a Store a round of its own, by its id. Their order matters."""
-    turns = {
-        turn.id: turn.started
+    ids = {
+        turn.id
         for column in workbench.live_columns
         if column.may_use_store and not column.own_agent
-        for turn in workspace.memory(column.memory).ledger.turns(column.thread)
+        for turn in workspace.memory(column.memory).ledger.all_turns(column.thread)
+        if turn.started or turn.status == "queued"
     }
-    return {turn_id: at for at, turn_id in enumerate(sorted(turns, key=turns.__getitem__))}
+    return {turn_id: at for at, turn_id in enumerate(sorted(ids))}
 
 
 def _as_user(

@@ -217,11 +217,14 @@ def test_run_takes_out_what_the_earlier_code_stored_and_bring_it_back_restores_i
 
 def test_several_columns_run_again_in_their_first_order(workspace):
     say(workspace, "boris-1", ASK_NAME)
+    say(workspace, "anna-1", ASK_NAME)
     say(workspace, "anna-2", ORDER)
     say(workspace, "anna-1", NAME)
+    say(workspace, "anna-2", "I like tea.")
     say(workspace, "boris-1", ASK_NAME)
+    run(workspace, NOTES.replace("told + ", "typo + "), "anna-1", "anna-2", "boris-1")
     run(workspace, SHARED, "anna-1", "anna-2", "boris-1")
-    assert held(workspace) == {"users.all": [ORDER, NAME]}
+    assert held(workspace) == {"users.all": [ORDER, NAME, "I like tea."]}
     replies = [reply_of(view(workspace, "boris-1", turn=turn).steps).text for turn in (1, 2)]
     assert ["Anna" in reply for reply in replies] == [False, True]
 
