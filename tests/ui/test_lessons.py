@@ -192,7 +192,6 @@ MENDED = {
     "one-thread": "No",
     "resend": "6",
     "blind-cut": "Yes",
-    "one-namespace": "Only Anna",
 }
 
 

@@ -93,7 +93,7 @@ def test_a_link_plays_the_mistake_in_another_language():
     ("lesson", "verdict"),
     [("store", "Nobody"), ("one-namespace", "Nobody"), ("overwritten-profile", "Neither")],
 )
-def test_where_code_is_off_the_lesson_says_so_and_gives_the_script(lesson, verdict, monkeypatch):
+def test_where_code_is_off_the_lesson_says_so_and_shows_the_hook(lesson, verdict, monkeypatch):
     monkeypatch.setenv("THREADGLASS_CODE", "0")
     app = visit("lessons", lesson=lesson, step="9")
     assert texts(app, "verdict") == [verdict]
@@ -101,3 +101,13 @@ def test_where_code_is_off_the_lesson_says_so_and_gives_the_script(lesson, verdi
     assert not app.toggle
     assert any("runs no code" in said for said in texts(app, "note"))
     assert "runtime.store.put" in app.code[0].value
+
+
+@pytest.mark.parametrize("step", ["2", "4"])
+def test_a_run_after_a_failed_one_says_the_lines_in_the_lessons_order(step):
+    visit("lessons", lesson="store", step=step)
+    assert not texts(run_changed("said.text]", "sad.text]"), "verdict")
+    run_changed("sad.text]", "said.text]")
+    app = visit("lessons", lesson="store", step="4")
+    assert texts(app, "verdict") == ["Only Anna"]
+    assert texts(app, "moral")

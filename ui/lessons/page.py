@@ -61,8 +61,11 @@ def lessons_page() -> None:
         if sharing:
             with st.container(key="shared-hook", gap="xsmall"):
                 code_panel(LESSONS, *sharing)
+        elif lesson.shares_hook and not settings.may_run_code():
+            hook = lesson.workbench(workbench.language).columns[0].code
+            st.container(key="code-left-out").code(hook, wrap_lines=True)
         if not is_projector:
-            _agent_sources(lesson, workbench)
+            _agent_sources(workbench)
 
 
 def _columns_sharing_hook(lesson: Lesson, workbench: Workbench) -> list[Column]:
@@ -235,8 +238,8 @@ def _lesson_controls(lesson: Lesson, workbench: Workbench) -> None:
         st.toggle(variant.switch, **visitor.bound(key, variant == lesson, switch))
     if lesson.shares_hook and not settings.may_run_code():
         without_hook = _(
-            "This server runs no code, so the hook is left out and the Store stays empty."
-            " The script below has it, and runs on your own machine."
+            "This server runs no code, so the agent goes without the hook below, and the Store"
+            " stays empty. The hook runs in a Threadglass on your own machine."
         )
         draw(note("warning", without_hook))
     if workbench.restart_after:
@@ -311,10 +314,8 @@ def _hook_button(label: str, columns: list[Column], code: str) -> None:
     st.button(label, type="tertiary", icon=":material/replay:", on_click=guarded(run))
 
 
-def _agent_sources(lesson: Lesson, workbench: Workbench) -> None:
+def _agent_sources(workbench: Workbench) -> None:
     """Draw a tab for each agent, with a script that plays its lines."""
-    if lesson.shares_hook and not settings.may_run_code():
-        workbench = lesson.workbench(workbench.language)
     model = replace(visitor.session().model, context_window=workbench.context_window)
     source_of = partial(
         agent_source,

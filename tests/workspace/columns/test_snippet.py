@@ -94,3 +94,18 @@ def count(state, runtime):
     exec(agent_source(first, ModelChoice(), "memory", others=others), {})
     counts = re.findall(r"count (.*)", capsys.readouterr().out)
     assert counts == ["anna 1", "anna 2", "boris 1", "anna 3"]
+
+
+def test_a_pasted_block_becomes_a_script_that_runs(capsys):
+    block = """\
+@before_model
+def keep_last(state, runtime):
+    return {"messages": [RemoveMessage(id=m.id) for m in state["messages"][:-1]]}
+
+agent = create_agent("openai:gpt-6-luna", checkpointer=InMemorySaver(), middleware=[keep_last])
+agent.invoke({"messages": "Hello"})
+"""
+    lines = ["My name is Anna.", "What is my name?"]
+    user = User(name="Anna", thread="t", policy="code", code=block, memory="memory", lines=lines)
+    exec(agent_source(user, ModelChoice(), "memory"), {})
+    assert capsys.readouterr().out == "Got it.\nI don't know your name.\n"
