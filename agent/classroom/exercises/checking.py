@@ -78,14 +78,18 @@ def check(name: str, code: str, language: Language, seed: str | None = None) -> 
             if result_in(each).reason:
                 return result_in(each)
 
-    sent, best = _sent(result_in(counted)), _sent_by_best(name, counted)
+    try:
+        best = _sent_by_best(name, counted)
+    except Problem:
+        return shown  # The sandbox was busy, which must not cost the student their pass.
+    sent = _sent(result_in(counted))
     return replace(shown, tokens=Tokens(count_tokens(sent), count_tokens(best), is_estimated()))
 
 
 @cache
 def _sent_by_best(name: str, language: Language) -> list[Message]:
     result = _judge(name, exercises(language)[name].best, language, seed="")
-    if result.reason:  # The sandbox was busy, so the check has no result and is tried again.
+    if result.reason:  # A failure is raised, so that it is not cached.
         raise Problem("{error}", error=result.reason)
     return _sent(result)
 
@@ -118,15 +122,15 @@ def _judge(name: str, code: str, language: Language, seed: str) -> CheckResult:
         played.append(PlayedCase(case))
         steps, judged = played[-1].steps, 0
         nothing_seen = Observed(case, all_cases[:at], SYSTEM_PROMPTS[language], (), ())
-        for problem in play_turns(graph, store, played[-1]):
+        for failure in play_turns(graph, store, played[-1]):
             for index in range(judged, len(steps)):
                 seen = replace(nothing_seen, said=_said(steps[:index]))
                 for fault in _faults_in_calls(rules, seen, steps[index]):
                     shown_by = _step_to_show(fault, steps[: index + 1])
                     return CheckResult(fault.reason, played, shown_by, shown_by == index)
             judged = len(steps)
-            if problem:
-                return CheckResult(problem.with_traceback(None), played, len(steps) - 1)
+            if failure:
+                return CheckResult(failure.with_traceback(None), played, len(steps) - 1)
             seen = replace(nothing_seen, said=_said(steps), messages=steps[-1].after)
             for fault in _faults_at_end(rules, seen, steps):
                 return CheckResult(fault.reason, played, _step_to_show(fault, steps))

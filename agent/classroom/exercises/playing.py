@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentState
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
@@ -94,7 +94,7 @@ def play_turns(graph: Graph, store: BaseStore, played: PlayedCase) -> Iterator[P
     for line in case.lines:
         question = HumanMessage(line)
         builder.add_event("input", [question])
-        stream = graph.stream(
+        stream: Iterator[Any] = graph.stream(
             {"messages": [*stored, question]},
             config,
             context=Context(user_id=case.user),
@@ -122,7 +122,8 @@ def _answered(lines: tuple[str, ...]) -> tuple[Message, ...]:
     """Return the thread that these lines make with no hook. They have no blanks, so are few."""
     if not lines:
         return ()
-    graph, messages = build_graph(Policy(), "en", with_tools=True), []
+    graph = build_graph(Policy(), "en", with_tools=True)
+    messages: list[AnyMessage] = []
     for line in lines:
         messages = graph.invoke({"messages": [*messages, HumanMessage(line)]})["messages"]
     return tuple(map(to_message, messages))

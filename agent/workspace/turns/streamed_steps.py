@@ -38,7 +38,7 @@ class StepBuilder:
 
     def add_store_write(self, write: RecordedWrite) -> None:
         place = (self._last.thread, write.node, write.namespace, write.key)
-        self._store_writes.append(StoreWrite(write.order, *place, write.before, write.after))
+        self._store_writes.append(StoreWrite(write.order.hex(), *place, write.before, write.after))
 
     def add_probe(self, _: int, sent: list[Message]) -> None:
         """Add a step for the probe's call. The graph reports none, as the call gets no reply."""
