@@ -33,7 +33,8 @@ def counting_calls() -> Iterator[None]:
 def _count_extra_call() -> None:
     if next(_extra_calls.get() or count(MAX_MODEL_CALLS)) >= MAX_MODEL_CALLS:
         raise Refused(
-            "It may call handler and the model {limit} times at most.", limit=MAX_MODEL_CALLS
+            "Besides the first call of handler, it may call handler or the model {limit} times.",
+            limit=MAX_MODEL_CALLS - 1,
         )
 
 
@@ -94,7 +95,7 @@ class NodeCall(HookCall):
             with refusing_bad_data():
                 merged: Any = add_messages(self._stored, update["messages"])
                 check_growth(self._stored, merged)
-        return update
+        return dict(update)
 
     def _check_field(self, name: str, value: Any) -> None:
         if self._fields[name] and name in self._state:

@@ -67,7 +67,8 @@ class Chain:
             assert block.call
             for argument in block.arguments:
                 if argument in needed and isinstance(argument, ast.Assign):
-                    block.call.keywords += [ast.keyword(*bound_names(argument), argument.value)]
+                    (name,) = bound_names(argument.targets[0])
+                    block.call.keywords.append(ast.keyword(name, argument.value))
             names = ", ".join(str(keyword.arg) for keyword in block.call.keywords)
             (function,) = code_at(block.call.lineno, f"def {block.name}({names}): pass")
             assert isinstance(function, ast.FunctionDef)
@@ -76,6 +77,7 @@ class Chain:
                 for each in block.statements
                 if (each in needed or isinstance(each, ast.Global)) and each not in block.arguments
             ]
+            function.body = function.body or [ast.Pass()]
             functions.append(function)
         return functions + [each for each in self.blocks[-1].statements if each in needed]
 
@@ -190,7 +192,7 @@ class _Finder:
             is_wrapper and ("messages" in keys or isinstance(function, ast.AsyncFunctionDef))
         ):
             cause = Problem(
-                "Write this as two kinds of hook. To change what is stored: {stored}."
+                "Write this as one of two kinds of hook. To change what is stored: {stored}."
                 " To change only what is sent: {sent}.",
                 stored='@before_model def trim(state, runtime): return {"messages": [...]}',
                 sent="@wrap_model_call def trim(request, handler):"
@@ -264,8 +266,11 @@ class _Finder:
         functions = [each for each in statements if isinstance(each, Function)]
         named = [function for function in functions if function.name in _OLD_HOOKS]
         of_state = [function for function in functions if parameters(function) == ["state"]]
+        # In a graph of the script's own, such a function is a node, and could stand anywhere.
+        if len(of_state) > 1 or any(self._name(call) == "StateGraph" for call in self._calls):
+            of_state = []
         ours = []
-        for function in named or (of_state if len(of_state) == 1 else []):
+        for function in named or of_state:
             kind = function.name if named else "pre_model_hook"
             ours += self._old_hook(kind, ast.Name(function.name, ast.Load()))
         if ours:

@@ -122,6 +122,11 @@ def explain_monty_error(error: MontyError, lacking: Mapping[str, Problem]) -> Pr
             return Problem(
                 "NameError: {name} is not defined. Give it a value in this code.", name=name
             )
+    if text.startswith("NotImplementedError: an empty match"):
+        return Problem(
+            "The sandbox does not support a pattern that can match nothing here."
+            " Make it match at least one character, as with + in place of *."
+        )
     shown = text.replace("'Namespace' object", "the module").removeprefix("NotImplementedError: ")
     if text.startswith("NotImplementedError: ") and " → " in text:
         return instead(*shown.split(" → ", 1))

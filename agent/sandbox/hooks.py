@@ -1,8 +1,10 @@
 """A visitor's chain as real middleware, whose hooks call into the sandbox."""
 
 import operator
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Annotated, Any, NotRequired
@@ -16,7 +18,7 @@ from ..problems import Problem
 from .calls import HookCall, ModelCall, NodeCall, ToolCall, counting_calls
 from .chain import CHAIN
 from .exchange import Exchange, parse_output, refusing_bad_data
-from .faults import CodeProblem, Refused, at_line, instead
+from .faults import CodeProblem, Refused, at_line, instead, out_of_time
 from .names import HOOKS, NODE_HOOKS
 from .rewrite import STAND_INS, Program, rewrite
 from .runtime import RuntimeCalls
@@ -32,6 +34,7 @@ PRINTED = "threadglass.printed"
 """The name of the custom event that carries a hook's output."""
 
 _LONGEST_NAME = 100
+_LONGEST_CHAIN = 50_000
 _MAX_FIELDS = 20
 _SUMMED = {
     "add int": int,
@@ -40,6 +43,10 @@ _SUMMED = {
     "add list": list,
     "add sequence": list,
 }
+
+_MAX_CALL_BACK_SECONDS = 10
+# LangGraph runs each step in a context of its own, so this counts for one step.
+_call_back_seconds = ContextVar("call_back_seconds", default=0.0)
 
 
 class _Hook(BaseModel):
@@ -144,8 +151,13 @@ class _Builder:
             with refusing_bad_data():
                 return check(value)
 
-        exchange = Exchange()
-        return self._run(entry, None, exchange, exchange.write(argument=argument), convert)
+        # LangChain may call it for every message, and each call has the sandbox's time anew.
+        if _call_back_seconds.get() > _MAX_CALL_BACK_SECONDS:
+            raise at_line(self.item.line, out_of_time())
+        exchange, started = Exchange(), time.monotonic()
+        result = self._run(entry, None, exchange, exchange.write(argument=argument), convert)
+        _call_back_seconds.set(_call_back_seconds.get() + time.monotonic() - started)
+        return result
 
     def _run(
         self,
@@ -188,7 +200,7 @@ def _load(text: str) -> _Loaded:
     start = f"{CHAIN} = []"
     if script.uses_model:
         start += f"; {MODEL} = {STAND_INS}['BaseChatModel']()"
-    run = SandboxRun(program, script.chain.agent_line or 1, **Exchange().functions())
+    run = SandboxRun(program, script.chain.agent_line or 1, "", **Exchange().functions())
     items = run.load(start, f"{STAND_INS}['_describe_chain']({CHAIN})", _read_items, keep=True)
     if len(items) > MAX_MIDDLEWARE:
         cause = Problem("The chain can have at most {limit} middlewares.", limit=MAX_MIDDLEWARE)
@@ -202,7 +214,7 @@ def _load(text: str) -> _Loaded:
             "The class has no hook. Name its method one of: {names}.", names=", ".join(HOOKS)
         )
         raise at_line(items[0].line if items else 1, cause)
-    fields = {}
+    fields: dict[str, str] = {}
     for item in items:
         if not item.stock:
             _check_item(item)
@@ -213,6 +225,8 @@ def _load(text: str) -> _Loaded:
 
 
 def _read_items(text: str) -> list[_Item]:
+    if len(text) > _LONGEST_CHAIN:
+        raise Refused("It returned too much data.")
     items = []
     with refusing_bad_data():
         for line, described in parse_output(text):

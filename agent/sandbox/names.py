@@ -25,6 +25,7 @@ _BY_MODULE = {
     "langchain_core.messages": (
         "AIMessage BaseMessage HumanMessage RemoveMessage SystemMessage ToolMessage trim_messages"
         " convert_to_messages filter_messages get_buffer_string merge_message_runs"
+        " AIMessageChunk FunctionMessage"
     ),
     "langchain_core.messages.utils": "count_tokens_approximately",
     "langgraph.config": "get_config get_store get_stream_writer",
@@ -85,6 +86,7 @@ _INSTEAD = {
     "add_messages": 'return {"messages": [...]}',
     "langchain": "from langchain.agents.middleware import ...",
     "langchain_core": "from langchain_core.messages import ...",
+    "langmem": "SummarizationMiddleware(model, trigger=...)",
     "tiktoken": "count_tokens_approximately(messages)",
     "vars": "message.model_dump()",
 }

@@ -77,7 +77,7 @@ def bound_names(node: ast.AST) -> set[str]:
     return names.union(*map(bound_names, ast.iter_child_nodes(node)))
 
 
-def _local_names(function: Function | ast.Lambda) -> set[str]:
+def local_names(function: Function | ast.Lambda) -> set[str]:
     names = set(parameters(function)).union(*map(bound_names, _body(function)))
     return names - _declared_names(function)
 
@@ -103,10 +103,12 @@ def free_names(node: ast.AST) -> set[str]:
     if isinstance(node, Function | ast.Lambda):
         body = _body(node)
         outer = _free_in(child for child in children if child not in body)
-        return outer | (_free_in(body) - _local_names(node))
+        return outer | (_free_in(body) - local_names(node))
     if isinstance(node, _Comprehension):
         targets = set().union(*(bound_names(loop.target) for loop in node.generators))
-        return (_free_in(children) - targets) | free_names(node.generators[0].iter)
+        first = node.generators[0]
+        inner = [child for child in children if child is not first]
+        return (_free_in([*inner, *first.ifs]) - targets) | free_names(first.iter)
     return _free_in(children)
 
 
@@ -179,7 +181,7 @@ class _Changes:
             names |= given
         for function in self._functions.get(name, ()):
             changed = self._of_function(function)
-            names |= changed - _local_names(function)
+            names |= changed - local_names(function)
             if changed & set(parameters(function)):
                 names |= given | receiver
         return names

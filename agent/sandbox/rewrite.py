@@ -19,14 +19,26 @@ from .names import (
     is_langchain,
     lacking,
 )
-from .needs import Function, bound_names, free_names, parameters
+from .needs import Function, bound_names, free_names, local_names, parameters
 from .source import parse, reading
 
 STAND_INS = "_threadglass"
 """The name that the dict of the stand-ins' `EXPORTS` has inside the sandbox."""
 
-_BUILTINS = ("callable", "classmethod", "getattr", "hasattr", "property", "setattr", "staticmethod")
-_ITERATORS = ("enumerate", "filter", "map", "reversed", "zip")
+_BUILTINS = [
+    "callable",
+    "classmethod",
+    "enumerate",
+    "getattr",
+    "hasattr",
+    "property",
+    "reversed",
+    "setattr",
+    "staticmethod",
+    "zip",
+]
+_EXTRAS = ("collections.OrderedDict", "datetime.UTC", "functools.wraps")
+_ITERATING = ("enumerate", "filter", "iter", "list", "map", "tuple", "zip", "extend")
 _COMPUTING = ("property", "staticmethod", "classmethod")
 _IGNORED_METHODS = [
     "__bool__",
@@ -100,6 +112,8 @@ class _Rewriter(ast.NodeTransformer):
         self._program = program
         self._methods: list[tuple[str, str]] = []
         """The class and the name of `self`, for each method that the visit is in."""
+        self._scopes: list[set[str]] = []
+        """The local names of each function that the visit is in."""
         self._attributes: set[str] = set()
         self._asked: dict[str, list[str]] = {}
         self._variables: set[str] = set()
@@ -107,6 +121,7 @@ class _Rewriter(ast.NodeTransformer):
         self._dict_classes = {"TypedDict", "AgentState", "MessagesState"}
         self._message_counters: set[str] = set()
         self._outer = free_names(tree) - bound_names(tree)
+        self._has_sets = bool(self._outer & {"set", "frozenset"})
         for node in sorted(ast.walk(tree), key=lambda node: getattr(node, "lineno", 0)):
             self._survey(node)
 
@@ -126,6 +141,8 @@ class _Rewriter(ast.NodeTransformer):
                 args=ast.arguments(args=[ast.arg(annotation=ast.Name(id="BaseMessage"))])
             ):
                 self._message_counters.add(node.name)
+            case ast.Set() | ast.SetComp():
+                self._has_sets = True
             case ast.ClassDef():
                 self._variables.add(node.name)
                 self._computed.add("name")
@@ -161,6 +178,16 @@ class _Rewriter(ast.NodeTransformer):
                 return _stand_in("_super", owner, instance, node.attr)
             case ast.Attribute(value=ast.Name(id="str"), attr=name) if name != "maketrans":
                 return _expression(f"lambda text, *args: text.{name}(*args)")
+            case ast.Attribute(value=ast.Name(id=module)) if f"{module}.{node.attr}" in _EXTRAS:
+                return _expression(f"{STAND_INS}['_extras'][{node.attr!r}]")
+            case ast.MatchClass() if names := self._computed.intersection(node.kwd_attrs) - {
+                "name"
+            }:
+                raise at_line(node.lineno, instead(f"case ...({min(names)}=...)", "if"))
+            case ast.For() | ast.comprehension() if self._has_sets:
+                node.iter = _stand_in("_in_order", node.iter)
+            case ast.Starred(ctx=ast.Load()) if self._has_sets:
+                node.value = _stand_in("_in_order", node.value)
             case ast.Attribute(ctx=ast.Load()) if node.attr in self._computed:
                 return _stand_in("getattr", self.visit(node.value), node.attr)
             case ast.GeneratorExp():
@@ -193,12 +220,14 @@ class _Rewriter(ast.NodeTransformer):
             module = "." * node.level + (node.module or "")
             if module in TYPING_MODULES:
                 return f"{local} = {STAND_INS}['_typing'].get({name!r}, {STAND_INS}['_hint'])"
-            if (module, name) == ("datetime", "UTC"):
-                return f"{local} = {STAND_INS}['_UTC']"
+            if f"{module}.{name}" in _EXTRAS:
+                return f"{local} = {STAND_INS}['_extras'][{name!r}]"
             if module in MONTY_MODULES:
                 return ast.unparse(ast.ImportFrom(module, [alias], 0))
             if module in STAND_IN_MODULES and name != "*":
                 return f"{local} = {STAND_INS}[{module!r}].{name}"
+            if name == "logger":  # Whoever made it, it only writes a log.
+                return f"{local} = {STAND_INS}['logging'].getLogger()"
             if is_langchain(module):
                 if module in LANGCHAIN_MODULES and not hasattr(import_module(module), name):
                     error = f"ImportError: cannot import {name} from {module}"
@@ -216,13 +245,15 @@ class _Rewriter(ast.NodeTransformer):
                 cause = instead(f"class {node.name}({base})", 'raise ValueError("...")')
                 self._program.lacking[node.name] = cause
                 return ast.copy_location(ast.Pass(), node)
+            if base == "NamedTuple":
+                raise at_line(node.lineno, instead(base, "@dataclass"))
             if base.endswith("Middleware") and base not in (*self._variables, "AgentMiddleware"):
                 raise at_line(
                     node.lineno,
                     instead(f"class {node.name}({base})", f"class {node.name}(AgentMiddleware)"),
                 )
         node.keywords = []
-        node.bases = [base for base in node.bases if ast.unparse(base) != "ABC"]
+        node.bases = [base for base in node.bases if ast.unparse(base) not in ("ABC", "Protocol")]
         members, node.body = node.body, []
         for member in members:
             if isinstance(member, Function):
@@ -256,11 +287,16 @@ class _Rewriter(ast.NodeTransformer):
 
     def _function(self, node: Function | ast.Lambda) -> ast.AST:
         """Make the function known to the stand-ins, with the values that it keeps between calls."""
-        outer = sorted(free_names(ast.Module([node], [])) & self._variables)  # type: ignore[list-item]
-        outer = [name for name in outer if name not in _header_only(node)]
+        # A variable from further out has been noted with the function around this one.
+        variables_around = self._scopes[-1] if self._scopes else self._variables
+        body = [node.body] if isinstance(node, ast.Lambda) else node.body
+        used = set().union(*map(free_names, body)) - local_names(node)
+        outer = sorted(used & variables_around & self._variables)
         readers = [_lambda(ast.Name(name, ast.Load())) for name in outer]
         variables = ast.Dict([ast.Constant(name) for name in outer], list(readers))
+        self._scopes.append(local_names(node))
         self.generic_visit(node)
+        self._scopes.pop()
         args = node.args
         names = [arg.arg for arg in (*args.posonlyargs, *args.args)]
         for at, default in enumerate(args.defaults, -len(args.defaults)):
@@ -304,9 +340,15 @@ class _Rewriter(ast.NodeTransformer):
                 return self.visit(default)  # type: ignore[no-any-return]
             case ast.Call(func=ast.Name(id=name)) if name in self._dict_classes:
                 node.func = ast.Name("dict", ast.Load())
-            case ast.Call(func=ast.Name(id=name)) if name in _ITERATORS and self._is_built_in(name):
-                # Monty makes lists of these, which `next` would refuse and an index would not.
-                return ast.Call(ast.Name("iter", ast.Load()), [self.generic_visit(node)], [])  # type: ignore[list-item]
+            case ast.Call(func=ast.Name(id="dataclass")):
+                node.keywords = [each for each in node.keywords if each.arg != "slots"]
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if (
+                name in _ITERATING and self._has_sets
+            ):
+                node.args = [
+                    each if isinstance(each, ast.Starred) else _stand_in("_in_order", each)
+                    for each in node.args
+                ]
         self.generic_visit(node)
         return node
 
@@ -324,12 +366,6 @@ class _Rewriter(ast.NodeTransformer):
         return _stand_in(
             "_lazily", _lambda(ast.ListComp(node.elt, node.generators), "_item"), items
         )
-
-
-def _header_only(function: Function | ast.Lambda) -> set[str]:
-    """Return the names that only the defaults and decorators use, which may be a class's own."""
-    body = [function.body] if isinstance(function, ast.Lambda) else function.body
-    return free_names(function) - set().union(*map(free_names, body))
 
 
 def _check_supported(node: ast.AST) -> None:

@@ -8,6 +8,7 @@ import ast
 import builtins
 import re
 import sys
+import textwrap
 import typing
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,22 +17,23 @@ from importlib import import_module
 from typing import Any
 
 from langchain.agents import middleware
+from langchain_core import messages
 
 from ..problems import Problem, Sentence
 from .chain import CHAIN, Chain, code_at, find_chain
 from .names import LANGCHAIN, LANGCHAIN_MODULES, MONTY_MODULES, STAND_IN_MODULES, TYPING_MODULES
 from .needs import Function, bound_names, free_names, needed_statements, own_nodes
-from .source import parse, reading
+from .source import check_size, parse, reading
 
 MODEL = "column_model"
 
 _MAKES_MODEL = re.compile(r"init_chat_model|(Azure)?Chat(?!Prompt|Message)[A-Z]\w+|GigaChat")
 _USUAL_MODULES = {
-    "AnyMessage": "langchain_core.messages",
     "add_messages": "langgraph.graph.message",
     "dataclass": "dataclasses",
     "datetime": "datetime",
     "uuid4": "uuid",
+    **dict.fromkeys(messages.__all__, messages.__name__),
     **dict.fromkeys(middleware.__all__, middleware.__name__),
     **LANGCHAIN,
 }
@@ -48,8 +50,9 @@ class Script:
 
 def read_script(text: str) -> Script:
     with reading():
-        tree = parse(text)
-        can_stand_alone = _can_stand_alone(tree)
+        cleaned = _as_script(check_size(text))
+        tree = parse(cleaned)
+        can_stand_alone = cleaned == text and _can_stand_alone(tree)
         defined = {n.name for n in ast.walk(tree) if isinstance(n, Function | ast.ClassDef)}
         _Simplifier(defined).visit(tree)
         chain = find_chain(tree)
@@ -106,6 +109,12 @@ def as_function(script: Script, name: str) -> str:
     function.body[1:1] = script.tree.body
     # The script's top-level variables are now the function's own.
     return re.sub(r"(?m)^( {8,})global (?=[\w, ]+$)", r"\1nonlocal ", ast.unparse(function))
+
+
+def _as_script(text: str) -> str:
+    """Return the text without a notebook's installing, and without the indent that it all has."""
+    text = re.sub(r"(?m)^[!%](?=(pip|uv|conda|%capture)\b)", "#", text)
+    return textwrap.dedent(text) if text.lstrip("\r\n").startswith((" ", "\t")) else text
 
 
 def _can_stand_alone(tree: ast.Module) -> bool:
@@ -166,7 +175,7 @@ class _Simplifier(ast.NodeTransformer):
     def _class(self, node: ast.ClassDef) -> ast.ClassDef:
         bases = [base.value if isinstance(base, ast.Subscript) else base for base in node.bases]
         node.bases = [base for base in bases if getattr(base, "id", "") != "Generic"]
-        body = []
+        body: list[Any] = []
         for statement in node.body:
             # The annotations of a class are its fields.
             if isinstance(statement, ast.AnnAssign):
@@ -194,6 +203,8 @@ def _supplied(body: Sequence[ast.stmt], model: str | None) -> Iterator[ast.stmt]
     for name in sorted(free_names(module) - bound_names(module)):
         if name in ("model", "llm", model) and name != MODEL:
             yield from code_at(1, f"{name} = {MODEL}")
+        elif name == "logger":
+            yield from code_at(1, "import logging; logger = logging.getLogger(__name__)")
         elif name in _USUAL_MODULES:
             yield from code_at(1, f"from {_USUAL_MODULES[name]} import {name}")
         elif name in typing.__all__:

@@ -60,8 +60,8 @@ _STAND_IN_FILES = {
     "regex": rf"\['re'\]|{_STOCK}",
     "stock": _STOCK,
     "store": r"(?i)store|context|get_config|get_stream",
-    "library": r"\['(abc|logging|operator|pprint|string|uuid|warnings|_typing|_super|_UTC|callable"
-    r"|\w+method)'\]",
+    "library": r"\['(abc|logging|operator|pprint|string|uuid|warnings|_typing|_super|_extras"
+    r"|callable|\w+method)'\]",
 }
 _pool_lock = threading.Lock()
 
@@ -113,7 +113,11 @@ class SandboxRun:
         self._program = program
         self._line = line
         self._data = data
-        self._host = {**host, "not_kept": self._refuse_change, "is_limit": _is_limit}
+        self._host = host | {
+            "not_kept": self._refuse_change,
+            "is_limit": _is_limit,
+            "set_order": _set_order,
+        }
         self._max_bytes = _SPARE_BYTES + 4 * len(data)
         self._model_error: Exception | None = None
         self._refusal: Problem | None = None
@@ -224,6 +228,11 @@ def _is_limit(arguments: str) -> str:
         return json.dumps(
             faults.is_sandbox_limit(parse_output(arguments)[0][: faults.LONGEST_CAUSE])
         )
+
+
+def _set_order(arguments: str) -> str:
+    with refusing_bad_data():
+        return json.dumps(list(set(parse_output(arguments))))
 
 
 def _asks_host(state: Any, host: Container[str]) -> bool:

@@ -89,16 +89,16 @@ def say(workspace, text, code=None):
         (hook("global n; n = 1"), BODY, "cannot keep changes to n"),
         (hook("import tiktoken; tiktoken.get_encoding('a')"), BODY, "Write count_tokens_approx"),
         (hook("from langchain.messages import Nothing; Nothing()"), BODY, "ImportError"),
-        (hook("re.sub(' *', '-', 'a b')"), BODY, "Write  + instead"),
+        (hook("re.sub(' *', '-', 'a b')"), BODY, "at least one character"),
         (hook("re.findall('(?a)a', 'a')"), BODY, UNSUPPORTED),
         (hook("getattr(state['messages'][0], 'to_json', None)"), BODY, UNSUPPORTED),
         (hook("try: 'a'.format_map({})\n    except Exception: pass"), BODY, UNSUPPORTED),
         (hook("import yaml\n    try: yaml.dump(1)\n    except: pass"), BODY + 1, UNSUPPORTED),
-        (hook("while True: model.invoke('Hi')"), BODY, "3 times at most"),
+        (hook("while True: model.invoke('Hi')"), BODY, "the model 2 times"),
         (hook("trim_messages([], max_tokens=1, token_counter=model)"), BODY, "Write token_counter"),
         (wrapper("handler(request)"), DEF, "A wrapper returns"),
         (wrapper("return handler(request.messages)"), BODY, "handler takes a request"),
-        (wrapper("while True: handler(request)"), BODY, "3 times at most"),
+        (wrapper("while True: handler(request)"), BODY, "the model 2 times"),
         (wrapper("return handler(request.override(model=1))"), BODY, UNSUPPORTED),
     ],
 )
@@ -193,7 +193,7 @@ def test_nested_wrappers_share_their_limit_of_model_calls():
     code = "".join(twice.replace("mine", name) for name in "abc")
     replies = iter("12345678")
     agent = create_agent(GenericFakeChatModel(messages=replies), middleware=sandboxed_hooks(code))
-    with pytest.raises(CodeProblem, match="3 times at most"):
+    with pytest.raises(CodeProblem, match="the model 2 times"):
         agent.invoke({"messages": ["Hi"]})
     assert next(replies) == "4"
 

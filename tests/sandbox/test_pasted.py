@@ -1,6 +1,7 @@
 """Whole scripts: each must act as it does in real Python, both when pasted and when exported."""
 
 import re
+import textwrap
 import typing
 import warnings
 from unittest.mock import MagicMock
@@ -161,6 +162,16 @@ def test_a_pre_model_hook_acts_as_in_the_older_agent(result, agent):
     assert pasted_history(script + agent) == exported_history(script + agent) == real
 
 
+def test_a_cell_runs_as_it_is_copied(untouched):
+    script = TRIM + KEEPER
+    cell = "%pip install langchain\n" + script.replace(
+        "self.count = count", "self.count = count; logger.info('{}', 1)"
+    )
+    expected = pasted_history(script)
+    assert pasted_history(cell) == exported_history(textwrap.indent(script, "  ")) == expected
+    assert pasted_history("def main(): create_agent(model, middleware=[])") == untouched
+
+
 def listing(item):
     return f"create_agent(model, middleware=[\n    {item},  # here\n])"
 
@@ -269,3 +280,12 @@ def test_a_line_says_what_runs():
     assert "line 2 is the chain" in str(what_runs("\n" + listing("PIIMiddleware('email')")))
     assert "f has no decorator" in str(what_runs("def f(state): pass"))
     assert [what_runs(text) for text in (STARTER, KEEPER, "create_agent(")] == [None] * 3
+
+
+def test_the_calls_of_a_detector_share_a_limit_for_each_step(monkeypatch):
+    monkeypatch.setattr("threadglass.agent.sandbox.hooks._MAX_CALL_BACK_SECONDS", 0)
+    agent = agent_of(sandboxed_hooks(listing("PIIMiddleware('a', detector='x')")), None)
+    for _ in range(2):
+        agent.invoke({"messages": ["One"]})
+    with pytest.raises(CodeProblem, match=r"Line 2.*was stopped"):
+        agent.invoke({"messages": ["One", "Two"]})

@@ -3,7 +3,7 @@
 import json
 from collections import deque
 from functools import partial
-from itertools import chain
+from itertools import chain, count, takewhile
 from typing import Any
 
 EXPORTS: dict[str, Any] = {}
@@ -44,6 +44,9 @@ class Property:
     def __init__(self, compute: Any) -> None:
         self.compute = compute
 
+    def __str__(self) -> str:
+        raise NotImplementedError('a property inside "{...}".format → f"{...}"')
+
 
 def has_attribute(owner: Any, name: str) -> bool:
     return hasattr(owner, name) or type(owner).__name__ in real_owners.get(name, ())
@@ -73,6 +76,31 @@ def call_text(owner: Any) -> Any:
 def lazily(items_for: Any, items: Any) -> Any:
     """Take the place of a generator expression, which Monty would compute all at once."""
     return chain.from_iterable(map(items_for, items))
+
+
+def lazy_zip(*iterables: Any, strict: bool = False) -> Any:
+    """Monty makes lists of this and the next two, so a loop would not see its own changes."""
+    if strict or not iterables:
+        return iter(zip(*iterables, strict=strict))
+    return map(lambda *items: items, *iterables)
+
+
+def lazy_enumerate(iterable: Any, start: int = 0) -> Any:
+    return lazy_zip(count(start), iterable)
+
+
+def lazy_reversed(items: Any) -> Any:
+    if not isinstance(items, list):
+        return iter(reversed(items))
+    positions = takewhile(lambda at: at < len(items), range(len(items) - 1, -1, -1))
+    return map(lambda at: items[at], positions)  # noqa: C417
+
+
+def in_order(items: Any) -> Any:
+    """Monty's sets keep the order of adding. Python orders whole numbers by their values."""
+    if isinstance(items, (set, frozenset)) and {type(item) for item in items} == {int}:
+        return ask_host("set_order", *items)
+    return items
 
 
 def is_limit(error: Any) -> bool:
@@ -162,12 +190,16 @@ def refuse_value(value: Any) -> Any:
 
 
 EXPORTS.update(
+    enumerate=lazy_enumerate,
+    reversed=lazy_reversed,
+    zip=lazy_zip,
     getattr=get_attribute,
     hasattr=has_attribute,
     setattr=set_attribute,
     property=Property,
     _call_text=call_text,
     _defined=defined,
+    _in_order=in_order,
     _is_limit=is_limit,
     _kept=kept,
     _lazily=lazily,

@@ -7,6 +7,7 @@ from typing import Any
 
 from .core import EXPORTS, Namespace, Property
 from .messages import random_uuid
+from .middleware import originals
 
 
 def defines(kind: Any, name: str) -> bool:
@@ -66,14 +67,26 @@ class UUID:
 
 
 def log(level: str, message: Any, *args: Any, **_: Any) -> None:
-    print(f"{level}: {str(message) % args if args else message}")
+    try:
+        print(f"{level}: {str(message) % args if args else message}")
+    except (TypeError, ValueError):  # A log never fails its caller.
+        print(f"{level}: {message}", *args)
 
 
 LEVELS = {"DEBUG": 10, "INFO": 20, "WARNING": 30, "ERROR": 40, "CRITICAL": 50}
 LOGGING: Any = {level.lower(): partial(log, level) for level in LEVELS}
 LOGGING.update(debug=do_nothing, exception=LOGGING["error"], warn=LOGGING["warning"])
+LOGGING.update(log=lambda _, *args, **options: log("LOG", *args, **options))
 LOGGER = Namespace(setLevel=do_nothing, isEnabledFor=lambda level: level > 10, **LOGGING)
 LOWER = "abcdefghijklmnopqrstuvwxyz"
+
+
+def wraps(wrapped: Any) -> Any:
+    def note(wrapper: Any) -> Any:
+        originals[wrapper] = wrapped
+        return wrapper
+
+    return note
 
 
 def unchanged(value: Any) -> Any:
@@ -110,8 +123,10 @@ EXPORTS.update(
         "final": unchanged,
         "override": unchanged,
         "TypedDict": object,
+        "Dict": dict,
+        "List": list,
         "Mapping": dict,
         "Sequence": (list, tuple, str, deque),
     },
-    _UTC=datetime.timezone.utc,  # noqa: UP017
+    _extras={"OrderedDict": dict, "UTC": datetime.timezone.utc, "wraps": wraps},  # noqa: UP017
 )

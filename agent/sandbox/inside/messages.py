@@ -57,9 +57,12 @@ class BaseMessage:
             raise ValueError("A message needs its content.")
         usual: Any = {"additional_kwargs": {}, "response_metadata": {}, "name": None, "id": None}
         self._fill({"content": content, **usual, **deepcopy(self.own_fields), **fields})
-        self.id: str = self.id or f"lc_{random_uuid()}"
-        if self.type == "tool" and "tool_call_id" not in fields:
-            raise KeyError("tool_call_id")
+        self.id: str = str(self.id or "") or f"lc_{random_uuid()}"
+        if self.type == "tool":
+            self.tool_call_id = str(fields["tool_call_id"])
+            self.content = content if isinstance(content, list) else str(content)
+        if "tool_calls" in fields:
+            self.tool_calls = [call | {"type": "tool_call"} for call in fields["tool_calls"]]
 
     def _fill(self, fields: dict[str, Any]) -> None:
         self._names = list(fields)
@@ -133,7 +136,16 @@ class RemoveMessage(BaseMessage):
     type = "remove"
 
     def __init__(self, id: str) -> None:
-        self._fill({"content": "", "id": id})
+        BaseMessage.__init__(self, "", id="-")
+        self.id = id
+
+
+class AIMessageChunk(AIMessage):
+    type = "AIMessageChunk"  # No stored message has this type or the next, but code asks.
+
+
+class FunctionMessage(BaseMessage):
+    type = "function"
 
 
 BLANKS = {
@@ -195,6 +207,8 @@ EXPORTS.update(
     HumanMessage=HumanMessage,
     SystemMessage=SystemMessage,
     AIMessage=AIMessage,
+    AIMessageChunk=AIMessageChunk,
+    FunctionMessage=FunctionMessage,
     ToolMessage=ToolMessage,
     RemoveMessage=RemoveMessage,
 )

@@ -22,13 +22,15 @@ HOOKS = (*NODES, "wrap_model_call", "wrap_tool_call")
 
 jumps: dict[Any, Any] = {}
 """Where each function may jump."""
+originals: dict[Any, Any] = {}
+"""The function that each wrapper stands for, by `functools.wraps`."""
 entries: list[Any] = []
 """The functions that the host may call, by position. Each takes the host's values."""
 
 
 def name_of(function: Any) -> str:
     """Monty's functions have no `__name__`."""
-    words = repr(function).split()
+    words = repr(originals.get(function, function)).split()
     return words[1] if words[0] == "<function" and words[1].isidentifier() else "hook"
 
 
@@ -37,7 +39,7 @@ class AgentState:
 
 
 class AgentMiddleware:
-    name = Property(lambda self: type(self).__name__)
+    name: Any = Property(lambda self: type(self).__name__)
     state_schema = AgentState
     context_schema = None
 
@@ -125,7 +127,11 @@ def describe_hook(item: Any, hook: str, context_schema: Any) -> Any:
     entry = partial(
         run_hook, run, getattr(item, method), is_async or method != hook, context_schema
     )
-    return {"entry": add_entry(entry), "line": line, "can_jump_to": jumps.get(function) or []}
+    return {
+        "entry": add_entry(entry),
+        "line": line,
+        "can_jump_to": jumps.get(function) or jumps.get(originals.get(function)) or [],
+    }
 
 
 def describe_item(item: Any, context_schema: Any) -> Any:
@@ -134,7 +140,7 @@ def describe_item(item: Any, context_schema: Any) -> Any:
     if not isinstance(item, AgentMiddleware):
         return None
     kept("self", item)
-    fields = {}
+    fields: dict[str, Any] = {}
     for schema in reversed(item.state_schema.__mro__):
         fields.update(getattr(schema, "__annotations__", {}))
     hooks = {hook: describe_hook(item, hook, context_schema) for hook in HOOKS}

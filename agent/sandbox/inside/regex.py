@@ -46,7 +46,6 @@ class Pattern:
             parts = monty.findall(_PATTERN_PARTS, pattern)
             pattern = "".join([r"(?=\n?\Z)" if part == "$" else part for part in parts])
         self._compiled = monty.compile(pattern, flags)
-        self._can_be_empty = not pattern.startswith("^") and self._compiled.match("") is not None
 
     def _whole(self, position: tuple[int, ...]) -> Any:
         """Return Monty's pattern, which can search only a whole string."""
@@ -55,9 +54,12 @@ class Pattern:
         return self._compiled
 
     def _for_all(self, string: str, position: tuple[int, ...] = ()) -> Any:
-        """Return Monty's pattern, unless it could miss an empty match straight after another."""
-        if self._can_be_empty and [m for m in self._compiled.finditer(string) if m.group()]:
-            raise NotImplementedError(f"{self.pattern} → {self.pattern.replace('*', '+')}")
+        """Return Monty's pattern, unless it may miss one of two matches that start at one place."""
+        found = [bool(match.group()) for match in self._compiled.finditer(string)]
+        has_choice = "|" in self.pattern or "*?" in self.pattern or "??" in self.pattern
+        has_empty = not all(found) or (found and self._compiled.match(""))
+        if has_empty and (has_choice or (any(found) and not self.pattern.startswith("^"))):
+            raise NotImplementedError("an empty match")
         return self._whole(position)
 
     def search(self, string: str, *position: int) -> Any:
@@ -80,7 +82,11 @@ class Pattern:
 
     def subn(self, repl: Any, string: str, count: int = 0) -> tuple[str, int]:
         # An empty match that is replaced by nothing changes nothing.
-        compiled = self._compiled if repl == "" and not count else self._for_all(string)
+        compiled = (
+            self._compiled
+            if repl == "" and not count and "|" not in self.pattern
+            else self._for_all(string)
+        )
         matches = list(compiled.finditer(string))
         if count:
             matches = matches[:count]
