@@ -25,8 +25,6 @@ def test_the_page_says_what_runs_and_marks_what_cannot(visit, public):
     run_code(anna, SCRIPT)
     expect(anna.get_by_text("agent on line 6 is the chain")).to_be_visible()
     expect(anna.locator(".printed pre").first).to_have_text("Forgetting")
-    page.screenshot(path="/tmp/sbx1.png")
     run_code(anna, SCRIPT.replace("    forget,", "    ShellToolMiddleware(),"))
     expect(marked_line(anna)).to_have_text("7")
     expect(page.get_by_text("Remove it from the list")).to_be_visible()
-    page.screenshot(path="/tmp/sbx2.png")
