@@ -18,7 +18,7 @@ from ..event_loop import wait_for
 from ..problems import Problem
 from ..sandbox.hooks import sandboxed_hooks
 from ..sandbox.names import HOOKS, NODE_HOOKS
-from ..sandbox.script import as_function, read_script
+from ..sandbox.script import as_function, is_only_hooks, read_script
 from .code import Code
 from .rule import MODEL, Call
 from .spec import FileRule, Policy, unused_name
@@ -186,7 +186,7 @@ class PolicyCode:
         """Define the user's hooks, and return each middleware's name and expression."""
         names = [item.name for item in sandboxed_hooks(source)]
         script = read_script(source)
-        if script.is_only_hooks:
+        if is_only_hooks(source, script):
             self.definitions = source.strip("\n")
             return list(zip(names, script.chain.functions, strict=True))
         # A script's own agent must not run, so only what its chain needs is written.

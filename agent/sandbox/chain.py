@@ -5,10 +5,11 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..problems import Problem
+from .blocks import flattened, passed_arguments, required_parameters
 from .faults import CodeProblem, at_line
 from .names import DECORATORS
-from .needs import Function, bound_names, own_nodes, parameters
-from .source import parse
+from .needs import Function, bound_names, own_nodes, parameters, statements_in
+from .source import code_at
 
 CHAIN = "pasted_chain"
 
@@ -25,14 +26,6 @@ from langchain.agents.middleware import wrap_model_call
     messages=({function}(request.state) or {{}}).get("llm_input_messages") or request.messages
 ))))
 """
-
-
-def code_at(line: int, text: str) -> list[ast.stmt]:
-    """Return statements of ours, whose faults are blamed on one of the visitor's lines."""
-    tree = parse(text, is_ours=True)
-    for node in ast.walk(tree):
-        node.lineno = line  # type: ignore[attr-defined]
-    return tree.body
 
 
 @dataclass
@@ -156,18 +149,18 @@ class _Finder:
         path = list(self._ancestors(site)) if site else []
         function = next((node for node in path if isinstance(node, Function)), None)
         if function is None:
-            statements = list(_flattened(self._tree.body, path, ours))
+            statements = list(flattened(self._tree.body, path, ours))
             chain.blocks.append(_Block(statements if site else [*statements, *ours]))
             return
         name = f"run_{function.name}_{len(chain.blocks)}"
         (calling,) = code_at(function.lineno, f"{name}()")
-        block = _Block(list(_flattened(function.body, path, ours)), name, calling.value)  # type: ignore[attr-defined]
+        block = _Block(list(flattened(function.body, path, ours)), name, calling.value)  # type: ignore[attr-defined]
         owner = self._parents[function]
         is_method = isinstance(owner, ast.ClassDef)
         callee = owner.name if is_method and function.name == "__init__" else function.name  # type: ignore[attr-defined]
         self._calls = [call for call in self._calls if function not in self._ancestors(call)]
         caller = next((c for c in reversed(self._calls) if self._name(c.func) == callee), None)
-        block.arguments, defaults = _arguments(function, caller, skipped=int(is_method))
+        block.arguments, defaults = passed_arguments(function, caller, skipped=int(is_method))
         block.statements[:0] = [*block.arguments, *defaults]
         chain.blocks.append(block)
         self._follow(caller, [calling], chain)
@@ -209,12 +202,12 @@ class _Finder:
 
     def _of_definitions(self) -> Chain:
         """Take the last list of middleware, or else each middleware in the order written."""
-        statements = list(_flattened(self._tree.body, [], []))
+        statements = list(flattened(self._tree.body, [], []))
         makers = {*DECORATORS, "AgentMiddleware"}
         found: dict[str, ast.stmt] = {}
         """The hooks, and the classes and factories that nothing has used yet."""
         listed = None
-        for statement in (node for each in statements for node in _statements_in(each)):
+        for statement in (node for each in statements for node in statements_in(each)):
             value = getattr(statement, "value", None)
             if self._is_hook(statement) and isinstance(statement, Function):
                 if statement.name in found:
@@ -303,7 +296,7 @@ def _building(name: str, statement: ast.stmt) -> list[ast.stmt]:
         isinstance(statement, Function) and not statement.decorator_list
     ):
         expression = f"{name}()"
-        if required := _required(statement):
+        if required := required_parameters(statement):
             cause = Problem(
                 "{name} needs arguments. Add a last line such as {example}.",
                 name=name,
@@ -311,85 +304,3 @@ def _building(name: str, statement: ast.stmt) -> list[ast.stmt]:
             )
             raise at_line(statement.lineno, cause)
     return code_at(statement.lineno, f"{CHAIN}.append({expression})")
-
-
-def _required(maker: Function | ast.ClassDef) -> list[str]:
-    """Return the parameters without a default."""
-    if isinstance(maker, ast.ClassDef):
-        for method in maker.body:
-            if isinstance(method, Function) and method.name == "__init__":
-                return _required(method)[1:]
-        fields = [each for each in maker.body if isinstance(each, ast.AnnAssign) and not each.value]
-        return [ast.unparse(each.target) for each in fields if maker.decorator_list]
-    args = maker.args
-    names = [arg.arg for arg in (*args.posonlyargs, *args.args, *args.kwonlyargs)]
-    return [name for name in names if name not in _defaults(maker)]
-
-
-def _defaults(function: Function) -> dict[str, ast.expr]:
-    args = function.args
-    positional = zip(
-        reversed([*args.posonlyargs, *args.args]), reversed(args.defaults), strict=False
-    )
-    pairs = [*positional, *zip(args.kwonlyargs, args.kw_defaults, strict=True)]
-    return {arg.arg: value for arg, value in pairs if value}
-
-
-def _arguments(
-    function: Function, call: ast.Call | None, skipped: int
-) -> tuple[list[ast.stmt], list[ast.stmt]]:
-    """Return assignments of what a call passes to a function, and of the defaults that are left."""
-    given: dict[str, ast.expr] = {}
-    if call:
-        if any(isinstance(a, ast.Starred) for a in call.args) or not all(
-            k.arg for k in call.keywords
-        ):
-            return [], []  # A parameter that the chain needs will be reported as not defined.
-        given = dict(zip(parameters(function)[skipped:], call.args, strict=False))
-        given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
-    left = {name: value for name, value in _defaults(function).items() if name not in given}
-    return _assignments(given), _assignments(left)
-
-
-def _assignments(values: dict[str, ast.expr]) -> list[ast.stmt]:
-    return [code_at(v.lineno, f"{name} = {ast.unparse(v)}")[0] for name, v in values.items()]
-
-
-def _statements_in(statement: ast.stmt) -> Iterator[ast.stmt]:
-    """Yield the statement and those under it, except in a function or a class."""
-    yield statement
-    if not isinstance(statement, Function | ast.ClassDef):
-        for child in ast.iter_child_nodes(statement):
-            if isinstance(child, ast.stmt):
-                yield from _statements_in(child)
-
-
-def _flattened(
-    body: list[ast.stmt], path: list[ast.AST], ours: list[ast.stmt]
-) -> Iterator[ast.stmt]:
-    """Yield the statements, with `ours` in the place of the one that `path` leads into.
-
-    A block on the path is opened, and so is the one under `if __name__ == "__main__"`.
-    """
-    for statement in body:
-        if statement in path:
-            yield from _opened(statement, path, ours)
-        elif isinstance(statement, ast.If) and "__name__ ==" in ast.unparse(statement.test):
-            yield from _flattened(statement.body, path, ours)
-        else:
-            yield statement
-
-
-def _opened(statement: ast.stmt, path: list[ast.AST], ours: list[ast.stmt]) -> Iterator[ast.stmt]:
-    inner = next(
-        (n for n in reversed(path[: path.index(statement)]) if isinstance(n, ast.stmt)), None
-    )
-    if inner is None:
-        yield from ours
-        return
-    if isinstance(statement, ast.For):  # The last agent counts, as it does among several.
-        target, items = ast.unparse(statement.target), ast.unparse(statement.iter)
-        yield from code_at(statement.lineno, f"{target} = list({items})[-1]")
-    owner = path[path.index(inner) + 1]
-    blocks = (value for _, value in ast.iter_fields(owner) if isinstance(value, list))
-    yield from _flattened(next(block for block in blocks if inner in block), path, ours)

@@ -19,8 +19,8 @@ from .calls import HookCall, ModelCall, NodeCall, ToolCall, counting_calls
 from .chain import CHAIN
 from .exchange import Exchange, parse_output, refusing_bad_data
 from .faults import CodeProblem, Refused, at_line, instead, out_of_time
-from .names import HOOKS, NODE_HOOKS
-from .rewrite import STAND_INS, Program, rewrite
+from .names import HOOKS, NODE_HOOKS, STAND_INS
+from .rewrite import Program, rewrite
 from .runtime import RuntimeCalls
 from .script import MODEL, read_script
 from .stock import build_stock

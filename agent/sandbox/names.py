@@ -1,7 +1,14 @@
 """The names that a visitor's code can import, and what to write in place of some others."""
 
+import ast
+from importlib import import_module
+
 from ..problems import Problem
-from .faults import instead, unsupported
+from .faults import instead, python_error, unsupported
+from .needs import bound_names
+
+STAND_INS = "_threadglass"
+"""The name that the dict of the stand-ins' `EXPORTS` has inside the sandbox."""
 
 HOOKS = (
     "before_agent",
@@ -73,6 +80,8 @@ MONTY_MODULES = frozenset(
 )
 STAND_IN_MODULES = ("abc", "logging", "operator", "pprint", "re", "string", "uuid", "warnings")
 TYPING_MODULES = ("typing", "typing_extensions", "collections.abc")
+EXTRAS = ("collections.OrderedDict", "datetime.UTC", "functools.wraps")
+"""Names that the modules of Monty lack, and that have stand-ins."""
 
 _INSTEAD = {
     "BaseModel": "@dataclass",
@@ -92,19 +101,58 @@ _INSTEAD = {
 }
 
 
-def is_langchain(module: str) -> bool:
+def rewritten_import(
+    node: ast.Import | ast.ImportFrom, alias: ast.alias, causes: dict[str, Problem]
+) -> str:
+    """Return the statement that takes the place of one imported name.
+
+    A name that the sandbox lacks is added to `causes`, with the reason.
+    """
+    name = alias.name
+    (local,) = bound_names(alias)
+    if isinstance(node, ast.Import):
+        module = name
+        if name in MONTY_MODULES or name == "typing":
+            return ast.unparse(ast.Import([alias]))
+        if name in STAND_IN_MODULES:
+            return f"{local} = {STAND_INS}[{name!r}]"
+    else:
+        module = "." * node.level + (node.module or "")
+        if module in TYPING_MODULES:
+            return f"{local} = {STAND_INS}['_typing'].get({name!r}, {STAND_INS}['_hint'])"
+        if f"{module}.{name}" in EXTRAS:
+            return f"{local} = {STAND_INS}['_extras'][{name!r}]"
+        if module in MONTY_MODULES:
+            return ast.unparse(ast.ImportFrom(module, [alias], 0))
+        if module in STAND_IN_MODULES and name != "*":
+            return f"{local} = {STAND_INS}[{module!r}].{name}"
+        if name == "logger":  # Whoever made it, it only writes a log.
+            return f"{local} = {STAND_INS}['logging'].getLogger()"
+        if _is_langchain(module):
+            if module in LANGCHAIN_MODULES and not hasattr(import_module(module), name):
+                error = f"ImportError: cannot import {name} from {module}"
+                causes[local] = python_error(error)
+                return "pass"
+            if name in LANGCHAIN:
+                return f"{local} = {STAND_INS}[{name!r}]"
+    # The name stays undefined, so the code fails only if it comes to use it.
+    causes[local] = _lacking(module, name)
+    return "pass"
+
+
+def _is_langchain(module: str) -> bool:
     return module.partition(".")[0] in ("langchain", "langchain_core", "langgraph")
 
 
-def lacking(module: str, name: str) -> Problem:
+def _lacking(module: str, name: str) -> Problem:
     """Return why the code cannot use a name from a module."""
     package = module.partition(".")[0]
-    if is_langchain(module) and name.endswith("Middleware"):
+    if _is_langchain(module) and name.endswith("Middleware"):
         return Problem(
             "{name} cannot run here: the model and the tools are the column's."
             " Remove it from the list.",
             name=name,
         )
-    if replacement := _INSTEAD.get(name) or (not is_langchain(module) and _INSTEAD.get(package)):
+    if replacement := _INSTEAD.get(name) or (not _is_langchain(module) and _INSTEAD.get(package)):
         return instead(name, replacement)
     return unsupported(name if name == module else f"{module}.{name}")

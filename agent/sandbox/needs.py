@@ -3,6 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -62,7 +63,7 @@ def bound_names(node: ast.AST) -> set[str]:
     match node:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             return {node.name}
-        case ast.Lambda():
+        case ast.Lambda() | ast.Constant() | ast.Name(ctx=ast.Load()):
             return set()
         case ast.comprehension():
             return set().union(*map(bound_names, node.ifs))
@@ -77,13 +78,22 @@ def bound_names(node: ast.AST) -> set[str]:
     return names.union(*map(bound_names, ast.iter_child_nodes(node)))
 
 
+def statements_in(statement: ast.AST) -> Iterator[Any]:
+    """Yield the statement and those under it, except in a function or a class."""
+    yield statement
+    if not isinstance(statement, Function | ast.ClassDef):
+        for child in ast.iter_child_nodes(statement):
+            if isinstance(child, ast.stmt | ast.ExceptHandler | ast.match_case):
+                yield from statements_in(child)
+
+
 def local_names(function: Function | ast.Lambda) -> set[str]:
     names = set(parameters(function)).union(*map(bound_names, _body(function)))
     return names - _declared_names(function)
 
 
 def _declared_names(function: Function | ast.Lambda) -> set[str]:
-    nodes = [node for statement in _body(function) for node in own_nodes(statement)]
+    nodes = [node for statement in _body(function) for node in statements_in(statement)]
     return {n for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for n in node.names}
 
 
@@ -92,6 +102,10 @@ def free_names(node: ast.AST) -> set[str]:
     match node:
         case ast.Name(ctx=ast.Load() | ast.Del()):
             return {node.id}
+        case ast.Constant():
+            return set()
+        case ast.Attribute():
+            return free_names(node.value)
         case ast.Global() | ast.Nonlocal():
             return set(node.names)
         case ast.AugAssign(target=ast.Name(id=name)):
@@ -107,8 +121,8 @@ def free_names(node: ast.AST) -> set[str]:
     if isinstance(node, _Comprehension):
         targets = set().union(*(bound_names(loop.target) for loop in node.generators))
         first = node.generators[0]
-        inner = [child for child in children if child is not first]
-        return (_free_in([*inner, *first.ifs]) - targets) | free_names(first.iter)
+        others = [child for child in children if child is not first]
+        return (_free_in([*others, *first.ifs]) - targets) | free_names(first.iter)
     return _free_in(children)
 
 

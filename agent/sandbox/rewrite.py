@@ -3,27 +3,19 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 from ..problems import Problem
-from .chain import CHAIN, code_at
-from .faults import at_line, instead, not_kept, python_error, real_owners
+from .chain import CHAIN
+from .faults import at_line, instead, not_kept, real_owners
 from .names import (
-    LANGCHAIN,
-    LANGCHAIN_MODULES,
-    MONTY_MODULES,
+    EXTRAS,
     NODE_HOOKS,
-    STAND_IN_MODULES,
-    TYPING_MODULES,
-    is_langchain,
-    lacking,
+    STAND_INS,
+    rewritten_import,
 )
 from .needs import Function, bound_names, free_names, local_names, parameters
-from .source import parse, reading
-
-STAND_INS = "_threadglass"
-"""The name that the dict of the stand-ins' `EXPORTS` has inside the sandbox."""
+from .source import code_at, parse, reading
 
 _BUILTINS = [
     "callable",
@@ -37,7 +29,6 @@ _BUILTINS = [
     "staticmethod",
     "zip",
 ]
-_EXTRAS = ("collections.OrderedDict", "datetime.UTC", "functools.wraps")
 _ITERATING = ("enumerate", "filter", "iter", "list", "map", "tuple", "zip", "extend")
 _COMPUTING = ("property", "staticmethod", "classmethod")
 _IGNORED_METHODS = [
@@ -164,7 +155,8 @@ class _Rewriter(ast.NodeTransformer):
         _check_supported(node)
         match node:
             case ast.Import() | ast.ImportFrom():
-                return code_at(node.lineno, "\n".join(self._import(node, a) for a in node.names))
+                statements = [rewritten_import(node, a, self._program.lacking) for a in node.names]
+                return code_at(node.lineno, "\n".join(statements))
             case ast.Name(id=name) if name in _BUILTINS and self._is_built_in(name):
                 return ast.copy_location(_stand_in(name).func, node)
             case ast.ClassDef():
@@ -178,7 +170,7 @@ class _Rewriter(ast.NodeTransformer):
                 return _stand_in("_super", owner, instance, node.attr)
             case ast.Attribute(value=ast.Name(id="str"), attr=name) if name != "maketrans":
                 return _expression(f"lambda text, *args: text.{name}(*args)")
-            case ast.Attribute(value=ast.Name(id=module)) if f"{module}.{node.attr}" in _EXTRAS:
+            case ast.Attribute(value=ast.Name(id=module)) if f"{module}.{node.attr}" in EXTRAS:
                 return _expression(f"{STAND_INS}['_extras'][{node.attr!r}]")
             case ast.MatchClass() if names := self._computed.intersection(node.kwd_attrs) - {
                 "name"
@@ -190,6 +182,14 @@ class _Rewriter(ast.NodeTransformer):
                 node.value = _stand_in("_in_order", node.value)
             case ast.Attribute(ctx=ast.Load()) if node.attr in self._computed:
                 return _stand_in("getattr", self.visit(node.value), node.attr)
+            # Monty crashes on a closure in a slice's bound.
+            case ast.Slice() if any(
+                isinstance(n, ast.Lambda | ast.GeneratorExp) for n in ast.walk(node)
+            ):
+                bounds = (node.lower, node.upper, node.step)
+                return _stand_in(
+                    "_slice", *(self.visit(each or ast.Constant(None)) for each in bounds)
+                )
             case ast.GeneratorExp():
                 return self._lazy_generator(node)
             case ast.Delete():
@@ -205,39 +205,6 @@ class _Rewriter(ast.NodeTransformer):
 
     def _is_built_in(self, name: str) -> bool:
         return name in self._outer and name not in self._variables
-
-    def _import(self, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
-        """Return the statement that takes the place of one imported name."""
-        name = alias.name
-        (local,) = bound_names(alias)
-        if isinstance(node, ast.Import):
-            module = name
-            if name in MONTY_MODULES or name == "typing":
-                return ast.unparse(ast.Import([alias]))
-            if name in STAND_IN_MODULES:
-                return f"{local} = {STAND_INS}[{name!r}]"
-        else:
-            module = "." * node.level + (node.module or "")
-            if module in TYPING_MODULES:
-                return f"{local} = {STAND_INS}['_typing'].get({name!r}, {STAND_INS}['_hint'])"
-            if f"{module}.{name}" in _EXTRAS:
-                return f"{local} = {STAND_INS}['_extras'][{name!r}]"
-            if module in MONTY_MODULES:
-                return ast.unparse(ast.ImportFrom(module, [alias], 0))
-            if module in STAND_IN_MODULES and name != "*":
-                return f"{local} = {STAND_INS}[{module!r}].{name}"
-            if name == "logger":  # Whoever made it, it only writes a log.
-                return f"{local} = {STAND_INS}['logging'].getLogger()"
-            if is_langchain(module):
-                if module in LANGCHAIN_MODULES and not hasattr(import_module(module), name):
-                    error = f"ImportError: cannot import {name} from {module}"
-                    self._program.lacking[local] = python_error(error)
-                    return "pass"
-                if name in LANGCHAIN:
-                    return f"{local} = {STAND_INS}[{name!r}]"
-        # The name stays undefined, so the code fails only if it comes to use it.
-        self._program.lacking[local] = lacking(module, name)
-        return "pass"
 
     def _class(self, node: ast.ClassDef) -> ast.stmt:
         for base in map(ast.unparse, node.bases):

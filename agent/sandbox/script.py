@@ -10,7 +10,7 @@ import re
 import sys
 import textwrap
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
@@ -20,10 +20,10 @@ from langchain.agents import middleware
 from langchain_core import messages
 
 from ..problems import Problem, Sentence
-from .chain import CHAIN, Chain, code_at, find_chain
+from .chain import CHAIN, Chain, find_chain
 from .names import LANGCHAIN, LANGCHAIN_MODULES, MONTY_MODULES, STAND_IN_MODULES, TYPING_MODULES
 from .needs import Function, bound_names, free_names, needed_statements, own_nodes
-from .source import check_size, parse, reading
+from .source import check_size, code_at, parse, reading
 
 MODEL = "column_model"
 
@@ -44,15 +44,13 @@ class Script:
     tree: ast.Module
     chain: Chain
     uses_model: bool
-    is_only_hooks: bool
-    """Whether the text is decorated functions that real Python can use just as they are."""
+    skips_calls: bool
+    """Whether a statement that is left out would call anything."""
 
 
 def read_script(text: str) -> Script:
     with reading():
-        cleaned = _as_script(check_size(text))
-        tree = parse(cleaned)
-        can_stand_alone = cleaned == text and _can_stand_alone(tree)
+        tree = parse(_as_script(check_size(text)))
         defined = {n.name for n in ast.walk(tree) if isinstance(n, Function | ast.ClassDef)}
         _Simplifier(defined).visit(tree)
         chain = find_chain(tree)
@@ -61,17 +59,16 @@ def read_script(text: str) -> Script:
         others = [each for each in statements if not _makes_model(each, chain.model)]
         needed = needed_statements(tree, others, chain.wanted)
         body = chain.assembled(needed)
-        supplied = list(_supplied(body, chain.model))
-        result = ast.Module([*supplied, *body], [])
-        uses_model = MODEL in free_names(result)
-        calls_more = any(
+        undefined = set().union(*map(free_names, body)).difference(*map(bound_names, body))
+        supplied = list(_supplied(undefined, chain.model))
+        uses_model = bool(undefined & {MODEL, "model", "llm", chain.model})
+        skips_calls = any(
             isinstance(node, ast.Call)
             for statement in statements
             if statement not in needed
             for node in own_nodes(statement)
         )
-    is_only_hooks = can_stand_alone and bool(chain.functions) and not (uses_model or calls_more)
-    return Script(result, chain, uses_model, is_only_hooks)
+    return Script(ast.Module([*supplied, *body], []), chain, uses_model, skips_calls)
 
 
 @lru_cache(maxsize=128)
@@ -117,8 +114,13 @@ def _as_script(text: str) -> str:
     return textwrap.dedent(text) if text.lstrip("\r\n").startswith((" ", "\t")) else text
 
 
-def _can_stand_alone(tree: ast.Module) -> bool:
-    """Return whether real Python could load the text, and call its hooks from a sync agent."""
+def is_only_hooks(text: str, script: Script) -> bool:
+    """Return whether the text is decorated functions that a sync agent can use just as they are."""
+    if not script.chain.functions or script.uses_model or script.skips_calls:
+        return False
+    if _as_script(text) != text:
+        return False
+    tree = parse(text)
     if free_names(tree) - bound_names(tree) - set(dir(builtins)):
         return False
     for node in ast.walk(tree):
@@ -197,10 +199,9 @@ def _makes_model(statement: ast.stmt, name: str | None) -> bool:
     return bound_names(statement) == {name}
 
 
-def _supplied(body: Sequence[ast.stmt], model: str | None) -> Iterator[ast.stmt]:
+def _supplied(undefined: set[str], model: str | None) -> Iterator[ast.stmt]:
     """Yield what an earlier block of the script's page would have imported or defined."""
-    module = ast.Module(list(body), [])
-    for name in sorted(free_names(module) - bound_names(module)):
+    for name in sorted(undefined):
         if name in ("model", "llm", model) and name != MODEL:
             yield from code_at(1, f"{name} = {MODEL}")
         elif name == "logger":

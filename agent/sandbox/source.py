@@ -59,3 +59,11 @@ def check_annotations(tree: ast.Module, known: Container[str]) -> None:
                 if isinstance(node, ast.Name) and node.id not in defined and node.id not in known:
                     cause = python_error(f"NameError: name '{node.id}' is not defined")
                     raise at_line(node.lineno, cause)
+
+
+def code_at(line: int, text: str) -> list[ast.stmt]:
+    """Return statements of ours, whose faults are blamed on one of the visitor's lines."""
+    tree = parse(text, is_ours=True)
+    for node in ast.walk(tree):
+        node.lineno = line  # type: ignore[attr-defined]
+    return tree.body

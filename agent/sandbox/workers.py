@@ -3,6 +3,7 @@
 import atexit
 import json
 import re
+import secrets
 import sys
 import textwrap
 import threading
@@ -27,8 +28,9 @@ from ..problems import Problem
 from . import faults
 from .exchange import parse_output, refusing_bad_data
 from .faults import MAX_MEMORY_MB, MAX_SECONDS, CodeProblem, Refused
+from .names import STAND_INS
 from .needs import Function
-from .rewrite import STAND_INS, Program, rewrite
+from .rewrite import Program, rewrite
 from .source import parse
 
 T = TypeVar("T")
@@ -53,6 +55,8 @@ _STOCK = r"\['(?!Agent)\w*(Middleware|Edit|Match)'\]"
 # Each file in `inside/`, with the sign of code that needs it. A file comes after those it imports.
 _STAND_IN_FILES = {
     "core": "",
+    "language": r"\['(enumerate|reversed|setattr|zip|_call_text|_in_order|_is_limit|_lazily"
+    r"|_run_function)",
     "messages": "",
     "middleware": "",
     "wrappers": r"wrap_|dynamic_prompt|Request|Response|BaseChatModel",
@@ -135,7 +139,7 @@ class SandboxRun:
 
     def call(self, interpreter: bytes, entry: int, convert: Callable[[str], T]) -> T:
         """Call a function that a loaded program has offered to the host."""
-        code = f"{STAND_INS}['_run_entry']({entry}, {_DATA})"
+        code = f"{STAND_INS}['_run_entry']({entry}, {secrets.randbits(63)}, {_DATA})"
         return self._run(interpreter, code, convert, keep=False)
 
     def _run(self, interpreter: bytes, code: str, convert: Callable[[str], T], keep: bool) -> T:
@@ -284,7 +288,9 @@ def _interpreter(files: tuple[str, ...]) -> bytes:
     """Return a saved interpreter that holds the stand-ins from those files."""
     folder = Path(__file__).with_name("inside")
     text = "".join((folder / f"{file}.py").read_text(encoding="utf-8") for file in files)
-    text = re.sub(r"(?m)^from \.\w+ import (\([^)]*\)|.*)", "", text)
+    # Monty saves the text too, so docstrings and comments would be loaded at every call.
+    text = re.sub(r'(?s)""".*?"""|  # [^\n]*', "", text)
+    text = re.sub(r"(?m)^from \.\w+ import (\([^)]*\)|.*)|^ *#.*", "", text)
     # They run inside a function, so that a visitor's code sees only what it imports.
     body = textwrap.indent(f"{text}return EXPORTS\n", " ")
     with _session() as session:

@@ -68,6 +68,8 @@ def test_a_hook_gives_the_history_that_real_python_gives(name, workspace, untouc
         "[(x.remove(n) if n == 2 else at) for x in [[1, 2, 3, 4]] for at, n in enumerate(x)]",
         "[(x.insert(0, 9), n) for x in [[1, 2, 3]] for n in reversed(x)], list(zip('ab', [1]))",
         "[n for n in {3, 1, 2}], list({n * 5 for n in (2, 0, 1)}), [*set([9, 8])], tuple({'a'})",
+        "(lambda s: (s[: min(n for n in (1, 2) if len(s) > n)], s[(lambda: -len(s))() :: 2]))('abc')",
+        "(lambda n, s: (lambda: s[-n:])())(1, [1, 2]), (lambda n: lambda: lambda: 'ab'[:n])(1)()()",
         "next(1 / n for n in [1, 0]), any(n[0] for n in ('a', ''))",
         "list((a, c) for a, b in reversed([(1, 'xy'), (2, 'z')]) if a for c in b)",
         "[sum(x * y for x in (range(3) or 0)) for y in (1, 2)], max((n for n in []), default=0)",

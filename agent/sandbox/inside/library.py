@@ -113,7 +113,7 @@ EXPORTS.update(
         ascii_uppercase=LOWER.upper(),
         digits="0123456789",
         hexdigits="0123456789abcdefABCDEF",
-        punctuation=r"""!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~""",
+        punctuation="!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~",
         whitespace=" \t\n\r\x0b\x0c",
     ),
     uuid=Namespace(uuid4=UUID),

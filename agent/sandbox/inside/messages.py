@@ -176,10 +176,11 @@ def write(value: Any) -> str:
     """Return the value as JSON for the host, with all that the code has changed in place."""
     edits = []
     for at, message in enumerate(given):
-        fields = message._fields()
-        if fields != known_to_host[at]:
-            edits.append((at, fields))
-            known_to_host[at] = deepcopy(fields)
+        for name, known in known_to_host[at].items():
+            if getattr(message, name) != known:
+                edits.append((at, message._fields()))
+                known_to_host[at] = deepcopy(message._fields())
+                break
     return json.dumps([value, edits, shared_lists], default=encode_message, ensure_ascii=False)
 
 

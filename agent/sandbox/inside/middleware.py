@@ -160,8 +160,8 @@ def describe_chain(chain: list[Any]) -> str:
     return json.dumps(described, ensure_ascii=False)
 
 
-def run_entry(at: int, text: str) -> str:
-    random.seed()  # Every call starts from the same saved interpreter.
+def run_entry(at: int, seed: int, text: str) -> str:
+    random.seed(seed)  # Every call starts from the same saved interpreter.
     result = entries[at](read(text))
     check_unchanged()
     return write(result)
