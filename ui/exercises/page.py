@@ -3,10 +3,11 @@
 A check runs outside the script, so that a click, another page or a reload cannot lose a pass.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 import streamlit as st
 
@@ -34,6 +35,7 @@ from ..timers import every
 from .result import STEP_BROWSER, address, headline, result_panel
 
 _WAIT_SECONDS = 1.0
+_TICK_SECONDS = 2.0
 # Checks keep the processor busy, so a class that presses Check at once is served in order.
 _THREADS = ThreadPoolExecutor(2, "check")
 
@@ -97,11 +99,14 @@ def exercises_page() -> None:
         if started:
             _bring_into_view(f"{tab.checks_started} {is_waiting}")
     if needs_rerun:
-        every(_WAIT_SECONDS, _rerun_after_check, tab)
+        every(_TICK_SECONDS, _rerun_after_check, tab, count())
 
 
-def _rerun_after_check(tab: _ExercisesTab) -> None:
+def _rerun_after_check(tab: _ExercisesTab, ticks: Iterator[int]) -> None:
     # This draws nothing, so that a class which is waiting leaves the server free for its checks.
+    # Waiting costs less than another tick. The first tick is part of the page's run, which waited.
+    if tab.latest and next(ticks) > 0:
+        wait([tab.latest.future], _WAIT_SECONDS)
     if not tab.is_checking:
         st.rerun()
 
