@@ -123,6 +123,10 @@ RIGHT = {
     "tool-pairs": {
         "by id": node(_CUT + "return drop(ms[:cut])"),
         "remove all": node(_CUT + "return only(ms[cut:])"),
+        "in one expression": node("""
+            limit = max(6, len(ms) - starts(ms)[-1])
+            return drop(ms[:min(at for at in starts(ms) if len(ms) - at <= limit)])
+        """),
         "from any message but a result": node("""
             cut = min(max(len(ms) - 6, 0), starts(ms)[-1])
             while ms[cut].type == "tool":
