@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Annotated, Any, NotRequired
 
+from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
 from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.language_models import BaseChatModel, GenericFakeChatModel
@@ -221,7 +222,26 @@ def _load(text: str) -> _Loaded:
         fields |= {
             name: r for name, r in item.fields.items() if name not in AgentState.__annotations__
         }
-    return _Loaded(program, run.interpreter, items, fields)
+    loaded = _Loaded(program, run.interpreter, items, fields)
+    if fields:
+        _check_state(loaded)
+    return loaded
+
+
+def _check_state(loaded: _Loaded) -> None:
+    """Try the state's fields now. LangGraph and its middleware keep some names for themselves."""
+    schemas = [
+        _Builder(loaded, item, _no_model()).middleware().state_schema for item in loaded.items
+    ]
+    holders = [
+        type(f"Holder{at}", (AgentMiddleware,), {"state_schema": schema})()
+        for at, schema in enumerate(schemas)
+    ]
+    try:
+        with refusing_bad_data():
+            create_agent(_no_model(), middleware=holders)
+    except Refused as refusal:
+        raise at_line(next(item.line for item in loaded.items if item.fields), refusal) from None
 
 
 def _read_items(text: str) -> list[_Item]:

@@ -104,8 +104,11 @@ def as_function(script: Script, name: str) -> str:
     (function,) = code_at(1, f"def {name}({MODEL}):\n {CHAIN} = []\n return {CHAIN}")
     assert isinstance(function, ast.FunctionDef)
     function.body[1:1] = script.tree.body
-    # The script's top-level variables are now the function's own.
-    return re.sub(r"(?m)^( {8,})global (?=[\w, ]+$)", r"\1nonlocal ", ast.unparse(function))
+    # The script's top-level variables are now the function's own, except those declared global.
+    nodes = ast.walk(script.tree)
+    if names := {name for node in nodes if isinstance(node, ast.Global) for name in node.names}:
+        function.body.insert(0, ast.Global(sorted(names)))
+    return ast.unparse(function)
 
 
 def _as_script(text: str) -> str:

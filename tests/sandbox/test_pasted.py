@@ -219,6 +219,10 @@ class Counter(AgentMiddleware):
         ),
         ("def f(state, runtime): pass\n" + listing("f"), "not middleware"),
         ("def pre_model_hook(state, config): pass  # here", "@before_model def"),
+        (
+            "class S(AgentState): configurable: int\n@before_model(state_schema=S)\ndef f(s, r): 1  # here",
+            "reserved",
+        ),
         (listing("from_another_file"), "Give it a value"),
         (
             "from langchain.agents.middleware import ShellToolMiddleware\n"
