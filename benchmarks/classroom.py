@@ -190,9 +190,14 @@ def cpu_at_commit(commit, students, turns):
         script.write_text(script.read_text().replace("- cpu:.0f} s,", "- cpu:.1f} s,"))
         options = [f"--students={students}", f"--turns={turns}"]
         command = [sys.executable, "-m", "benchmarks.classroom", *options]
-        output = subprocess.check_output(command, cwd=folder, text=True)
-    print(f"At {commit}:\n{output}\nNow:", flush=True)
-    phases = re.findall(r"^(\w+):.* server CPU ([\d.]+) s", output, re.MULTILINE)
+        # Before Python 3.11.8, two parses at once can fail, and f49f6d8's class then ends early.
+        for _ in range(3):
+            run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+            if "AST constructor recursion" not in run.stderr:
+                break
+    assert run.returncode == 0, run.stderr
+    print(f"At {commit}:\n{run.stdout}\nNow:", flush=True)
+    phases = re.findall(r"^(\w+):.* server CPU ([\d.]+) s", run.stdout, re.MULTILINE)
     return {phase: float(seconds) for phase, seconds in phases}
 
 
