@@ -22,7 +22,7 @@ from threadglass.agent.workspace.database.base import SCOPE_END, connect_databas
 from threadglass.agent.workspace.database.ledger import Ledger
 from threadglass.agent.workspace.scenarios.files import built_in
 
-from .footprint import PeakMemory, cpu_seconds, megabytes_now
+from .footprint import PeakMemory, cpu_seconds, megabytes_now, own_cpu_seconds
 from .pages import app_server, launch_chromium, report, require_vocabulary
 
 GUESSES = ("3", "4", "Never")
@@ -100,15 +100,16 @@ async def all_at_once(server, tabs, act, *arguments):
         await act(tab, student, *arguments)
         return time.monotonic() - start
 
-    start, cpu = time.monotonic(), cpu_seconds(server)
+    start, own, total = time.monotonic(), own_cpu_seconds(server), cpu_seconds(server)
     seconds = await asyncio.gather(*(timed(*pair) for pair in enumerate(tabs)))
-    cpu = cpu_seconds(server) - cpu
+    own, total = own_cpu_seconds(server) - own, cpu_seconds(server) - total
     print(
         f"{act.__name__}: half done in {statistics.median(seconds):.0f} s, all in"
-        f" {max(seconds):.0f} s; server CPU {cpu:.1f} s, memory {megabytes_now(server):.0f} MB",
+        f" {max(seconds):.0f} s; server CPU {own:.1f} s and its workers' {total - own:.1f} s,"
+        f" memory {megabytes_now(server):.0f} MB",
         flush=True,
     )
-    return cpu
+    return own
 
 
 async def invite(instructor, url):

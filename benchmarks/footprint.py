@@ -67,6 +67,10 @@ def cpu_seconds(server):
     return seconds
 
 
+def own_cpu_seconds(server):
+    return sum(psutil.Process(server.process.pid).cpu_times()[:2])
+
+
 def _family(server):
     """Return the process ids of the server and its descendants, the server's first."""
     root = psutil.Process(server.process.pid)

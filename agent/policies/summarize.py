@@ -6,13 +6,12 @@ from typing import Annotated, Any
 
 from langchain.agents import middleware
 from langchain.agents.middleware import AgentState
-from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AnyMessage, BaseMessage
 from langgraph.runtime import Runtime
 
 from ..middleware.thinking import without_thinking
 from ..middleware.tokens import count_tokens
 from ..middleware.values import Message
-from ..middleware.wording import wording_for
 from ..problems import Problem, Sentence
 from ..replies import EMPTY, UnusableReply, check_reply
 from ..values import Step
@@ -116,7 +115,7 @@ class SummarizationMiddleware(middleware.SummarizationMiddleware):
 
     It takes the same arguments. A summary that is cut, refused or empty raises an error, and the
     history stays as it was. A summary is never summarized alone. The messages that are kept lose
-    Claude's thinking, since the summary makes that stale. A Russian summary gets a Russian header.
+    Claude's thinking, since the summary makes that stale.
 
     Example:
         ```python
@@ -142,11 +141,6 @@ class SummarizationMiddleware(middleware.SummarizationMiddleware):
     async def abefore_model(self, state: AgentState[Any], runtime: Runtime[Any]) -> Update:
         with _blaming_the_summarizer():
             return _without_thinking(await super().abefore_model(state, runtime))
-
-    @staticmethod
-    def _build_new_messages(summary: str) -> list[HumanMessage]:
-        text = f"{wording_for([summary]).summary}\n\n{summary}"
-        return [HumanMessage(text, additional_kwargs={"lc_source": "summarization"})]
 
     def _determine_cutoff_index(self, messages: list[AnyMessage]) -> int:
         cutoff = super()._determine_cutoff_index(messages)

@@ -11,7 +11,6 @@ Each folder is named for the commit whose code wrote it, and must never be writt
 """
 
 import json
-import re
 import runpy
 import shutil
 import tomllib
@@ -25,7 +24,6 @@ from click.testing import CliRunner
 from tests.released import pages
 from threadglass.agent.cli.main import main
 from threadglass.agent.hosting import rooms
-from threadglass.agent.middleware.wording import ENGLISH, RUSSIAN
 
 HERE = Path(__file__).parent
 RELEASED_PIN = "pin:tokens=100,budget=1000"
@@ -38,12 +36,6 @@ UPGRADE_STEPS = {
     ),
 }
 COUNTED_IN_TOKENS = {"tokens_sent", "history_tokens", "billed_tokens", "estimated"}
-
-
-def with_russian_header(page):
-    """Return a released page as it is played today: a Russian summary has a Russian header."""
-    written = json.dumps(page, ensure_ascii=False)
-    return json.loads(re.sub(f"{ENGLISH.summary}(?=....[А-Я])", RUSSIAN.summary, written))
 
 
 @pytest.fixture(params=["709e6c9", "d9705cc", "f49f6d8"])
@@ -173,7 +165,7 @@ def test_a_scenario_file_plays_the_same(release):
         errors[:] = [error.partition(" (")[0] for error in errors]
         # `pin` has since moved from the stored list to the request. It gives the same answers.
         page["columns"]["pia-1"] = {key: page["columns"]["pia-1"][key] for key in ("turn", "reply")}
-    assert shown == with_russian_header(released)
+    assert shown == released
 
 
 @pytest.mark.parametrize("release", ["f49f6d8"], indirect=True)
@@ -184,7 +176,7 @@ def test_a_scenario_file_with_code_and_an_approval_plays_the_same(release):
         pages.press(app, "Step")
     shown, released = pages.shown(app)["columns"], as_released(release, "threads")["columns"]
     for thread in ("олег-1", "pia-1", "rolf-1"):
-        assert shown[thread] == with_russian_header(released[thread])
+        assert shown[thread] == released[thread]
 
 
 @pytest.mark.parametrize("command", ["say", "steps", "trace", "compare"])
