@@ -123,20 +123,13 @@ def build_stock(kind: str, given: Any, model: BaseChatModel, call_back: CallBack
     if options.get("edits"):
         options["edits"] = [middleware.ClearToolUsesEdit(**e["options"]) for e in options["edits"]]
     if kind == "SummarizationMiddleware":
-        options["model"] = _with_profile(model)
+        options["model"] = model
     built = getattr(middleware, kind)(**options)
     if detector is not None:
         # LangChain takes each new function for a new rule, and would redact its own marks again
         # whenever the agent is rebuilt.
         built._input_rule = ascii((code, detector)).encode()
     return built
-
-
-def _with_profile(model: BaseChatModel) -> BaseChatModel:
-    """A limit that is a fraction needs the size of the model's window."""
-    if model.profile or not hasattr(model, "context_window"):
-        return model
-    return model.model_copy(update={"profile": {"max_input_tokens": model.context_window}})
 
 
 def _matches(found: Any, text: str) -> list[dict[str, Any]]:

@@ -39,6 +39,7 @@ class OfflineChatModel(BaseChatModel):
     """The most tokens that the model accepts in a prompt."""
 
     def __init__(self, context_window: int = 128_000, **fields: Any) -> None:
+        fields.setdefault("profile", {"max_input_tokens": context_window})
         super().__init__(**{"context_window": context_window, **fields})
 
     @property
