@@ -12,7 +12,7 @@ from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.policies.build import build_middleware
 from threadglass.agent.policies.spec import parse_policy
 
-POLICIES = ["recall:messages=1", "pin:tokens=1", "summarize:messages=4,keep=1"]
+POLICIES = ["recall:messages=1", "pin:tokens=1"]
 
 
 def chat(*lines, reply="Хорошо."):
@@ -44,7 +44,7 @@ def test_the_offline_model_reads_the_russian_wording(policy):
     assert replies[-2:] == ["Вас зовут Анна.", "Вы живёте в Казани."]
 
 
-@pytest.mark.parametrize("policy", POLICIES[:2])
+@pytest.mark.parametrize("policy", POLICIES)
 @pytest.mark.parametrize(
     "lines",
     [

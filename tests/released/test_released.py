@@ -22,6 +22,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.released import pages
+from threadglass.agent.classroom.exercises.catalog import exercises
 from threadglass.agent.cli.main import main
 from threadglass.agent.hosting import rooms
 
@@ -118,7 +119,10 @@ def test_the_ticket_is_kept(release):
 
 
 @pytest.mark.parametrize("release", ["f49f6d8"], indirect=True)
-def test_a_room_keeps_its_students_guesses_and_hand_ins(release):
+def test_a_room_keeps_its_students_guesses_and_hand_ins(release, monkeypatch):
+    # The table has a column for each exercise, and the release had five.
+    released_exercises = dict(list(exercises("en").items())[:5])
+    monkeypatch.setattr("threadglass.ui.room.page.exercises", lambda _: released_exercises)
     app = pages.visit("room")
     for name, shown in as_released(release, "room").items():
         assert pages.texts(app, name) == shown

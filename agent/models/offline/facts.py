@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from ...middleware.text import THIRD_PERSON, plain
 from ...middleware.values import Message
-from ...middleware.wording import SPEAKER_ROLES, without_summary_header
+from ...middleware.wording import SPEAKER_ROLES
 from .clauses import clauses_of, sureness_of
 from .meaning import KIND_OF, Clause, analyse, cached_clauses, content_terms, term_of
 from .wording import STOCK_PHRASE
 
+SUMMARY_HEADER = "Here is a summary of the conversation to date:"
 _LONGEST_TYPED = 500
 _INTRODUCTION = re.compile("my name|меня зовут", re.IGNORECASE)
 _VALUE = re.compile(r"\d[\w-]*|(?<= )[A-ZА-ЯЁ]\w+")
@@ -66,7 +67,7 @@ def _clauses(message: Message) -> Iterable[Clause]:
 
 
 def _summary_clauses(message: Message) -> Iterator[Clause]:
-    lines = without_summary_header(message.text).splitlines()
+    lines = message.text.removeprefix(SUMMARY_HEADER).splitlines()
     if message.summary == "pin":
         lines = lines[1:]  # The first line is the note's header.
     for line in read_note(lines):

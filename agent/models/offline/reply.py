@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from ...middleware.text import QUESTION_WORDS, REQUEST_WORDS, THIRD_PERSON, plain, words_of
 from ...middleware.values import Message, ToolCall
-from ...middleware.wording import RUSSIAN, SPEAKER_ROLES, without_summary_header, wording_for
+from ...middleware.wording import RUSSIAN, SPEAKER_ROLES, wording_for
 from . import answers, dialogue, shop, wording
 from .clauses import clauses_of
-from .facts import clauses_in, fields_of, read_note
+from .facts import SUMMARY_HEADER, clauses_in, fields_of, read_note
 from .meaning import Clause, analyse, term_of
 
 _MOST_QUESTIONS = 6
@@ -141,7 +141,7 @@ def _own_words(message: Message) -> str:
     """Return the message's text without the tools' records in a summary, which are English."""
     if not message.summary:
         return message.text
-    lines = read_note(without_summary_header(message.text).splitlines())
+    lines = read_note(message.text.removeprefix(SUMMARY_HEADER).splitlines())
     return " ".join(line for line in lines if isinstance(line, str))
 
 

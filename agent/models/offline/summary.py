@@ -10,9 +10,9 @@ from ...middleware.messages import ROLES
 from ...middleware.text import is_russian
 from ...middleware.tokens import text_tokens
 from ...middleware.values import Message
-from ...middleware.wording import SPEAKER_ROLES, without_summary_header
+from ...middleware.wording import SPEAKER_ROLES
 from .answers import Worth, slot_of, worth
-from .facts import clauses_in, fields_of
+from .facts import SUMMARY_HEADER, clauses_in, fields_of
 from .meaning import Clause
 from .wording import sentence
 
@@ -37,7 +37,7 @@ def messages_to_summarize(prompt: Sequence[Message]) -> list[Message] | None:
     for kind, escaped in _MESSAGE.findall(body):
         text = unescape(escaped)
         # The prompt does not mark earlier summaries and notes, so go by their looks.
-        is_summary = text != without_summary_header(text) or _NOTE.match(text)
+        is_summary = text.startswith(SUMMARY_HEADER) or _NOTE.match(text)
         role = ROLES.get(kind, "user")
         messages.append(Message("", role, text, summary="summarization" if is_summary else None))
     return messages
@@ -98,6 +98,6 @@ def _lines(fact: Clause) -> list[str]:
 
 def _opening(messages: Sequence[Message]) -> str:
     """Return the start of the conversation, because a summary must not be empty."""
-    texts = (without_summary_header(m.text).strip() for m in messages)
+    texts = (m.text.removeprefix(SUMMARY_HEADER).strip() for m in messages)
     first = next(filter(None, texts), "…")
     return next(iter(textwrap.wrap(first[:_LONGEST_FACT], _OPENING_CHARS)), "…")

@@ -6,10 +6,10 @@ newcomer gets a copy of its checkpoints.
 
 import threading
 
+from ...classroom.translated import Language
 from ...middleware.tokens import is_estimated
 from ...models.providers import ModelChoice
 from ..database.sqlite import InProcessDatabase
-from ..scenarios.files import Language
 from ..turns.workspace import Workspace
 from . import layout, playback
 from .workbench import Workbench, load_workbench
