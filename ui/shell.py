@@ -12,7 +12,7 @@ import streamlit as st
 from streamlit import config
 from streamlit.navigation.page import StreamlitPage
 
-from . import bridge, timers, visitor
+from . import bridge, timers, visitor, waiting_line
 from .guard import showing_faults
 from .language import LANGUAGES, _
 from .markup import draw, tag, text
@@ -44,6 +44,7 @@ def run() -> None:
     config.set_option("runner.fastReruns", False)
     timers.skip_untimely_ticks()
     timers.send_each_run_whole()
+    waiting_line.line_up_runs()
     token = _is_inside.set(True)
     try:
         with timers.page_run():
