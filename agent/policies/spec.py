@@ -4,7 +4,7 @@ import pkgutil
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 
@@ -127,6 +127,7 @@ def _recall_in_place_of(replaced: list[Rule], budget: int) -> Recall:
     return Recall(budget=budget)
 
 
+@lru_cache(maxsize=128)
 def _parse(spec: str, allow_files: bool, code: str) -> Policy:
     parts = [part.strip() for part in spec.split("+")]
     if len(parts) > MAX_RULES:

@@ -193,7 +193,8 @@ class Outcome:
         return bool(calls) and _holds(calls[-1].sent, fact)
 
     def trace(self, fact: str) -> Trace:
-        return trace_facts(self.history, self.thread, [fact], self.thread_turns)[fact]
+        # The watched facts are traced together, so that the thread is read only once.
+        return trace_facts(self.history, self.thread, [fact, *self.facts], self.thread_turns)[fact]
 
     def holding(self, fact: str) -> tuple[int, int]:
         """Return the number of steps whose checkpoints hold the fact, and the number of steps."""

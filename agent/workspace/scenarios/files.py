@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -109,10 +110,16 @@ class Scenario(Strict):
 def built_in(name: str, language: Language) -> Scenario:
     if name not in built_in_names():
         raise Problem("There is no scenario “{name}”.", name=name)
+    return _read_built_in(name, language).model_copy(deep=True)
+
+
+@cache
+def _read_built_in(name: str, language: Language) -> Scenario:
     return _parse((LIBRARY / f"{name}.toml").read_text(encoding="utf-8"), language)
 
 
-def built_in_names() -> list[str]:
+@cache
+def built_in_names() -> Sequence[str]:
     return sorted(path.stem for path in LIBRARY.glob("*.toml"))
 
 
