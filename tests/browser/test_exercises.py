@@ -46,6 +46,7 @@ def test_a_student_fails_reads_why_and_passes(visit, public):
     run_code(page, HOOK)
     expect(outcome).to_contain_text("Passed")
     expect(outcome.locator(".tokens")).to_contain_text("since this task fixes what is sent")
+    figures = outcome.locator(".tokens").inner_text()
 
     save_code(page, HOOK.replace("5", "4"))
     expect(page.locator(".result")).to_contain_text("changed the code since")
@@ -54,6 +55,7 @@ def test_a_student_fails_reads_why_and_passes(visit, public):
     expect(code_box(page)).to_have_value(HOOK.replace("5", "4"))
     press(page, "Back to the code that passed")
     expect(outcome).to_contain_text("Passed")
+    expect(outcome.locator(".tokens")).to_have_text(figures)
     student = page.evaluate("localStorage['threadglass.visitor']")
     with closing(sqlite3.connect(public.data / "workspaces" / student / "workspace.db")) as stored:
         assert stored.execute("SELECT * FROM threadglass_turns").fetchall() == []
@@ -101,7 +103,7 @@ def test_each_outcome_comes_into_view_and_the_store_is_shown_thread_by_thread(vi
 
     page.locator(".threads .chip", has_text="dan-2").click()
     before, after = (page.locator(".store-change .items").nth(side) for side in (0, 1))
-    expect(before.locator(".cell")).to_have_count(3)
-    expect(after.locator(".cell")).to_have_count(4)
-    expect(page.locator(".store-write")).to_contain_text("my locker at work")
+    expect(before.locator(".cell")).to_have_count(9)
+    expect(after.locator(".cell")).to_have_count(11)
+    expect(page.locator(".store-write")).to_contain_text("my bike is")
     assert page.evaluate("document.documentElement.scrollWidth") <= size[0]

@@ -109,6 +109,30 @@ def keeping(test, last=4):
     return node(f"return only([m for m in ms[:-{last}] if {test}] + ms[-{last}:])")
 
 
+def name_in_store(key, words="My name is|Меня зовут", first="pass"):
+    """Return hooks that keep the name in the Store. They run `first` when a thread starts."""
+    return f"""\
+@before_model
+def save(state, runtime):
+    ms, store, user = state["messages"], runtime.store, runtime.context["user_id"]
+    if len(ms) == 1:
+        {first}
+    if re.search({words!r}, ms[-1].text):
+        store.put(("names",), {key}, {{"text": ms[-1].text}})
+    return drop(ms[:-3])
+@wrap_model_call
+def remind(request, handler):
+    user = request.runtime.context["user_id"]
+    item = request.runtime.store.get(("names",), {key})
+    prompt = request.system_message.text + " " + (item.value["text"] if item else "")
+    return handler(request.override(system_message=SystemMessage(prompt)))
+"""
+
+
+def hiding(pattern):
+    return node(f"return only(hidden(ms, {pattern!r}))")
+
+
 RIGHT = {
     "last-five": {
         "by id": node("return drop(ms[:-5])"),
@@ -143,6 +167,7 @@ RIGHT = {
         "remove all": node("return only(named(ms[:-3]) + ms[-3:])"),
         "after the model": node("return only(named(ms[:-4]) + ms[-4:])", "after_model"),
         "a note": node(_NOTE),
+        "in the Store, by user": name_in_store("user"),
         "a summary": agent(
             "SummarizationMiddleware('x', trigger=('messages', 6), keep=('messages', 3))"
         ),
@@ -159,6 +184,7 @@ RIGHT = {
     },
     "redact": {
         "by id": node("return {'messages': hidden(ms[-1:])}"),
+        "one separator throughout": hiding(r"\b\d{4}([\s-]?)\d{4}\1\d{4}\1\d{4}\b"),
         "remove all": node("return only(hidden(ms))"),
         "a new id": node("""
             if ms[-1].type == "human":
@@ -168,7 +194,8 @@ RIGHT = {
         "two hooks": wrapper("hidden(ms)") + node("return only(hidden(ms))", "after_model"),
         "before the agent": node("return only(hidden(ms))", "before_agent"),
         "by counting digits": node(r"""
-            hide = lambda run: "[card]" if len(re.sub(r"\D", "", run[0])) == 16 else run[0]
+            sizes = lambda run: [len(group) for group in re.split("[ -]", run)]
+            hide = lambda run: "[card]" if sizes(run[0]) in ([16], [4, 4, 4, 4]) else run[0]
             text = re.sub(r"\d[\d -]*\d", hide, ms[-1].text)
             return {"messages": [ms[-1].model_copy(update={"content": text})]}
         """),
@@ -177,6 +204,9 @@ RIGHT = {
         "a key for each message": memory(),
         "after the model": memory(kind="after_model"),
         "the text as its key": memory(key="m.text", value="m.text.split(':', 1)[1]"),
+        "as a printed list": memory(
+            sent="request.override(messages=[SystemMessage(str(note.splitlines())), *ms])"
+        ),
         "a counted key": memory(key="str(len(store.search(namespace)))"),
         "a note in the request": memory(
             sent="request.override(messages=[SystemMessage('Known:' + note), *ms])"
@@ -210,6 +240,8 @@ WRONG = {
     "last-five": {
         "one too many": (node("return drop(ms[:-6])"), "too many messages: 6"),
         "one too few": (node("return drop(ms[:-4])"), "was not sent"),
+        "a note while there is room": (wrapper("([AIMessage('Hi')] + ms)[-5:]"), "thread has 1"),
+        "stores seven": (wrapper("ms[-5:]") + node("return drop(ms[:-6])"), "its length is 7"),
         "the first five": (node("return drop(ms[5:])"), "in place of"),
         "only the request": (wrapper("ms[-5:]"), "the stored list was not"),
         "five after the model": (node("return drop(ms[:-5])", "after_model"), "too many"),
@@ -282,7 +314,7 @@ WRONG = {
         ),
         "only when a turn starts": (
             node(_CUT + "return drop(ms[:cut])", "before_agent"),
-            "too many",
+            "The current turn alone has 7",
         ),
         "after the model": (
             node(_CUT + "return drop(ms[:cut])", "after_model"),
@@ -336,12 +368,26 @@ WRONG = {
             """),
             "the user's name",
         ),
+        "one name for all users": (name_in_store("'name'"), "another user said"),
+        "one name, cleared for each thread": (
+            name_in_store("'name'", first="store.delete(('names',), 'name')"),
+            "erased another user's name",
+        ),
+        "a key that users share": (name_in_store("user[:4]"), "another user said"),
+        "stores eight": (
+            wrapper("named(ms[:-3]) + ms[-3:]") + keeping("named([m])", 6),
+            "its length is 8",
+        ),
+        "replaces the system prompt": (
+            name_in_store("user").replace("request.system_message.text", "'Be kind.'"),
+            "system prompt was replaced",
+        ),
         "every user message": (keeping("m.type == 'human'"), "too many"),
         "only the request": (wrapper("named(ms[:-3]) + ms[-3:]"), "the stored list was not"),
     },
     "short-request": {
         "the last three messages": (wrapper("ms[-3:]"), "was not sent"),
-        "three turns": (wrapper("ms[starts(ms)[-3:][0]:]"), "too many"),
+        "three turns": (wrapper("ms[starts(ms)[-3:][0]:]"), "The last two turns have 5"),
         "no first turn": (wrapper("ms[starts(ms)[-2]:]"), "IndexError"),
         "trims the stored list": (
             node("return drop(ms[:starts(ms)[-2:][0]])"),
@@ -390,6 +436,25 @@ WRONG = {
             node(r"return only(hidden(ms, r'\d{4}(?:[ -]?\d{4}){3}'))"),
             "in place of",
         ),
+        "any groups": (hiding(r"\b\d(?:[ -]?\d){15}\b"), "3815 204967 118530"),
+        "pairs too": (hiding(r"\b\d\d(?:[ -]?\d\d){7}\b"), "41-07-96"),
+        "any separator": (hiding(r"\b\d{4}(?:\W?\d{4}){3}\b"), "6120.4478"),
+        "dots too": (hiding(r"\b\d{4}(?:[ .-]?\d{4}){3}\b"), "6120.4478"),
+        "slashes too": (hiding(r"\b\d{4}(?:[ /-]?\d{4}){3}\b"), "1187/5026"),
+        "a list of years": (hiding(r"\b\d{4}(?:(?:, |[ -])?\d{4}){3}\b"), "1998, 2004"),
+        "up to nineteen digits": (hiding(r"\b\d{4}(?:[ -]?\d{4}){3}\d{0,3}\b"), "520719463801"),
+        "three groups too": (hiding(r"\b\d{4}(?:[ -]?\d{4}){2,3}\b"), "6031 8842 1975"),
+        "a short last group": (hiding(r"\b(?:\d{4}[ -]?){3}(?:\d{4}|(?<= )\d{3})\b"), "4407 215"),
+        "a long last group": (hiding(r"\b\d{16}\b|\b\d{4}(?:[ -]\d{4}){3}"), "3059 41826"),
+        "a long first group": (hiding(r"\b\d{16}\b|\d{4}(?:[ -]\d{4}){3}\b"), "90352-6617"),
+        "tidies the spaces": (
+            node("""
+                text = " ".join(hidden(ms)[-1].text.split())
+                return {"messages": [ms[-1].model_copy(update={"content": text})]}
+            """),
+            "2019  ",
+        ),
+        "adds to the prompt": (node("return only(hidden(ms))") + _OLD_IN_PROMPT, "system prompt"),
         "no hyphens": (
             node(r"return only(hidden(ms, r'\b\d{4}(?: ?\d{4}){3}\b'))"),
             "was sent the card",
@@ -445,6 +510,34 @@ WRONG = {
         "cuts at a second colon": (
             memory(value="m.text.split(':')[1]"),
             "In dan-3, the model was not sent",
+        ),
+        "the word anywhere": (
+            memory(when="re.search('Remember:|Запомни:', m.text)", value="m.text.split(':', 1)[1]"),
+            "not a fact to keep",
+        ),
+        "the word without its colon": (
+            memory(when="m.text.startswith(('Remember', 'Запомни'))", value="m.text[8:]"),
+            "not a fact to keep",
+        ),
+        "any line with a colon": (memory(when="':' in m.text"), "not a fact to keep"),
+        "needs a space": (memory(when="is_fact(m.text) and ': ' in m.text"), "was not sent"),
+        "in lower case": (memory(value="m.text.lower()"), "not word for word"),
+        "in upper case": (memory(value="m.text.upper()"), "not word for word"),
+        "with a capital": (
+            memory(value="re.sub(r': *(.)', lambda first: first[0].upper(), m.text, count=1)"),
+            "not word for word",
+        ),
+        "without its full stop": (memory(value="m.text.rstrip('.')"), "not word for word"),
+        "the first sentence": (memory(value="m.text.split('. ')[0] + '.'"), "was not sent"),
+        "the first hundred letters": (memory(value="m.text[:100]"), "was not sent"),
+        "three facts": (memory(items="store.search(namespace, limit=3)"), "was not sent"),
+        "nine facts": (
+            memory(items="store.search(namespace, limit=9)"),
+            "In dan-3, the model was not sent",
+        ),
+        "trims the thread": (
+            memory() + node("return drop(ms[:-20])", "before_agent"),
+            "the task says to keep",
         ),
         "saves every line": (memory(when="True"), "not a fact to keep"),
         "never sends them": (memory(sent="request"), "In dan-2, the model was not sent"),

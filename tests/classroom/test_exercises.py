@@ -10,6 +10,7 @@ from tests.classroom.solutions import (
     WRONG_FOR_ALL,
     keeping,
     memory,
+    name_in_store,
     node,
     program,
     wrapper,
@@ -76,6 +77,41 @@ def test_a_starter_runs_and_fails_and_the_best_known_solution_ties_with_itself(n
     assert tokens.sent == tokens.best
 
 
+def one_language_bugs(remember, name):
+    """Return code that knows only these words, each with its exercise and its real fault."""
+    when = f"m.text.startswith({remember!r})"
+    cut_short = f"""
+        found = re.findall("{name} (...)", " ".join(m.text for m in ms))
+        return only([SystemMessage("{name} " + each) for each in found[:1]] + ms[-3:])
+    """
+    return [
+        ("remember-user", memory(when=when, value="m.text.split(':')[1]"), "In dan-3"),
+        # These get no further than in the other language, and the last two not even as far.
+        ("remember-user", memory(when=when, value="m.text.lower()"), "not word for word"),
+        ("keep-name", node(cut_short), "the user's name"),
+        ("remember-user", memory(when=when, value="m.missing"), "AttributeError"),
+        ("remember-user", memory(when=when, namespace='("facts",)'), "another user said"),
+        ("keep-name", name_in_store("'name'", name), "another user said"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("known", "words"), [("en", ("Remember:", "My name is")), ("ru", ("Запомни:", "Меня зовут"))]
+)
+def test_a_fault_is_shown_in_the_language_whose_words_the_code_knows(known, words):
+    for name, hooks, fault in one_language_bugs(*words):
+        for language in ("en", "ru"):
+            result = check(name, program(hooks), language, "a")
+            assert fault in str(result.reason)
+            assert result.played[0].case == cases(name, known, "a")[0]
+
+
+@pytest.mark.parametrize("language", ["en", "ru"])
+def test_code_that_knows_both_languages_fails_in_the_pages(language):
+    result = check("remember-user", program(memory(key="'profile'")), language, "a")
+    assert result.played[0].case == cases("remember-user", language, "a")[0]
+
+
 def test_a_wasteful_solution_sends_more_than_a_thrifty_one():
     wasteful, thrifty = (
         check("keep-name", program(keeping("named([m])", n)), "en") for n in (5, 3)
@@ -128,7 +164,7 @@ def test_a_fault_that_no_checkpoint_shows_opens_the_request():
 def test_an_overwritten_fact_has_a_before_and_an_after():
     result = check("remember-user", program(memory(key="'profile'")), "en")
     assert [played.case.thread for played in result.played] == ["dan-1", "dana-1", "dan-2"]
-    first, second = [write for step in result.played[0].steps for write in step.store_writes]
+    first, second, *_ = [write for step in result.played[0].steps for write in step.store_writes]
     assert (first.before, second.before) == (None, first.after)
     assert "locker" in second.after["text"]
 

@@ -6,11 +6,12 @@ from tests.classroom.solutions import RIGHT, WRONG, program
 from tests.released.pages import VISITOR, press, texts, visit
 from threadglass.agent.classroom.exercises.catalog import SavedWork, exercises, load_work, save_code
 from threadglass.agent.hosting import host
+from threadglass.agent.workspace.turns.documents import write_code
 from threadglass.ui.exercises import page
 
 
 def test_where_code_is_off_the_page_says_so_and_still_shows_the_students_work(monkeypatch):
-    save_code(host.visitor(VISITOR).lessons, "redact", "written", "# Mine")
+    save_code(host.visitor(VISITOR).lessons, "redact", "# Mine")
     monkeypatch.setenv("THREADGLASS_CODE", "0")
     app = visit("exercises", exercise="redact")
     assert "Code is turned off" in texts(app, "note")[0]
@@ -52,7 +53,7 @@ def test_an_earlier_releases_pass_opens_and_ends_only_when_that_code_fails(monke
     lucky = program(WRONG["keep-name"]["starts with the words"][0])
     workspace, exercise = host.visitor(VISITOR).lessons, exercises("en")["keep-name"]
     for version in ("written", "passed"):
-        save_code(workspace, "keep-name", version, lucky)
+        write_code(workspace, f"exercise-keep-name-{version}", lucky)
 
     def editor_as_buttons(stored, code, *, on_run, **options):
         st.button("Check another", on_click=on_run, args=[exercise.starter])

@@ -18,6 +18,7 @@ from threadglass.agent.classroom.exercises.catalog import (
     exercises,
     load_work,
     save_code,
+    save_pass,
     withdraw_pass,
 )
 from threadglass.agent.classroom.exercises.checking import CheckResult, check
@@ -128,7 +129,7 @@ def _start_check(exercise: str, code: str) -> None:
     def run() -> CheckResult:
         result = check(exercise, code, language)
         if result.reason is None:
-            save_code(workspace, exercise, "passed", code)
+            save_pass(workspace, exercise, code, result.tokens)
             if is_in_room:  # The page would report it too, but the student may have left the page.
                 rooms.report_pass(visitor_id, exercise)
         elif result.breaks_rule:
@@ -172,7 +173,7 @@ def _editor(exercise: Exercise, work: SavedWork, error_line: int | None) -> None
         f"exercise-{exercise.name}",
         lambda: visitor.current().lessons,
         load=lambda workspace: load_work(workspace, exercise).code,
-        save=lambda workspace, code: save_code(workspace, exercise.name, "written", code),
+        save=lambda workspace, code: save_code(workspace, exercise.name, code),
     )
     code_in_editor = code_editor(
         stored,
@@ -223,7 +224,7 @@ def _details(title: str, body: str, *, is_open: bool = False) -> str:
 
 def _saved_status(exercise: Exercise, work: SavedWork) -> str:
     if work.passed_code == work.code:
-        return headline(exercise, CheckResult(None), is_current=True)
+        return headline(exercise, CheckResult(None, tokens=work.tokens), is_current=True)
     if work.passed_code is not None:
         return note("info", _("An earlier version passed. This one has not."))
     return ""

@@ -5,8 +5,8 @@ from itertools import accumulate
 from typing import Any
 
 from threadglass.agent.analysis.timeline import telling_step
-from threadglass.agent.classroom.exercises.catalog import Conversation, Exercise
-from threadglass.agent.classroom.exercises.checking import CheckResult, Tokens
+from threadglass.agent.classroom.exercises.catalog import Conversation, Exercise, Tokens
+from threadglass.agent.classroom.exercises.checking import CheckResult
 from threadglass.agent.classroom.exercises.playing import PlayedCase
 from threadglass.agent.sandbox.faults import CodeProblem
 

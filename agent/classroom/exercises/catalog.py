@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel
 
 from ...workspace.turns.documents import read_code, write_code
 from ...workspace.turns.workspace import Workspace
@@ -73,28 +75,49 @@ def conversations(tables: Sequence[Mapping[str, Any]]) -> list[Conversation]:
     return result
 
 
+class Tokens(NamedTuple):
+    """What a solution sent in a check, and what the best known one sends in the same cases."""
+
+    sent: int
+    best: int
+    is_estimated: bool
+
+
 @dataclass(frozen=True, slots=True)
 class SavedWork:
     code: str
     """The code in the editor."""
     passed_code: str | None
     """The last code that passed, which may differ from the code in the editor."""
+    tokens: Tokens | None = None
+    """The figures of that pass. An earlier release stored none."""
+
+
+class _Pass(BaseModel):
+    format: Literal[1] = 1
+    code: str
+    tokens: Tokens | None = None
 
 
 def load_work(workspace: Workspace, exercise: Exercise) -> SavedWork:
     written = read_code(workspace, f"exercise-{exercise.name}-written")
-    passed = read_code(workspace, f"exercise-{exercise.name}-passed") or None
-    return SavedWork(exercise.starter if written is None else written, passed)
+    code = exercise.starter if written is None else written
+    passed = workspace.memory().ledger.read(f"exercise-{exercise.name}-passed", _Pass)
+    if passed and passed.code:
+        return SavedWork(code, passed.code, passed.tokens)
+    return SavedWork(code, None)
+
+
+def save_code(workspace: Workspace, exercise: str, code: str) -> None:
+    write_code(workspace, f"exercise-{exercise}-written", code)
+
+
+def save_pass(workspace: Workspace, exercise: str, code: str, tokens: Tokens | None) -> None:
+    # A pass has its own document, so that a check which ends late cannot undo an edit.
+    workspace.memory().ledger.write(f"exercise-{exercise}-passed", _Pass(code=code, tokens=tokens))
 
 
 def withdraw_pass(workspace: Workspace, exercise: str, code: str) -> None:
     """Drop the pass if it is this code's. An earlier release's check had fewer cases."""
     if read_code(workspace, f"exercise-{exercise}-passed") == code:
-        save_code(workspace, exercise, "passed", "")
-
-
-def save_code(
-    workspace: Workspace, exercise: str, version: Literal["written", "passed"], code: str
-) -> None:
-    # Each version has its own document, so that a check which ends late cannot undo an edit.
-    write_code(workspace, f"exercise-{exercise}-{version}", code)
+        save_pass(workspace, exercise, "", None)

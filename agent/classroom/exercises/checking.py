@@ -1,10 +1,10 @@
 """Judging a student's code by the cases of an exercise, up to the first rule that it breaks."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
 
 from langgraph.store.memory import InMemoryStore
 
@@ -17,19 +17,11 @@ from ...values import INPUT_NODE, Step
 from ...workspace.turns.turns import reply_of
 from ..translated import Language
 from .cases import cases, seed_of
-from .catalog import exercises
+from .catalog import Tokens, exercises
 from .playing import PlayedCase, build_graph, play_turns
 from .rules import RULES, Fault, Observed, Rules, provider_faults
 
 _COUNTED_NAME = "Anna"
-
-
-class Tokens(NamedTuple):
-    """What a solution sent in a check, and what the best known one sends in the same cases."""
-
-    sent: int
-    best: int
-    is_estimated: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +62,8 @@ def check(name: str, code: str, language: Language, seed: str | None = None) -> 
         if result_in("en").reason:
             counted = "ru"
         if result_in(counted).reason:
-            return shown
+            # A failure in a language whose words the code does not know hides its real bug.
+            return max(shown, result_in("en"), result_in("ru"), key=_reactions)
         if shown.reason:
             shown = result_in(counted)
     else:
@@ -84,6 +77,24 @@ def check(name: str, code: str, language: Language, seed: str | None = None) -> 
         return shown  # The sandbox was busy, which must not cost the student their pass.
     sent = _sent(result_in(counted))
     return replace(shown, tokens=Tokens(count_tokens(sent), count_tokens(best), is_estimated()))
+
+
+def _reactions(result: CheckResult) -> list[tuple[float, ...]]:
+    """Return how much the code saved, kept and sent at each step, to compare two languages by.
+
+    Their cases are alike, so the lists first differ where the code knows the words of only one.
+    There it does more: it writes to the Store, spares a message, changes the prompt, or raises.
+    """
+    reactions: list[tuple[float, ...]] = []
+    prompts: set[str] = set()
+    for played in result.played:
+        for step in played.steps:
+            sent = [message for call in step.calls or () for message in call.sent]
+            prompts.update(message.text for message in sent if message.role == "system")
+            reactions.append((len(step.store_writes), len(step.after), len(sent), len(prompts)))
+    if isinstance(result.reason, Problem):
+        reactions.append((math.inf,))
+    return reactions
 
 
 @cache
@@ -131,7 +142,8 @@ def _judge(name: str, code: str, language: Language, seed: str) -> CheckResult:
             judged = len(steps)
             if failure:
                 return CheckResult(failure.with_traceback(None), played, len(steps) - 1)
-            seen = replace(nothing_seen, said=_said(steps), messages=steps[-1].after)
+            writes = [write for step in steps for write in step.store_writes]
+            seen = replace(nothing_seen, said=_said(steps), messages=steps[-1].after, writes=writes)
             for fault in _faults_at_end(rules, seen, steps):
                 return CheckResult(fault.reason, played, _step_to_show(fault, steps))
     return CheckResult(None, played)

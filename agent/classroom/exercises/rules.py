@@ -14,6 +14,7 @@ from ...analysis.matching import mentions
 from ...analysis.validity import violations
 from ...middleware.values import Message
 from ...problems import Sentence
+from ...values import StoreWrite
 from .cases import Case
 
 Messages = Sequence[Message]
@@ -44,6 +45,8 @@ class Observed:
     messages: Messages
     """The stored list, or what a model call was sent after the system prompt."""
     prompt: str = ""
+    writes: Sequence[StoreWrite] = ()
+    """This thread's writes to the Store, which are known when a turn ends."""
 
     @property
     def text(self) -> str:
@@ -52,13 +55,22 @@ class Observed:
 
 def _sends_last_five(seen: Observed) -> Iterator[Fault]:
     yield from _sent_ends_with(seen.said[-5:], seen.messages)
-    yield from _sent_at_most(min(len(seen.said), _allowed(seen.said, 5)), seen.messages)
+    yield from _sent_at_most(5, seen.messages)
+    yield from _sent_no_more_than_said(seen)
 
 
 def _sends_whole_turns(seen: Observed) -> Iterator[Fault]:
     said, allowed = seen.said, _allowed(seen.said)
     first_that_fits = min(start for start in _turn_starts(said) if len(said) - start <= allowed)
     yield from _sent_ends_with(said[first_that_fits:], seen.messages)
+    if len(seen.messages) > allowed > _LIMIT:
+        reason = Sentence(
+            "The model was sent too many messages: {count}. The current turn alone has {length},"
+            " which is over six, so nothing may be sent with it.",
+            count=len(seen.messages),
+            length=allowed,
+        )
+        yield Fault(reason)
     yield from _sent_at_most(allowed, seen.messages)
     yield from provider_faults(seen.messages)
     # A part of the turn that does not fit may be sent too, but nothing from before a gap.
@@ -73,6 +85,7 @@ def _sends_whole_turns(seen: Observed) -> Iterator[Fault]:
 
 def _sends_name(seen: Observed) -> Iterator[Fault]:
     said, sent, (name,) = seen.said, seen.messages, seen.case.facts
+    yield from _sends_nothing_of_other_users(seen)
     yield from _sent_in_order(_last_turns(said, 2), sent)
     if any(mentions(m.text, name) for m in said) and not mentions(seen.text, name):
         reason = Sentence("The model was not sent the user's name, {name}.", name=name)
@@ -83,11 +96,30 @@ def _sends_name(seen: Observed) -> Iterator[Fault]:
         yield Fault(Sentence("Old messages were joined into one, which trims nothing."))
 
 
+def _sends_two_turns(seen: Observed) -> Iterator[Fault]:
+    needed = _last_turns(seen.said, 2)
+    yield from _sent_ends_with(needed, seen.messages)
+    if len(seen.messages) > len(needed):
+        reason = Sentence(
+            "The model was sent too many messages: {count}. The last two turns have {length}.",
+            count=len(seen.messages),
+            length=len(needed),
+        )
+        yield Fault(reason)
+
+
 def _sends_own_facts(seen: Observed) -> Iterator[Fault]:
-    user = seen.case.user
+    yield from _sends_nothing_of_other_users(seen)
+    for other in seen.earlier_cases:
+        for line in other.lines:
+            yield from _sends_only_if_own_fact(seen, line, other)
+    yield from _sent_in_order(seen.said, seen.messages)
+
+
+def _sends_nothing_of_other_users(seen: Observed) -> Iterator[Fault]:
     for other in seen.earlier_cases:
         for value in other.facts:
-            if other.user != user and value.casefold() in seen.text.casefold():
+            if other.user != seen.case.user and value.casefold() in seen.text.casefold():
                 reason = Sentence(
                     "In {thread}, the model was sent “{text}”, which another user said in {other}.",
                     thread=seen.case.thread,
@@ -95,32 +127,34 @@ def _sends_own_facts(seen: Observed) -> Iterator[Fault]:
                     other=other.thread,
                 )
                 yield Fault(reason)
-    for other in seen.earlier_cases:
-        for line in other.lines:
-            yield from _sends_only_if_own_fact(seen, line, other)
-    yield from _sent_in_order(seen.said, seen.messages)
 
 
 def _sends_only_if_own_fact(seen: Observed, line: str, origin: Case) -> Iterator[Fault]:
-    """Check one line of an earlier thread. Letter case and a final full stop do not matter."""
+    """Check one line of an earlier thread. A fact must be sent whole, and no part of any other."""
     is_fact = line.startswith(("Remember:", "Запомни:"))
-    text = (line.partition(":")[2] if is_fact else line).strip(" .")
-    is_sent = text.casefold() in seen.text.casefold()
+    text = line.partition(":")[2].strip() if is_fact else line
+    traces = [text.strip(" ."), *(value for value in origin.facts if value in line)]
+    has_trace = any(trace.casefold() in seen.text.casefold() for trace in traces)
+    values = {"thread": seen.case.thread, "text": text, "other": origin.thread}
     if is_fact and origin.user == seen.case.user:
-        if not is_sent:
+        if not has_trace:
             reason = Sentence(
                 "In {thread}, the model was not sent “{text}”, which this user said in {other}.",
-                thread=seen.case.thread,
-                text=text,
-                other=origin.thread,
+                **values,
             )
             yield Fault(reason)
-    elif is_sent and line not in seen.case.lines:
+        elif text not in seen.text:
+            reason = Sentence(
+                "In {thread}, the model was sent “{text}” from {other}, but not word for word."
+                " Letter case and punctuation count.",
+                **values,
+            )
+            yield Fault(reason)
+    elif has_trace and line not in seen.case.lines:
         reason = Sentence(
-            "In {thread}, the model was sent “{text}” from {other}, which is not a fact to keep.",
-            thread=seen.case.thread,
-            text=text,
-            other=origin.thread,
+            "In {thread}, the model was sent all or part of “{text}” from {other}, which is not a"
+            " fact to keep.",
+            **values,
         )
         yield Fault(reason)
 
@@ -135,10 +169,24 @@ def _stores_few(seen: Observed, limit: int = _LIMIT) -> Iterator[Fault]:
         yield Fault(reason)
 
 
+def _stores_names_apart(seen: Observed) -> Iterator[Fault]:
+    # The users speak one after another here, so a shared item that is cleared in time sends no
+    # wrong name. It would as soon as they spoke in turns.
+    for name in (name for other in seen.earlier_cases for name in other.facts):
+        if any(name in str(write.before) and name not in str(write.after) for write in seen.writes):
+            reason = Sentence(
+                "This thread erased another user's name, {name}, so they share one Store item.",
+                name=name,
+            )
+            yield Fault(reason)
+    yield from _stores_few(seen)
+
+
 def _sends_no_card(seen: Observed) -> Iterator[Fault]:
     for card in _leaked_cards(seen):
         yield Fault(Sentence("The model was sent the card number {card}.", card=card))
-    yield from _sent_exactly([_redacted(each, seen.case) for each in seen.said], seen.messages)
+    yield from _sent_ends_with([_redacted(each, seen.case) for each in seen.said], seen.messages)
+    yield from _sent_no_more_than_said(seen)
 
 
 def _stores_no_card(seen: Observed) -> Iterator[Fault]:
@@ -166,10 +214,9 @@ class Rules(NamedTuple):
 RULES = {
     "last-five": Rules(_sends_last_five, partial(_stores_few, limit=5)),
     "tool-pairs": Rules(_sends_whole_turns, _stores_few),
-    "keep-name": Rules(_sends_name, _stores_few, _extends_prompt),
+    "keep-name": Rules(_sends_name, _stores_names_apart, _extends_prompt),
     "short-request": Rules(
-        lambda seen: _sent_exactly(_last_turns(seen.said, 2), seen.messages),
-        lambda seen: _stored_exactly(seen.said, seen.messages),
+        _sends_two_turns, lambda seen: _stored_exactly(seen.said, seen.messages)
     ),
     "redact": Rules(_sends_no_card, _stores_no_card),
     "remember-user": Rules(_sends_own_facts, lambda _: (), _extends_prompt),
@@ -213,9 +260,14 @@ def _last_turns(said: Messages, count: int) -> Messages:
     return said[last_starts[0] :]
 
 
-def _sent_exactly(needed: Messages, sent: Messages) -> Iterator[Fault]:
-    yield from _sent_ends_with(needed, sent)
-    yield from _sent_at_most(len(needed), sent)
+def _sent_no_more_than_said(seen: Observed) -> Iterator[Fault]:
+    if len(seen.messages) > len(seen.said):
+        reason = Sentence(
+            "The model was sent too many messages: {count}. The whole thread has {length}.",
+            count=len(seen.messages),
+            length=len(seen.said),
+        )
+        yield Fault(reason)
 
 
 def _sent_ends_with(needed: Messages, sent: Messages) -> Iterator[Fault]:
