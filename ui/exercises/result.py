@@ -120,7 +120,9 @@ def _store_change(earlier: Sequence[PlayedCase], played: PlayedCase, facts: Sequ
             place = text("who", f"{namespace}/{key}")
             cells.append(tag("div", "cell data", place, prose(value_text(value), facts)))
         items = cells or [text("empty", _("Empty."), "div")]
-        sides.append(tag("div", "", text("", title, "b"), tag("div", "items", items)))
+        sides.append(
+            tag("div", "", text("", f"{title} · {len(cells)}", "b"), tag("div", "items", items))
+        )
     return tag("div", "pair store-change", sides)
 
 
