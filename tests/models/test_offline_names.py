@@ -69,13 +69,42 @@ def test_a_later_stated_name_replaces_it(lines, name, policy):
     [
         (["I'm Anna", "Hi, I'm vegetarian"], "Anna"),
         (["I'm Anna", "Who am I?", "I'm Maria"], "Maria"),
-        (["hi, i'm vegetarian", "Who am I?", "hi, i'm anna"], "Anna"),
+        (["hi, i'm vegetarian", "Who am I?", "I'm Anna"], "Anna"),
         (["Call me Vera", "I'm Vegetarian", "No, Vegan"], "Vera"),
         (["My name is Vera", "Call me Ver"], "Ver"),
     ],
 )
 def test_of_two_names_the_surer_wins_and_then_the_later(lines, name):
     assert converse(*lines, "What's my name?")[-1].text == f"Your name is {name}."
+
+
+@pytest.mark.parametrize("policy", POLICIES[:3])
+@pytest.mark.parametrize(
+    ("line", "question", "answer"),
+    [
+        ("hi, i'm vegetarian", "what is my name?", "You said: “hi, i'm vegetarian”."),
+        ("hi, i'm vegetarian", "am i vegetarian?", "You said: “hi, i'm vegetarian”."),
+        ("hi, i'm anna", "What do you know about me?", "You said: “hi, i'm anna”."),
+        ("hello, this is urgent", "Who am I?", "You said: “hello, this is urgent”."),
+        ("Cold here", "Who am I?", "You said: “Cold here”."),
+        ("привет, я вегетарианка", "как меня зовут?", "Вы говорили: «привет, я вегетарианка»."),
+    ],
+)
+def test_a_guess_without_a_capital_is_only_quoted(line, question, answer, policy):
+    assert last_reply(line, question, policy=policy) == answer
+    # A summary starts each statement with a capital.
+    later = last_reply(line, question, "Nice day", "Nice day", question, policy=policy)
+    assert later.lower() == answer.lower()
+
+
+def test_a_recalled_answer_that_quoted_a_guess_is_read_as_that_quote():
+    lines = ["hi, i'm vegetarian", "am i vegetarian?", "2", "3", "am i vegetarian?"]
+    assert last_reply(*lines, policy="recall:messages=2") == "You said: “hi, i'm vegetarian”."
+
+
+def test_of_two_such_guesses_the_later_is_quoted():
+    lines = ["hi, i'm vegetarian", "Who am I?", "hi, i'm anna", "Who am I?"]
+    assert last_reply(*lines) == "You said: “hi, i'm anna”."
 
 
 def test_what_is_no_name_is_still_a_fact():

@@ -9,6 +9,7 @@ from threadglass.agent.user_agent.loading import OWN_REVISION
 from threadglass.agent.values import Step
 from threadglass.agent.workspace.columns.view import ThreadView
 from threadglass.agent.workspace.columns.withheld import Withheld
+from threadglass.agent.workspace.columns.workbench import Column
 from threadglass.agent.workspace.database.ledger import Turn
 from threadglass.agent.workspace.turns.turns import reply_of
 
@@ -24,10 +25,11 @@ _MAX_LINES = 100
 _MAX_QUESTION_CHARS = 2_000
 
 
-def exchange(view: ThreadView, facts: Sequence[str]) -> Iterator[str]:
+def exchange(view: ThreadView, column: Column) -> Iterator[str]:
+    facts = column.watch
     if view.turn:
         yield _line("question", view.turn.speaker or _("user"), view.turn.text, facts)
-        yield from _answer(view, view.turn, facts)
+        yield from _answer(view, view.turn, column)
     yield from _lines("unsent", _("Not sent"), view.unsent, facts)
     if view.unsent_cause:
         yield note("error", view.unsent_cause)
@@ -36,12 +38,12 @@ def exchange(view: ThreadView, facts: Sequence[str]) -> Iterator[str]:
     yield from _lines("waiting", _("Waiting"), view.waiting, facts)
 
 
-def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]:
+def _answer(view: ThreadView, turn: Turn, column: Column) -> Iterator[str]:
     if turn.status == "answered":
-        yield from _reply(view, turn, facts)
+        yield from _reply(view, turn, column)
     elif view.running and view.is_latest:
         streamed = view.streamed if turn.status == "open" else ""
-        yield _line("reply live", _("Agent"), streamed, facts)
+        yield _line("reply live", _("Agent"), streamed, column.watch)
     elif view.problem:
         yield note("error", view.problem)
         yield note("info", _done_before_failing(view.steps))
@@ -58,18 +60,18 @@ def _answer(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]
         yield note("warning", _("This turn is unfinished: it was cut off before its answer."))
 
 
-def _reply(view: ThreadView, turn: Turn, facts: Sequence[str]) -> Iterator[str]:
+def _reply(view: ThreadView, turn: Turn, column: Column) -> Iterator[str]:
     reply = reply_of(view.steps)
     if reply is None:
         yield note("info", _("The turn ended with no message from the assistant."))
         return
-    yield _line("reply", _("Agent"), reply.text, facts)
+    yield _line("reply", _("Agent"), reply.text, column.watch)
     rejected = ", ".join(view.rejected)
     if rejected:
         yield text("why", _("Rejected, and so not run: {calls}", calls=rejected), "div")
     # A rejected call is reason enough for "I don't know", unless messages were withheld too.
     if view.withheld and (view.withheld.needed or not rejected):
-        yield text("why", _why_unanswered(view.withheld, turn), "div")
+        yield text("why", _why_unanswered(view.withheld, turn, column), "div")
 
 
 def _pause(view: ThreadView) -> str:
@@ -86,9 +88,15 @@ def _pause(view: ThreadView) -> str:
     return note("warning", _("{node} asks: {question}", node=node, question=question))
 
 
-def _why_unanswered(withheld: Withheld, turn: Turn) -> str:
+def _why_unanswered(withheld: Withheld, turn: Turn, column: Column) -> str:
     if withheld.needed:
         quoted = _quote(withheld.needed)
+        if withheld.is_guess:
+            return _(
+                "This may or may not be forgetting: the offline rules could only guess a name from"
+                " {messages}, which was not sent.",
+                messages=quoted,
+            )
         if withheld.was_emptied:
             return _("Lost in the restart: {messages}", messages=quoted)
         if withheld.has_summary:
@@ -98,6 +106,11 @@ def _why_unanswered(withheld: Withheld, turn: Turn) -> str:
         return _(
             "No offline rule finds an answer in all that is stored. What another program removed"
             " earlier is unknown."
+        )
+    if column.may_use_store:
+        return _(
+            "The model gets from the Store only what a hook sends it. The offline rules found no"
+            " answer in that or in this thread."
         )
     if withheld.lacked_any:
         return _(

@@ -46,7 +46,7 @@ def thread_panel(
         if column.memory == "memory":
             advice += " " + _("InMemorySaver forgets its threads at a restart.")
         yield text("empty", advice, "div")
-    yield tag("div", "exchange", exchange(view, column.watch), aria_live="polite")
+    yield tag("div", "exchange", exchange(view, column), aria_live="polite")
     if view.turn:
         yield tokens_per_turn(column.key, view.recent, view.turn.number)
 

@@ -93,18 +93,20 @@ _NOT_A_NAME = re.compile(
 def clauses_of(text: str, speaker: Speaker = "user") -> tuple[Clause, ...]:
     """Return the text's statements and questions, without their lead-ins."""
     clauses: list[Clause] = []
-    greeted = corrects = False
+    greeting, corrects = "", False
     for sentence in _sentences(text):
         for piece, asks in _pieces(sentence):
             if lead := _LEAD_IN.match(piece):
-                greeted = greeted or bool(lead["greeting"])
+                greeting = lead["greeting"] or greeting
                 corrects = corrects or bool(lead["correction"])
                 piece = piece[lead.end() :]
             piece = piece.strip(" ,;:.!?…")
             if not piece:
                 continue
-            if not asks and (name := _find_name(piece, greeted=greeted)):
-                clauses.append(analyse(name[0], speaker, name=name["name"]))
+            if not asks and (name := _find_name(piece, greeted=bool(greeting))):
+                # What reads as a name only after a greeting keeps it, for a quote or a summary.
+                naming = name[0] if _find_name(piece) else f"{greeting}, {name[0]}"
+                clauses.append(analyse(naming, speaker, name=name["name"]))
                 rest = piece[name.end() :].lstrip(" ,)")
                 if len(words_of(rest)) < 2:
                     continue
@@ -127,7 +129,7 @@ def _pieces(sentence: str) -> Iterator[tuple[str, bool]]:
     is_closed = sentence.endswith((".", "!"))
     pieces = _split_at_joints(sentence, is_closed=is_closed)
     may_be_subordinate = is_closed and len(pieces) > 1
-    asking = [_asks(_without_lead_in(piece), may_be_subordinate) for piece in pieces]
+    asking = [_asks(without_lead_in(piece), may_be_subordinate) for piece in pieces]
     if "?" in sentence[-3:] and not any(asking):
         asking[-1] = True
     for at, piece in enumerate(pieces):
@@ -141,7 +143,7 @@ def _split_at_joints(sentence: str, *, is_closed: bool) -> list[str]:
     first, *rest = _JOINT.split(sentence)
     pieces = [first]
     for joint, piece in zip(rest[::2], rest[1::2], strict=True):
-        before = _without_lead_in(pieces[-1][:_LONGEST_CONTEXT])
+        before = without_lead_in(pieces[-1][:_LONGEST_CONTEXT])
         if before and _starts_clause(piece, before, may_ask=not is_closed or _asks(before)):
             pieces.append(_with_subject(piece, before))
         else:
@@ -149,13 +151,13 @@ def _split_at_joints(sentence: str, *, is_closed: bool) -> list[str]:
     return pieces
 
 
-def _without_lead_in(piece: str) -> str:
+def without_lead_in(piece: str) -> str:
     return _LEAD_IN.sub("", piece)
 
 
 def _starts_clause(piece: str, before: str, *, may_ask: bool) -> bool:
     """Return whether the piece is a clause of its own, and not the rest of the one before it."""
-    words = [plain(word) for word in words_of(_without_lead_in(piece))[:6]]
+    words = [plain(word) for word in words_of(without_lead_in(piece))[:6]]
     if len(words) < 2:
         return False
     first, second = words[:2]
@@ -211,7 +213,12 @@ def sureness_of(naming: Clause) -> int:
     """Rank a name: 2 if it is stated, 1 if guessed from "I'm Anna", and 0 from "hi, i'm anna"."""
     if any(re.search(pattern, naming.text, re.IGNORECASE) for pattern in _CERTAIN + _LIKELY):
         return 2
-    return 1 if naming.user_name and naming.user_name in naming.text else 0
+    return 1 if naming.user_name and naming.user_name in naming.text[1:] else 0
+
+
+def is_guess(clause: Clause) -> bool:
+    """Return whether the clause may give a name, but not even a capital letter says so."""
+    return bool(clause.user_name) and sureness_of(clause) == 0
 
 
 def _find_name(clause: str, *, greeted: bool = False) -> re.Match[str] | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...middleware.text import THIRD_PERSON, plain
 from ...middleware.values import Message
 from ...middleware.wording import SPEAKER_ROLES
-from .clauses import clauses_of, sureness_of
+from .clauses import clauses_of, sureness_of, without_lead_in
 from .meaning import KIND_OF, Clause, analyse, cached_clauses, content_terms, term_of
 from .wording import STOCK_PHRASE
 
@@ -46,7 +46,8 @@ def clauses_in(messages: Iterable[Message]) -> Iterator[Clause]:
                 if sureness[given] >= sureness[name]:
                     name = given
                 else:
-                    clause = analyse(clause.text, clause.speaker)  # So it is no name after all.
+                    # So it is no name after all.
+                    clause = analyse(without_lead_in(clause.text), clause.speaker)
             elif message.summary and clause.words and term_of(clause.words[0]) == name:
                 # A summary speaks of the user by name.
                 clause = replace(clause, personal=True, owners=clause.owners - {name})

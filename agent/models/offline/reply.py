@@ -101,8 +101,10 @@ def _read_prompt(prompt: Sequence[Message]) -> list[Clause]:
     quotes, messages = [], []
     for message in prompt:
         if message.summary == "recall":
-            lines = _RECALLED.findall(message.text)
-            quotes += [Message("", SPEAKER_ROLES[role], text) for role, text in lines]
+            for role, text in _RECALLED.findall(message.text):
+                own, quoted = wording.split_quotes(text)
+                quotes.append(Message("", SPEAKER_ROLES[role], own))
+                quotes += [Message("", "user", words) for words in quoted]
             continue
         if message.role == "assistant":
             own, quoted = wording.split_quotes(message.text)
@@ -197,9 +199,9 @@ def _answers(question: Clause, said: Sequence[Clause], russian: bool) -> list[st
     if question.terms - {"number"} == {"order"} and not question.owners:
         number = shop.latest_order([clause for clause in said if not clause.owners])
         return [(wording.ORDER if number else wording.UNKNOWN_ORDER).say(russian, number=number)]
-    name = next((fact.user_name for fact in reversed(facts) if fact.user_name), "")
-    if name and question.terms == {term_of(plain(name))}:
-        return [wording.NAME.say(russian, name=name)]  # "Who is Anna?"
+    naming = next((fact for fact in reversed(facts) if fact.user_name), None)
+    if naming and question.terms == {term_of(plain(naming.user_name or ""))}:
+        return [wording.restate(naming, russian)]  # "Who is Anna?"
     asks_own_name = question.terms == {"name"} and not question.owners
     return [(wording.UNKNOWN_NAME if asks_own_name else wording.UNKNOWN).say(russian)]
 

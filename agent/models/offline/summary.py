@@ -88,11 +88,8 @@ def _within_budget(facts: Sequence[Clause]) -> list[Clause]:
 
 def _lines(fact: Clause) -> list[str]:
     """Return the sentences that stand for a statement in a summary."""
-    if name := fact.user_name:
-        if fact.speaker == "assistant":
-            return [f"{'Имя' if is_russian(fact.text) else 'Name'}: {name}."]
-        # "i'm anna" reads as a name only after its greeting, which is not kept.
-        return [sentence(fact.text.replace(name.lower(), name))]
+    if fact.user_name and fact.speaker == "assistant":
+        return [f"{'Имя' if is_russian(fact.text) else 'Name'}: {fact.user_name}."]
     return [sentence(said.text) for said in (fact.antecedent, fact) if said]
 
 

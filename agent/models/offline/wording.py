@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ...middleware.text import is_russian, plain
+from .clauses import is_guess
 from .meaning import IMPLIED_I, SWAPS, Clause
 
 
@@ -122,11 +123,11 @@ def shortened(text: str) -> str:
 
 def restate(fact: Clause, russian: bool) -> str:
     """Return the statement as an answer to the user, in the language asked for."""
-    if fact.user_name:
+    if fact.user_name and not is_guess(fact):
         return NAME.say(russian, name=fact.user_name)
     if fact.speaker in ("assistant", "tool"):
         return sentence(fact.text)
-    if is_russian(fact.text) == russian and (turned := _turned(fact.text)):
+    if not fact.user_name and is_russian(fact.text) == russian and (turned := _turned(fact.text)):
         return sentence(turned)
     return quote(INSTRUCTIONS if fact.speaker == "system" else QUOTE, fact.text, russian)
 

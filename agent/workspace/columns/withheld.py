@@ -14,9 +14,10 @@ from cachetools import LRUCache
 
 from ...middleware.text import sentences_of
 from ...middleware.values import Message
+from ...models.offline.clauses import clauses_of, is_guess
 from ...models.offline.model import OfflineChatModel
 from ...models.offline.reply import reply_to
-from ...models.offline.wording import is_unanswered
+from ...models.offline.wording import is_unanswered, split_quotes
 from ...values import ModelCall, Step
 from ..database.ledger import Turn
 from ..turns.request import MemoryKind
@@ -29,6 +30,8 @@ _KEPT_CHARS = 200
 class Withheld:
     needed: Sequence[str]
     """The start of each missing message that the rules need for an answer, oldest first."""
+    is_guess: bool
+    """Whether those messages give only a guess at a name, and so may hold no answer."""
     lacked_any: bool
     """Whether any message of the conversation was missing, needed or not."""
     has_summary: bool
@@ -66,9 +69,11 @@ def withheld(
     conversation = [*before_restart, *since]
     sent = {(message.id, message.full_text) for message in call.sent}
     missing = [m for m in conversation if (m.id, m.full_text) not in sent]
-    needed = _needed(missing, partial(_answers, call, conversation))
+    answers = partial(_answers, call, conversation)
+    needed = _needed(missing, answers)
     found = Withheld(
         needed=[message.full_text[:_KEPT_CHARS] for message in needed],
+        is_guess=bool(needed) and all(map(_quotes_a_guess, answers(needed) - answers([]))),
         lacked_any=bool(missing),
         has_summary=any(message.summary for message in call.sent),
         was_emptied=bool(needed) and needed[-1] in before_restart,
@@ -77,6 +82,11 @@ def withheld(
     with _known_lock:
         _known[key] = found
     return found
+
+
+def _quotes_a_guess(answer: str) -> bool:
+    _own, quotes = split_quotes(answer)
+    return any(is_guess(clause) for quote in quotes for clause in clauses_of(quote))
 
 
 def _needed(

@@ -43,6 +43,20 @@ def test_a_miss_on_a_line_that_was_sent_is_not_blamed_on_trimming(sqlite_workspa
     assert (withheld.needed, withheld.lacked_any) == ([], True)
 
 
+@pytest.mark.parametrize(
+    ("line", "question", "is_guess"),
+    [
+        ("hi, i'm vegetarian", ASK_NAME, True),
+        ("привет, я вегетарианка", "Как меня зовут?", True),
+        (NAME, ASK_NAME, False),
+        (f"hi, i'm anna. {DOG}", ASK_DOG, False),
+    ],
+)
+def test_a_line_that_gives_only_a_guess_is_told_apart(sqlite_workspace, line, question, is_guess):
+    withheld = after(sqlite_workspace, line, question, policy="trim:messages=1")
+    assert (withheld.needed, withheld.is_guess) == ([line], is_guess)
+
+
 def test_a_whole_thread_lacks_nothing(sqlite_workspace):
     withheld = after(sqlite_workspace, NAME, *UNMATCHED)
     assert (withheld.needed, withheld.lacked_any) == ([], False)
