@@ -48,6 +48,19 @@ def test_a_changed_hook_gets_its_own_answer_and_no_moral(lesson, old, new, verdi
     assert "out of the Store" not in page_text(app)
 
 
+def test_a_change_to_the_shared_hook_names_every_thread():
+    visit("lessons", lesson="store", step="9")
+    app = run_changed("A question is no fact.", "Mine.")
+    assert "system prompt of anna-1, anna-2, boris-1 was changed." in page_text(app)
+
+
+def test_a_fact_that_the_store_lost_is_not_put_down_to_the_rules_alone():
+    app = visit("lessons", lesson="overwritten-profile", step="9")
+    reasons = texts(app, "why")
+    assert reasons
+    assert all("from the Store only what a hook sends" in reason for reason in reasons)
+
+
 def test_a_hook_that_overwrites_is_told_which_write_lost_the_fact():
     visit("lessons", lesson="store", step="9")
     app = run_changed("*known(runtime), ", "")

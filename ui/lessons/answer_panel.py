@@ -4,7 +4,8 @@ A student can change a lesson's columns and type in them, and a real model can f
 first compared with the lesson as it was written.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from threadglass.agent.policies.spec import parse_policy, upgraded
@@ -90,13 +91,32 @@ def _departures(
     has_ids = any(column.user_id for column in as_written.columns)
     if has_ids and _groups(columns, "effective_user_id") != _groups(as_written.columns, "user_id"):
         found["user_id"] = _("A changed user_id has joined or parted the lesson's users.")
+    changed: dict[str, list[str]] = defaultdict(list)
     for index, column in enumerate(columns):
         user = users[index] if users else None
-        found |= _column_departures(column, as_written.columns[index], user)
+        for change in _column_changes(column, as_written.columns[index], user):
+            changed[change].append(column.thread)
+    found |= _changed_threads(changed)
     if workbench.context_window != as_written.context_window:
         found["window"] = _("The context window was changed.")
     if len({call.model for user in users for call in user.calls}) > 1:
         found["model"] = _("The model was changed on the way.")
+    return found
+
+
+def _changed_threads(changed: dict[str, list[str]]) -> dict[Departure, str]:
+    """Word each kind of change once, with all the threads that have it."""
+    names = {change: ", ".join(dict.fromkeys(threads)) for change, threads in changed.items()}
+    found: dict[Departure, str] = {}
+    if threads := names.get("memory"):
+        found["memory"] = _("The memory of {thread} was changed.", thread=threads)
+    if threads := names.get("policy"):
+        found["policy"] = _("The policy of {thread} was changed.", thread=threads)
+    if threads := names.get("code"):
+        said = _("The code or the system prompt of {thread} was changed.", thread=threads)
+        found["policy"] = f"{found.get('policy', '')} {said}".lstrip()
+    if threads := names.get("lines"):
+        found["lines"] = _("Lines of your own came among the lesson's in {thread}.", thread=threads)
     return found
 
 
@@ -106,30 +126,22 @@ def _groups(columns: Sequence[Column], setting: str) -> list[int]:
     return [values.index(value) for value in values]
 
 
-def _column_departures(
-    column: Column, original: Column, user: Outcome | None
-) -> dict[Departure, str]:
-    found: dict[Departure, str] = {}
+def _column_changes(column: Column, original: Column, user: Outcome | None) -> Iterator[str]:
     if column.memory != original.memory:
-        found["memory"] = _("The memory of {thread} was changed.", thread=column.thread)
+        yield "memory"
 
     # A policy that was changed and changed back is still on the turns that ran under it.
     turns = user.turns if user else []
     specs = {column.policy, *(turn.policy for turn in turns)}
     policies = {str(parse_policy(upgraded(spec), allow_files=True)) for spec in specs}
     if policies != {str(parse_policy(original.policy))} or column.mistake != original.mistake:
-        found["policy"] = _("The policy of {thread} was changed.", thread=column.thread)
+        yield "policy"
     elif any(turn.revision != original.revision for turn in turns):
         # Only what ran counts here, and not an edit that has yet to be run.
-        found["policy"] = _(
-            "The code or the system prompt of {thread} was changed.", thread=column.thread
-        )
+        yield "code"
 
     if user and user.was_interrupted:
-        found["lines"] = _(
-            "Lines of your own came among the lesson's in {thread}.", thread=column.thread
-        )
-    return found
+        yield "lines"
 
 
 def _headline(lesson: Lesson, option: str | None, guess: str | None) -> str:
