@@ -91,6 +91,17 @@ def test_a_fault_is_named_at_its_line(code, said, line):
     assert problem.line if line is ... else problem.line == line
 
 
+@pytest.mark.parametrize(
+    "code", [returning(None) + "\ngraph.add_node(mine)", returning("state['x']"), "def mine("]
+)
+def test_the_whole_script_runs_without_a_node_that_does_not(code):
+    failed, names = run(code), {}
+    assert failed.problem
+    exec(failed.whole_script, names)
+    assert "mine" not in names
+    assert "def mine" in run(returning(None)).whole_script
+
+
 def test_a_failed_call_keeps_the_earlier_steps_and_its_output():
     failed = run("def mine(state):\n    print('here')\n    return {'dlina': 7}", reducer=True)
     assert "takes list, and the node returned 7" in str(failed.problem)

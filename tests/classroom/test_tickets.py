@@ -63,7 +63,7 @@ def run(graph, request=REQUEST, **config):
     ],
 )
 def test_requests_are_classified(text, language, category, first_document):
-    _, card = run(build(language=language), text)
+    _, card = run(build(language=language, request=text), text)
     assert (card["category"], card["documents"][0]["id"]) == (category, first_document)
 
 
@@ -86,10 +86,11 @@ def test_requests_are_classified(text, language, category, first_document):
         ("I want to subscribe for a year", "SALE-3"),
         ("Заказ до сих пор не пришёл", "SALE-4"),
         ("Where is my order?", "SALE-4"),
+        ("Please cancel my order", "SALE-4"),
     ],
 )
 def test_ordinary_requests_find_their_articles(text, documents):
-    _, card = run(build(), text)
+    _, card = run(build(request=text), text)
     assert [found["id"] for found in card["documents"]] == documents.split()
 
 
@@ -241,6 +242,16 @@ def test_each_page_has_only_its_own_names_and_comments(model):
     for text, is_russian in ((english, False), (russian, True)):
         comments = re.findall("# (.*)", text)
         assert {bool(re.search("[а-я]", comment)) for comment in comments} == {is_russian}
+
+
+@both_languages
+def test_the_knowledge_base_has_plain_keywords_in_the_pages_language(language):
+    script, names = Script(ticket_in(language, request=""), ModelChoice()), {}
+    exec(script.parts["search"], names)
+    plain = "[а-яё0-9 ]+" if language == "ru" else "[a-z' -]+"
+    for article in names["ARTICLES"]:
+        assert all(re.fullmatch(plain, word) for word in article["keywords"])
+    assert script.text.isascii() == (language == "en")
 
 
 @both_languages

@@ -12,7 +12,7 @@ import streamlit as st
 from threadglass.agent import settings
 from threadglass.agent.classroom.tickets.own_node import OwnNode
 from threadglass.agent.classroom.tickets.run import TicketRun
-from threadglass.agent.classroom.tickets.script import MAX_DRAFTS, Script
+from threadglass.agent.classroom.tickets.script import MAX_DRAFTS
 from threadglass.agent.classroom.tickets.ticket import Ticket, load_ticket
 from threadglass.agent.classroom.tickets.wording import FIELDS, NODES, wording
 from threadglass.agent.problems import Problem
@@ -236,7 +236,7 @@ def _step_view(ticket: Ticket, run: TicketRun, steps: list[Step], index: int) ->
         draw(card_table(step, fields), printout(step.nodes[0], printed), classes="cards")
         st.caption(_("MessagesState is a ready-made card: its messages field has a reducer."))
     if not is_projector:
-        _sources(run.script, step)
+        _sources(run, step)
 
 
 def _switches(ticket: Ticket) -> None:
@@ -263,8 +263,9 @@ def _switches(ticket: Ticket) -> None:
         draw(text("", effect, "p"), classes="point")
 
 
-def _sources(script: Script, step: Step) -> None:
+def _sources(run: TicketRun, step: Step) -> None:
     """Draw the card's source, and beside it the rest, open at the node that made this step."""
+    script = run.script
     sources = {wording(script.language)[node]: script.parts[node] for node in NODES}
     open_tab = step.nodes[0] if step.nodes[0] in sources else next(iter(sources))
     if script.own:
@@ -272,7 +273,7 @@ def _sources(script: Script, step: Step) -> None:
         if script.own.name in step.nodes:
             open_tab = _("Your node")
     sources[_("Graph")] = script.parts["graph"]
-    sources[_("Whole script")] = script.text
+    sources[_("Whole script")] = run.whole_script
 
     left, right = st.container(key="code").columns([1, 2])
     [card_tab] = left.tabs(["Card"])

@@ -29,11 +29,13 @@ class TicketRun:
         self.printed: list[str] = []
         """What each call of the student's node printed, a failed call included."""
         own = ticket.own_in_graph
+        self.script = self._plain_script = Script(ticket, model)
         try:
-            self.script = Script(ticket, model, own.for_card(ticket.language) if own else None)
+            if own:
+                self.script = Script(ticket, model, own.for_card(ticket.language))
         except CodeProblem as problem:
             # Code that cannot even be a node leaves the graph as it was.
-            self.script, self.problem = Script(ticket, model), problem
+            self.problem = problem
         self.own = self.script.own
         self._saver = InMemorySaver()
         self._runner = Runner()
@@ -45,6 +47,11 @@ class TicketRun:
         ACTIVE_RUNNERS.add(self._runner)
         arguments = (ticket, model, model_for)
         threading.Thread(target=self._run, args=arguments, name="ticket", daemon=True).start()
+
+    @property
+    def whole_script(self) -> str:
+        """A program that runs, so it leaves out a student's node that was refused or failed."""
+        return (self._plain_script if isinstance(self.problem, CodeProblem) else self.script).text
 
     @property
     def steps(self) -> list[Step]:

@@ -15,6 +15,7 @@ from langchain_core.language_models import BaseChatModel
 from langgraph.graph import END, START
 from langgraph.graph.state import CompiledStateGraph
 
+from ...middleware.text import is_russian
 from ...models.providers import ModelChoice, langchain_name
 from ...policies.build import literal
 from ..translated import Language, read_translated
@@ -79,7 +80,7 @@ def _parts(ticket: Ticket, model: ModelChoice, own: OwnNode | None) -> dict[str,
         "notes_type": "Annotated[list, operator.add]" if ticket.reducer else "list",
         "own_field": f"\n    {own.field_source}" if own else "",
         "keep_found": fill(keep_found, language),
-        "articles": _articles(language),
+        "articles": _articles(language, _request_language(ticket)),
         "nodes_and_edges": _nodes_and_edges(language, own),
         "max_drafts": MAX_DRAFTS,
         "model_name": "" if model.is_offline else literal(langchain_name(model)),
@@ -106,19 +107,29 @@ def _nodes_and_edges(language: Language, own: OwnNode | None) -> str:
     return "\n".join([*nodes, *links])
 
 
+def _request_language(ticket: Ticket) -> Language:
+    if not any(map(str.isalpha, ticket.request)):
+        return ticket.language
+    return "ru" if is_russian(ticket.request) else "en"
+
+
 @cache
-def _articles(language: Language) -> str:
-    """Return the knowledge base as a Python list."""
+def _articles(language: Language, request_language: Language) -> str:
+    """Return the knowledge base as a Python list, with keywords that the request can match."""
+    path = Path(__file__).with_name("knowledge.toml")
     lines = ["["]
-    articles = read_translated(Path(__file__).with_name("knowledge.toml"), language)
-    for name, article in articles.items():
+    for name, article in read_translated(path, language).items():
         topic = wording(language)[article["category"]]
         is_general = article.get("general", False)
-        lines += ["    {", f'        "id": "{name}", "topic": "{topic}", "general": {is_general},']
-        for key in ("title", "answer", "deadline"):
-            lines.append(f'        "{key}": {literal(article[key])},')
-        keywords = "|".join(article["cues"])
-        lines += [f'        "keywords": r"{keywords}",', "    },"]
+        title, answer, deadline = (literal(article[key]) for key in ("title", "answer", "deadline"))
+        words = list(map(literal, read_translated(path, request_language)[name]["keywords"]))
+        rows = (", ".join(words[at : at + 7]) for at in range(0, len(words), 7))
+        keywords = ",\n                  ".join(rows)
+        lines += [
+            f'    {{"id": "{name}", "topic": "{topic}", "general": {is_general}, "title": {title},',
+            f'     "answer": {answer}, "deadline": {deadline},',
+            f'     "keywords": [{keywords}]}},',
+        ]
     return "\n".join([*lines, "]"])
 
 
