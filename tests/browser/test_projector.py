@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import column, enter, press, say, settled
+from tests.browser.test_room import open_room
 from tests.ui.test_lessons import MENDED, POINTS, worded
 from threadglass.agent.workspace.columns.workbench import Workbench
 
@@ -138,6 +139,21 @@ def test_every_lesson_ends_with_its_conclusion_in_view(visit, public, language):
             expect(page.locator(".verdict")).to_have_text(worded(MENDED[lesson], language))
             assert page.evaluate(_OUT_OF_VIEW, conclusion) == [], lesson
         key(page, "Enter")
+
+
+@pytest.mark.parametrize("language", ["en", "ru"])
+def test_every_lesson_starts_with_the_rooms_tally_in_view(visit, public, language):
+    page, _link = open_room(visit, public)
+    page.goto(f"{public.origin}/lessons?projector=1&lang={language}")
+    overlaps = {}
+    for number, lesson in enumerate(POINTS, 1):
+        expect(page.locator(".st-key-toolbar .name")).to_contain_text(f"{number}.")
+        settled(page)
+        tally = page.locator(".tally").bounding_box()
+        invite = page.locator(".st-key-invite-row").bounding_box()
+        overlaps[lesson] = tally["y"] + tally["height"] - invite["y"]
+        key(page, "Enter")
+    assert {lesson: pixels for lesson, pixels in overlaps.items() if pixels > 0} == {}
 
 
 @pytest.mark.parametrize("language", ["en", "ru"])

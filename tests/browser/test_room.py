@@ -174,6 +174,25 @@ def test_an_earlier_pass_counts_and_a_broken_hand_in_stops_no_other(visit, publi
     expect(column(instructor, "hand-in-1").get_by_test_id("stCode")).to_be_hidden()
 
 
+def test_two_hand_ins_show_their_before_and_after_without_scrolling(visit, public):
+    instructor, link = open_room(visit, public)
+    for name in ("Ann", "Bob"):
+        student = visit(public, f"/exercises?exercise=last-five&room={link[-7:]}")
+        join(student, name)
+        student.get_by_label("Python code").fill(SOLUTION + "\n" * 5)
+        press(student, "Hand in")
+        expect(student.get_by_text("Handed in.")).to_be_visible()
+    expect(instructor.locator(".results tr").last).to_contain_text("Bob✉")
+    instructor.get_by_role("combobox", name="Up to four students").click()
+    for name in ("Ann", "Bob"):
+        instructor.get_by_role("option", name=name).click()
+    instructor.keyboard.press("Escape")
+    press(instructor, "Open side by side")
+    for thread in ("hand-in-1", "hand-in-2"):
+        expect(column(instructor, thread)).to_contain_text("Turn 4 of 4")
+        expect(column(instructor, thread).locator(".list")).to_be_in_viewport(ratio=0.6)
+
+
 def test_word_from_the_room_still_comes_after_a_click_inside_a_column(visit, public):
     instructor, link = open_room(visit, public)
     lesson = "/lessons?lesson=trim&step=2"
