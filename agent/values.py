@@ -72,6 +72,8 @@ class StoreWrite:
     """`None` if the item is new."""
     after: Any
     """`None` if the item was deleted."""
+    had_read: bool = True
+    """False if the turn is known not to have read the item first."""
 
     @property
     def kind(self) -> ChangeKind:

@@ -9,6 +9,7 @@ from threadglass.agent.analysis.fields import archived_in
 from threadglass.agent.analysis.validity import Violation, violations
 from threadglass.agent.checkpoints.decode import as_text, is_message_list
 from threadglass.agent.checkpoints.diff import changes
+from threadglass.agent.checkpoints.store_log import ERASED
 from threadglass.agent.inspection.thread import NEARBY_STEPS
 from threadglass.agent.middleware import tokens
 from threadglass.agent.middleware.values import ARCHIVE_FIELD, Message
@@ -248,7 +249,10 @@ def _store_rows(writes: Sequence[StoreWrite], style: Style) -> Iterator[str]:
                 sides.append(tag("div", ""))
                 continue
             sign, word = text("sign", SIGNS[write.kind]), text("word", change_word(write.kind))
-            sides.append(tag("div", "cell data", sign, style.prose(value_text(value)), word))
+            shown = style.prose(value_text(value))
+            if value == ERASED:
+                shown = text("dim", _("This value was erased."))
+            sides.append(tag("div", "cell data", sign, shown, word))
         yield text("field-name", _shortened(f"Store: {write.namespace}/{write.key}"), "div")
         yield tag("div", "row pair store-write", sides, data_change=write.kind)
     yield left_out(len(writes[_MOST_FIELDS:]))

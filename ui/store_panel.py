@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from threadglass.agent import settings
 from threadglass.agent.checkpoints.backends import StoreItem
-from threadglass.agent.checkpoints.store_log import items_of
+from threadglass.agent.checkpoints.store_log import ChosenAuthor, LoggedWrite, items_of
 from threadglass.agent.inspection.database import StoreListing, list_store
+from threadglass.agent.workspace.columns.shared_store import brought_back, taken_along
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
 from threadglass.agent.workspace.turns.workspace import Workspace
 
@@ -13,6 +14,8 @@ from .language import _, ngettext, number
 from .markup import tag, text
 from .messages import Style, left_out
 from .visitor import selection, session
+
+_MOST_NAMED = 4
 
 
 def column_store(
@@ -80,3 +83,36 @@ def store_listing(
         rows.append(tag("div", "cell data", text("who", item.name), value))
     listed = tag("div", "list", rows, left_out(count - len(rows)))
     return tag("details", "store", text("", title, "summary"), listed, open="" if is_open else None)
+
+
+def erasure_warnings(
+    writes: Sequence[LoggedWrite], store: str, is_erased: ChosenAuthor
+) -> list[str]:
+    """Say what erasing those authors would do to other threads' items."""
+    warnings = []
+    if taken := taken_along(writes, is_erased):
+        said = _(
+            "The Store also loses what others built on the erased writes: {items}."
+            " Their messages stay, and Run on their thread writes it again.",
+            items=named_writes(taken),
+        )
+        warnings.append(said)
+    if back := brought_back(writes, store, is_erased):
+        said = _(
+            "A deletion is undone, so this comes back to the Store: {items}.",
+            items=named_writes(back),
+        )
+        warnings.append(said)
+    return warnings
+
+
+def named_writes(writes: Iterable[LoggedWrite]) -> str:
+    """Return each thread that made these writes, after its first few items."""
+    by_thread: dict[str, set[str]] = {}
+    for write in writes:
+        by_thread.setdefault(write.thread, set()).add(write.item_name)
+    parts = []
+    for thread, names in by_thread.items():
+        more = ", …" if len(names) > _MOST_NAMED else ""
+        parts.append(f"{', '.join(sorted(names)[:_MOST_NAMED])}{more} ({thread})")
+    return "; ".join(parts)

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from ..checkpoints.backends import StoreItem
 from ..checkpoints.reader import History
-from ..checkpoints.store_log import LoggedWrite, replayed
+from ..checkpoints.store_log import LoggedWrite
 from ..values import UPDATE_NODE, Step, StoreWrite
 from .fields import mentioned_in, texts_of
 from .matching import IndexedText
@@ -56,7 +56,7 @@ class UserWrites:
     def of_log(cls, log: Iterable[LoggedWrite], user_id: str) -> "UserWrites":
         own: list[StoreWrite] = []
         others: list[StoreWrite] = []
-        for w in replayed(log):
+        for w in log:
             write = StoreWrite(w.id, w.thread, w.node, w.namespace, w.key, w.before, w.after)
             (own if w.user_id == user_id else others).append(write)
         return cls(own, others)

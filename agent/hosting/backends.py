@@ -11,7 +11,7 @@ from ..workspace.database.base import SCOPE_END, Database, connect_database, is_
 from ..workspace.database.faults import Damage
 from ..workspace.database.memory import Memory
 from ..workspace.database.sqlite import VisitorDatabase
-from ..workspace.turns.workspace import OldRuns
+from ..workspace.turns.old_runs import OldRuns
 from .host_records import HOST_TABLES, HostRecords
 from .room_records import ROOM_TABLES, RoomRecords
 from .visitor import is_visitor_id, scopes

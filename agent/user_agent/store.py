@@ -1,15 +1,14 @@
 """The Store that the user's agent is given. What it writes never reaches the agent's database."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
 from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, SearchOp
 from langgraph.store.memory import InMemoryStore
 
-from ..checkpoints.store_log import LoggedWrite, replayed
+from ..checkpoints.store_log import ERASED, ChosenAuthor, LoggedWrite
 from ..workspace.turns.workspace import Workspace
 
 _ItemKey = tuple[tuple[str, ...], str]
@@ -35,44 +34,51 @@ def empty_store(workspace: Workspace) -> None:
         theirs.batch([PutOp(namespace, key, original.value if original else None)])
 
 
-def erase_writes(workspace: Workspace, threads: Collection[str]) -> None:
-    """Leave the Store, and the records of writes, as if these threads had written nothing."""
-    ledgers = {str(kind): memory.ledger for kind, memory in workspace.memories().items()}
-    by_item: dict[_ItemKey, list[LoggedWrite]] = defaultdict(list)
-    for write in sorted(_recorded_writes(workspace), key=lambda write: write.id):
-        by_item[tuple(write.namespace.split(".")), write.key].append(write)
-    for item, writes in by_item.items():
-        kept = [write for write in writes if write.thread not in threads]
-        if kept == writes:
-            continue
+def erase_writes(workspace: Workspace, is_erased: ChosenAuthor) -> None:
+    """Erase those authors' writes, and those built on them, from the Store and the records."""
+    values: dict[_ItemKey, Any] = {}
+    changed = set()
+    for write in recorded_writes(workspace):
+        item = tuple(write.namespace.split(".")), write.key
         # The item may have been in the agent's own Store to begin with.
-        start = replace(writes[0], id="", before=None, after=writes[0].before)
-        by_id = {write.id: write for write in replayed([start, *kept])}
-        value = by_id[max(by_id)].after
+        values.setdefault(item, None if write.before == ERASED else write.before)
+        if workspace.forget_in_record(write, is_erased):
+            values[item] = write.after
+        else:
+            changed.add(item)
+    for item in changed:
         mirrors = [theirs for theirs, written in _originals if written == item]
         for store in (workspace.database.agent_store, *mirrors):
-            store.batch([PutOp(*item, value)])
-        if value is not None:
+            store.batch([PutOp(*item, values[item])])
+        if values[item] is not None:
             _hidden.discard(item)
-        for write in writes:
-            if write.thread in threads:
-                ledgers[write.memory].erase_store_write(write)
-            else:
-                ledgers[write.memory].correct_store_write(
-                    replace(by_id[write.id], thread=write.thread)
-                )
 
 
-def _recorded_writes(workspace: Workspace) -> Iterator[LoggedWrite]:
-    """Yield the agent's writes. Their records do not tell an edit, so each is taken for one."""
+def recorded_writes(workspace: Workspace) -> list[LoggedWrite]:
+    """Return the agent's writes, oldest first, in the form of the demo agent's log."""
     by_demo_agent = {write.id for write in workspace.store_log.writes()}
-    fields: dict[str, Any] = {"store": "", "user_id": "", "by_column": True, "is_edit": True}
+    found = []
     for kind, memory in workspace.memories().items():
         history = memory.history()
         for thread in memory.ledger.threads():
-            for write in history.store_writes(thread):
-                if write.id not in by_demo_agent:
-                    yield LoggedWrite(**asdict(write), memory=kind, **fields)
+            user_id = str(history.configurable(thread).get("user_id"))
+            for record in history.store_writes(thread):
+                fields = asdict(record)
+                had_read = fields.pop("had_read")
+                if record.id not in by_demo_agent:
+                    fields.update(store="", memory=kind, user_id=user_id, by_column=True)
+                    found.append((LoggedWrite(**fields), had_read))
+    writes = []
+    last: dict[tuple[str, str], LoggedWrite] = {}
+    for write, had_read in sorted(found, key=lambda pair: pair[0].id):
+        previous = last.get(write.item)
+        if previous and previous.id == write.id:
+            writes.append(replace(previous, memory=write.memory, thread=write.thread))
+            continue  # It is a copy, in a fork or an old run.
+        read = previous.authors if previous and had_read and write.before is not None else ()
+        last[write.item] = write.following(previous, read)
+        writes.append(last[write.item])
+    return writes
 
 
 class LayeredStore(BaseStore):

@@ -10,6 +10,7 @@ from tests.user_agent.projects import write
 from tests.workspace.turns.chat import files_holding
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.external.state_file import state_file
+from threadglass.agent.checkpoints.store_log import ERASED
 from threadglass.agent.middleware.recorder.table import TABLE
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.workspace.columns import layout
@@ -185,13 +186,14 @@ def test_delete_user_takes_that_users_writes_out_of_the_agents_store(open_worksp
     say(workspace, "anna-1", "edit Zanzibar", "put Zanzibar")
     say(workspace, "boris-1", "put Rome")
     say(workspace, "phone-1", "edit Quito")
-    anna, phone, _boris = load_workbench(workspace).columns
+    anna, _phone, _boris = load_workbench(workspace).columns
     layout.remove(workspace, anna.key)
     assert files_holding("Zanzibar", project) == []
     history = workspace.memory().history()
-    assert cities(history.store_writes("boris-1")) == [(None, "Rome")]
-    assert cities(history.store_writes("phone-1")) == [("Seed", "Quito")]
-    layout.remove(workspace, phone.key)
+    # Boris replaced Anna's value without reading it. The phone had read what it edited.
+    [by_boris] = history.store_writes("boris-1")
+    assert (by_boris.before, by_boris.after) == (ERASED, {"city": "Rome"})
+    assert history.store_writes("phone-1") == []
     assert {item.value["city"] for item in history.backend.store_items()} == {"Seed", "Rome"}
 
 

@@ -26,8 +26,9 @@ from threadglass.agent.workspace.turns.workspace import workspace_file
 from .. import visitor
 from ..guard import guarded, showing_faults
 from ..language import _
-from ..markup import draw, text
+from ..markup import draw, note, text
 from ..shell import switch_page
+from ..store_panel import erasure_warnings
 from ..threads.controls import HOME
 from ..threads.what_if import what_if_form
 from .results import forget_results
@@ -134,7 +135,13 @@ def _delete_menu(inspection: Inspection, thread: str) -> None:
 
     # The key names the thread, so that a second click cannot erase the one that is shown next.
     key = f"erase-{hash((inspection.kind, thread))}"
-    with st.popover(_("Delete"), icon=":material/delete:", key=f"{key}-menu", on_change="rerun"):
+    menu = st.popover(_("Delete"), icon=":material/delete:", key=f"{key}-menu", on_change="rerun")
+    with menu:
         draw(text("", thread, "b"))
+        if menu.open:
+            workspace = inspection.workspace
+            writes, is_erased = workspace.store_log.writes(), workspace.speaks_in(thread)
+            for said in erasure_warnings(writes, "", is_erased):
+                draw(note("warning", said))
         st.button(_("Erase this thread for good"), key=key, type="primary", on_click=guarded(erase))
         st.caption(_("It is erased in every memory that has this thread_id."))

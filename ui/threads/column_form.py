@@ -10,6 +10,7 @@ from threadglass.agent.demo.agent import system_prompt
 from threadglass.agent.problems import Problem
 from threadglass.agent.sandbox.hooks import sandboxed_hooks
 from threadglass.agent.user_agent.own_agent import parse_context
+from threadglass.agent.user_agent.store import recorded_writes
 from threadglass.agent.workspace.columns import layout
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
 from threadglass.agent.workspace.scenarios.files import MAX_FACTS, MAX_NAME_CHARS, MAX_SYSTEM_CHARS
@@ -22,6 +23,7 @@ from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, draw_notices, note
+from ..store_panel import erasure_warnings
 from ..visitor import OnChange, bound, bound_choice
 from .controls import Controls, memory_names
 from .policy_form import policy_form
@@ -107,6 +109,9 @@ def _user_fields(
 
 
 def _erasing_buttons(controls: Controls, column: Column, place: str) -> None:
+    workbench = controls.workbench()
+    if workbench:
+        _warn_of_others_items(controls.workspace, workbench, column)
     with st.container(horizontal=True):
         st.button(
             _("Reset thread"),
@@ -120,7 +125,6 @@ def _erasing_buttons(controls: Controls, column: Column, place: str) -> None:
             icon=":material/delete:",
             on_click=guarded(lambda: layout.remove(controls.workspace, column.key), place),
         )
-    workbench = controls.workbench()
     if workbench and layout.shares_thread(workbench, column):
         st.caption(
             _(
@@ -132,6 +136,29 @@ def _erasing_buttons(controls: Controls, column: Column, place: str) -> None:
         st.caption(_("These two erase what you typed in this thread, in every memory, for good."))
     if workbench and column.may_use_store:
         st.caption(_store_erasure(workbench, column))
+
+
+def _warn_of_others_items(workspace: Workspace, workbench: Workbench, column: Column) -> None:
+    """Say beforehand what each of the two buttons would do beyond this thread."""
+    writes = workspace.store_log.writes()
+    if not (writes or column.may_use_store):
+        return
+    reset = erasure_warnings(writes, column.store, workspace.speaks_in(column.thread))
+    if column.own_agent and not column.is_old_run:
+        writes += recorded_writes(workspace)
+    is_erased = layout.authors_that_go(workspace, workbench, column)
+    delete = erasure_warnings(writes, column.store, is_erased)
+    if threads := layout.other_threads_of_user(workspace, column):
+        said = _(
+            "This user's other threads stay, with their messages: {threads}."
+            " You can delete them in Inspect.",
+            threads=", ".join(threads),
+        )
+        delete.append(said)
+    buttons = {_("Reset thread"): reset, _("Delete user"): delete}
+    for said in dict.fromkeys([*reset, *delete]):
+        labels = " / ".join(label for label, warnings in buttons.items() if said in warnings)
+        draw(note("warning", f"{labels}. {said}"))
 
 
 def _store_erasure(workbench: Workbench, column: Column) -> str:

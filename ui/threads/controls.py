@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from threadglass.agent import settings
 from threadglass.agent.classroom.translated import Language
-from threadglass.agent.workspace.columns import layout, playback, replay
+from threadglass.agent.workspace.columns import layout, playback, replay, shared_store
 from threadglass.agent.workspace.columns.workbench import Column, Workbench, editing, load_workbench
 from threadglass.agent.workspace.database.ledger import Turn
 from threadglass.agent.workspace.turns.request import MemoryKind, Request
@@ -14,6 +14,7 @@ from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
 from ..language import _
+from ..store_panel import named_writes
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,14 +82,35 @@ class Controls:
         resend(self.workspace, request, first=first)
 
     def run_again(self, column: Column, *others: Column) -> None:
-        for each in (column, *others):
-            visitor.session().selections.pop(each.key, None)
+        visitor.dismiss_notices(column.key)
         keys = [other.key for other in others]
-        if not replay.run_again(self.workspace, column.key, visitor.session().model, keys):
+        said = replay.run_again(self.workspace, column.key, visitor.session().model, keys)
+        for each in (column, *others, *said):
+            visitor.session().selections.pop(each.key, None)
+        if not said:
             visitor.tell("info", _("The code is ready. Write a message to run it."), column.key)
         self.wait()
-        saved = next((each for each in self.columns() if each.key == column.key), column)
-        if not others and (threads := replay.threads_of_other_code(self.workspace, saved)):
+        if said and not others:
+            self._tell_of_store(*said)
+
+    def _tell_of_store(self, column: Column, *followers: Column) -> None:
+        if followers:
+            said = _(
+                "Run also said the lines of {threads} again, in their first order, as they had"
+                " written to the same items in the Store.",
+                threads=", ".join(each.thread for each in followers),
+            )
+            visitor.tell("info", said, column.key)
+        if writes := shared_store.holding_earlier_run(self.workspace, column):
+            said = _(
+                "The Store still holds data of this thread's earlier run, which another thread"
+                " built on: {items}. Reset, at the top, empties the Store.",
+                items=named_writes(writes),
+            )
+            visitor.tell("warning", said, column.key)
+        elif not followers and (
+            threads := shared_store.threads_of_other_code(self.workspace, column)
+        ):
             said = _(
                 "The Store also holds what other code wrote in {threads}. To replace that, press"
                 " Run on that thread_id too.",

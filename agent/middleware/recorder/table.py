@@ -86,6 +86,7 @@ class RecordedWrite(NamedTuple):
     key: str
     before: Any
     after: Any
+    had_read: bool = False
 
 
 class PackedCall:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from ... import settings
+from ...checkpoints.store_log import Author, ChosenAuthor
 from ...problems import Problem
 from ...user_agent.store import empty_store, erase_writes
 from ..database.store_log import made_in
@@ -99,7 +100,7 @@ def _thread_to_come_back_on(workspace: Workspace, workbench: Workbench, column: 
     if taken[thread] != kind:
         # The column's thread is still there in another memory, and one id cannot show both.
         workspace.copy(kind, thread, name)
-        _pass_on_old_runs(workspace, kind, thread, name)
+        _follow_move(workspace, kind, thread, name)
         workspace.erase(kind, thread)
     return name
 
@@ -126,26 +127,39 @@ def remove(workspace: Workspace, key: str) -> None:
         drop_versions(workspace, column_editor(key))
         if column.store and all(other.store != column.store for other in workbench.columns):
             workspace.store_log.remove(lambda write: write.store == column.store)
+        is_erased = authors_that_go(workspace, workbench, column)
         if column.own_agent and not column.is_old_run:
-            erase_writes(workspace, _threads_that_go(workspace, workbench, column))
-        if not shares_user(workbench, column):
-            workspace.forget(lambda write: write.user_id == column.effective_user_id)
+            erase_writes(workspace, is_erased)
+        workspace.forget(is_erased)
         if shares_thread(workbench, column):
             workspace.database.purge()
         else:
             workspace.erase_everywhere(column.thread)
 
 
-def _threads_that_go(workspace: Workspace, workbench: Workbench, column: Column) -> set[str]:
-    """Return the threads whose writes go with the column. No other column shows any of them."""
-    threads = {column.thread}
-    if not shares_user(workbench, column):
-        for memory in workspace.memories().values():
-            history = memory.history()
-            for thread in memory.ledger.threads():
-                if history.configurable(thread).get("user_id") == column.whole_context["user_id"]:
-                    threads.add(thread)
-    return threads.difference(workbench.threads)
+def authors_that_go(workspace: Workspace, workbench: Workbench, column: Column) -> ChosenAuthor:
+    """Choose the authors whose writes to the Store go when the column is removed."""
+    in_thread = workspace.speaks_in(column.thread)
+    takes_thread = not shares_thread(workbench, column)
+    takes_user = not shares_user(workbench, column)
+    user_id = str(column.whole_context["user_id"])
+
+    def goes(author: Author) -> bool:
+        return (takes_thread and in_thread(author)) or (takes_user and author.user_id == user_id)
+
+    return goes
+
+
+def other_threads_of_user(workspace: Workspace, column: Column) -> list[str]:
+    """Return the other threads that last ran with this column's user_id, without their old runs."""
+    threads = set()
+    for kind, memory in workspace.memories().items():
+        history, old_runs = memory.history(), workspace.old_runs(kind).all()
+        for thread in memory.ledger.threads():
+            user_id = history.configurable(thread).get("user_id")
+            if user_id == column.whole_context["user_id"] and thread not in old_runs:
+                threads.add(thread)
+    return sorted(threads - {column.thread})
 
 
 def shares_user(workbench: Workbench, column: Column) -> bool:
@@ -289,7 +303,7 @@ def _empty(
     in_the_way = [(kind, thread) for kind, thread in typed if thread in needed_ids]
     moved = _copy_all(workspace, in_the_way, taken=[thread for _kind, thread in threads])
     for (kind, thread), name in moved.items():
-        _pass_on_old_runs(workspace, kind, thread, name)
+        _follow_move(workspace, kind, thread, name)
 
     for kind, thread in threads:
         is_kept = (kind, thread) in typed or (kind, thread) in spared
@@ -320,8 +334,9 @@ def _copy_all(
     return copies
 
 
-def _pass_on_old_runs(workspace: Workspace, kind: MemoryKind, thread: str, name: str) -> None:
-    """Let a thread's old runs follow it to its new id."""
+def _follow_move(workspace: Workspace, kind: MemoryKind, thread: str, name: str) -> None:
+    """Let a thread's old runs, and the writes that were built on it, follow it to its new id."""
+    workspace.store_log.change(lambda w: w.with_moved_sources({(kind, thread): (kind, name)}))
     with workspace.queue.changed:
         runs = workspace.old_runs(kind)
         for old in runs.of(thread):

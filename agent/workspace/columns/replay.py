@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from heapq import merge
 
-from ...checkpoints.store_log import LoggedWrite
+from ...checkpoints.store_log import LoggedWrite, Place
 from ...models.failures import explain
 from ...models.providers import ModelChoice
 from ...problems import Problem
@@ -28,6 +28,7 @@ from ..turns.sending import check_sendable, discard, send
 from ..turns.workspace import Workspace
 from . import playback
 from .foreign_thread import ForkPoint
+from .shared_store import followers
 from .workbench import Column, Workbench, editing, own_agent_spec
 
 
@@ -90,8 +91,9 @@ def _store_of_fork(
         if is_own(write):
             copies.append(replace(write, store=twin.store, thread=twin.thread))
         elif not write.is_shelved:
-            copies.append(replace(write, store=twin.store))
-    return copies
+            copies.append(replace(write, store=twin.store, is_copy=True))
+    move: dict[Place, Place] = {(column.memory, column.thread): (twin.memory, twin.thread)}
+    return [write.with_moved_sources(move) for write in copies]
 
 
 def fork_steps(
@@ -122,17 +124,20 @@ def _add_fork(workspace: Workspace, workbench: Workbench, twin: Column, policy: 
 
 def run_again(
     workspace: Workspace, key: str, model: ModelChoice, others: Sequence[str] = ()
-) -> bool:
-    """Say a column's lines again in its own thread. Return False if there is nothing to say.
+) -> list[Column]:
+    """Say a column's lines again in its own thread. Return the columns that had anything to say.
 
-    With the keys of `others`, all their lines are said in their first order, and the Store starts
-    without the writes of threads that no column shows.
+    The columns that wrote after it to its items in the Store are said too, all in their first
+    order. With the keys of `others`, those are said instead, and the Store starts without the
+    writes of threads that no column shows.
     If the threads are empty and the column's scenario has not begun, the scenario is played.
     """
     workspace.pause()
     # The second lock keeps another tab's message from landing between the copy and the erasure.
     with editing(workspace) as workbench, workspace.queue.changed:
         columns = _one_for_each_thread([workbench.column(each) for each in (key, *others)])
+        if not others:
+            columns += followers(workspace, workbench, columns[0])
         # Code that does not load and a model that cannot be built must fail before any erasure.
         for column in columns:
             if column.has_code:
@@ -151,7 +156,7 @@ def run_again(
                     " Write a new message, or give the column another thread_id."
                 )
         if lines := _lines_in_order(workspace, columns):
-            with _saying_again(workspace, workbench, lines, model, in_order=bool(others)):
+            with _saying_again(workspace, workbench, lines, model, in_order=len(columns) > 1):
                 olds = [_keep_and_clear(workspace, workbench, c.memory, c.thread) for c in columns]
                 if others:
                     shown = workbench.threads
@@ -159,27 +164,11 @@ def run_again(
             for column, old in zip(columns, olds, strict=True):
                 discard(workspace, column.memory, old)  # Its unsent lines are in the thread again.
                 workspace.erase_replaced_runs(column.memory, column.thread)
-            return True
+            return columns
     if workbench.position or not any(any(column.lines) for column in columns):
-        return False
+        return []
     playback.catch_up(workspace, len(workbench.rounds), model)
-    return True
-
-
-def threads_of_other_code(workspace: Workspace, column: Column) -> list[str]:
-    """Return the user's other threads whose items in the Store are from other code than this."""
-    writers = {
-        (write.memory, write.thread)
-        for write in workspace.store_log.writes(column.store)
-        if write.user_id == column.effective_user_id and write.thread != column.thread
-    }
-    found = []
-    for kind, memory in workspace.memories().items():
-        for thread in sorted(thread for of_kind, thread in writers if of_kind == kind):
-            turn = memory.ledger.last_turn(thread)
-            if turn and turn.revision != column.revision:
-                found.append(thread)
-    return found
+    return columns
 
 
 def _keep_and_clear(

@@ -1,8 +1,7 @@
 """Changing the log that a workspace's Store is kept as. `checkpoints/store_log.py` reads it."""
 
 import json
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ... import settings
@@ -14,7 +13,6 @@ from ...checkpoints.store_log import (
     in_force,
     items_of,
     read_log,
-    replayed,
 )
 from ...middleware.recorder.table import new_order
 from ...problems import Problem
@@ -57,13 +55,27 @@ class StoreLog:
         return self._save(ROW_PREFIX + new_order().hex(), write)
 
     def check_room(self, *writes: LoggedWrite) -> None:
-        limit = settings.limits().store_kb
+        """Refuse these new writes to one Store, if it or the log would grow past its limit."""
+        limits = settings.limits()
+        room = limits.store_kb * 1_000
         _count, size = self.version()
-        if size + sum(len(_as_json(write)) for write in writes) > limit * 1_000:
+        size += _size(writes)
+        if not writes or size <= room:
+            return
+        # Only the items that are there count, so an empty Store is never full.
+        history = [*self.writes(writes[0].store), *writes]
+        held = {(item.namespace, item.key) for item in items_of(history)}
+        if _size(write for write in history if write.item in held) > room:
             raise Problem(
-                "Your Store has filled its {limit} KB, which includes its items' earlier values."
-                " Reset a thread that wrote to it, or delete a user.",
-                limit=limit,
+                "This write would take your Store past its {limit} KB, which includes its items'"
+                " earlier values. Store less, or press Reset to empty it.",
+                limit=limits.store_kb,
+            )
+        if size > room + limits.memory_mb * settings.MB:
+            raise Problem(
+                "Your threads keep over {limit} MB of earlier writes to the Store."
+                " Delete a thread in Inspect, or delete a user.",
+                limit=limits.memory_mb,
             )
 
     def remove(self, is_chosen: Chosen, erase_record: OnWrite = lambda _write: None) -> None:
@@ -75,31 +87,15 @@ class StoreLog:
 
     def shelve(self, is_chosen: Chosen, *, is_shelved: bool = True) -> None:
         """Take those writes out of their Store, or put them back."""
-        for name, write in self._rows().items():
-            if write.is_shelved != is_shelved and is_chosen(write):
-                self._save(name, replace(write, is_shelved=is_shelved))
+        self.change(lambda w: replace(w, is_shelved=is_shelved) if is_chosen(w) else w)
 
-    def drop_traces(self, correct_record: OnWrite) -> None:
-        """Rewrite each write without what it took over from writes that have been removed.
-
-        `correct_record` is first given each write that changes, for its step's record.
-        """
-        groups: dict[object, dict[str, LoggedWrite]] = defaultdict(dict)
-        originals: dict[tuple[str, str, str], str] = {}
+    def change(self, changed: Callable[[LoggedWrite], LoggedWrite | None]) -> None:
+        """Replace each write with what `changed` makes of it. None removes it."""
         for name, write in self._rows().items():
-            # A shelved thread may be brought back by itself.
-            owner = (write.memory, write.thread) if write.is_shelved else None
-            groups[write.store, owner][name] = write
-            # A fork's Store has copies of other threads' writes, and no step made those.
-            originals.setdefault((write.memory, write.thread, write.id), name)
-        for rows in groups.values():
-            by_id = {write.id: write for write in replayed(rows.values())}
-            for name, old in rows.items():
-                new = replace(old, before=by_id[old.id].before, after=by_id[old.id].after)
-                if new == old:
-                    continue
-                if originals[old.memory, old.thread, old.id] == name:
-                    correct_record(new)
+            new = changed(write)
+            if new is None:
+                self._ledger.delete_document(name)
+            elif new != write:
                 self._save(name, new)
 
     def drop_exported_items(self) -> None:
@@ -123,6 +119,10 @@ class StoreLog:
 
 def made_in(memory: str, thread: str) -> Chosen:
     return lambda write: (write.memory, write.thread) == (memory, thread)
+
+
+def _size(writes: Iterable[LoggedWrite]) -> int:
+    return sum(len(_as_json(write)) for write in writes)
 
 
 def _as_json(write: LoggedWrite) -> str:

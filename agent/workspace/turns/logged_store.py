@@ -7,12 +7,12 @@ import asyncio
 import copy
 import json
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
 from langgraph.store.base import (
     BaseStore,
-    GetOp,
     ListNamespacesOp,
     Op,
     PutOp,
@@ -21,12 +21,12 @@ from langgraph.store.base import (
 )
 from langgraph.store.memory import InMemoryStore
 
-from ...checkpoints.store_log import LoggedWrite, replayed
+from ...checkpoints.store_log import Author, LoggedWrite, last_writes
 from ...middleware.recorder.table import RecordedWrite
 from ...problems import Problem
 from ..database.store_log import StoreLog, Version
 from .queue import Stop
-from .recording_store import recorded_write
+from .recording_store import items_read, recorded_write
 from .request import Request
 
 
@@ -43,8 +43,9 @@ class LoggedStore(BaseStore):
         self._lock = threading.Lock()
         self._items = InMemoryStore()
         self._version: Version = (0, 0)
-        self._read: set[tuple[tuple[str, ...], str]] = set()
-        """The items that this turn has asked for or found."""
+        self._last: dict[tuple[str, str], LoggedWrite] = {}
+        self._read: dict[tuple[str, str], set[Author]] = defaultdict(set)
+        """For each item, the authors of the values that this turn has read."""
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         with self._lock:
@@ -58,23 +59,21 @@ class LoggedStore(BaseStore):
         version = self._log.version()
         # An `InMemoryStore` would also list the empty namespaces that it was asked about.
         if version != self._version or isinstance(op, ListNamespacesOp):
-            self._items, self._version = _filled(self._log.writes(self._request.store)), version
+            writes = self._log.writes(self._request.store)
+            self._items, self._last, self._version = _filled(writes), last_writes(writes), version
         if isinstance(op, PutOp):
             self._stop.guard(self._put)(op._replace(value=_as_stored(op.value)))
             return None
         [result] = self._items.batch([op])
-        if isinstance(op, GetOp):
-            self._read.add((op.namespace, op.key))
-        elif isinstance(result, list):
-            found = (item for item in result if not isinstance(item, tuple))
-            self._read.update((item.namespace, item.key) for item in found)
+        for item in items_read(op, result):
+            self._read[item] |= self._last[item].authors
         return copy.deepcopy(result)
 
     def _put(self, op: PutOp) -> None:
         item = self._items.get(op.namespace, op.key)
         if item is None and op.value is None:
             return  # There is nothing to delete.
-        recorded = recorded_write(op, item)
+        recorded = recorded_write(op, item, self._read)
         write = LoggedWrite(
             id=recorded.order.hex(),
             store=self._request.store,
@@ -87,13 +86,14 @@ class LoggedStore(BaseStore):
             key=recorded.key,
             before=recorded.before,
             after=recorded.after,
-            is_edit=(op.namespace, op.key) in self._read,
         )
+        write = write.following(self._last.get(write.item), self._read.get(write.item, ()))
         self._log.check_room(write)
         self._record(recorded)
         count, size = self._version
         self._version = count + 1, size + self._log.add(write)
         self._items.batch([op])
+        self._last[write.item] = write
 
 
 def _as_stored(value: object) -> dict[str, object] | None:
@@ -109,11 +109,11 @@ def _as_stored(value: object) -> dict[str, object] | None:
 
 def _filled(writes: Iterable[LoggedWrite]) -> InMemoryStore:
     histories: dict[tuple[str, str], list[LoggedWrite]] = {}
-    for write in replayed(writes):
+    for write in sorted(writes, key=lambda write: write.id):
         if write.after is None:
-            histories.pop((write.namespace, write.key), None)
+            histories.pop(write.item, None)
         else:
-            histories.setdefault((write.namespace, write.key), []).append(write)
+            histories.setdefault(write.item, []).append(write)
     store = InMemoryStore()
     for (name, key), history in histories.items():
         namespace = tuple(name.split("."))

@@ -3,9 +3,10 @@
 import asyncio
 import copy
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
+from typing import Any
 
-from langgraph.store.base import BaseStore, Item, Op, PutOp, Result
+from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, SearchOp
 
 from ...middleware.recorder.table import RecordedWrite, new_order
 from ...middleware.recorder.task import location_of, running_configurable
@@ -22,6 +23,7 @@ class RecordingStore(BaseStore):
         self._stop = stop
         self.supports_ttl = store.supports_ttl
         self.ttl_config = store.ttl_config
+        self._read: set[tuple[str, str]] = set()
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return [self._run(op) for op in ops]
@@ -35,27 +37,43 @@ class RecordingStore(BaseStore):
         if isinstance(op, PutOp):
             self._put(op._replace(value=copy.deepcopy(op.value)))
             return None
-        return copy.deepcopy(self._store.batch([op])[0])
+        [result] = self._store.batch([op])
+        self._read.update(items_read(op, result))
+        return copy.deepcopy(result)
 
     def _put(self, op: PutOp) -> None:
         with _writing:
             self._stop.check()
             item = self._store.get(op.namespace, op.key, refresh_ttl=False)
             self._store.batch([op])
-            write = recorded_write(op, item)
+            write = recorded_write(op, item, self._read)
         if item is not None or op.value is not None:  # Otherwise there was nothing to delete.
             self._save(write)
 
 
-def recorded_write(op: PutOp, replaced: Item | None) -> RecordedWrite:
-    """Return the record of a write that the running node is making."""
+def items_read(op: Op, result: Any) -> list[tuple[str, str]]:
+    """Return the namespace and key of each item whose value is in an operation's result."""
+    items = []
+    if isinstance(op, SearchOp):
+        items = result
+    elif isinstance(op, GetOp) and result is not None:
+        items = [result]
+    return [(".".join(item.namespace), item.key) for item in items]
+
+
+def recorded_write(
+    op: PutOp, replaced: Item | None, read: Container[tuple[str, str]]
+) -> RecordedWrite:
+    """Return the record of a write that the running node is making, after reading those items."""
     location = location_of(running_configurable())
+    namespace = ".".join(op.namespace)
     return RecordedWrite(
         parents=location.parents,
         order=new_order(),
         node=location.node,
-        namespace=".".join(op.namespace),
+        namespace=namespace,
         key=op.key,
         before=replaced.value if replaced else None,
         after=op.value,
+        had_read=(namespace, op.key) in read,
     )

@@ -1,30 +1,28 @@
-"""One person's threads in each kind of memory, and the old runs of those threads."""
+"""One person's threads in each kind of memory."""
 
 import sqlite3
 import tempfile
 import threading
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Literal
 
 from cachetools import FIFOCache
-from pydantic import BaseModel
 
 from ... import settings
-from ...checkpoints.store_log import LoggedWrite
+from ...checkpoints.store_log import ChosenAuthor, LoggedWrite
 from ...middleware.values import Message
 from ...models.providers import build_model
 from ...problems import Problem
 from ..database.base import LASTING, Database
-from ..database.ledger import Ledger, Turn
+from ..database.ledger import Turn
 from ..database.memory import Memory
 from ..database.sqlite import InProcessDatabase, SqliteDatabase
-from ..database.store_log import Chosen, StoreLog, made_in
+from ..database.store_log import StoreLog, made_in
 from .agent import ModelFactory
+from .old_runs import OldRuns
 from .queue import TurnQueue
 from .request import MemoryKind
 
@@ -33,71 +31,6 @@ _SETTLE_SECONDS = 3
 _EMPTIED_CHARS = 200_000
 _MAX_STEM_CHARS = 90
 """This leaves room for a number within the limit on a thread id."""
-
-
-class _Origins(BaseModel):
-    format: Literal[1] = 1
-    threads: dict[str, str]
-
-
-class OldRuns:
-    """One memory's copies of threads that were emptied to say their lines again.
-
-    An old run is an ordinary thread. Whether it is still needed follows from the turns alone, so no
-    process has to survive until the new run ends. Hold `queue.changed` to change the record.
-    """
-
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
-        self._ledger = memory.ledger
-
-    def all(self) -> dict[str, str]:
-        """Map each old run's id to the thread that it was copied from, oldest first."""
-        stored = self._ledger.read("old-runs", _Origins)
-        return stored.threads if stored else {}
-
-    def of(self, thread: str) -> list[str]:
-        return [name for name, origin in self.all().items() if origin == thread]
-
-    def assign(self, name: str, thread: str) -> None:
-        self._ledger.write("old-runs", _Origins(threads=self.all() | {name: thread}))
-
-    def release(self, name: str) -> None:
-        """Stop treating `name` as an old run, if it is one."""
-        threads = self.all()
-        if threads.pop(name, None) is not None:
-            self._ledger.write("old-runs", _Origins(threads=threads))
-
-    def needed(self, thread: str) -> list[str]:
-        """Return the thread's old runs that hold a line or an answer which nothing replaces.
-
-        The thread itself can replace an answer, and so can an old run that is older. So of several
-        attempts that fail, only the run from before the first is needed.
-        """
-        names = self.of(thread)
-        if not names:
-            return []
-        lines, answered = self.lines(thread), self._answered(thread)
-        needed = []
-        for name in names:
-            own_lines, own_answered = self.lines(name), self._answered(name)
-            if own_lines - lines or own_answered - answered:
-                needed.append(name)
-                lines |= own_lines
-                answered |= own_answered
-        return needed
-
-    def lines(self, thread: str) -> Counter[str]:
-        """Count each text that was said in the thread, or that waits to be."""
-        return Counter(turn.text for turn in self._ledger.all_turns(thread))
-
-    def _answered(self, thread: str) -> Counter[str]:
-        turns = [turn for turn in self._ledger.turns(thread) if turn.status == "answered"]
-        if self._memory.checkpoints:
-            # On Postgres, an erasure that is cut off can leave turns without their checkpoints.
-            stored = self._memory.parents(thread)
-            turns = [turn for turn in turns if turn.head in stored]
-        return Counter(turn.text for turn in turns)
 
 
 class Workspace:
@@ -182,32 +115,37 @@ class Workspace:
             kinds = list(dict.fromkeys([*self.memories(), *(kind for kind, _ in self.emptied)]))
             for kind in kinds:
                 self.stop(kind, thread)
-            old_runs = {(kind, name) for kind in kinds for name in self.old_runs(kind).of(thread)}
             if not self._is_stored(LASTING, thread):
                 # A message that was discarded has no row, but its text is still in the log.
                 erasures.callback(self.memory().erase, thread)
             for kind in kinds:
                 erasures.callback(self.erase, kind, thread)
-            self.forget(lambda w: w.thread == thread or (w.memory, w.thread) in old_runs)
+            self.forget(self.speaks_in(thread))
 
-    def forget(self, is_chosen: Chosen) -> None:
-        """Erase those writes to the Store, and whatever other writes have kept of their values.
+    def speaks_in(self, thread: str) -> ChosenAuthor:
+        """Choose the authors of a thread's writes to the Store, in any memory or old run."""
+        old_runs = {(k, name) for k in self.memories() for name in self.old_runs(k).of(thread)}
+        return lambda author: author.thread == thread or (author.memory, author.thread) in old_runs
+
+    def forget(self, is_erased: ChosenAuthor) -> None:
+        """Erase those authors' writes to the Store, and the writes that were built on them.
 
         The text stays in the database's files until a thread is erased or the database purged.
         """
-        ledgers: dict[str, Ledger] = {kind: each.ledger for kind, each in self.memories().items()}
-
-        def erase_record(write: LoggedWrite) -> None:
-            if write.memory in ledgers:
-                ledgers[write.memory].erase_store_write(write)
-
-        def correct_record(write: LoggedWrite) -> None:
-            if write.memory in ledgers:
-                ledgers[write.memory].correct_store_write(write)
-
         self.store_log.drop_exported_items()
-        self.store_log.remove(is_chosen, erase_record)
-        self.store_log.drop_traces(correct_record)
+        self.store_log.change(lambda write: self.forget_in_record(write, is_erased))
+
+    def forget_in_record(self, write: LoggedWrite, is_erased: ChosenAuthor) -> LoggedWrite | None:
+        """Erase those authors' text from a step's record of a write, and return what is left."""
+        left = write.without(is_erased)
+        for kind, memory in self.memories().items():
+            if kind != write.memory or left is write or write.is_copy:
+                continue
+            if left is None:
+                memory.ledger.erase_store_write(write)
+            else:
+                memory.ledger.correct_store_write(left)
+        return left
 
     def erase(self, kind: MemoryKind, thread: str, seen: list[Turn] | None = None) -> None:
         """Erase a thread and its old runs from one memory. One failure does not spare the rest."""
@@ -366,10 +304,11 @@ def workspace_file(workspace: Workspace) -> bytes:
 
 def _copy_store(source: Workspace, target: Workspace, names: dict[tuple[str, str], str]) -> None:
     """Copy the Store's log, and put its items and an own agent's in LangGraph's table."""
+    moves = {place: (LASTING, name) for place, name in names.items()}
     for write in source.store_log.writes():
         if name := names.get((write.memory, write.thread)):
             write = replace(write, memory=LASTING, thread=name)
-        target.store_log.add(write)
+        target.store_log.add(write.with_moved_sources(moves))
     items = source.store_log.items()
     if not source.scope:  # In a database that visitors share, that table is none of theirs.
         items = [*source.database.backend().store_items(), *items]

@@ -17,12 +17,13 @@ from tests.workspace.turns.chat import (
     view,
 )
 from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.store_log import ERASED
 from threadglass.agent.demo.agent import DemoAgent
 from threadglass.agent.hosting.backends import backend
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
-from threadglass.agent.workspace.columns import layout, playback, replay
+from threadglass.agent.workspace.columns import layout, playback, replay, shared_store
 from threadglass.agent.workspace.columns.links import decode_link, encode_link
 from threadglass.agent.workspace.columns.workbench import (
     Column,
@@ -58,6 +59,11 @@ def notes(request, handler):
 SHARED = NOTES.replace("request.runtime.context.user_id", '"all"')
 READING = NOTES.replace('not said.endswith("?")', "False")
 OVERWRITING = NOTES.replace("known + [said]", "[said]")
+BLIND = SHARED.replace('store.get(namespace, "notes")', "None")
+FORGETTING = NOTES.replace(
+    "    if not said",
+    '    if said == "Forget.":\n        store.delete(namespace, "notes")\n    elif not said',
+)
 ORDER, BORIS = "My order is 1042.", "My name is Boris."
 
 
@@ -163,7 +169,7 @@ def test_a_full_store_says_so_and_a_reset_thread_makes_room(workspace, monkeypat
     workbench = load_workbench(workspace)
     send(workspace, workbench.request(workbench.column("boris-1"), "x" * 600, OFFLINE))
     assert held(workspace) == {"users.anna": [NAME]}
-    assert "Your Store has filled its 1 KB" in str(view(workspace, "boris-1").problem)
+    assert "take your Store past its 1 KB" in str(view(workspace, "boris-1").problem)
     workspace.erase_everywhere("anna-1")
     say(workspace, "boris-1", "x" * 600)
     assert list(held(workspace)) == ["users.boris"]
@@ -173,31 +179,88 @@ def test_a_full_store_says_so_and_a_reset_thread_makes_room(workspace, monkeypat
 def test_delete_user_leaves_no_copy_in_another_users_writes(location, tmp_path, memory):
     unsent = SHARED.replace("told + request.messages", "request.messages")
     workspace = lay_out(Workspace(connect_database(location)), unsent, memory=memory)
-    say(workspace, "anna-1", "I am Zebulon.")
     say(workspace, "boris-1", BORIS)
-    say(workspace, "anna-2", "I like quinces.")
+    say(workspace, "anna-1", "I am Zebulon.")
     say(workspace, "boris-1", ORDER)
+    say(workspace, "anna-2", "I like quinces.")
     change(workspace, "anna-2", thread="anna-3")
+    assert taken_with(workspace, "anna-1") == ["boris-1", "anna-2"]
 
     layout.remove(workspace, "anna-1")
-    assert held(workspace) == {"users.all": [BORIS, "I like quinces.", ORDER]}
+    assert held(workspace) == {"users.all": [BORIS]}
     assert rows_holding("Zebulon", workspace.database) == []
     assert files_holding("Zebulon", tmp_path) == []
-
-    layout.remove(workspace, "anna-2")
-    assert held(workspace) == {"users.all": [BORIS, ORDER]}
     history = workspace.memory(memory).history()
-    assert [w.after["said"] for w in history.store_writes("boris-1")] == [[BORIS], [BORIS, ORDER]]
-    assert history.store_writes("anna-2") == []
+    assert [w.after["said"] for w in history.store_writes("boris-1")] == [[BORIS]]
+    run(workspace, unsent, "boris-1")
+    assert held(workspace) == {"users.all": [BORIS, ORDER]}
 
 
-def test_what_boris_overwrote_stays_his_when_anna_is_deleted(workspace):
-    lay_out(workspace, OVERWRITING.replace("request.runtime.context.user_id", '"all"'))
+def taken_with(workspace, key):
+    workbench = load_workbench(workspace)
+    is_erased = layout.authors_that_go(workspace, workbench, workbench.column(key))
+    return [w.thread for w in shared_store.taken_along(workspace.store_log.writes(), is_erased)]
+
+
+def test_what_boris_wrote_without_reading_stays_his_when_anna_is_deleted(workspace):
+    lay_out(workspace, BLIND)
     say(workspace, "anna-1", NAME)
     say(workspace, "boris-1", BORIS)
+    assert taken_with(workspace, "anna-1") == []
     layout.remove(workspace, "anna-1")
-    assert recorded(workspace, "boris-1") == [(None, {"said": [BORIS]})]
+    assert recorded(workspace, "boris-1") == [(ERASED, {"said": [BORIS]})]
     assert held(workspace) == {"users.all": [BORIS]}
+    assert rows_holding(NAME, workspace.database) == []
+    assert view(workspace, "boris-1", facts=["Boris"]).traces["Boris"].reason is None
+
+
+@pytest.mark.parametrize("meanwhile", ["run", "reset", "download"])
+def test_erasing_finds_a_write_whose_source_has_been_replaced_or_moved(
+    workspace, meanwhile, tmp_path
+):
+    lay_out(
+        workspace, SHARED.replace("told + request.messages", "request.messages"), memory="memory"
+    )
+    say(workspace, "anna-1", "I am Zebulon.")
+    say(workspace, "boris-1", BORIS)
+    change(workspace, "boris-1", thread="boris-2")
+    thread = "anna-1"
+    if meanwhile == "run":
+        run(workspace, READING, "anna-1")
+    elif meanwhile == "reset":
+        [thread] = layout.reset(workspace)
+    else:
+        (tmp_path / "mine.db").write_bytes(workspace_file(workspace))
+        workspace = Workspace(connect_database(str(tmp_path / "mine.db")))
+    assert "Zebulon" in str(workspace.store_log.writes())
+    workspace.erase_everywhere(thread)
+    assert workspace.store_log.writes() == []
+
+
+def test_run_says_again_the_columns_that_built_on_it_and_leaves_the_same_store(workspace):
+    lay_out(workspace, SHARED)
+    lines = [("anna-1", ORDER), ("boris-1", ORDER), ("anna-1", NAME), ("anna-2", "I like tea.")]
+    for key, text in lines:
+        say(workspace, key, text)
+    for key, count in [("anna-1", 3), ("anna-2", 1), ("boris-1", 3), ("anna-1", 3)]:
+        said = replay.run_again(workspace, key, OFFLINE)
+        assert held(workspace) == {"users.all": [text for _key, text in lines]}
+        assert len(said) == count
+        assert shared_store.holding_earlier_run(workspace, said[0]) == []
+
+
+@pytest.mark.parametrize("obstacle", [{"thread": "anna-3"}, {"code": "def ("}])
+def test_run_leaves_and_names_what_a_thread_that_cannot_run_built_on_it(workspace, obstacle):
+    say(workspace, "anna-1", NAME)
+    say(workspace, "anna-2", ORDER)
+    change(workspace, "anna-2", **obstacle)
+    for _again in range(2):
+        [column] = replay.run_again(workspace, "anna-1", OFFLINE)
+        assert held(workspace) == {"users.anna": [NAME, ORDER, NAME]}
+        [write] = shared_store.holding_earlier_run(workspace, column)
+        assert (write.item_name, write.thread) == ("users.anna/notes", "anna-2")
+    run(workspace, NOTES.replace('store.get(namespace, "notes")', "None"), "anna-1")
+    assert shared_store.holding_earlier_run(workspace, column) == []
 
 
 def test_run_takes_out_what_the_earlier_code_stored_and_bring_it_back_restores_it(workspace):
@@ -213,6 +276,52 @@ def test_run_takes_out_what_the_earlier_code_stored_and_bring_it_back_restores_i
     [old] = workspace.old_runs("sqlite").needed("anna-1")
     replay.restore_old_run(workspace, "sqlite", "anna-1", old)
     assert held(workspace) == {"users.anna": [ORDER, NAME]}
+
+
+@pytest.mark.parametrize("emptied_by", ["reset", "deletion"])
+def test_an_empty_store_is_never_full(workspace, monkeypatch, emptied_by):
+    monkeypatch.setenv("THREADGLASS_MAX_STORE_KB", "1")
+    lay_out(workspace, FORGETTING.replace('"notes"', "request.messages[-1].text[:1]"))
+    for letter in "xyz":
+        say(workspace, "anna-1", letter * 600)
+        if emptied_by == "reset":
+            layout.reset(workspace)
+        else:
+            change(workspace, "anna-2", code=FORGETTING.replace('"notes"', repr(letter)))
+            say(workspace, "anna-2", "Forget.")
+        assert held(workspace) == {}
+
+
+def test_writes_that_are_out_of_the_store_have_a_limit_too(workspace, monkeypatch):
+    monkeypatch.setenv("THREADGLASS_MAX_STORE_KB", "1")
+    say(workspace, "anna-1", "x" * 600)
+    layout.reset(workspace)
+    [write] = workspace.store_log.writes()
+    monkeypatch.setenv("THREADGLASS_MAX_MEMORY_MB", "0")
+    with pytest.raises(Problem, match="earlier writes to the Store"):
+        workspace.store_log.check_room(write)
+
+
+def test_an_item_that_comes_back_is_known_beforehand(workspace):
+    lay_out(workspace, FORGETTING)
+    say(workspace, "anna-1", ORDER)
+    say(workspace, "anna-2", "Forget.")
+    writes = workspace.store_log.writes()
+    assert shared_store.brought_back(writes, "", workspace.speaks_in("anna-1")) == []
+    assert shared_store.brought_back(writes, "", workspace.speaks_in("anna-2")) == writes[:1]
+    workspace.erase_everywhere("anna-2")
+    assert held(workspace) == {"users.anna": [ORDER]}
+
+
+def test_erasing_a_fork_leaves_the_writes_that_were_built_on_its_origin(workspace):
+    say(workspace, "anna-1", NAME)
+    say(workspace, "anna-2", ORDER)
+    say(workspace, "anna-1", ASK_NAME)
+    twin = replay.fork(workspace, load_workbench(workspace).column("anna-1"), 2, "code", OFFLINE)
+    assert held(workspace, twin.store) == {"users.anna": [NAME, ORDER]}
+    workspace.erase_everywhere(twin.thread)
+    assert (held(workspace, twin.store), held(workspace)) == ({}, {"users.anna": [NAME, ORDER]})
+    assert recorded(workspace, "anna-2") == [({"said": [NAME]}, {"said": [NAME, ORDER]})]
 
 
 def test_several_columns_run_again_in_their_first_order(workspace):
@@ -372,4 +481,4 @@ def test_run_names_a_thread_whose_items_are_from_other_code(workspace):
     for code, named in [(NOTES, []), (READING, ["anna-1"])]:
         run(workspace, code, "anna-2")
         column = load_workbench(workspace).column("anna-2")
-        assert replay.threads_of_other_code(workspace, column) == named
+        assert shared_store.threads_of_other_code(workspace, column) == named
