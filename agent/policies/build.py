@@ -16,16 +16,15 @@ from langchain_core.language_models import BaseChatModel
 
 from ..event_loop import wait_for
 from ..problems import Problem
+from ..sandbox.export import stands_alone
 from ..sandbox.hooks import sandboxed_hooks
 from ..sandbox.names import HOOKS, NODE_HOOKS
-from ..sandbox.script import as_function, is_only_hooks, read_script
+from ..sandbox.script import FUNCTION, read_script
 from .code import Code
 from .rule import MODEL, Call
 from .spec import FileRule, Policy, unused_name
 
 Middleware = AgentMiddleware[Any, Any, Any]
-
-_PASTED = "pasted_middleware"
 
 
 def build_middleware(policy: Policy, summarizer: BaseChatModel) -> list[Middleware]:
@@ -186,12 +185,12 @@ class PolicyCode:
         """Define the user's hooks, and return each middleware's name and expression."""
         names = [item.name for item in sandboxed_hooks(source)]
         script = read_script(source)
-        if is_only_hooks(source, script):
-            self.definitions = source.strip("\n")
-            return list(zip(names, script.chain.functions, strict=True))
+        if script.hooks and stands_alone(script.text):
+            self.definitions = script.text.strip("\n")
+            return list(zip(names, script.hooks, strict=True))
         # A script's own agent must not run, so only what its chain needs is written.
-        self.definitions = as_function(script, _PASTED)
-        items = [f"{_PASTED}(model)[{at}]" for at in range(len(names))]
+        self.definitions = script.function
+        items = [f"{FUNCTION}(model)[{at}]" for at in range(len(names))]
         if "async def" in self.definitions:
             items = [f"{self._write(with_sync_hooks)}({item})" for item in items]
         return list(zip(names, items, strict=True))

@@ -1,6 +1,7 @@
 """Running a visitor's Python in Monty, an interpreter with no files, network or environment.
 
-`script.py` cuts a pasted script down to what its chain needs, and `rewrite.py` adapts that to Monty
-and to the stand-ins in `inside/`. `workers.py` runs it, `exchange.py` carries messages in and out
-as JSON, and `hooks.py` wraps the chain as real middleware. Nothing that comes out is trusted.
+`paste.py` finds the Python in a text, `script.py` cuts that down to what its chain needs, and
+`rewrite.py` adapts it to Monty and to the stand-ins in `inside/`. `workers.py` runs it,
+`exchange.py` carries messages in and out as JSON, and `hooks.py` wraps the chain as real
+middleware. Nothing that comes out is trusted.
 """

@@ -53,9 +53,8 @@ def passed_arguments(
     """Return assignments of what a call passes to a function, and of the defaults that are left."""
     given: dict[str, ast.expr] = {}
     if call:
-        if any(isinstance(a, ast.Starred) for a in call.args) or not all(
-            k.arg for k in call.keywords
-        ):
+        has_star = any(isinstance(argument, ast.Starred) for argument in call.args)
+        if has_star or not all(keyword.arg for keyword in call.keywords):
             return [], []  # A parameter that the chain needs will be reported as not defined.
         given = dict(zip(parameters(function)[skipped:], call.args, strict=False))
         given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
@@ -77,4 +76,5 @@ def required_parameters(maker: Function | ast.ClassDef) -> list[str]:
         return [ast.unparse(each.target) for each in fields if maker.decorator_list]
     args = maker.args
     names = [arg.arg for arg in (*args.posonlyargs, *args.args, *args.kwonlyargs)]
-    return [name for name in names if name not in _defaults(maker)]
+    defaults = _defaults(maker)
+    return [name for name in names if name not in defaults]

@@ -36,6 +36,14 @@ _FUNCTIONS: dict[str, Any] = {
     "merge_message_runs": merge_message_runs,
 }
 _LONGEST_SEPARATOR = 100
+_DATA_ERRORS = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    NotImplementedError,
+    TypeError,
+    ValueError,
+)
 
 
 class _UncountedError(Exception):
@@ -55,7 +63,7 @@ def refusing_bad_data() -> Iterator[None]:
     """Blame the visitor's code for an error that its data causes inside the block."""
     try:
         yield
-    except (ValueError, TypeError, LookupError, AttributeError, NotImplementedError) as error:
+    except _DATA_ERRORS as error:
         text = str(error).partition("\n")[0]
         if isinstance(error, ValidationError):
             first = error.errors()[0]

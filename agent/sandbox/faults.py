@@ -28,6 +28,16 @@ _UNSUPPORTED = re.compile(r"not (yet )?support|^(NotImplemented|Import|ModuleNot
 _MISSING_ATTRIBUTE = re.compile(r"'(?:re\.)?(\w+)' object has no attribute '(\w+)'")
 _MISSING_IN_MODULE = re.compile(r"(module|type object) '[a-z]+' has no attribute")
 _STAND_IN_MODULES = (logging, logging.Logger, operator, pprint, re, string, uuid)
+_INSTEAD_OF_ATTRIBUTE = {
+    "format_map": "format(**values)",
+    "get_num_tokens": "count_tokens_approximately(messages)",
+    "get_num_tokens_from_messages": "count_tokens_approximately(messages)",
+    "model_dump_json": "json.dumps(message.model_dump())",
+    "pretty_repr": "pretty_print()",
+    "stream": "model.invoke(...)",
+    "with_structured_output": "json.loads(model.invoke(...).text)",
+}
+_OF_THE_COLUMN = ("bind_tools", "model_settings", "response_format", "tool", "tool_choice", "tools")
 _REAL_CLASSES = (
     *(str, list, dict, tuple, set, int, float, re.Match, re.Pattern),
     *(AIMessage, HumanMessage, SystemMessage, ToolMessage),
@@ -61,8 +71,8 @@ def python_error(text: str) -> Problem:
 
 def unsupported(what: str) -> Problem:
     return Problem(
-        "The sandbox does not support this, though Python may: {what}. Write this part in plain"
-        " Python, or name your file as a policy in local mode.",
+        "The sandbox does not support this, though Python may: {what}. Remove it here, or"
+        " name your file as a policy in local mode.",
         what=what[:LONGEST_CAUSE].removesuffix("."),
     )
 
@@ -75,10 +85,28 @@ def instead(what: str, replacement: str) -> Problem:
     )
 
 
+def _of_the_column(what: str) -> Problem:
+    return Problem(
+        "The model and the tools are the column's, so a hook cannot use {what}. Remove the part"
+        " that uses it, or name your file as a policy in local mode.",
+        what=what,
+    )
+
+
+def _not_in_context(name: str) -> Problem:
+    return Problem(
+        "The context has no {name}: a column gives user_id. To give more, add a field with a"
+        " plain default to a @dataclass, and pass that to create_agent as context_schema. Or set"
+        " context in a scenario file, or --context in a terminal.",
+        name=name,
+    )
+
+
 def not_kept(name: str) -> Refused:
     return Refused(
         "The sandbox starts afresh at each call, so it cannot keep changes to {name}."
-        " In a real agent, all users would share them. Keep what you need in the state.",
+        " In a real agent, all users would share them. Use a local variable, or keep what must"
+        " last in the state or in runtime.store.",
         name=name,
     )
 
@@ -118,10 +146,14 @@ def explain_monty_error(error: MontyError, lacking: Mapping[str, Problem]) -> Pr
         name = undefined[1]
         if name in lacking:
             return lacking[name]
+        if name == "vars":
+            return instead(name, "message.model_dump()")
         if not hasattr(builtins, name):
             return Problem(
                 "NameError: {name} is not defined. Give it a value in this code.", name=name
             )
+    if missing := _explain_missing(error, text):
+        return missing
     if text.startswith("NotImplementedError: an empty match"):
         return Problem(
             "The sandbox does not support a pattern that can match nothing here."
@@ -133,6 +165,26 @@ def explain_monty_error(error: MontyError, lacking: Mapping[str, Problem]) -> Pr
     if not isinstance(error, MontyRuntimeError) or is_sandbox_limit(text):
         return unsupported(shown)
     return python_error(shown)
+
+
+def _explain_missing(error: MontyError, text: str) -> Problem | None:
+    """Explain an attribute, key or option that a stand-in lacks, if there is more to say of it."""
+    if option := re.match(r"NotImplementedError: (override\((\w+)=\.\.\.\))", text):
+        return _of_the_column(option[1]) if option[2] in ("model", *_OF_THE_COLUMN) else None
+    if text.startswith("KeyError") and isinstance(error, MontyRuntimeError):
+        frame = error.traceback()[-1]
+        # Of the stand-ins, only the context looks up keys.
+        if frame.function_name == "__getitem__" and frame.filename != _VISITORS_FILE:
+            return _not_in_context(text.removeprefix("KeyError: ").strip("'"))
+    if missing := _MISSING_ATTRIBUTE.search(text):
+        owner, name = missing.groups()
+        if owner == "ColumnContext":
+            return _not_in_context(name)
+        if owner in real_owners(name) and name in _OF_THE_COLUMN:
+            return _of_the_column(f".{name}")
+        if owner in real_owners(name) and name in _INSTEAD_OF_ATTRIBUTE:
+            return instead(f".{name}", _INSTEAD_OF_ATTRIBUTE[name])
+    return None
 
 
 def _is_closed(text: str) -> bool:

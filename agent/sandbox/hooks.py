@@ -21,7 +21,7 @@ from .chain import CHAIN
 from .exchange import Exchange, parse_output, refusing_bad_data
 from .faults import CodeProblem, Refused, at_line, instead, out_of_time
 from .names import HOOKS, NODE_HOOKS, STAND_INS
-from .rewrite import Program, rewrite
+from .program import Program
 from .runtime import RuntimeCalls
 from .script import MODEL, read_script
 from .stock import build_stock
@@ -197,11 +197,10 @@ def _state_schema(fields: dict[str, str]) -> Any:
 def _load(text: str) -> _Loaded:
     """Run the code's top level in the sandbox, and keep the interpreter for the hooks' calls."""
     script = read_script(text)
-    program = rewrite(script.tree)
     start = f"{CHAIN} = []"
     if script.uses_model:
         start += f"; {MODEL} = {STAND_INS}['BaseChatModel']()"
-    run = SandboxRun(program, script.chain.agent_line or 1, "", **Exchange().functions())
+    run = SandboxRun(script.program, script.agent_line or 1, "", **Exchange().functions())
     items = run.load(start, f"{STAND_INS}['_describe_chain']({CHAIN})", _read_items, keep=True)
     if len(items) > MAX_MIDDLEWARE:
         cause = Problem("The chain can have at most {limit} middlewares.", limit=MAX_MIDDLEWARE)
@@ -210,7 +209,7 @@ def _load(text: str) -> _Loaded:
     if len(lines) > MAX_HOOKS:
         cause = CodeProblem("The code can have at most {limit} hooks.", limit=MAX_HOOKS)
         raise at_line(lines[MAX_HOOKS], cause)
-    if not script.chain.agent_line and not lines and not any(item.stock for item in items):
+    if not script.agent_line and not lines and not any(item.stock for item in items):
         cause = Problem(
             "The class has no hook. Name its method one of: {names}.", names=", ".join(HOOKS)
         )
@@ -222,7 +221,7 @@ def _load(text: str) -> _Loaded:
         fields |= {
             name: r for name, r in item.fields.items() if name not in AgentState.__annotations__
         }
-    loaded = _Loaded(program, run.interpreter, items, fields)
+    loaded = _Loaded(script.program, run.interpreter, items, fields)
     if fields:
         _check_state(loaded)
     return loaded
@@ -261,10 +260,8 @@ def _read_items(text: str) -> list[_Item]:
 
 
 def _check_item(item: _Item) -> None:
-    if (
-        not item.name.replace("-", "_").replace(" ", "_").isidentifier()
-        or len(item.name) > _LONGEST_NAME
-    ):
+    is_plain = item.name.replace("-", "_").replace(" ", "_").isidentifier()
+    if not is_plain or len(item.name) > _LONGEST_NAME:
         raise at_line(item.line, instead(f"name={item.name[:_LONGEST_NAME]!r}", 'name="my_hook"'))
     for kind, hook in item.hooks.items():
         # A jump back could loop, and store the whole history each time round.

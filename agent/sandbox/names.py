@@ -1,6 +1,7 @@
 """The names that a visitor's code can import, and what to write in place of some others."""
 
 import ast
+import re
 from importlib import import_module
 
 from ..problems import Problem
@@ -96,9 +97,11 @@ _INSTEAD = {
     "langchain": "from langchain.agents.middleware import ...",
     "langchain_core": "from langchain_core.messages import ...",
     "langmem": "SummarizationMiddleware(model, trigger=...)",
+    "rich": "print(...)",
     "tiktoken": "count_tokens_approximately(messages)",
-    "vars": "message.model_dump()",
+    "transformers": "count_tokens_approximately(messages)",
 }
+_LOGGER = re.compile(r"(?i)logg(er|ing)|\b(log|structlog|loguru|logfire|logbook|colorlog)\b")
 
 
 def rewritten_import(
@@ -155,4 +158,6 @@ def _lacking(module: str, name: str) -> Problem:
         )
     if replacement := _INSTEAD.get(name) or (not _is_langchain(module) and _INSTEAD.get(package)):
         return instead(name, replacement)
+    if _LOGGER.search(f"{module}.{name}"):
+        return instead(name, "logging.getLogger(__name__)")
     return unsupported(name if name == module else f"{module}.{name}")

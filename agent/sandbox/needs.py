@@ -41,14 +41,18 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
     yield node
     children: Iterable[ast.AST] = ast.iter_child_nodes(node)
     if isinstance(node, Function | ast.Lambda):
-        body = _body(node)
-        children = [child for child in children if child not in body]
+        children = _outside_body(node)
     for child in children:
         yield from own_nodes(child)
 
 
 def _body(function: Function | ast.Lambda) -> Sequence[ast.AST]:
     return [function.body] if isinstance(function, ast.Lambda) else function.body
+
+
+def _outside_body(function: Function | ast.Lambda) -> list[ast.AST]:
+    body = set(_body(function))
+    return [child for child in ast.iter_child_nodes(function) if child not in body]
 
 
 def parameters(function: Function | ast.Lambda) -> list[str]:
@@ -115,9 +119,7 @@ def free_names(node: ast.AST) -> set[str]:
             return inner | free_names(node.iter)
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, Function | ast.Lambda):
-        body = _body(node)
-        outer = _free_in(child for child in children if child not in body)
-        return outer | (_free_in(body) - local_names(node))
+        return _free_in(_outside_body(node)) | (_free_in(_body(node)) - local_names(node))
     if isinstance(node, _Comprehension):
         targets = set().union(*(bound_names(loop.target) for loop in node.generators))
         first = node.generators[0]
@@ -153,6 +155,7 @@ class _Changes:
         self._functions: dict[str, list[Function]] = defaultdict(list)
         self._aliases: dict[str, set[str]] = defaultdict(set)
         self._by_function: dict[Function, set[str]] = {}
+        self._by_name: dict[str, tuple[set[str], bool]] = {}
         for node in ast.walk(script):
             match node:
                 case ast.FunctionDef() | ast.AsyncFunctionDef():
@@ -166,9 +169,7 @@ class _Changes:
         names = set()
         for node in own_nodes(statement):
             match node:
-                case ast.Attribute(ctx=ast.Store() | ast.Del()):
-                    names |= _roots(node)
-                case ast.Subscript(ctx=ast.Store() | ast.Del()):
+                case ast.Attribute() | ast.Subscript() if not isinstance(node.ctx, ast.Load):
                     names |= _roots(node)
                 case ast.AugAssign():
                     names |= _roots(node.target)
@@ -193,12 +194,23 @@ class _Changes:
             names |= receiver
         if name in ("setattr", "shuffle"):
             names |= given
-        for function in self._functions.get(name, ()):
-            changed = self._of_function(function)
-            names |= changed - local_names(function)
-            if changed & set(parameters(function)):
-                names |= given | receiver
-        return names
+        outer, changes_arguments = self._of_name(name)
+        if changes_arguments:
+            names |= given | receiver
+        return names | outer
+
+    def _of_name(self, name: str) -> tuple[set[str], bool]:
+        """Return the outer variables that functions of this name change, and if also arguments."""
+        if name not in self._by_name:
+            self._by_name[name] = (set(), False)  # A function may call itself.
+            outer: set[str] = set()
+            changes_arguments = False
+            for function in self._functions.get(name, ()):
+                changed = self._of_function(function)
+                outer |= changed - local_names(function)
+                changes_arguments |= not changed.isdisjoint(parameters(function))
+            self._by_name[name] = (outer, changes_arguments)
+        return self._by_name[name]
 
     def _of_function(self, function: Function) -> set[str]:
         if function not in self._by_function:

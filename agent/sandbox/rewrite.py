@@ -1,21 +1,15 @@
 """Rewriting Python so that Monty runs it as Python would, or else refuses it."""
 
 import ast
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from ..problems import Problem
 from .chain import CHAIN
-from .faults import at_line, instead, not_kept, real_owners
-from .names import (
-    EXTRAS,
-    NODE_HOOKS,
-    STAND_INS,
-    rewritten_import,
-)
-from .needs import Function, bound_names, free_names, local_names, parameters
-from .source import code_at, parse, reading
+from .faults import at_line, instead, not_kept
+from .names import EXTRAS, NODE_HOOKS, STAND_INS, rewritten_import
+from .needs import Function, free_names, local_names, parameters
+from .source import code_at
+from .survey import Survey
 
 _BUILTINS = [
     "callable",
@@ -30,7 +24,6 @@ _BUILTINS = [
     "zip",
 ]
 _ITERATING = ("enumerate", "filter", "iter", "list", "map", "tuple", "zip", "extend")
-_COMPUTING = ("property", "staticmethod", "classmethod")
 _IGNORED_METHODS = [
     "__bool__",
     "__len__",
@@ -43,42 +36,14 @@ _IGNORED_METHODS = [
 ]
 
 
-@dataclass
-class Program:
-    """The rewritten text, and what it takes to explain its faults."""
-
-    text: str = ""
-    lines: dict[int, int] = field(default_factory=dict)
-    """The visitor's line for each line of the text."""
-    assigned_at: dict[str, int] = field(default_factory=dict)
-    """The last line that assigns each variable or attribute."""
-    lacking: dict[str, Problem] = field(default_factory=dict)
-    """Why each name that the sandbox leaves undefined cannot be used."""
-
-
-def rewrite(tree: ast.Module) -> Program:
-    """Return the program for a tree, which this uses up."""
-    program = Program()
-    with reading():
-        tree = ast.fix_missing_locations(_Rewriter(tree, program).rewritten())
-        program.text = ast.unparse(tree)
-        for ours, theirs in zip(
-            _placed(parse(program.text, is_ours=True)), _placed(tree), strict=True
-        ):
-            program.lines[ours.lineno] = theirs.lineno
-    return program
-
-
-def _placed(tree: ast.Module) -> Iterator[Any]:
-    """Yield the nodes that `ast.unparse` starts a line with."""
-    pending: list[Any] = list(tree.body)
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.stmt):
-            yield node
-            yield from getattr(node, "decorator_list", ())
-        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
-            pending += getattr(node, block, ())
+def rewrite(tree: ast.Module, survey: Survey) -> dict[str, Problem]:
+    """Change the tree in place. Return why each name that it leaves undefined cannot be used."""
+    rewriter = _Rewriter(survey)
+    rewriter.visit(tree)
+    start = f"{STAND_INS}['_start_loading']({sorted(survey.attributes)}, {survey.asked})"
+    tree.body[:0] = code_at(1, start)
+    ast.fix_missing_locations(tree)
+    return rewriter.lacking
 
 
 def _stand_in(name: str, *arguments: ast.expr | str | int) -> ast.Call:
@@ -93,71 +58,30 @@ def _lambda(body: ast.expr, *names: str) -> ast.Lambda:
     )
 
 
+def _holds(node: ast.AST, *kinds: type[ast.AST]) -> bool:
+    return any(isinstance(part, kinds) for part in ast.walk(node))
+
+
 def _expression(text: str) -> ast.expr:
     return code_at(1, text)[0].value  # type: ignore[attr-defined, no-any-return]
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, tree: ast.Module, program: Program) -> None:
-        self._tree = tree
-        self._program = program
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self.lacking: dict[str, Problem] = {}
         self._methods: list[tuple[str, str]] = []
         """The class and the name of `self`, for each method that the visit is in."""
         self._scopes: list[set[str]] = []
         """The local names of each function that the visit is in."""
-        self._attributes: set[str] = set()
-        self._asked: dict[str, list[str]] = {}
-        self._variables: set[str] = set()
-        self._computed = {"text", "content_blocks", "system_prompt"}
-        self._dict_classes = {"TypedDict", "AgentState", "MessagesState"}
-        self._message_counters: set[str] = set()
-        self._outer = free_names(tree) - bound_names(tree)
-        self._has_sets = bool(self._outer & {"set", "frozenset"})
-        for node in sorted(ast.walk(tree), key=lambda node: getattr(node, "lineno", 0)):
-            self._survey(node)
-
-    def _survey(self, node: ast.AST) -> None:
-        match node:
-            case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
-                self._variables.add(name)
-                self._program.assigned_at[name] = node.lineno
-            case ast.Attribute(attr=name, ctx=ast.Store()):
-                self._attributes.add(name)
-                self._program.assigned_at[name] = node.lineno
-            case ast.Call(
-                func=ast.Name(id="getattr" | "hasattr"), args=[_, ast.Constant(str(name)), *_]
-            ):
-                self._asked[name] = real_owners(name)
-            case ast.FunctionDef(
-                args=ast.arguments(args=[ast.arg(annotation=ast.Name(id="BaseMessage"))])
-            ):
-                self._message_counters.add(node.name)
-            case ast.Set() | ast.SetComp():
-                self._has_sets = True
-            case ast.ClassDef():
-                self._variables.add(node.name)
-                self._computed.add("name")
-                if any(ast.unparse(base) in self._dict_classes for base in node.bases):
-                    self._dict_classes.add(node.name)
-                for member in node.body:
-                    if not isinstance(member, Function):
-                        self._attributes |= bound_names(member)
-                    elif any(ast.unparse(each) in _COMPUTING for each in member.decorator_list):
-                        self._computed.add(member.name)
-
-    def rewritten(self) -> ast.Module:
-        self.visit(self._tree)
-        start = f"{STAND_INS}['_start_loading']({sorted(self._attributes)}, {self._asked})"
-        self._tree.body[:0] = code_at(1, start)
-        return self._tree
 
     def visit(self, node: ast.AST) -> Any:
         _check_supported(node)
         match node:
             case ast.Import() | ast.ImportFrom():
-                statements = [rewritten_import(node, a, self._program.lacking) for a in node.names]
+                statements = [rewritten_import(node, a, self.lacking) for a in node.names]
                 return code_at(node.lineno, "\n".join(statements))
-            case ast.Name(id=name) if name in _BUILTINS and self._is_built_in(name):
+            case ast.Name(id=name) if name in _BUILTINS and self._survey.is_built_in(name):
                 return ast.copy_location(_stand_in(name).func, node)
             case ast.ClassDef():
                 return self._class(node)
@@ -172,49 +96,46 @@ class _Rewriter(ast.NodeTransformer):
                 return _expression(f"lambda text, *args: text.{name}(*args)")
             case ast.Attribute(value=ast.Name(id=module)) if f"{module}.{node.attr}" in EXTRAS:
                 return _expression(f"{STAND_INS}['_extras'][{node.attr!r}]")
-            case ast.MatchClass() if names := self._computed.intersection(node.kwd_attrs) - {
-                "name"
-            }:
-                raise at_line(node.lineno, instead(f"case ...({min(names)}=...)", "if"))
-            case ast.For() | ast.comprehension() if self._has_sets:
+            case ast.MatchClass():
+                for name in node.kwd_attrs:
+                    if name in self._survey.computed and name != "name":
+                        raise at_line(node.lineno, instead(f"case ...({name}=...)", "if"))
+            case ast.For() | ast.comprehension() if self._survey.has_sets:
                 node.iter = _stand_in("_in_order", node.iter)
-            case ast.Starred(ctx=ast.Load()) if self._has_sets:
+            case ast.Starred(ctx=ast.Load()) if self._survey.has_sets:
                 node.value = _stand_in("_in_order", node.value)
-            case ast.Attribute(ctx=ast.Load()) if node.attr in self._computed:
+            case ast.Attribute(ctx=ast.Load()) if node.attr in self._survey.computed:
                 return _stand_in("getattr", self.visit(node.value), node.attr)
             # Monty crashes on a closure in a slice's bound.
-            case ast.Slice() if any(
-                isinstance(n, ast.Lambda | ast.GeneratorExp) for n in ast.walk(node)
-            ):
-                bounds = (node.lower, node.upper, node.step)
-                return _stand_in(
-                    "_slice", *(self.visit(each or ast.Constant(None)) for each in bounds)
-                )
+            case ast.Slice() if _holds(node, ast.Lambda, ast.GeneratorExp):
+                bounds = [
+                    each or ast.Constant(None) for each in (node.lower, node.upper, node.step)
+                ]
+                return _stand_in("_slice", *map(self.visit, bounds))
             case ast.GeneratorExp():
                 return self._lazy_generator(node)
             case ast.Delete():
                 return [self.visit(each) for target in node.targets for each in _deleting(target)]
             case ast.Try():
                 self.generic_visit(node)
+                line = node.body[0].lineno if len(node.body) == 1 else node.lineno
                 for handler in node.handlers:
-                    _let_limits_through(
-                        handler, node.body[0].lineno if len(node.body) == 1 else node.lineno
-                    )
+                    _let_limits_through(handler, line)
                 return node
         return self.generic_visit(node)
-
-    def _is_built_in(self, name: str) -> bool:
-        return name in self._outer and name not in self._variables
 
     def _class(self, node: ast.ClassDef) -> ast.stmt:
         for base in map(ast.unparse, node.bases):
             if base.endswith(("Error", "Exception")):
                 cause = instead(f"class {node.name}({base})", 'raise ValueError("...")')
-                self._program.lacking[node.name] = cause
+                self.lacking[node.name] = cause
                 return ast.copy_location(ast.Pass(), node)
             if base == "NamedTuple":
                 raise at_line(node.lineno, instead(base, "@dataclass"))
-            if base.endswith("Middleware") and base not in (*self._variables, "AgentMiddleware"):
+            if base.endswith("Middleware") and base not in (
+                *self._survey.variables,
+                "AgentMiddleware",
+            ):
                 raise at_line(
                     node.lineno,
                     instead(f"class {node.name}({base})", f"class {node.name}(AgentMiddleware)"),
@@ -238,9 +159,8 @@ class _Rewriter(ast.NodeTransformer):
                 method.lineno, instead(f"def {method.name}", f"def {method.name.strip('_')}")
             )
         is_node = method.name in NODE_HOOKS or method.name[1:] in NODE_HOOKS
-        if (
-            is_node and len(parameters(method)) == 2
-        ):  # LangGraph passes `runtime` only if it is named.
+        # LangGraph passes `runtime` only if it is named.
+        if is_node and len(parameters(method)) == 2:
             method.args.args.append(ast.arg(f"{STAND_INS}_runtime"))
             method.args.defaults.append(ast.Constant(None))
         self._methods.append((owner, next(iter(parameters(method)), "None")))
@@ -255,10 +175,10 @@ class _Rewriter(ast.NodeTransformer):
     def _function(self, node: Function | ast.Lambda) -> ast.AST:
         """Make the function known to the stand-ins, with the values that it keeps between calls."""
         # A variable from further out has been noted with the function around this one.
-        variables_around = self._scopes[-1] if self._scopes else self._variables
+        variables_around = self._scopes[-1] if self._scopes else self._survey.variables
         body = [node.body] if isinstance(node, ast.Lambda) else node.body
         used = set().union(*map(free_names, body)) - local_names(node)
-        outer = sorted(used & variables_around & self._variables)
+        outer = sorted(used & variables_around & self._survey.variables)
         readers = [_lambda(ast.Name(name, ast.Load())) for name in outer]
         variables = ast.Dict([ast.Constant(name) for name in outer], list(readers))
         self._scopes.append(local_names(node))
@@ -280,13 +200,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def _call(self, node: ast.Call) -> ast.expr:
         for keyword in node.keywords:
-            if (
-                keyword.arg == "token_counter"
-                and ast.unparse(keyword.value) in self._message_counters
-            ):
-                keyword.value = _expression(
-                    f"lambda each: sum(map({ast.unparse(keyword.value)}, each))"
-                )
+            name = getattr(keyword.value, "id", "")
+            if keyword.arg == "token_counter" and name in self._survey.message_counters:
+                keyword.value = _expression(f"lambda each: sum(map({name}, each))")
         match node:
             case ast.Call(
                 func=ast.Attribute(value=ast.Name(id=name), attr=method), args=[items]
@@ -300,17 +216,16 @@ class _Rewriter(ast.NodeTransformer):
                 return _stand_in("_call_text", self.visit(owner))
             case ast.Call(func=ast.Name(id="cast"), args=[_, value]):
                 return self.visit(value)  # type: ignore[no-any-return]
-            case ast.Call(args=[_, default]) if ast.unparse(node.func) in (
-                "os.getenv",
-                "os.environ.get",
+            case ast.Call(func=ast.Attribute(attr="getenv" | "get"), args=[_, default]) if (
+                ast.unparse(node.func) in ("os.getenv", "os.environ.get")
             ):
                 return self.visit(default)  # type: ignore[no-any-return]
-            case ast.Call(func=ast.Name(id=name)) if name in self._dict_classes:
+            case ast.Call(func=ast.Name(id=name)) if name in self._survey.dict_classes:
                 node.func = ast.Name("dict", ast.Load())
             case ast.Call(func=ast.Name(id="dataclass")):
                 node.keywords = [each for each in node.keywords if each.arg != "slots"]
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) if (
-                name in _ITERATING and self._has_sets
+                name in _ITERATING and self._survey.has_sets
             ):
                 node.args = [
                     each if isinstance(each, ast.Starred) else _stand_in("_in_order", each)
@@ -326,7 +241,7 @@ class _Rewriter(ast.NodeTransformer):
         """
         self.generic_visit(node)
         # A lambda would bind the name of `:=` in its own scope, and could not hold an `await`.
-        if any(isinstance(part, ast.NamedExpr | ast.Await) for part in ast.walk(node)):
+        if _holds(node, ast.NamedExpr, ast.Await):
             return ast.Call(ast.Name("iter", ast.Load()), [node], [])
         first_loop = node.generators[0]
         items, first_loop.iter = first_loop.iter, _expression("[_item]")

@@ -5,15 +5,11 @@ The result is what both the sandbox and an exported file run. It adds each middl
 """
 
 import ast
-import builtins
 import re
-import sys
-import textwrap
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib import import_module
 from typing import Any
 
 from langchain.agents import middleware
@@ -21,11 +17,15 @@ from langchain_core import messages
 
 from ..problems import Problem, Sentence
 from .chain import CHAIN, Chain, find_chain
-from .names import LANGCHAIN, LANGCHAIN_MODULES, MONTY_MODULES, STAND_IN_MODULES, TYPING_MODULES
+from .faults import CodeProblem
+from .names import LANGCHAIN, MONTY_MODULES, STAND_IN_MODULES
 from .needs import Function, bound_names, free_names, needed_statements, own_nodes
-from .source import check_size, code_at, parse, reading
+from .paste import read_paste
+from .program import Program, program_of
+from .source import check_size, code_at, reading
 
 MODEL = "column_model"
+FUNCTION = "pasted_middleware"
 
 _MAKES_MODEL = re.compile(r"init_chat_model|(Azure)?Chat(?!Prompt|Message)[A-Z]\w+|GigaChat")
 _USUAL_MODULES = {
@@ -41,105 +41,125 @@ _USUAL_MODULES = {
 
 @dataclass(frozen=True, slots=True)
 class Script:
-    tree: ast.Module
-    chain: Chain
+    """All that is known of a text without running it. Visitors share it, so it holds no tree."""
+
+    text: str
+    """The text without what copying added to it."""
+    program: Program
+    function: str
+    """The definition of `FUNCTION`, which takes the model and returns the chain."""
+    hooks: Sequence[str]
+    """The names of the hooks, if they are decorated functions and the text does nothing else."""
+    agent_line: int | None
     uses_model: bool
-    skips_calls: bool
-    """Whether a statement that is left out would call anything."""
+    note: Sentence | None
 
 
 def read_script(text: str) -> Script:
-    with reading():
-        tree = parse(_as_script(check_size(text)))
-        defined = {n.name for n in ast.walk(tree) if isinstance(n, Function | ast.ClassDef)}
-        _Simplifier(defined).visit(tree)
-        chain = find_chain(tree)
-        statements = [each for block in chain.blocks for each in block.statements]
-        # The agent's model is the column's, however the script came by it.
-        others = [each for each in statements if not _makes_model(each, chain.model)]
-        needed = needed_statements(tree, others, chain.wanted)
-        body = chain.assembled(needed)
-        undefined = set().union(*map(free_names, body)).difference(*map(bound_names, body))
-        supplied = list(_supplied(undefined, chain.model))
-        uses_model = bool(undefined & {MODEL, "model", "llm", chain.model})
-        skips_calls = any(
-            isinstance(node, ast.Call)
-            for statement in statements
-            if statement not in needed
-            for node in own_nodes(statement)
-        )
-    return Script(ast.Module([*supplied, *body], []), chain, uses_model, skips_calls)
+    script = _script_or_fault(check_size(text))
+    if isinstance(script, dict):
+        raise CodeProblem.from_data(script)
+    return script
+
+
+def what_runs(text: str) -> Sentence | None:
+    """Say in a line how a text is run, unless it is plainly hooks or does not load."""
+    try:
+        return read_script(text).note
+    except Problem:
+        return None
 
 
 @lru_cache(maxsize=128)
-def what_runs(text: str) -> Sentence | None:
-    """Say in a line how a text is run, unless it is plainly hooks or does not load."""
-    # A page asks at every run, so most texts are not even parsed.
-    if not re.search(
-        r"create_\w*agent|Middleware|Chat|_chat_|invoke|\(\s*state[^,]*\)\s*[-:]", text
-    ):
-        return None
+def _script_or_fault(text: str) -> Script | dict[str, Any]:
+    """A page asks at every run, so a fault is kept too. As data, it holds no traceback."""
     try:
-        script = read_script(text)
-    except Problem:
-        return None
-    if script.chain.agent_line:
-        return Sentence(
-            "The middleware of the agent on line {line} is the chain. The model, tools, prompt,"
-            " checkpointer and Store are the column's, and the rest of the script is not run.",
-            line=script.chain.agent_line,
-        )
-    if script.chain.bare_function:
-        return Sentence(
-            "{name} has no decorator, so it runs before each call of the model.",
-            name=script.chain.bare_function,
-        )
-    if script.uses_model:
-        return Sentence("The column's model takes the place of the model that the code names.")
+        with reading():
+            return _read(text)
+    except CodeProblem as problem:
+        return problem.to_data()
+
+
+def _read(pasted: str) -> Script:
+    text, tree = read_paste(pasted)
+    definitions = [node for node in ast.walk(tree) if isinstance(node, Function | ast.ClassDef)]
+    _Simplifier({node.name for node in definitions}).visit(tree)
+    chain = find_chain(tree)
+    statements = [each for block in chain.blocks for each in block.statements]
+    # The agent's model is the column's, however the script came by it.
+    others = [each for each in statements if not _makes_model(each, chain.model)]
+    needed = needed_statements(tree, others, chain.wanted)
+    body = chain.assembled(needed)
+    undefined = set().union(*map(free_names, body)).difference(*map(bound_names, body))
+    body[:0] = _supplied(undefined, chain.model)
+    uses_model = bool(undefined & {MODEL, "model", "llm", chain.model})
+    skipped_calls = _calls_in(each for each in statements if each not in needed)
+    note = _note(chain, uses_model, _seeding_line(skipped_calls, definitions))
+    function = _as_function(body)  # This comes first, since making the program uses up the tree.
+    return Script(
+        text=text,
+        program=program_of(ast.Module(body, [])),
+        function=function,
+        hooks=() if uses_model or skipped_calls else tuple(chain.functions),
+        agent_line=chain.agent_line,
+        uses_model=uses_model,
+        note=note,
+    )
+
+
+def _calls_in(statements: Iterable[ast.stmt]) -> list[ast.Call]:
+    return [node for each in statements for node in own_nodes(each) if isinstance(node, ast.Call)]
+
+
+def _seeding_line(calls: list[ast.Call], definitions: list[Function | ast.ClassDef]) -> int | None:
+    """Return the line of the first call that puts an item in a Store, itself or further in."""
+    unvisited = {node.name: node.body for node in definitions if isinstance(node, Function)}
+    for first in sorted(calls, key=lambda call: call.lineno):
+        pending = [first]
+        while pending:
+            call = pending.pop()
+            name = getattr(call.func, "id", None) or getattr(call.func, "attr", "")
+            # A Store's `put` takes a namespace, a key and a value. A queue's takes one item.
+            if name in ("put", "aput") and len(call.args) + len(call.keywords) >= 3:
+                return first.lineno
+            pending += _calls_in(unvisited.pop(name, ()))
     return None
 
 
-def as_function(script: Script, name: str) -> str:
-    """Return the script as a function of the model, which returns the chain."""
-    (function,) = code_at(1, f"def {name}({MODEL}):\n {CHAIN} = []\n return {CHAIN}")
+def _note(chain: Chain, uses_model: bool, seeding_line: int | None) -> Sentence | None:
+    note = None
+    if chain.agent_line:
+        note = Sentence(
+            "The middleware of the agent on line {line} is the chain. The model, tools, prompt,"
+            " checkpointer and Store are the column's, and the rest of the script is not run.",
+            line=chain.agent_line,
+        )
+    elif chain.bare_function:
+        note = Sentence(
+            "{name} has no decorator, so it runs before each call of the model.",
+            name=chain.bare_function,
+        )
+    elif uses_model:
+        note = Sentence("The column's model takes the place of the model that the code names.")
+    if seeding_line is None:
+        return note
+    seeding = Sentence(
+        "Line {line} is not run, so it puts nothing in the Store. Put the item from a hook, with"
+        " runtime.store.put(...).",
+        line=seeding_line,
+    )
+    return Sentence("{first} {second}", first=note, second=seeding) if note else seeding
+
+
+def _as_function(body: list[ast.stmt]) -> str:
+    (function,) = code_at(1, f"def {FUNCTION}({MODEL}):\n {CHAIN} = []\n return {CHAIN}")
     assert isinstance(function, ast.FunctionDef)
-    function.body[1:1] = script.tree.body
+    function.body[1:1] = body
     # The script's top-level variables are now the function's own, except those declared global.
-    nodes = ast.walk(script.tree)
+    nodes = ast.walk(function)
     if names := {name for node in nodes if isinstance(node, ast.Global) for name in node.names}:
         function.body.insert(0, ast.Global(sorted(names)))
     return ast.unparse(function)
-
-
-def _as_script(text: str) -> str:
-    """Return the text without a notebook's installing, and without the indent that it all has."""
-    text = re.sub(r"(?m)^[!%](?=(pip|uv|conda|%capture)\b)", "#", text)
-    return textwrap.dedent(text) if text.lstrip("\r\n").startswith((" ", "\t")) else text
-
-
-def is_only_hooks(text: str, script: Script) -> bool:
-    """Return whether the text is decorated functions that a sync agent can use just as they are."""
-    if not script.chain.functions or script.uses_model or script.skips_calls:
-        return False
-    if _as_script(text) != text:
-        return False
-    tree = parse(text)
-    if free_names(tree) - bound_names(tree) - set(dir(builtins)):
-        return False
-    for node in ast.walk(tree):
-        match node:
-            case ast.AsyncFunctionDef():
-                return False
-            case ast.Import(names=aliases):
-                if not all(alias.name in sys.stdlib_module_names for alias in aliases):
-                    return False
-            case ast.ImportFrom(module=module):
-                module = module or ""
-                if module not in (*sys.stdlib_module_names, *TYPING_MODULES):
-                    loaded = import_module(module) if module in LANGCHAIN_MODULES else None
-                    if not all(hasattr(loaded, alias.name) for alias in node.names):
-                        return False
-    return True
 
 
 class _Simplifier(ast.NodeTransformer):

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import threading
 import warnings
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,8 @@ from .needs import Function, bound_names
 
 MAX_CHARS = 10_000
 _PARSE_TRIES = 5
+# All threads share the warning filters, so two parses at once could leave them switched off.
+_parse_lock = threading.Lock()
 
 
 def check_size(text: str) -> str:
@@ -36,10 +39,10 @@ def reading() -> Iterator[None]:
         raise at_line(1, python_error(f"{type(error).__name__}: {error}")) from None
 
 
-def parse(text: str, *, is_ours: bool = False) -> ast.Module:
-    if not is_ours:
+def parse(text: str, *, any_size: bool = False) -> ast.Module:
+    if not any_size:
         check_size(text)
-    with reading(), warnings.catch_warnings(action="ignore"):
+    with reading(), _parse_lock, warnings.catch_warnings(action="ignore"):
         for _ in range(_PARSE_TRIES):
             # Before Python 3.11.8, a parse in another thread can make this one fail.
             with suppress(SystemError):
@@ -63,7 +66,7 @@ def check_annotations(tree: ast.Module, known: Container[str]) -> None:
 
 def code_at(line: int, text: str) -> list[ast.stmt]:
     """Return statements of ours, whose faults are blamed on one of the visitor's lines."""
-    tree = parse(text, is_ours=True)
+    tree = parse(text, any_size=True)
     for node in ast.walk(tree):
         node.lineno = line  # type: ignore[attr-defined]
     return tree.body

@@ -30,7 +30,7 @@ from .exchange import parse_output, refusing_bad_data
 from .faults import MAX_MEMORY_MB, MAX_SECONDS, CodeProblem, Refused
 from .names import STAND_INS
 from .needs import Function
-from .rewrite import Program, rewrite
+from .program import Program, program_of
 from .source import parse
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ def call_function(text: str, name: str, argument: object) -> FunctionResult:
 def _function_program(text: str, name: str) -> tuple[Program, int]:
     tree = parse(text)
     lines = {node.name: node.lineno for node in tree.body if isinstance(node, Function)}
-    return rewrite(tree), lines.get(name, 1)
+    return program_of(tree), lines.get(name, 1)
 
 
 class _Waiting(NamedTuple):

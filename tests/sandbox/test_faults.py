@@ -99,7 +99,15 @@ def say(workspace, text, code=None):
         (wrapper("handler(request)"), DEF, "A wrapper returns"),
         (wrapper("return handler(request.messages)"), BODY, "handler takes a request"),
         (wrapper("while True: handler(request)"), BODY, "the model 2 times"),
-        (wrapper("return handler(request.override(model=1))"), BODY, UNSUPPORTED),
+        (wrapper("return handler(request.override(model=1))"), BODY, "Remove the part"),
+        (wrapper("getattr(request, 'tools', None)"), BODY, "cannot use .tools. Remove"),
+        (wrapper("request.override(state={})"), BODY, "Write override(messages"),
+        (hook("import structlog; structlog.get_logger()"), BODY, "Write logging."),
+        (hook("from app.logs import get_logger; get_logger()"), BODY, "Write logging."),
+        (hook("import catalog; catalog.load()"), BODY, "catalog. Remove it"),
+        (hook("vars(state['messages'][0])"), BODY, "Write message.model_dump()"),
+        (hook("model.with_structured_output(dict)"), BODY, "Write json.loads"),
+        (hook("count_tokens_approximately(['a'], chars_per_token=0)"), BODY, "by zero"),
     ],
 )
 def test_a_failing_hook_names_its_line_and_keeps_the_history(workspace, code, line, said):

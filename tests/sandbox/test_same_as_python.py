@@ -46,7 +46,7 @@ def untouched(workspace):
 @pytest.mark.parametrize("name", CODES)
 def test_a_hook_gives_the_history_that_real_python_gives(name, workspace, untouched, tmp_path):
     code, file = CODES[name], tmp_path / "hooks.py"
-    listed = ", ".join(read_script(code).chain.functions)
+    listed = ", ".join(read_script(code).hooks)
     file.write_text(f"{code}\nmiddleware = [{listed}]\n", encoding="utf-8")
     real = history(workspace, f"real {name}", parse_policy(f"{file}:middleware", allow_files=True))
     assert history(workspace, name, parse_policy("code", code=code)) == real

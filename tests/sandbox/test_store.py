@@ -80,7 +80,9 @@ class FullStore(InMemoryStore):
         ("store.put(('a',), 'k', {'a': 'a' * 30_000})", "20000 bytes"),
         ("store.search(('a',), limit=-1)", "limit"),
         ("while True: store.get(('a',), 'k')", "50 times"),
-        ("runtime.context['name']", "KeyError"),
+        ("runtime.context['name']", "has no name: a column gives user_id"),
+        ("runtime.context.name", "has no name: a column gives user_id"),
+        ("{}['name']", "KeyError"),
     ],
 )
 def test_a_failed_call_names_its_line(body, said):

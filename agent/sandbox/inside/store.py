@@ -6,7 +6,7 @@ from typing import Any
 from .core import EXPORTS, ask_host
 
 
-class Context:
+class ColumnContext:
     """The context, which code reads both as a dict and by attribute."""
 
     def __init__(self, values: dict[str, Any]) -> None:
@@ -99,7 +99,7 @@ def fill_runtime(runtime: Any, schema: Any) -> None:
         # The code's dataclass gives the defaults.
         names = [name for name in schema.__annotations__ if hasattr(schema, name)]
         context = {name: getattr(schema, name) for name in names} | context
-    runtime.context = Context(context) if context and isinstance(context, dict) else context
+    runtime.context = ColumnContext(context) if context and isinstance(context, dict) else context
     runtime.store = BaseStore() if has_store else None
 
 
