@@ -20,7 +20,7 @@ from ..text import words_of
 from ..tokens import PER_MESSAGE, text_tokens
 from ..turns import current_turn, may_continue, prompt_length, turn_starts
 from ..values import Message
-from ..wording import Wording, wording_for
+from ..wording import ENGLISH, Wording, wording_for
 from .budget import fit, without_minor
 from .note import write_note
 from .records import Entry, read_entries, without_repeats
@@ -180,6 +180,9 @@ def _compact(
     spoken = [message for message in [*batch, *following] if message.role != "tool"]
     mentioned = set(words_of(" ".join(message.text for message in spoken)))
     wording = wording_for(message.text for message in spoken if message.role == "user")
+    # A batch may hold little of the user's but one short answer, such as «нет».
+    if wording is not wording_for(message.text for message in spoken):
+        wording = ENGLISH
     entries = list(read_entries(batch))
     if text_tokens(write_note(entries, wording)) > budget * _BULKY_SHARE:
         entries = without_minor(entries, mentioned)
