@@ -250,11 +250,11 @@ class _Attempt:
             **limit_config,
             **self._agent.config(address),
         }
-        runner: Runner | None = self._runner
         if self._agent.answers_at_once(request.model):
-            # Handing each node and token to another thread would be a third of the turn's work.
-            runner, config["max_concurrency"] = None, 1
-        return stop.run(lambda: stream(graph, graph_input, config, context, runner))
+            # Handing the work from thread to thread would be a third of it. No call can hang, so
+            # a stop takes effect at the next write.
+            return stream(graph, graph_input, config | {"max_concurrency": 1}, context, None)
+        return stop.run(lambda: stream(graph, graph_input, config, context, self._runner))
 
     def _record(self, turn: Turn, call: RecordedCall) -> None:
         if self._memory.checkpoints and call.thread != self._address["configurable"]["thread_id"]:
