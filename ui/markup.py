@@ -4,7 +4,7 @@ import html
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import astuple
+from dataclasses import astuple, dataclass
 from urllib.parse import quote
 
 import streamlit as st
@@ -17,6 +17,16 @@ from .visitor import Selection, Tone, notices_to_show
 
 _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _SIGNS = {"info": "i", "warning": "!", "error": "✕", "success": "✓"}
+
+
+@dataclass(frozen=True, slots=True)
+class Html:
+    """HTML that `st.html` takes as it is. A string it would first dedent, and try as a path."""
+
+    source: str
+
+    def _repr_html_(self) -> str:
+        return self.source
 
 
 def escape(text: object) -> str:
@@ -67,7 +77,7 @@ def printed_note(name: str, output: str) -> str:
 
 
 def draw(*content: str | Iterable[str], classes: str = "") -> None:
-    st.html(tag("div", f"tg {classes}", *content))
+    st.html(Html(tag("div", f"tg {classes}", *content)))
 
 
 def toolbar_row(*, wrap: bool = True) -> DeltaGenerator:

@@ -15,11 +15,12 @@ from streamlit.navigation.page import StreamlitPage
 from . import bridge, timers, visitor, waiting_line
 from .guard import showing_faults
 from .language import LANGUAGES, _
-from .markup import draw, tag, text
+from .markup import Html, draw, tag, text
 
 _HERE = Path(__file__).parent
 _SHEETS = [_HERE / "style.css", *sorted(_HERE.glob("*/style.css"))]
-_STYLE = "".join(path.read_text(encoding="utf-8") for path in _SHEETS)
+_CSS = "".join(path.read_text(encoding="utf-8") for path in _SHEETS)
+_STYLE = Html(f"<style>{_CSS}</style>")
 _PAGES = _HERE.parent / "pages"
 _is_inside = ContextVar("is_inside", default=False)
 
@@ -102,7 +103,7 @@ def _draw() -> None:
     page, purpose = _page_menu()
     st.set_page_config(page_title=f"{page.title} · Threadglass")
     st.logo(_HERE / "logo.svg")
-    st.html(f"<style>{_STYLE}</style>")
+    st.html(_STYLE)
     frame = st.container(key="frame")
     with frame:
         _language_switch()
