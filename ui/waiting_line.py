@@ -1,4 +1,4 @@
-"""Serving a crowd's page runs a few at a time, in the order in which they came.
+"""Serving a crowd's page runs one at a time, in the order in which they came.
 
 Python runs one thread at a time. A hundred runs that take turns all end late, and switching between
 them is work too. Nobody waits for a slow run, or while the server has nothing to compute.
@@ -8,36 +8,44 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
 
 from streamlit.runtime.scriptrunner import RerunData, ScriptRunner
 
-AT_ONCE = 2
-SLOW_SECONDS = 0.5
+SLOW_SECONDS = 0.25
 LOOK_SECONDS = 0.02
 
+
+@dataclass(frozen=True, slots=True)
+class _Run:
+    slow_from: float
+    has_ended: threading.Event = field(default_factory=threading.Event)
+
+
 _head_of_line = threading.Lock()
-_changed = threading.Condition()
-_starts: list[float] = []
-"""When each of the current runs began, oldest first."""
+_latest = _Run(slow_from=0)
 
 
 @contextmanager
 def place_in_line() -> Iterator[None]:
-    with _head_of_line, _changed:
-        while len(_starts) >= AT_ONCE and time.monotonic() < _starts[-AT_ONCE] + SLOW_SECONDS:
-            cpu = time.process_time()
-            has_changed = _changed.wait(LOOK_SECONDS)
-            if not has_changed and time.process_time() - cpu < LOOK_SECONDS / 2:
-                break  # The runs are waiting, as for a distant database.
-        start = time.monotonic()
-        _starts.append(start)
+    global _latest
+    with _head_of_line:
+        _wait_for(_latest)
+        run = _latest = _Run(time.monotonic() + SLOW_SECONDS)
     try:
         yield
     finally:
-        with _changed:
-            _starts.remove(start)
-            _changed.notify()
+        run.has_ended.set()
+
+
+def _wait_for(run: _Run) -> None:
+    while time.monotonic() < run.slow_from:
+        cpu = time.process_time()
+        if run.has_ended.wait(LOOK_SECONDS):
+            return
+        if time.process_time() - cpu < LOOK_SECONDS / 2:
+            return  # The run is waiting too, as for a distant database.
 
 
 @cache

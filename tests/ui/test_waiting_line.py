@@ -1,6 +1,5 @@
 import threading
 import time
-from contextlib import ExitStack
 from queue import Queue
 from types import SimpleNamespace
 
@@ -8,19 +7,19 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from threadglass.ui import waiting_line
-from threadglass.ui.waiting_line import AT_ONCE, place_in_line
+from threadglass.ui.waiting_line import place_in_line
 
 PATIENCE = 30
 
 
-@pytest.fixture
-def head_waits(monkeypatch):
-    """An event that is set when the head of the line finds no place."""
-    waits, changed = threading.Event(), threading.Condition()
-    wait = changed.wait
-    changed.wait = lambda seconds: waits.set() or wait(seconds)
-    monkeypatch.setattr(waiting_line, "_changed", changed)
-    return waits
+@pytest.fixture(autouse=True)
+def empty_line(monkeypatch):
+    monkeypatch.setattr(waiting_line, "_latest", waiting_line._Run(slow_from=0))
+
+
+def set_cpu_clock(monkeypatch, clock):
+    clocks = SimpleNamespace(monotonic=time.monotonic, process_time=clock)
+    monkeypatch.setattr(waiting_line, "time", clocks)
 
 
 def start_run(served):
@@ -31,32 +30,25 @@ def start_run(served):
     threading.Thread(target=run, daemon=True).start()
 
 
-def test_a_run_waits_until_a_place_is_free(monkeypatch, head_waits):
+def test_a_run_waits_until_the_one_ahead_has_ended(monkeypatch):
+    looks, served = Queue(), Queue()
     monkeypatch.setattr(waiting_line, "SLOW_SECONDS", 600)
-    monkeypatch.setattr(waiting_line, "LOOK_SECONDS", 600)
-    served = Queue()
-    with ExitStack() as others:
-        for _ in range(AT_ONCE - 1):
-            others.enter_context(place_in_line())
-        with pytest.raises(ZeroDivisionError), place_in_line():
-            start_run(served)
-            assert head_waits.wait(PATIENCE)
-            assert served.empty()
-            raise ZeroDivisionError  # A run that fails frees its place too.
-        assert served.get(timeout=PATIENCE) == "served"
+    set_cpu_clock(monkeypatch, lambda: looks.put("look") or time.monotonic())
+    with pytest.raises(ZeroDivisionError), place_in_line():
+        start_run(served)
+        for _ in range(5):
+            looks.get(timeout=PATIENCE)
+        assert served.empty()
+        raise ZeroDivisionError  # A run that fails frees its place too.
+    assert served.get(timeout=PATIENCE) == "served"
 
 
-@pytest.mark.parametrize("is_computing", [True, False])
-def test_runs_that_are_slow_or_idle_keep_nobody_out(monkeypatch, is_computing):
-    cpu_time = time.monotonic if is_computing else lambda: 0
-    clocks = SimpleNamespace(monotonic=time.monotonic, process_time=cpu_time)
-    monkeypatch.setattr(waiting_line, "time", clocks)
-    if not is_computing:
-        monkeypatch.setattr(waiting_line, "SLOW_SECONDS", 600)
+@pytest.mark.parametrize(("cpu_clock", "slow_seconds"), [(time.monotonic, 0.05), (lambda: 0, 600)])
+def test_a_run_that_is_slow_or_idle_keeps_nobody_out(monkeypatch, cpu_clock, slow_seconds):
+    monkeypatch.setattr(waiting_line, "SLOW_SECONDS", slow_seconds)
+    set_cpu_clock(monkeypatch, cpu_clock)
     served = Queue()
-    with ExitStack() as slow:
-        for _ in range(AT_ONCE + 1):
-            slow.enter_context(place_in_line())
+    with place_in_line():
         start_run(served)
         assert served.get(timeout=PATIENCE) == "served"
 
@@ -67,8 +59,8 @@ def test_a_callback_runs_in_its_place():
 
         from threadglass.ui import waiting_line
 
-        st.button("Go", on_click=lambda: st.text(len(waiting_line._starts)))
+        st.button("Go", on_click=lambda: st.text(waiting_line._latest.has_ended.is_set()))
 
     waiting_line.line_up_runs()
     app = AppTest.from_function(page).run()
-    assert app.button[0].click().run().text[0].value == "1"
+    assert app.button[0].click().run().text[0].value == "False"
