@@ -12,6 +12,8 @@ INPUT_NODE = "__start__"
 UPDATE_NODE = "update_state"
 UNNAMED_SUBGRAPH = "?"
 """Stands for the namespace of a subgraph that neither a record nor a checkpoint names."""
+OFFLINE_MODEL = "OfflineChatModel"
+"""The name under which the offline model's calls are recorded."""
 STORE_NAME = "threadglass_store"
 """The key of a run's metadata that names its Store, if the demo agent made the run."""
 RECORDS_STORE = "threadglass_records_store"
@@ -55,6 +57,8 @@ class ModelCall:
     """`recall` or `pin`, if that middleware chose the request's messages."""
     continues: str | None = None
     """The id of a response or a conversation whose history the provider put before the request."""
+    context_limit: int | None = None
+    """The most tokens that the model accepts, if it told."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +139,11 @@ class Step:
     """Whether it is the first step left, and the earlier ones have been deleted."""
     uncertain: bool = False
     """Whether `after` may be wrong: it is unreadable, or was rebuilt across a step that is."""
+
+    @property
+    def all_calls(self) -> list[ModelCall]:
+        """The calls, finished or not, by time. An early release's calls have no id."""
+        return sorted((*(self.calls or ()), *self.unfinished_calls), key=lambda call: call.id)
 
     @property
     def changed_fields(self) -> list[str]:

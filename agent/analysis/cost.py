@@ -25,7 +25,7 @@ class Reuse(NamedTuple):
     resent: int = 0
     """The longest start that an earlier call sent as its whole prompt."""
     system: int = 0
-    """The system prompt, if an earlier call had the same one."""
+    """The tools and the system prompt, if an earlier call had the same ones."""
 
 
 class Usage(NamedTuple):
@@ -156,6 +156,11 @@ def shared_start(sent: Sequence[Message], previous: Sequence[Message]) -> int:
         if message is not earlier and _as_sent(message) != _as_sent(earlier):
             return at
     return min(len(sent), len(previous))
+
+
+def digest_of(message: Message) -> int:
+    """Return a number that is equal for messages that a provider would find the same."""
+    return hash(_as_sent(message))
 
 
 def _as_sent(message: Message) -> tuple[object, ...]:

@@ -18,12 +18,13 @@ def mentioned_in(value: Any, fact: str) -> bool:
 
 def texts_of(value: Any) -> Iterator[str]:
     """Yield the value's text in pieces of many lines. Each string or number is a line."""
-    lines = _lines(value)
+    lines = lines_of(value)
     while piece := list(islice(lines, _LINES_AT_ONCE)):
         yield "\n".join(piece)
 
 
-def _lines(value: Any) -> Iterator[str]:
+def lines_of(value: Any) -> Iterator[str]:
+    """Yield each string and number inside the value."""
     waiting = [value]
     while waiting:
         item = waiting.pop()

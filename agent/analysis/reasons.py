@@ -63,6 +63,11 @@ def writer_of(step: Step, fact: str) -> Place:
     return place_of(step, lambda write: mentioned_in(write.value, fact))
 
 
+def rewriter_of(step: Step, messages: Iterable[Message]) -> Place:
+    ids = {message.id for message in messages}
+    return place_of(step, lambda write: _rewrites(write.value, ids))
+
+
 def culprit(row: Row, lapse: Lapse) -> Step:
     """Return the step that caused a lapse."""
     if not lapse.hidden_from:

@@ -14,6 +14,8 @@ from ..values import INPUT_NODE, UPDATE_NODE, ModelCall, Step
 
 SUMMARY_EVENT = "_summarization_event"
 """In this field deepagents notes that a summary stands for the first `cutoff_index` messages."""
+CLEARED_RESULT = "[cleared]"
+"""`ClearToolUsesEdit` leaves this in place of a tool's result."""
 
 Messages = tuple[Message, ...]
 Holds = Callable[[Iterable[Message]], bool]
@@ -115,7 +117,7 @@ def answers_of(steps: Sequence[Step]) -> list[Answer]:
         known = len(answers)
         add_recorded(step.calls or (), at, step, shaper or step)
         is_turn_recorded = answers and answers[-1].turn == step.turn and answers[-1].call
-        if not is_turn_recorded and (reply := _model_reply(step)):
+        if not is_turn_recorded and (reply := model_reply(step)):
             read = _implied_input(step, shaper or step, reply)
             answers.append(Answer(at, step.turn, read, shaper or step, reply))
         if len(answers) > known:
@@ -198,7 +200,7 @@ def _changes_field(step: Step, name: str) -> bool:
     return name in step.fields_after and step.fields_after[name] != step.fields_before.get(name)
 
 
-def _model_reply(step: Step) -> Message | None:
+def model_reply(step: Step) -> Message | None:
     """Return the last reply that the step added, unless a hook or a person wrote it."""
     if step.after is step.before or step.nodes in ((INPUT_NODE,), (UPDATE_NODE,)):
         return None

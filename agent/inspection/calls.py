@@ -59,5 +59,5 @@ def cells_of(marks: Sequence[CallMark]) -> list[CallCell]:
 
 def call_at(step: Step, at: int) -> ModelCall | None:
     """Return one of a step's calls, finished or not. An early release's calls have no id."""
-    calls = sorted((*(step.calls or ()), *step.unfinished_calls), key=lambda call: call.id)
+    calls = step.all_calls
     return calls[at] if at < len(calls) else None

@@ -89,6 +89,7 @@ def to_message(source: Any) -> Message:
         summary=origin if origin in SUMMARY_SOURCES else None,
         reported_input=_if_type(int, usage.get("input_tokens")),
         reported_output=_if_type(int, usage.get("output_tokens")),
+        cache_read=_read_cached_tokens(usage),
         thinking=thinking,
         provider=_read_provider_report(fields),
     )
@@ -186,6 +187,15 @@ def _fields_of(source: Any) -> dict[str, Any]:
         role, content = source
         return {"role": role, "content": content}
     return source if isinstance(source, dict) else vars(source)
+
+
+def _read_cached_tokens(usage: Mapping[str, Any]) -> int | None:
+    details = _if_type(dict, usage.get("input_token_details")) or {}
+    # langchain-openai puts the service tier before the name, as in `flex_cache_read`.
+    for name, tokens in details.items():
+        if str(name).endswith("cache_read") and isinstance(tokens, int):
+            return tokens
+    return None
 
 
 def _read_thinking(fields: Mapping[str, Any]) -> Thinking | None:

@@ -6,13 +6,13 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
-from .messages import to_message
+from .messages import compact_json, to_message
 from .values import Message
 
 if TYPE_CHECKING:
@@ -45,13 +45,6 @@ def count_tokens(messages: Iterable[Any]) -> int:
     return sum(message_tokens(to_message(message)) for message in messages)
 
 
-def message_tokens(message: Message) -> int:
-    total = PER_MESSAGE + text_tokens(message.text)
-    for call in message.tool_calls:
-        total += text_tokens(call.name) + text_tokens(call.arguments)
-    return total
-
-
 def text_tokens(text: str) -> int:
     if _encoding is None and not _in_background:
         # In a user's agent or a command, counts must not change halfway through a run.
@@ -66,6 +59,20 @@ def text_tokens(text: str) -> int:
             _counts.clear()
         _counts[key] = count
     return count
+
+
+def message_tokens(message: Message, count: Callable[[str], int] = text_tokens) -> int:
+    total = PER_MESSAGE + count(message.text)
+    for call in message.tool_calls:
+        total += count(call.name) + count(call.arguments)
+    return total
+
+
+def tool_tokens(
+    definitions: Iterable[Any] | None, count: Callable[[str], int] = text_tokens
+) -> int:
+    """Count tools' definitions as JSON. Providers do not say how they write them into a prompt."""
+    return sum(count(compact_json(definition)) for definition in definitions or ())
 
 
 def is_estimated() -> bool:

@@ -62,6 +62,8 @@ class Message:
     reported_input: int | None = None
     reported_output: int | None = None
     """The tokens that the provider reported for the request and for the reply."""
+    cache_read: int | None = None
+    """How many of the request's tokens the provider reported as read from its cache."""
     thinking: Thinking | None = field(default=None, compare=False)
     """Equality ignores this field: a message that lost only its thinking says the same."""
     provider: ProviderReport | None = field(default=None, compare=False)

@@ -1,0 +1,77 @@
+"""What one call is made of, for the panel that a click on its bar opens."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ...middleware.tokens import message_tokens, tool_tokens
+from ...middleware.values import Message
+from ...values import ModelCall, Step
+from ..requests import model_reply
+from .bars import Bar, Part
+from .meter import part_of
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+
+
+class Item(NamedTuple):
+    message: Message
+    position: int
+    tokens: int
+    part: Part
+    """The part that most of its tokens belong to."""
+
+
+class Tool(NamedTuple):
+    name: str
+    tokens: int
+    is_called: bool | None
+    """This is `None` for a tool that the provider runs itself, whose calls we do not see."""
+
+
+def call_of(bar: Bar, step: Step) -> ModelCall | None:
+    """Return the call of a bar in its step. With no record, it has the stored messages."""
+    if bar.is_recorded:
+        calls = step.all_calls
+        return calls[bar.place.at] if bar.place.at < len(calls) else None
+    reply = model_reply(step)
+    return ModelCall("reply", "", step.after[: step.after.index(reply)], reply) if reply else None
+
+
+def largest_messages(bar: Bar, call: ModelCall) -> list[Item]:
+    """Return the call's messages, the largest first."""
+    added = dict(bar.added_at)
+    items = []
+    for at, message in enumerate(call.sent):
+        tokens = message_tokens(message)
+        part = "added" if 2 * added.get(at, 0) > tokens else part_of(message)
+        items.append(Item(message, at, tokens, part))
+    return sorted(items, key=lambda item: -item.tokens)
+
+
+def called_tools(bars: Iterable[Bar]) -> set[str]:
+    """Return the tools that were ever called. `bars` must be the whole branch's."""
+    return {name for bar in bars for name in bar.called}
+
+
+def defined_tools(call: ModelCall, called: set[str]) -> list[Tool]:
+    """Return the tools that the call defined, the largest first."""
+    tools = []
+    for definition, fields in _definitions(call.tools or ()):
+        name = str(fields.get("name") or fields.get("server_label") or fields.get("type") or "?")
+        is_called: bool | None = name in called
+        if not is_called and not any(key in fields for key in (*_SCHEMA_KEYS, "description")):
+            is_called = None
+        tools.append(Tool(name, tool_tokens([definition]), is_called))
+    return sorted(tools, key=lambda tool: -tool.tokens)
+
+
+def _definitions(tools: Iterable[Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yield each tool's definition, and the part of it that has the name."""
+    for tool in tools:
+        match tool:
+            case {"function_declarations": list(listed)} | {"functionDeclarations": list(listed)}:
+                yield from _definitions(listed)
+            case {"function": dict(fields)} | {"toolSpec": dict(fields)} | dict(fields):
+                yield tool, fields
+            case _:
+                yield tool, {}
