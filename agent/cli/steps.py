@@ -1,10 +1,12 @@
 """`threadglass steps`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
 
+from ..analysis.window.bars import Bar
+from ..analysis.window.meter import bars_of_every_branch
 from ..checkpoints.decode import as_text
 from ..checkpoints.diff import changes
 from ..middleware.messages import compact_json
@@ -26,10 +28,13 @@ def steps(db: str, thread: str | None, calls: str | None, as_json: bool) -> None
     DB is a SQLite path, a Postgres URL or the URL of `langgraph dev`.
     """
     with open_threads(db, thread, calls, as_json) as (history, threads):
-        found = (step for name in threads for step in history.steps(name))
         if as_json:
-            print_rows(history, (_row(step) | _records(step) for step in found))
+            measured = (
+                pair for name in threads for pair in bars_of_every_branch(history.steps(name))
+            )
+            print_rows(history, (_row(step) | _records(step, bars) for step, bars in measured))
         else:
+            found = (step for name in threads for step in history.steps(name))
             print_table(("thread", "turn", "nodes", "messages", "changes"), _table(found))
 
 
@@ -58,19 +63,23 @@ def _message(message: Message) -> dict[str, str]:
     return {"id": message.id, "role": message.role, "text": message.full_text}
 
 
-def _records(step: Step) -> dict[str, Any]:
+def _records(step: Step, bars: Sequence[Bar]) -> dict[str, Any]:
     """Return the fields that come from records, and not from checkpoints."""
     writes = [_store_write(write) for write in step.store_writes]
+    rows = {id(call): _call(call, bar) for call, bar in zip(step.all_calls, bars, strict=False)}
     return {
-        "calls": [_call(call) for call in step.calls] if step.calls else None,
-        "unfinished_calls": [_call(call) for call in step.unfinished_calls],
+        "calls": [rows[id(call)] for call in step.calls] if step.calls else None,
+        "unfinished_calls": [rows[id(call)] for call in step.unfinished_calls],
         "unreadable_calls": step.has_unreadable_calls,
         "store": writes if step.records_store or writes else None,
         "unfinished_store": [_store_write(write) for write in step.unfinished_store_writes],
     }
 
 
-def _call(call: ModelCall) -> dict[str, Any]:
+def _call(call: ModelCall, bar: Bar) -> dict[str, Any]:
+    tokens = bar.parts._asdict()
+    if not bar.has_tools_recorded:
+        tokens["tools"] = None
     return {
         "purpose": call.purpose,
         "model": call.model,
@@ -81,6 +90,11 @@ def _call(call: ModelCall) -> dict[str, Any]:
         "sent": [_message(message) for message in call.sent],
         "tools": call.tools,
         "usage": call.usage,
+        "tokens": tokens,
+        "repeated_tokens": None if bar.is_continued else bar.reuse.shared,
+        "prefix_broken_by": (bar.broken.node or "unknown") if bar.broken else None,
+        "cache_read": bar.cache_read,
+        "context_limit": bar.limit,
     }
 
 
