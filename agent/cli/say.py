@@ -9,10 +9,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from ..analysis.window.bars import tokens_sent
+from ..analysis.window.meter import Meter
 from ..checkpoints.external.database import is_ours_or_new
 from ..decoding import as_utf8
 from ..demo.agent import DemoAgent
 from ..middleware.messages import compact_json
+from ..middleware.tokens import is_estimated
 from ..models.failures import explain
 from ..models.providers import OFFLINE, ModelChoice
 from ..policies.spec import parse_policy
@@ -120,8 +123,8 @@ def _say_one(workspace: Workspace, request: Request) -> dict[str, Any]:
         "turn": turn.number,
         "reply": reply.text if reply else "",
         "messages": len(steps[-1].after),
-        "tokens_sent": turn.tokens_sent,
-        "estimated": turn.estimated,
+        "tokens_sent": tokens_sent(Meter().add_steps(steps)),
+        "estimated": is_estimated(),
     }
 
 

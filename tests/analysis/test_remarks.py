@@ -3,6 +3,7 @@ import pytest
 from tests.workspace.database.backends import provider, sqlite_location, sqlite_workspace  # noqa: F401
 from tests.workspace.turns.chat import NAME, say, served_by, view
 from threadglass.agent.analysis.remarks import idle_remarks, remarks
+from threadglass.agent.analysis.window.bars import summary_cost
 from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.policies.spec import parse_policy
 
@@ -17,7 +18,8 @@ def last_turn(sqlite_workspace):
         assert turn.status == "answered"
         steps = view(sqlite_workspace, thread).steps
         found = [str(said) for step in steps for _, said in remarks(step, parse_policy(policy))]
-        return turn, steps, found
+        bars = view(sqlite_workspace, thread).bars
+        return summary_cost(bar for bar in bars if bar.place.turn == turn.number), steps, found
 
     return run
 
@@ -81,11 +83,11 @@ def test_a_trigger_on_the_providers_reported_usage(last_turn, provider):
     ],
 )
 def test_the_every_turn_warning_comes_true_and_gives_the_cost(last_turn, policy, every_turn):
-    turn, _, found = last_turn(policy, *["word " * 100] * 4)
+    cost, _, found = last_turn(policy, *["word " * 100] * 4)
     warnings = [said.split()[-1] for said in found if "at every turn" in said]
-    assert turn.summary_tokens > 0
-    assert warnings == [f"{turn.summary_tokens}."] * every_turn
-    assert (last_turn(policy, "word " * 100)[0].summary_tokens > 0) == every_turn
+    assert cost > 0
+    assert warnings == [f"{cost}."] * every_turn
+    assert (last_turn(policy, "word " * 100)[0] > 0) == every_turn
 
 
 @pytest.mark.parametrize(

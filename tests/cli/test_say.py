@@ -67,7 +67,7 @@ def test_the_system_prompt_is_what_the_model_is_sent(system, sent):
 
 def test_json(vocabulary):
     assert say("--json", NAME).stdout == (
-        '{"turn": 1, "reply": "Got it.", "messages": 2, "tokens_sent": 22, "estimated": false}\n'
+        '{"turn": 1, "reply": "Got it.", "messages": 2, "tokens_sent": 136, "estimated": false}\n'
     )
 
 

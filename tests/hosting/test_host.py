@@ -26,6 +26,7 @@ from tests.workspace.turns.chat import (
     view,
 )
 from threadglass.agent import settings
+from threadglass.agent.analysis.window.bars import summary_cost, tokens_sent
 from threadglass.agent.hosting import host, host_records, open_visitors
 from threadglass.agent.middleware.tokens import count_tokens
 from threadglass.agent.models.providers import ModelChoice
@@ -247,13 +248,15 @@ def test_a_visitors_budget_on_the_hosts_key(any_host, limit, clock, provider, ho
 
 def test_the_days_budget_is_shared_and_meters_summaries(any_host, limit, clock, provider, host_key):
     options = {"model": SHARED, "policy": "summarize:messages=3,keep=1"}
-    first = say(new_visitor().home, NAME, ASK_NAME, **options)
+    first = new_visitor().home
+    say(first, NAME, ASK_NAME, **options)
+    spent = tokens_sent(view(first).bars) + summary_cost(view(first).bars)
     # Without the summary, there would be plenty left.
-    limit("daily_key_tokens", first.tokens_so_far)
+    limit("daily_key_tokens", spent)
 
     other = new_visitor().home
     shown = submit(other, NAME, **options)
-    assert f"The host's key has used its {first.tokens_so_far} tokens" in str(shown.problem)
+    assert f"The host's key has used its {spent} tokens" in str(shown.problem)
     assert len(provider.requests) == 3
     clock.now += 24 * HOUR
     assert say(other, None, **options).status == "answered"

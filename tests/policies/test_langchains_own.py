@@ -22,6 +22,7 @@ from tests.workspace.turns.chat import (
 )
 from threadglass.agent.analysis.remarks import remarks
 from threadglass.agent.analysis.validity import violations
+from threadglass.agent.analysis.window.bars import tokens_sent
 from threadglass.agent.approvals import decisions, written_calls
 from threadglass.agent.cli.main import main
 from threadglass.agent.demo.tools import DEMO_TOOLS
@@ -140,7 +141,7 @@ def test_a_pause_outlives_a_restart_and_a_waiting_message_follows_it(
     assert (said(reopened), view(reopened).unsent) == ([ASK_ORDER, NAME], [])
     first = view(reopened, turn=1)
     assert first.rejected == [written_calls(shown.interrupts)] * (not approved)
-    assert first.turn.tokens_sent > shown.turn.tokens_sent > 0
+    assert tokens_sent(b for b in first.bars if b.place.turn == 1) > tokens_sent(shown.bars) > 0
     assert sum(len(step.calls or ()) for step in first.steps) == 2
 
 

@@ -20,11 +20,14 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from click.testing import CliRunner
+from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from tests.released import pages
 from threadglass.agent.classroom.exercises.catalog import exercises
 from threadglass.agent.cli.main import main
+from threadglass.agent.demo.tools import DEMO_TOOLS
 from threadglass.agent.hosting import rooms
+from threadglass.agent.middleware.tokens import tool_tokens
 
 HERE = Path(__file__).parent
 RELEASED_PIN = "pin:tokens=100,budget=1000"
@@ -211,6 +214,12 @@ def test_a_command_prints_every_released_field(release, command, tmp_path, monke
                 released_row |= {name: row[name] for name in COUNTED_IN_TOKENS & set(released_row)}
             if row.get("estimated"):  # The release had the vocabulary.
                 released_row |= {name: row[name] for name in COUNTED_IN_TOKENS & set(released_row)}
+            elif "tokens_sent" in released_row and row.get("policy") != RELEASED_PIN:
+                # Each call now counts the demo tools' definitions too, as the changelog says.
+                extra = row["tokens_sent"] - released_row["tokens_sent"]
+                definitions = tool_tokens(map(convert_to_openai_tool, DEMO_TOOLS))
+                assert extra in (definitions, 2 * definitions)
+                released_row["tokens_sent"] += extra
             assert released_part(row, released_row) == released_row
 
 

@@ -12,6 +12,7 @@ from streamlit.testing.v1 import AppTest
 
 from tests.released.pages import visit
 from tests.ui.catalog import ROOT, russian
+from threadglass.agent.analysis.window.bars import tokens_sent
 from threadglass.agent.hosting import host
 from threadglass.agent.middleware.messages import to_message
 from threadglass.agent.workspace.columns.progress import outcomes, payback_turn
@@ -49,7 +50,7 @@ def restart(names, anna, boris):
 
 
 def cost(names, whole, trimmed):
-    sent = [turn.tokens_sent for turn in whole.turns if turn.status == "answered"]
+    sent = [tokens_sent(bars) for bars in whole.bars if tokens_sent(bars)]
     assert sent == sorted(set(sent))
     assert "context window" in str(whole.failure[1])
     assert trimmed.failure is None

@@ -6,7 +6,9 @@ function, which takes an `Outcome` for each of the scenario's users.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 
+from threadglass.agent.analysis.window.bars import summary_cost
 from threadglass.agent.workspace.columns.progress import Outcome, payback_turn
 
 from ..explanations import reason_text, status_text, violation_text
@@ -55,7 +57,9 @@ def _restart(anna: Outcome, boris: Outcome) -> LessonAnswer:
 
 
 def _cost(whole: Outcome, trimmed: Outcome) -> LessonAnswer:
-    totals = [turn.tokens_so_far for turn in whole.turns if turn.tokens_sent]
+    # The tools' definitions are the same in every call, and would hide how the history grows.
+    sizes = [sum(bar.total - bar.parts.tools for bar in bars if bar.is_paid) for bars in whole.bars]
+    totals = list(accumulate(size for size in sizes if size))
     half = len(totals) // 2
     option, facts = None, []
     if half:
@@ -76,7 +80,7 @@ def _cost(whole: Outcome, trimmed: Outcome) -> LessonAnswer:
         facts.append(sentence)
     for user in (whole, trimmed):
         facts.append(about_user(user, _failure(user, with_cause=False)))
-    series = {_("keep everything"): totals, "trim": trimmed.totals}
+    series = {_("keep everything"): whole.totals[: len(totals)], "trim": trimmed.totals}
     return LessonAnswer(option, facts, running_totals(series, None))
 
 
@@ -285,7 +289,7 @@ def _stored_counts(user: Outcome) -> str:
 
 
 def _total(user: Outcome) -> str:
-    total = about(user.turns[-1].estimated) + number(user.totals[-1])
+    total = about() + number(user.totals[-1])
     return _("Tokens in all: {total}.", total=total)
 
 
@@ -306,7 +310,7 @@ def _first_summary(user: Outcome) -> str:
     cut = user.first_cut
     if cut is None:
         return _("No summary was written.")
-    cost = next(turn.summary_tokens for turn in user.turns if turn.number == cut.turn)
+    cost = summary_cost(bar for bars in user.bars for bar in bars if bar.place.turn == cut.turn)
     return _(
         "In turn {turn} a summary cut the messages from {before} to {after}, and cost {cost}.",
         turn=cut.turn,

@@ -23,7 +23,6 @@ from ..markup import escape, link, note, printed_note, tag, text
 from ..messages import Style
 from ..steps import call_panel, node_name, pager, step_panel, strip
 from ..visitor import Selection, session
-from .bars import tokens_per_turn
 from .exchange import exchange
 
 
@@ -47,8 +46,6 @@ def thread_panel(
             advice += " " + _("InMemorySaver forgets its threads at a restart.")
         yield text("empty", advice, "div")
     yield tag("div", "exchange", exchange(view, column), aria_live="polite")
-    if view.turn:
-        yield tokens_per_turn(column.key, view.recent, view.turn.number)
 
 
 def printed_notes(turn: Turn, step: Step | None) -> Iterator[str]:

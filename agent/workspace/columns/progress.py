@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from ...analysis.matching import mentions
 from ...analysis.trace import Trace
 from ...analysis.validity import Violation, violations
+from ...analysis.window.bars import Bar, summary_cost, tokens_sent
+from ...analysis.window.meter import Meter
 from ...checkpoints.reader import History
 from ...middleware.values import Message
 from ...problems import Problem
@@ -175,8 +178,15 @@ class Outcome:
         return [violation for sent in requests for violation in violations(sent)]
 
     @property
+    def bars(self) -> list[list[Bar]]:
+        """The calls of each turn."""
+        meter = Meter()
+        return [meter.add_steps(steps) for steps in self.steps]
+
+    @property
     def totals(self) -> list[int]:
-        return [turn.tokens_so_far for turn in self.turns]
+        """The tokens paid for by the end of each turn."""
+        return list(accumulate(tokens_sent(bars) + summary_cost(bars) for bars in self.bars))
 
     @property
     def first_cut(self) -> Step | None:

@@ -11,6 +11,7 @@ from cachetools import LRUCache
 
 from ...analysis.store import writes_of_user
 from ...analysis.trace import Trace, can_follow, follow, trace_thread
+from ...analysis.window.bars import Bar
 from ...approvals import written_calls
 from ...checkpoints.reader import History
 from ...problems import Problem
@@ -18,6 +19,7 @@ from ...values import ModelCall, Step
 from ..database.ledger import Turn
 from ..turns.request import MemoryKind
 from ..turns.workspace import Workspace
+from .bars import thread_bars
 from .withheld import Withheld, withheld
 
 CHART_TURNS = 40
@@ -45,7 +47,9 @@ class ThreadView:
     turn: Turn | None = None
     """The turn that is shown."""
     recent: Sequence[Turn] = ()
-    """The shown turn and its neighbours, for the chart."""
+    """The shown turn and its neighbours."""
+    bars: Sequence[Bar] = ()
+    """Every call of the thread."""
     steps: Sequence[Step] = ()
     failed_calls: Sequence[ModelCall] = ()
     traces: dict[str, Trace] = field(default_factory=dict)
@@ -110,11 +114,13 @@ def view_thread(
         recent = memory.ledger.turns(thread, up_to=number + CHART_TURNS // 2, last=CHART_TURNS)
     turn = next((turn for turn in recent if turn.number == number), latest[-1])
     steps = memory.steps(thread, turn, history)
+    last_steps = steps if turn == latest[-1] else None
     return replace(
         view,
         turn=turn,
         recent=recent,
         steps=steps,
+        bars=thread_bars(workspace, kind, thread, latest, history, last_steps),
         failed_calls=steps[-1].unfinished_calls if steps and turn.status == "failed" else (),
         traces=trace_facts(history, thread, facts, latest) if memory.checkpoints else {},
         withheld=withheld(workspace, kind, thread, turn, steps),

@@ -43,6 +43,8 @@ _IF_STORE_WRITE = (
     "WHERE thread = ? AND name >= ? AND name < ? AND substr(name, length(name) - 11) = ?"
 )
 """The name of a write's row ends with the write's id, which has 12 bytes."""
+_OLD_COUNTS = ("tokens_before", "tokens_sent", "summary_tokens", "estimated")
+"""Earlier releases stored these with a turn. They are counted from its recorded calls."""
 _ids_made = count()
 
 
@@ -77,11 +79,6 @@ class Turn:
     """The thread's last checkpoint before this turn."""
     head: str | None = None
     """The turn's last checkpoint, once the turn has ended."""
-    tokens_before: int = 0
-    """The tokens that all earlier turns sent, their summary calls included."""
-    tokens_sent: int = 0
-    summary_tokens: int = 0
-    estimated: bool = False
     printed: Sequence[Sequence[str]] = field(default_factory=list)
     """For each hook's output: the checkpoint that its node started from, its name, and the text."""
     asked: Sequence[Sequence[Any]] = field(default_factory=list)
@@ -93,10 +90,6 @@ class Turn:
         if not self.asked:
             return self.head
         return f"{self.head}-{crc32(ascii(self.asked).encode()):x}"
-
-    @property
-    def tokens_so_far(self) -> int:
-        return self.tokens_before + self.tokens_sent + self.summary_tokens
 
     def queued_copy(self, problem: dict[str, Any] | None) -> "Turn":
         """Return a new queued turn with the same message."""
@@ -171,7 +164,7 @@ class Ledger:
             (self.scope + thread, *values),
         )
         with decoding("threadglass_turns"):
-            return [Turn(id=turn_id, **json.loads(data)) for turn_id, data in rows]
+            return [_from_json(turn_id, data) for turn_id, data in rows]
 
     def save_call(self, thread: str, call: RecordedCall) -> None:
         write_call(self.sql, PackedCall(call._replace(thread=self.scope + thread)))
@@ -243,6 +236,13 @@ def _as_json(turn: Turn) -> str:
     values = {field.name: getattr(turn, field.name) for field in fields(turn)}
     del values["id"]  # It has a column of its own.
     return json.dumps(values)
+
+
+def _from_json(turn_id: str, data: str) -> Turn:
+    values = dict(json.loads(data))
+    for name in _OLD_COUNTS:
+        values.pop(name, None)
+    return Turn(id=turn_id, **values)
 
 
 def old_calls(sql: Sql, span: Span, serde: DataOnlySerializer) -> list[Record]:

@@ -1,6 +1,5 @@
 """Running one turn, and finishing one that failed, paused or was cut off."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,6 @@ from pydantic_core import to_jsonable_python
 from ... import settings
 from ...approvals import asked_calls
 from ...middleware.recorder.table import RecordedCall, RecordedWrite, new_order
-from ...middleware.tokens import count_tokens, is_estimated
 from ...middleware.values import Message
 from ...models.failures import explain
 from ...problems import Problem
@@ -109,8 +107,6 @@ class _Attempt:
         self._history = memory.history()
         self._save = partial(memory.ledger.save_turn, request.thread)
         self._output = HookOutput()
-        # Tokens are counted as the calls are made, so that a turn is decoded only to be shown.
-        self._tokens: Counter[str] = Counter()
 
     def start(self, last: Turn | None) -> Turn:
         """Run the request's message as the turn after `last`."""
@@ -123,7 +119,6 @@ class _Attempt:
             revision=self._agent.revision,
             started=new_order().hex(),
             base=base,
-            tokens_before=last.tokens_so_far if last else 0,
         )
         if last and last.number == turn.number:
             # The last turn left no checkpoint and frees its number. A typed one stays, as unsent.
@@ -149,11 +144,8 @@ class _Attempt:
             return self._run(turn, lambda: self._first_input(turn, may_have_open_calls=True))
 
         done = self._memory.steps(self._thread, turn, self._history)
-        # The tokens and the hooks' output of earlier attempts carry over. What a failed hook
-        # printed is dropped, since that hook is about to run again.
-        for step in done:
-            for call in step.calls or ():
-                self._count(call.purpose, call.sent, call.reply)
+        # The hooks' output of earlier attempts carries over. What a failed hook printed is
+        # dropped, since that hook is about to run again.
         parents = {step.parent for step in done}
         self._output.printed += [entry for entry in turn.printed if entry[0] in parents]
 
@@ -262,7 +254,6 @@ class _Attempt:
             call = call._replace(subgraph=call.subgraph or UNNAMED_SUBGRAPH)
         call = call._replace(parents=self._parents(turn, call.parents))
         self._memory.ledger.save_call(self._thread, call)
-        self._count(call.purpose, call.sent, call.reply)
 
     def _record_write(self, turn: Turn, write: RecordedWrite) -> None:
         # A background job may write after the turn, and after its thread has been deleted.
@@ -276,12 +267,6 @@ class _Attempt:
             return {"": str(turn.number)}
         # A Python thread that a node starts does not know its task.
         return known or {"": self._history.head(self._thread) or ""}
-
-    def _count(self, purpose: str, sent: Sequence[Any], reply: Any) -> None:
-        """Add up a call's tokens. A summary's own text counts too, and a failed call does not."""
-        if reply:
-            counted = [*sent, reply] if purpose == "summary" else sent
-            self._tokens[purpose] += count_tokens(counted)
 
     def _pause_problem(self, interrupts: list[Interrupt] | None) -> Problem | None:
         """Return why the turn cannot go on from its pause, if it paused and cannot."""
@@ -318,9 +303,6 @@ class _Attempt:
         return replace(
             turn,
             head=self._history.head(self._thread),
-            tokens_sent=self._tokens.total() - self._tokens["summary"],
-            summary_tokens=self._tokens["summary"],
-            estimated=is_estimated(),
             printed=list(self._output.printed),
             asked=asked,
         )

@@ -188,8 +188,8 @@ def test_a_saved_lesson_has_every_line_and_plays_the_same(sqlite_host, name):
     for column, saved in zip(workbench.columns, load_workbench(other).columns, strict=True):
         assert list(filter(None, saved.lines)) == list(filter(None, column.lines))
         first, second = (view(w, column.thread, column.memory) for w in (home, other))
-        assert [(t.text, t.status, t.tokens_sent) for t in first.recent] == [
-            (t.text, t.status, t.tokens_sent) for t in second.recent
+        assert [(t.text, t.status) for t in first.recent] == [
+            (t.text, t.status) for t in second.recent
         ]
 
 

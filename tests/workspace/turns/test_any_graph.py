@@ -19,7 +19,8 @@ from tests.workspace.turns.chat import (
     submit,
     view,
 )
-from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.analysis.window.bars import summary_cost, tokens_sent
+from threadglass.agent.middleware.tokens import count_tokens, tool_tokens
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.workspace.turns.agent import Agent
 
@@ -103,10 +104,10 @@ def hooks(tmp_path):
 
 @pytest.mark.parametrize("node", [answer, answer_later])
 def test_a_graph_with_its_own_node_and_field(workspace, node):
-    turn = say(workspace, NAME, ASK_NAME, agent=Theirs(graph_of(node)))
+    say(workspace, NAME, ASK_NAME, agent=Theirs(graph_of(node)))
     step = view(workspace).steps[-1]
     assert (step.nodes, reply(workspace), step.calls[0].purpose) == (("talk",), ANSWER, "reply")
-    assert (turn.tokens_sent, turn.summary_tokens) == (count_tokens(step.before), 0)
+    assert tokens_sent(view(workspace).bars[-1:]) == count_tokens(step.before)
 
 
 def test_an_async_node_in_a_subgraph(sqlite_workspace):
@@ -130,9 +131,10 @@ def test_an_async_hook_can_jump_and_its_exit_ends_only_its_turn(sqlite_workspace
 
 
 def test_a_hooks_own_call_is_neither_a_summary_nor_a_reply(sqlite_workspace, hooks):
-    turn = say(sqlite_workspace, NAME, policy=hooks("guard"))
+    say(sqlite_workspace, NAME, policy=hooks("guard"))
     shown = view(sqlite_workspace, facts=["Anna"])
     calls = [call for step in shown.steps for call in step.calls or ()]
     assert [call.purpose for call in calls] == ["other", "reply"]
-    assert (turn.tokens_sent, turn.summary_tokens) == (sum(count_tokens(c.sent) for c in calls), 0)
+    sent = sum(count_tokens(call.sent) + tool_tokens(call.tools) for call in calls)
+    assert (tokens_sent(shown.bars), summary_cost(shown.bars)) == (sent, 0)
     assert shown.traces["Anna"].loss is None

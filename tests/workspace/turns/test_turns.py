@@ -26,7 +26,7 @@ from tests.workspace.turns.chat import (
 )
 from threadglass.agent.analysis.validity import violations
 from threadglass.agent.demo.agent import SYSTEM_PROMPT
-from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.middleware.tokens import count_tokens, tool_tokens
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.database.base import connect_database
@@ -53,8 +53,9 @@ def test_a_turn_is_read_back_step_by_step(workspace):
     ]
     assert {step.turn for step in shown.steps} == {2}
     calls = [call for step in shown.steps for call in step.calls or ()]
-    assert shown.turn.tokens_sent == count_tokens([*calls[0].sent, *calls[1].sent])
-    assert shown.turn.tokens_before == shown.recent[0].tokens_sent > 0
+    assert [bar.total for bar in shown.bars[1:]] == [
+        count_tokens(call.sent) + tool_tokens(call.tools) for call in calls
+    ]
 
 
 def test_messages_sent_while_a_turn_runs_wait_in_order(workspace, provider):
