@@ -255,9 +255,11 @@ def _rule_text(rule: Rule | FileRule) -> str:
     if isinstance(rule, FileRule):
         return rule.name
     words = [value for value in rule.options.values() if isinstance(value, str)]
-    sizes = [
-        counted(unit, value)
+    sizes = {
+        name: counted(unit, value)
         for name, value in sorted(rule.options.items())
         if value and (unit := rule.option(name).unit)
-    ]
-    return ", ".join(filter(None, [rule.kind, *words, _(" or ").join(sizes)]))
+    }
+    limits = _(" or ").join(size for name, size in sizes.items() if name in rule.triggers)
+    others = [size for name, size in sizes.items() if name not in rule.triggers]
+    return ", ".join(filter(None, [rule.kind, *words, limits, *others]))

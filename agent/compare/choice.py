@@ -166,7 +166,7 @@ def sweep(policy: Policy) -> list[Policy]:
         for factor in _SWEEP_FACTORS:
             scaled = round((current or 1) * factor)
             values.add(min(max(1, scaled), LARGEST_OPTION))
-        variants = [rule.model_copy(update={rule.threshold: value}) for value in sorted(values)]
+        variants = [rule.at_threshold(value) for value in sorted(values)]
         return [Policy((*policy.rules[:at], new, *policy.rules[at + 1 :])) for new in variants]
     return [policy]
 

@@ -45,28 +45,48 @@ class TrimMiddleware(HistoryRewriter):
     A cut falls only between turns, so a tool call stays with its result. The current turn and
     the leading system messages always stay, even over a limit.
 
+    A cut changes how the request starts, and so loses the provider's prompt cache. At its limit,
+    a plain trimmer cuts at nearly every turn. With `keep_tokens` it cuts further, and seldom.
+
     Example:
         ```python
         from langchain.agents import create_agent
 
         def build_agent(model, tools):
-            return create_agent(model, tools, middleware=[TrimMiddleware(tokens=2000)])
+            trimmer = TrimMiddleware(tokens=2000, keep_tokens=1000)
+            return create_agent(model, tools, middleware=[trimmer])
         ```
 
     Args:
         messages: The most messages to keep. With neither limit, it is 6.
         tokens: The most tokens to keep.
+        keep_tokens: Once `tokens` is passed, cut to this many. It needs `tokens`, may not be
+            more than that, and does not go with `messages`.
     """
 
-    def __init__(self, *, messages: int | None = None, tokens: int | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        messages: int | None = None,
+        tokens: int | None = None,
+        keep_tokens: int | None = None,
+    ) -> None:
+        if keep_tokens is not None:
+            if tokens is None or not 1 <= keep_tokens <= tokens:
+                raise ValueError("keep_tokens needs tokens, and must be from 1 to that number")
+            if messages is not None:
+                raise ValueError("keep_tokens does not go with messages, which cuts at every turn")
         if messages is None and tokens is None:
             messages = 6
         if any(limit is not None and limit < 1 for limit in (messages, tokens)):
             raise ValueError("messages and tokens must be at least 1")
         self.messages = messages
         self.tokens = tokens
+        self.keep_tokens = keep_tokens
 
     def rewrite(self, messages: list[AnyMessage]) -> Sequence[AnyMessage] | None:
+        if self.keep_tokens and self._fits(len(messages), count_tokens(messages)):
+            return None
         starts = turn_starts(messages)
         if not starts:
             return None
@@ -84,7 +104,7 @@ class TrimMiddleware(HistoryRewriter):
             if start not in task:
                 size += end - start
                 tokens += self._count(messages[start:end])
-            if not self._fits(size, tokens):
+            if not self._fits(size, tokens) or (self.keep_tokens and tokens > self.keep_tokens):
                 break
             cut = start
 

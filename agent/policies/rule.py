@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..middleware.tokens import count_tokens
 from ..middleware.values import Message
-from ..problems import Plural, Sentence
+from ..problems import Plural, Problem, Sentence
 from ..values import Step
 
 LARGEST_OPTION = 999_999_999
@@ -65,6 +65,14 @@ class Rule(BaseModel):
     def constructor(self) -> Call:
         """Return the call that builds the middleware."""
         raise NotImplementedError
+
+    def conflict(self) -> Problem | None:
+        """Say why the options do not go together, if they do not."""
+        return None
+
+    def at_threshold(self, value: int) -> "Rule":
+        """Return the rule with that value for the option that a sweep varies."""
+        return self.model_copy(update={str(self.threshold): value})
 
     def options_within(self, tokens: int) -> Iterator[dict[str, int | None]]:  # noqa: ARG002
         """Yield options that may hold a call's history to that many tokens, the roomiest first."""

@@ -167,7 +167,7 @@ def _validate(kind: type[Rule], options: str) -> Rule:
         is_number = kind.words(key) is None and _COUNT.fullmatch(text)
         values[key] = int(text) if is_number else text
     try:
-        return kind.model_validate(values, strict=True)
+        rule = kind.model_validate(values, strict=True)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
         raise Problem(
@@ -177,6 +177,9 @@ def _validate(kind: type[Rule], options: str) -> Rule:
             allowed=_describe_allowed(kind, key),
             value=given[key],
         ) from None
+    if conflict := rule.conflict():
+        raise conflict
+    return rule
 
 
 def _split_options(kind: type[Rule], options: str) -> dict[str, str]:

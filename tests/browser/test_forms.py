@@ -61,6 +61,18 @@ def test_a_cleared_limit_stays_empty_until_another_is_given(visit, public):
     expect(form).not_to_contain_text("needs a number")
 
 
+def test_trimming_in_steps_is_applied_once_its_numbers_go_together(visit, public):
+    page = visit(public)
+    form = open_settings(page, "anna-1")
+    type_number(page, form, "Keep tokens", "100")
+    expect(form).to_contain_text("needs tokens of at least 100. For now it stays trim:messages=6")
+    type_number(page, form, "Tokens", "300")
+    expect(form).to_contain_text("keep_tokens or messages, not both")
+    type_number(page, form, "Messages", "")
+    expect(spec_box(form)).to_have_value("trim:tokens=300,keep_tokens=100")
+    expect(form).not_to_contain_text("For now")
+
+
 @pytest.mark.parametrize(
     ("spec", "label", "left"),
     [

@@ -21,7 +21,7 @@ _Values = dict[str, object]
 
 @dataclass
 class _Drafts:
-    """The options of rules that lack a number, and so have not been applied."""
+    """The options of rules that lack a number or are in conflict, and so have not been applied."""
 
     by_form: dict[str, dict[int, tuple[Rule, _Values]]] = field(default_factory=dict)
     """By the form's key and the rule's position: the rule that is in force, and its draft."""
@@ -61,8 +61,8 @@ class _EditedPolicy:
         if not isinstance(rule, Rule):
             return
         values = self.values(position, rule) | {name: value}
-        if _lacking_number(rule, values):
-            # A spec without that number would get the default back.
+        if _why_unfinished(rule, values):
+            # The next edit may finish it. A spec without a number would get the default back.
             self._drafts[position] = rule, values
         else:
             self.splice(position, 1, [spec_of(rule.kind, values)])
@@ -79,7 +79,13 @@ class _EditedPolicy:
 def unfinished_edit(key: str) -> Problem | None:
     """Return why the form shows something other than its policy, if it does."""
     drafts = visitor.page_state(_Drafts).by_form.get(key, {})
-    return next((_lacking_number(rule, values) for rule, values in drafts.values()), None)
+    return next((_why_unfinished(rule, values) for rule, values in drafts.values()), None)
+
+
+def _why_unfinished(rule: Rule, values: _Values) -> Problem | None:
+    if conflict := rule.model_copy(update=values).conflict():
+        return Problem("{conflict} For now it stays {spec}.", conflict=conflict, spec=str(rule))
+    return _lacking_number(rule, values)
 
 
 def _lacking_number(rule: Rule, values: _Values) -> Problem | None:
@@ -123,7 +129,7 @@ def policy_form(
                 values = policy.values(position, rule)
                 set_option = partial(policy.set_option, position)
                 _options(f"{key}-{position}-{rule.kind}", rule, values, set_option)
-                if problem := _lacking_number(rule, values):
+                if problem := _why_unfinished(rule, values):
                     draw(note("warning", problem))
     if chooses_one:
         binding = bound_menu(f"{key}-add", offered, None, policy.add)
