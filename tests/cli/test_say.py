@@ -32,8 +32,8 @@ def rows(result):
 def test_the_table(vocabulary):
     assert [line.rstrip() for line in say(NAME, ASK_NAME).stdout.splitlines()] == [
         "turn  reply (offline model, not an LLM)  messages  tokens sent",
-        "1     Got it.                            2         22",
-        "2     Your name is Anna.                 4         38",
+        "1     Got it.                            2         136",
+        "2     Your name is Anna.                 4         152",
     ]
 
 

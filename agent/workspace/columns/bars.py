@@ -1,6 +1,10 @@
 """The bars of a workspace's thread. Only the turns that are new since the last time are read."""
 
+import threading
 from collections.abc import Sequence
+from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from ...analysis.window.bars import Bar
 from ...analysis.window.meter import Meter
@@ -9,50 +13,62 @@ from ...middleware.tokens import is_estimated
 from ...values import Step
 from ..database.ledger import Turn
 from ..database.memory import Memory
-from ..turns.request import MemoryKind
-from ..turns.workspace import Measured, Workspace
+
+_MOST_CACHED_BARS = 30_000
+
+
+class _Measured(NamedTuple):
+    """A thread's bars up to the end of a turn, and the meter that can go on from there."""
+
+    bars: tuple[Bar, ...]
+    meter: Meter
+
+
+def _size(measured: _Measured) -> int:
+    # A meter weighs as much as a few bars. Even the longest thread must fit.
+    return min(len(measured.bars) + 5, _MOST_CACHED_BARS)
+
+
+# The key is a turn's id, its last checkpoint, and whether the counts are estimates.
+_cache: LRUCache[tuple[str, str | None, bool], _Measured] = LRUCache(_MOST_CACHED_BARS, _size)
+_cache_lock = threading.Lock()
 
 
 def thread_bars(
-    workspace: Workspace,
-    kind: MemoryKind,
+    memory: Memory,
+    history: History,
     thread: str,
     latest: Sequence[Turn],
-    history: History | None = None,
-    last_steps: Sequence[Step] | None = None,
+    last_steps: Sequence[Step] | None,
 ) -> Sequence[Bar]:
     """Return a bar for every call of the thread. `latest` has its last turns, oldest first.
 
     A caller that has read the last turn's steps hands them over, so that they are read only once.
     """
-    if not latest:
-        return ()
-    memory, last = workspace.memory(kind), latest[-1]
-    estimated = is_estimated()
-    known = workspace.measured.get((kind, thread))
-    if known and (known.estimated != estimated or known.turn not in latest):
-        known = None
-    if known and known.turn == last:
+    last, estimated = latest[-1], is_estimated()
+    start, known = None, _Measured((), Meter())
+    with _cache_lock:
+        for turn in reversed(latest):
+            if found := _cache.get((turn.id, turn.head, estimated)):
+                start, known = turn, found
+                break
+    if start is last:
         return known.bars
 
-    follows_known = known and known.turn.number + 1 == last.number and known.turn.head == last.base
-    if last_steps is not None and follows_known:
+    base, number = (start.head, start.number) if start else (None, 0)
+    if last_steps is not None and (last.base, last.number) == (base, number + 1):
         steps = last_steps
+    elif memory.checkpoints:
+        steps = history.steps_between(thread, base, last.head or history.head(thread), turn=number)
     else:
-        steps = _steps_after(memory, history, thread, known.turn if known else None, last)
-    meter = known.meter.copy() if known else Meter()
-    bars = (*(known.bars if known else ()), *meter.add_steps(steps))
+        turns = memory.ledger.turns(thread, up_to=last.number, last=last.number - number)
+        steps = [step for turn in turns for step in memory.steps(thread, turn, history)]
+
+    meter = known.meter.copy()
+    bars = (*known.bars, *meter.add_steps(steps))
     if last.status == "answered":  # Any other turn may go on, or be tried again.
-        workspace.measured[kind, thread] = Measured(last, estimated, meter.copy(), bars)
+        with _cache_lock:
+            if start:
+                _cache.pop((start.id, start.head, estimated), None)
+            _cache[last.id, last.head, estimated] = _Measured(bars, meter.copy())
     return bars
-
-
-def _steps_after(
-    memory: Memory, history: History | None, thread: str, first: Turn | None, last: Turn
-) -> list[Step]:
-    history = history or memory.history()
-    base, number = (first.head, first.number) if first else (None, 0)
-    if memory.checkpoints:
-        return history.steps_between(thread, base, last.head or history.head(thread), turn=number)
-    turns = [turn for turn in memory.ledger.turns(thread) if number < turn.number <= last.number]
-    return [step for turn in turns for step in memory.steps(thread, turn, history)]

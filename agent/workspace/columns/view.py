@@ -120,7 +120,7 @@ def view_thread(
         turn=turn,
         recent=recent,
         steps=steps,
-        bars=thread_bars(workspace, kind, thread, latest, history, last_steps),
+        bars=thread_bars(memory, history, thread, latest, last_steps),
         failed_calls=steps[-1].unfinished_calls if steps and turn.status == "failed" else (),
         traces=trace_facts(history, thread, facts, latest) if memory.checkpoints else {},
         withheld=withheld(workspace, kind, thread, turn, steps),

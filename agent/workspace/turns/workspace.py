@@ -8,13 +8,10 @@ from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 
 from cachetools import FIFOCache
 
 from ... import settings
-from ...analysis.window.bars import Bar
-from ...analysis.window.meter import Meter
 from ...checkpoints.store_log import ChosenAuthor, LoggedWrite
 from ...middleware.values import Message
 from ...models.providers import build_model
@@ -36,15 +33,6 @@ _MAX_STEM_CHARS = 90
 """This leaves room for a number within the limit on a thread id."""
 
 
-class Measured(NamedTuple):
-    """A thread's bars up to the end of a turn, and the meter that can go on from there."""
-
-    turn: Turn
-    estimated: bool
-    meter: Meter
-    bars: tuple[Bar, ...]
-
-
 class Workspace:
     """A scope in a database, the memories that end with the process, and the running turns."""
 
@@ -63,7 +51,6 @@ class Workspace:
             _EMPTIED_CHARS, lambda messages: sum(200 + len(m.full_text) for m in messages)
         )
         """The messages that a `restart` took from each thread. They only explain an answer."""
-        self.measured: dict[tuple[MemoryKind, str], Measured] = {}
         self.computing = threading.Lock()
         """An offline turn on a public server holds this, so that six columns run as one."""
         self.editing = threading.RLock()
@@ -184,7 +171,6 @@ class Workspace:
         self.stop(kind, thread)
         self.failures.pop((kind, thread), None)
         self.emptied.pop((kind, thread), None)
-        self.measured.pop((kind, thread), None)
         with self.lock(kind, thread):
             if seen is not None and self.memory(kind).ledger.all_turns(thread) not in (seen, []):
                 raise Problem("Another process is running a turn of {thread}.", thread=thread)
