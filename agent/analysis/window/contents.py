@@ -8,7 +8,7 @@ from ...middleware.values import Message
 from ...values import ModelCall, Step
 from ..requests import model_reply
 from .bars import Bar, Part
-from .meter import part_of
+from .pieces import part_of
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 

@@ -7,48 +7,19 @@ one, and only the rest of it is read.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
-from typing import Any, NamedTuple
+from dataclasses import replace
 
-from ...middleware.messages import compact_json
-from ...middleware.tokens import message_tokens, text_tokens, tool_tokens
+from ...middleware.tokens import message_tokens, text_tokens
 from ...middleware.values import Message
 from ...values import OFFLINE_MODEL, ModelCall, Step
-from ..authors import is_merged
-from ..cost import Reuse, digest_of
-from ..requests import CLEARED_RESULT, SUMMARY_EVENT, model_reply
-from .bars import Bar, Break, CallPlace, Part, Parts
-from .edits import Edit, Edits
+from ..cost import Reuse
+from ..requests import model_reply
+from .bars import Bar, CallPlace, Parts
+from .breaks import Difference
+from .edits import Edits
+from .pieces import Piece, PieceReader, PreviousCall
 
-_SELECTORS = {"recall": "RecallMiddleware", "pin": "PinFactsMiddleware"}
 _NO_STEP = Step("", "", None, 0, (), (), ())
-
-
-class _Piece(NamedTuple):
-    """One message of a request. A request's first piece is its tools' definitions."""
-
-    digest: int
-    id: str
-    tokens: int
-    part: Part
-    added: int = 0
-    """How many of its tokens are added text. The others belong to `part`."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Request:
-    """What is remembered of a call, to compare the next one with."""
-
-    bar: Bar
-    step_number: int
-    reply_id: str
-    pieces: list[_Piece]
-    starts: list[int]
-    """Item n is a hash of the pieces 0 to n."""
-    sent: tuple[Message, ...] = ()
-    tools: tuple[Any, ...] | None = None
-    """These two only save work, and `Meter.copy` leaves them out."""
 
 
 class Meter:
@@ -61,8 +32,8 @@ class Meter:
         self._subgraph = subgraph
         self._count = count
         self._edits = Edits()
-        self._latest: dict[tuple[object, ...], _Request] = {}
-        self._in_runs: dict[tuple[object, ...], _Request] = {}
+        self._latest: dict[tuple[object, ...], PreviousCall] = {}
+        self._in_runs: dict[tuple[object, ...], PreviousCall] = {}
         """The same for each subgraph run of this step, since several can run side by side."""
         self._whole_prompts: set[int] = set()
         self._system_prompts: set[int] = set()
@@ -116,7 +87,8 @@ class Meter:
     def _measure(self, call: ModelCall, step: Step, at: int) -> Bar:
         lane = _lane_of(call)
         previous = self._in_runs.get((call.subgraph, *lane)) or self._latest.get(lane)
-        pieces, shared = self._pieces(call, step, previous)
+        reader = PieceReader(call, step, call.subgraph == self._subgraph, self._edits, self._count)
+        pieces, shared = reader.read(previous)
         parts, added_at = _sum_parts(pieces, shared, previous)
 
         starts = previous.starts[:shared] if previous else []
@@ -127,7 +99,8 @@ class Meter:
         if call.continues:
             reuse = Reuse(reuse.whole)  # The start of the prompt is the provider's, and unknown.
         elif previous and shared < len(previous.pieces):
-            broken = self._break(call, step, pieces, shared, previous)
+            difference = Difference(call, step, pieces, shared, previous)
+            broken = difference.blame(self._edits, self._subgraph)
 
         reply = call.reply
         is_summary = reply is not None and call.purpose == "summary"
@@ -153,72 +126,13 @@ class Meter:
         # A call that failed has left nothing in a cache.
         if reply:
             number = self._edits.step_number
-            request = _Request(bar, number, reply.id, pieces, starts, call.sent, call.tools)
+            request = PreviousCall(bar, number, reply.id, pieces, starts, call.sent, call.tools)
             self._latest[lane] = self._in_runs[call.subgraph, *lane] = request
             self._whole_prompts.add(starts[-1])
             self._system_prompts.add(starts[_prompt_end(pieces) - 1])
         return bar
 
-    def _pieces(
-        self, call: ModelCall, step: Step, previous: _Request | None
-    ) -> tuple[list[_Piece], int]:
-        """Return the call's pieces, and how many of them repeat the previous call's."""
-        sent = call.sent
-        old_pieces, old_sent = (previous.pieces, previous.sent) if previous else ([], ())
-        if previous and previous.tools is not None and previous.tools == call.tools:
-            pieces = old_pieces[:1]
-        else:
-            digest, tokens = hash(compact_json(call.tools)), tool_tokens(call.tools, self._count)
-            pieces = [_Piece(digest, "", tokens, "tools")]
-
-        if old_sent and pieces == old_pieces[:1] and sent[: len(old_sent)] == old_sent:
-            new = (self._piece(call, at, step) for at in range(len(old_sent), len(sent)))
-            return [*old_pieces, *new], len(old_pieces)
-
-        known = dict(zip(map(id, old_sent), old_pieces[1:], strict=False))
-        for at, message in enumerate(sent):
-            piece = known.get(id(message))
-            # A system message's part depends on its place.
-            if piece is None or message.role == "system":
-                piece = self._piece(call, at, step)
-            pieces.append(piece)
-        pairs = zip(pieces, old_pieces, strict=False)
-        shared = len(list(takewhile(lambda pair: pair[0].digest == pair[1].digest, pairs)))
-        return old_pieces[:shared] + pieces[shared:], shared
-
-    def _piece(self, call: ModelCall, at: int, step: Step) -> _Piece:
-        message = call.sent[at]
-        digest, tokens = digest_of(message), message_tokens(message, self._count)
-        piece = _Piece(digest, message.id, tokens, part_of(message))
-        if message.summary or self._edits.is_note(digest):
-            return piece._replace(added=tokens)
-        if message.role == "system":
-            if any(earlier.role != "system" for earlier in call.sent[:at]):
-                return piece._replace(added=tokens)
-            quoted = sum(self._count(text) for text, _ in self._edits.fields_in(message, step))
-            return piece._replace(added=min(quoted, tokens))
-        if message.role != "user" or self._edits.was_stored(digest):
-            return piece
-        is_own_call = call.subgraph == self._subgraph
-        if is_own_call and call.purpose != "reply":
-            return piece  # A side call has a prompt of its own making.
-
-        # The state lacks this text. It may have been put around what the user said.
-        said = (m for m in reversed(step.before) if m.role == "user" and message.id in ("", m.id))
-        own = next(said, None)
-        if own and own.text and own.text in message.text and is_own_call:
-            return piece._replace(added=max(tokens - message_tokens(own, self._count), 0))
-        # The recorder leaves an id only on a message that the call's own graph stores.
-        if not message.id and any(map(self._is_stored, reversed(call.sent))):
-            return piece._replace(added=tokens)
-        return piece
-
-    def _is_stored(self, message: Message) -> bool:
-        if message.role == "system":
-            return False
-        return bool(message.id) or self._edits.was_stored(digest_of(message))
-
-    def _reuse(self, pieces: list[_Piece], starts: list[int], shared: int, whole: int) -> Reuse:
+    def _reuse(self, pieces: list[Piece], starts: list[int], shared: int, whole: int) -> Reuse:
         resent = len(pieces)
         while resent and starts[resent - 1] not in self._whole_prompts:
             resent -= 1
@@ -232,66 +146,6 @@ class Meter:
             return whole - sum(piece.tokens for piece in pieces[end:])
 
         return Reuse(whole, tokens_before(shared), tokens_before(resent), tokens_before(prompt))
-
-    def _break(
-        self, call: ModelCall, step: Step, pieces: list[_Piece], shared: int, previous: _Request
-    ) -> Break | None:
-        """Return who changed the previous request, or `None` if this one only starts afresh."""
-        position = shared - 1 if shared else None
-        found = Break(call.node, position, previous.bar.place)
-        is_answer = call.purpose == "reply" and bool(step.before or step.after)
-        is_next_answer = is_answer and previous.step_number < self._edits.step_number
-        goes_on = bool(previous.reply_id) and any(p.id == previous.reply_id for p in pieces)
-        if not (is_next_answer or goes_on):
-            return None
-
-        if position is not None:
-            for edit in self._suspects(call, step, pieces, shared, previous):
-                if edit and edit.step_number >= previous.step_number:
-                    return found._replace(node=edit.node)
-        # No step changed the state, so the change was made on the way to the model.
-        middleware = self._wrapper(call, step, pieces, shared, previous)
-        if call.subgraph != self._subgraph:
-            if not goes_on:
-                return None  # A subagent was given a new task.
-            inner = call.subgraph.removeprefix(self._subgraph).lstrip("|")
-            outer = inner.partition("|")[0].partition(":")[0]
-            return found._replace(node=outer, middleware=middleware, is_inside_subgraph=True)
-        if is_merged(step) and not middleware:
-            return found._replace(node=None)
-        return found._replace(middleware=middleware)
-
-    def _suspects(
-        self, call: ModelCall, step: Step, pieces: list[_Piece], shared: int, previous: _Request
-    ) -> Iterator[Edit | None]:
-        """Yield the edits that would explain why the messages differ there, the surest first."""
-        old = previous.pieces[shared]
-        yield self._edits.of_message(old.id, old.digest)
-        if shared < len(pieces):
-            new, message = pieces[shared], call.sent[shared - 1]
-            yield self._edits.of_message(new.id, new.digest)
-            if message.role == "system":
-                yield from (edit for _, edit in self._edits.fields_in(message, step))
-            if old.part == new.part == "system" and not new.added:
-                return  # The model's node adds the system prompt itself.
-        yield self._edits.of_request()
-
-    def _wrapper(
-        self, call: ModelCall, step: Step, pieces: list[_Piece], shared: int, previous: _Request
-    ) -> str | None:
-        """Return the middleware that edited the request there, if it left its mark."""
-        old = previous.pieces[shared]
-        if old.part in ("tools", "system") and not old.added:
-            return None
-        new = call.sent[shared - 1] if shared < len(pieces) else None
-        if new and new.role == "tool" and new.text == CLEARED_RESULT:
-            return "ContextEditingMiddleware"
-        if any(write.field == SUMMARY_EVENT for write in step.returned):
-            return "SummarizationMiddleware"
-        is_edited_in_place = new and new.id and new.id == old.id
-        if call.selected_by == "recall" and is_edited_in_place:
-            return None  # `recall` leaves out and quotes, and never edits.
-        return _SELECTORS.get(call.selected_by or "")
 
     def _newly_called(self, call: ModelCall, shared: int) -> tuple[str, ...]:
         messages = [*call.sent[max(shared - 1, 0) :], *([call.reply] if call.reply else [])]
@@ -318,13 +172,6 @@ def bars_of_every_branch(steps: Iterable[Step]) -> Iterator[tuple[Step, list[Bar
             meters[step.checkpoint] = meter
 
 
-def part_of(message: Message) -> Part:
-    """Return the part of a message's own text, as against any that was added."""
-    if message.role == "system":
-        return "system"
-    return "tool_results" if message.role == "tool" else "messages"
-
-
 def _lane_of(call: ModelCall) -> tuple[object, ...]:
     """Return what a call has in common with those that it is compared with."""
     graph = tuple(part.partition(":")[0] for part in call.subgraph.split("|"))
@@ -333,13 +180,13 @@ def _lane_of(call: ModelCall) -> tuple[object, ...]:
     return graph, call.node, call.model, purpose, call.tools is None
 
 
-def _prompt_end(pieces: Sequence[_Piece]) -> int:
+def _prompt_end(pieces: Sequence[Piece]) -> int:
     """Return the number of pieces that the tools and the system prompt take."""
     return 2 if len(pieces) > 1 and pieces[1].part == "system" else 1
 
 
 def _sum_parts(
-    pieces: Sequence[_Piece], shared: int, previous: _Request | None
+    pieces: Sequence[Piece], shared: int, previous: PreviousCall | None
 ) -> tuple[Parts, tuple[tuple[int, int], ...]]:
     """Return `Bar.parts` and `Bar.added_at`. The previous call's serve, if this one extends it."""
     start, totals = 0, Parts()._asdict()
