@@ -161,7 +161,7 @@ class RecordedCalls:
         self._load(thread, [*record["sent"], *record["reply"], *(tools or ())], serde)
         if tools is not None:
             tools = tuple(tool for digest in tools for tool in self._parts[digest]["tools"])
-        usage = record.get("usage")
+        usage, limit = record.get("usage"), record.get("context_limit")
         return ModelCall(
             purpose=record["purpose"],
             model=str(record["model"]),
@@ -174,6 +174,7 @@ class RecordedCalls:
             subgraph=str(record["subgraph"]),
             selected_by=_text(record.get("selected_by")),
             continues=_text(record.get("continues")),
+            context_limit=limit if isinstance(limit, int) and limit > 0 else None,
         )
 
     def _load(self, thread: str, digests: Iterable[bytes], serde: DataOnlySerializer) -> None:

@@ -6,10 +6,12 @@ import threading
 import time
 from contextlib import closing
 
+import ormsgpack
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -187,3 +189,14 @@ def test_it_has_the_tools_and_the_usage_but_no_key_and_no_artifact(path):
     content = recorded(path)
     assert all(part in content for part in (b"Search the warehouse.", b"crm", b"cache_read"))
     assert not any(part in content for part in (b"sk-secret", b"raw-rows"))
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("limit", [900, None])
+def test_it_has_the_context_limit_of_the_models_profile(path, limit, is_async):
+    model = Listener(profile={"max_input_tokens": limit} if limit else None)
+    agent = create_agent(model, checkpointer=InMemorySaver())
+    arguments = {"messages": "Hello."}, THREAD | {"callbacks": [CallRecorder(path)]}
+    asyncio.run(agent.ainvoke(*arguments)) if is_async else agent.invoke(*arguments)
+    ((record,),) = query(path, "SELECT content FROM threadglass_recorder WHERE length(name) > 8")
+    assert ormsgpack.unpackb(record)["context_limit"] == limit

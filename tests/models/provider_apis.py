@@ -14,6 +14,9 @@ from tests.models.fake_provider import order_fault
 TOOL, ARGUMENTS = "order_status", {"order_id": "1042"}
 WRITTEN = 7
 """The output tokens that every reply reports."""
+READ, CACHED = 9, 4
+"""The input tokens that every reply reports, and how many of them came from a cache."""
+TOTAL = READ + WRITTEN
 
 
 class Rejected(Exception):
@@ -69,16 +72,23 @@ class ChatCompletions:
             call = {"index": 0, "id": f"call_{reply.number}", "type": "function"}
             message["tool_calls"] = [call | {"function": {"name": TOOL, "arguments": arguments}}]
             finish = "tool_calls" if finish == "bad-arguments" else finish
-        usage = {"prompt_tokens": 9, "completion_tokens": WRITTEN, "total_tokens": 9 + WRITTEN}
+        usage = {
+            "prompt_tokens": READ,
+            "completion_tokens": WRITTEN,
+            "total_tokens": TOTAL,
+        }
+        usage["prompt_tokens_details"] = {"cached_tokens": CACHED}
         head = {"id": f"chatcmpl-{reply.number}", "created": 0, "model": body["model"]}
         if not streamed:
             choice = {"index": 0, "message": message, "finish_reason": finish}
             return whole(head | {"choices": [choice], "usage": usage})
+        head["object"] = "chat.completion.chunk"
         chunks = [
             head | {"choices": [{"index": 0, "delta": message, "finish_reason": None}]},
             head | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
-            head | {"choices": [], "usage": usage},
         ]
+        if body.get("stream_options", {}).get("include_usage"):
+            chunks.append(head | {"choices": [], "usage": usage})
         return events(chunks[:1] if finish == "unfinished" else chunks)
 
 
@@ -136,7 +146,12 @@ class Responses(ChatCompletions):
             "status": "incomplete" if finish else "completed",
             "incomplete_details": finish and {"reason": finish},
             "output": output,
-            "usage": {"input_tokens": 9, "output_tokens": WRITTEN, "total_tokens": 9 + WRITTEN},
+            "usage": {
+                "input_tokens": READ,
+                "input_tokens_details": {"cached_tokens": CACHED},
+                "output_tokens": WRITTEN,
+                "total_tokens": TOTAL,
+            },
         }
         if finish == "failed":
             error = {"code": "invalid_prompt", "message": "It failed."}
@@ -221,7 +236,9 @@ class Anthropic:
         elif reply.text:
             blocks.append({"type": "text", "text": reply.text})
         stop = {"stop_reason": reply.finish or ("tool_use" if reply.calls else "end_turn")}
-        usage = {"input_tokens": 9, "output_tokens": WRITTEN}
+        # Anthropic's `input_tokens` leaves out the cached ones.
+        usage = {"input_tokens": READ - CACHED, "output_tokens": WRITTEN}
+        usage["cache_read_input_tokens"] = CACHED
         head = {"id": f"msg_{reply.number}", "type": "message", "role": "assistant"}
         head |= {"model": body["model"], "content": [], "usage": usage}
         if not streamed:
@@ -287,7 +304,12 @@ class Gemini:
         candidate = {"content": {"role": "model", "parts": parts}}
         if reply.finish != "unfinished":
             candidate["finishReason"] = reply.finish or "STOP"
-        usage = {"promptTokenCount": 9, "candidatesTokenCount": WRITTEN, "totalTokenCount": 16}
+        usage = {
+            "promptTokenCount": READ,
+            "candidatesTokenCount": WRITTEN,
+            "totalTokenCount": TOTAL,
+        }
+        usage["cachedContentTokenCount"] = CACHED
         response = {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "gemini-3"}
         if reply.finish == "JAILBREAK":
             response = {"promptFeedback": {"blockReason": reply.finish}}
@@ -317,7 +339,7 @@ class Ollama:
         if reply.calls:
             message["tool_calls"] = [{"function": {"name": TOOL, "arguments": ARGUMENTS}}]
         last = {"message": {"role": "assistant", "content": ""}, "done": True}
-        last |= {"done_reason": reply.finish or "stop", "prompt_eval_count": 9}
+        last |= {"done_reason": reply.finish or "stop", "prompt_eval_count": READ}
         parts = [{"message": message, "done": False}, last | {"eval_count": WRITTEN}]
         parts = parts[:1] if reply.finish == "unfinished" else parts
         lines = (json.dumps(part | {"model": body["model"]}) + "\n" for part in parts)

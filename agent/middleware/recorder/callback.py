@@ -15,6 +15,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 
 from ..values import CHECKPOINTER_KEY, Purpose
 from .databases import warn_once
+from .request import context_limit, tool_definitions
 from .table import PackedCall, RecordedCall, new_order
 from .task import READ_KEY, location_of, running_configurable, selector_of
 from .writer import writer_for, writing_threads
@@ -23,20 +24,6 @@ IN_THREADGLASS = "__threadglass"
 """Our own runs have this key in their `configurable`. A user's `CallRecorder` skips those runs."""
 
 _HOOK_NODE = re.compile(r"\.(before|after)_(model|agent)$")
-# Only these fields of a tool are recorded. A remote tool's others can hold its address and its key.
-_TOOL_FIELDS = {
-    "type",
-    "name",
-    "description",
-    "parameters",
-    "input_schema",
-    "strict",
-    "format",
-    "function",
-    "function_declarations",
-    "toolSpec",
-    "server_label",
-}
 _PROBE = "a text that a cipher would hide"
 
 
@@ -44,6 +31,7 @@ class CallCallback(BaseCallbackHandler):
     """A callback that hands each chat model call to `save`, once the call has ended."""
 
     ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
+    run_inline = True
 
     def __init__(self) -> None:
         self._running: dict[UUID, RecordedCall] = {}
@@ -68,7 +56,7 @@ class CallCallback(BaseCallbackHandler):
         configurable = running_configurable()
         if not self.wants(configurable):
             return
-        metadata = metadata or {}
+        metadata, parameters = metadata or {}, invocation_params or {}
         location = location_of(configurable)
         self._running[run_id] = RecordedCall(
             thread=str(configurable.get("thread_id")),
@@ -78,11 +66,12 @@ class CallCallback(BaseCallbackHandler):
             model=str(metadata.get("ls_model_name") or (serialized or {}).get("name") or ""),
             provider=metadata.get("ls_provider", ""),
             sent=_without_temporary_ids(messages[0], configurable),
-            tools=_tool_definitions(invocation_params or {}),
+            tools=tool_definitions(parameters),
             node=location.node,
             subgraph=location.subgraph,
             selected_by=selector_of(messages[0], configurable),
-            continues=_continued_id(serialized or {}, invocation_params or {}, messages[0]),
+            continues=_continued_id(serialized or {}, parameters, messages[0]),
+            context_limit=context_limit(parameters),
         )
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
@@ -118,8 +107,6 @@ class CallRecorder(CallCallback):
     Args:
         db: A SQLite path or a Postgres URL, which may be the checkpoints' own.
     """
-
-    run_inline = True
 
     def __init__(self, db: str | os.PathLike[str]) -> None:
         super().__init__()
@@ -239,15 +226,3 @@ def _without_temporary_ids(
         message if message.id in stored_ids else message.model_copy(update={"id": None})
         for message in sent
     ]
-
-
-def _tool_definitions(parameters: Mapping[str, Any]) -> list[Any]:
-    definitions = []
-    for tool in parameters.get("tools") or parameters.get("functions") or ():
-        is_pydantic = hasattr(type(tool), "model_dump")
-        fields = tool.model_dump(exclude_none=True) if is_pydantic else tool
-        if isinstance(fields, dict):
-            definitions.append({key: fields[key] for key in fields if key in _TOOL_FIELDS})
-        else:
-            definitions.append({"name": getattr(tool, "__name__", type(tool).__name__)})
-    return definitions

@@ -74,6 +74,7 @@ class RecordedCall(NamedTuple):
     subgraph: str = ""
     selected_by: str | None = None
     continues: str | None = None
+    context_limit: int | None = None
 
 
 class RecordedWrite(NamedTuple):
@@ -117,6 +118,7 @@ class PackedCall:
                 "subgraph": call.subgraph,
                 "selected_by": call.selected_by,
                 "continues": call.continues,
+                "context_limit": call.context_limit,
             }
         )
         self.records = dict.fromkeys(row_names(call.parents, call.order), record)
