@@ -8,7 +8,8 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from .. import settings
-from ..middleware.tokens import count_tokens
+from ..middleware.recorder.request import tool_definitions
+from ..middleware.tokens import count_tokens, tool_tokens
 from ..models.providers import ModelChoice, build_model, uses_host_key
 from ..problems import Problem
 from ..replies import FinalProblem
@@ -46,10 +47,12 @@ class Budget(BaseCallbackHandler):
         self,
         serialized: dict[str, Any],  # noqa: ARG002
         messages: list[list[BaseMessage]],
+        *,
+        invocation_params: dict[str, Any] | None = None,
         **_: Any,
     ) -> None:
         # The cost is charged first, so that simultaneous calls cannot all slip under the limit.
-        cost = count_tokens(messages[0])
+        cost = count_tokens(messages[0]) + tool_tokens(tool_definitions(invocation_params or {}))
         if refusal := _refusal(*self._records.spend(self._visitor, cost)):
             self._records.spend(self._visitor, -cost)
             raise FinalProblem.of(refusal)

@@ -15,7 +15,8 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from .. import settings
-from ..middleware.tokens import count_tokens
+from ..middleware.recorder.request import tool_definitions
+from ..middleware.tokens import count_tokens, tool_tokens
 from ..problems import Problem
 from ..replies import check_reply
 
@@ -81,9 +82,11 @@ class _OllamaSizeCheck(BaseCallbackHandler):
         self,
         serialized: dict[str, Any],  # noqa: ARG002
         messages: list[list[BaseMessage]],
+        *,
+        invocation_params: dict[str, Any] | None = None,
         **_: Any,
     ) -> None:
-        size = count_tokens(messages[0])
+        size = count_tokens(messages[0]) + tool_tokens(tool_definitions(invocation_params or {}))
         if size > self._limit:
             raise ContextOverflowError(f"{size} > {_OLLAMA_CONTEXT_VARIABLE}={self._limit}")
 

@@ -14,12 +14,12 @@ from langchain.agents.middleware import (
     dynamic_prompt,
     wrap_model_call,
 )
-from langgraph.graph import MessagesState
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langchain_core.language_models.fake_chat_models import FakeListChatModel
 from langchain_core.messages import HumanMessage, RemoveMessage, SystemMessage
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.graph import MessagesState
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from tests.checkpoints.graphs import Hooks, Model, chain, keep_three, look, on, read_file
 from tests.checkpoints.other_agents import clearing, deep, langmem, play

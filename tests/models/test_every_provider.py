@@ -13,6 +13,7 @@ from tests.workspace.turns.chat import (
     roles,
     say,
     stored,
+    view,
 )
 from threadglass.agent.demo.tools import DEMO_TOOLS
 from threadglass.agent.hosting.budget import Budget
@@ -207,3 +208,13 @@ def test_ollama_is_given_a_context_size_and_never_drops_what_passes_it(providers
     monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", "500")
     assert "OLLAMA_CONTEXT_LENGTH=500" in error_of(choice, chat(600), streamed=True)
     assert len(providers.bodies) == 2
+
+
+def test_tool_definitions_count_against_ollamas_context(providers, home, monkeypatch):
+    monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", "100")
+    choice = providers.choice("ollama")
+    assert "no longer fits" in failure(say(home, NAME, model=choice))
+    assert providers.bodies == []
+    monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", "200")
+    assert say(home, None, model=choice).status == "answered"
+    assert [bar.limit for bar in view(home).bars][-1] == 200
