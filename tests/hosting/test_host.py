@@ -28,7 +28,7 @@ from tests.workspace.turns.chat import (
 from threadglass.agent import settings
 from threadglass.agent.analysis.window.bars import summary_cost, tokens_sent
 from threadglass.agent.hosting import host, host_records, open_visitors
-from threadglass.agent.middleware.tokens import count_tokens
+from threadglass.agent.middleware.tokens import count_tokens, tool_tokens
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.scratch import ScratchFolder
@@ -230,7 +230,7 @@ def test_a_visitors_budget_on_the_hosts_key(any_host, limit, clock, provider, ho
     visitor = new_visitor()
     say(visitor.home, NAME, model=SHARED)
     call = view(visitor.home).steps[-1].calls[0]
-    spent = count_tokens(call.sent) + call.reply.reported_output
+    spent = count_tokens(call.sent) + tool_tokens(call.tools) + call.reply.reported_output
     limit("visitor_key_tokens", 2 * spent)
     visitor = after_server_restart(visitor)
 
