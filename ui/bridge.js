@@ -1,5 +1,6 @@
 // What a page needs from the browser and Streamlit does not offer: the visitor's stored id, clicks
-// in our own HTML, drafts, the projector's keys, scrolling and translations. `bridge.py` mounts it.
+// in our own HTML, drafts, the projector's keys, scrolling, the charts' common scale and
+// translations. `bridge.py` mounts it.
 
 const STORED_ID = "threadglass.visitor";
 const PHONE = matchMedia("(max-width: 640px)");
@@ -36,6 +37,7 @@ export default function ({ data, setStateValue, setTriggerValue }) {
   keepDrafts(signal);
   followSteps(signal);
   showMarkedRows(signal);
+  watchPage(shareScale, signal);
   if (data.texts) translate(JSON.parse(data.texts), signal);
   if (data.projector) listenToKeys(signal);
 }
@@ -219,6 +221,13 @@ function showMarkedRows(signal) {
     }
   };
   watchPage(show, signal);
+}
+
+// Gives all charts of calls the scale of the tallest. The server cannot, as it redraws one alone.
+function shareScale() {
+  const charts = [...document.getElementsByClassName("call-chart")];
+  const top = Math.max(...charts.map((chart) => chart.dataset.top));
+  for (const chart of charts) chart.style.setProperty("--top", top);
 }
 
 // Swaps Streamlit's own English for `texts`, and swaps it back when the language changes.

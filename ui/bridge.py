@@ -52,8 +52,10 @@ def _follow_link() -> None:
             int() | None as step,
             str() | None as choice,
             unfolded,
+            int() | None as call,
         ]:
-            visitor.session().selections[target] = Selection(turn, step, choice, bool(unfolded))
+            selection = Selection(turn, step, choice, bool(unfolded), call)
+            visitor.session().selections[target] = selection
             if may_rerun_a_part():
                 with suppress(StreamlitAPIException):  # Not every target is a fragment.
                     st.rerun(target)

@@ -4,7 +4,7 @@ import html
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from urllib.parse import quote
 
 import streamlit as st
@@ -48,9 +48,9 @@ def tag(name: str, classes: str, *content: str | Iterable[str], **attributes: ob
     return f"<{opening}>{inside}</{name}>"
 
 
-def text(classes: str, content: object, name: str = "span") -> str:
+def text(classes: str, content: object, name: str = "span", **attributes: object) -> str:
     """Return an element that shows `content` as plain text."""
-    return tag(name, classes, escape(content))
+    return tag(name, classes, escape(content), **attributes)
 
 
 def link(
@@ -59,7 +59,8 @@ def link(
     """Return a button that moves the panel `target` to `selection`. `None` disables the button."""
     if selection is None:
         return tag("button", classes, *content, disabled="", **attributes)
-    action = quote(json.dumps([target, *astuple(selection)], separators=(",", ":")), safe="[],")
+    where = [selection.turn, selection.step, selection.choice, selection.unfolded, selection.call]
+    action = quote(json.dumps([target, *where], separators=(",", ":")), safe="[],")
     return tag("button", classes, *content, data_go=action, **attributes)
 
 

@@ -266,17 +266,17 @@ def _sent(step: Step, style: Style) -> str:
 
 def call_panel(call: ModelCall, stored: Sequence[Message], style: Style) -> str:
     """Return what a call was sent. An answering call is set beside the `stored` messages."""
-    usage = [call.model, token_count(tokens.count_tokens(call.sent))]
+    tool_tokens = tokens.tool_tokens(call.tools)
+    size = token_count(tokens.count_tokens(call.sent) + tool_tokens)
+    if tool_tokens:
+        size += ", " + _("{n} of them in tool definitions", n=number(tool_tokens))
+    usage = [call.model, size]
     if call.reply is None:
         usage.append(_("the call failed"))
     elif call.reply.reported_input is not None:
-        usage.append(
-            _(
-                "the provider reported {input} in, {output} out",
-                input=number(call.reply.reported_input),
-                output=number(call.reply.reported_output or 0),
-            )
-        )
+        usage[-1] = _("our estimate: {size}", size=size)
+        usage.append(reported(call.reply.reported_input, call.reply.cache_read))
+        usage.append(_("{n} out", n=number(call.reply.reported_output or 0)))
     head = text("usage dim", " · ".join(filter(None, usage)), "div")
     if call.purpose == "summary":
         return head + tag("div", "list", _summary_prompt(call, style))
@@ -285,6 +285,13 @@ def call_panel(call: ModelCall, stored: Sequence[Message], style: Style) -> str:
         return head + tag("div", "list", listing(call.sent, style))
     both = comparison(stored, sent, (_("Stored"), _("Sent")), replace(style, is_request=True))
     return head + listing(prompt, style) + both
+
+
+def reported(input_tokens: int, cache_read: int | None) -> str:
+    said = _("the provider reported {n} in", n=number(input_tokens))
+    if cache_read is not None:
+        said += ", " + _("{n} of them from its cache", n=number(cache_read))
+    return said
 
 
 def _summary_prompt(call: ModelCall, style: Style) -> Iterator[str]:

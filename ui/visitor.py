@@ -32,6 +32,8 @@ class Selection:
     choice: str | None = None
     """The name of a tab, or a checkpoint's id, which then picks the step."""
     unfolded: bool = False
+    call: int | None = None
+    """The index of a bar of the context window. Its call is then shown in place of a step."""
 
 
 @dataclass

@@ -162,7 +162,12 @@ def _body(controls: Controls, workbench: Workbench, column: Column, run: _PageRu
         has_settled = run.is_whole_page or run.is_live or controls.wait(column.thread)
         selection = visitor.selection(column.key)
         view = view_thread(
-            controls.workspace, column.memory, column.thread, selection.turn, column.watch
+            controls.workspace,
+            column.memory,
+            column.thread,
+            selection.turn,
+            column.watch,
+            selection.call,
         )
         if not run.is_whole_page:
             has_news = bool(visitor.current().event) or visitor.has_new_notices("page")

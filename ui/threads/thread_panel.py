@@ -3,6 +3,7 @@
 It is one piece of HTML, which paints ten times faster than a widget for each message.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -23,7 +24,11 @@ from ..markup import escape, link, note, printed_note, tag, text
 from ..messages import Style
 from ..steps import call_panel, node_name, pager, step_panel, strip
 from ..visitor import Selection, session
+from ..window.chart import call_chart
+from ..window.panel import call_view
 from .exchange import exchange
+
+_CHARTED_CALLS = 40
 
 
 def thread_panel(
@@ -46,6 +51,20 @@ def thread_panel(
             advice += " " + _("InMemorySaver forgets its threads at a restart.")
         yield text("empty", advice, "div")
     yield tag("div", "exchange", exchange(view, column), aria_live="polite")
+    if view.turn:
+        yield _chart(column, view, view.turn, selection)
+
+
+def _chart(column: Column, view: ThreadView, turn: Turn, selection: Selection) -> str:
+    """Return the chart of the calls around the turn. Its totals are the whole thread's."""
+    bars = view.bars
+    start = bisect_left(bars, turn.number, key=lambda bar: bar.place.turn)
+    end = bisect_right(bars, turn.number, key=lambda bar: bar.place.turn)
+    if view.open_call and selection.call is not None:
+        start, end = selection.call, selection.call + 1
+    last = min(max(end + _CHARTED_CALLS // 2, _CHARTED_CALLS), len(bars))
+    shown = range(max(last - _CHARTED_CALLS, 0), last)
+    return call_chart(column.key, bars, shown, marked=range(start, end))
 
 
 def printed_notes(turn: Turn, step: Step | None) -> Iterator[str]:
@@ -97,16 +116,21 @@ def _turn(
 ) -> Iterator[str]:
     steps = view.steps
     position = selected_step(steps, selection)
+    if view.open_call and selection.call is not None:
+        checkpoint = view.bars[selection.call].place.checkpoint
+        position = [step.checkpoint for step in steps].index(checkpoint)
     if position is None or not 0 <= position < len(steps):
         with_output = (index for index, step in enumerate(steps) if any(printed_notes(turn, step)))
         position = telling_step(steps, with_output)
     selections = [Selection(turn.number, index) for index in range(len(steps))]
     step_strip = strip(column.key, steps, selections, position)
     yield tag("div", "route", _turn_pager(column, view, turn), step_strip)
-    if steps:
+    if view.open_call:
+        yield call_view(column.key, selection, view.bars, view.open_call, column.watch)
+    elif steps:
         policy = parse_recorded(turn.policy)
         step = steps[position]
-        here = replace(selection, turn=turn.number, step=position)
+        here = replace(selection, turn=turn.number, step=position, call=None)
         opens_sent = _changes_only_the_request(policy, steps)
         if policy.has_code and not opens_sent:
             opens_sent = _has_other_prompt(step, system_prompt(column.system, language))
@@ -129,7 +153,7 @@ def selected_step(steps: Sequence[Step], selection: Selection) -> int | None:
 
     A subgraph's checkpoint selects the step that ran the subgraph, which is the next one stored.
     """
-    if selection.step is not None or not selection.choice:
+    if selection.step is not None or selection.call is not None or not selection.choice:
         return selection.step
     later = [step.checkpoint for step in steps if step.checkpoint >= selection.choice]
     return [step.checkpoint for step in steps].index(min(later)) if later else None

@@ -54,8 +54,10 @@ class Bar:
     node: str | None
     subgraph: str
     parts: Parts
+    repeated: Parts
+    """How much of each part is in the start that repeats the previous call."""
     reuse: Reuse
-    """What a cache could reuse. `reuse.shared` is the start that repeats the previous call."""
+    """What each kind of cache could reuse."""
     broken: Break | None = None
     is_recorded: bool = True
     """If it is false, the bar has only the messages that were stored when a reply came."""

@@ -1,6 +1,6 @@
 """What one call is made of, for the panel that a click on its bar opens."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...middleware.tokens import message_tokens, tool_tokens
@@ -26,6 +26,28 @@ class Tool(NamedTuple):
     tokens: int
     is_called: bool | None
     """This is `None` for a tool that the provider runs itself, whose calls we do not see."""
+
+
+class OpenCall(NamedTuple):
+    """The texts behind one bar."""
+
+    call: ModelCall
+    stored: Sequence[Message] = ()
+    """The messages that the state held when the call was made."""
+    previous: ModelCall | None = None
+    """The call whose start this one was to repeat. It is given only if the bar is broken."""
+
+
+def open_call(bar: Bar, step: Step, previous_step: Step | None) -> OpenCall | None:
+    """Find a bar's call in its step. `previous_step` is that of `bar.broken.previous`."""
+    call = call_of(bar, step)
+    if call is None:
+        return None
+    # An attempt that left no step started from the state after this one.
+    stored = step.after if call in step.unfinished_calls else step.before
+    if bar.broken and previous_step and bar.broken.previous.at < len(previous_step.all_calls):
+        return OpenCall(call, stored, previous_step.all_calls[bar.broken.previous.at])
+    return OpenCall(call, stored)
 
 
 def call_of(bar: Bar, step: Step) -> ModelCall | None:

@@ -82,14 +82,19 @@ class Meter:
         end = next(at for at in reversed(range(len(step.after))) if step.after[at] is reply)
         node = ", ".join(step.nodes) or None
         bar = self._measure(ModelCall("reply", "", step.after[:end], reply, node=node), step, 0)
-        return replace(bar, is_recorded=False, reuse=Reuse(bar.total), broken=None)
+        unknown = Reuse(bar.total)
+        return replace(bar, is_recorded=False, repeated=Parts(), reuse=unknown, broken=None)
 
     def _measure(self, call: ModelCall, step: Step, at: int) -> Bar:
         lane = _lane_of(call)
         previous = self._in_runs.get((call.subgraph, *lane)) or self._latest.get(lane)
         reader = PieceReader(call, step, call.subgraph == self._subgraph, self._edits, self._count)
         pieces, shared = reader.read(previous)
-        parts, added_at = _sum_parts(pieces, shared, previous)
+        if previous and shared == len(previous.pieces):
+            repeated, added_at = previous.bar.parts, previous.bar.added_at
+        else:
+            repeated, added_at = _add_up(pieces[:shared], 0, Parts())
+        parts, newly_added_at = _add_up(pieces, shared, repeated)
 
         starts = previous.starts[:shared] if previous else []
         for piece in pieces[shared:]:
@@ -97,7 +102,8 @@ class Meter:
         reuse = self._reuse(pieces, starts, shared, sum(parts))
         broken = None
         if call.continues:
-            reuse = Reuse(reuse.whole)  # The start of the prompt is the provider's, and unknown.
+            # The start of the prompt is the provider's, and unknown.
+            repeated, reuse = Parts(), Reuse(reuse.whole)
         elif previous and shared < len(previous.pieces):
             difference = Difference(call, step, pieces, shared, previous)
             broken = difference.blame(self._edits, self._subgraph)
@@ -110,6 +116,7 @@ class Meter:
             node=call.node,
             subgraph=call.subgraph,
             parts=parts,
+            repeated=repeated,
             reuse=reuse,
             broken=broken,
             has_tools_recorded=call.tools is not None,
@@ -120,7 +127,7 @@ class Meter:
             reported_input=reply.reported_input if reply else None,
             cache_read=reply.cache_read if reply else None,
             summary_tokens=message_tokens(reply, self._count) if reply and is_summary else 0,
-            added_at=added_at,
+            added_at=added_at + newly_added_at,
             called=self._newly_called(call, shared),
         )
         # A call that failed has left nothing in a cache.
@@ -185,17 +192,15 @@ def _prompt_end(pieces: Sequence[Piece]) -> int:
     return 2 if len(pieces) > 1 and pieces[1].part == "system" else 1
 
 
-def _sum_parts(
-    pieces: Sequence[Piece], shared: int, previous: PreviousCall | None
+def _add_up(
+    pieces: Sequence[Piece], start: int, parts: Parts
 ) -> tuple[Parts, tuple[tuple[int, int], ...]]:
-    """Return `Bar.parts` and `Bar.added_at`. The previous call's serve, if this one extends it."""
-    start, totals = 0, Parts()._asdict()
-    added_at: tuple[tuple[int, int], ...] = ()
-    if previous and shared == len(previous.pieces):
-        start, totals, added_at = shared, previous.bar.parts._asdict(), previous.bar.added_at
+    """Add the pieces from `start` on to `parts`. Also return their share of `Bar.added_at`."""
+    totals = parts._asdict()
+    added_at = []
     for at, piece in enumerate(pieces[start:], start - 1):
         totals[piece.part] += piece.tokens - piece.added
         if piece.added:
             totals["added"] += piece.added
-            added_at += ((at, piece.added),)
-    return Parts(**totals), added_at
+            added_at.append((at, piece.added))
+    return Parts(**totals), tuple(added_at)

@@ -12,17 +12,19 @@ from cachetools import LRUCache
 from ...analysis.store import writes_of_user
 from ...analysis.trace import Trace, can_follow, follow, trace_thread
 from ...analysis.window.bars import Bar
+from ...analysis.window.contents import OpenCall, open_call
 from ...approvals import written_calls
 from ...checkpoints.reader import History
 from ...problems import Problem
 from ...values import ModelCall, Step
 from ..database.ledger import Turn
+from ..database.memory import Memory
 from ..turns.request import MemoryKind
 from ..turns.workspace import Workspace
 from .bars import thread_bars
 from .withheld import Withheld, withheld
 
-CHART_TURNS = 40
+RECENT_TURNS = 40
 
 # The key is a checkpoint, a hash of the user's Store writes and a fact. Those decide a trace.
 _traces: LRUCache[tuple[str | None, int, str], Trace] = LRUCache(10_000)
@@ -50,6 +52,8 @@ class ThreadView:
     """The shown turn and its neighbours."""
     bars: Sequence[Bar] = ()
     """Every call of the thread."""
+    open_call: OpenCall | None = None
+    """The call that was asked for, if the shown turn made it."""
     steps: Sequence[Step] = ()
     failed_calls: Sequence[ModelCall] = ()
     traces: dict[str, Trace] = field(default_factory=dict)
@@ -97,9 +101,17 @@ class ThreadView:
 
 
 def view_thread(
-    workspace: Workspace, kind: MemoryKind, thread: str, number: int | None, facts: list[str]
+    workspace: Workspace,
+    kind: MemoryKind,
+    thread: str,
+    number: int | None,
+    facts: list[str],
+    call: int | None = None,
 ) -> ThreadView:
-    """Read turn `number`. None is the latest turn, and 0 is the moment before the first."""
+    """Read turn `number`. None is the latest turn, and 0 is the moment before the first.
+
+    `call` is the index of a bar to open.
+    """
     view = _view_queue(workspace, kind, thread)
     latest = view.recent
     if not latest:
@@ -111,20 +123,41 @@ def view_thread(
     history = memory.history()
     recent = latest
     if number and number <= latest[0].number:
-        recent = memory.ledger.turns(thread, up_to=number + CHART_TURNS // 2, last=CHART_TURNS)
+        recent = memory.ledger.turns(thread, up_to=number + RECENT_TURNS // 2, last=RECENT_TURNS)
     turn = next((turn for turn in recent if turn.number == number), latest[-1])
     steps = memory.steps(thread, turn, history)
     last_steps = steps if turn == latest[-1] else None
+    bars = thread_bars(memory, history, thread, latest, last_steps)
+    opened = None
+    if call is not None and 0 <= call < len(bars):
+        opened = _open_call(memory, history, thread, bars[call], steps)
     return replace(
         view,
         turn=turn,
         recent=recent,
         steps=steps,
-        bars=thread_bars(memory, history, thread, latest, last_steps),
+        bars=bars,
+        open_call=opened,
         failed_calls=steps[-1].unfinished_calls if steps and turn.status == "failed" else (),
         traces=trace_facts(history, thread, facts, latest) if memory.checkpoints else {},
         withheld=withheld(workspace, kind, thread, turn, steps),
     )
+
+
+def _open_call(
+    memory: Memory, history: History, thread: str, bar: Bar, steps: Sequence[Step]
+) -> OpenCall | None:
+    by_checkpoint = {step.checkpoint: step for step in steps}
+    step = by_checkpoint.get(bar.place.checkpoint)
+    if step is None:
+        return None
+    if bar.broken is None:
+        return open_call(bar, step, None)
+    previous = bar.broken.previous
+    if previous.checkpoint not in by_checkpoint:
+        for turn in memory.ledger.turns(thread, up_to=previous.turn, last=1):
+            by_checkpoint |= {s.checkpoint: s for s in memory.steps(thread, turn, history)}
+    return open_call(bar, step, by_checkpoint.get(previous.checkpoint))
 
 
 def _view_queue(workspace: Workspace, kind: MemoryKind, thread: str) -> ThreadView:
@@ -136,14 +169,14 @@ def _view_queue(workspace: Workspace, kind: MemoryKind, thread: str) -> ThreadVi
         due = {request.turn_id for request in workspace.queue.requests(thread)}
         cause = workspace.failures.get((kind, thread))
         queued = ledger.queued(thread)
-    latest = ledger.turns(thread, last=CHART_TURNS)
+    latest = ledger.turns(thread, last=RECENT_TURNS)
 
     running = runner is not None
     is_open = bool(latest) and latest[-1].status == "open"
     if not running and (is_open or any(not turn.problem for turn in queued)):
         # Either another process is running the thread, or a process ended before it had finished.
         running = workspace.is_running(kind, thread)
-        latest = ledger.turns(thread, last=CHART_TURNS)
+        latest = ledger.turns(thread, last=RECENT_TURNS)
 
     started = {turn.id for turn in latest}
     queued = [turn for turn in queued if turn.id not in started]

@@ -52,7 +52,7 @@ def test_a_turn_and_its_view_read_no_more_as_the_thread_grows(workspace, locatio
 
 
 def test_any_turn_can_be_chosen_beyond_the_chart(sqlite_workspace, monkeypatch):
-    monkeypatch.setattr(view_module, "CHART_TURNS", 4)
+    monkeypatch.setattr(view_module, "RECENT_TURNS", 4)
     say(sqlite_workspace, *(f"Line {number}." for number in range(1, 10)))
     for number in range(1, 10):
         shown = view(sqlite_workspace, turn=number)

@@ -1,0 +1,166 @@
+"""A thread's calls as stacked bars, in plain HTML. A charting library would cost more than a turn.
+
+The style sheet sizes a bar against `--top`, which `bridge.js` makes the same for the whole page.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from math import ceil
+
+from threadglass.agent.analysis.window.bars import Bar, Parts, summary_cost, tokens_sent
+
+from ..language import _, number
+from ..markup import link, tag, text
+from ..messages import about, token_count
+from ..steps import reported
+from ..visitor import Selection
+from .words import breaker_name, call_name, limit_text, part_names
+
+_MOST_BARS = 150
+_LABELLED_BARS = 8
+_BREAK_LABELS = 3
+# A limit that is further above the largest call than this would flatten the bars.
+_MOST_HEADROOM = 3
+
+
+def call_chart(
+    target: str, bars: Sequence[Bar], shown: range | None = None, marked: Collection[int] = ()
+) -> str:
+    """Return the chart of the `shown` bars, under the totals of all. A click opens `call_view`.
+
+    Of very many calls, a bar stands for a few neighbours, and shows the largest of them.
+    """
+    if shown is None:
+        shown = range(len(bars))
+    if not shown:
+        return ""
+    size = ceil(len(shown) / _MOST_BARS)
+    groups = [shown[start : start + size] for start in range(0, len(shown), size)]
+    largest = [max(group, key=lambda at: bars[at].total) for group in groups]
+    drawn = [bars[at] for at in largest]
+    slots = max(len(groups), _LABELLED_BARS)
+    has_numbers = slots == _LABELLED_BARS
+    buttons = [
+        _bar(target, bars[at], at, has_numbers, any(other in marked for other in group))
+        for at, group in zip(largest, groups, strict=True)
+    ]
+    caption = tag("div", "caption", _totals(bars), _legend(drawn, has_numbers, size))
+    stacks = tag("div", "stacks", buttons)
+    breaks = tag("div", "breaks", _breaks(target, bars, groups, slots))
+    top = _top(drawn)
+    style = f"--top:{top};--slots:{slots}"
+    plot = tag("div", "call-plot", stacks, breaks)
+    return tag("div", "call-chart", caption, plot, style=style, data_top=top)
+
+
+def _top(drawn: Sequence[Bar]) -> int:
+    tallest = max(max(bar.total for bar in drawn), 1)
+    limits = [bar.ceiling for bar in drawn if bar.ceiling]
+    return max([tallest, *(limit for limit in limits if limit <= _MOST_HEADROOM * tallest)])
+
+
+def _bar(target: str, bar: Bar, at: int, has_number: bool, is_marked: bool) -> str:
+    content = []
+    for part, tokens, repeated in zip(Parts._fields, bar.parts, bar.repeated, strict=True):
+        if tokens:
+            style = f"flex:{tokens};--repeated:{100 * repeated // tokens}%"
+            content.append(f'<i data-part="{part}" style="{style}"></i>')
+    label = "Σ" if bar.purpose == "summary" else ""
+    if bar.has_failed:
+        label = "✕"
+    if has_number:
+        label += number(bar.total)
+    style = f"--tokens:{bar.total}"
+    if bar.ceiling:
+        style += f";--limit:{bar.ceiling}"
+    title = f"{call_name(bar)} · {token_count(bar.total)}"
+    return link(
+        target,
+        Selection(bar.place.turn, call=at),
+        "stack",
+        *content,
+        style=style,
+        title=title,
+        aria_label=title,
+        aria_pressed=str(is_marked).lower(),
+        data_label=label,
+    )
+
+
+def _breaks(target: str, bars: Sequence[Bar], groups: Sequence[range], slots: int) -> Iterator[str]:
+    """Yield a mark under each broken bar, and their names once for each third of the width."""
+    width = ceil(slots / _BREAK_LABELS)
+    for start in range(0, len(groups), width):
+        names: dict[str, None] = {}
+        for slot, group in enumerate(groups[start : start + width], start):
+            broken = [at for at in group if bars[at].broken]
+            if not broken:
+                continue
+            names |= dict.fromkeys(breaker_name(bars[at]) for at in broken)
+            first, last_slot = bars[broken[0]], slot
+            title = _("{name} changed how the request starts", name=breaker_name(first))
+            yield link(
+                target,
+                Selection(first.place.turn, choice="difference", call=broken[0]),
+                "break",
+                style=f"grid-column:{slot + 1}",
+                title=title,
+                aria_label=f"{call_name(first)} · {title}",
+            )
+        if names:
+            span = min(width, slots - start)
+            anchor = (last_slot - start + 0.5) / span
+            style = f"grid-column:{start + 1}/span {span};--anchor:{anchor:.0%}"
+            yield text("breaker", ", ".join(names), style=style)
+
+
+def _totals(bars: Sequence[Bar]) -> Iterator[str]:
+    recorded = [bar for bar in bars if bar.is_recorded]
+    if not recorded:
+        yield text("total", _("Stored messages at each reply"), "b")
+        yield text("dim", _("What was sent is not on record."))
+        counted = list(bars)
+    else:
+        total = token_count(tokens_sent(recorded) + summary_cost(recorded))
+        yield text("total", total, "b")
+        if any(bar.purpose == "summary" for bar in recorded):
+            yield text("dim", _("in all, with summaries"))
+        else:
+            yield text("dim", _("sent in all"))
+        counted = [bar for bar in recorded if bar.is_paid]
+        if len(recorded) < len(bars):
+            yield text("dim", _("Early calls are not on record: their bars show what was stored."))
+    if any(not bar.has_tools_recorded for bar in recorded):
+        yield text("dim", _("Some calls' tool definitions are not on record."))
+    if any(bar.is_continued for bar in recorded):
+        yield text("dim", _("The history that the provider keeps is not counted."))
+    yield from _reported_totals(counted)
+
+
+def _reported_totals(bars: Sequence[Bar]) -> Iterator[str]:
+    told = [bar for bar in bars if bar.reported_input is not None]
+    if not told:
+        return
+    reads = [bar.cache_read for bar in told if bar.cache_read is not None]
+    said = reported(sum(bar.reported_input or 0 for bar in told), sum(reads) if reads else None)
+    if len(told) < len(bars):
+        said += " " + _("(for {n} of {all} calls)", n=number(len(told)), all=number(len(bars)))
+    yield text("reported", _("Ours is an estimate; {reported}", reported=said))
+
+
+def _legend(drawn: Sequence[Bar], has_numbers: bool, group_size: int) -> str:
+    keys = []
+    for at, (part, name) in enumerate(part_names().items()):
+        if any(bar.parts[at] for bar in drawn):
+            keys.append(text("key", name, data_part=part))
+    if any(bar.reuse.shared for bar in drawn):
+        keys.append(text("key repeated", _("repeated")))
+    limited = [bar for bar in drawn if bar.limit]
+    if limited:
+        answers = [bar for bar in limited if bar.purpose == "reply"]
+        keys.append(text("key limit", limit_text((answers or limited)[-1])))
+    if not has_numbers:
+        tallest = max(bar.total for bar in drawn)
+        keys.append(text("", _("tallest {n}", n=about() + number(tallest))))
+    if group_size > 1:
+        keys.append(text("", _("a bar is the largest of {n} in a row", n=number(group_size))))
+    return tag("div", "legend dim", keys)
