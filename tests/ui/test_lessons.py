@@ -12,9 +12,11 @@ from streamlit.testing.v1 import AppTest
 
 from tests.released.pages import visit
 from tests.ui.catalog import ROOT, russian
+from tests.workspace.turns.chat import view
 from threadglass.agent.analysis.window.bars import tokens_sent
 from threadglass.agent.hosting import host
 from threadglass.agent.middleware.messages import to_message
+from threadglass.agent.middleware.tokens import count_tokens, tool_tokens
 from threadglass.agent.workspace.columns.progress import outcomes, payback_turn
 from threadglass.agent.workspace.columns.workbench import editing, load_workbench
 from threadglass.agent.workspace.scenarios.files import built_in_names
@@ -54,7 +56,8 @@ def cost(names, whole, trimmed):
     assert sent == sorted(set(sent))
     assert "context window" in str(whole.failure[1])
     assert trimmed.failure is None
-    return "It more than triples"
+    assert sum(sent[:6]) > 2.2 * sum(sent[:3])
+    return "It more than doubles"
 
 
 def trim(names, anna):
@@ -164,6 +167,27 @@ def overwritten_profile(names, first, second):
     return "Only the order"
 
 
+def cache(names, whole, trimmed, stepped):
+    assert trimmed.totals[-1] < stepped.totals[-1] < whole.totals[-1]
+    assert bill(stepped) < bill(whole) < bill(trimmed)
+    return "Trimming in steps"
+
+
+def bill(user):
+    """The rule `last-message`, worked out from the requests and not from their bars."""
+    total, cached = 0, {}
+    for call in user.calls:
+        prompt = tuple(message.full_text for message in call.sent)
+        size = count_tokens(call.sent) + tool_tokens(call.tools)
+        read = max((n for start, n in cached.items() if prompt[: len(start)] == start), default=0)
+        if size < 1024:
+            total += size
+        else:
+            total += 0.1 * read + 1.25 * (size - read)
+            cached[prompt] = size
+    return total
+
+
 POINTS = {
     "no-memory": no_memory,
     "checkpointer": checkpointer,
@@ -187,6 +211,7 @@ POINTS = {
     "store": store,
     "one-namespace": one_namespace,
     "overwritten-profile": overwritten_profile,
+    "cache": cache,
 }
 MENDED = {
     "no-thread-id": "It answers, and remembers",
@@ -279,6 +304,26 @@ def test_a_lesson_makes_its_point(lesson, language, tmp_path, monkeypatch):
         app.toggle(key="mistake").set_value(False).run()
         assert verdict(app) == worded(MENDED[lesson], language)
         check_snippets(app, workspace)
+
+
+def reveal(app):
+    return next(each.proto.body for each in app.get("html") if 'class="verdict"' in each.proto.body)
+
+
+def test_the_cache_lesson_shows_each_threads_tokens_and_bill_and_names_its_rule():
+    app, workspace = play("cache", "en")
+    users = outcomes(workspace, load_workbench(workspace))
+    shown = [int(n.replace(",", "")) for n in re.findall(r"(\d+,\d{3})<", reveal(app))]
+    expected = [user.totals[-1] for user in users] + [bill(user) for user in users]
+    assert shown == pytest.approx(expected, abs=1)
+    assert "last-message" in reveal(app)
+
+
+def test_the_cost_lessons_sentence_and_chart_have_the_columns_total():
+    app, workspace = play("cost", "en")
+    total = tokens_sent(view(workspace, "anna-1").bars)
+    assert re.search(rf"By turn \d+: {total:,}, or", reveal(app))
+    assert f'title="{total:,} / ' in reveal(app)
 
 
 def test_the_reveal_follows_the_run_and_not_the_script():

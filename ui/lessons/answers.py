@@ -6,15 +6,15 @@ function, which takes an `Outcome` for each of the scenario's users.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate
 
-from threadglass.agent.analysis.window.bars import summary_cost
+from threadglass.agent.analysis.cost import DEFAULT_PRICES, READ_PRICE, WRITE_PRICE
+from threadglass.agent.analysis.window.bars import summary_cost, tokens_sent
 from threadglass.agent.workspace.columns.progress import Outcome, payback_turn
 
 from ..explanations import reason_text, status_text, violation_text
 from ..language import _, ngettext, number, worded
 from ..messages import about, token_count
-from ..threads.bars import running_totals
+from ..threads.bars import ranking, running_totals
 
 _QUOTED_REPLY_CHARS = 200
 
@@ -57,17 +57,17 @@ def _restart(anna: Outcome, boris: Outcome) -> LessonAnswer:
 
 
 def _cost(whole: Outcome, trimmed: Outcome) -> LessonAnswer:
-    # The tools' definitions are the same in every call, and would hide how the history grows.
-    sizes = [sum(bar.total - bar.parts.tools for bar in bars if bar.is_paid) for bars in whole.bars]
-    totals = list(accumulate(size for size in sizes if size))
+    totals = whole.totals
+    if whole.failure:
+        totals = totals[: whole.failure[0] - 1]
     half = len(totals) // 2
     option, facts = None, []
-    if half:
+    if half and totals[half - 1]:
         first, second = totals[half - 1], totals[2 * half - 1]
-        growth = second / first
-        if growth > 3:
+        growth = round(second / first, 1)
+        if growth > 2:
             option = "triples"
-        elif round(growth) == 2:
+        elif growth == 2:
             option = "doubles"
         sentence = _(
             "By turn {half}: {first}. By turn {whole}: {second}, or {growth} times as much.",
@@ -77,10 +77,10 @@ def _cost(whole: Outcome, trimmed: Outcome) -> LessonAnswer:
             second=number(second),
             growth=number(growth, 1),
         )
-        facts.append(sentence)
+        facts += [sentence, _growth_without_tools(whole, half)]
     for user in (whole, trimmed):
         facts.append(about_user(user, _failure(user, with_cause=False)))
-    series = {_("keep everything"): whole.totals[: len(totals)], "trim": trimmed.totals}
+    series = {_("keep everything"): totals, "trim": trimmed.totals}
     return LessonAnswer(option, facts, running_totals(series, None))
 
 
@@ -197,6 +197,28 @@ def _overwritten_profile(first: Outcome, second: Outcome) -> LessonAnswer:
     return LessonAnswer(options[tuple(_told(second))], facts)
 
 
+def _cache(whole: Outcome, trimmed: Outcome, stepped: Outcome) -> LessonAnswer:
+    users = {"none": whole, "trim": trimmed, "steps": stepped}
+    cache = DEFAULT_PRICES.cache
+    sent, bills, breaks = {}, {}, []
+    for user in users.values():
+        paid = [bar for bars in user.bars for bar in bars if bar.is_paid]
+        sent[user.thread] = tokens_sent(paid)
+        bills[user.thread] = round(cache.usage(*(bar.reuse for bar in paid)).billed)
+        breaks.append(f"{user.thread}: {len([bar for bar in paid if bar.broken])}")
+    cheapest = [key for key, user in users.items() if bills[user.thread] == min(bills.values())]
+    rule = _(
+        "Assumed rule: {rule}. From {least} tokens, a read costs {read} and a write {write}.",
+        rule=cache.rule,
+        least=number(cache.least),
+        read=number(READ_PRICE, 1),
+        write=number(WRITE_PRICE, 2),
+    )
+    facts = [_("Cache breaks. {counts}.", counts="; ".join(breaks)), rule]
+    chart = ranking(_("Tokens sent"), sent) + ranking(_("Bill, in uncached tokens"), bills)
+    return LessonAnswer(cheapest[0] if len(cheapest) == 1 else None, facts, chart)
+
+
 ANSWERS: dict[str, Callable[..., LessonAnswer]] = {
     "no-memory": _no_memory,
     "checkpointer": _checkpointer,
@@ -220,6 +242,7 @@ ANSWERS: dict[str, Callable[..., LessonAnswer]] = {
     "store": _store,
     "one-namespace": _store,
     "overwritten-profile": _overwritten_profile,
+    "cache": _cache,
 }
 
 
@@ -304,6 +327,13 @@ def _last_request(user: Outcome) -> str:
         "The last request held the system prompt and {n} messages.",
         len([message for message in sent if message.role != "system"]),
     )
+
+
+def _growth_without_tools(user: Outcome, half: int) -> str:
+    """The tools' definitions are the same in every call, and hide how fast the history grows."""
+    sizes = [sum(bar.total - bar.parts.tools for bar in bars if bar.is_paid) for bars in user.bars]
+    growth = sum(sizes[: 2 * half]) / sum(sizes[:half])
+    return _("Without the tools' definitions: {growth} times.", growth=number(growth, 1))
 
 
 def _first_summary(user: Outcome) -> str:

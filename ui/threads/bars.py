@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ..language import _, number
 from ..markup import tag, text
+from ..messages import about
 
 
 def bar(share: float, classes: str = "") -> str:
@@ -23,3 +24,14 @@ def running_totals(series: Mapping[str, Sequence[int]], marked: int | None) -> s
     keys = [text(f"key series-{index}", name) for index, name in enumerate(series)]
     legend = tag("div", "legend", text("dim", _("Tokens paid for so far, by turn")), keys)
     return legend + tag("div", "bars tall", groups)
+
+
+def ranking(title: str, values: Mapping[str, int]) -> str:
+    """Return a row with a bar for each value. The lowest value's row is marked."""
+    top, lowest = max(values.values()) or 1, min(values.values())
+    rows = []
+    for name, value in values.items():
+        track = tag("span", "", tag("i", "", style=f"width:{100 * value / top:.0f}%"))
+        cells = [text("", name), track, text("", about() + number(value))]
+        rows.append(tag("div", "lowest" if value == lowest else "", cells))
+    return tag("div", "ranking", text("", title, "b"), rows)
