@@ -20,13 +20,13 @@ from .. import visitor
 from ..explanations import policy_text
 from ..guard import guarded, showing_faults
 from ..language import _
-from ..markup import draw, draw_notices, note, text
+from ..markup import draw, draw_notices, note, tag, text
 from ..store_panel import column_store
 from ..timers import keep_refreshing, may_rerun_a_part
 from .column_form import code_panel, column_form, form_places
 from .controls import Controls, memory_names
 from .own_agent import agent_heading, answer_form
-from .thread_panel import thread_panel
+from .thread_panel import thread_chart, thread_panel
 
 LIVE_SECONDS = 0.25
 MAX_IN_A_ROW = 4
@@ -175,7 +175,8 @@ def _body(controls: Controls, workbench: Workbench, column: Column, run: _PageRu
             needs_page = has_news or not has_settled or (view.running and not run.is_live)
         run.is_live = run.is_live or view.running
         panel = thread_panel(column, view, selection, workbench)
-        draw(panel, column_store(controls.workspace, workbench, column), classes="column")
+        store = column_store(controls.workspace, workbench, column)
+        draw(tag("div", "column", panel, store), thread_chart(column, view, selection))
         with st.container(key=f"aside-{column.key}"):
             _notices(column)
             _buttons(controls, column, view, sharing)

@@ -34,7 +34,7 @@ _CHARTED_CALLS = 40
 def thread_panel(
     column: Column, view: ThreadView, selection: Selection, workbench: Workbench
 ) -> Iterator[str]:
-    """Yield the watched facts, the selected turn's steps, its question and answer, and a chart."""
+    """Yield the watched facts, the selected turn's steps, and its question and answer."""
     chips = [_fact_chip(workbench, column, fact, trace) for fact, trace in view.traces.items()]
     yield tag("div", "facts", chips)
     if view.turn:
@@ -51,13 +51,13 @@ def thread_panel(
             advice += " " + _("InMemorySaver forgets its threads at a restart.")
         yield text("empty", advice, "div")
     yield tag("div", "exchange", exchange(view, column), aria_live="polite")
-    if view.turn:
-        yield _chart(column, view, view.turn, selection)
 
 
-def _chart(column: Column, view: ThreadView, turn: Turn, selection: Selection) -> str:
-    """Return the chart of the calls around the turn. Its totals are the whole thread's."""
-    bars = view.bars
+def thread_chart(column: Column, view: ThreadView, selection: Selection) -> str:
+    """Return the chart of the calls around the shown turn. Its totals are the whole thread's."""
+    bars, turn = view.bars, view.turn
+    if turn is None:
+        return ""
     start = bisect_left(bars, turn.number, key=lambda bar: bar.place.turn)
     end = bisect_right(bars, turn.number, key=lambda bar: bar.place.turn)
     if view.open_call and selection.call is not None:

@@ -43,7 +43,8 @@ def call_chart(
         _bar(target, bars[at], at, has_numbers, any(other in marked for other in group))
         for at, group in zip(largest, groups, strict=True)
     ]
-    caption = tag("div", "caption", _totals(bars), _legend(drawn, has_numbers, size))
+    totals = tag("div", "totals", " ".join(_totals(bars)))
+    caption = tag("div", "caption", totals, _legend(drawn, has_numbers, size))
     stacks = tag("div", "stacks", buttons)
     breaks = tag("div", "breaks", _breaks(target, bars, groups, slots))
     top = _top(drawn)
@@ -117,22 +118,22 @@ def _totals(bars: Sequence[Bar]) -> Iterator[str]:
     recorded = [bar for bar in bars if bar.is_recorded]
     if not recorded:
         yield text("total", _("Stored messages at each reply"), "b")
-        yield text("dim", _("What was sent is not on record."))
+        yield text("", _("What was sent is not on record."))
         counted = list(bars)
     else:
         total = token_count(tokens_sent(recorded) + summary_cost(recorded))
         yield text("total", total, "b")
         if any(bar.purpose == "summary" for bar in recorded):
-            yield text("dim", _("in all, with summaries"))
+            yield text("", _("in all, with summaries"))
         else:
-            yield text("dim", _("sent in all"))
+            yield text("", _("in all"))
         counted = [bar for bar in recorded if bar.is_paid]
         if len(recorded) < len(bars):
-            yield text("dim", _("Early calls are not on record: their bars show what was stored."))
+            yield text("", _("Early calls are not on record: their bars show what was stored."))
     if any(not bar.has_tools_recorded for bar in recorded):
-        yield text("dim", _("Some calls' tool definitions are not on record."))
+        yield text("", _("Some calls' tool definitions are not on record."))
     if any(bar.is_continued for bar in recorded):
-        yield text("dim", _("The history that the provider keeps is not counted."))
+        yield text("", _("The history that the provider keeps is not counted."))
     yield from _reported_totals(counted)
 
 
@@ -147,7 +148,7 @@ def _reported_totals(bars: Sequence[Bar]) -> Iterator[str]:
     yield text("reported", _("Ours is an estimate; {reported}", reported=said))
 
 
-def _legend(drawn: Sequence[Bar], has_numbers: bool, group_size: int) -> str:
+def _legend(drawn: Sequence[Bar], has_numbers: bool, group_size: int) -> list[str]:
     keys = []
     for at, (part, name) in enumerate(part_names().items()):
         if any(bar.parts[at] for bar in drawn):
@@ -157,10 +158,14 @@ def _legend(drawn: Sequence[Bar], has_numbers: bool, group_size: int) -> str:
     limited = [bar for bar in drawn if bar.limit]
     if limited:
         answers = [bar for bar in limited if bar.purpose == "reply"]
-        keys.append(text("key limit", limit_text((answers or limited)[-1])))
+        bar = (answers or limited)[-1]
+        if (bar.ceiling or 0) <= _top(drawn):
+            keys.append(text("key limit", limit_text(bar)))
+        else:
+            keys.append(text("scale", "↑ " + _("limit {n}", n=number(bar.limit or 0))))
     if not has_numbers:
         tallest = max(bar.total for bar in drawn)
-        keys.append(text("", _("tallest {n}", n=about() + number(tallest))))
+        keys.append(text("scale", _("tallest {n}", n=about() + number(tallest))))
     if group_size > 1:
-        keys.append(text("", _("a bar is the largest of {n} in a row", n=number(group_size))))
-    return tag("div", "legend dim", keys)
+        keys.append(text("scale", _("a bar is the largest of {n} in a row", n=number(group_size))))
+    return keys

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from threadglass.agent.analysis.window.bars import Bar, Break
 from threadglass.agent.analysis.window.contents import (
     OpenCall,
+    Tool,
     called_tools,
     defined_tools,
     largest_messages,
@@ -95,13 +96,17 @@ def _parts(bar: Bar, call: ModelCall, called: set[str], style: Style) -> Iterato
     if bar.is_continued:
         yield note("info", _("The history that the provider keeps is not counted."))
     yield tag("div", "shares", _shares(bar))
-    yield from _tools(call, called)
+    tools = defined_tools(call, called)
+    yield _tools(_("Tools never called"), [tool for tool in tools if tool.is_called is False])
     items = largest_messages(bar, call)
-    yield text("field-name", _("Largest messages first"), "div")
+    yield tag("div", "heads", text("", _("Largest messages first"), "b"))
     for item in items[:_MOST_MESSAGES]:
         row = listing([item.message], style)
         yield tag("div", "ranked", row, data_part=item.part, title=f"#{item.position + 1}")
     yield left_out(len(items[_MOST_MESSAGES:]))
+    yield _tools(_("Tools that were called"), [tool for tool in tools if tool.is_called])
+    unseen = [tool for tool in tools if tool.is_called is None]
+    yield _tools(_("Tools that the provider runs, whose calls are not seen"), unseen)
 
 
 def _usage(bar: Bar, call: ModelCall) -> Iterator[str]:
@@ -132,24 +137,16 @@ def _shares(bar: Bar) -> Iterator[str]:
             yield tag("div", "", tag("i", "", data_part=part, style=style))
 
 
-def _tools(call: ModelCall, called: set[str]) -> Iterator[str]:
-    tools = defined_tools(call, called)
-    headings = {
-        False: _("Tools never called in this thread"),
-        True: _("Tools that were called"),
-        None: _("Tools that the provider runs, whose calls are not seen"),
-    }
-    for is_called, heading in headings.items():
-        group = [tool for tool in tools if tool.is_called is is_called]
-        if not group:
-            continue
-        size = token_count(sum(tool.tokens for tool in group))
-        names = [
-            tag("span", "", text("", tool.name[:100], "code"), text("dim", number(tool.tokens)))
-            for tool in group[:_MOST_TOOLS]
-        ]
-        yield text("field-name", f"{heading}: {size}", "div")
-        yield tag("div", "tool-names", names, left_out(len(group[_MOST_TOOLS:])))
+def _tools(heading: str, tools: Sequence[Tool]) -> str:
+    if not tools:
+        return ""
+    size = text("dim", token_count(sum(tool.tokens for tool in tools)))
+    names = [
+        tag("span", "", text("", tool.name[:100], "code"), text("dim", number(tool.tokens)))
+        for tool in tools[:_MOST_TOOLS]
+    ]
+    head = tag("div", "heads", text("", heading, "b"), size)
+    return head + tag("div", "tool-names", names) + left_out(len(tools[_MOST_TOOLS:]))
 
 
 def _difference(bar: Bar, broken: Break, opened: OpenCall, style: Style) -> Iterator[str]:
@@ -176,6 +173,9 @@ def _difference(bar: Bar, broken: Break, opened: OpenCall, style: Style) -> Iter
     yield tag("div", "pair", sides)
     if texts[0] == texts[1] and labels[0] == labels[1]:
         yield note("info", _("The texts are the same. A name or a tool call's id differs."))
+    repeated, total = about() + number(bar.reuse.shared), about() + number(bar.total)
+    rest = _("Tokens that repeat the previous call: {n} of {total}.", n=repeated, total=total)
+    yield text("usage dim", rest, "div")
 
 
 def _what_changed(bar: Bar, broken: Break) -> str:
@@ -183,12 +183,8 @@ def _what_changed(bar: Bar, broken: Break) -> str:
     if broken.is_inside_subgraph and not broken.middleware:
         name = _("A step inside {node}", node=name)
     if broken.position is None:
-        said = _("{name} changed the tool definitions.", name=name)
-    else:
-        said = _("{name} changed the request at message {n}.", name=name, n=broken.position + 1)
-    repeated, total = about() + number(bar.reuse.shared), about() + number(bar.total)
-    rest = _("Tokens that repeat the previous call: {n} of {total}.", n=repeated, total=total)
-    return f"{said} {rest}"
+        return _("{name} changed the tool definitions.", name=name)
+    return _("{name} changed the request at message {n}.", name=name, n=broken.position + 1)
 
 
 def _message_at(call: ModelCall, position: int) -> Message | None:
