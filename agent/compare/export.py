@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..analysis.cost import Prices, PromptCache
-from ..middleware.messages import to_openai
+from ..middleware.messages import compact_json, to_openai
 from ..middleware.values import Message
 from ..models.providers import ModelChoice
 from ..policies.build import PolicyCode
@@ -145,6 +145,11 @@ def _as_literal(conversation: Conversation, typed_probes: Sequence[Probe]) -> It
         for probe in probes:
             item = {"ask": probe.ask, "expect": list(probe.expect)}
             yield f"        {item!r},\n"
+    if conversation.tools:
+        yield '    ], "tools": [\n'
+        for definition in conversation.tools:
+            # JSON may have `NaN` or `Infinity`, which are no literals of Python.
+            yield f"        json.loads({compact_json(definition)!r}),\n"
     yield "    ]},\n"
 
 

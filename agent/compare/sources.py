@@ -9,15 +9,16 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import settings
 from ..checkpoints.external.headers import SQLITE_MAGIC
 from ..problems import Problem
+from ..values import Step
 from ..worker import Report
-from .transcripts.conversation import Conversation
+from .transcripts.conversation import Conversation, Definitions
 from .transcripts.read import read_transcript
 
 if TYPE_CHECKING:
@@ -157,6 +158,7 @@ def conversations_in(
     from ..checkpoints.reader import branch
 
     has_messages = False
+    have_tools_changed = False
     damaged = []
     for thread in threads:
         steps = branch(history.steps(thread))
@@ -164,9 +166,13 @@ def conversations_in(
             damaged.append(thread)
         if said := ever_said(steps):
             has_messages = True
-            yield Conversation(thread, tuple(said))
+            first, *others = _tools_of(steps) or [()]
+            have_tools_changed |= bool(others)
+            yield Conversation(thread, tuple(said), tools=first)
     if not has_messages:
         raise Problem("There is no thread with messages.")
+    if have_tools_changed:
+        notes.append(Problem("The tools change. Only the first definitions were read."))
     if history.without_wal:
         notes.append(
             Problem(
@@ -183,6 +189,13 @@ def conversations_in(
                 "These threads have unreadable steps, and may lack messages: {names}.", names=names
             )
         )
+
+
+def _tools_of(steps: Sequence[Step]) -> list[Definitions]:
+    """Return the lists of tools that the recorded replies were offered, without repeats in a row."""
+    calls = (call for step in steps for call in step.calls or ())
+    offered = (call.tools for call in calls if call.purpose == "reply" and call.tools)
+    return [tools for tools, _ in groupby(offered)]
 
 
 def store(folder: Path, conversations: Iterable[Conversation], notes: Sequence[Problem]) -> Dataset:
@@ -204,4 +217,5 @@ def _is_long(conversation: Conversation) -> bool:
     parts = sum(1 + len(message.tool_calls) for message in conversation.messages)
     chars = sum(len(message.full_text) for message in conversation.messages)
     chars += sum(len(probe.ask) for probe in conversation.probes)
+    chars += len(repr(conversation.tools))
     return parts > _SHORT_MESSAGES or chars > _SHORT_CHARS

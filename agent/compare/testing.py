@@ -14,6 +14,7 @@ from .compare import compare
 from .player import Player, script_of
 from .scores import Score
 from .transcripts.conversation import Conversation, checked_probe
+from .transcripts.definitions import definitions_in
 
 Messages = Sequence[dict[str, Any]]
 
@@ -43,7 +44,9 @@ def replay_score(
     middleware: Sequence[Middleware],
     watch: Sequence[str],
 ) -> Score:
-    """Score the middleware as Compare would. A conversation has `name`, `messages` and `probes`.
+    """Score the middleware as Compare would.
+
+    A conversation has `name` and `messages`, and may have `probes` and the definitions of `tools`.
 
     Example:
         >>> from threadglass.agent import TrimMiddleware, replay_score
@@ -63,6 +66,7 @@ def replay_score(
             conversation["name"],
             tuple(map(to_message, conversation["messages"])),
             tuple(checked_probe(p["ask"], p["expect"]) for p in conversation.get("probes", ())),
+            definitions_in(list(conversation.get("tools", ()))),
         )
         for conversation in conversations
     ]

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from ...middleware.values import Message, ToolCall
 from ...problems import Problem
-from .conversation import Conversation, Probe, Transcript
+from .conversation import Conversation, Definitions, Probe, Transcript
+from .definitions import traced_definitions
 from .notes import Notes, excerpt
 from .spans import RawSpan, SpanStore
 
@@ -32,6 +33,7 @@ class DraftConversation:
     open_reply: DraftMessage | None = None
     """The assistant's last message, while only tool results have followed it."""
     probes: list[Probe] = field(default_factory=list)
+    tools: Definitions = ()
 
     @property
     def last_role(self) -> str | None:
@@ -47,6 +49,7 @@ class TranscriptBuilder:
         self._max_messages = max_messages
         self._drafts: list[DraftConversation] = []
         self._message_count = 0
+        self._definitions: dict[str, Definitions] = {}
 
     def scratch(self) -> "TranscriptBuilder":
         """Return a builder with the same notes, for messages that may never join a conversation."""
@@ -56,7 +59,12 @@ class TranscriptBuilder:
         """Keep a tracing service's spans, which `sessions.py` turns into conversations."""
         self.check_count(self.spans.count + len(spans))
         for span in spans:
-            self.spans.add(span, self.notes.line)
+            tools = span.tools or traced_definitions(span.input)
+            self.spans.add(span._replace(tools=self.shared(tools)), self.notes.line)
+
+    def shared(self, tools: Definitions) -> Definitions:
+        """Keep one copy of a list of definitions, however many requests have it."""
+        return self._definitions.setdefault(repr(tools), tools)
 
     def start(self, name: str = "") -> DraftConversation:
         """Start a conversation. One without a name is called by its number."""
@@ -129,7 +137,7 @@ def _conversation(draft: DraftConversation, notes: Notes) -> Conversation:
         pending.note_unanswered(notes)
     if all(message.role != "assistant" for message in messages):
         notes.add(Problem("A conversation has no assistant message."), draft.line)
-    return Conversation(excerpt(draft.name), tuple(messages), tuple(draft.probes))
+    return Conversation(excerpt(draft.name), tuple(messages), tuple(draft.probes), draft.tools)
 
 
 def _joined(parts: list[Message]) -> Message:

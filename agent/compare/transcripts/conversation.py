@@ -7,6 +7,9 @@ from ...analysis.matching import check_fact, mentions
 from ...middleware.values import Message
 from ...problems import Problem
 
+Definitions = tuple[dict[str, Any], ...]
+"""The definitions of tools, each in its provider's format."""
+
 
 @dataclass(frozen=True, slots=True)
 class Probe:
@@ -28,6 +31,8 @@ class Conversation:
     name: str
     messages: tuple[Message, ...]
     probes: tuple[Probe, ...] = ()
+    tools: Definitions = ()
+    """Every call is billed for these. It is empty if the source does not have them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from ...middleware.values import Message, Role
 from ...problems import Problem
 from .builder import TranscriptBuilder
+from .conversation import Definitions
 from .json_messages import MessageReader
 from .spans import Span
 
@@ -47,6 +48,7 @@ class Exchange:
     returns_state: bool = False
     """Whether the output was cut from a graph's whole list of messages."""
     replies_with_data: bool = False
+    tools: Definitions = ()
 
 
 def last_position(messages: Sequence[Said], role: Role) -> int:
@@ -165,6 +167,7 @@ class ExchangeReader:
             system=system,
             input=[said for said in sent if said.role != "system"],
             output=[said for said in returned if said.role != "system"],
+            tools=span.tools,
         )
 
     def _messages(self, items: tuple[str, ...]) -> list[Said]:
@@ -295,6 +298,7 @@ def _completed(outer: Exchange, calls: list[Exchange], lacks_history: bool) -> E
     return replace(
         outer,
         system=outer.system or opening.system,
+        tools=opening.tools or outer.tools,
         input=history + outer.input if lacks_history else outer.input,
         output=earlier + output,
     )

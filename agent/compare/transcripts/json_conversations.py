@@ -7,6 +7,7 @@ from ...middleware.messages import compact_json
 from ...problems import Problem
 from .builder import TranscriptBuilder
 from .conversation import checked_probe
+from .definitions import TOOL_KEYS, take_definitions
 from .exports import exported_messages
 from .json_messages import MessageReader
 from .names import (
@@ -34,6 +35,7 @@ _REQUEST_KEYS = (
     *_NAME_KEYS,
     *CONVERSATION_KEYS,
     *_SYSTEM_KEYS,
+    *TOOL_KEYS,
     "input",
     "output",
     "model",
@@ -214,12 +216,13 @@ def _read_conversation(
     inner: RecordFields,
     builder: TranscriptBuilder,
 ) -> None:
-    """Read the messages, with the system prompt and the probes that stand beside them."""
+    """Read the messages, with the system prompt, the tools and the probes that stand beside them."""
     reader = MessageReader(builder, name)
     if system := inner.take(*_SYSTEM_KEYS):
         if isinstance(system, dict) and system.get("parts"):
             system = system["parts"]
         reader.read(["system", system])
+    reader.draft.tools = builder.shared(take_definitions(inner) or take_definitions(outer))
     _read_each(messages, reader.read)
     probes = inner.take("probes") or outer.take("probes") or []
     for item in probes if isinstance(probes, list) else [probes]:

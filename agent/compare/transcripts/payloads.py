@@ -56,7 +56,7 @@ def messages_in(value: Any, side: Side) -> list[Any]:
         if not fields.has("role") and is_message(fields.peek(key)):
             return messages_in(fields.peek(key), side)
     if is_message(value):
-        return [] if _defines_a_tool(value) else [value]
+        return [] if defines_a_tool(value) else [value]
     for key in _KEYS[side]:
         inner = fields.peek(key)
         if key in _ALTERNATIVES:
@@ -117,7 +117,7 @@ def _in_list(items: list[Any], side: Side) -> list[Any]:
     if len(items) == 1:  # This is a batch of one request, or a function's one argument.
         return messages_in(items[0], side)
     if any(map(is_message, items)):
-        return [item for item in items if not _defines_a_tool(item)]
+        return [item for item in items if not defines_a_tool(item)]
     return []
 
 
@@ -138,7 +138,7 @@ def _is_langchain_message(value: dict[str, Any]) -> bool:
     return isinstance(path, list) and "messages" in path
 
 
-def _defines_a_tool(item: Any) -> bool:
+def defines_a_tool(item: Any) -> bool:
     """Langfuse lists a request's tool definitions among its messages, under the role `tool`."""
     match item:
         case {"role": "tool", "content": dict(definition)} if "tool_call_id" not in item:

@@ -100,6 +100,7 @@ def _add_conversation(session: list[Exchange], builder: TranscriptBuilder) -> bo
     system = next((exchange.system for exchange in chat if exchange.output), chat[0].system)
     for said in system:
         builder.add(draft, said.message)
+    draft.tools = next((exchange.tools for exchange in chat if exchange.tools), ())
     history = _History(notes)
     in_chat = set(map(id, chat))
     for exchange in session:
@@ -112,6 +113,8 @@ def _add_conversation(session: list[Exchange], builder: TranscriptBuilder) -> bo
             notes.add(note)
         if exchange.system and _digest(exchange.system) != _digest(system):
             notes.add(Problem("The system prompt changes. Only the first one was read."))
+        if exchange.tools and exchange.tools != draft.tools:
+            notes.add(Problem("The tools change. Only the first definitions were read."))
         for said in history.extend(exchange):
             # The Responses API lists a reply's calls as items of their own.
             joins = draft.last_role == "assistant" and not said.message.text

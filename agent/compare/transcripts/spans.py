@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
+from .conversation import Definitions
 from .names import RecordFields, field_names, spellings
 from .payloads import data_in, messages_in, parsed, request_in
 
@@ -32,6 +33,7 @@ class RawSpan(NamedTuple):
     output: Any
     attributes: Collection[str] = ()
     """The names of what else it holds, for a refusal to give."""
+    tools: Definitions = ()
 
 
 class Span(NamedTuple):
@@ -51,6 +53,7 @@ class Span(NamedTuple):
     """An output that holds no message, as JSON. None stands for one that cannot be read."""
     shows_chat: bool
     """Whether anything tells it from the span of a query or a build, which has two texts too."""
+    tools: Definitions
 
 
 class SpanStore:
@@ -86,6 +89,7 @@ class SpanStore:
             is_bare=all(isinstance(message, tuple) for message in sent),
             data=data_in(raw.output) if sent and not answer and raw.kind != "tool" else "",
             shows_chat=bool(raw.session) or raw.kind == "model" or has_roles or has_chat_keys,
+            tools=raw.tools,
         )
         self._traces.setdefault(raw.trace or str(self.count), []).append(span)
 

@@ -7,6 +7,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from .definitions import definitions_in, take_definitions
 from .names import CONVERSATION_KEYS, RecordFields, fold, is_message, spellings, type_of
 from .payloads import has_system, messages_in, parsed
 from .spans import Kind, RawSpan
@@ -32,6 +33,7 @@ _TURN_KEYS = (
     *spellings("input output id name model timestamp created_at user_id project_id tags metadata"),
 )
 _FLAT_FIELD = re.compile(r"(gen_ai\.\w+)\.(\d{1,9})\.(?:tool_calls\.(\d{1,9})\.)?(\w+)")
+_FLAT_TOOL = re.compile(r"llm\.request\.functions\.(\d{1,9})\.(\w+)")
 _WHOLE_TRACE = "trace "
 """A Langfuse trace becomes the parent of its observations, with this before its id."""
 
@@ -100,6 +102,7 @@ def _langsmith_run(run: RecordFields) -> RawSpan:
         name=metadata.take_label("langgraphnode") or run.take_label("name"),
         input=run.peek("inputs"),
         output=run.peek("outputs"),
+        tools=take_definitions(RecordFields(parsed(extra.peek("invocationparams")))),
     )
 
 
@@ -207,6 +210,7 @@ def _otel_span(span: RecordFields) -> RawSpan:
         input=sent,
         output=returned,
         attributes=own.keys(),
+        tools=definitions_in(attributes.take("genaitooldefinitions") or _flat_tools(found)),
     )
 
 
@@ -227,6 +231,15 @@ def _unflattened(attributes: dict[str, Any]) -> dict[str, Any]:
         elif field != "finish_reason":
             message[field] = attributes[match[0]]
     return {name: list(messages.values()) for name, messages in lists.items()}
+
+
+def _flat_tools(attributes: dict[str, Any]) -> list[dict[str, Any]]:
+    """Make definitions of OpenLLMetry's attributes, such as `llm.request.functions.0.name`."""
+    tools: dict[str, dict[str, Any]] = {}
+    for match in filter(None, map(_FLAT_TOOL.fullmatch, attributes)):
+        number, field = match.groups()
+        tools.setdefault(number, {})[field] = parsed(attributes[match[0]])
+    return list(tools.values())
 
 
 def _attributes(value: Any) -> dict[str, Any]:

@@ -1,0 +1,56 @@
+"""Find the definitions of a request's tools, which are billed with every call."""
+
+import json
+from typing import Any
+
+from .conversation import Definitions
+from .names import RecordFields, fold, spellings
+from .payloads import defines_a_tool, parsed
+
+TOOL_KEYS = spellings("tools functions")
+# Bedrock and Gemini's client keep the tools among a request's settings.
+_SETTINGS_KEYS = spellings("tool_config config")
+# A remote tool's other fields can hold its address and its key, which an export must not carry.
+_READ_FIELDS = spellings(
+    "type name description parameters input_schema strict format function function_declarations "
+    "tool_spec server_label"
+)
+
+
+def take_definitions(request: RecordFields) -> Definitions:
+    """Take the definitions that stand beside a request's messages."""
+    for key in TOOL_KEYS:
+        if found := definitions_in(request.peek(key)):
+            request.take(key)
+            return found
+    for key in _SETTINGS_KEYS:
+        if found := take_definitions(RecordFields(request.peek(key))):
+            request.take(key)
+            return found
+    return ()
+
+
+def traced_definitions(given: Any) -> Definitions:
+    """Return the definitions in a span's input: beside its messages, among them, or in a wrapper."""
+    given = parsed(given)
+    if isinstance(given, list):
+        return definitions_in([item["content"] for item in given if defines_a_tool(item)])
+    if not isinstance(given, dict):
+        return ()
+    fields = RecordFields(given)
+    found = take_definitions(fields)
+    for key in ("messages", "kwargs", "request", "body"):
+        found = found or traced_definitions(fields.peek(key))
+    return found
+
+
+def definitions_in(listed: Any) -> Definitions:
+    """Read a list of definitions. An export may give the list, or each item, as a text of JSON."""
+    listed = parsed(listed)
+    if not isinstance(listed, list):
+        return ()
+    items = (RecordFields(parsed(item)).source for item in listed)
+    read = [{key: item[key] for key in item if fold(key) in _READ_FIELDS} for item in items]
+    # Half of an emoji could not be printed or exported.
+    storable = json.dumps(read, ensure_ascii=False).encode(errors="replace")
+    return tuple(filter(None, json.loads(storable)))
