@@ -115,41 +115,6 @@ CACHES = {
 }
 
 
-class ReuseTracker:
-    """Takes one conversation's prompts in order, and tells what a cache could reuse of each."""
-
-    def __init__(self) -> None:
-        self._previous: Sequence[Message] = ()
-        # Item n is a hash of the previous prompt's messages 0 to n.
-        self._hashes: list[int] = []
-        self._whole_prompts: set[int] = set()
-        self._system_prompts: set[int] = set()
-
-    def reuse(self, sent: Sequence[Message], sizes: Sequence[int]) -> Reuse:
-        """Take the next prompt. `sizes` has the tokens of each of its messages."""
-        if not sent:
-            self._previous, self._hashes = (), []
-            return Reuse(0)
-        shared = shared_start(sent, self._previous)
-        hashes = self._hashes[:shared]
-        for message in sent[shared:]:
-            earlier = hashes[-1] if hashes else 0
-            hashes.append(hash((earlier, _as_sent(message))))
-        self._previous, self._hashes = sent, hashes
-
-        resent = len(sent)
-        while resent and hashes[resent - 1] not in self._whole_prompts:
-            resent -= 1
-        self._whole_prompts.add(hashes[-1])
-
-        system_tokens = 0
-        if sent[0].role == "system":
-            if hashes[0] in self._system_prompts:
-                system_tokens = sizes[0]
-            self._system_prompts.add(hashes[0])
-        return Reuse(sum(sizes), sum(sizes[:shared]), sum(sizes[:resent]), system_tokens)
-
-
 def shared_start(sent: Sequence[Message], previous: Sequence[Message]) -> int:
     """Return how many leading messages a provider would find the same in both prompts."""
     for at, (message, earlier) in enumerate(zip(sent, previous, strict=False)):

@@ -33,7 +33,15 @@ if TYPE_CHECKING:
 
 # Less work than this is done before a new process has imported LangChain.
 _MESSAGES_PER_PROCESS = 500
-_SPECS_FOR_A_BUDGET = ("none", "trim", "summarize", "clear-tools", "pin", "recall")
+_SPECS_FOR_A_BUDGET = (
+    "none",
+    "trim",
+    "trim:tokens=2000,keep_tokens=1000",
+    "summarize",
+    "clear-tools",
+    "pin",
+    "recall",
+)
 
 
 @click.command(cls=WithPolicies)
@@ -49,7 +57,7 @@ _SPECS_FOR_A_BUDGET = ("none", "trim", "summarize", "clear-tools", "pin", "recal
     "--budget",
     metavar="TOKENS",
     type=click.IntRange(1, LARGEST_OPTION),
-    help="The most tokens in a call, with the system prompt. Finds settings that fit.",
+    help="The most tokens in a call, with the system prompt and tools. Finds settings that fit.",
 )
 @code_option
 @click.option("--watch", metavar="TEXT", multiple=True, help="A fact for the last call to keep.")
@@ -136,6 +144,7 @@ def compare(
             verdict = {
                 "fits": fits(score, budget) if budget and not score.failed else None,
                 "best": score is best and recommendation.is_enough,
+                "dearer_than_none": (score.ratio_under(PromptCache(rule)) or 0) > 1,
                 "without_wal": without_wal,
             }
             print_json({"policy": spec} | figures(score, PromptCache(rule)) | verdict)

@@ -12,7 +12,7 @@ from ..compare.export import summarizes
 from ..compare.needed import values_to_watch
 from ..compare.scores import Score
 from ..compare.transcripts.conversation import Conversation
-from ..compare.verdict import headline, on_search, why_no_recommendation
+from ..compare.verdict import headline, on_search, why_no_recommendation, why_none_wins
 from ..models.providers import ModelChoice
 from ..problems import Problem
 from .printing import printable
@@ -69,7 +69,9 @@ def print_verdict(
     recommendation: Recommendation, search: Search | None, first: Score, *, to_stderr: bool
 ) -> None:
     said: list[object] = [f"{headline(recommendation)}."]
-    if recommendation.best:
+    if recommendation.best and recommendation.reason == "dearer_than_none":
+        said.append(why_none_wins(recommendation.best))
+    elif recommendation.best:
         said += shortfalls(recommendation.best)
     else:
         said.append(why_no_recommendation(recommendation))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..middleware.tokens import count_tokens, message_tokens
+from ..middleware.tokens import count_tokens, message_tokens, tool_tokens
 from ..policies.rule import Rule
 from ..policies.spec import Policy
 from .choice import fits
@@ -21,9 +21,9 @@ class Search(NamedTuple):
 
     budget: int
     system_prompt: int
-    """The tokens of the largest system prompt."""
+    """The tokens of the largest system prompt, with its tools' definitions."""
     largest_turn: int
-    """The most tokens that a call has with only its system prompt and its own turn."""
+    """The most tokens that a call has with only those two and its own turn."""
     unfit: Sequence[Policy]
     """The given policies that do not fit under any setting that was tried."""
 
@@ -121,9 +121,9 @@ class _Trial:
 
 
 def _fixed_sizes(conversation: Conversation) -> tuple[int, int]:
-    """Return the tokens of the system prompt, and of the largest turn together with it."""
+    """Return the tokens of the system prompt and the tools, and of the largest turn with them."""
     script = script_of(conversation.messages)
-    system = count_tokens(script.system)
+    system = count_tokens(script.system) + tool_tokens(conversation.tools)
     before = list(accumulate(map(message_tokens, script.messages), initial=0))
     turns = (
         sum(before[part.stop] - before[part.start] for part in parts) for parts in own_turns(script)

@@ -23,9 +23,15 @@ def caveats(
 ) -> list[Caveat]:
     """Return the caveats of one comparison. `names` has each conversation's name."""
     found = [*_on_failures(scores, names), *_on_input(scores[0]), *_on_untested(scores)]
-    baseline = scores[0].baseline
-    if budget and baseline and baseline.largest_prompt == baseline.largest_call:
+    if budget and not scores[0].with_system_prompt:
         found.append(Caveat("info", [_NO_SYSTEM_PROMPT]))
+    if lacking := scores[0].without_definitions:
+        said = Sentence(
+            "Conversations without tool definitions: {n}. If the agent has tools, its real bills"
+            " and calls are larger.",
+            n=lacking,
+        )
+        found.append(Caveat("info", [said]))
     return found
 
 

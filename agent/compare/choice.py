@@ -24,6 +24,7 @@ _SETTLED = 2.5
 
 Reason = Literal[
     "cheapest_that_keeps",
+    "dearer_than_none",
     "keeps_most",
     "no_calls",
     "all_unsound",
@@ -39,12 +40,19 @@ Reason = Literal[
 class Recommendation(NamedTuple):
     reason: Reason
     best: Score | None = None
-    """It is `None` where the scores are no evidence for any policy."""
+    """The best of the compared policies. It is `None` where the scores are no evidence for any."""
 
     @property
     def is_enough(self) -> bool:
         """Whether `best` keeps enough. If it does not, it is only the closest."""
-        return self.reason == "cheapest_that_keeps"
+        return self.reason in ("cheapest_that_keeps", "dearer_than_none")
+
+    @property
+    def winner(self) -> Score | None:
+        """The score to call the best choice. That may be `none`'s, though it was not compared."""
+        if self.best and self.reason == "dearer_than_none":
+            return self.best.baseline
+        return self.best if self.is_enough else None
 
 
 class BreakEven(NamedTuple):
@@ -141,7 +149,12 @@ def recommend(
     if not tested:
         return Recommendation("only_idle_keeps")
     best = min(tested, key=lambda s: (bill(s, prices), -s.retention, s.history_tokens))
-    return Recommendation("cheapest_that_keeps" if enough else "keeps_most", best)
+    if not enough:
+        return Recommendation("keeps_most", best)
+    uncut = best.baseline
+    if uncut and fits(uncut, budget) and bill(uncut, prices) < bill(best, prices):
+        return Recommendation("dearer_than_none", best)
+    return Recommendation("cheapest_that_keeps", best)
 
 
 def frontier(

@@ -40,6 +40,7 @@ _FIGURES = (
     "largest_prompt",
     "needed_earlier",
     "kept_earlier",
+    "without_definitions",
 )
 
 

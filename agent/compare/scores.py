@@ -11,6 +11,8 @@ from .transcripts.conversation import Probe
 
 _SUMMED = (
     "conversations",
+    "with_system_prompt",
+    "without_definitions",
     "calls",
     "history_tokens",
     "needed",
@@ -63,6 +65,9 @@ class Score:
 
     policy: Policy
     conversations: int = 0
+    with_system_prompt: int = 0
+    without_definitions: int = 0
+    """The conversations that have a system prompt, and those that lack tool definitions."""
     calls: int = 0
     history_tokens: int = 0
     needed: int = 0
@@ -84,10 +89,10 @@ class Score:
     """The checks from earlier turns that were kept at a call which the policy left unchanged."""
     largest_call: int = 0
     largest_prompt: int = 0
-    """The most tokens in one call, with the system prompt. It is in conversation `largest_at`."""
+    """The tokens of the largest whole call. It is in conversation `largest_at`."""
     largest_at: int = 0
     usage: dict[PromptCache, Usage] = field(default_factory=dict)
-    """The input of the replies' calls, with the system prompt, under each cache."""
+    """The input of the replies' calls, with the tools and the system prompt, under each cache."""
     longest: Sequence[CallTokens] = ()
     """The calls of the longest conversation."""
     longest_tokens: int = 0

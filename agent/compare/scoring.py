@@ -1,21 +1,23 @@
 """Scoring one conversation: what any policy should keep of it, and what one policy did keep."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
-from ..analysis.cost import CACHES, Reuse, ReuseTracker, shared_start
+from ..analysis.cost import CACHES, shared_start
 from ..analysis.matching import mentions
 from ..analysis.validity import violations
+from ..analysis.window.meter import Meter
 from ..middleware.messages import to_message
-from ..middleware.tokens import count_tokens, message_tokens
+from ..middleware.tokens import count_tokens, message_tokens, tool_tokens
 from ..middleware.values import Message
 from ..policies.spec import Policy
 from ..to_langchain import to_langchain
+from ..values import ModelCall
 from .needed import needed_values, own_turns, texts
-from .player import script_of
+from .player import Script, script_of
 from .scores import CallTokens, LostValue, Score
-from .transcripts.conversation import Conversation, Probe
+from .transcripts.conversation import Conversation, Definitions, Probe
 
 
 class Expectations:
@@ -30,6 +32,8 @@ class Expectations:
     ) -> None:
         self.position = position
         self.script = script_of(conversation.messages)
+        self.tools = conversation.tools
+        self.tool_tokens = tool_tokens(self.tools)
         self.probes = probes_for(conversation, typed_probes)
         self.unasked = tuple(probe for probe in typed_probes if probe not in self.probes)
         # No call is sent the last reply, so no policy can keep what only that reply states.
@@ -89,6 +93,8 @@ class Expectations:
         return Score(
             Policy(),
             conversations=1,
+            with_system_prompt=int(bool(self.script.system_prompt)),
+            without_definitions=int(not self.tools),
             needed=sum(map(len, self.needed)),
             watched=len(self.watched),
             probes=len(self.probes),
@@ -109,21 +115,13 @@ class Expectations:
         score.uncut_values, score.uncut_facts = score.needed_earlier, score.watched_earlier
         score.invalid = sum(self.is_invalid)
         system = self.script.system
-        system_tokens = count_tokens(system)
+        fixed_tokens = self.tool_tokens + count_tokens(system)
 
-        calls: list[CallTokens] = []
-        history = 0
-        for message in self.unchanged:
-            if message.role == "assistant":
-                reuse = Reuse(system_tokens + history)
-                if calls:
-                    previous = calls[-1].reuse.whole
-                    reuse = Reuse(reuse.whole, previous, previous, system_tokens)
-                calls.append(CallTokens(history, reuse))
-            history += message_tokens(message)
+        bars = map(Meter().add_call, uncut_calls(self.script, self.tools))
+        calls = [CallTokens(bar.total - fixed_tokens, bar.reuse) for bar in bars]
         _count_calls(score, calls)
 
-        history += count_tokens(self.script.rest)
+        history = self.tokens + count_tokens(self.script.rest)
         for probe in self.probes:
             question = Message("", "user", probe.ask)
             if not _missing([*system, *self.unchanged, *self.script.rest, question], probe):
@@ -131,8 +129,16 @@ class Expectations:
             score.largest_call = max(score.largest_call, history + message_tokens(question))
         score.uncut_probes = score.losable_kept
         if calls or self.probes:
-            score.largest_prompt = system_tokens + score.largest_call
+            score.largest_prompt = fixed_tokens + score.largest_call
         return score
+
+
+def uncut_calls(script: Script, tools: Definitions) -> Iterator[ModelCall]:
+    """Yield the calls of `none`, each of which is sent all that was recorded before its reply."""
+    messages = (*script.system, *map(_as_a_model_gets_it, script.messages))
+    for at in script.replies:
+        end = len(script.system) + at
+        yield ModelCall("reply", "", messages[:end], messages[end], tools)
 
 
 class Scorer:
@@ -141,7 +147,7 @@ class Scorer:
     def __init__(self, expected: Expectations) -> None:
         self.score = expected.blank_score()
         self._expected = expected
-        self._reuse = ReuseTracker()
+        self._meter = Meter()
         self._calls: list[CallTokens] = []
         self._losses: list[LostValue] = []
         self._missed_at: dict[str, int] = {}
@@ -180,8 +186,9 @@ class Scorer:
     def add_probe(self, at: int, sent: Sequence[Message]) -> None:
         expected, probe = self._expected, self._expected.probes[at]
         history = _without_prompt(sent, expected.script.system_prompt)
+        whole = expected.tool_tokens + count_tokens(sent)
         self.score.largest_call = max(self.score.largest_call, count_tokens(history))
-        self.score.largest_prompt = max(self.score.largest_prompt, count_tokens(sent))
+        self.score.largest_prompt = max(self.score.largest_prompt, whole)
         if missing := _missing(sent, probe):
             call = len(expected.script.replies)
             self._losses.append(LostValue(expected.position, call, missing[0], ask=probe.ask))
@@ -196,13 +203,14 @@ class Scorer:
         self.score.losses = self._losses
 
     def _tokens_of(self, sent: Sequence[Message], history: Sequence[Message]) -> CallTokens:
-        sizes = [message_tokens(message) for message in sent]
-        # The two lists differ at most in their first message, so the others are counted once.
-        history_tokens = sum(sizes[1:])
+        script = self._expected.script
+        reply = script.messages[script.replies[len(self._calls)]]
+        bar = self._meter.add_call(ModelCall("reply", "", tuple(sent), reply, self._expected.tools))
+        # The two lists differ at most in their first message.
+        history_tokens = bar.total - bar.parts.tools - sum(map(message_tokens, sent[:1]))
         if history and len(history) == len(sent):
             history_tokens += message_tokens(history[0])
-        reuse = self._reuse.reuse(sent, sizes)
-        return CallTokens(history_tokens, reuse, self._summary_input, self._summary_output)
+        return CallTokens(history_tokens, bar.reuse, self._summary_input, self._summary_output)
 
     def _check_needed(self, call: int, history: Sequence[Message], *, is_uncut: bool) -> None:
         needed = self._expected.needed[call]

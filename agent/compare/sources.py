@@ -19,6 +19,7 @@ from ..problems import Problem
 from ..values import Step
 from ..worker import Report
 from .transcripts.conversation import Conversation, Definitions
+from .transcripts.definitions import definitions_in
 from .transcripts.read import read_transcript
 
 if TYPE_CHECKING:
@@ -192,10 +193,10 @@ def conversations_in(
 
 
 def _tools_of(steps: Sequence[Step]) -> list[Definitions]:
-    """Return the lists of tools that the recorded replies were offered, without repeats in a row."""
+    """Return the tools that the first recorded reply was offered, and each change to them."""
     calls = (call for step in steps for call in step.calls or ())
     offered = (call.tools for call in calls if call.purpose == "reply" and call.tools)
-    return [tools for tools, _ in groupby(offered)]
+    return [definitions_in(list(tools)) for tools, _ in groupby(offered)]
 
 
 def store(folder: Path, conversations: Iterable[Conversation], notes: Sequence[Problem]) -> Dataset:

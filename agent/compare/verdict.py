@@ -12,9 +12,17 @@ def headline(recommendation: Recommendation) -> Sentence:
     best = recommendation.best
     if not best:
         return Sentence("No recommendation")
-    if recommendation.is_enough:
-        return Sentence("Best choice: {policy}", policy=name_of(best))
+    if recommendation.winner:
+        return Sentence("Best choice: {policy}", policy=name_of(recommendation.winner))
     return Sentence("No policy keeps enough. The closest is {policy}", policy=name_of(best))
+
+
+def why_none_wins(best: Score) -> Sentence:
+    return Sentence(
+        "Of the compared policies, {policy} is the cheapest that keeps enough, but it bills more"
+        " than keeping everything.",
+        policy=str(best.policy),
+    )
 
 
 def name_of(score: Score) -> Sentence | str:
@@ -48,13 +56,16 @@ def on_search(search: Search, baseline: Score) -> Iterator[Sentence]:
     if fits(baseline, search.budget):
         yield Sentence("These conversations fit the budget uncut.")
     elif search.system_prompt >= search.budget:
-        yield Sentence("The system prompt alone takes {n} tokens.", n=search.system_prompt)
+        yield Sentence(
+            "The system prompt and any tool definitions alone take {n} tokens.",
+            n=search.system_prompt,
+        )
     elif search.unfit:
         listed = "; ".join(map(str, search.unfit))
         yield Sentence("No setting was found that fits for: {policies}.", policies=listed)
         if search.largest_turn > search.budget:
             yield Sentence(
-                "The largest turn alone takes {n} tokens, with any system prompt.",
+                "The largest turn alone takes {n} tokens, with any system prompt and tools.",
                 n=search.largest_turn,
             )
 

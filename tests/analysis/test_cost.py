@@ -7,11 +7,12 @@ from threadglass.agent.analysis.cost import (
     Prices,
     PromptCache,
     Reuse,
-    ReuseTracker,
     Usage,
     shared_start,
 )
+from threadglass.agent.analysis.window.meter import Meter
 from threadglass.agent.problems import Problem
+from threadglass.agent.values import ModelCall
 
 
 @pytest.mark.parametrize(
@@ -35,11 +36,11 @@ def test_each_rule_by_hand(rule, call, billed):
 def test_a_prompt_is_resent_if_any_earlier_call_sent_it_whole():
     prompt, one, two, three = system("p"), user("1"), user("2"), user("3")
     calls = [[prompt, one], [prompt, two], [prompt, one, three], [system("q"), one]]
-    prefixes = ReuseTracker()
-    assert [prefixes.reuse(sent, [100, 10, 1][: len(sent)]) for sent in calls] == [
+    meter = Meter(count={"p": 96, "q": 96, "1": 6, "2": 6, "3": 1}.__getitem__)
+    assert [meter.add_call(ModelCall("reply", "", tuple(s), assistant())).reuse for s in calls] == [
         Reuse(110),
         Reuse(110, shared=100, system=100),
-        Reuse(111, shared=100, resent=110, system=100),
+        Reuse(115, shared=100, resent=110, system=100),
         Reuse(110),
     ]
 

@@ -5,8 +5,9 @@ import pytest
 from tests.compare.test_compare import run
 from tests.policies.chats import assistant, conversation, lookup, system, user
 from threadglass.agent.analysis.cost import DEFAULT_PRICES, PRESETS
-from threadglass.agent.compare.choice import break_even
+from threadglass.agent.compare.choice import break_even, recommend
 from threadglass.agent.compare.scores import bill
+from threadglass.agent.compare.verdict import headline
 
 
 def chat(turns, prompt=0):
@@ -43,3 +44,12 @@ def test_each_preset_has_its_own_rule_and_least_size():
     (score,) = run([chat(8)], "none")
     read = {name.split()[0]: score.usage[prices.cache].read for name, prices in PRESETS.items()}
     assert read["OpenAI"] > read["Anthropic"] == read["Google"] == 0
+
+
+def test_no_policy_is_called_best_while_keeping_everything_fits_and_bills_less():
+    (score,) = scores = run([chat(12)], "pin:tokens=1200", watch=["topic0"])
+    assert bill(score, DEFAULT_PRICES) > bill(score.baseline, DEFAULT_PRICES)
+    found = recommend(scores)
+    assert (found.best, found.winner) == (score, score.baseline)
+    assert str(headline(found)) == "Best choice: keep everything"
+    assert recommend(scores, budget=score.largest_prompt).winner is score

@@ -42,8 +42,10 @@ def rows_of(result):
 def test_each_kind_gets_a_setting_whose_every_call_fits_with_its_prompt(tmp_path):
     chats = [conversation(*small_talk(2)), CHAT]
     rows = rows_of(command(tmp_path / "chats.jsonl", f"--budget {BUDGET} --json", *chats))
-    found = list(rows)[6:]
-    assert [spec.partition(":")[0] for spec in found] == ["trim", "summarize", "pin", "recall"]
+    found = list(rows)[7:]
+    kinds = [spec.partition(":")[0] for spec in found]
+    assert kinds == ["trim", "trim", "summarize", "pin", "recall"]
+    assert "keep_tokens" in found[1]
     for spec in found:
         largest = max(map(count_tokens, prompts(CHAT.messages, spec)))
         assert largest == rows[spec]["largest_prompt"] <= BUDGET
@@ -70,7 +72,7 @@ def test_the_exported_tests_pass_and_fail_once_the_policy_is_loosened(tmp_path):
 @pytest.mark.parametrize(
     ("words", "status", "said"),
     [
-        ("--budget 200", 1, "The system prompt alone takes"),
+        ("--budget 200", 1, "any tool definitions alone take"),
         ("--budget 350 --policy trim", 1, "The largest turn alone takes"),
         ("--budget 350 --policy trim --export out.py", 1, "will fail"),
         ("--budget 350 --export out.py", 1, "nothing was exported"),

@@ -208,8 +208,8 @@ def _policies_row(choices: Choices) -> None:
         step=500,
         placeholder=_("No limit"),
         help=_(
-            "The most tokens that a call may have, with the system prompt and the current turn."
-            " Compare finds settings of the policies that fit it."
+            "The most tokens that a call may have, with the system prompt, the tools' definitions"
+            " and the current turn. Compare finds settings of the policies that fit it."
         ),
         **binding,
     )

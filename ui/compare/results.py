@@ -27,6 +27,7 @@ from threadglass.agent.compare.verdict import (
     name_of,
     on_search,
     why_no_recommendation,
+    why_none_wins,
     why_tests_fail,
 )
 from threadglass.agent.problems import Sentence
@@ -176,13 +177,16 @@ def _slug(name: str, joiner: str) -> str:
 
 def _finding(choices: Choices, scores: Sequence[Score], recommendation: Recommendation) -> str:
     reason, best = recommendation
-    if best:
+    if best and reason == "dearer_than_none":
+        sentences = [worded(why_none_wins(best))]
+    elif best:
         sentences = [_why_best(best, recommendation, choices.budget)]
     else:
         sentences = [worded(why_no_recommendation(recommendation))]
     if choices.budget and reason in ("keeps_most", "nothing_kept", "only_idle_keeps"):
         sentences.append(_("Only those within the budget count."))
     if best:
+        best = recommendation.winner or best
         if best.policy.rules:
             sentences += _against_none(choices, best)
         else:
@@ -249,10 +253,8 @@ def _against_none(choices: Choices, best: Score) -> Iterator[str]:
     if share is None or not best.baseline:
         return
     yield _("Its bill is {share} of keeping everything.", share=percent(share))
-    if share > 1 and fits(best.baseline, choices.budget):
-        yield _("So keeping everything is better still: add none to the policies.")
-    elif share > 1:
-        size = number(best.baseline.largest_call)
+    if share > 1 and not fits(best.baseline, choices.budget):
+        size = number(best.baseline.largest_prompt)
         yield _("Keeping everything needs calls of {n} tokens.", n=size)
 
 
@@ -298,9 +300,8 @@ def _with_breakpoints(choices: Choices, scores: Sequence[Score], best: Score) ->
     if "prefix" in (choices.prices.rule, PRESETS[choices.preset].rule):
         return
     prices = replace(choices.prices, rule="breakpoints")
-    recommendation = recommend(scores, prices, choices.budget)
-    other = recommendation.best
-    if other and other is not best and recommendation.is_enough:
+    other = recommend(scores, prices, choices.budget).winner
+    if other and other.policy != best.policy:
         said = Sentence(
             "With cache breakpoints after the system prompt and the last message, the best choice"
             " would be {policy}, at {bill} for 1,000 conversations.",

@@ -74,11 +74,11 @@ def dollars(amount: float) -> str:
 
 
 def choice_badge(score: Score, recommendation: Recommendation) -> str:
-    if score is not recommendation.best:
-        return ""
-    if recommendation.is_enough:
+    if score is recommendation.winner:
         return text("badge present", _("Best"))
-    return text("badge warning", _("Closest"))
+    if score is recommendation.best and not recommendation.is_enough:
+        return text("badge warning", _("Closest"))
+    return ""
 
 
 def scores_table(

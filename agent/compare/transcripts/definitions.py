@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from ...middleware.messages import compact_json
 from .conversation import Definitions
 from .names import RecordFields, fold, spellings
 from .payloads import defines_a_tool, parsed
@@ -24,14 +25,14 @@ def take_definitions(request: RecordFields) -> Definitions:
             request.take(key)
             return found
     for key in _SETTINGS_KEYS:
-        if found := take_definitions(RecordFields(request.peek(key))):
+        if found := definitions_in(RecordFields(request.peek(key)).peek("tools")):
             request.take(key)
             return found
     return ()
 
 
 def traced_definitions(given: Any) -> Definitions:
-    """Return the definitions in a span's input: beside its messages, among them, or in a wrapper."""
+    """Return the definitions in a span's input, which are beside its messages or among them."""
     given = parsed(given)
     if isinstance(given, list):
         return definitions_in([item["content"] for item in given if defines_a_tool(item)])
@@ -52,5 +53,5 @@ def definitions_in(listed: Any) -> Definitions:
     items = (RecordFields(parsed(item)).source for item in listed)
     read = [{key: item[key] for key in item if fold(key) in _READ_FIELDS} for item in items]
     # Half of an emoji could not be printed or exported.
-    storable = json.dumps(read, ensure_ascii=False).encode(errors="replace")
+    storable = compact_json(read).encode(errors="replace")
     return tuple(filter(None, json.loads(storable)))

@@ -216,7 +216,7 @@ def _read_conversation(
     inner: RecordFields,
     builder: TranscriptBuilder,
 ) -> None:
-    """Read the messages, with the system prompt, the tools and the probes that stand beside them."""
+    """Read the messages, and the system prompt, tools and probes that stand beside them."""
     reader = MessageReader(builder, name)
     if system := inner.take(*_SYSTEM_KEYS):
         if isinstance(system, dict) and system.get("parts"):
