@@ -5,7 +5,7 @@ the first. So the code of a job needs no accounting and no checks for cancellati
 too much fails alone, and Cancel ends its process.
 
 The server writes a pickled `JobCall` to the process's stdin. The process answers on its stdout with
-pickled pairs of a kind and a value.
+pickled pairs of a kind and a value. The server replies only to the kind "question".
 """
 
 import os
@@ -42,6 +42,9 @@ _UNDER_A_LIMIT = {
     # A Rust library hangs for ever if it is refused memory while it prints a backtrace.
     "RUST_BACKTRACE": "0",
 }
+
+# This is set only in a worker process.
+_send: Callable[[str, object], None] | None = None
 
 
 class JobCall(NamedTuple):
@@ -156,13 +159,17 @@ class Job(Generic[T]):
 
     def _exchange(self, process: subprocess.Popen[bytes], call: JobCall) -> tuple[str, Any]:
         assert process.stdin and process.stdout
-        pickle.dump(call, process.stdin)
+        pickle.dump((os.getpid(), call), process.stdin)
         process.stdin.flush()
         while True:
             kind, value = pickle.load(process.stdout)
-            if kind != "report":
+            if kind == "question":
+                function, argument = value
+                pickle.dump(function(argument), process.stdin)
+                process.stdin.flush()
+            elif kind != "report":
                 return kind, value
-            if self._on_report:
+            elif self._on_report:
                 self._on_report(value)
             else:
                 self.progress = value
@@ -195,8 +202,18 @@ def _stopped(memory_mb: int | None) -> Problem:
     )
 
 
+def in_server(function: Callable[[Any], T], argument: object) -> T:
+    """Return `function(argument)`. A job has the server compute it, with what that has loaded."""
+    if _send is None:
+        return function(argument)
+    _send("question", (function, argument))
+    answer: T = pickle.load(sys.stdin.buffer)
+    return answer
+
+
 def serve() -> None:
     """Make one call. This is the worker process's whole program."""
+    global _send
     # Whatever the job prints goes to stderr, so that stdout carries only our pickles.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -208,7 +225,8 @@ def serve() -> None:
             answers.write(content)
             answers.flush()
 
-    function, arguments, memory_mb = pickle.load(sys.stdin.buffer)
+    _send = send
+    server, (function, arguments, memory_mb) = pickle.load(sys.stdin.buffer)
     if sys.platform == "linux" and memory_mb:
         import resource
 
@@ -219,8 +237,8 @@ def serve() -> None:
         os.nice(10)  # Visitors' turns go first.
         threading.stack_size(2 * 1024 * 1024)  # The default of 8 MB counts against the limit.
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mb * settings.MB,) * 2)
-    if os.name != "nt":  # On Windows, a thread that waits on stdin can block the loading of a DLL.
-        threading.Thread(target=_exit_with_server, daemon=True).start()
+    if os.name != "nt":  # On Windows, a process keeps the id of a parent that has gone.
+        threading.Thread(target=_exit_with, args=[server], daemon=True).start()
     failure = _stopped(memory_mb)
     try:
         send("result", function(lambda value: send("report", value), *arguments))
@@ -235,7 +253,7 @@ def serve() -> None:
     send("problem", failure)
 
 
-def _exit_with_server() -> None:
-    # The server never writes again, so this read returns only when the server has gone.
-    os.read(0, 1)
+def _exit_with(server: int) -> None:
+    while os.getppid() == server:
+        time.sleep(0.5)
     os._exit(1)

@@ -28,7 +28,6 @@ from threadglass.agent.analysis.trace import trace_thread
 from threadglass.agent.checkpoints.diff import changes
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.inspection.database import list_threads
-from threadglass.agent.inspection.readers import DirectReader
 from threadglass.agent.inspection.thread import (
     Branch,
     OverviewQuery,
@@ -85,9 +84,8 @@ def whole_page(path: str) -> None:
     first_view(path)
     with open_database(path) as history:
         audit_thread(history, THREAD)
-        read = read_overview(DirectReader(history), OverviewQuery(Branch(THREAD)))
-        assert read
-        overview = read[0]
+        overview = read_overview(history, OverviewQuery(Branch(THREAD)))
+        assert overview
         assert nearby_steps(history, overview.branch, overview.landmarks, overview.telling_at).steps
 
 

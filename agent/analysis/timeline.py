@@ -1,12 +1,10 @@
 """A whole branch at a glance: the life of each message, and all that was said."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, takewhile
+from itertools import takewhile
 
 from ..checkpoints.diff import changes
-from ..middleware.tokens import message_tokens
 from ..middleware.values import Message
 from ..values import INPUT_NODE, UPDATE_NODE, Step
 from .authors import Entry, arrivals, is_merged, only_said, stands_in
@@ -55,26 +53,6 @@ def lives_of(steps: Iterable[Step]) -> list[Life]:
                 life.left, life.summarized = at, summarized
         previous = step.after
     return lives
-
-
-class StoredTokens:
-    """Counts the tokens stored at each step. It takes one life at a time, and keeps no text."""
-
-    def __init__(self) -> None:
-        self._growth: Counter[int] = Counter()
-
-    def add(self, life: Life) -> None:
-        size = 0
-        versions = (*life.earlier, life.message)
-        for at, message in zip((life.arrived, *life.edited), versions, strict=True):
-            new_size = message_tokens(message)
-            self._growth[at] += new_size - size
-            size = new_size
-        if life.left is not None:
-            self._growth[life.left] -= size
-
-    def after_each(self, step_count: int) -> list[int]:
-        return list(accumulate(self._growth[at] for at in range(step_count)))
 
 
 def telling_step(steps: Sequence[Step], printing: Iterable[int] = ()) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ..analysis.calls import CallMark
-from ..values import ModelCall, Step
 
 LaneKind = Literal["main", "subgraph", "summary", "other", "abandoned"]
 
@@ -26,7 +25,7 @@ class CallCell(NamedTuple):
     had: bool | None
     checkpoint: str
     at: int
-    """Its index among the calls of that checkpoint's step, as `call_at` counts them."""
+    """Its index among `Step.all_calls` of that checkpoint."""
 
 
 def subgraph_name(namespace: str) -> str:
@@ -55,9 +54,3 @@ def cells_of(marks: Sequence[CallMark]) -> list[CallCell]:
         in_step[mark.checkpoint] += 1
         cells.append(CallCell(mark.turn, lane, node, mark.had, mark.checkpoint, at))
     return cells
-
-
-def call_at(step: Step, at: int) -> ModelCall | None:
-    """Return one of a step's calls, finished or not. An early release's calls have no id."""
-    calls = step.all_calls
-    return calls[at] if at < len(calls) else None

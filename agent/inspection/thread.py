@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from math import ceil
 from typing import Any, NamedTuple
 
 from ..analysis.reasons import Place
-from ..analysis.timeline import Life, StoredTokens, lives_of, telling_step
+from ..analysis.timeline import lives_of, telling_step
 from ..analysis.trace import Trace, follow, trace_thread
+from ..analysis.window.bars import Bar
+from ..analysis.window.contents import OpenCall, open_call
+from ..analysis.window.meter import Meter
 from ..checkpoints.decode import as_text, is_message_list
 from ..checkpoints.reader import History, branch, tips
+from ..middleware.tokens import text_tokens
 from ..middleware.values import ARCHIVE_FIELD
 from ..values import Step, Write
-from ..worker import Report
+from ..worker import in_server
 from .calls import CallCell, cells_of
 from .picture import Picture, heading_of, picture_of
-from .readers import Reader
 
 LONG_STEPS = 200
 """From this length on, a thread takes a noticeable time to read."""
@@ -67,7 +71,7 @@ class Landmark(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Overview:
-    """What the page shows of a whole branch. Only `calls` grows with the thread, by a line each."""
+    """What the page shows of a whole branch. It grows with the calls, but has no text of theirs."""
 
     branch: Branch
     is_aside: bool
@@ -84,8 +88,11 @@ class Overview:
     trace: Trace | None
     calls: list[CallCell]
     """The trace's calls. A subgraph run that is traced alone has none."""
+    bars: list[Bar]
+    bar_steps: list[int]
+    """The branch's own calls, and the index of the step of each."""
     positions: dict[str, int]
-    """The index of each of the branch's checkpoints that the trace or a call names."""
+    """The index of each of the branch's checkpoints that the trace or the query names."""
     named_at: int | None
     """The index of the step that the query asks for, or else of one that decided the trace."""
     telling_at: int
@@ -96,12 +103,12 @@ class Overview:
     landmarks: list[Landmark]
     picture: Picture
 
-
-class ColumnTokens(NamedTuple):
-    """The tokens stored in one column of the picture."""
-
-    most: int
-    at_opened_step: int
+    def bar_at(self, checkpoint: str, at: int) -> int | None:
+        """Return the index of the bar of a step's call, if the step is on this branch."""
+        for index, bar in enumerate(self.bars):
+            if (bar.place.checkpoint, bar.place.at) == (checkpoint, at):
+                return index
+        return None
 
 
 class NearbySteps(NamedTuple):
@@ -110,34 +117,8 @@ class NearbySteps(NamedTuple):
     steps: list[Step]
 
 
-def read_overview(
-    reader: Reader, query: OverviewQuery
-) -> tuple[Overview, list[ColumnTokens]] | None:
-    """Return the overview and its columns' tokens, or `None` if the branch has no steps.
-
-    The tokenizer is too large for a worker, so each message is sent here to be counted.
-    """
-    counter = StoredTokens()
-    overview = reader.call(_overview, query, on_report=counter.add)
-    if overview is None:
-        return None
-    tokens = counter.after_each(overview.step_count)
-    columns = [
-        ColumnTokens(max(tokens[at] for at in column.merged), tokens[column.at])
-        for column in overview.picture.columns
-    ]
-    return overview, columns
-
-
-def _overview(history: History, query: OverviewQuery, report: Report) -> Overview | None:
-    overview, lives = _read_branch(history, query)
-    # Pickling leaves a UTF-8 copy on each text, so each life is let go as soon as it is sent.
-    while lives:
-        report(lives.pop())
-    return overview
-
-
-def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | None, list[Life]]:
+def read_overview(history: History, query: OverviewQuery) -> Overview | None:
+    """Return the overview, or `None` if the branch has no steps."""
     thread, subgraph, tip = query.branch
     every_step = history.steps(thread, subgraph)
     tip = tip if any(end.checkpoint == tip for end in tips(every_step)) else None
@@ -156,7 +137,7 @@ def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | Non
             subgraph, every_step = spot.subgraph, history.steps(thread, spot.subgraph)
         steps = _branch_through(every_step, spot.checkpoint)
     if not steps:
-        return None, []
+        return None
 
     window = _window(steps, query.turns)
     lives = [
@@ -164,13 +145,12 @@ def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | Non
         for life in lives_of(steps)
         if life.arrived < window.stop and (life.left is None or life.left >= window.start)
     ]
-    calls = cells_of(trace.calls) if trace else []
+    bars, bar_steps = _measure(steps, subgraph)
     wanted = [spot.checkpoint if spot else "", *(place.checkpoint for place in places)]
-    named = {*wanted, *(call.checkpoint for call in calls)}
-    positions = {step.checkpoint: at for at, step in enumerate(steps) if step.checkpoint in named}
+    positions = {step.checkpoint: at for at, step in enumerate(steps) if step.checkpoint in wanted}
     ends = tips(every_step)
     subgraphs = history.subgraphs(thread)
-    overview = Overview(
+    return Overview(
         branch=Branch(thread, subgraph, steps[-1].checkpoint),
         is_aside=not traced or traced[-1].checkpoint != steps[-1].checkpoint,
         step_count=len(steps),
@@ -185,7 +165,9 @@ def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | Non
         },
         subgraph_count=len(subgraphs),
         trace=replace(trace, calls=()) if trace else None,
-        calls=calls,
+        calls=cells_of(trace.calls) if trace else [],
+        bars=bars,
+        bar_steps=bar_steps,
         positions=positions,
         named_at=next((positions[name] for name in wanted if name in positions), None),
         telling_at=telling_step(steps),
@@ -196,7 +178,26 @@ def _read_branch(history: History, query: OverviewQuery) -> tuple[Overview | Non
         landmarks=[] if subgraph else _landmarks(steps),
         picture=picture_of(steps, lives, window, query.fact or query.lost_value),
     )
-    return overview, lives
+
+
+def _measure(steps: Sequence[Step], subgraph: str) -> tuple[list[Bar], list[int]]:
+    @cache
+    def count(text: str) -> int:
+        # The tokenizer is too large for a worker. A pickled text would keep a UTF-8 copy of itself.
+        return in_server(_count_encoded, text.encode(errors="surrogatepass"))
+
+    meter = Meter(subgraph, count)
+    bars: list[Bar] = []
+    bar_steps: list[int] = []
+    for at, step in enumerate(steps):
+        for bar in meter.add_step(step):
+            bars.append(bar)
+            bar_steps.append(at)
+    return bars, bar_steps
+
+
+def _count_encoded(text: bytes) -> int:
+    return text_tokens(text.decode(errors="surrogatepass"))
 
 
 def _places(trace: Trace) -> list[Place]:
@@ -260,6 +261,22 @@ def nearby_steps(
         else:
             nearby.append(heading_of(step))
     return NearbySteps(wanted.start, nearby)
+
+
+def read_call(
+    history: History, where: Branch, landmarks: Sequence[Landmark], bar: Bar, indices: range
+) -> tuple[Step, OpenCall] | None:
+    """Return a bar's call, and its step without the state.
+
+    `indices` are the steps from that of the call which it is compared with, up to its own.
+    """
+    part = _read_between(history, where.thread, landmarks, indices)
+    first, steps = part or (0, where.read(history))
+    if indices[-1] - first >= len(steps):
+        return None  # The thread was erased after its overview was read.
+    step = steps[indices[-1] - first]
+    opened = open_call(bar, step, steps[indices[0] - first])
+    return (heading_of(step), opened) if opened else None
 
 
 def newest_step(history: History, thread: str) -> Step | None:

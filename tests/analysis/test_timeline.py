@@ -4,9 +4,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.checkpoints.graphs import Model, agent, chain, keep_three, on, say, texts
 from tests.checkpoints.test_state import state_with
-from threadglass.agent.analysis.timeline import StoredTokens, ever_said, lives_of
+from threadglass.agent.analysis.timeline import ever_said, lives_of
 from threadglass.agent.checkpoints.reader import History
-from threadglass.agent.middleware.tokens import count_tokens
 
 
 def test_each_message_has_a_life_and_each_step_its_tokens():
@@ -25,10 +24,6 @@ def test_each_message_has_a_life_and_each_step_its_tokens():
         ("much longer", 8, [9], None),
     ]
     assert not any(life.summarized for life in lives)
-    tokens = StoredTokens()
-    for life in lives:
-        tokens.add(life)
-    assert tokens.after_each(len(steps)) == [count_tokens(step.after) for step in steps]
 
 
 def test_summarized_messages_are_told_from_dropped_ones():

@@ -35,7 +35,6 @@ from threadglass.agent.analysis.window.contents import (
     call_of,
     called_tools,
     defined_tools,
-    largest_messages,
 )
 from threadglass.agent.analysis.window.meter import Meter
 from threadglass.agent.middleware.tokens import text_tokens
@@ -310,7 +309,6 @@ def test_a_calls_contents(saver, calls, path):
     steps = read_file(path)
     bars = Meter().add_steps(steps)
     call = call_of(bars[0], next(step for step in steps if step.calls))
-    assert [item.part for item in largest_messages(bars[0], call)] == ["messages", "system"]
     tools = defined_tools(call, called_tools(bars))
     assert [(tool.name, tool.is_called) for tool in tools] == [("idle", False), ("look", True)]
     assert sum(tool.tokens for tool in tools) == bars[0].parts.tools

@@ -103,10 +103,10 @@ def test_every_call_is_marked_and_opens(visit, local, saver, path):
     )
 
     marks.nth(3).click()
-    expect(call).to_contain_text("Call 4 of 8 · Turn 2 · tools › model · lacked it")
+    expect(page.locator(".call-head")).to_contain_text("Turn 2 · tools › model · lacked it")
     expect(call.locator(".list")).to_contain_text(FOUND)
     marks.nth(2).click()
-    expect(call).to_contain_text("Call 3 of 8")
+    expect(call).to_contain_text("Call 3 of 7")
     expect(call).not_to_contain_text(FOUND)
     marks.nth(5).click()
     expect(call).to_contain_text("My bus is 4410.")

@@ -69,7 +69,7 @@ def test_a_thread_past_the_limit_is_refused_and_the_others_are_read(tmp_path, jo
     write_file(path, "Order 1042.", thread="newer")
 
     with pytest.raises(Problem, match="more than the 95 MB"):
-        read_overview(UploadReader(path), OverviewQuery(Branch("t")))
+        UploadReader(path).call(read_overview, OverviewQuery(Branch("t")))
     traces = scanned(Scan(partial(trace_thread, fact="1042"), UNREAD), path, jobs)
     statuses = {thread: trace.status for thread, trace in traces.items()}
     assert statuses == {"newer": "present", "t": "unknown", "older": "present"}
@@ -85,7 +85,7 @@ def test_a_large_field_that_changes_each_turn_is_read_within_the_limit(tmp_path)
         saver.conn.execute("PRAGMA synchronous=OFF")
         say(chain(saver, state_with("messages", add_messages, rows=list), work=work), *"a" * 101)
     reader = UploadReader(path)
-    overview, _ = read_overview(reader, OverviewQuery(Branch("t"), fact="Report 7"))
+    overview = reader.call(read_overview, OverviewQuery(Branch("t"), fact="Report 7"))
     assert overview.trace.fields == ("rows",)
     first, steps = reader.call(nearby_steps, overview.branch, overview.landmarks, 101)
     step = steps[101 - first]
@@ -119,7 +119,7 @@ def test_a_thread_opens_during_a_scan_and_stopping_ends_the_scans_process(
     path = str(write_file(tmp_path / "a.db", "Hello."))
     scan = Scan(wait_for_ever, None)
     scan.update_in_worker(path, "", {"t": "head"})
-    assert read_overview(UploadReader(path), OverviewQuery(Branch("t")))
+    assert UploadReader(path).call(read_overview, OverviewQuery(Branch("t")))
     assert not jobs[0].finished.is_set()
     scan.stop()
     assert jobs[0].finished.wait(60)

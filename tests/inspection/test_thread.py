@@ -11,7 +11,7 @@ from tests.checkpoints.graphs import agent, alter, chain, keep_three, reply, say
 from tests.checkpoints.test_state import delta, state_with
 from threadglass.agent.checkpoints.backends import SqliteBackend
 from threadglass.agent.checkpoints.external.database import open_database
-from threadglass.agent.inspection.readers import DirectReader, UploadReader
+from threadglass.agent.inspection.readers import UploadReader
 from threadglass.agent.inspection.thread import Branch, OverviewQuery, nearby_steps, read_overview
 from threadglass.agent.middleware.tokens import count_tokens
 
@@ -24,8 +24,7 @@ GRAPHS = {
 
 
 def overview_of(history):
-    overview, _ = read_overview(DirectReader(history), OverviewQuery(Branch("t")))
-    return overview
+    return read_overview(history, OverviewQuery(Branch("t")))
 
 
 def write_long_thread(path, graph="trimmed"):
@@ -65,12 +64,12 @@ def test_a_worker_gives_the_same_overview_with_exact_tokens(tmp_path):
     lines = ("My order is 1042.", "Two.", "Three.", "Four.")
     path = str(write_file(tmp_path / "a.db", *lines, middleware=[keep_three]))
     query = OverviewQuery(Branch("t"), turns=(2, 3), fact="1042")
-    overview, tokens = read_overview(UploadReader(path), query)
+    overview = UploadReader(path).call(read_overview, query)
     with open_database(path) as history:
-        assert read_overview(DirectReader(history), query) == (overview, tokens)
-        drawn = [step for step in history.steps("t") if step.turn in (2, 3)]
+        assert read_overview(history, query) == overview
+        answers = [step for step in history.steps("t") if step.nodes == ("model",)]
     assert overview.trace.loss.turn == 3
-    assert [column.most for column in tokens] == [count_tokens(step.after) for step in drawn]
+    assert [bar.total for bar in overview.bars] == [count_tokens(step.before) for step in answers]
 
 
 def test_equal_fields_are_one_object_and_a_step_carries_only_the_changed_ones(tmp_path):

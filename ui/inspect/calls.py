@@ -1,19 +1,17 @@
-"""Every call of a thread, marked by whether it had the traced fact, and the call that is open."""
+"""Every call of a thread, marked by whether it had the traced fact."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import get_args
 
-from threadglass.agent.inspection.calls import CallCell, Lane, LaneKind, call_at
-from threadglass.agent.values import Step
+from threadglass.agent.analysis.window.bars import Bar
+from threadglass.agent.inspection.calls import CallCell, Lane, LaneKind
 
 from ..language import _, ngettext, number
 from ..markup import link, note, tag, text
-from ..messages import Style, listing
-from ..steps import call_panel
 from ..visitor import Selection
+from ..window.words import call_name
 from .paging import Pages
 from .source import CALL_PAGES, CALLS, TIMELINE
 
@@ -125,29 +123,15 @@ def _title(calls: Sequence[CallCell], at: int) -> str:
     return " · ".join([which, _("Turn {turn}", turn=call.turn), call.node, _outcome(call.had)])
 
 
-def open_call(
-    calls: Sequence[CallCell], at: int, step: Step, selection: Selection, facts: Sequence[str]
-) -> str:
-    """Return what one of a step's calls was sent, and its reply. `selection` is where it is."""
-    cell = calls[at]
-    call = call_at(step, cell.at)
-    if call is None:
-        return ""
-    unfolded = replace(selection, unfolded=True)
-    style = Style(facts, unfold=None if selection.unfolded else (TIMELINE, unfolded))
-    # An attempt that left no step started from the state after this one.
-    stored = step.after if call in step.unfinished_calls else step.before
-    parts = [call_panel(call, stored, style)]
-    if call.reply and call.purpose != "summary":
-        parts += [text("field-name", _("Its reply"), "div"), listing([call.reply], style)]
-    if cell.had is None:
-        doubt = _("The provider changed or kept the history, so what the model read is unknown.")
-        parts.insert(0, note("info", doubt))
-    head = tag(
-        "div",
-        "tabs",
-        text(f"mark {_CLASSES[cell.had]}", _SIGNS[cell.had]),
-        text("", _title(calls, at), "b"),
-        link(TIMELINE, Selection(step=selection.step), "tab", text("", _("Show its step"))),
-    )
-    return tag("div", "step open-call", head, parts)
+def call_head(bar: Bar, cell: CallCell | None, step_at: int) -> str:
+    """Return the line above an open call. `cell` is the call's, if a fact is traced."""
+    title = text("", call_name(bar), "b")
+    doubt = ""
+    if cell:
+        mark = text(f"mark {_CLASSES[cell.had]}", _SIGNS[cell.had])
+        title = mark + text("", f"{call_name(bar)} · {_outcome(cell.had)}", "b")
+        if cell.had is None:
+            why = _("The provider changed or kept the history, so what the model read is unknown.")
+            doubt = note("info", why)
+    to_step = link(TIMELINE, Selection(step=step_at), "tab", text("", _("Show its step")))
+    return tag("div", "route call-head", title, to_step) + doubt

@@ -11,6 +11,7 @@ import streamlit as st
 from threadglass.agent import settings
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.checkpoints.reader import History
+from threadglass.agent.inspection.calls import CallCell
 from threadglass.agent.inspection.readers import DirectReader, Reader, UploadReader
 from threadglass.agent.inspection.thread import Spot
 from threadglass.agent.workspace.database.base import LASTING
@@ -54,8 +55,8 @@ class Focus:
     """The step that a loss, a jump or a call led to. It may be beside the chosen branch."""
     lost_value: str = ""
     """The first value of the loss that was clicked."""
-    call: int = 0
-    """The call that was clicked last."""
+    call: CallCell | None = None
+    """A call that was just clicked in the strip. It opens once its branch has been read."""
     subgraph: str = ""
     tip: str | None = None
     turns: tuple[int, int] | None = None

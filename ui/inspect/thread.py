@@ -1,6 +1,7 @@
 """One thread: the verdict on a fact, its calls, the menus, the timeline and the open step."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,12 +18,12 @@ from threadglass.agent.inspection.thread import (
     LONG_STEPS,
     MENU_ITEMS,
     Branch,
-    ColumnTokens,
     Overview,
     OverviewQuery,
     Spot,
     nearby_steps,
     newest_step,
+    read_call,
     read_overview,
 )
 from threadglass.agent.middleware import tokens
@@ -34,12 +35,14 @@ from ..markup import draw, note, text
 from ..steps import step_browser, step_name, step_panel
 from ..store_panel import store_listing
 from ..visitor import Selection, bound, bound_menu
-from .calls import call_strip, open_call
+from ..window.chart import call_chart
+from ..window.panel import call_view
+from .calls import call_head, call_strip
 from .losses import shown_values, step_losses
 from .results import ResultCache
 from .source import CALL_PAGES, TIMELINE, VALUE_PAGES, Focus, Inspection, forget_clicks
 from .timeline import timeline
-from .verdict import OPEN_CALL, take_jump, verdict
+from .verdict import take_jump, verdict
 
 _TURNS_FOR_A_SLIDER = 8
 _MANY_RUNS = 20  # A trace reads every run of a subgraph.
@@ -83,36 +86,41 @@ class ThreadPanel:
                     self._draw_newest_step()
         query = self._query()
         try:
-            read = self._read_overview(query)
-            if read and take_jump(inspection, read[0]):
-                read = self._read_overview(self._query())
+            overview = self._read_overview(query)
+            if overview and take_jump(inspection, overview):
+                overview = self._read_overview(self._query())
         except Problem as problem:
             self._draw_without_steps(query.branch, note("error", problem))
             return OpenThread(query.branch)
         finally:
             preview.empty()
-        if read is None:
+        if overview is None:
             self._draw_without_steps(query.branch, note("info", _("This thread has no steps yet.")))
             return OpenThread(query.branch)
 
-        overview, column_tokens = read
-        at = self._step_to_open(overview)
-        call = self._call_to_open(overview, at)
-        step = self._read_step(overview, at, call)
+        call = self._call_to_open(overview)
+        if call is None:
+            at, cell = self._step_to_open(overview), None
+            step = self._read_step(overview, at)
+        else:
+            at, cell = overview.bar_steps[call], _cell_of(overview, call)
+            step = self._read_call(overview, call, cell)
         store, in_store = self._read_store(overview, step.facts)
         found, calls = "", ""
         if overview.trace:
             found = verdict(query, overview.trace, in_store)
             if not query.branch.subgraph:
-                calls = call_strip(overview.calls, call, step.checkpoint)
+                calls = call_strip(overview.calls, cell, step.checkpoint)
         draw(found)
         draw(calls)
         draw(_warnings(overview))
-        # A call opens right under the strip, where it is in view.
+        marked = bisect_left(overview.bar_steps, at) if call is None else call
+        draw(_chart(overview, marked), classes="above-timeline")
+        # A call opens right under the strip and the chart, where it is in view.
         draw("" if call is None else step.html)
         _controls(inspection.focus, overview)
         is_crowded = overview.calls or self._thread in self._results.losses.threads
-        draw(timeline(overview.picture, column_tokens, at), classes="short" if is_crowded else "")
+        draw(timeline(overview.picture, at), classes="short" if is_crowded else "")
         draw(step.html if call is None else "")
         draw(store)
         return OpenThread(overview.branch, overview, step if step.checkpoint else None)
@@ -138,19 +146,20 @@ class ThreadPanel:
                 return None
         return self._results.versions[self._thread], tokens.is_estimated(), choices
 
-    def _read_overview(self, query: OverviewQuery) -> tuple[Overview, list[ColumnTokens]] | None:
+    def _read_overview(self, query: OverviewQuery) -> Overview | None:
         key = self._cache_key(query.branch.subgraph, query)
-        read = self._results.cached("overview", key, partial(read_overview, self._reader, query))
+        read = partial(self._reader.call, read_overview, query)
+        overview = self._results.cached("overview", key, read)
         focus, clicked = self._inspection.focus, visitor.selection(TIMELINE).step
         is_new_click = clicked is not None and clicked != focus.step
         focus.step = clicked
         if is_new_click:
             forget_clicks(CALL_PAGES, VALUE_PAGES)
-        if read and is_new_click and focus.turns and clicked not in read[0].picture.window:
+        if overview and is_new_click and focus.turns and clicked not in overview.picture.window:
             # A link has led out of the chosen turns, so all turns are shown again.
             focus.turns = None
             return self._read_overview(query._replace(turns=None))
-        return read
+        return overview
 
     def _step_to_open(self, overview: Overview) -> int:
         clicked = visitor.selection(TIMELINE).step
@@ -160,15 +169,19 @@ class ThreadPanel:
             return overview.named_at
         return overview.step_count - 1 if self._inspection.is_following else overview.telling_at
 
-    def _call_to_open(self, overview: Overview, at: int) -> int | None:
-        call = self._inspection.focus.call
-        if visitor.selection(TIMELINE).choice != OPEN_CALL or call >= len(overview.calls):
-            return None
-        return call if overview.positions.get(overview.calls[call].checkpoint) == at else None
+    def _call_to_open(self, overview: Overview) -> int | None:
+        """Return the index of the bar whose call is open."""
+        focus = self._inspection.focus
+        if focus.call:
+            clicked = overview.bar_at(focus.call.checkpoint, focus.call.at)
+            visitor.session().selections[TIMELINE] = Selection(choice="sent", call=clicked)
+            focus.call = None
+        call = visitor.selection(TIMELINE).call
+        return call if call is not None and 0 <= call < len(overview.bars) else None
 
-    def _read_step(self, overview: Overview, at: int, call: int | None) -> OpenStep:
+    def _read_step(self, overview: Overview, at: int) -> OpenStep:
         fact = self._inspection.fact
-        selection = replace(visitor.selection(TIMELINE), step=at)
+        selection = replace(visitor.selection(TIMELINE), step=at, call=None)
 
         def read() -> OpenStep:
             first, steps = self._reader.call(nearby_steps, overview.branch, overview.landmarks, at)
@@ -177,18 +190,41 @@ class ThreadPanel:
             step = steps[at - first]
             losses = [] if fact else self._results.losses.at_step(self._thread, step.checkpoint)
             facts = [fact] if fact else [value for loss in losses for value in shown_values(loss)]
-            if call is None:
-                parts = step_browser(
-                    TIMELINE, steps, selection, facts, first=first, last_turn=overview.last.turn
-                )
-                html = "".join([*step_losses(losses), *parts])
-            else:
-                html = open_call(overview.calls, call, step, selection, facts)
+            parts = step_browser(
+                TIMELINE, steps, selection, facts, first=first, last_turn=overview.last.turn
+            )
+            html = "".join([*step_losses(losses), *parts])
             return OpenStep(html, step.checkpoint, step.turn, step.uncertain, facts)
 
         audit = self._results.losses.threads.get(self._thread), visitor.selection(VALUE_PAGES)
-        choices = (overview.branch, selection, call, fact, audit, visitor.session().language)
-        key = self._cache_key(overview.branch.subgraph, *choices)
+        return self._cached_step(overview, read, selection, audit)
+
+    def _read_call(self, overview: Overview, call: int, cell: int | None) -> OpenStep:
+        facts = [self._inspection.fact] if self._inspection.fact else []
+        selection = visitor.selection(TIMELINE)
+        bar, at = overview.bars[call], overview.bar_steps[call]
+
+        def read() -> OpenStep:
+            start = at
+            if bar.broken:
+                previous = overview.bar_at(bar.broken.previous.checkpoint, bar.broken.previous.at)
+                start = at if previous is None else overview.bar_steps[previous]
+            where = (overview.branch, overview.landmarks, bar, range(start, at + 1))
+            found = self._reader.call(read_call, *where)
+            if found is None:
+                return OpenStep("")
+            step, opened = found
+            html = call_head(bar, None if cell is None else overview.calls[cell], at)
+            html += call_view(TIMELINE, selection, overview.bars, opened, facts)
+            return OpenStep(html, step.checkpoint, step.turn, step.uncertain, facts)
+
+        return self._cached_step(overview, read, selection)
+
+    def _cached_step(
+        self, overview: Overview, read: Callable[[], OpenStep], *choices: Hashable
+    ) -> OpenStep:
+        page = (overview.branch, self._inspection.fact, visitor.session().language)
+        key = self._cache_key(overview.branch.subgraph, *page, *choices)
         try:
             return self._results.cached("step", key, read)
         except Problem as problem:
@@ -217,6 +253,22 @@ class ThreadPanel:
         draw(notice)
         if branch.subgraph:
             st.button(_("Main graph"), on_click=self._inspection.focus.open_branch, args=("",))
+
+
+def _cell_of(overview: Overview, call: int) -> int | None:
+    """Return where the strip has that bar's call."""
+    place = overview.bars[call].place
+    for index, cell in enumerate(overview.calls):
+        if (cell.checkpoint, cell.at) == (place.checkpoint, place.at):
+            return index
+    return None
+
+
+def _chart(overview: Overview, marked: int) -> str:
+    """Return the chart of the calls in the chosen turns."""
+    window = overview.picture.window
+    start, stop = (bisect_left(overview.bar_steps, at) for at in (window.start, window.stop))
+    return call_chart(TIMELINE, overview.bars, range(start, stop), [marked])
 
 
 def _warnings(overview: Overview) -> Iterator[str]:

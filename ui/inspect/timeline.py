@@ -1,31 +1,22 @@
 """The timeline as HTML: a row for each message, and a column for each step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from threadglass.agent.inspection.picture import MessageRow, Picture
-from threadglass.agent.inspection.thread import ColumnTokens
 
-from ..language import _, ngettext, number
+from ..language import _, ngettext
 from ..markup import link, tag, text
-from ..messages import about, speaker, token_count
+from ..messages import speaker
 from ..steps import step_name
-from ..threads.bars import bar
 from ..visitor import Selection
 from .source import TIMELINE
 
 _SIGNS = {"added": "+", "edited": "~", "summarized": "Σ", "removed": "−"}
 
 
-def timeline(picture: Picture, tokens: Sequence[ColumnTokens], open_step: int) -> str:
-    most_tokens = max(column.most for column in tokens)
-    peak = _("Stored tokens, at most {n}", n=about() + number(most_tokens))
-    lanes = tag(
-        "div",
-        "lanes",
-        _row(text("dim", peak), "", "tokens"),
-        _message_rows(picture),
-        tag("div", "columns", _columns(picture, tokens, most_tokens, open_step)),
-    )
+def timeline(picture: Picture, open_step: int) -> str:
+    columns = tag("div", "columns", _columns(picture, open_step))
+    lanes = tag("div", "lanes", _message_rows(picture), columns)
     ticks = "".join(
         tag("span", "tick", str(turn), style=f"left:{_offset(at, picture.window)}")
         for at, turn in picture.ticks.items()
@@ -89,12 +80,9 @@ def _offset(step: float, window: range) -> str:
     return f"{100 * (step - window.start) / len(window):.2f}%"
 
 
-def _columns(
-    picture: Picture, tokens: Sequence[ColumnTokens], most_tokens: int, open_step: int
-) -> Iterator[str]:
-    for (merged, at, step), stored in zip(picture.columns, tokens, strict=True):
-        turn = _("Turn {turn}", turn=step.turn)
-        title = f"{turn} · {step_name(step)} · {token_count(stored.at_opened_step)}"
+def _columns(picture: Picture, open_step: int) -> Iterator[str]:
+    for merged, at, step in picture.columns:
+        title = _("Turn {turn}", turn=step.turn) + f" · {step_name(step)}"
         alarm = ""
         if step.unreadable:
             alarm = "✕"
@@ -104,8 +92,7 @@ def _columns(
             TIMELINE,
             Selection(step=at),
             "slice",
-            tag("span", "track", bar(stored.most / max(most_tokens, 1))),
-            text("alarm", alarm),
+            alarm,
             style=f"flex:{len(merged)}",
             title=title,
             aria_label=title,

@@ -16,9 +16,6 @@ from ..markup import link, tag, text
 from ..visitor import Selection
 from .source import CALLS, JUMPS, TIMELINE, Focus, Inspection
 
-OPEN_CALL = "call"
-"""With this choice, the open step shows only the call that was clicked."""
-
 
 def verdict(query: OverviewQuery, trace: Trace, in_store: Sequence[StoreItem]) -> str:
     labels = {
@@ -66,8 +63,9 @@ def take_jump(inspection: Inspection, overview: Overview) -> bool:
     if trace and place and name == "entered" and trace.subgraph:
         call = _first_inner_call(overview, place)
     if call is not None and 0 <= call < len(overview.calls):
-        inspection.focus.call = call
-        _go(inspection.focus, overview, Spot("", overview.calls[call].checkpoint), OPEN_CALL)
+        cell = inspection.focus.call = overview.calls[call]
+        if overview.bar_at(cell.checkpoint, cell.at) is None:
+            _go(inspection.focus, overview, Spot("", cell.checkpoint))
         return True
     if not trace or not place:
         return False
@@ -90,8 +88,8 @@ def _first_inner_call(overview: Overview, place: Place) -> int | None:
     return next((at for at in inner if overview.calls[at].had), inner[-1] if inner else None)
 
 
-def _go(focus: Focus, overview: Overview, spot: Spot, choice: str | None = None) -> None:
+def _go(focus: Focus, overview: Overview, spot: Spot) -> None:
     at = overview.positions.get(spot.checkpoint)
     if at is None:
         focus.spot, focus.turns = spot, None
-    visitor.session().selections[TIMELINE] = Selection(step=at, choice=choice)
+    visitor.session().selections[TIMELINE] = Selection(step=at)

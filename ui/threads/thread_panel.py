@@ -3,7 +3,7 @@
 It is one piece of HTML, which paints ten times faster than a widget for each message.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -58,13 +58,12 @@ def thread_chart(column: Column, view: ThreadView, selection: Selection) -> str:
     bars, turn = view.bars, view.turn
     if turn is None:
         return ""
-    start = bisect_left(bars, turn.number, key=lambda bar: bar.place.turn)
-    end = bisect_right(bars, turn.number, key=lambda bar: bar.place.turn)
     if view.open_call and selection.call is not None:
-        start, end = selection.call, selection.call + 1
-    last = min(max(end + _CHARTED_CALLS // 2, _CHARTED_CALLS), len(bars))
-    shown = range(max(last - _CHARTED_CALLS, 0), last)
-    return call_chart(column.key, bars, shown, marked=range(start, end))
+        marked = selection.call
+    else:
+        marked = bisect_right(bars, turn.number, key=lambda bar: bar.place.turn) - 1
+    end = min(max(marked + _CHARTED_CALLS // 2, _CHARTED_CALLS), len(bars))
+    return call_chart(column.key, bars, range(max(end - _CHARTED_CALLS, 0), end), [marked])
 
 
 def printed_notes(turn: Turn, step: Step | None) -> Iterator[str]:

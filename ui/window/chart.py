@@ -16,6 +16,7 @@ from ..visitor import Selection
 from .words import breaker_name, call_name, limit_text, part_names
 
 _MOST_BARS = 150
+_FEWEST_SLOTS = 4
 _LABELLED_BARS = 8
 _BREAK_LABELS = 3
 # A limit that is further above the largest call than this would flatten the bars.
@@ -37,8 +38,8 @@ def call_chart(
     groups = [shown[start : start + size] for start in range(0, len(shown), size)]
     largest = [max(group, key=lambda at: bars[at].total) for group in groups]
     drawn = [bars[at] for at in largest]
-    slots = max(len(groups), _LABELLED_BARS)
-    has_numbers = slots == _LABELLED_BARS
+    slots = max(len(groups), _FEWEST_SLOTS)
+    has_numbers = slots <= _LABELLED_BARS
     buttons = [
         _bar(target, bars[at], at, has_numbers, any(other in marked for other in group))
         for at, group in zip(largest, groups, strict=True)

@@ -10,9 +10,9 @@ from threadglass.agent.analysis.window.contents import (
     Tool,
     called_tools,
     defined_tools,
-    largest_messages,
 )
 from threadglass.agent.middleware.messages import compact_json
+from threadglass.agent.middleware.tokens import message_tokens
 from threadglass.agent.middleware.values import Message
 from threadglass.agent.values import ModelCall
 
@@ -98,12 +98,10 @@ def _parts(bar: Bar, call: ModelCall, called: set[str], style: Style) -> Iterato
     yield tag("div", "shares", _shares(bar))
     tools = defined_tools(call, called)
     yield _tools(_("Tools never called"), [tool for tool in tools if tool.is_called is False])
-    items = largest_messages(bar, call)
+    messages = sorted(call.sent, key=message_tokens, reverse=True)
     yield tag("div", "heads", text("", _("Largest messages first"), "b"))
-    for item in items[:_MOST_MESSAGES]:
-        row = listing([item.message], style)
-        yield tag("div", "ranked", row, data_part=item.part, title=f"#{item.position + 1}")
-    yield left_out(len(items[_MOST_MESSAGES:]))
+    yield listing(messages[:_MOST_MESSAGES], replace(style, unfold=None))
+    yield left_out(len(messages[_MOST_MESSAGES:]))
     yield _tools(_("Tools that were called"), [tool for tool in tools if tool.is_called])
     unseen = [tool for tool in tools if tool.is_called is None]
     yield _tools(_("Tools that the provider runs, whose calls are not seen"), unseen)

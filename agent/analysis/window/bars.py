@@ -75,8 +75,6 @@ class Bar:
     """These two are the provider's own counts. All the others are our estimates."""
     summary_tokens: int = 0
     """The size of what a summarizer wrote."""
-    added_at: tuple[tuple[int, int], ...] = ()
-    """The index of each message that has added text, and that text's tokens."""
     called: tuple[str, ...] = ()
     """The tools that this call is the first to show in use."""
 

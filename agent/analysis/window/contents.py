@@ -3,22 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ...middleware.tokens import message_tokens, tool_tokens
+from ...middleware.tokens import tool_tokens
 from ...middleware.values import Message
 from ...values import ModelCall, Step
 from ..requests import model_reply
-from .bars import Bar, Part
-from .pieces import part_of
+from .bars import Bar
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
-
-
-class Item(NamedTuple):
-    message: Message
-    position: int
-    tokens: int
-    part: Part
-    """The part that most of its tokens belong to."""
 
 
 class Tool(NamedTuple):
@@ -57,17 +48,6 @@ def call_of(bar: Bar, step: Step) -> ModelCall | None:
         return calls[bar.place.at] if bar.place.at < len(calls) else None
     reply = model_reply(step)
     return ModelCall("reply", "", step.after[: step.after.index(reply)], reply) if reply else None
-
-
-def largest_messages(bar: Bar, call: ModelCall) -> list[Item]:
-    """Return the call's messages, the largest first."""
-    added = dict(bar.added_at)
-    items = []
-    for at, message in enumerate(call.sent):
-        tokens = message_tokens(message)
-        part = "added" if 2 * added.get(at, 0) > tokens else part_of(message)
-        items.append(Item(message, at, tokens, part))
-    return sorted(items, key=lambda item: -item.tokens)
 
 
 def called_tools(bars: Iterable[Bar]) -> set[str]:

@@ -91,10 +91,10 @@ class Meter:
         reader = PieceReader(call, step, call.subgraph == self._subgraph, self._edits, self._count)
         pieces, shared = reader.read(previous)
         if previous and shared == len(previous.pieces):
-            repeated, added_at = previous.bar.parts, previous.bar.added_at
+            repeated = previous.bar.parts
         else:
-            repeated, added_at = _add_up(pieces[:shared], 0, Parts())
-        parts, newly_added_at = _add_up(pieces, shared, repeated)
+            repeated = _add_up(pieces[:shared], Parts())
+        parts = _add_up(pieces[shared:], repeated)
 
         starts = previous.starts[:shared] if previous else []
         for piece in pieces[shared:]:
@@ -127,7 +127,6 @@ class Meter:
             reported_input=reply.reported_input if reply else None,
             cache_read=reply.cache_read if reply else None,
             summary_tokens=message_tokens(reply, self._count) if reply and is_summary else 0,
-            added_at=added_at + newly_added_at,
             called=self._newly_called(call, shared),
         )
         # A call that failed has left nothing in a cache.
@@ -192,15 +191,9 @@ def _prompt_end(pieces: Sequence[Piece]) -> int:
     return 2 if len(pieces) > 1 and pieces[1].part == "system" else 1
 
 
-def _add_up(
-    pieces: Sequence[Piece], start: int, parts: Parts
-) -> tuple[Parts, tuple[tuple[int, int], ...]]:
-    """Add the pieces from `start` on to `parts`. Also return their share of `Bar.added_at`."""
-    totals = parts._asdict()
-    added_at = []
-    for at, piece in enumerate(pieces[start:], start - 1):
+def _add_up(pieces: Sequence[Piece], start: Parts) -> Parts:
+    totals = start._asdict()
+    for piece in pieces:
         totals[piece.part] += piece.tokens - piece.added
-        if piece.added:
-            totals["added"] += piece.added
-            added_at.append((at, piece.added))
-    return Parts(**totals), tuple(added_at)
+        totals["added"] += piece.added
+    return Parts(**totals)

@@ -81,7 +81,7 @@ class PieceReader:
             added = self._added_to_system(at, tokens)
         elif message.role == "user" and not self.edits.was_stored(digest):
             added = self._added_to_user(message, tokens)
-        return Piece(digest, message.id, tokens, part_of(message), added)
+        return Piece(digest, message.id, tokens, _part_of(message), added)
 
     def _added_to_system(self, at: int, tokens: int) -> int:
         if any(earlier.role != "system" for earlier in self.call.sent[:at]):
@@ -109,7 +109,7 @@ class PieceReader:
         return bool(message.id) or self.edits.was_stored(digest_of(message))
 
 
-def part_of(message: Message) -> Part:
+def _part_of(message: Message) -> Part:
     """Return the part of a message's own text, as against any that was added."""
     if message.role == "system":
         return "system"

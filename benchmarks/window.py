@@ -1,0 +1,174 @@
+"""How soon Inspect paints a recorded thread of 2,000 calls, against a commit without the picture.
+
+The two servers run side by side in local mode, and Chromium visits them in turn, each time as a new
+visitor. The clock runs from the moment that the file is named or handed over, to the first frame
+with the timeline and the open step.
+"""
+
+import argparse
+import asyncio
+import statistics
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from langchain.agents import AgentState, create_agent
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.sqlite import SqliteSaver
+from playwright.async_api import async_playwright
+
+from harness.server import ROOT
+from threadglass.agent import CallRecorder, TrimMiddleware
+
+from .pages import app_server, launch_chromium, report, require_vocabulary
+
+_IDLE = '[data-test-script-state="notRunning"]'
+_START_CLOCK = """() => {
+  window.painted = new Promise((done) => {
+    let start;
+    for (const event of ["keydown", "change"]) {
+      addEventListener(event, () => (start ??= performance.now()), true);
+    }
+    const watcher = new MutationObserver(() => {
+      if (!document.querySelector(".timeline") || !document.querySelector(".pager")) return;
+      watcher.disconnect();
+      requestAnimationFrame(() => setTimeout(() => done(performance.now() - start)));
+    });
+    watcher.observe(document.body, { childList: true, subtree: true });
+  });
+}"""
+
+
+def appended(messages, writes):
+    return [*messages, *(message for write in writes for message in write)]
+
+
+class GrowingState(AgentState):
+    # With whole lists in each checkpoint, the file would take gigabytes.
+    messages: Annotated[list, DeltaChannel(appended, snapshot_frequency=500)]
+
+
+class Model(GenericFakeChatModel):
+    def bind_tools(self, tools, **kwargs):
+        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools], **kwargs)
+
+
+def find_parcel(number: int) -> str:
+    """Return where the parcel with that number is."""
+    return f"Parcel {number} left the depot at {number % 24}:00, and is with the courier."
+
+
+def replies(calls_in_a_turn):
+    for n in count(1):
+        if n % calls_in_a_turn:
+            call = {"name": "find_parcel", "args": {"number": n}, "id": f"call-{n}"}
+            yield AIMessage("", tool_calls=[call])
+        else:
+            yield AIMessage(f"Noted: parcel {n} is on its way to you.")
+
+
+THREADS = {
+    "trimmed at every turn": (1, {"middleware": [TrimMiddleware(messages=20)]}),
+    "growing by tool loops": (10, {"state_schema": GrowingState}),
+}
+
+
+def write_thread(path, calls, calls_in_a_turn, options):
+    with SqliteSaver.from_conn_string(str(path)) as saver:
+        saver.conn.execute("PRAGMA synchronous=OFF")
+        agent = create_agent(
+            Model(messages=replies(calls_in_a_turn)),
+            [find_parcel],
+            system_prompt="You answer questions about parcels.",
+            checkpointer=saver,
+            **options,
+        )
+        config = {"configurable": {"thread_id": "long"}, "callbacks": [CallRecorder(path)]}
+        for turn in range(calls // calls_in_a_turn):
+            said = HumanMessage(f"Where is my parcel number {turn}?", id=f"said-{turn}")
+            agent.invoke({"messages": [said]}, config)
+
+
+@contextmanager
+def server_at(commit):
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        with local_server(Path(folder)) as server:
+            yield server
+
+
+def local_server(root):
+    return app_server(
+        script=root / "app.py",
+        options={"cwd": root},
+        PYTHONPATH=str(root),
+        THREADGLASS_LOCAL="1",
+    )
+
+
+async def paint(browser, server, path, source):
+    """Return the milliseconds that a new visitor waits for the thread."""
+    page = await browser.new_page(viewport={"width": 1280, "height": 720})
+    page.set_default_timeout(600_000)
+    await page.goto(f"{server.url}/inspect")
+    await page.get_by_text(source, exact=True).click()
+    if source == "Upload":
+        box = page.locator("input[type=file]")
+    else:
+        box = page.get_by_placeholder("A SQLite path")
+        await box.fill(str(path))
+    await box.wait_for(state="attached")
+    await page.locator(".timeline").wait_for(state="detached")
+    await page.locator(_IDLE).wait_for()
+    await page.evaluate(_START_CLOCK)
+    await (box.set_input_files(path) if source == "Upload" else box.press("Enter"))
+    milliseconds = await page.evaluate("window.painted")
+    # The audit must not run on into the next visit.
+    await page.get_by_text("more to read").wait_for(state="detached")
+    await page.close()
+    return milliseconds
+
+
+async def compare(browser, servers, path, source, rounds):
+    """Return each server's median. The first visit only warms a server up."""
+    times = {server: [] for server in servers}
+    for number in range(rounds + 1):
+        for server in servers[:: 1 if number % 2 else -1]:
+            times[server].append(await paint(browser, server, path, source))
+    return [statistics.median(times[server][1:]) for server in servers]
+
+
+async def main(calls, against, rounds, keep):
+    require_vocabulary()
+    async with async_playwright() as playwright:
+        browser = await launch_chromium(playwright)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            local_server(ROOT) as ours,
+            server_at(against) as theirs,
+        ):
+            for name, thread in THREADS.items():
+                path = Path(keep or folder, f"{name.split()[0]}-{calls}.db")
+                if not path.exists():
+                    write_thread(path, calls, *thread)
+                for source in ("Path or URL", "Upload"):
+                    now, before = await compare(browser, [ours, theirs], path, source, rounds)
+                    size = path.stat().st_size / 1e6
+                    detail = f"{now:.0f} ms against {before:.0f} ms, {size:.0f} MB"
+                    report(f"{calls} calls, {name}, {source}", now / before, 1.0, detail)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=2_000)
+    parser.add_argument("--against", metavar="COMMIT", default="b1cf081")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--keep", metavar="FOLDER", help="keep the files here, for the next run")
+    asyncio.run(main(**vars(parser.parse_args())))
