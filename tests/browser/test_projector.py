@@ -129,8 +129,11 @@ def test_every_lesson_ends_with_its_conclusion_in_view(visit, public, language):
         settled(page)
         assert page.evaluate(_OUT_OF_VIEW, conclusion) == [], lesson
         if lesson == "payback":
-            while not page.locator(".bar[aria-pressed=true]", has_text="Σ").count():
+            while not page.locator(".stack[aria-pressed=true][data-label^=Σ]").count():
                 key(page, "ArrowLeft")
+        if lesson == "cache":
+            expect(page.locator(".call-chart:visible")).to_have_count(3)
+            assert page.evaluate(_OUT_OF_VIEW, ".call-chart") == []
         if lesson in tabs:
             key(page, "t")
             expect(open_tab(page)).to_have_text(worded(tabs[lesson], language))

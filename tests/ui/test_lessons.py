@@ -12,7 +12,6 @@ from streamlit.testing.v1 import AppTest
 
 from tests.released.pages import visit
 from tests.ui.catalog import ROOT, russian
-from tests.workspace.turns.chat import view
 from threadglass.agent.analysis.window.bars import tokens_sent
 from threadglass.agent.hosting import host
 from threadglass.agent.middleware.messages import to_message
@@ -90,7 +89,7 @@ def payback(names, whole, summarized):
     assert summarized.answered_with(names[0], -2)
     assert summarized.answered_with("1042")
     assert payback_turn(whole, summarized) > cut.turn
-    return "A few turns later"
+    return "In a later turn"
 
 
 def choice(names, trimmed, summarized):
@@ -314,16 +313,32 @@ def test_the_cache_lesson_shows_each_threads_tokens_and_bill_and_names_its_rule(
     app, workspace = play("cache", "en")
     users = outcomes(workspace, load_workbench(workspace))
     shown = [int(n.replace(",", "")) for n in re.findall(r"(\d+,\d{3})<", reveal(app))]
-    expected = [user.totals[-1] for user in users] + [bill(user) for user in users]
+    expected = [int(n.replace(",", "")) for n in column_totals(app)] + [
+        bill(user) for user in users
+    ]
     assert shown == pytest.approx(expected, abs=1)
     assert "last-message" in reveal(app)
 
 
-def test_the_cost_lessons_sentence_and_chart_have_the_columns_total():
-    app, workspace = play("cost", "en")
-    total = tokens_sent(view(workspace, "anna-1").bars)
-    assert re.search(rf"By turn \d+: {total:,}, or", reveal(app))
-    assert f'title="{total:,} / ' in reveal(app)
+def column_totals(app):
+    page = "".join(element.proto.body for element in app.get("html"))
+    return re.findall(r'class="total">≈?([\d,]+) tokens', page)
+
+
+def test_the_cost_lessons_sentences_and_chart_have_the_columns_totals():
+    app, _ = play("cost", "en")
+    whole, trimmed = column_totals(app)
+    charted = re.findall(r'title="([\d,]+) / ([\d,]+)"', reveal(app))
+    assert charted[-1][0] == whole
+    assert f"By turn {len(charted)}: {whole}, or" in reveal(app)
+    assert f"{charted[-1][1]}. In all: {trimmed}." in reveal(app)
+
+
+def test_the_payback_lessons_chart_ends_on_the_columns_totals():
+    app, _ = play("payback", "en")
+    assert re.findall(r'title="([\d,]+ / [\d,]+)"', reveal(app))[-1] == " / ".join(
+        column_totals(app)
+    )
 
 
 def test_the_reveal_follows_the_run_and_not_the_script():

@@ -79,7 +79,17 @@ def _cost(whole: Outcome, trimmed: Outcome) -> LessonAnswer:
         )
         facts += [sentence, _growth_without_tools(whole, half)]
     for user in (whole, trimmed):
-        facts.append(about_user(user, _failure(user, with_cause=False)))
+        sentences = [_failure(user, with_cause=False)]
+        if totals and user.totals[-1] != user.totals[len(totals) - 1]:
+            # The chart ends where the first thread failed, but this column's total goes on.
+            sentence = _(
+                "Tokens by turn {turn}: {part}. In all: {total}.",
+                turn=len(totals),
+                part=about() + number(user.totals[len(totals) - 1]),
+                total=number(user.totals[-1]),
+            )
+            sentences.append(sentence)
+        facts.append(about_user(user, *sentences))
     series = {_("keep everything"): totals, "trim": trimmed.totals}
     return LessonAnswer(option, facts, running_totals(series, None))
 

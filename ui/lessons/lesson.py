@@ -46,6 +46,8 @@ class Lesson:
     """The lesson whose hook this one gets wrong. A switch leads from each to the other."""
     switch: str = ""
     """That switch's label."""
+    is_about_calls: bool = False
+    """Whether the chart of the calls takes the place of the steps in each column."""
 
     def workbench(
         self, language: Language, *, mended: bool = False, with_code: bool = True

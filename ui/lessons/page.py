@@ -57,7 +57,8 @@ def lessons_page() -> None:
         _guide(lesson, workbench, is_over=workbench.is_finished and not was_busy)
     with main:
         sharing = _columns_sharing_hook(lesson, workbench)
-        draw_columns(LESSONS, workbench, was_busy, without_editor=sharing)
+        with st.container(key="lesson-calls" if lesson.is_about_calls else "lesson-steps"):
+            draw_columns(LESSONS, workbench, was_busy, without_editor=sharing)
         if sharing:
             with st.container(key="shared-hook", gap="xsmall"):
                 code_panel(LESSONS, *sharing)
