@@ -47,7 +47,7 @@ def test_one_editor_runs_every_column_of_the_store_lesson(visit, public):
 def test_answers_and_bars_are_above_the_fold(visit, public, lesson):
     page = visit(public, f"/lessons?lesson={lesson}&step=99&lang=ru")
     expect(page.locator(".moral")).to_be_in_viewport(ratio=1)
-    charts = page.locator(".column .chart").all()
+    charts = page.locator(".call-chart").all()
     assert charts
     for chart in charts:
         expect(chart).to_be_in_viewport(ratio=0.99)

@@ -112,3 +112,10 @@ def test_a_column_knows_the_offline_models_window():
     home = new_visitor().home
     say(home, NAME, model=ModelChoice(context_window=150))
     assert [bar.limit for bar in view(home).bars] == [150]
+
+
+def test_a_column_knows_the_limit_of_an_async_graph(monkeypatch):
+    monkeypatch.setattr("threadglass.agent.workspace.turns.running.is_async", lambda _graph: True)
+    home = new_visitor().home
+    say(home, NAME, model=ModelChoice(context_window=150))
+    assert [bar.limit for bar in view(home).bars] == [150]
