@@ -28,13 +28,14 @@ from .pages import report
 
 MESSAGES, MOST_MS = 5_000, 30
 CHAT = sample_conversations("en")[0]
+SAID = [m.text for m in CHAT.messages if m.text and m.role in ("user", "assistant")]
 SERDE = JsonPlusSerializer()
 NUMBERS = count()
 
 
 def lines():
     """Return the sample chat's lines without end, numbered so that no cache has met them."""
-    return (f"{message.text} ({next(NUMBERS)})" for message in cycle(CHAT.messages))
+    return (f"{text} ({next(NUMBERS)})" for text in cycle(SAID))
 
 
 def plain_chat():

@@ -8,8 +8,8 @@ shell.enter()
 
 from threadglass.ui.compare.choices import current_choices
 from threadglass.ui.compare.form import compare_form
-from threadglass.ui.compare.losses import close_loss
 from threadglass.ui.compare.progress import draw_progress, explain_end
+from threadglass.ui.compare.replays import close_replay
 from threadglass.ui.compare.results import draw_results
 from threadglass.ui.guard import guarded
 from threadglass.ui.language import _
@@ -19,7 +19,7 @@ choices = current_choices()
 # The button's callback only asks, since it may run before that of a value typed just before it.
 if choices.is_asked:
     choices.is_asked = False
-    close_loss()
+    close_replay()
     guarded(choices.start)()
 comparison = choices.latest.job if choices.latest else None
 is_running = comparison is not None and not comparison.poll()

@@ -145,7 +145,7 @@ class _Replayer:
         expected = Expectations(position, conversation, self.watch, self.probes)
         baseline = expected.baseline()
         for slot, policy in enumerate(self.policies):
-            scorer = Scorer(expected)
+            scorer = Scorer(expected, policy)
             replay = _Replay(slot, position, scorer.score, baseline, prompts=[], summaries=[])
             if slot in self._abandoned_slots:
                 replay.score.failed = 1

@@ -1,4 +1,4 @@
-"""A page's comparison, and the opening of one loss, as jobs in worker processes.
+"""A page's comparison, and the opening of one loss or call, as jobs in worker processes.
 
 One process reads the conversations into a file, and a second replays them. They are apart because
 reading and replaying each need most of the memory that a worker may take. The replay leaves its
@@ -10,8 +10,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
+
+from langchain_core.language_models import BaseChatModel
 
 from .. import settings
+from ..analysis.window.contents import OpenCall
 from ..hosting.process import releasing_memory, tune_process
 from ..middleware import tokens
 from ..middleware.pin.middleware import note_cache
@@ -23,6 +27,7 @@ from ..models.providers import ModelChoice, build_model
 from ..policies.spec import Policy
 from ..worker import Job, JobCall, Report, Worker
 from .budget import Search, search
+from .calls import MOST_BARS, call_behind
 from .compare import compare, failure_of
 from .needed import values_to_watch
 from .scores import LostValue, Score
@@ -30,6 +35,8 @@ from .sources import Dataset, FileList
 from .steps import LossSteps, steps_around
 from .summaries import PaidSummaries, repeating_model
 from .transcripts.conversation import Conversation, Probe
+
+T = TypeVar("T")
 
 # LangChain and the tokenizer's vocabulary take 200 MB of this. The process then holds up to 256 MB
 # and the server 242 MB, and the two must fit in 500 MB.
@@ -66,6 +73,12 @@ class Results:
     """Values worth watching, if nothing was watched or probed."""
     summaries: PaidSummaries
     search: Search | None
+
+    def score(self, slot: int | None) -> Score:
+        """Return the score of policy number `slot`. `None` stands for keeping everything."""
+        score = self.scores[0].baseline if slot is None else self.scores[slot]
+        assert score
+        return score
 
 
 def results_of(
@@ -140,32 +153,42 @@ def start_comparison(
     return WORKER.start_chain([read, JobCall(_compare_job, (folder, setup, visitor), memory_mb)])
 
 
-def can_open_in_server(results: Results, slot: int, loss: LostValue) -> bool:
-    """Return whether `open_loss` is so light that it need not wait for a worker."""
-    policy = results.scores[slot].policy
-    if policy.has_code or policy.has_file or loss.conversation in results.dataset.long:
+def can_open_in_server(results: Results, slot: int | None, conversation: int) -> bool:
+    """Return whether replaying that conversation is so light that it need not wait for a worker."""
+    score = results.score(slot)
+    if score.policy.has_code or score.policy.has_file or conversation in results.dataset.long:
         return False
     # A policy cuts elsewhere if its token counts differ from those of the comparison.
-    return results.scores[slot].estimated == tokens.is_estimated()
+    return score.estimated == tokens.is_estimated()
 
 
 def open_loss(results: Results, slot: int, loss: LostValue) -> LossSteps:
-    """Replay a loss of policy number `slot` in this process. No real model is called again."""
+    """Replay a loss of policy number `slot` in this process."""
+    conversation = results.dataset.conversations[loss.conversation]
+    summarizer = _free_summarizer(results, slot, loss.conversation)
+    return steps_around(loss, conversation, results.score(slot).policy, summarizer)
+
+
+def open_call(results: Results, slot: int | None, at: int) -> OpenCall:
+    """Replay bar number `at` of a policy's picture in this process."""
+    score = results.score(slot)
+    conversation = results.dataset.conversations[score.longest_at]
+    summarizer = _free_summarizer(results, slot, score.longest_at)
+    return call_behind(score.bars[at], conversation, score.policy, summarizer)
+
+
+def open_in_worker(folder: Path, opener: Callable[[], T]) -> Job[Sequence[T]]:
+    """Start a picklable `opener` as a job. Its result has one item, in a file in `folder`."""
+    return WORKER.start(_open_job, folder, opener)
+
+
+def _free_summarizer(results: Results, slot: int | None, conversation: int) -> BaseChatModel:
+    """Return a model that writes the comparison's summaries again, and calls no real one."""
     model = results.setup.model
     if model.is_offline:
-        summarizer = build_model(model, local=False)
-    else:
-        paid = results.summaries.get((slot, loss.conversation), [])
-        summarizer = repeating_model(paid, model.name)
-    conversation = results.dataset.conversations[loss.conversation]
-    return steps_around(loss, conversation, results.scores[slot].policy, summarizer)
-
-
-def open_loss_in_worker(
-    folder: Path, results: Results, slot: int, loss: LostValue
-) -> Job[Sequence[LossSteps]]:
-    """Start `open_loss` as a job. Its result has one item, which lies in a file in `folder`."""
-    return WORKER.start(_open_loss_job, folder, results, slot, loss)
+        return build_model(model, local=False)
+    paid = [] if slot is None else results.summaries.get((slot, conversation), [])
+    return repeating_model(paid, model.name)
 
 
 def _prepare_worker() -> None:
@@ -195,11 +218,10 @@ def _compare_job(
     except Exception as error:
         raise failure_of(error, setup.model) from None
 
-    baseline = results.scores[0].baseline
-    assert baseline
-    for number, score in enumerate([*results.scores, baseline]):
+    for number, score in enumerate([*results.scores, results.score(None)]):
         score.losses = FileList(folder / f"losses-{number}", score.losses, batch=100)
         score.longest = FileList(folder / f"calls-{number}", score.longest, batch=1000)
+        score.bars = FileList(folder / f"bars-{number}", score.bars, batch=MOST_BARS)
     return results
 
 
@@ -215,8 +237,6 @@ def _forget_texts() -> None:
         parser.cache_clear()  # type: ignore[attr-defined]
 
 
-def _open_loss_job(
-    _: Report, folder: Path, results: Results, slot: int, loss: LostValue
-) -> Sequence[LossSteps]:
+def _open_job(_: Report, folder: Path, opener: Callable[[], T]) -> Sequence[T]:
     _prepare_worker()
-    return FileList(folder / "steps", [open_loss(results, slot, loss)])
+    return FileList(folder / "opened", [opener()])

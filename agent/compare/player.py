@@ -93,6 +93,10 @@ class Probing(NamedTuple):
     callbacks: Sequence[BaseCallbackHandler] = ()
 
 
+class StopReplay(BaseException):
+    """No later call is needed. This is not an `Exception`, so that no middleware catches it."""
+
+
 class _EndOfRecording(BaseException):
     """The last reply called a tool, or a probe has reached the model.
 

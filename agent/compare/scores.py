@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..analysis.cost import DEFAULT_PRICES, Prices, PromptCache, Reuse, Usage
+from ..analysis.window.bars import Bar
 from ..policies.spec import Policy
 from ..problems import Problem
 from .transcripts.conversation import Probe
@@ -94,7 +95,10 @@ class Score:
     usage: dict[PromptCache, Usage] = field(default_factory=dict)
     """The input of the replies' calls, with the tools and the system prompt, under each cache."""
     longest: Sequence[CallTokens] = ()
-    """The calls of the longest conversation."""
+    """The replies' calls in the longest conversation, which is number `longest_at`."""
+    longest_at: int = 0
+    bars: Sequence[Bar] = ()
+    """The picture of that conversation's first calls, with the summaries'."""
     longest_tokens: int = 0
     """The size of that conversation's recording."""
     summary_calls: int = 0
@@ -126,6 +130,7 @@ class Score:
             self.largest_prompt, self.largest_at = other.largest_prompt, other.largest_at
         if other.longest_tokens > self.longest_tokens:
             self.longest, self.longest_tokens = other.longest, other.longest_tokens
+            self.longest_at, self.bars = other.longest_at, other.bars
         for cache, usage in other.usage.items():
             self.usage[cache] = self.usage_under(cache).plus(usage)
         self.unstated = tuple(fact for fact in self.unstated if fact in other.unstated)

@@ -1,23 +1,22 @@
 """Scoring one conversation: what any policy should keep of it, and what one policy did keep."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
 from ..analysis.cost import CACHES, shared_start
 from ..analysis.matching import mentions
 from ..analysis.validity import violations
-from ..analysis.window.meter import Meter
 from ..middleware.messages import to_message
 from ..middleware.tokens import count_tokens, message_tokens, tool_tokens
 from ..middleware.values import Message
 from ..policies.spec import Policy
 from ..to_langchain import to_langchain
-from ..values import ModelCall
+from .calls import CallMeter
 from .needed import needed_values, own_turns, texts
-from .player import Script, script_of
+from .player import script_of
 from .scores import CallTokens, LostValue, Score
-from .transcripts.conversation import Conversation, Definitions, Probe
+from .transcripts.conversation import Conversation, Probe
 
 
 class Expectations:
@@ -102,6 +101,7 @@ class Expectations:
             needed_in_turn=sum(map(len, self.in_turn)),
             watched_in_turn=len(self.watched_in_turn),
             largest_at=self.position,
+            longest_at=self.position,
             longest_tokens=self.tokens,
             unstated=self.unstated,
             unasked=self.unasked,
@@ -117,9 +117,14 @@ class Expectations:
         system = self.script.system
         fixed_tokens = self.tool_tokens + count_tokens(system)
 
-        bars = map(Meter().add_call, uncut_calls(self.script, self.tools))
-        calls = [CallTokens(bar.total - fixed_tokens, bar.reuse) for bar in bars]
+        meter = CallMeter(self.script, self.tools, Policy())
+        messages = (*system, *self.unchanged)
+        calls = []
+        for at in self.script.replies:
+            bar, _ = meter.add_reply(messages[: len(system) + at])
+            calls.append(CallTokens(bar.total - fixed_tokens, bar.reuse))
         _count_calls(score, calls)
+        score.bars = meter.bars
 
         history = self.tokens + count_tokens(self.script.rest)
         for probe in self.probes:
@@ -133,21 +138,13 @@ class Expectations:
         return score
 
 
-def uncut_calls(script: Script, tools: Definitions) -> Iterator[ModelCall]:
-    """Yield the calls of `none`, each of which is sent all that was recorded before its reply."""
-    messages = (*script.system, *map(_as_a_model_gets_it, script.messages))
-    for at in script.replies:
-        end = len(script.system) + at
-        yield ModelCall("reply", "", messages[:end], messages[end], tools)
-
-
 class Scorer:
     """Takes what each call of one conversation was sent under one policy, and scores it."""
 
-    def __init__(self, expected: Expectations) -> None:
+    def __init__(self, expected: Expectations, policy: Policy) -> None:
         self.score = expected.blank_score()
         self._expected = expected
-        self._meter = Meter()
+        self._meter = CallMeter(expected.script, expected.tools, policy)
         self._calls: list[CallTokens] = []
         self._losses: list[LostValue] = []
         self._missed_at: dict[str, int] = {}
@@ -156,7 +153,9 @@ class Scorer:
         self._summary_input = 0
         self._summary_output = 0
 
-    def add_summary(self, input_tokens: int, output_tokens: int) -> None:
+    def add_summary(self, sent: Sequence[Message], summary: Message) -> None:
+        bar, _ = self._meter.add_summary(sent, summary)
+        input_tokens, output_tokens = bar.total, bar.summary_tokens
         self.score.summary_calls += 1
         self.score.summary_input_tokens += input_tokens
         self.score.summary_output_tokens += output_tokens
@@ -201,11 +200,10 @@ class Scorer:
     def finish(self) -> None:
         _count_calls(self.score, self._calls)
         self.score.losses = self._losses
+        self.score.bars = self._meter.bars
 
     def _tokens_of(self, sent: Sequence[Message], history: Sequence[Message]) -> CallTokens:
-        script = self._expected.script
-        reply = script.messages[script.replies[len(self._calls)]]
-        bar = self._meter.add_call(ModelCall("reply", "", tuple(sent), reply, self._expected.tools))
+        bar, _ = self._meter.add_reply(sent)
         # The two lists differ at most in their first message.
         history_tokens = bar.total - bar.parts.tools - sum(map(message_tokens, sent[:1]))
         if history and len(history) == len(sent):

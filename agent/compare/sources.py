@@ -27,8 +27,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-SAMPLE_SPECS = ("none", "trim", "summarize:tokens=2000", "pin", "recall:tokens=2000")
-SAMPLE_BUDGET = 2000
+SAMPLE_SPECS = (
+    "none",
+    "trim",
+    "trim:tokens=2000,keep_tokens=1000",
+    "summarize",
+    "pin",
+    "recall:tokens=8000",
+)
 MAX_THREADS = 200
 
 _LONGEST_NAME = 200
@@ -94,7 +100,7 @@ class Dataset:
 
 @cache
 def sample_conversations(language: str) -> tuple[Conversation, ...]:
-    """Return one long chat with probes, in the page's language. A model invented it."""
+    """Return one long chat with tools and probes, in the page's language. A model invented it."""
     path = Path(__file__).with_name(f"sample.{language}.jsonl")
     return read_transcript(path.read_text(encoding="utf-8")).conversations
 

@@ -16,7 +16,7 @@ from ..values import Step
 from ..workspace.turns.running import TurnRecorder
 from ..workspace.turns.streamed_steps import StepBuilder
 from .needed import ValueFinder, texts
-from .player import THREAD, Player, Probing, script_of
+from .player import THREAD, Player, Probing, StopReplay, script_of
 from .scores import LostValue
 from .transcripts.conversation import Conversation
 
@@ -33,10 +33,6 @@ class LossSteps(NamedTuple):
     """The number of turns in the whole conversation."""
 
 
-class _StopReplay(BaseException):
-    """No later step is needed. This is not an `Exception`, so that no middleware catches it."""
-
-
 def steps_around(
     loss: LostValue, conversation: Conversation, policy: Policy, summarizer: BaseChatModel
 ) -> LossSteps:
@@ -47,7 +43,7 @@ def steps_around(
     player = Player.of(policy, summarizer)
     callbacks = [TurnRecorder(builder.add_call)]
     probing = Probing([loss.ask] if loss.ask else [], builder.add_probe, callbacks)
-    with suppress(_StopReplay):
+    with suppress(StopReplay):
         try:
             player.play(script, lambda _: None, callbacks, builder.add_event, probing)
         except MemoryError:
@@ -90,7 +86,7 @@ class _CauseSearch:
         elif self.is_confirmed:
             if self._loss.ask:
                 self.steps.append(step)  # The probe's own call is kept, however far it is.
-            raise _StopReplay
+            raise StopReplay
 
     def _is_new_cause(self, step: Step) -> bool:
         was_stored = self._holds(step.before)
@@ -105,7 +101,7 @@ class _CauseSearch:
             # The request has a system prompt, which is not searched.
             sent = tuple(message for message in sent if message.role != "system")
         if self._holds(sent):
-            raise _StopReplay
+            raise StopReplay
         self.is_confirmed = True
         return was_stored or not self.steps
 

@@ -11,7 +11,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
-from ..middleware.tokens import count_tokens
+from ..middleware.messages import to_message
+from ..middleware.values import Message
 from ..problems import Problem
 from .player import MODEL_TYPE, RecordedModel
 
@@ -24,16 +25,17 @@ class PaidSummary(NamedTuple):
 
 PaidSummaries = dict[tuple[int, int], list[PaidSummary]]
 """The summaries of each replay, by the positions of its policy and its conversation."""
+OnSummary = Callable[[list[Message], Message], None]
 
 
 class SummaryCallback(BaseCallbackHandler):
-    """Appends each summary to `paid`, and passes its input and output tokens to `count`."""
+    """Appends each summary to `paid`, and passes its prompt and its text to `on_summary`."""
 
     ignore_chain = True
 
-    def __init__(self, paid: list[PaidSummary], count: Callable[[int, int], None] | None) -> None:
+    def __init__(self, paid: list[PaidSummary], on_summary: OnSummary | None) -> None:
         self._paid = paid
-        self._count = count
+        self._on_summary = on_summary
         self._prompts: dict[UUID, list[BaseMessage]] = {}
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **run: Any) -> None:  # noqa: ARG002
@@ -45,13 +47,20 @@ class SummaryCallback(BaseCallbackHandler):
         generation = response.generations[0][0]
         if prompt and isinstance(generation, ChatGeneration):
             self._paid.append(PaidSummary(_digest(prompt), generation.message))
-            if self._count:
-                self._count(count_tokens(prompt), count_tokens([generation.message]))
+            if self._on_summary:
+                self._on_summary(list(map(to_message, prompt)), to_message(generation.message))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         prompt = self._prompts.pop(run_id, None)
         if prompt and isinstance(error, ContextOverflowError):
             self._paid.append(PaidSummary(_digest(prompt), None))
+
+
+class _RepeatingModel(RecordedModel):
+    @property
+    def _llm_type(self) -> str:
+        """Differ from the replies' model, so that `SummaryCallback` sees these calls."""
+        return "repeating"
 
 
 def repeating_model(paid: Sequence[PaidSummary], name: str) -> BaseChatModel:
@@ -68,7 +77,7 @@ def repeating_model(paid: Sequence[PaidSummary], name: str) -> BaseChatModel:
             raise ContextOverflowError
         return summary.reply
 
-    return RecordedModel(answer=answer, name=name, cache=False)
+    return _RepeatingModel(answer=answer, name=name, cache=False)
 
 
 def _digest(prompt: Sequence[BaseMessage]) -> bytes:

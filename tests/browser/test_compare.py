@@ -2,6 +2,7 @@ import csv
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from harness.server import Server
@@ -22,7 +23,7 @@ from tests.policies.chats import assistant, lookup, small_talk, user
 from tests.workspace.database.backends import provider  # noqa: F401
 from threadglass.agent.middleware.messages import to_openai
 
-RECALL = "recall:tokens=2000"
+RECALL = "recall:tokens=8000"
 PASTED = "User: My locker is 4471.\nAssistant: Noted.\n" + "User: Go on.\nAssistant: Yes.\n" * 5
 
 
@@ -36,23 +37,63 @@ def compare_pasted(page):
     page.locator(".st-key-compare button").click()
 
 
-def test_the_sample_shows_a_trade_off_that_follows_the_budget_and_the_provider(visit, public):
+@pytest.mark.parametrize("language", ["en", "ru"])
+def test_the_first_view_has_a_cheaper_best_policy_and_its_picture(visit, public, language):
+    page = visit(public, f"/compare?lang={language}", viewport={"width": 1280, "height": 720})
+    expect(page.locator(".finding")).to_contain_text(RECALL)
+    expect(page.locator("tr.chosen td").last).to_contain_text(re.compile(r"×0[.,][678]"))
+    expect(row(page, "trim:tokens=2000,keep_tokens=1000")).to_be_visible()
+    chosen, uncut = (
+        page.locator(".pictures .stacks").nth(0),
+        page.locator(".pictures .stacks").nth(1),
+    )
+    expect(uncut).to_be_in_viewport(ratio=0.99)
+    # Both policies send the same third call, so on one scale its results are equally tall.
+    heights = [
+        chart.locator(".stack")
+        .nth(5)
+        .locator('[data-part="tool_results"]')
+        .bounding_box()["height"]
+        for chart in (chosen, uncut)
+    ]
+    assert heights[0] == pytest.approx(heights[1], abs=0.5)
+
+
+def test_a_bar_opens_its_parts_and_a_break_its_first_difference(visit, public):
+    page = visit(public, "/compare")
+    opened, charts = page.locator(".open-call"), page.locator(".pictures .call-chart")
+    charts.last.locator(".stack").last.click()
+    expect(opened.locator(".tool-names").first).to_contain_text("cancel_booking")
+    expect(opened.locator(".shares")).to_be_in_viewport()
+    expect(charts.last.locator(".break")).to_have_count(0)
+    charts.first.locator(".break").first.click()
+    expect(opened).to_contain_text("recall changed the request at message 2.")
+    expect(opened.locator('[data-change="removed"]')).to_contain_text("we signed this morning")
+    expect(page.locator('.stack[aria-pressed="true"]')).to_have_count(1)
+    row(page, "trim:tokens").click()
+    expect(charts.first.locator(".breaker").first).to_have_text("trim")
+    expect(opened).to_have_count(0)
+    expect(page.locator(".entry").first).to_be_in_viewport()
+    charts.first.locator(".stack").first.click()
+    expect(page.locator(".entry")).to_have_count(0)
+    press(page, "Close the call")
+    expect(page.locator(".entry").first).to_be_visible()
+
+
+def test_the_choice_follows_the_provider_and_the_language(visit, public):
     page = visit(public, "/compare")
     finding = page.locator(".finding")
     expect(finding).to_contain_text("not an LLM")
-    expect(finding).to_contain_text(f"Best choice: {RECALL}")
-    expect(row(page, "none")).to_contain_text("over budget")
     expect(page.locator(".frontier-chart .point", has_text="summarize")).to_be_visible()
+    enter(page.get_by_label("Context budget", exact=True), "12000")
+    expect(row(page, "none")).to_contain_text("over budget")
     enter(page.get_by_label("Context budget", exact=True), "")
-    expect(finding).to_contain_text("Best choice: keep everything")
-    expect(finding).to_contain_text(re.compile(r"recall.* is cheaper from about \d\d,000 tokens"))
     press(page, "Prices")
     choose(page, "Provider", "Anthropic claude-haiku-5-5")
     expect(finding).to_contain_text("no cache")
     expect(row(page, RECALL).locator(".badge")).to_have_text("Best")
-    expect(finding).to_contain_text("the best choice would be keep everything")
     choose(page, "Prompt cache", "cache up to the system prompt and the last message")
-    expect(finding).to_contain_text("Best choice: keep everything")
+    expect(finding).to_contain_text("cache up to the system prompt")
     choose(page, "Provider", "Google gemini-3.8-flash")
     expect(finding).to_contain_text("any shared prefix")
     expect(page.get_by_label("Input", exact=True)).to_have_value("1.5")
@@ -60,6 +101,8 @@ def test_the_sample_shows_a_trade_off_that_follows_the_budget_and_the_provider(v
     expect(finding).to_contain_text("gemini-3.8-flash, 2026-10-16")
     expect(page.get_by_label("Context budget", exact=True)).to_have_value("")
     page.get_by_text("RU", exact=True).click()
+    expect(finding).to_contain_text("Лучший выбор")
+    row(page, "trim:messages").click()
     expect(page.locator(".entry").first).to_contain_text(re.compile("[а-я]{4}"))
     expect(page.locator('[data-change="removed"]').first).to_contain_text(re.compile("[а-я]{6}"))
 
@@ -105,20 +148,20 @@ def test_the_sample_is_swept_and_taken_away(visit, public):
     page = visit(public, "/compare")
     with page.expect_download() as started:
         press(page, "Policy as Python")
-    assert started.value.suggested_filename == "test_recall_tokens_2000_budget_1500.py"
-    assert "RecallMiddleware(tokens=2000, budget=1500)" in started.value.path().read_text("utf-8")
+    assert started.value.suggested_filename == "test_recall_tokens_8000_budget_1500.py"
+    assert "RecallMiddleware(tokens=8000, budget=1500)" in started.value.path().read_text("utf-8")
     row(page, "trim:messages").click()
-    page.locator(".entry", has_text="watering can").click()
-    expect(page.locator('[data-change="removed"] mark').first).to_have_text("copper watering can")
+    page.locator(".entry", has_text="green hatbox").click()
+    expect(page.locator('[data-change="removed"] mark').first).to_have_text("green hatbox")
     page.locator(".chip", has_text="The probe's call").click()
-    expect(page.locator(".step .cell").last).to_contain_text("farewell gift")
+    expect(page.locator(".step .cell").last).to_contain_text("the passports")
     assert "TrimMiddleware(messages=6)" in download(page, "Policy as Python").read_text("utf-8")
     press(page, "Sweep its threshold")
     expect(row(page, "trim:messages")).to_have_count(5)
     expect(page.locator("tr.chosen")).to_contain_text("messages=6")
     results = list(csv.DictReader(download(page, "Results as CSV").read_text().splitlines()))
-    assert len(results) == 9
-    assert results[0]["probes_kept"] == results[0]["probes"] == "16"
+    assert len(results) == 10
+    assert results[0]["probes_kept"] == results[0]["probes"] == "10"
     assert not public.has_loaded_pandas
 
 
@@ -251,6 +294,7 @@ def test_a_big_replay_lets_others_chat_and_makes_them_wait_until_cancel(visit, p
     expect(page.get_by_role("progressbar")).to_be_visible()
     assert "Boris" in say(visit(public), "boris-1", "Tell me my name.")
     other = visit(public, "/compare")
+    row(other, "trim:messages").click()
     expect(other.locator('[data-change="removed"]').first).to_be_visible()
     compare_pasted(other)
     expect(other.get_by_text("Waiting for another comparison")).to_be_visible()
@@ -260,7 +304,7 @@ def test_a_big_replay_lets_others_chat_and_makes_them_wait_until_cancel(visit, p
     expect(other.locator(".finding")).to_contain_text("1 conversation")
 
 
-def test_a_long_conversations_loss_is_opened_by_a_worker(visit, public, tmp_path):
+def test_a_long_conversations_loss_and_call_are_opened_by_a_worker(visit, public, tmp_path):
     chat = [user("Order 1042."), assistant("word " * 50_000), *small_talk(3)]
     file = tmp_path / "long.json"
     file.write_text(json.dumps(list(map(to_openai, [*chat, *lookup("f", {"id": 1042}, "")]))))
@@ -269,37 +313,50 @@ def test_a_long_conversations_loss_is_opened_by_a_worker(visit, public, tmp_path
     press(page, "Compare policies")
     row(page, "trim:messages").click()
     expect(page.locator('[data-change="removed"] mark').first).to_have_text("1042")
+    page.locator(".pictures .break").first.click()
+    expect(page.locator('.open-call [data-change="removed"]')).to_contain_text("Order 1042.")
 
 
 def test_settings_are_found_for_a_budget_and_exported_with_it(visit, public):
     page = visit(public, "/compare")
     finding = page.locator(".finding")
-    enter(page.get_by_label("Context budget", exact=True), "1500")
+    enter(page.get_by_label("Context budget", exact=True), "6000")
     expect(finding).to_contain_text("press Find settings that fit")
     press(page, "Find settings that fit")
-    expect(finding).to_contain_text("Best choice: recall:tokens=1500")
+    expect(finding).to_contain_text("Best choice: recall:tokens=5")
     expect(page.locator("tr.chosen")).to_contain_text("set for the budget")
     expect(page.get_by_text("for the earlier choice")).to_have_count(0)
     expect(page.locator(".will-fail")).to_have_count(0)
-    assert "BUDGET = 1500\n" in download(page, "Policy as Python").read_text("utf-8")
-    row(page, "trim:tokens=1500").click()
+    assert "BUDGET = 6000\n" in download(page, "Policy as Python").read_text("utf-8")
+    row(page, "trim:tokens=2000").click()
     expect(page.locator(".will-fail")).to_contain_text("Probes: it keeps")
     expect(page.locator('[data-change="removed"] mark').first).to_be_visible()
     press(page, "Sweep its threshold")
-    expect(row(page, "trim:tokens")).to_have_count(5)
-    expect(page.locator("tr.chosen")).to_contain_text("trim:tokens=1500")
+    expect(row(page, "trim:tokens=500,keep_tokens=250")).to_be_visible()
+    expect(page.locator("tr.chosen")).to_contain_text("trim:tokens=2000")
     enter(page.get_by_label("Context budget", exact=True), "5")
     press(page, "Compare policies")
-    expect(finding).to_contain_text("The largest turn alone takes")
+    expect(finding).to_contain_text("any tool definitions alone take")
     expect(finding).to_contain_text("No policy fits the context budget.")
 
 
 def test_a_policy_that_keeps_too_little_is_only_the_closest(visit, public):
     page = visit(public, "/compare")
-    enter(page.get_by_label("Context budget", exact=True), "1900")
+    enter(page.get_by_label("Context budget", exact=True), "5500")
     expect(page.locator(".finding")).to_contain_text("No policy keeps enough. The closest is pin")
     expect(row(page, "pin").locator(".badge")).to_have_text("Closest")
     expect(page.locator(".will-fail")).to_contain_text("The exported tests will fail.")
+
+
+def test_a_policy_that_bills_more_than_keeping_everything_is_not_the_best(visit, public):
+    page = visit(public, "/compare")
+    page.locator(".st-key-policies").get_by_role("button", name="Remove none").click()
+    upload(page, SHOP_FILE)
+    press(page, "Compare policies")
+    expect(page.locator(".finding")).to_contain_text("Best choice: keep everything")
+    expect(page.locator(".finding")).to_contain_text("but it bills more than keeping everything")
+    expect(page.locator(".badge", has_text="Best")).to_have_count(0)
+    expect(page.get_by_text("Conversations without tool definitions: 6.")).to_be_visible()
 
 
 def test_an_encoding_is_offered_where_it_was_guessed_or_refused(visit, public, tmp_path):

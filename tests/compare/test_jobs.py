@@ -87,7 +87,7 @@ def test_an_upload_gets_the_scores_of_a_direct_comparison():
     policies, chats = done.result.setup.policies, shop_conversations()
     direct = compare(chats, policies, summarizer=OfflineChatModel())
     for score, expected in zip(done.result.scores, direct, strict=True):
-        lists = {"losses": list(score.losses), "longest": list(score.longest)}
+        lists = {name: list(getattr(score, name)) for name in ("losses", "longest", "bars")}
         assert replace(score, baseline=None, **lists) == replace(expected, baseline=None)
     assert tuple(done.result.dataset.conversations) == chats
     assert (done.progress, done.poll(), done.problem) == (1, True, None)
@@ -144,12 +144,14 @@ def test_a_loss_shows_the_summaries_that_were_paid_for_and_no_key_is_kept(
     done = finished(start(None, SUMMARIZE, watch=["zebra"], model=served_by(provider)))
     results, paid = done.result, len(provider.requests)
     loss = results.scores[0].losses[0]
-    (in_worker,) = jobs.open_loss_in_worker(tmp_path, results, 0, loss).wait()
+    (in_worker,) = jobs.open_in_worker(tmp_path, partial(jobs.open_loss, results, 0, loss)).wait()
     for found in (in_worker, jobs.open_loss(results, 0, loss)):
         step = found.steps[found.cause]
         (call,) = step.calls
         assert (call.purpose, call.model) == ("summary", results.setup.model.name)
         assert call.reply.text in step.after[0].text
+    last_call = jobs.open_call(results, 0, len(results.scores[0].bars) - 1).call
+    assert any("Summary number" in message.text for message in last_call.sent)
     assert len(provider.requests) == paid
     assert KEY.encode() not in pickle.dumps(results)
 
@@ -162,7 +164,7 @@ def test_the_server_receives_no_conversation_and_no_list_of_losses(tmp_path):
     assert len(pickle.dumps(done.result)) < 10_000
     assert [loss.value for loss in score.losses] == codes
     assert score.losses[12_345].value == "code12345"
-    assert not jobs.can_open_in_server(done.result, 0, score.losses[0])
+    assert not jobs.can_open_in_server(done.result, 0, conversation=0)
 
 
 def test_what_takes_too_much_memory_fails_alone(tmp_path):
@@ -196,8 +198,8 @@ def mark(state, runtime):
 """)
     done = finished(start(None, f"{tmp_path}/own.py:mark+trim", watch=["zebra"]))
     loss = done.result.scores[0].losses[0]
-    assert not jobs.can_open_in_server(done.result, 0, loss)
-    (found,) = jobs.open_loss_in_worker(tmp_path, done.result, 0, loss).wait()
+    assert not jobs.can_open_in_server(done.result, 0, conversation=0)
+    (found,) = jobs.open_in_worker(tmp_path, partial(jobs.open_loss, done.result, 0, loss)).wait()
     assert found.steps[found.cause].fields_after == {"mark": "Mark(at=7)"}
 
 

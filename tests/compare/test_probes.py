@@ -12,7 +12,7 @@ from threadglass.agent.cli.main import main
 from threadglass.agent.compare.choice import recommend
 from threadglass.agent.compare.needed import values_to_watch
 from threadglass.agent.compare.scores import LostValue
-from threadglass.agent.compare.sources import SAMPLE_BUDGET, SAMPLE_SPECS, sample_conversations
+from threadglass.agent.compare.sources import SAMPLE_SPECS, sample_conversations
 from threadglass.agent.compare.steps import steps_around
 from threadglass.agent.compare.transcripts.conversation import Conversation, Probe
 from threadglass.agent.compare.transcripts.read import read_transcript
@@ -192,11 +192,12 @@ def test_values_to_watch_come_from_each_conversation_and_not_from_its_end():
 
 
 @pytest.mark.parametrize("language", ["en", "ru"])
-def test_the_sample_shows_a_trade_off(language, vocabulary):
-    none, *_, recalled = scores = run(sample_conversations(language), *SAMPLE_SPECS)
-    assert all(score.is_sound and not score.is_idle for score in scores)
-    assert recommend(scores).best is none
-    assert recommend(scores, budget=SAMPLE_BUDGET).best is recalled
+def test_the_samples_best_policy_keeps_everything_for_less(language, vocabulary):
+    scores = run(sample_conversations(language), *SAMPLE_SPECS)
+    assert all(s.is_sound and not s.is_idle and not s.without_definitions for s in scores)
+    best = recommend(scores).winner
+    assert best.retention == 1
+    assert best.ratio_under(PromptCache("last-message")) < 0.85
 
 
 @pytest.mark.parametrize(

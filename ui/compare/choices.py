@@ -100,10 +100,8 @@ class Choices:
     policies: list[str] = field(default_factory=lambda: list(map(str, _SAMPLE_POLICIES)))
     watch: list[str] = field(default_factory=list)
     probes: tuple[Probe, ...] = ()
-    budget: int | None = sources.SAMPLE_BUDGET
-    """The most tokens that a call of the best choice may have, with the system prompt."""
-    has_own_budget: bool = False
-    """Whether the visitor set or asked for the budget. The sample's own starts no search."""
+    budget: int | None = None
+    """The most tokens that a call of the best choice may have, with its prompt and tools."""
     preset: str = DEFAULT_PRESET
     prices: Prices = DEFAULT_PRICES
     is_asked: bool = False
@@ -173,9 +171,6 @@ class Choices:
         # A wrong guess can also show as a fault in the format, such as an unknown column.
         return bool(latest.job.problem and self.file and self.file.is_in_another_encoding)
 
-    def set_budget(self, budget: int | None) -> None:
-        self.budget, self.has_own_budget = budget, True
-
     def pasted_text(self) -> str:
         if not self.pasted or not self.pasted.path.exists():
             return ""
@@ -213,8 +208,7 @@ class Choices:
             raise Problem("Nothing was compared. Mend the policies or the watched facts first.")
         code = self._code()
         policies = [parsed(spec, code) for spec in self.policies]
-        budget = self.budget if self.has_own_budget else None
-        setup = Setup(policies, [*self.watch], self.probes, budget=budget)
+        setup = Setup(policies, [*self.watch], self.probes, budget=self.budget)
         source, owner = self._conversations()
         name: str = self.source
         if self.source == "upload" and self.file:

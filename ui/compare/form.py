@@ -10,7 +10,7 @@ import streamlit as st
 
 from threadglass.agent import settings
 from threadglass.agent.analysis.cost import CACHE_RULES, PRESETS, CacheRule
-from threadglass.agent.compare.sources import MAX_THREADS, SAMPLE_BUDGET
+from threadglass.agent.compare.sources import MAX_THREADS
 from threadglass.agent.compare.transcripts.conversation import Probe, checked_probe
 from threadglass.agent.compare.transcripts.read import MAX_MEGABYTES
 from threadglass.agent.decoding import ENCODING_CHOICES
@@ -93,7 +93,7 @@ def _toolbar(choices: Choices, *, is_running: bool) -> None:
             disabled=is_running,
             on_click=partial(setattr, choices, "is_asked", True),
         )
-        hint = _("Click a row to see what that policy lost, or Upload or Paste your own chats.")
+        hint = _("Click a row to see its calls and losses, or Upload or Paste your own chats.")
         draw(text("dim", hint if choices.source == "sample" else ""), classes="sample-hint")
         _probes_menu(choices)
         _prices_menu(choices)
@@ -101,11 +101,6 @@ def _toolbar(choices: Choices, *, is_running: bool) -> None:
 
 
 def _set_source(choices: Choices, source: SourceKind) -> None:
-    # The sample's budget means nothing for other conversations.
-    if choices.source == "sample" and choices.budget == SAMPLE_BUDGET:
-        choices.budget = None
-    if source == "sample" and choices.origin.kind == "sample":
-        choices.budget = choices.budget or SAMPLE_BUDGET
     if source == "inspect":
         _set_watch(choices, [*choices.watch, resumed_inspection().fact])
     choices.source = source
@@ -199,7 +194,7 @@ def _policies_row(choices: Choices) -> None:
         placeholder=_("Type a name or a number"),
         **bound_choice("watch", choices.watch, partial(_set_watch, choices)),
     )
-    binding = bound("budget", choices.budget, choices.set_budget)
+    binding = bound("budget", choices.budget, partial(setattr, choices, "budget"))
     binding["value"] = None  # Streamlit lets the box be emptied only if it has no default.
     budget.number_input(
         _("Context budget"),

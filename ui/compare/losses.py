@@ -1,23 +1,19 @@
 """What one policy lost, and the step that lost it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import streamlit as st
 
 from threadglass.agent.compare.caveats import conversation_name
 from threadglass.agent.compare.jobs import (
-    Results,
     can_open_in_server,
     open_loss,
-    open_loss_in_worker,
 )
 from threadglass.agent.compare.scores import LostValue, Score
 from threadglass.agent.compare.steps import LossSteps
-from threadglass.agent.problems import Problem, Sentence
-from threadglass.agent.scratch import ScratchFolder
-from threadglass.agent.worker import Job
+from threadglass.agent.problems import Sentence
 
 from .. import visitor
 from ..language import _, number, worded
@@ -25,7 +21,7 @@ from ..markup import draw, escape, link, note, tag, text
 from ..steps import step_browser
 from ..visitor import Selection
 from .choices import Choices
-from .progress import draw_progress, explain_end
+from .replays import close_replay, replayed
 
 PAGE = 100
 
@@ -33,24 +29,14 @@ PAGE = 100
 _open_sample_loss = cache(open_loss)
 
 
-@dataclass
-class _OpenLoss:
-    """The loss that this tab shows. It has either its `steps`, or a `job` that finds them."""
-
-    key: tuple[Results, int, LostValue] | None = None
-    steps: LossSteps | None = None
-    job: Job[Sequence[LossSteps]] | None = None
-    folder: ScratchFolder | None = None
-
-
-def draw_losses(choices: Choices, slot: int) -> None:
+def draw_losses(choices: Choices, slot: int, *, is_contrast: bool) -> None:
     """List the losses of policy number `slot`, and open the chosen one."""
     score = choices.results.scores[slot]
     if score.failed and score.retention < 1:
         said = _("What was to be kept after a failure counts as lost, and is not listed.")
         draw(note("info", said))
     if not score.losses:
-        close_loss()
+        close_replay()
         if score.is_sound and score.has_checks and (score.is_tested or not score.policy.rules):
             draw(note("success", _("It lost nothing that was needed, watched or probed.")))
         return
@@ -60,19 +46,16 @@ def draw_losses(choices: Choices, slot: int) -> None:
     if selection.choice == str(score.policy) and selection.step in range(len(score.losses)):
         chosen = selection.step
     side, main = st.columns([1, 4])
+    contrast = ""
+    if is_contrast:
+        contrast = note(
+            "warning", _("For contrast, this is what {policy} lost:", policy=score.policy)
+        )
     with side:
-        draw(_list(score, choices.results.dataset.names, chosen), classes="losses")
+        draw(contrast, _list(score, choices.results.dataset.names, chosen), classes="losses")
     if chosen is not None:
         with main:
             _draw_loss(choices, slot, score.losses[chosen])
-
-
-def close_loss() -> None:
-    """Forget the open loss, and end its job if it has one."""
-    opened = visitor.page_state(_OpenLoss)
-    if opened.job:
-        opened.job.cancel()
-    opened.key = opened.steps = opened.job = opened.folder = None
 
 
 def _list(score: Score, names: Sequence[str], chosen: int | None) -> Iterator[str]:
@@ -114,10 +97,13 @@ def _pager(score: Score, first: int) -> str:
     )
 
 
+def name_of_conversation(name: str) -> str:
+    shown = conversation_name(name)
+    return worded(shown) if isinstance(shown, Sentence) else shown
+
+
 def _where(loss: LostValue, names: Sequence[str]) -> str:
-    name = conversation_name(names[loss.conversation])
-    if isinstance(name, Sentence):
-        name = worded(name)
+    name = name_of_conversation(names[loss.conversation])
     if not loss.ask:
         return _("{name}, call {n}", name=name, n=loss.call + 1)
     question = loss.ask[:200]
@@ -125,32 +111,12 @@ def _where(loss: LostValue, names: Sequence[str]) -> str:
 
 
 def _draw_loss(choices: Choices, slot: int, loss: LostValue) -> None:
-    opened, results = visitor.page_state(_OpenLoss), choices.results
-    if opened.key != (results, slot, loss):
-        visitor.session().selections.pop("loss-step", None)
-        close_loss()
-        if can_open_in_server(results, slot, loss):
-            replay = open_loss if choices.own else _open_sample_loss
-            try:
-                opened.steps = replay(results, slot, loss)
-            except Problem as problem:
-                draw(note("error", problem))
-                return
-        else:
-            opened.folder = ScratchFolder()
-            opened.job = open_loss_in_worker(opened.folder.path, results, slot, loss)
-        opened.key = (results, slot, loss)
-
-    job = opened.job
-    if opened.steps:
-        draw(_browser(opened.steps, loss))
-    elif job and not job.poll():
-        draw_progress(job, "cancel-loss", _("Finding the step that lost it…"))
-    elif job and job.result:
-        draw(_browser(job.result[0], loss))
-    elif job:
-        explain_end(job)
-        st.button(_("Retry"), on_click=close_loss)
+    results = choices.results
+    in_server = can_open_in_server(results, slot, loss.conversation)
+    opener = _open_sample_loss if in_server and not choices.own else open_loss
+    waiting = _("Finding the step that lost it…")
+    if steps := replayed(opener, results, slot, loss, in_server=in_server, waiting=waiting):
+        draw(_browser(steps, loss))
 
 
 def _browser(found: LossSteps, loss: LostValue) -> Iterator[str]:

@@ -38,7 +38,9 @@ from ..language import _, ngettext, number, worded
 from ..markup import draw, note, tag, text
 from .choices import MAX_FACTS, MAX_POLICIES, Choices
 from .form import rule_name
-from .losses import close_loss, draw_losses
+from .losses import draw_losses
+from .picture import draw_picture
+from .replays import close_replay
 from .table import choice_badge, dollars, frontier_chart, percent, policy_name, scores_table
 
 _SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
@@ -48,25 +50,32 @@ def draw_results(choices: Choices, results: Results) -> None:
     scores = results.scores
     recommendation = recommend(scores, choices.prices, choices.budget)
     chosen, example = _rows_to_show(scores, recommendation.best)
+    if not choices.own:
+        example = chosen  # The sample opens on its picture, which needs no second replay.
     draw(_warnings(choices), _finding(choices, scores, recommendation), classes="compared")
     _offer_values(choices)
-    left, right = st.columns([3, 2])
+    left, right = st.columns([2, 1])
     with left:
         draw(scores_table(choices, scores, chosen, recommendation))
     with right:
         draw(frontier_chart(choices, scores, chosen))
     _policy_actions(choices, chosen, recommendation)
-    if example != chosen:
-        said = _("For contrast, this is what {policy} lost:", policy=scores[example].policy)
-        draw(note("warning", said))
-    draw_losses(choices, example)
-    # A visitor's own input pushes the losses below the fold. An editor has to stay in sight, and so
-    # does the menu that corrects a guessed encoding.
+    if opened := draw_picture(results, chosen):
+        _scroll_to(".opened-call", "nearest", f"{id(results)} {chosen} {opened}")
+        return  # The open call takes the place of the losses.
+    draw_losses(choices, example, is_contrast=example != chosen)
+    # The losses start below the fold. An editor has to stay in sight, and so does the menu that
+    # corrects a guessed encoding.
     keeps_form_in_sight = choices.has_code or results.dataset.guessed_encoding
-    if scores[example].losses and choices.own and not keeps_form_in_sight:
-        st.components.v2.component("compare_results", js=_SCRIPT)(
-            key="compare-results", data={"comparison": str(id(results))}
-        )
+    is_asked_for = choices.own or visitor.selection("scores").step is not None
+    if scores[example].losses and is_asked_for and not keeps_form_in_sight:
+        _scroll_to(".compared", "start", str(id(results)))
+
+
+def _scroll_to(selector: str, block: str, version: str) -> None:
+    st.components.v2.component("compare_results", js=_SCRIPT)(
+        key="compare-results", data={"selector": selector, "block": block, "version": version}
+    )
 
 
 def _rows_to_show(scores: Sequence[Score], best: Score | None) -> tuple[int, int]:
@@ -94,8 +103,7 @@ def _warnings(choices: Choices) -> Iterator[str]:
         )
     for problem in results.dataset.notes:
         yield note("warning", problem)
-    budget = None if choices.origin.kind == "sample" else choices.budget
-    for caveat in caveats(results.scores, results.dataset.names, budget):
+    for caveat in caveats(results.scores, results.dataset.names, choices.budget):
         yield note(caveat.tone, " ".join(map(worded, caveat.sentences)))
 
 
@@ -123,11 +131,11 @@ def _policy_actions(choices: Choices, chosen: int, recommendation: Recommendatio
     has_room = len(setup.policies) + len(swept) <= MAX_POLICIES
 
     def add_sweep() -> None:
-        close_loss()
+        close_replay()
         choices.add(swept, score.policy)
 
     def find_settings() -> None:
-        choices.has_own_budget = choices.is_asked = True
+        choices.is_asked = True
 
     def policy_file() -> bytes:
         conversations = results.dataset.conversations

@@ -35,9 +35,8 @@ class Difference:
         if not (is_next_answer or self._has_previous_reply()):
             return None
 
-        position = self.shared - 1 if self.shared else None
-        found = Break(call.node, position, previous.bar.place)
-        if position is not None:
+        found = self.laid_to_caller()
+        if found.position is not None:
             for edit in self._suspects(edits):
                 if edit and edit.step_number >= previous.step_number:
                     return found._replace(node=edit.node)
@@ -53,6 +52,10 @@ class Difference:
         if is_merged(step) and not middleware:
             return found._replace(node=None)
         return found._replace(middleware=middleware)
+
+    def laid_to_caller(self) -> Break:
+        position = self.shared - 1 if self.shared else None
+        return Break(self.call.node, position, self.previous.bar.place)
 
     @property
     def _old(self) -> Piece:

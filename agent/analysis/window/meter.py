@@ -74,9 +74,9 @@ class Meter:
         self._in_runs.clear()
         return sorted(bars, key=lambda bar: bar.place.at)
 
-    def add_call(self, call: ModelCall) -> Bar:
-        """Measure a call whose step is not at hand. No break is then laid to anybody."""
-        return self._measure(call, _NO_STEP, 0)
+    def add_call(self, call: ModelCall, turn: int = 0, at: int = 0) -> Bar:
+        """Measure a call whose step is not at hand. A break is then laid to the call's own node."""
+        return self._measure(call, replace(_NO_STEP, turn=turn), at, is_bare=True)
 
     def _measure_stored(self, reply: Message, step: Step) -> Bar:
         end = next(at for at in reversed(range(len(step.after))) if step.after[at] is reply)
@@ -85,7 +85,7 @@ class Meter:
         unknown = Reuse(bar.total)
         return replace(bar, is_recorded=False, repeated=Parts(), reuse=unknown, broken=None)
 
-    def _measure(self, call: ModelCall, step: Step, at: int) -> Bar:
+    def _measure(self, call: ModelCall, step: Step, at: int, *, is_bare: bool = False) -> Bar:
         lane = _lane_of(call)
         previous = self._in_runs.get((call.subgraph, *lane)) or self._latest.get(lane)
         reader = PieceReader(call, step, call.subgraph == self._subgraph, self._edits, self._count)
@@ -106,7 +106,10 @@ class Meter:
             repeated, reuse = Parts(), Reuse(reuse.whole)
         elif previous and shared < len(previous.pieces):
             difference = Difference(call, step, pieces, shared, previous)
-            broken = difference.blame(self._edits, self._subgraph)
+            if not is_bare:
+                broken = difference.blame(self._edits, self._subgraph)
+            elif call.purpose == "reply":
+                broken = difference.laid_to_caller()
 
         reply = call.reply
         is_summary = reply is not None and call.purpose == "summary"
