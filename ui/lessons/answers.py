@@ -14,7 +14,7 @@ from threadglass.agent.workspace.columns.progress import Outcome, payback_turn
 from ..explanations import reason_text, status_text, violation_text
 from ..language import _, ngettext, number, worded
 from ..messages import about, token_count
-from ..threads.bars import ranking, running_totals
+from .charts import ranking, running_totals
 
 _QUOTED_REPLY_CHARS = 200
 

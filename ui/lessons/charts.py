@@ -1,4 +1,4 @@
-"""Small bar charts in plain HTML. A charting library would cost more than the turn it shows."""
+"""The small charts in a lesson's answer."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,23 +7,21 @@ from ..markup import tag, text
 from ..messages import about
 
 
-def bar(share: float, classes: str = "") -> str:
-    """Return a bar that takes that share of the chart's height, and is never too low to see."""
-    return tag("i", classes, style=f"height:{max(100 * share, 3):.0f}%")
-
-
 def running_totals(series: Mapping[str, Sequence[int]], marked: int | None) -> str:
     """Return a chart of each series' total by turn, with a pointer at the turn `marked`."""
     top = max((total for totals in series.values() for total in totals), default=0) or 1
     groups = []
     for turn, totals in enumerate(zip(*series.values(), strict=False), 1):
-        bars = [bar(total / top, f"series-{index}") for index, total in enumerate(totals)]
+        bars = [
+            tag("i", f"series-{index}", style=f"height:{total / top:.0%}")
+            for index, total in enumerate(totals)
+        ]
         classes, label = ("bar marked", f"▲{turn}") if turn == marked else ("bar", str(turn))
         title = " / ".join(map(number, totals))
         groups.append(tag("div", classes, tag("span", "track", bars), text("", label), title=title))
     keys = [text(f"key series-{index}", name) for index, name in enumerate(series)]
     legend = tag("div", "legend", text("dim", _("Tokens paid for so far, by turn")), keys)
-    return legend + tag("div", "bars tall", groups)
+    return legend + tag("div", "bars", groups)
 
 
 def ranking(title: str, values: Mapping[str, int]) -> str:
