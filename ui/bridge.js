@@ -13,7 +13,7 @@ const MARKED_ROWS = {
   ".scroller": ".labelled mark",
   ".entries": '[aria-pressed="true"]',
   ".call-lanes": '[aria-pressed="true"]',
-  ".open-call .list": ".cell:last-child mark",
+  '.open-call[data-tab="sent"] .list': ".cell:last-child mark",
 };
 // Streamlit writes English of its own in these elements.
 const STREAMLIT_TEXTS = `[data-testid="stFileUploaderDropzone"], [data-testid="InputInstructions"],

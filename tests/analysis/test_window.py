@@ -310,7 +310,7 @@ def test_a_calls_contents(saver, calls, path):
     bars = Meter().add_steps(steps)
     call = call_of(bars[0], next(step for step in steps if step.calls))
     tools = defined_tools(call, called_tools(bars))
-    assert [(tool.name, tool.is_called) for tool in tools] == [("idle", False), ("look", True)]
+    assert [(t.name, t.kind) for t in tools] == [("idle", "never_called"), ("look", "called")]
     assert sum(tool.tokens for tool in tools) == bars[0].parts.tools
 
 

@@ -40,7 +40,7 @@ def draw_picture(results: Results, slot: int) -> str | None:
 
     charts = []
     for name, at in slots.items():
-        marked = [selection.call or 0] if name == target else []
+        marked = selection.call if name == target else None
         title = tag("b", "", policy_name(results.score(at).policy))
         scope = text("dim", _scope(results, slot, len(bars[name])) if name == _CHOSEN else "")
         head = tag("div", "title", title, scope)

@@ -215,7 +215,7 @@ class ThreadPanel:
                 return OpenStep("")
             step, opened = found
             html = call_head(bar, None if cell is None else overview.calls[cell], at)
-            html += call_view(TIMELINE, selection, overview.bars, opened, facts)
+            html += call_view(TIMELINE, selection, overview.bars, opened, facts, has_title=True)
             return OpenStep(html, step.checkpoint, step.turn, step.uncertain, facts)
 
         return self._cached_step(overview, read, selection)
@@ -268,7 +268,7 @@ def _chart(overview: Overview, marked: int) -> str:
     """Return the chart of the calls in the chosen turns."""
     window = overview.picture.window
     start, stop = (bisect_left(overview.bar_steps, at) for at in (window.start, window.stop))
-    return call_chart(TIMELINE, overview.bars, range(start, stop), [marked])
+    return call_chart(TIMELINE, overview.bars, range(start, stop), marked)
 
 
 def _warnings(overview: Overview) -> Iterator[str]:

@@ -63,7 +63,7 @@ def thread_chart(column: Column, view: ThreadView, selection: Selection) -> str:
     else:
         marked = bisect_right(bars, turn.number, key=lambda bar: bar.place.turn) - 1
     end = min(max(marked + _CHARTED_CALLS // 2, _CHARTED_CALLS), len(bars))
-    return call_chart(column.key, bars, range(max(end - _CHARTED_CALLS, 0), end), [marked])
+    return call_chart(column.key, bars, range(max(end - _CHARTED_CALLS, 0), end), marked)
 
 
 def printed_notes(turn: Turn, step: Step | None) -> Iterator[str]:

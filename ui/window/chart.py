@@ -3,7 +3,7 @@
 The style sheet sizes a bar against `--top`, which `bridge.js` makes the same for the whole page.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from math import ceil
 
 from threadglass.agent.analysis.window.bars import Bar, Parts, summary_cost, tokens_sent
@@ -18,13 +18,13 @@ from .words import breaker_name, call_name, limit_text, part_names
 _MOST_BARS = 150
 _FEWEST_SLOTS = 4
 _LABELLED_BARS = 8
-_BREAK_LABELS = 3
+_MOST_BREAKERS = 3
 # A limit that is further above the largest call than this would flatten the bars.
 _MOST_HEADROOM = 3
 
 
 def call_chart(
-    target: str, bars: Sequence[Bar], shown: range | None = None, marked: Collection[int] = ()
+    target: str, bars: Sequence[Bar], shown: range | None = None, marked: int | None = None
 ) -> str:
     """Return the chart of the `shown` bars, under the totals of all. A click opens `call_view`.
 
@@ -41,16 +41,17 @@ def call_chart(
     slots = max(len(groups), _FEWEST_SLOTS)
     has_numbers = slots <= _LABELLED_BARS
     buttons = [
-        _bar(target, bars[at], at, has_numbers, any(other in marked for other in group))
+        _bar(target, bars[at], at, has_numbers, marked in group)
         for at, group in zip(largest, groups, strict=True)
     ]
     totals = tag("div", "totals", " ".join(_totals(bars)))
     caption = tag("div", "caption", totals, _legend(drawn, has_numbers, size))
     stacks = tag("div", "stacks", buttons)
-    breaks = tag("div", "breaks", _breaks(target, bars, groups, slots))
+    breaks = tag("div", "breaks", _breaks(target, bars, groups))
+    breakers = tag("div", "breakers", _breakers(bars, groups, slots))
     top = _top(drawn)
     style = f"--top:{top};--slots:{slots}"
-    plot = tag("div", "call-plot", stacks, breaks)
+    plot = tag("div", "call-plot", stacks, breaks, breakers)
     return tag("div", "call-chart", caption, plot, style=style, data_top=top)
 
 
@@ -88,31 +89,36 @@ def _bar(target: str, bar: Bar, at: int, has_number: bool, is_marked: bool) -> s
     )
 
 
-def _breaks(target: str, bars: Sequence[Bar], groups: Sequence[range], slots: int) -> Iterator[str]:
-    """Yield a mark under each broken bar, and their names once for each third of the width."""
-    width = ceil(slots / _BREAK_LABELS)
-    for start in range(0, len(groups), width):
-        names: dict[str, None] = {}
-        for slot, group in enumerate(groups[start : start + width], start):
-            broken = [at for at in group if bars[at].broken]
-            if not broken:
-                continue
-            names |= dict.fromkeys(breaker_name(bars[at]) for at in broken)
-            first, last_slot = bars[broken[0]], slot
-            title = _("{name} changed how the request starts", name=breaker_name(first))
-            yield link(
-                target,
-                Selection(first.place.turn, choice="difference", call=broken[0]),
-                "break",
-                style=f"grid-column:{slot + 1}",
-                title=title,
-                aria_label=f"{call_name(first)} · {title}",
-            )
-        if names:
-            span = min(width, slots - start)
-            anchor = (last_slot - start + 0.5) / span
-            style = f"grid-column:{start + 1}/span {span};--anchor:{anchor:.0%}"
-            yield text("breaker", ", ".join(names), style=style)
+def _breaks(target: str, bars: Sequence[Bar], groups: Sequence[range]) -> Iterator[str]:
+    """Yield a mark under each broken bar. A click opens the first difference."""
+    for slot, group in enumerate(groups, 1):
+        at = next((at for at in group if bars[at].broken), None)
+        if at is None:
+            continue
+        title = _("{name} changed how the request starts", name=breaker_name(bars[at]))
+        yield link(
+            target,
+            Selection(bars[at].place.turn, choice="difference", call=at),
+            "break",
+            style=f"grid-column:{slot}",
+            title=title,
+            aria_label=f"{call_name(bars[at])} · {title}",
+        )
+
+
+def _breakers(bars: Sequence[Bar], groups: Sequence[range], slots: int) -> Iterator[str]:
+    """Yield each breaker's name once, between gaps that push it under its last mark."""
+    middles = {}
+    for slot, group in enumerate(groups):
+        for at in group:
+            if bars[at].broken:
+                middles[breaker_name(bars[at])] = slot + 0.5
+    previous = 0.0
+    for name in sorted(middles, key=middles.__getitem__)[-_MOST_BREAKERS:]:
+        yield tag("i", "", style=f"flex:{middles[name] - previous}")
+        yield text("breaker", name)
+        previous = middles[name]
+    yield tag("i", "", style=f"flex:{slots - previous}")
 
 
 def _totals(bars: Sequence[Bar]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from threadglass.agent.analysis.window.bars import Bar, Break
 from threadglass.agent.analysis.window.contents import (
     OpenCall,
     Tool,
+    ToolKind,
     called_tools,
     defined_tools,
 )
@@ -34,8 +35,13 @@ def call_view(
     bars: Sequence[Bar],
     opened: OpenCall,
     facts: Sequence[str] = (),
+    *,
+    has_title: bool = False,
 ) -> str:
-    """Return the call of `bars[selection.call]`. `bars` must be the whole branch's."""
+    """Return the call of `bars[selection.call]`. `bars` must be the whole branch's.
+
+    `has_title` says that the page has named the call just above.
+    """
     at = selection.call or 0
     bar = bars[at]
     tabs = {"parts": _("Parts")}
@@ -51,7 +57,10 @@ def call_view(
     elif chosen == "difference" and bar.broken:
         body = tag("div", "list", _difference(bar, bar.broken, opened, style))
     else:
-        body = tag("div", "list", _parts(bar, opened.call, called_tools(bars), style))
+        usage = [] if has_title else [call_name(bar)]
+        usage += _usage(bar, opened.call)
+        parts = _parts(bar, opened.call, called_tools(bars), style)
+        body = tag("div", "list", text("usage dim", " · ".join(usage), "div"), parts)
     buttons = [
         link(
             target,
@@ -63,7 +72,7 @@ def call_view(
         for name, label in tabs.items()
     ]
     head = tag("div", "tabs", buttons, _call_pager(target, selection, bars, at))
-    return tag("div", "step open-call", head, body)
+    return tag("div", "step open-call", head, body, data_tab=chosen)
 
 
 def _call_pager(target: str, selection: Selection, bars: Sequence[Bar], at: int) -> str:
@@ -87,7 +96,6 @@ def _sent(opened: OpenCall, style: Style) -> str:
 
 
 def _parts(bar: Bar, call: ModelCall, called: set[str], style: Style) -> Iterator[str]:
-    yield text("usage dim", " · ".join(_usage(bar, call)), "div")
     if not bar.is_recorded:
         unknown = _("This call is not on record. These messages were stored when its reply came.")
         yield note("info", unknown)
@@ -97,18 +105,17 @@ def _parts(bar: Bar, call: ModelCall, called: set[str], style: Style) -> Iterato
         yield note("info", _("The history that the provider keeps is not counted."))
     yield tag("div", "shares", _shares(bar))
     tools = defined_tools(call, called)
-    yield _tools(_("Tools never called"), [tool for tool in tools if tool.is_called is False])
+    yield _tools(_("Tools never called"), tools, "never_called")
     messages = sorted(call.sent, key=message_tokens, reverse=True)
     yield tag("div", "heads", text("", _("Largest messages first"), "b"))
     yield listing(messages[:_MOST_MESSAGES], replace(style, unfold=None))
     yield left_out(len(messages[_MOST_MESSAGES:]))
-    yield _tools(_("Tools that were called"), [tool for tool in tools if tool.is_called])
-    unseen = [tool for tool in tools if tool.is_called is None]
-    yield _tools(_("Tools that the provider runs, whose calls are not seen"), unseen)
+    yield _tools(_("Tools that were called"), tools, "called")
+    yield _tools(_("Tools that the provider runs, whose calls are not seen"), tools, "provider")
+    yield _tools(_("The reply's schema, counted with the tools"), tools, "output_schema")
 
 
 def _usage(bar: Bar, call: ModelCall) -> Iterator[str]:
-    yield call_name(bar)
     if call.model:
         yield call.model
     size = token_count(bar.total)
@@ -135,7 +142,8 @@ def _shares(bar: Bar) -> Iterator[str]:
             yield tag("div", "", tag("i", "", data_part=part, style=style))
 
 
-def _tools(heading: str, tools: Sequence[Tool]) -> str:
+def _tools(heading: str, defined: Sequence[Tool], kind: ToolKind) -> str:
+    tools = [tool for tool in defined if tool.kind == kind]
     if not tools:
         return ""
     size = text("dim", token_count(sum(tool.tokens for tool in tools)))

@@ -1,7 +1,7 @@
 """What one call is made of, for the panel that a click on its bar opens."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ...middleware.tokens import tool_tokens
 from ...middleware.values import Message
@@ -9,14 +9,17 @@ from ...values import ModelCall, Step
 from ..requests import model_reply
 from .bars import Bar
 
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+ToolKind = Literal["called", "never_called", "provider", "output_schema"]
+"""A provider runs some tools itself, and we do not see their calls."""
+
+# A tool that the provider runs is only named, and has none of these fields.
+_FUNCTION_FIELDS = ("description", "parameters", "input_schema", "inputSchema")
 
 
 class Tool(NamedTuple):
     name: str
     tokens: int
-    is_called: bool | None
-    """This is `None` for a tool that the provider runs itself, whose calls we do not see."""
+    kind: ToolKind
 
 
 class OpenCall(NamedTuple):
@@ -60,10 +63,16 @@ def defined_tools(call: ModelCall, called: set[str]) -> list[Tool]:
     tools = []
     for definition, fields in _definitions(call.tools or ()):
         name = str(fields.get("name") or fields.get("server_label") or fields.get("type") or "?")
-        is_called: bool | None = name in called
-        if not is_called and not any(key in fields for key in (*_SCHEMA_KEYS, "description")):
-            is_called = None
-        tools.append(Tool(name, tool_tokens([definition]), is_called))
+        kind: ToolKind
+        if fields.get("type") == "response_format":
+            kind = "output_schema"
+        elif name in called:
+            kind = "called"
+        elif any(key in fields for key in _FUNCTION_FIELDS):
+            kind = "never_called"
+        else:
+            kind = "provider"
+        tools.append(Tool(name, tool_tokens([definition]), kind))
     return sorted(tools, key=lambda tool: -tool.tokens)
 
 
