@@ -58,7 +58,7 @@ async def against_bare(browser, app):
 
         taken, baseline = await medians([(ours, rotating), (four, rotating)])
     detail = f"{taken:.0f} ms against {baseline:.0f} ms"
-    report("Four users against a bare page of four chats", taken / baseline, 1.5, detail)
+    report("Four users against a bare page of four chats", taken / baseline, 1.0, detail)
 
 
 async def late_against_early(browser, app):

@@ -110,13 +110,14 @@ def local_server(root):
         options={"cwd": root},
         PYTHONPATH=str(root),
         THREADGLASS_LOCAL="1",
+        STREAMLIT_SERVER_MAX_UPLOAD_SIZE="100",
     )
 
 
 async def paint(browser, server, path, source):
     """Return the milliseconds that a new visitor waits for the thread."""
     page = await browser.new_page(viewport={"width": 1280, "height": 720})
-    page.set_default_timeout(600_000)
+    page.set_default_timeout(120_000)
     await page.goto(f"{server.url}/inspect")
     await page.get_by_text(source, exact=True).click()
     if source == "Upload":

@@ -192,6 +192,8 @@ class DataOnlySerializer:
 
 def as_message(item: Any) -> Message:
     """Read an item of a message list. An item that is no message becomes a message's content."""
+    if isinstance(item, Message):
+        return item
     if is_message(item) or is_pair(item):
         with suppress(TypeError, AttributeError):
             return to_message(item)

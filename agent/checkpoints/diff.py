@@ -34,7 +34,10 @@ def align(before: Sequence[Message], after: Sequence[Message]) -> list[Change]:
 
 
 def changes(before: Sequence[Message], after: Sequence[Message]) -> list[Change]:
-    """Return `align`'s rows without the kept messages. This is quick if a step only appended."""
+    """Return `align`'s rows without the kept messages. A plain append or trim is quick."""
     if after[: len(before)] == before:
         return [Change("added", None, message) for message in after[len(before) :]]
+    cut = len(before) - len(after)
+    if cut > 0 and before[cut:] == after:
+        return [Change("removed", message, None) for message in before[:cut]]
     return [change for change in align(before, after) if change.kind != "kept"]

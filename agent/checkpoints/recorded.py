@@ -179,7 +179,7 @@ class RecordedCalls:
 
     def _load(self, thread: str, digests: Iterable[bytes], serde: DataOnlySerializer) -> None:
         """Read those parts and all that are in them, with one query for each level of the tree."""
-        while wanted := {d for d in digests if isinstance(d, bytes)} - self._parts.keys():
+        while wanted := {d for d in digests if isinstance(d, bytes) and d not in self._parts}:
             digests = []
             for name, content in select(self._sql, "name, content", thread, wanted):
                 part = serde.loads_typed(("msgpack", content))

@@ -130,12 +130,16 @@ def rewritten(earlier: Messages, items: Sequence[Any]) -> Messages:
 def replayed(earlier: Messages, writes: Iterable[Any]) -> Messages:
     """Rebuild a `DeltaChannel`'s list by the rules of `add_messages`."""
     for write in writes:
-        by_id: dict[object, Message]
+        base, items = earlier, write
         if overwrites(write):
-            by_id, items = {}, write.get(OVERWRITE, write.get("value"))
-        else:
-            by_id, items = {message.id: message for message in earlier}, write
-        for message in map(as_message, as_list(items)):
+            base, items = (), write.get(OVERWRITE, write.get("value"))
+        written = tuple(map(as_message, as_list(items)))
+        new_ids = {message.id for message in written if message.id and message.role != "remove"}
+        if len(new_ids) == len(written) and new_ids.isdisjoint([old.id for old in base]):
+            earlier = base + written  # Most writes only append.
+            continue
+        by_id: dict[object, Message] = {message.id: message for message in base}
+        for message in written:
             if message.role == "remove" and message.id == REMOVE_ALL:
                 by_id.clear()
             else:
