@@ -1,16 +1,18 @@
-"""How soon Inspect paints a recorded thread of 2,000 calls, against a commit without the picture.
+"""How soon the pages with the picture paint, against a commit without it.
 
 The two servers run side by side in local mode, and Chromium visits them in turn, each time as a new
-visitor. The clock runs from the moment that the file is named or handed over, to the first frame
-with the timeline and the open step.
+visitor. On Inspect, the clock runs from the moment that a recorded thread of 2,000 calls is named
+or handed over, to the first frame with the timeline and the open step. On Compare, it runs from
+the navigation to the end of the page's first run.
 """
 
 import argparse
 import asyncio
+import compileall
 import statistics
 import subprocess
 import tempfile
-from contextlib import contextmanager
+import time
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -95,13 +97,11 @@ def write_thread(path, calls, calls_in_a_turn, options):
             agent.invoke({"messages": [said]}, config)
 
 
-@contextmanager
-def server_at(commit):
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        with local_server(Path(folder)) as server:
-            yield server
+def unpack(commit, folder):
+    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    # The checkout has its modules compiled already.
+    compileall.compile_dir(folder, quiet=1)
 
 
 def local_server(root):
@@ -146,24 +146,52 @@ async def compare(browser, servers, path, source, rounds):
     return [statistics.median(times[server][1:]) for server in servers]
 
 
+async def first_view(browser, server):
+    """Return the milliseconds that a new visitor waits for Compare's sample."""
+    page = await browser.new_page(viewport={"width": 1280, "height": 720})
+    start = time.perf_counter()
+    await page.goto(f"{server.url}/compare?lang=en")
+    await page.wait_for_function(f"document.querySelector('{_IDLE} .scores')")
+    milliseconds = 1000 * (time.perf_counter() - start)
+    await page.close()
+    return milliseconds
+
+
+async def time_compare(browser, roots, rounds):
+    """A server's first visitor waits for the replay, and the later ones share its results."""
+    first, later = {root: [] for root in roots}, {root: [] for root in roots}
+    for _ in range(rounds):
+        for root in roots:
+            with local_server(root) as server:
+                first[root].append(await first_view(browser, server))
+                later[root] += [await first_view(browser, server) for _ in range(3)]
+    for visitor, times in (("first", first), ("later", later)):
+        now, before = map(statistics.median, times.values())
+        detail = f"{now:.0f} ms against {before:.0f} ms"
+        report(f"Compare's first view, a {visitor} visitor", now / before, 1.0, detail)
+
+
+async def time_inspect(browser, roots, rounds, calls, folder):
+    with local_server(roots[0]) as ours, local_server(roots[1]) as theirs:
+        for name, thread in THREADS.items():
+            path = Path(folder, f"{name.split()[0]}-{calls}.db")
+            if not path.exists():
+                write_thread(path, calls, *thread)
+            for source in ("Path or URL", "Upload"):
+                now, before = await compare(browser, [ours, theirs], path, source, rounds)
+                detail = f"{now:.0f} ms against {before:.0f} ms, {path.stat().st_size / 1e6:.0f} MB"
+                report(f"{calls} calls, {name}, {source}", now / before, 1.0, detail)
+
+
 async def main(calls, against, rounds, keep):
     require_vocabulary()
     async with async_playwright() as playwright:
         browser = await launch_chromium(playwright)
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            local_server(ROOT) as ours,
-            server_at(against) as theirs,
-        ):
-            for name, thread in THREADS.items():
-                path = Path(keep or folder, f"{name.split()[0]}-{calls}.db")
-                if not path.exists():
-                    write_thread(path, calls, *thread)
-                for source in ("Path or URL", "Upload"):
-                    now, before = await compare(browser, [ours, theirs], path, source, rounds)
-                    size = path.stat().st_size / 1e6
-                    detail = f"{now:.0f} ms against {before:.0f} ms, {size:.0f} MB"
-                    report(f"{calls} calls, {name}, {source}", now / before, 1.0, detail)
+        with tempfile.TemporaryDirectory() as folder:
+            unpack(against, folder)
+            roots = [ROOT, Path(folder)]
+            await time_compare(browser, roots, rounds)
+            await time_inspect(browser, roots, rounds, calls, keep or folder)
 
 
 if __name__ == "__main__":
