@@ -34,6 +34,12 @@ def test_a_job_reports_and_returns_from_another_process():
     assert reports == [0, 1, 2]
 
 
+def test_a_job_can_have_the_server_compute_for_it():
+    values = ["short", "longer than a pipe holds " * 100_000, None]
+    answers = Worker(100).start(worker_jobs.ask_the_server, values).wait()
+    assert answers == [(value, os.getpid()) for value in values]
+
+
 def test_a_problem_keeps_its_template_and_values():
     with pytest.raises(Problem) as raised:
         Worker(100).start(worker_jobs.refuse, "chat.csv").wait()

@@ -5,6 +5,7 @@ import tempfile
 import threading
 
 from threadglass.agent.problems import Problem
+from threadglass.agent.worker import in_server
 
 
 def count_to(report, end):
@@ -12,6 +13,14 @@ def count_to(report, end):
         print("This must not reach the server.")
         report(number)
     return os.getpid()
+
+
+def with_process_id(value):
+    return value, os.getpid()
+
+
+def ask_the_server(report, values):
+    return [in_server(with_process_id, value) for value in values]
 
 
 def refuse(report, path):

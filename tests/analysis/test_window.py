@@ -342,6 +342,9 @@ def test_any_chain_agrees_with_a_plain_comparison_of_its_requests(saver, calls, 
             same += 1
         assert bar.total == bar.parts.tools + count_tokens(sent)
         assert bar.reuse.shared == bar.parts.tools + count_tokens(sent[:same])
+        assert sum(bar.repeated) == bar.reuse.shared
+        results = [message for message in sent[:same] if message.role == "tool"]
+        assert bar.repeated.tool_results == count_tokens(results)
         assert (bar.broken and bar.broken.position) == (same if previous[same:] else None)
 
     # A column goes on from a copy of its meter after each turn.
