@@ -193,6 +193,31 @@ def test_a_changing_system_prompt_is_not_laid_to_a_trimmer(saver, calls, path):
     assert {(found.position, found.middleware) for found in breaks_in(path)} == {(0, None)}
 
 
+def test_a_trimmer_is_not_blamed_for_removing_what_was_not_being_sent(saver, calls):
+    def cut(state):
+        return {"messages": [RemoveMessage(id=old.id) for old in state["messages"][:-5]]}
+
+    def talk(state):
+        return {"messages": [Model().invoke(state["messages"][-3:])]}
+
+    assert breakers(calls(chain(saver, cut=cut, talk=talk))) == [None, None, "talk", "talk", "talk"]
+
+
+def test_a_node_that_inserts_a_message_is_named(saver, calls):
+    def insert(state):
+        first, *others = state["messages"]
+        if len(others) != 4:
+            return {}
+        everything = RemoveMessage(id=REMOVE_ALL_MESSAGES)
+        return {"messages": [everything, first, HumanMessage("By the way."), *others]}
+
+    def talk(state):
+        return {"messages": [Model().invoke(state["messages"])]}
+
+    found = calls(chain(saver, insert=insert, talk=talk), LINES[:4])
+    assert breakers(found) == [None, None, "insert", None]
+
+
 def test_a_change_of_tools_leaves_nothing_repeated(saver, calls, path):
     @wrap_model_call
     def withdraw(request, handler):

@@ -63,9 +63,12 @@ class Edits:
         rewritten = [change.before for change in changed if change.before]
         node = None if is_merged(step) else rewriter_of(step, rewritten).node
         edit = Edit(self.step_number, node)
-        # An inserted or a moved message shows only where the two lists first differ.
-        at = shared_start(step.after, step.before)
-        for message in (*rewritten, *step.before[at : at + 1], *step.after[at : at + 1]):
+        # An inserted or a moved message shows only where the survivors first leave their order.
+        removed = {change.message.id for change in changed if change.kind == "removed"}
+        survivors = [message for message in step.before if message.id not in removed]
+        at = shared_start(step.after, survivors)
+        displaced = [survivors[at], *step.after[at : at + 1]] if at < len(survivors) else []
+        for message in (*rewritten, *displaced):
             self._by_message[digest_of(message)] = edit
             if message.id:
                 self._by_message[message.id] = edit
