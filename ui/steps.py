@@ -127,16 +127,7 @@ def step_panel(
         chosen = "sent"
     else:
         chosen = next(iter(tabs))
-    buttons = (
-        link(
-            target,
-            replace(selection, choice=name, unfolded=False),
-            "tab",
-            escape(label),
-            aria_pressed=str(name == chosen).lower(),
-        )
-        for name, label in tabs.items()
-    )
+    buttons = tab_buttons(target, selection, tabs, chosen)
     broken_rules = _violations(step)
     unfolded = replace(selection, choice=chosen, unfolded=True)
     style = Style(
@@ -158,6 +149,20 @@ def step_panel(
             body += "".join(_store_changes(step, style))
     head = tag("div", "tabs", buttons, text("node", _shortened(", ".join(step.nodes))))
     return tag("div", "step", head, body, _notes(step, broken_rules))
+
+
+def tab_buttons(target: str, selection: Selection, tabs: dict[str, str], chosen: str) -> list[str]:
+    """Return a button for each tab. `tabs` has their labels by name."""
+    return [
+        link(
+            target,
+            replace(selection, choice=name, unfolded=False),
+            "tab",
+            escape(label),
+            aria_pressed=str(name == chosen).lower(),
+        )
+        for name, label in tabs.items()
+    ]
 
 
 def _tabs(step: Step) -> dict[str, str]:

@@ -11,6 +11,20 @@ ARCHIVE_FIELD = "recall_archive"
 """The state field in which `recall` kept trimmed messages, while it still followed a trimmer."""
 CHECKPOINTER_KEY = "__pregel_checkpointer"
 """LangGraph puts the graph's checkpointer under this key in a node's `configurable`."""
+TOOL_FIELDS = {
+    "type",
+    "name",
+    "description",
+    "parameters",
+    "input_schema",
+    "strict",
+    "format",
+    "function",
+    "function_declarations",
+    "toolSpec",
+    "server_label",
+}
+"""Only these fields of a tool are kept. A remote tool's others can hold its address and its key."""
 
 
 @dataclass(frozen=True, slots=True)

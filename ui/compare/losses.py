@@ -7,10 +7,7 @@ from functools import cache
 import streamlit as st
 
 from threadglass.agent.compare.caveats import conversation_name
-from threadglass.agent.compare.jobs import (
-    can_open_in_server,
-    open_loss,
-)
+from threadglass.agent.compare.jobs import can_open_in_server, open_loss
 from threadglass.agent.compare.scores import LostValue, Score
 from threadglass.agent.compare.steps import LossSteps
 from threadglass.agent.problems import Sentence

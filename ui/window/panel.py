@@ -18,9 +18,9 @@ from threadglass.agent.middleware.values import Message
 from threadglass.agent.values import ModelCall
 
 from ..language import _, number
-from ..markup import escape, link, note, tag, text
+from ..markup import link, note, tag, text
 from ..messages import Style, about, left_out, listing, speaker, token_count
-from ..steps import call_panel, reported
+from ..steps import call_panel, reported, tab_buttons
 from ..visitor import Selection
 from .words import breaker_name, call_name, limit_text, part_names
 
@@ -61,16 +61,7 @@ def call_view(
         usage += _usage(bar, opened.call)
         parts = _parts(bar, opened.call, called_tools(bars), style)
         body = tag("div", "list", text("usage dim", " · ".join(usage), "div"), parts)
-    buttons = [
-        link(
-            target,
-            replace(selection, choice=name, unfolded=False),
-            "tab",
-            escape(label),
-            aria_pressed=str(name == chosen).lower(),
-        )
-        for name, label in tabs.items()
-    ]
+    buttons = tab_buttons(target, selection, tabs, chosen)
     head = tag("div", "tabs", buttons, _call_pager(target, selection, bars, at))
     return tag("div", "step open-call", head, body, data_tab=chosen)
 

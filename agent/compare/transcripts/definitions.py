@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from ...middleware.messages import compact_json
+from ...middleware.values import TOOL_FIELDS
 from .conversation import Definitions
 from .names import RecordFields, fold, spellings
 from .payloads import defines_a_tool, parsed
@@ -11,11 +12,7 @@ from .payloads import defines_a_tool, parsed
 TOOL_KEYS = spellings("tools functions")
 # Bedrock and Gemini's client keep the tools among a request's settings.
 _SETTINGS_KEYS = spellings("tool_config config")
-# A remote tool's other fields can hold its address and its key, which an export must not carry.
-_READ_FIELDS = spellings(
-    "type name description parameters input_schema strict format function function_declarations "
-    "tool_spec server_label"
-)
+_READ_FIELDS = set(map(fold, TOOL_FIELDS))
 
 
 def take_definitions(request: RecordFields) -> Definitions:

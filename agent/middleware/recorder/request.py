@@ -7,20 +7,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.utils.function_calling import convert_to_json_schema
 
-# Only these fields of a tool are recorded. A remote tool's others can hold its address and its key.
-_TOOL_FIELDS = {
-    "type",
-    "name",
-    "description",
-    "parameters",
-    "input_schema",
-    "strict",
-    "format",
-    "function",
-    "function_declarations",
-    "toolSpec",
-    "server_label",
-}
+from ..values import TOOL_FIELDS
 
 
 def tool_definitions(parameters: Mapping[str, Any]) -> list[Any]:
@@ -30,7 +17,7 @@ def tool_definitions(parameters: Mapping[str, Any]) -> list[Any]:
         is_pydantic = hasattr(type(tool), "model_dump")
         fields = tool.model_dump(exclude_none=True) if is_pydantic else tool
         if isinstance(fields, dict):
-            definitions.append({key: fields[key] for key in fields if key in _TOOL_FIELDS})
+            definitions.append({key: fields[key] for key in fields if key in TOOL_FIELDS})
         else:
             definitions.append({"name": getattr(tool, "__name__", type(tool).__name__)})
     if schema := _output_schema(parameters):
