@@ -59,6 +59,8 @@ class ModelCall:
     """The id of a response or a conversation whose history the provider put before the request."""
     context_limit: int | None = None
     """The most tokens that the model accepts, if it told."""
+    is_only_selected: bool = False
+    """Whether no hook but `selected_by` changed the stored list on its way to the model."""
 
 
 @dataclass(frozen=True, slots=True)

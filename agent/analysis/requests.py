@@ -14,8 +14,6 @@ from ..values import INPUT_NODE, UPDATE_NODE, ModelCall, Step
 
 SUMMARY_EVENT = "_summarization_event"
 """In this field deepagents notes that a summary stands for the first `cutoff_index` messages."""
-CLEARED_RESULT = "[cleared]"
-"""`ClearToolUsesEdit` leaves this in place of a tool's result."""
 
 Messages = tuple[Message, ...]
 Holds = Callable[[Iterable[Message]], bool]

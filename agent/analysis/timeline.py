@@ -9,9 +9,9 @@ from ..middleware.values import Message
 from ..values import INPUT_NODE, UPDATE_NODE, Step
 from .authors import Entry, arrivals, is_merged, only_said, stands_in
 from .reasons import may_have_summarized
-from .requests import CLEARED_RESULT
 
-# `ClearToolUsesEdit` leaves this in place of a call's arguments.
+# `ClearToolUsesEdit` leaves these in place of a tool's result and a call's arguments.
+_CLEARED_RESULT = "[cleared]"
 _CLEARED_ARGUMENTS = "{}"
 
 
@@ -165,7 +165,7 @@ def _copies(before: Sequence[Message], after: Sequence[Message]) -> dict[str, st
 
 def _after_edit(old: Message, new: Message, step: Step) -> Message:
     """Return `new`, but without what a node added to it, and with what was merely cleared."""
-    if new.role == "tool" and new.text == CLEARED_RESULT:
+    if new.role == "tool" and new.text == _CLEARED_RESULT:
         return old
     if step.nodes not in ((INPUT_NODE,), (UPDATE_NODE,)):
         # A node may put its summary into the system prompt, or a memory around the user's text.

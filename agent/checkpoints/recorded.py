@@ -173,6 +173,7 @@ class RecordedCalls:
             node=_text(record.get("node")),
             subgraph=str(record["subgraph"]),
             selected_by=_text(record.get("selected_by")),
+            is_only_selected=record.get("is_only_selected") is True,
             continues=_text(record.get("continues")),
             context_limit=limit if isinstance(limit, int) and limit > 0 else None,
         )

@@ -90,6 +90,7 @@ def _call(call: ModelCall, bar: Bar) -> dict[str, Any]:
         "sent": [_message(message) for message in call.sent],
         "tools": call.tools,
         "usage": call.usage,
+        "failed": bar.has_failed,
         "tokens": tokens,
         "repeated_tokens": None if bar.is_continued else bar.reuse.shared,
         "prefix_broken_by": (bar.broken.node or "unknown") if bar.broken else None,

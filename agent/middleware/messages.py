@@ -66,6 +66,7 @@ def to_message(source: Any) -> Message:
     fields = _fields_of(source)
     extras = fields.get("additional_kwargs") or {}
     usage = fields.get("usage_metadata") or {}
+    metadata = _if_type(dict, fields.get("response_metadata")) or {}
     origin = extras.get("lc_source")
 
     text = fields.get("content")
@@ -92,6 +93,7 @@ def to_message(source: Any) -> Message:
         cache_read=_read_cached_tokens(usage),
         thinking=thinking,
         provider=_read_provider_report(fields),
+        is_context_edited="context_editing" in metadata,
     )
 
 

@@ -81,6 +81,8 @@ class Message:
     thinking: Thinking | None = field(default=None, compare=False)
     """Equality ignores this field: a message that lost only its thinking says the same."""
     provider: ProviderReport | None = field(default=None, compare=False)
+    is_context_edited: bool = field(default=False, compare=False)
+    """Whether LangChain's `ClearToolUsesEdit` has marked the message as cleared."""
 
     @property
     def full_text(self) -> str:

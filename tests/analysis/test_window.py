@@ -9,6 +9,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import (
     ClearToolUsesEdit,
     ContextEditingMiddleware,
+    ModelFallbackMiddleware,
     SummarizationMiddleware,
     before_model,
     dynamic_prompt,
@@ -234,11 +235,78 @@ def test_a_change_of_tools_leaves_nothing_repeated(saver, calls, path):
         RecallMiddleware(messages=2),
         PinFactsMiddleware(tokens=20),
         ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=1, keep=1)]),
+        ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=1, keep=1, placeholder="gone")]),
+        ContextEditingMiddleware(
+            edits=[ClearToolUsesEdit(trigger=1, keep=1, clear_tool_inputs=True)]
+        ),
     ],
 )
 def test_a_middleware_without_a_node_is_named_by_its_mark(saver, calls, path, middleware):
     assert set(breakers(calls(agent(saver, middleware), ["tools 1 1", *LINES]))) == {None, "model"}
     assert {found.middleware for found in breaks_in(path)} == {type(middleware).__name__}
+
+
+@wrap_model_call
+def remind(request, handler):
+    return handler(request.override(messages=[*request.messages, HumanMessage("Be brief.")]))
+
+
+@wrap_model_call
+def send_three(request, handler):
+    return handler(request.override(messages=request.messages[-3:]))
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["before", "after"])
+@pytest.mark.parametrize("hook", [remind, send_three])
+@pytest.mark.parametrize("selector", [RecallMiddleware, PinFactsMiddleware])
+def test_a_selector_is_not_blamed_for_another_hook(saver, calls, path, selector, hook, order):
+    calls(agent(saver, *[hook, selector(tokens=50_000)][::order]))
+    assert {(cut.node, cut.middleware) for cut in breaks_in(path)} == {("model", None)}
+
+
+@pytest.mark.parametrize("is_inner", [False, True], ids=["one stored step", "a subgraph"])
+def test_a_selector_is_not_blamed_for_a_trimmer_that_is_out_of_sight(saver, calls, path, is_inner):
+    middleware = [keep_three, RecallMiddleware(tokens=50_000)]
+    if is_inner:
+        calls(chain(saver, desk=agent(None, *middleware)))
+    else:
+        calls(agent(saver, *middleware), durability="exit")
+    assert {cut.middleware for cut in breaks_in(path)} == {None}
+
+
+def test_a_result_that_recall_cleared_is_laid_to_recall(saver, calls, path):
+    def look(n: int) -> str:
+        """Look something up."""
+        return f"found {n} " * 60
+
+    found = calls(agent(saver, RecallMiddleware(tokens=450), tools=[look]), ["tools 1 1 1 1 1"])
+    assert "[cleared]" in [message["text"] for message in found[-1]["sent"]]
+    assert {cut.middleware for cut in breaks_in(path)} == {"RecallMiddleware"}
+
+
+def test_a_failed_try_is_marked(saver, calls):
+    class Down(WithTools):
+        def _generate(self, messages, stop=None, run_manager=None, **kwargs):
+            raise ConnectionError
+
+    graph = agent(saver, ModelFallbackMiddleware(WithTools()), model=Down())
+    calls(graph, LINES[:1])
+    found = calls(None, []) + calls(None, [], "other")
+    assert sorted(call["failed"] for call in found) == [False, True]
+
+
+def test_a_tool_that_only_a_subagent_called_is_not_called_by_the_main_agent(saver, calls, path):
+    def ask(state):
+        agent(None).invoke({"messages": [("user", "tools 1")]})
+        return {}
+
+    def talk(state):
+        return {"messages": [WithTools().bind_tools([look]).invoke(state["messages"])]}
+
+    calls(chain(saver, ask=ask, talk=talk), LINES[:2])
+    bars = Meter().add_steps(read_file(path))
+    assert called_tools(bars, "") == set()
+    assert called_tools(bars, bars[-2].subgraph) == {"look"}
 
 
 @pytest.mark.parametrize(
@@ -334,7 +402,7 @@ def test_a_calls_contents(saver, calls, path):
     steps = read_file(path)
     bars = Meter().add_steps(steps)
     call = call_of(bars[0], next(step for step in steps if step.calls))
-    tools = defined_tools(call, called_tools(bars))
+    tools = defined_tools(call, called_tools(bars, ""))
     assert [(t.name, t.kind) for t in tools] == [("idle", "never_called"), ("look", "called")]
     assert sum(tool.tokens for tool in tools) == bars[0].parts.tools
 

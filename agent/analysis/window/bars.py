@@ -8,6 +8,8 @@ from ...middleware.values import Purpose
 from ..cost import Reuse
 
 Part = Literal["system", "tools", "added", "tool_results", "messages"]
+Graph = tuple[str, ...]
+"""The nodes that lead to a subgraph. All its runs have the same ones."""
 
 
 class Parts(NamedTuple):
@@ -76,7 +78,7 @@ class Bar:
     summary_tokens: int = 0
     """The size of what a summarizer wrote."""
     called: tuple[str, ...] = ()
-    """The tools that this call is the first to show in use."""
+    """The tools that this call is the first of its graph to show in use."""
 
     @property
     def total(self) -> int:
@@ -92,6 +94,10 @@ class Bar:
     @property
     def is_paid(self) -> bool:
         return self.is_recorded and not self.has_failed
+
+
+def graph_of(namespace: str) -> Graph:
+    return tuple(part.partition(":")[0] for part in namespace.split("|"))
 
 
 def tokens_sent(bars: Iterable[Bar]) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...middleware.values import Message
 from ...values import ModelCall, Step
 from ..authors import is_merged
-from ..requests import CLEARED_RESULT, SUMMARY_EVENT
+from ..requests import SUMMARY_EVENT
 from .bars import Break
 from .edits import Edit, Edits
 from .pieces import Piece, PreviousCall
@@ -51,7 +51,7 @@ class Difference:
             return found._replace(node=caller, middleware=middleware, is_inside_subgraph=True)
         if is_merged(step) and not middleware:
             return found._replace(node=None)
-        return found._replace(middleware=middleware)
+        return found._replace(middleware=middleware or self._selector())
 
     def laid_to_caller(self) -> Break:
         position = self.shared - 1 if self.shared else None
@@ -64,6 +64,12 @@ class Difference:
     @property
     def _new_message(self) -> Message | None:
         return self.call.sent[self.shared - 1] if 0 < self.shared < len(self.pieces) else None
+
+    @property
+    def _is_in_prompt(self) -> bool:
+        """Whether the definitions or a system message differ."""
+        new = self._new_message
+        return self._old.part in ("tools", "system") or bool(new and new.role == "system")
 
     def _has_previous_reply(self) -> bool:
         """Return whether the call goes on with the conversation of the previous one."""
@@ -84,13 +90,18 @@ class Difference:
 
     def _wrapper(self) -> str | None:
         """Return the middleware that edited the request there, if it left its mark."""
-        old, new = self._old, self._new_message
-        if old.part in ("tools", "system") and not old.added:
+        if self._is_in_prompt:
             return None
-        if new and new.role == "tool" and new.text == CLEARED_RESULT:
+        new = self._new_message
+        if new and new.is_context_edited and new.id == self._old.id:
             return "ContextEditingMiddleware"
         if any(write.field == SUMMARY_EVENT for write in self.step.returned):
             return "SummarizationMiddleware"
-        if self.call.selected_by == "recall" and new and new.id and new.id == old.id:
-            return None  # `recall` leaves out and quotes, and never edits a message.
-        return _SELECTORS.get(self.call.selected_by or "")
+        return None
+
+    def _selector(self) -> str | None:
+        """Return `recall` or `pin`, if no other hook changed the messages of either call."""
+        is_alone = self.call.is_only_selected and self.previous.is_only_selected
+        if is_alone and not self._is_in_prompt:
+            return _SELECTORS.get(self.call.selected_by or "")
+        return None

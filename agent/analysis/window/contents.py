@@ -7,7 +7,7 @@ from ...middleware.tokens import tool_tokens
 from ...middleware.values import Message
 from ...values import ModelCall, Step
 from ..requests import model_reply
-from .bars import Bar
+from .bars import Bar, graph_of
 
 ToolKind = Literal["called", "never_called", "provider", "output_schema"]
 """A provider runs some tools itself, and we do not see their calls."""
@@ -53,9 +53,10 @@ def call_of(bar: Bar, step: Step) -> ModelCall | None:
     return ModelCall("reply", "", step.after[: step.after.index(reply)], reply) if reply else None
 
 
-def called_tools(bars: Iterable[Bar]) -> set[str]:
-    """Return the tools that were ever called. `bars` must be the whole branch's."""
-    return {name for bar in bars for name in bar.called}
+def called_tools(bars: Iterable[Bar], subgraph: str) -> set[str]:
+    """Return the tools that one graph ever called. `bars` must be the whole branch's."""
+    graph = graph_of(subgraph)
+    return {name for bar in bars for name in bar.called if graph_of(bar.subgraph) == graph}
 
 
 def defined_tools(call: ModelCall, called: set[str]) -> list[Tool]:

@@ -14,7 +14,7 @@ from ...middleware.values import Message
 from ...values import OFFLINE_MODEL, ModelCall, Step
 from ..cost import Reuse
 from ..requests import model_reply
-from .bars import Bar, CallPlace, Parts
+from .bars import Bar, CallPlace, Graph, Parts, graph_of
 from .breaks import Difference
 from .edits import Edits
 from .pieces import Piece, PieceReader, PreviousCall
@@ -37,7 +37,7 @@ class Meter:
         """The same for each subgraph run of this step, since several can run side by side."""
         self._whole_prompts: set[int] = set()
         self._system_prompts: set[int] = set()
-        self._called: set[str] = set()
+        self._called: set[tuple[Graph, str]] = set()
         self._has_records = False
 
     def copy(self) -> "Meter":
@@ -134,8 +134,16 @@ class Meter:
         )
         # A call that failed has left nothing in a cache.
         if reply:
-            number = self._edits.step_number
-            request = PreviousCall(bar, number, reply.id, pieces, starts, call.sent, call.tools)
+            request = PreviousCall(
+                bar=bar,
+                step_number=self._edits.step_number,
+                reply_id=reply.id,
+                pieces=pieces,
+                starts=starts,
+                is_only_selected=call.is_only_selected,
+                sent=call.sent,
+                tools=call.tools,
+            )
             self._latest[lane] = self._in_runs[call.subgraph, *lane] = request
             self._whole_prompts.add(starts[-1])
             self._system_prompts.add(starts[_prompt_end(pieces) - 1])
@@ -158,9 +166,11 @@ class Meter:
 
     def _newly_called(self, call: ModelCall, shared: int) -> tuple[str, ...]:
         messages = [*call.sent[max(shared - 1, 0) :], *([call.reply] if call.reply else [])]
-        names = {used.name for message in messages for used in message.tool_calls} - self._called
-        self._called |= names
-        return tuple(sorted(names))
+        graph = graph_of(call.subgraph)
+        calls = {(graph, used.name) for message in messages for used in message.tool_calls}
+        new = calls - self._called
+        self._called |= new
+        return tuple(sorted(name for _, name in new))
 
 
 def bars_of_every_branch(steps: Iterable[Step]) -> Iterator[tuple[Step, list[Bar]]]:
@@ -183,10 +193,9 @@ def bars_of_every_branch(steps: Iterable[Step]) -> Iterator[tuple[Step, list[Bar
 
 def _lane_of(call: ModelCall) -> tuple[object, ...]:
     """Return what a call has in common with those that it is compared with."""
-    graph = tuple(part.partition(":")[0] for part in call.subgraph.split("|"))
     # Only a subagent's last call can be the reply, so the purpose does not tell its calls apart.
     purpose = call.purpose == "summary" if call.subgraph else call.purpose
-    return graph, call.node, call.model, purpose, call.tools is None
+    return graph_of(call.subgraph), call.node, call.model, purpose, call.tools is None
 
 
 def _prompt_end(pieces: Sequence[Piece]) -> int:

@@ -32,6 +32,7 @@ class PreviousCall:
     pieces: list[Piece]
     starts: list[int]
     """Item n is a hash of the pieces 0 to n."""
+    is_only_selected: bool
     sent: tuple[Message, ...] = ()
     tools: tuple[Any, ...] | None = None
     """These two only save work, and `Meter.copy` leaves them out."""

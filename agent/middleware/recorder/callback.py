@@ -17,7 +17,7 @@ from ..values import CHECKPOINTER_KEY, Purpose
 from .databases import warn_once
 from .request import context_limit, tool_definitions
 from .table import PackedCall, RecordedCall, new_order
-from .task import READ_KEY, location_of, running_configurable, selector_of
+from .task import READ_KEY, location_of, running_configurable, selection_in
 from .writer import writer_for, writing_threads
 
 IN_THREADGLASS = "__threadglass"
@@ -58,6 +58,7 @@ class CallCallback(BaseCallbackHandler):
             return
         metadata, parameters = metadata or {}, invocation_params or {}
         location = location_of(configurable)
+        selection = selection_in(messages[0], configurable)
         self._running[run_id] = RecordedCall(
             thread=str(configurable.get("thread_id")),
             parents=location.parents,
@@ -69,7 +70,8 @@ class CallCallback(BaseCallbackHandler):
             tools=tool_definitions(parameters),
             node=location.node,
             subgraph=location.subgraph,
-            selected_by=selector_of(messages[0], configurable),
+            selected_by=selection.selector if selection else None,
+            is_only_selected=bool(selection and selection.is_whole_request(messages[0])),
             continues=_continued_id(serialized or {}, parameters, messages[0]),
             context_limit=context_limit(parameters),
         )

@@ -75,6 +75,7 @@ class RecordedCall(NamedTuple):
     selected_by: str | None = None
     continues: str | None = None
     context_limit: int | None = None
+    is_only_selected: bool = False
 
 
 class RecordedWrite(NamedTuple):
@@ -119,6 +120,7 @@ class PackedCall:
                 "selected_by": call.selected_by,
                 "continues": call.continues,
                 "context_limit": call.context_limit,
+                "is_only_selected": call.is_only_selected,
             }
         )
         self.records = dict.fromkeys(row_names(call.parents, call.order), record)

@@ -49,22 +49,41 @@ def _encloses(outer: str, inner: str) -> bool:
     return not outer or f"{inner}|".startswith(starts)
 
 
-def note_selection(selector: str, selected: Sequence[BaseMessage]) -> None:
-    """Tell the recorder that a middleware has chosen these messages for a request of this task.
+class Selection(NamedTuple):
+    """The messages that a middleware chose for a request."""
+
+    selector: str
+    messages: Sequence[BaseMessage]
+    is_from_state: bool = False
+    """Whether it chose from the stored list, and not from one that another hook had changed."""
+
+    def is_whole_request(self, sent: Sequence[BaseMessage]) -> bool:
+        """Return whether only this middleware stood between the stored list and `sent`."""
+        if len(sent) == len(self.messages) + 1 and sent[0].type == "system":
+            sent = sent[1:]
+        return self.is_from_state and list(sent) == list(self.messages)
+
+
+def note_selection(selection: Selection) -> None:
+    """Tell the recorder of a selection for a request of this task.
 
     The note is kept on the task's own function. So it ends with the task, no other task sees it,
     and it outlives the copies of `configurable` that each link of a chain is given.
     """
     read = running_configurable().get(READ_KEY)
-    if selected and hasattr(read, "__dict__"):
-        vars(read).setdefault(_SELECTIONS, []).append((selector, selected[0], selected[-1]))
+    if selection.messages and hasattr(read, "__dict__"):
+        # The caller may go on to change its list.
+        kept = selection._replace(messages=tuple(selection.messages))
+        vars(read).setdefault(_SELECTIONS, []).append(kept)
 
 
-def selector_of(sent: Sequence[BaseMessage], configurable: Mapping[str, Any]) -> str | None:
-    """Return the middleware whose selection the request holds. A node may make other calls too."""
-    for selector, first, last in reversed(getattr(configurable.get(READ_KEY), _SELECTIONS, [])):
+def selection_in(sent: Sequence[BaseMessage], configurable: Mapping[str, Any]) -> Selection | None:
+    """Return the selection that the request holds. A node may make other calls too."""
+    selections: list[Selection] = getattr(configurable.get(READ_KEY), _SELECTIONS, [])
+    for selection in reversed(selections):
+        first, last = selection.messages[0], selection.messages[-1]
         if _is_among(first, sent) and _is_among(last, sent[::-1]):
-            return str(selector)
+            return selection
     return None
 
 
