@@ -184,7 +184,8 @@ def test_it_forks_into_the_users_agent_with_its_fields_and_can_be_reloaded(works
     for thread, _ in reload(workspace)[-2:]:
         steps = workspace.memory().history().steps(thread)
         (call,) = (call for step in steps for call in step.calls or ())
-        assert (len(steps[-1].after), call.sent[1].summary) == (10, "summarization")
+        first = next(message for message in call.sent if message.role != "system")
+        assert (len(steps[-1].after), first.summary) == (10, "summarization")
 
 
 def test_a_reset_also_takes_back_what_the_agents_in_memory_store_was_given(workspace, project):
