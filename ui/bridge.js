@@ -66,6 +66,10 @@ function reportClicks(report, signal) {
     if (shown) document.querySelector(shown).scrollIntoView();
     const button = event.target.closest("[data-go]");
     if (!button) return;
+    // A column opens a call above its chart, which on a phone is out of view.
+    if (PHONE.matches && button.closest(".call-plot")) {
+      button.closest('[class*="st-key-thread-"]')?.querySelector(".route")?.scrollIntoView();
+    }
     const isByKeyboard = event.detail === 0 && button === document.activeElement;
     if (isByKeyboard) keepFocus(button);
     report(JSON.parse(decodeURIComponent(button.dataset.go)));

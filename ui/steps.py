@@ -282,7 +282,7 @@ def call_panel(call: ModelCall, stored: Sequence[Message], style: Style) -> str:
         usage[-1] = _("our estimate: {size}", size=size)
         usage.append(reported(call.reply.reported_input, call.reply.cache_read))
         usage.append(_("{n} out", n=number(call.reply.reported_output or 0)))
-    head = text("usage dim", " · ".join(filter(None, usage)), "div")
+    head = text("usage call-usage dim", " · ".join(filter(None, usage)), "div")
     if call.purpose == "summary":
         return head + tag("div", "list", _summary_prompt(call, style))
     prompt, sent = _split_prompt(call, stored)

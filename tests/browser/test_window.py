@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from tests.browser.actions import close_menu, column, enter, press, say, use_provider
 from tests.browser.test_calls import inspect
-from tests.browser.test_layout import assert_in_view, choose_policy
+from tests.browser.test_layout import PHONE, assert_in_view, choose_policy
 from tests.browser.test_projector import project
 from tests.checkpoints import graphs
 from tests.cli.commands import rows
@@ -112,6 +112,14 @@ def test_the_parts_open_at_their_top_though_a_watched_fact_is_further_down(visit
     assert_in_view(boris.locator(".open-call .usage"))
 
 
+def test_a_phone_shows_the_top_of_a_call_whose_bar_was_tapped(visit, public):
+    page = visit(public, **PHONE)
+    anna = column(page, "anna-1")
+    anna.locator(".stack").last.evaluate("bar => bar.scrollIntoView({ block: 'center' })")
+    anna.locator(".stack").last.tap()
+    assert_in_view(anna.locator(".open-call .tabs"), anna.locator(".shares"))
+
+
 def test_a_bar_opens_its_parts_largest_first_and_the_tools_never_called(visit, local, record):
     page = inspect(visit, local, record(LINES))
     page.locator(".stack").last.click()
@@ -168,7 +176,7 @@ def test_a_limit_is_a_line_once_the_calls_come_near_it(visit, public):
     enter(page.get_by_label("Context window, tokens"), "300")
     close_menu(page)
     say(page, "anna-1", "Hm.")
-    expect(anna.locator(".key.limit")).to_have_text("limit 300 + tools")
+    expect(anna.locator(".key.limit")).to_have_text("limit 300, tools aside")
     bar.click()
     (tools,) = numbers(anna.locator(".shares span:text-is('tools') + b"))
     expected = (300 + tools) * pixels_for_a_token(bar)
@@ -189,6 +197,17 @@ def test_markup_in_a_tool_a_node_and_a_message_stays_text(visit, local, record):
     press(call, "Parts")
     expect(call.locator(".tool-names code")).to_have_text(MARKUP)
     expect(page.locator(".injected")).to_have_count(0)
+
+
+def test_a_subagents_bars_are_marked(visit, local, record):
+    def look(n: int) -> str:
+        """Ask a subagent."""
+        return create_agent(Model()).invoke({"messages": ["Hello."]})["messages"][-1].text
+
+    page = inspect(visit, local, record(["tools 1"], tools=[look]))
+    expect(page.locator(".stack")).to_have_count(3)
+    labels = [bar.get_attribute("data-label") for bar in page.locator(".stack").all()]
+    assert [label.startswith("↳") for label in labels] == [False, True, False]
 
 
 def test_a_database_with_no_recorded_calls_says_what_is_unknown(visit, local, tmp_path):

@@ -6,7 +6,14 @@ The style sheet sizes a bar against `--top`, which `bridge.js` makes the same fo
 from collections.abc import Iterator, Sequence
 from math import ceil
 
-from threadglass.agent.analysis.window.bars import Bar, Parts, summary_cost, tokens_sent
+from threadglass.agent.analysis.window.bars import (
+    Bar,
+    Graph,
+    Parts,
+    graph_of,
+    summary_cost,
+    tokens_sent,
+)
 
 from ..language import _, number
 from ..markup import link, tag, text
@@ -19,6 +26,7 @@ _MOST_BARS = 150
 _FEWEST_SLOTS = 4
 _LABELLED_BARS = 8
 _MOST_BREAKERS = 3
+_MOST_LIMITS = 3
 # A limit that is further above the largest call than this would flatten the bars.
 _MOST_HEADROOM = 3
 
@@ -40,8 +48,9 @@ def call_chart(
     drawn = [bars[at] for at in largest]
     slots = max(len(groups), _FEWEST_SLOTS)
     has_numbers = slots <= _LABELLED_BARS
+    outer = min((graph_of(bar.subgraph) for bar in drawn), key=len)
     buttons = [
-        _bar(target, bars[at], at, has_numbers, marked in group)
+        _bar(target, bars[at], at, _label(bars[at], outer, has_numbers), marked in group)
         for at, group in zip(largest, groups, strict=True)
     ]
     totals = tag("div", "totals", " ".join(_totals(bars)))
@@ -61,17 +70,12 @@ def _top(drawn: Sequence[Bar]) -> int:
     return max([tallest, *(limit for limit in limits if limit <= _MOST_HEADROOM * tallest)])
 
 
-def _bar(target: str, bar: Bar, at: int, has_number: bool, is_marked: bool) -> str:
+def _bar(target: str, bar: Bar, at: int, label: str, is_marked: bool) -> str:
     content = []
     for part, tokens, repeated in zip(Parts._fields, bar.parts, bar.repeated, strict=True):
         if tokens:
             style = f"flex:{tokens};--repeated:{100 * repeated // tokens}%"
             content.append(f'<i data-part="{part}" style="{style}"></i>')
-    label = "Σ" if bar.purpose == "summary" else ""
-    if bar.has_failed:
-        label = "✕"
-    if has_number:
-        label += number(bar.total)
     style = f"--tokens:{bar.total}"
     if bar.ceiling:
         style += f";--limit:{bar.ceiling}"
@@ -87,6 +91,18 @@ def _bar(target: str, bar: Bar, at: int, has_number: bool, is_marked: bool) -> s
         aria_pressed=str(is_marked).lower(),
         data_label=label,
     )
+
+
+def _label(bar: Bar, outer: Graph, has_number: bool) -> str:
+    """Return what stands over a bar. `outer` is the outermost graph that made a drawn call."""
+    sign = ""
+    if bar.has_failed:
+        sign = "✕"
+    elif bar.purpose == "summary":
+        sign = "Σ"
+    elif len(graph_of(bar.subgraph)) > len(outer):
+        sign = "↳"
+    return sign + number(bar.total) if has_number else sign
 
 
 def _breaks(target: str, bars: Sequence[Bar], groups: Sequence[range]) -> Iterator[str]:
@@ -162,17 +178,22 @@ def _legend(drawn: Sequence[Bar], has_numbers: bool, group_size: int) -> list[st
             keys.append(text("key", name, data_part=part))
     if any(bar.reuse.shared for bar in drawn):
         keys.append(text("key repeated", _("repeated")))
-    limited = [bar for bar in drawn if bar.limit]
-    if limited:
-        answers = [bar for bar in limited if bar.purpose == "reply"]
-        bar = (answers or limited)[-1]
-        if (bar.ceiling or 0) <= _top(drawn):
-            keys.append(text("key limit", limit_text(bar)))
-        else:
-            keys.append(text("scale", "↑ " + _("limit {n}", n=number(bar.limit or 0))))
+    keys += _limit_keys(drawn)
     if not has_numbers:
         tallest = max(bar.total for bar in drawn)
         keys.append(text("scale", _("tallest {n}", n=about() + number(tallest))))
     if group_size > 1:
         keys.append(text("scale", _("a bar is the largest of {n} in a row", n=number(group_size))))
     return keys
+
+
+def _limit_keys(drawn: Sequence[Bar]) -> list[str]:
+    """Name the limits that have a line. If none has, name the lowest."""
+    by_limit = {bar.limit: bar for bar in drawn if bar.limit}
+    if not by_limit:
+        return []
+    top = _top(drawn)
+    lines = [bar for bar in by_limit.values() if (bar.ceiling or 0) <= top]
+    if not lines:
+        return [text("scale", "↑ " + _("limit {n}", n=number(min(by_limit))))]
+    return [text("key limit", limit_text(bar)) for bar in lines[-_MOST_LIMITS:]]

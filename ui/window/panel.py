@@ -59,7 +59,7 @@ def call_view(
     else:
         usage = [] if has_title else [call_name(bar)]
         usage += _usage(bar, opened.call)
-        parts = _parts(bar, opened.call, called_tools(bars), style)
+        parts = _parts(bar, opened.call, called_tools(bars, bar.subgraph), style)
         body = tag("div", "list", text("usage dim", " · ".join(usage), "div"), parts)
     buttons = tab_buttons(target, selection, tabs, chosen)
     head = tag("div", "tabs", buttons, _call_pager(target, selection, bars, at))

@@ -34,5 +34,5 @@ def breaker_name(bar: Bar) -> str:
 
 def limit_text(bar: Bar) -> str:
     if bar.limit_skips_tools and bar.parts.tools:
-        return _("limit {n} + tools", n=number(bar.limit or 0))
+        return _("limit {n}, tools aside", n=number(bar.limit or 0))
     return _("limit {n}", n=number(bar.limit or 0))

@@ -97,7 +97,7 @@ class Bar:
 
 
 def graph_of(namespace: str) -> Graph:
-    return tuple(part.partition(":")[0] for part in namespace.split("|"))
+    return tuple(part.partition(":")[0] for part in namespace.split("|") if part)
 
 
 def tokens_sent(bars: Iterable[Bar]) -> int:
