@@ -88,7 +88,7 @@ def main() -> int:
     few = read_transcript(path.read_bytes()).conversations[:10]
     tokens.wait_for_vocabulary()
     rows = []
-    for spec in ("none", "trim", "pin:tokens=100"):
+    for spec in ("trim", "pin:tokens=100"):
         policy = parse_policy(spec)
         found = ratio(
             partial(replay, few, policy), partial(bare_graph, few, policy), OVERHEAD_ROUNDS

@@ -145,6 +145,10 @@ class _Replayer:
         expected = Expectations(position, conversation, self.watch, self.probes)
         baseline = expected.baseline()
         for slot, policy in enumerate(self.policies):
+            if not self.players[slot].has_middleware and not self.keeps_prompts:
+                # The baseline is this score already, and takes no run of the graph.
+                yield _Replay(slot, position, baseline, baseline, prompts=[], summaries=[])
+                continue
             scorer = Scorer(expected, policy)
             replay = _Replay(slot, position, scorer.score, baseline, prompts=[], summaries=[])
             if slot in self._abandoned_slots:

@@ -229,6 +229,7 @@ class Player:
     """
 
     def __init__(self, middleware: Sequence[Middleware], *, checkpoints: bool) -> None:
+        self.has_middleware = bool(middleware)
         self._tools = RecordedTools()
         stateless = (self._tools.state_schema, StateWithArchive)
         has_state = any(item.state_schema not in stateless for item in middleware)

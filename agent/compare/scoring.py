@@ -127,11 +127,15 @@ class Expectations:
         score.bars = meter.bars
 
         history = self.tokens + count_tokens(self.script.rest)
+        losses = []
         for probe in self.probes:
             question = Message("", "user", probe.ask)
-            if not _missing([*system, *self.unchanged, *self.script.rest, question], probe):
+            if missing := _missing([*messages, *self.script.rest, question], probe):
+                losses.append(LostValue(self.position, len(calls), missing[0], ask=probe.ask))
+            else:
                 score.probes_kept += 1
             score.largest_call = max(score.largest_call, history + message_tokens(question))
+        score.losses = losses
         score.uncut_probes = score.losable_kept
         if calls or self.probes:
             score.largest_prompt = fixed_tokens + score.largest_call

@@ -39,6 +39,11 @@ def run(conversations, *specs, **options):
     return compare(conversations, policies, **{"summarizer": OfflineChatModel(), **options})
 
 
+def replayed_none(conversations, **options):
+    """`none` is really replayed only for a caller that wants its prompts."""
+    return run(conversations, "none", on_prompt=lambda *_: None, **options)[0]
+
+
 @cache
 def shop_scores():
     return run(shop_conversations(), *map(str, SHOP_POLICIES), watch=SHOP_WATCH)
@@ -79,16 +84,18 @@ def test_tokens_and_cost_add_up_by_hand():
     assert bills == [p + a + c, 2 * p + a + c]
 
 
-def test_the_baseline_is_the_same_whether_or_not_none_is_asked_for():
+def test_none_and_the_baseline_are_the_same_as_a_replay():
     (alone,) = run(shop_conversations(), "trim", watch=SHOP_WATCH)
-    assert alone.baseline == replace(shop_scores()[0], baseline=None, losses=())
+    none = replayed_none(shop_conversations(), watch=SHOP_WATCH)
+    assert shop_scores()[0] == none
+    assert alone.baseline == replace(none, baseline=None, losses=())
 
 
 @settings(max_examples=15)
 @given(made_up.chats, st.sets(st.integers(0, 12), max_size=2))
 def test_the_baseline_equals_a_replay_also_of_a_faulty_recording(chat, dropped):
     messages = [message for at, message in enumerate(chat) if at not in dropped]
-    (none,) = run([conversation(system("a " * 1010), *messages)], "none")
+    none = replayed_none([conversation(system("a " * 1010), *messages)])
     assert none.losses == []
     assert none.baseline == replace(none, baseline=None, losses=())
     assert (none.changed, none.broken) == (0, 0)

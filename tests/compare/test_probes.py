@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 from langchain_core.language_models import FakeListChatModel
 
-from tests.compare.test_compare import run
+from tests.compare.test_compare import replayed_none, run
 from tests.policies.chats import assistant, calls, conversation, small_talk, system, user
 from threadglass.agent.analysis.cost import PromptCache
 from threadglass.agent.cli.main import main
@@ -42,7 +42,8 @@ def test_a_probe_is_kept_if_its_call_has_every_expected_text():
     none, trim, recall = run([probed(NAME, BOTH, unsaid)], "none", "trim", "recall:messages=6")
     assert [(s.probes, s.probes_kept) for s in (none, trim, recall)] == [(3, 2), (3, 0), (3, 2)]
     assert recall.losses == [LostValue(0, 5, "Oslo", ask="My order?")]
-    assert replace(none, baseline=None, losses=()) == none.baseline
+    assert none == replayed_none([probed(NAME, BOTH, unsaid)])
+    assert none.losses == recall.losses
     assert recommend([trim, recall]).reason == "cheapest_that_keeps"
 
 

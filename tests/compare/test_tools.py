@@ -130,8 +130,7 @@ def test_definitions_count_in_the_bill_and_the_largest_prompt_but_are_no_history
         assert score.largest_call == without.largest_call
         assert score.largest_prompt == without.largest_prompt + size
         assert score.billed_under(off) == without.billed_under(off) + 3 * size
-    none, trimmed = defined
-    assert (none.usage, none.largest_prompt) == (none.baseline.usage, none.baseline.largest_prompt)
+    _, trimmed = defined
     # A trimmer breaks the history, while the tools and the system prompt before it stay cached.
     start = size + count_tokens(messages[:1])
     assert trimmed.usage[PromptCache("breakpoints")].read >= 2 * start
