@@ -9,7 +9,7 @@ from langchain.agents import create_agent
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from tests.compare.test_compare import run
+from tests.compare.test_compare import replayed_none, run
 from tests.compare.transcripts.test_traced_agent import Model, track
 from tests.policies.chats import assistant, lookup, small_talk, system, user
 from threadglass.agent import CallRecorder
@@ -130,7 +130,8 @@ def test_definitions_count_in_the_bill_and_the_largest_prompt_but_are_no_history
         assert score.largest_call == without.largest_call
         assert score.largest_prompt == without.largest_prompt + size
         assert score.billed_under(off) == without.billed_under(off) + 3 * size
-    _, trimmed = defined
+    none, trimmed = defined
+    assert none == replayed_none([Conversation("chat", messages, probes, LARGE)])
     # A trimmer breaks the history, while the tools and the system prompt before it stay cached.
     start = size + count_tokens(messages[:1])
     assert trimmed.usage[PromptCache("breakpoints")].read >= 2 * start
