@@ -13,7 +13,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from typing import Annotated
 
@@ -100,8 +100,6 @@ def write_thread(path, calls, calls_in_a_turn, options):
 def unpack(commit, folder):
     archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    # The checkout has its modules compiled already.
-    compileall.compile_dir(folder, quiet=1)
 
 
 def local_server(root):
@@ -190,6 +188,9 @@ async def main(calls, against, rounds, keep):
         with tempfile.TemporaryDirectory() as folder:
             unpack(against, folder)
             roots = [ROOT, Path(folder)]
+            # Under PYTHONDONTWRITEBYTECODE, each worker would compile its modules again.
+            for root, package in product(roots, ("agent", "ui")):
+                compileall.compile_dir(root / package, quiet=1)
             await time_compare(browser, roots, rounds)
             await time_inspect(browser, roots, rounds, calls, keep or folder)
 
