@@ -158,11 +158,13 @@ async def first_view(browser, server):
 async def time_compare(browser, roots, rounds):
     """A server's first visitor waits for the replay, and the later ones share its results."""
     first, later = {root: [] for root in roots}, {root: [] for root in roots}
-    for _ in range(rounds):
-        for root in roots:
-            with local_server(root) as server:
-                first[root].append(await first_view(browser, server))
-                later[root] += [await first_view(browser, server) for _ in range(3)]
+    for number in range(rounds):
+        with local_server(roots[0]) as ours, local_server(roots[1]) as theirs:
+            # The machine's speed drifts, so the two take turns, and each begins every other round.
+            order = list(zip(roots, (ours, theirs), strict=True))[:: 1 if number % 2 else -1]
+            for times in (first, later, later, later):
+                for root, server in order:
+                    times[root].append(await first_view(browser, server))
     for visitor, times in (("first", first), ("later", later)):
         now, before = map(statistics.median, times.values())
         detail = f"{now:.0f} ms against {before:.0f} ms"
