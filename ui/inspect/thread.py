@@ -115,13 +115,17 @@ class ThreadPanel:
         draw(calls)
         draw(_warnings(overview))
         marked = bisect_left(overview.bar_steps, at) if call is None else call
-        draw(_chart(overview, marked), classes="above-timeline")
+        chart = _chart(overview, marked)
+        # Under a strip of calls, the chart would push a traced step below the fold.
+        is_chart_first = not calls or call is not None
+        draw(chart if is_chart_first else "", classes="thread-calls")
         # A call opens right under the strip and the chart, where it is in view.
         draw("" if call is None else step.html)
         _controls(inspection.focus, overview)
         is_crowded = overview.calls or self._thread in self._results.losses.threads
         draw(timeline(overview.picture, at), classes="short" if is_crowded else "")
         draw(step.html if call is None else "")
+        draw("" if is_chart_first else chart, classes="thread-calls")
         draw(store)
         return OpenThread(overview.branch, overview, step if step.checkpoint else None)
 
