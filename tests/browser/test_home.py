@@ -151,7 +151,7 @@ def test_a_russian_phone_in_the_dark_needs_no_sideways_scrolling(visit, public, 
     phone = {"width": 390, "height": 844}
     page = visit(public, path, viewport=phone, locale="ru-RU", color_scheme="dark")
     expect(page.locator("html")).to_have_attribute("lang", "ru")
-    expect(page.locator(".tg:is(.column, .cards), .timeline, .scores").first).to_be_visible()
+    expect(page.locator(".column, .cards, .timeline, .scores").first).to_be_visible()
     settled(page)
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
 

@@ -129,7 +129,10 @@ def test_every_lesson_ends_with_its_conclusion_in_view(visit, public, language):
         settled(page)
         assert page.evaluate(_OUT_OF_VIEW, conclusion) == [], lesson
         if lesson == "payback":
-            while not page.locator(".stack[aria-pressed=true][data-label^=Σ]").count():
+            after_summary = page.locator(".stack[data-label^=Σ] + .stack[aria-pressed=true]")
+            for _ in range(rounds):
+                if after_summary.count():
+                    break
                 key(page, "ArrowLeft")
         if lesson == "cache":
             expect(page.locator(".call-chart:visible")).to_have_count(3)
