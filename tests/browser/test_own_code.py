@@ -67,8 +67,9 @@ def test_a_columns_hooks_are_scored_and_never_by_an_earlier_text(visit, public):
     expect(code_box(hooks)).to_have_value(keeps_one)
 
     row = page.locator("tr", has=page.locator('[data-policy$="+code"]'))
+    tokens = row.locator('[data-head="History tokens"]')
     run_code(hooks)
-    few_tokens = row.locator("td").nth(3).inner_text()
+    few_tokens = tokens.inner_text()
     row.locator("button").click()
     expect(page.locator(".chip[aria-pressed=true]")).to_be_visible()
     settled(page)
@@ -79,7 +80,7 @@ def test_a_columns_hooks_are_scored_and_never_by_an_earlier_text(visit, public):
     page.reload()
     expect(code_box(hooks)).to_have_value(STARTER)
     press(page, "Compare policies")
-    expect(row.locator("td").nth(3)).not_to_have_text(few_tokens, use_inner_text=True)
+    expect(tokens).not_to_have_text(few_tokens, use_inner_text=True)
 
     upload(page, SHOP_FILE)  # Unlike the sample, it has later conversations to skip.
     run_code(hooks, STARTER.replace("len(old)", "old[0]"))
