@@ -8,7 +8,7 @@ from langgraph.constants import START
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from tests.checkpoints.graphs import chain, on, reply, say
-from threadglass.agent.analysis import requests
+from threadglass.agent.analysis import timeline
 from threadglass.agent.checkpoints import decode, snapshots, steps
 from threadglass.agent.checkpoints.backends import Address, MemoryBackend
 from threadglass.agent.values import INPUT_NODE
@@ -21,7 +21,7 @@ def test_they_are_spelled_as_the_installed_libraries_spell_them():
     assert (snapshots._SENDS, decode.OVERWRITE) == (private.TASKS, private.OVERWRITE)
     assert decode._DELTA_SNAPSHOT == jsonplus.EXT_DELTA_SNAPSHOT
     assert decode._LAST_CONSTRUCTOR == jsonplus.EXT_PYDANTIC_V2
-    assert ClearToolUsesEdit().placeholder == requests.CLEARED_RESULT
+    assert ClearToolUsesEdit().placeholder == timeline._CLEARED_RESULT
 
 
 def test_an_in_memory_saver_is_laid_out_as_the_backend_expects():
