@@ -12,7 +12,7 @@ from langchain_core.messages import AnyMessage, HumanMessage, convert_to_message
 from langchain_core.tools import BaseTool
 
 from .messages import has_attachment, text_of, to_message
-from .recorder.task import Selection, note_selection
+from .recorder.task import SelectedMessages, note_selection
 from .thinking import after_rewrite, bind_response, shared_length, without_stale_thinking
 from .tokens import is_estimated, message_tokens
 from .turns import ENDS_TURN, marked
@@ -39,7 +39,7 @@ class RequestSelector(AgentMiddleware[Any, Any]):
         """Return the list that the model would be sent, for a node of a plain `StateGraph`."""
         given = cast(list[AnyMessage], convert_to_messages(messages))
         selected = after_rewrite(given, self.select(given))
-        note_selection(Selection(self.selector, selected))
+        note_selection(SelectedMessages(self.selector, selected))
         return selected
 
     def wrap_model_call(
@@ -65,7 +65,7 @@ class RequestSelector(AgentMiddleware[Any, Any]):
         shortened = request.override(messages=selected)
         shortened = without_stale_thinking(shortened, trusted=shared_length(given, selected))
         is_from_state = request.messages == request.state.get("messages")
-        note_selection(Selection(self.selector, shortened.messages, is_from_state))
+        note_selection(SelectedMessages(self.selector, shortened.messages, is_from_state))
         return shortened
 
 

@@ -49,13 +49,13 @@ def _encloses(outer: str, inner: str) -> bool:
     return not outer or f"{inner}|".startswith(starts)
 
 
-class Selection(NamedTuple):
+class SelectedMessages(NamedTuple):
     """The messages that a middleware chose for a request."""
 
     selector: str
     messages: Sequence[BaseMessage]
     is_from_state: bool = False
-    """Whether it chose from the stored list, and not from one that another hook had changed."""
+    """Whether the middleware was handed the stored list, unchanged by any other hook."""
 
     def is_whole_request(self, sent: Sequence[BaseMessage]) -> bool:
         """Return whether only this middleware stood between the stored list and `sent`."""
@@ -64,7 +64,7 @@ class Selection(NamedTuple):
         return self.is_from_state and list(sent) == list(self.messages)
 
 
-def note_selection(selection: Selection) -> None:
+def note_selection(selection: SelectedMessages) -> None:
     """Tell the recorder of a selection for a request of this task.
 
     The note is kept on the task's own function. So it ends with the task, no other task sees it,
@@ -77,9 +77,11 @@ def note_selection(selection: Selection) -> None:
         vars(read).setdefault(_SELECTIONS, []).append(kept)
 
 
-def selection_in(sent: Sequence[BaseMessage], configurable: Mapping[str, Any]) -> Selection | None:
+def selection_in(
+    sent: Sequence[BaseMessage], configurable: Mapping[str, Any]
+) -> SelectedMessages | None:
     """Return the selection that the request holds. A node may make other calls too."""
-    selections: list[Selection] = getattr(configurable.get(READ_KEY), _SELECTIONS, [])
+    selections: list[SelectedMessages] = getattr(configurable.get(READ_KEY), _SELECTIONS, [])
     for selection in reversed(selections):
         first, last = selection.messages[0], selection.messages[-1]
         if _is_among(first, sent) and _is_among(last, sent[::-1]):
