@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ..analysis.calls import CallMark
+from ..analysis.window.bars import graph_of
 
 LaneKind = Literal["main", "subgraph", "summary", "other", "abandoned"]
 
@@ -30,8 +31,7 @@ class CallCell(NamedTuple):
 
 def subgraph_name(namespace: str) -> str:
     """Return the nodes under which a subgraph ran, without the ids of their tasks."""
-    nodes = (part.partition(":")[0] for part in namespace.split("|"))
-    return " › ".join(nodes)[:_NAME_CHARS]
+    return " › ".join(graph_of(namespace))[:_NAME_CHARS]
 
 
 def cells_of(marks: Sequence[CallMark]) -> list[CallCell]:
