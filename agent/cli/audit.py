@@ -20,7 +20,7 @@ _SHOWN_STEPS = 20
 _SHOWN_VALUES = 6
 
 
-@click.command(short_help="Find the names, numbers and identifiers that steps lost.")
+@click.command()
 @source_options
 @click.option("--fail-on-loss", is_flag=True, help="Exit with 1 on a loss, or if it cannot check.")
 def audit(

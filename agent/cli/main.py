@@ -11,7 +11,16 @@ from ..problems import Problem
 from .printing import printable
 
 # Each command is the function of that name in the module of that name.
-_COMMANDS = ("serve", "say", "steps", "trace", "audit", "compare")
+_COMMANDS = {
+    "serve": "Open the app in local mode, on loopback.",
+    "say": "Send messages to a thread.",
+    "steps": "List the steps in a database, and what each changed.",
+    "trace": "Find the step that lost a fact.",
+    "audit": "Find the names, numbers and identifiers that steps lost.",
+    "compare": "Replay conversations under several policies, and score each.",
+    "check": "Play a scenario, and fail if the agent forgets.",
+    "report": "Write what a thread lost as one HTML file.",
+}
 
 
 class _Commands(click.Group):
@@ -19,6 +28,10 @@ class _Commands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:  # noqa: ARG002
         return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:  # noqa: ARG002
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:  # noqa: ARG002
         if cmd_name not in _COMMANDS:

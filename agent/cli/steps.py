@@ -20,7 +20,7 @@ _SHOWN_CHARS = 100
 _SHOWN_UNSENT = 3
 
 
-@click.command(short_help="List the steps in a database, and what each changed.")
+@click.command()
 @source_options
 def steps(db: str, thread: str | None, calls: str | None, as_json: bool) -> None:
     """List each step in DB, what it changed, and what it sent to a model.

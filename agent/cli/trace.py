@@ -15,7 +15,7 @@ from .source_options import open_threads, print_rows, source_options
 _HEADERS = ("thread", "status", "entered", "lost", "node", "reason", "also")
 
 
-@click.command(short_help="Find the step that lost a fact.")
+@click.command()
 @source_options
 @click.argument("text")
 def trace(db: str, text: str, thread: str | None, calls: str | None, as_json: bool) -> None:
