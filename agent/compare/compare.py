@@ -15,6 +15,7 @@ from typing import NamedTuple
 from langchain_core.language_models import BaseChatModel
 
 from ..analysis.matching import check_fact
+from ..analysis.probes import Probe
 from ..middleware import tokens
 from ..middleware.values import Message
 from ..models.failures import explain
@@ -26,7 +27,7 @@ from .player import Player, Probing
 from .scores import LostValue, Score
 from .scoring import Expectations, Scorer
 from .summaries import PaidSummaries, PaidSummary, SummaryCallback
-from .transcripts.conversation import Conversation, Probe
+from .transcripts.conversation import Conversation
 
 Summarizer = BaseChatModel | Callable[[], BaseChatModel]
 """A model, or a picklable function with which each process makes its own model."""

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..analysis.cost import Prices, PromptCache
+from ..analysis.probes import Probe
 from ..middleware.messages import compact_json, to_openai
 from ..middleware.values import Message
 from ..models.providers import ModelChoice
@@ -18,7 +19,7 @@ from ..policies.spec import Policy
 from .choice import least_earlier, least_kept, least_probes
 from .scores import Score, bill_for_1000
 from .scoring import probes_for
-from .transcripts.conversation import Conversation, Probe
+from .transcripts.conversation import Conversation
 
 _FIGURES = (
     "conversations",

@@ -15,6 +15,7 @@ from typing import TypeVar
 from langchain_core.language_models import BaseChatModel
 
 from .. import settings
+from ..analysis.probes import Probe
 from ..analysis.window.contents import OpenCall
 from ..hosting.process import releasing_memory, tune_process
 from ..middleware import tokens
@@ -34,7 +35,7 @@ from .scores import LostValue, Score
 from .sources import Dataset, FileList
 from .steps import LossSteps, steps_around
 from .summaries import PaidSummaries, repeating_model
-from .transcripts.conversation import Conversation, Probe
+from .transcripts.conversation import Conversation
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..analysis.cost import DEFAULT_PRICES, Prices, PromptCache, Reuse, Usage
+from ..analysis.probes import Probe
 from ..analysis.window.bars import Bar
 from ..policies.spec import Policy
 from ..problems import Problem
-from .transcripts.conversation import Probe
 
 _SUMMED = (
     "conversations",

@@ -6,6 +6,7 @@ from itertools import dropwhile
 
 from ..analysis.cost import CACHES, shared_start
 from ..analysis.matching import mentions
+from ..analysis.probes import Probe
 from ..analysis.validity import violations
 from ..middleware.messages import to_message
 from ..middleware.tokens import count_tokens, message_tokens, tool_tokens
@@ -16,7 +17,7 @@ from .calls import CallMeter
 from .needed import needed_values, own_turns, texts
 from .player import script_of
 from .scores import CallTokens, LostValue, Score
-from .transcripts.conversation import Conversation, Probe
+from .transcripts.conversation import Conversation
 
 
 class Expectations:

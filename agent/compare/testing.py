@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from ..analysis.probes import checked_probe
 from ..middleware.messages import to_message, to_openai
 from ..middleware.values import Message
 from ..models.providers import ModelChoice, build_model
@@ -13,7 +14,7 @@ from ..policies.spec import Policy
 from .compare import compare
 from .player import Player, script_of
 from .scores import Score
-from .transcripts.conversation import Conversation, checked_probe
+from .transcripts.conversation import Conversation
 from .transcripts.definitions import definitions_in
 
 Messages = Sequence[dict[str, Any]]

@@ -11,10 +11,10 @@ from tests.policies.chats import assistant, calls, conversation, user
 from threadglass.agent import OfflineChatModel
 from threadglass.agent.analysis.audit.losses import audit_thread
 from threadglass.agent.analysis.matching import spans
+from threadglass.agent.analysis.probes import Probe
 from threadglass.agent.analysis.trace import trace_thread
 from threadglass.agent.checkpoints.external.database import open_database
 from threadglass.agent.compare.compare import compare
-from threadglass.agent.compare.transcripts.conversation import Probe
 from threadglass.agent.policies.spec import parse_policy
 
 FRAMES = ["{}", "see {}.", "[{}]", "[1,{}]", '{{"a":[{},200]}}', "1,{}", "12 {}", "{},000", "{}.5"]

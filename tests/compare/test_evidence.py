@@ -12,9 +12,10 @@ from tests.checkpoints.graphs import chain, reply, say
 from tests.compare.test_compare import ORDER, run
 from tests.compare.test_export import python
 from tests.policies.chats import assistant, calls, conversation, small_talk, system, user
+from threadglass.agent.analysis.probes import Probe
 from threadglass.agent.cli.main import main
 from threadglass.agent.compare.choice import recommend
-from threadglass.agent.compare.transcripts.conversation import Conversation, Probe
+from threadglass.agent.compare.transcripts.conversation import Conversation
 from threadglass.agent.middleware.messages import to_openai
 
 HARDEST = "trim:messages=1"

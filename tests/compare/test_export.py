@@ -14,11 +14,11 @@ from tests.workspace.database.backends import provider  # noqa: F401
 from tests.workspace.turns.chat import KEY, served_by
 from threadglass import agent
 from threadglass.agent.analysis.cost import Prices, PromptCache, Usage
+from threadglass.agent.analysis.probes import Probe
 from threadglass.agent.compare import testing
 from threadglass.agent.compare.compare import compare
 from threadglass.agent.compare.export import export_policy, results_csv
 from threadglass.agent.compare.scores import Score
-from threadglass.agent.compare.transcripts.conversation import Probe
 from threadglass.agent.middleware.messages import to_openai
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.models.providers import ModelChoice, build_model

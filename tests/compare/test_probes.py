@@ -8,13 +8,14 @@ from langchain_core.language_models import FakeListChatModel
 from tests.compare.test_compare import replayed_none, run
 from tests.policies.chats import assistant, calls, conversation, small_talk, system, user
 from threadglass.agent.analysis.cost import PromptCache
+from threadglass.agent.analysis.probes import Probe
 from threadglass.agent.cli.main import main
 from threadglass.agent.compare.choice import recommend
 from threadglass.agent.compare.needed import values_to_watch
 from threadglass.agent.compare.scores import LostValue
 from threadglass.agent.compare.sources import SAMPLE_SPECS, sample_conversations
 from threadglass.agent.compare.steps import steps_around
-from threadglass.agent.compare.transcripts.conversation import Conversation, Probe
+from threadglass.agent.compare.transcripts.conversation import Conversation
 from threadglass.agent.compare.transcripts.read import read_transcript
 from threadglass.agent.middleware.messages import to_openai
 from threadglass.agent.middleware.tokens import count_tokens

@@ -14,11 +14,12 @@ from tests.compare.transcripts.test_traced_agent import Model, track
 from tests.policies.chats import assistant, lookup, small_talk, system, user
 from threadglass.agent import CallRecorder
 from threadglass.agent.analysis.cost import PromptCache, Usage
+from threadglass.agent.analysis.probes import Probe
 from threadglass.agent.cli.main import main
 from threadglass.agent.compare.caveats import caveats
 from threadglass.agent.compare.export import export_policy
 from threadglass.agent.compare.sources import read_database
-from threadglass.agent.compare.transcripts.conversation import Conversation, Probe
+from threadglass.agent.compare.transcripts.conversation import Conversation
 from threadglass.agent.compare.transcripts.read import read_transcript
 from threadglass.agent.middleware.messages import to_openai
 from threadglass.agent.middleware.tokens import count_tokens, tool_tokens

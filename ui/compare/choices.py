@@ -14,11 +14,11 @@ from cachetools import cached
 from threadglass.agent import settings
 from threadglass.agent.analysis.cost import DEFAULT_PRESET, DEFAULT_PRICES, Prices
 from threadglass.agent.analysis.matching import check_fact
+from threadglass.agent.analysis.probes import Probe
 from threadglass.agent.compare import sources
 from threadglass.agent.compare.export import summarizes
 from threadglass.agent.compare.jobs import ReadingJob, Results, Setup, results_of, start_comparison
 from threadglass.agent.compare.sources import Dataset
-from threadglass.agent.compare.transcripts.conversation import Probe
 from threadglass.agent.middleware import tokens
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.code import STARTER

@@ -10,8 +10,8 @@ import streamlit as st
 
 from threadglass.agent import settings
 from threadglass.agent.analysis.cost import CACHE_RULES, PRESETS, CacheRule
+from threadglass.agent.analysis.probes import Probe, checked_probe
 from threadglass.agent.compare.sources import MAX_THREADS
-from threadglass.agent.compare.transcripts.conversation import Probe, checked_probe
 from threadglass.agent.compare.transcripts.read import MAX_MEGABYTES
 from threadglass.agent.decoding import ENCODING_CHOICES
 from threadglass.agent.policies.rule import LARGEST_OPTION

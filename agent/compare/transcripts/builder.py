@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from ...analysis.probes import Probe
 from ...middleware.values import Message, ToolCall
 from ...problems import Problem
-from .conversation import Conversation, Definitions, Probe, Transcript
+from .conversation import Conversation, Definitions, Transcript
 from .definitions import traced_definitions
 from .notes import Notes, excerpt
 from .spans import RawSpan, SpanStore

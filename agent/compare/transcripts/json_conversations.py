@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from ...analysis.probes import checked_probe
 from ...middleware.messages import compact_json
 from ...problems import Problem
 from .builder import TranscriptBuilder
-from .conversation import checked_probe
 from .definitions import TOOL_KEYS, take_definitions
 from .exports import exported_messages
 from .json_messages import MessageReader
