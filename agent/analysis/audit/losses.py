@@ -40,6 +40,8 @@ class Loss:
     need: Need
     from_user: bool
     subgraph: str
+    asked_for: tuple[tuple[int, str], ...] = ()
+    """Each value that a turn of this thread asked for, after that turn's number."""
 
     @property
     def asked(self) -> bool:
@@ -210,9 +212,9 @@ class _Auditor:
             is_common = suspect.is_harm and suspect.statement.role != "user"
             is_strict = suspect.absence.is_in_reach or is_common
             suspect.absence = suspect.absence._replace(is_strict=is_strict)
-        needs = self._dialogue.needs([suspect.absence for suspect in suspects])
-        for suspect, need in zip(suspects, needs, strict=True):
-            suspect.need = need
+        signs = self._dialogue.needs([suspect.absence for suspect in suspects])
+        for suspect, sign in zip(suspects, signs, strict=True):
+            suspect.need, suspect.needed_in = sign
         self._report(suspects, subgraph)
 
     def _report(self, suspects: Iterable[Suspect], subgraph: str) -> None:
@@ -232,7 +234,13 @@ class _Auditor:
             place, reason = group[0].blame()
             values = tuple(dict.fromkeys(each.statement.text for each in group))
             from_user = any(each.statement.role == "user" for each in group)
-            self._losses.append(Loss(place, reason, values, group[0].need, from_user, subgraph))
+            asked_for = tuple(
+                (each.needed_in, each.statement.text)
+                for each in group
+                if each.needed_in and each.need >= Need.ASKED
+            )
+            loss = Loss(place, reason, values, group[0].need, from_user, subgraph, asked_for)
+            self._losses.append(loss)
 
     def _search(self, statements: Iterable[Statement]) -> Search:
         return Search((statement.fact for statement in statements), self._spotter.index)

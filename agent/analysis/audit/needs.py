@@ -43,6 +43,14 @@ class Need(IntEnum):
     """The agent asked, and the user protested at having said it already."""
 
 
+class Sign(NamedTuple):
+    """The strongest sign that a missing value was needed."""
+
+    need: Need
+    turn: int = 0
+    """The turn whose answer needed it, if that can be told."""
+
+
 class Absence(NamedTuple):
     """The turns in which a value was missing. It was back at some point of the last one."""
 
@@ -82,6 +90,7 @@ class Suspect:
     is_harm: bool = True
     """If false, it counts only if it was needed."""
     need: Need = Need.NONE
+    needed_in: int = 0
 
     @property
     def statement(self) -> Statement:
@@ -147,7 +156,7 @@ class Dialogue:
         self._answers = {answer.turn: answer for answer in answers}
         self._rivals: dict[int, dict[str | None, list[Statement]]] = {}
 
-    def needs(self, absences: Sequence[Absence]) -> list[Need]:
+    def needs(self, absences: Sequence[Absence]) -> list[Sign]:
         if not absences:
             return []
         first_turn = min(each.first_turn for each in absences)
@@ -161,19 +170,20 @@ class Dialogue:
                 return False
             return answer is None or absence.statement.text not in had(answer)
 
-        def need_of(absence: Absence) -> Need:
+        def sign_of(absence: Absence) -> Sign:
             repeats = later.repeating(absence)
-            need = Need.REPEATED if repeats else Need.NONE
+            sign = Sign(Need.REPEATED if repeats else Need.NONE)
             if absence.statement.role == "user":
                 for said in (*repeats, *later.complaining(absence)):
                     if lacked(absence, said.turn - 1) or lacked(absence, said.turn):
-                        need = max(need, _need_shown_by(said, absence, said in repeats))
+                        need = _need_shown_by(said, absence, said in repeats)
+                        sign = max(sign, Sign(need, said.turn - 1))
             for turn, shared in later.asking(absence):
                 if lacked(absence, turn) and not self._has_rival(absence, turn, shared):
-                    return max(need, Need.ASKED)
-            return need
+                    return Sign(max(sign.need, Need.ASKED), turn)
+            return sign
 
-        return [need_of(absence) for absence in absences]
+        return [sign_of(absence) for absence in absences]
 
     def turns_with_questions(self) -> dict[int, set[str]]:
         """Return the terms of each turn's questions."""

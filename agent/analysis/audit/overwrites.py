@@ -80,6 +80,6 @@ def _add_needs(suspects: list[Suspect], line: Sequence[Step], spotter: Spotter) 
     for suspect in earlier:
         turn = next(step.turn for step in line if step.checkpoint >= suspect.checkpoint)
         absences.append(suspect.absence._replace(first_turn=turn))
-    needs = Dialogue(spotter, line, answers_of(line)).needs(absences)
-    for suspect, need in zip(earlier, needs, strict=True):
-        suspect.need = max(suspect.need, need)
+    signs = Dialogue(spotter, line, answers_of(line)).needs(absences)
+    for suspect, sign in zip(earlier, signs, strict=True):
+        suspect.need = max(suspect.need, sign.need)
