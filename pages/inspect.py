@@ -7,6 +7,7 @@ from threadglass.ui import shell
 shell.enter()
 
 from threadglass.agent.analysis.matching import MAX_FACT_CHARS
+from threadglass.agent.checkpoints.reader import History
 from threadglass.ui import visitor
 from threadglass.ui.guard import showing_faults
 from threadglass.ui.inspect.actions import thread_actions
@@ -65,7 +66,11 @@ else:
         if thread is not None:
             with main, st.container(gap="xsmall"):
                 draw("" if inspection.fact else audit_panel(results, len(heads)))
+                above_thread = st.empty()
                 opened = ThreadPanel(inspection, results, reader, thread).draw()
+                if inspection.kind == "location" and (refusals := reader.call(History.refusals)):
+                    with above_thread:
+                        draw(note("error", refusal) for refusal in refusals)
             with bar:
                 thread_actions(inspection, reader, opened)
 

@@ -88,6 +88,8 @@ def trace_thread(
     trace = _with_subgraphs(trace, fact, search, line, runs)
     if erasure := writes_of_user(history, thread).last_erasure(fact):
         trace = _with_erasure(trace, place_of_write(history, erasure, steps))
+    if trace.status == "never_seen" and history.hides_subgraphs(thread):
+        trace = replace(trace, status="unknown", has_gaps=True)
     trace = replace(trace, has_unrecorded_store=has_unrecorded_store(history, line))
     if with_calls:
         trace = replace(trace, calls=mark_calls(steps, line, search.holds(fact)))

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..middleware.sql import Rows, Sql, postgres_sql, sqlite_sql
+from ..problems import Problem
 from .decode import UNDECODABLE, DataOnlySerializer
 
 _PULLED = "~__pregel_pull, "
@@ -34,6 +35,8 @@ class StoredCheckpoint(NamedTuple):
     checkpoint: Any = None
     writes: tuple[tuple[str, str, Any], ...] = ()
     """What the next step's tasks returned. Each write is a task, a field and a value."""
+    starts_turn: bool = False
+    """Whether an unstored input came just before it. Only a back end without versions sets it."""
 
     @property
     def source(self) -> str | None:
@@ -105,6 +108,14 @@ class Backend(ABC):
     @abstractmethod
     def task_nodes(self, address: Address) -> dict[str, str]:
         """Return the node that each task ran. Older layouts do not say, and give nothing."""
+
+    def hides_subgraphs(self, thread: str) -> bool:  # noqa: ARG002
+        """Return whether the thread may have stored runs that `subgraphs` cannot list."""
+        return False
+
+    def refusals(self) -> list[Problem]:
+        """Return what a server has refused to give so far, with its cause."""
+        return []
 
     def checkpoints(self, thread: str, namespace: str) -> list[str]:
         return list(self.parents(thread, namespace))

@@ -1,6 +1,7 @@
 """The threads of a running `langgraph dev`, read through its API. Its pickles are never loaded."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Any
 from urllib.parse import quote
@@ -14,14 +15,27 @@ from .decode import UNDECODABLE, DataOnlySerializer, as_message, is_message
 
 _PAGE = 200
 _TIMEOUT = httpx.Timeout(60, connect=5)
+_CAUSE_CHARS = 500
 
 State = dict[str, Any]
+
+
+class _Refusal(Exception):
+    """The server answered with an error, or not as LangGraph's API does."""
+
+    def __init__(self, response: httpx.Response) -> None:
+        self.status = response.status_code
+        detail = response.reason_phrase if response.is_error else ""
+        with suppress(*UNDECODABLE):
+            detail = str(response.json()["detail"])
+        self.cause = f"{self.status} {detail}".strip()[:_CAUSE_CHARS]
 
 
 class DevServer(Backend):
     """Makes checkpoints again from the states and tasks that the API gives.
 
     A thread's head is the time of its last change, since a listing names no checkpoint.
+    A thread that the server refuses, as when its graph was renamed, is one unreadable checkpoint.
     """
 
     def __init__(self, url: str) -> None:
@@ -32,12 +46,16 @@ class DevServer(Backend):
             raise Problem("The URL is not valid: {cause}.", cause=error) from None
         self._heads: dict[str, str] | None = None
         self._thread = ""
-        self._states: dict[str, dict[str, State]] = {}
+        self._states: dict[str, dict[str, State] | None] = {}
+        self._refusals: dict[str, Problem] = {}
 
     def heads(self) -> dict[str, str]:
         if self._heads is None:
             query = {"select": ["thread_id", "updated_at"], "sort_by": "thread_id"}
-            threads = self._pages("/threads/search", query)
+            try:
+                threads = list(self._pages("/threads/search", query))
+            except _Refusal as refusal:
+                raise _no_listing(refusal) from None
             self._heads = {thread["thread_id"]: thread["updated_at"] for thread in threads}
         return self._heads
 
@@ -45,7 +63,10 @@ class DevServer(Backend):
         return self.heads().get(thread)
 
     def parents(self, thread: str, namespace: str) -> dict[str, str | None]:
-        return {id_: _parent(state) for id_, state in self._history(thread, namespace).items()}
+        states = self._read_history(thread, namespace)
+        if states is None:
+            return {self.head(thread) or "": None}
+        return {id_: _parent(state) for id_, state in states.items()}
 
     def subgraphs(self, thread: str) -> list[str]:
         found = [""]
@@ -55,6 +76,22 @@ class DevServer(Backend):
                     if task.get("checkpoint") and task["checkpoint"]["checkpoint_ns"] not in found:
                         found.append(task["checkpoint"]["checkpoint_ns"])
         return [namespace for namespace in found[1:] if self._history(thread, namespace)]
+
+    def hides_subgraphs(self, thread: str) -> bool:
+        """The API names a subgraph's run only in a stored task of a node that is known to have one.
+
+        So it names no subagent that a tool calls, and no run at all under `durability="exit"`.
+        """
+        main = self._history(thread, "")
+        listed = len(main) + sum(len(self._history(thread, run)) for run in self.subgraphs(thread))
+        with suppress(_Refusal, *UNDECODABLE):
+            storage = self._get(f"{_path(thread)}/storage")
+            return bool(storage["checkpoints"]["count"] > listed)
+        # This server does not count a thread's checkpoints, and any tool may have had a subagent.
+        return any(_has_tool_result(state) for state in main.values())
+
+    def refusals(self) -> list[Problem]:
+        return list(self._refusals.values())
 
     def task_nodes(self, address: Address) -> dict[str, str]:
         state = self._history(address.thread_id, address.checkpoint_ns).get(address.checkpoint_id)
@@ -83,33 +120,68 @@ class DevServer(Backend):
             "channel_versions": dict.fromkeys(channels, _version(state)),
             "versions_seen": state["seen"],
         }
+        writes = tuple(_writes(state))
         return StoredCheckpoint(
-            _parent(state), state["metadata"], checkpoint, tuple(_writes(state))
+            _parent(state), state["metadata"], checkpoint, writes, state["starts_turn"]
         )
 
     def store_items(self) -> Iterator[StoreItem]:
         query = {"namespace_prefix": [], "refresh_ttl": False}
-        for item in self._pages("/store/items/search", query, "items"):
-            yield StoreItem(".".join(item["namespace"]), item["key"], item["value"])
+        try:
+            for item in self._pages("/store/items/search", query, "items"):
+                yield StoreItem(".".join(item["namespace"]), item["key"], item["value"])
+        except _Refusal as refusal:
+            self._note(
+                Problem("The server refused to list its Store: {cause}", cause=refusal.cause)
+            )
+
+    def _note(self, problem: Problem) -> None:
+        self._refusals[str(problem)] = problem
 
     def _history(self, thread: str, namespace: str) -> dict[str, State]:
-        """Return the states by checkpoint, oldest first. One thread is cached at a time."""
+        """Return the states by checkpoint, oldest first. A refused thread has none."""
+        return self._read_history(thread, namespace) or {}
+
+    def _read_history(self, thread: str, namespace: str) -> dict[str, State] | None:
+        """Return the states, or `None` if the server refuses. One thread is cached at a time."""
         if thread != self._thread:
             self._thread, self._states = thread, {}
         if namespace not in self._states:
-            query: dict[str, Any] = {"checkpoint": {"checkpoint_ns": namespace}}
-            path = f"/threads/{quote(thread, safe='')}/history"
-            newest_first = []
-            while page := self._post(path, query):
-                newest_first += page
-                if len(page) < _PAGE:
-                    break
-                query["before"] = {"configurable": page[-1]["checkpoint"]}
-            states = self._states[namespace] = {}
-            for state in reversed(newest_first):
-                state["seen"] = _seen_after(states.get(_parent(state) or ""), state)
-                states[state["checkpoint"]["checkpoint_id"]] = state
+            try:
+                self._states[namespace] = self._download(thread, namespace)
+            except _Refusal as refusal:
+                self._states[namespace] = None
+                cause = refusal.cause
+                self._note(Problem("The server refused a thread's steps: {cause}", cause=cause))
         return self._states[namespace]
+
+    def _download(self, thread: str, namespace: str) -> dict[str, State]:
+        query: dict[str, Any] = {"checkpoint": {"checkpoint_ns": namespace}}
+        newest_first = []
+        while page := self._post(f"{_path(thread)}/history", query):
+            newest_first += page
+            if len(page) < _PAGE:
+                break
+            query["before"] = {"configurable": page[-1]["checkpoint"]}
+        states: dict[str, State] = {}
+        for state in reversed(newest_first):
+            parent = states.get(_parent(state) or "")
+            state["seen"] = _seen_after(parent, state)
+            state["starts_turn"] = self._starts_turn(thread, parent, state)
+            states[state["checkpoint"]["checkpoint_id"]] = state
+        return states
+
+    def _starts_turn(self, thread: str, parent: State | None, state: State) -> bool:
+        """Return whether an input came among the unstored steps just before this state."""
+        if not _follows_gap(parent, state):
+            return False
+        if parent is None or not parent["tasks"]:
+            return True
+        # The graph had paused or failed. Only the run tells whether it resumed or had a new input.
+        with suppress(_Refusal, *UNDECODABLE):
+            run = self._get(f"{_path(thread)}/runs/{quote(state['metadata']['run_id'], safe='')}")
+            return run["kwargs"]["input"] is not None
+        return False
 
     def _pages(self, path: str, query: dict[str, Any], key: str | None = None) -> Iterator[Any]:
         for offset in count(0, _PAGE):
@@ -119,30 +191,64 @@ class DevServer(Backend):
                 return
 
     def _post(self, path: str, query: dict[str, Any], key: str | None = None) -> list[Any]:
-        try:
-            response = self.client.post(path, json=query | {"limit": _PAGE})
-            answer = response.raise_for_status().json()
-            page = answer[key] if key else answer
+        response = self._request("POST", path, query | {"limit": _PAGE})
+        with suppress(*UNDECODABLE):
+            page = response.json()[key] if key else response.json()
             if isinstance(page, list):
                 return page
-        except httpx.TransportError:
+        raise _Refusal(response)
+
+    def _get(self, path: str) -> Any:
+        return self._request("GET", path).json()
+
+    def _request(self, method: str, path: str, body: Any = None) -> httpx.Response:
+        try:
+            response = self.client.request(method, path, json=body)
+        except httpx.RequestError:
             raise Problem("No server answers at that URL. Is `langgraph dev` running?") from None
-        except (httpx.HTTPError, *UNDECODABLE):
-            pass
-        raise Problem(
-            "The server did not answer {path} as LangGraph's API does (status {status}). Give the"
-            " address that `langgraph dev` prints after “API”.",
-            path=path,
-            status=response.status_code,
+        if not response.is_success:
+            raise _Refusal(response)
+        return response
+
+
+def _no_listing(refusal: _Refusal) -> Problem:
+    if refusal.status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
+        return Problem(
+            "The server refused to list its threads: {cause}. Threadglass sends no token, so start"
+            " the server without `auth` in langgraph.json.",
+            cause=refusal.cause.removesuffix("."),
         )
+    if httpx.codes.is_server_error(refusal.status):
+        return Problem("The server refused to list its threads: {cause}", cause=refusal.cause)
+    return Problem(
+        "The server did not answer {path} as LangGraph's API does (status {status}). Give the"
+        " address that `langgraph dev` prints after “API”.",
+        path="/threads/search",
+        status=refusal.status,
+    )
+
+
+def _path(thread: str) -> str:
+    return f"/threads/{quote(thread, safe='')}"
 
 
 def _parent(state: State) -> str | None:
     return (state.get("parent_checkpoint") or {}).get("checkpoint_id")
 
 
+def _number(state: State) -> int:
+    """LangGraph counts a thread's steps from -1, also those that it does not store."""
+    return int(state["metadata"].get("step", 0))
+
+
+def _follows_gap(parent: State | None, state: State) -> bool:
+    """Return whether nodes ran before this state unstored, as under `durability="exit"`."""
+    previous = _number(parent) if parent else -2
+    return state["metadata"].get("source") == "loop" and _number(state) > previous + 1
+
+
 def _version(state: State) -> str:
-    return f"{state['metadata'].get('step', 0) + 2:032}.0"
+    return f"{_number(state) + 2:032}.0"
 
 
 def _trigger(node: str) -> str:
@@ -150,14 +256,23 @@ def _trigger(node: str) -> str:
 
 
 def _seen_after(parent: State | None, state: State) -> dict[str, Any]:
-    """Return a `versions_seen` in which the nodes that led to this state have a new version."""
-    if parent is None:
+    """Return a `versions_seen` in which the nodes that led to this state have a new version.
+
+    After a gap it is empty, since the API does not tell which nodes ran.
+    """
+    if parent is None or _follows_gap(parent, state):
         return {}
     seen = dict(parent["seen"])
     if state["metadata"].get("source") == "loop":
         for task in parent["tasks"]:
             seen[task["name"]] = {_trigger(task["name"]): _version(parent)}
     return seen
+
+
+def _has_tool_result(state: State) -> bool:
+    fields = state["values"].values() if isinstance(state["values"], dict) else ()
+    items = (item for value in fields if isinstance(value, list) for item in value)
+    return any(isinstance(item, dict) and "tool_call_id" in item for item in items)
 
 
 def _writes(state: State) -> Iterator[tuple[str, str, Any]]:

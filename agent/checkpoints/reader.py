@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..middleware.sql import Sql
+from ..problems import Problem
 from ..values import RECORDS_STORE, STORE_NAME, Step, StoreWrite
 from .backends import Address, Backend, StoredCheckpoint, StoreItem, backend_of
 from .decode import DataOnlySerializer, decompressed
@@ -95,6 +96,14 @@ class History:
     def subgraphs(self, thread: str) -> list[str]:
         """Return the namespace of each subgraph run, oldest first."""
         return self.backend.subgraphs(self._prefix + thread)
+
+    def hides_subgraphs(self, thread: str) -> bool:
+        """Return whether the thread may have subgraph runs that cannot be read from here."""
+        return self.backend.hides_subgraphs(self._prefix + thread)
+
+    def refusals(self) -> list[Problem]:
+        """Return what a server has refused this reader so far, with the server's cause."""
+        return self.backend.refusals()
 
     def address(self, thread: str, namespace: str, checkpoint: str) -> Address:
         return Address(self._prefix + thread, namespace, checkpoint)

@@ -172,6 +172,8 @@ def _read(
         input_versions = versions
     elif stored.source in ("fork", "update"):
         input_versions = {}
+    elif stored.starts_turn:
+        input_versions = {INPUT_NODE: checkpoint_id}
     else:
         input_versions = seen.get(INPUT_NODE, {})
     sends = _readable(values.get(_SENDS) or checkpoint.get("pending_sends") or ())

@@ -176,8 +176,10 @@ def conversations_in(
             first, *others = _tools_of(steps) or [()]
             have_tools_changed |= bool(others)
             yield Conversation(thread, tuple(said), tools=first)
+    refusals = history.refusals()
     if not has_messages:
-        raise Problem("There is no thread with messages.")
+        raise refusals[0] if refusals else Problem("There is no thread with messages.")
+    notes += refusals
     if have_tools_changed:
         notes.append(Problem("The tools change. Only the first definitions were read."))
     if history.without_wal:

@@ -12,11 +12,14 @@ import httpx
 
 
 @contextmanager
-def dev_server(folder, source, names, python_path):
-    """Serve those names of the module `source`, and yield the URL."""
+def dev_server(folder, source, names, python_path, **settings):
+    """Serve those names of the module `source`, and yield the URL.
+
+    `settings` are more keys of langgraph.json.
+    """
     (folder / "served.py").write_text(source)
     config = {"dependencies": ["."], "graphs": {name: f"./served.py:{name}" for name in names}}
-    (folder / "langgraph.json").write_text(json.dumps(config))
+    (folder / "langgraph.json").write_text(json.dumps(config | settings))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "1"}

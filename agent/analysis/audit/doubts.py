@@ -26,13 +26,14 @@ UNCHECKED = {
 """With one of these, the evidence that a check needs is missing, so the check cannot pass."""
 
 DOUBTS = UNCHECKED | {
-    # These follow from how an agent is set up: with no recorder, with `durability="exit"`, or with
-    # a Store of its own.
+    # These follow from how an agent is set up: with no recorder, with `durability="exit"`, with
+    # a Store of its own, or on `langgraph dev`.
     "unrecorded": Sentence(
         "what was sent is unknown, so more may be hidden. CallRecorder records it"
     ),
     "turn_ends": Sentence("only the end of a turn was stored"),
     "store": Sentence("the Store's writes were not recorded, so an overwrite would not show"),
+    "subagents": Sentence("a subagent may have run whose steps the server does not list"),
 }
 
 
@@ -69,6 +70,8 @@ def doubts_of(
         doubts.add("lost_records")
     if has_unrecorded_store(history, line):
         doubts.add("store")
+    if line and history.hides_subgraphs(line[0].thread):
+        doubts.add("subagents")
     return frozenset(doubts)
 
 
