@@ -128,12 +128,17 @@ def read_pasted(_: Report, folder: Path, path: Path) -> Dataset:
     return store(folder, transcript.conversations, transcript.notes)
 
 
-def read_database(_: Report, folder: Path, location: str, search: str = "") -> Dataset:
-    """Read the threads whose names hold `search` into `folder`. This is a worker's job."""
+def read_database(
+    _: Report, folder: Path, location: str, search: str = "", calls: str = ""
+) -> Dataset:
+    """Read the threads whose names hold `search` into `folder`. This is a worker's job.
+
+    `calls` is the database of `CallRecorder`, if it is another one.
+    """
     from ..checkpoints.external.database import open_database
 
     wanted = search.strip().casefold()
-    with open_database(location) as history:
+    with open_database(location, calls) as history:
         threads = [thread for thread in history.heads() if wanted in thread.casefold()]
         return store_threads(folder, history, threads)
 

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
 
 from ..checkpoints.external.database import open_database
-from ..checkpoints.external.upload import Upload, unpack
+from ..checkpoints.external.upload import Kind, Upload, kinds_in, unpack
 from ..checkpoints.reader import History
 from ..problems import Problem
 from ..settings import Limits
@@ -44,17 +45,22 @@ class UploadReader:
     """Makes the same calls on an uploaded file, each in a worker process.
 
     `while_waiting` is called several times a second. If it raises, the process is ended.
+    `calls` is the database of `CallRecorder`, if one came with the upload.
     """
 
-    def __init__(self, path: str, while_waiting: Callable[[], object] = lambda: None) -> None:
+    def __init__(
+        self, path: str, while_waiting: Callable[[], object] = lambda: None, calls: str = ""
+    ) -> None:
         self._path = path
+        self._calls = calls
         self._while_waiting = while_waiting
 
     def call(
         self, function: Callable[..., T], *arguments: object, on_report: Report | None = None
     ) -> T:
+        reports = on_report is not None
         job = CLICKS.start(
-            _call, self._path, function, arguments, on_report is not None, on_report=on_report
+            _call, self._path, self._calls, function, arguments, reports, on_report=on_report
         )
         try:
             while not job.poll():
@@ -150,10 +156,15 @@ class Scan(Generic[T]):
 
 
 def _call(
-    report: Report, path: str, function: Callable[..., Any], arguments: Sequence[Any], reports: bool
+    report: Report,
+    path: str,
+    calls: str,
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    reports: bool,
 ) -> Any:
     options = {"report": report} if reports else {}
-    with open_database(path) as history:
+    with open_database(path, calls) as history:
         return function(history, *arguments, **options)
 
 
@@ -184,6 +195,12 @@ def received_files(folder: Path, names: Sequence[str], stack: ExitStack) -> list
 
 
 def unpack_received(_: Report, folder: Path, names: Sequence[str], limits: Limits) -> str:
-    """Make one database of an upload's files, and return its path. This is a worker's job."""
+    """Unpack an upload's files, and return the checkpoints' path. This is a worker's job."""
     with ExitStack() as stack:
         return str(unpack(received_files(folder, names, stack), folder, limits))
+
+
+def kinds_received(_: Report, folder: Path, names: Sequence[str], limits: Limits) -> set[Kind]:
+    """Return the kinds of database in an upload's files. This is a worker's job."""
+    with ExitStack() as stack, TemporaryDirectory(dir=folder) as copies:
+        return kinds_in(received_files(folder, names, stack), Path(copies), limits)

@@ -14,7 +14,8 @@ from playwright.sync_api import expect
 from harness.server import Server
 from tests.browser.actions import choose, column, download, enter, go_to, press, say, settled
 from tests.checkpoints.graphs import on
-from threadglass.agent import OfflineChatModel, TrimMiddleware
+from tests.checkpoints.other_agents import clearing, play
+from threadglass.agent import CallRecorder, OfflineChatModel, TrimMiddleware
 
 
 @pytest.fixture
@@ -50,6 +51,46 @@ def test_an_uploaded_file_names_the_culprit(visit, public, saver, tmp_path):
     expect(page.locator(".pager")).to_contain_text("Turn 1 of 5")
     page.get_by_role("button", name="Sent to model").click()
     expect(page.locator(".step")).to_contain_text("Unknown")
+
+
+@pytest.mark.parametrize(
+    "batches",
+    [
+        [["calls.db", "agent.db", "agent.db-wal"]],
+        [["agent.db"], ["calls.db"], ["agent.db-wal"]],
+        [["agent.db-wal"], ["calls.db"], ["agent.db"]],
+    ],
+)
+def test_checkpoints_and_their_calls_are_uploaded_in_any_order(
+    visit, public, saver, tmp_path, batches
+):
+    play(*clearing(saver), CallRecorder(tmp_path / "calls.db"))
+    page = visit(public, "/inspect")
+    page.get_by_text("Upload", exact=True).click()
+
+    def add(*names):
+        page.locator("input[type=file]").set_input_files([tmp_path / name for name in names])
+
+    listed = []
+    for batch in batches:
+        add(*batch)
+        listed += batch
+        expect(page.locator(".file-names")).to_have_text(", ".join(listed))
+        settled(page)
+    # Only the records show that the request lacked it.
+    trace(page, "7731")
+    expect(page.locator(".entry .fact.hidden")).to_be_visible()
+    expect(page.locator("button.mark")).to_have_text(["✕", "✕", "✕"])
+
+    add("agent.db-wal")
+    listed.remove("agent.db-wal")
+    expect(page.locator(".file-names")).to_have_text(", ".join([*listed, "agent.db-wal"]))
+    settled(page)
+    with SqliteSaver.from_conn_string(tmp_path / "other.db") as other:
+        chat(other, "other", "Hello.")
+    add("other.db")
+    expect(page.locator(".file-names")).to_have_text("other.db")
+    expect(page.locator(".entry")).to_contain_text("other")
 
 
 def test_an_upload_and_the_place_in_it_outlive_another_page_and_a_reload(visit, public, tmp_path):

@@ -1,14 +1,18 @@
 import gzip
 import io
 import pickle
+import sqlite3
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from tests.checkpoints.graphs import agent, read_file, say, texts
-from threadglass.agent.checkpoints.external.upload import Upload, unpack
+from threadglass.agent import CallRecorder
+from threadglass.agent.checkpoints.external.database import open_database
+from threadglass.agent.checkpoints.external.upload import Upload, calls_beside, kinds_in, unpack
 from threadglass.agent.problems import Problem
 from threadglass.agent.settings import MB, Limits
 
@@ -30,9 +34,12 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
     return {"a.zip": content.getvalue()}
 
 
+def uploads(files):
+    return [Upload(name, len(data), io.BytesIO(data)) for name, data in files.items()]
+
+
 def opened(files, folder):
-    uploads = [Upload(name, len(data), io.BytesIO(data)) for name, data in files.items()]
-    return texts(read_file(unpack(uploads, folder, LIMITS))[-1].after)
+    return texts(read_file(unpack(uploads(files), folder, LIMITS))[-1].after)
 
 
 def gzipped(files):
@@ -50,6 +57,56 @@ def test_a_database_and_its_wal_are_known_by_content(files, pack, tmp_path):
 def test_of_two_logs_the_one_of_the_same_name_is_taken(files, tmp_path):
     other = {"b.db-wal": files["a.db-wal"][:32]}
     assert opened(other | files, tmp_path) == ["one", "ok"]
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """Checkpoints and their separate calls. The last turn of each is only in its -wal file."""
+    folder = tmp_path_factory.mktemp("recorded")
+    with SqliteSaver.from_conn_string(str(folder / "a.db")) as saver:
+        graph = agent(saver).with_config(callbacks=[CallRecorder(folder / "a.calls.db")])
+        say(graph, "one")
+        with closing(sqlite3.connect(folder / "a.calls.db")) as viewer:
+            viewer.execute("PRAGMA journal_mode=WAL")
+            viewer.execute("SELECT * FROM sqlite_master").fetchall()
+            say(graph, "two")
+            return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+def backwards(files):
+    return dict(reversed(files.items()))
+
+
+def as_second_downloads(files):
+    return {name.replace(".db", f" ({at}).db"): files[name] for at, name in enumerate(files)}
+
+
+@pytest.mark.parametrize("pack", [dict, backwards, zipped, gzipped, as_second_downloads])
+def test_the_recorders_database_is_used_with_its_own_log(recorded, pack, tmp_path):
+    assert recorded["a.calls.db-wal"]
+    database = unpack(uploads(pack(recorded)), tmp_path, LIMITS)
+    with open_database(str(database), str(calls_beside(database))) as history:
+        sent = [texts(call.sent) for step in history.steps("t") for call in step.calls or ()]
+    assert sent == [["one"], ["one", "ok", "two"]]
+
+
+def test_the_recorders_database_needs_checkpoints_and_comes_once(recorded, tmp_path):
+    calls = {"calls.db": recorded["a.calls.db"]}
+    with pytest.raises(Problem, match="Upload the checkpoints' database too"):
+        opened(calls, tmp_path)
+    with pytest.raises(Problem, match="one database at a time"):
+        opened(recorded | calls, tmp_path)
+
+
+def test_a_database_is_told_by_its_tables(recorded, tmp_path):
+    def kinds(files):
+        return kinds_in(uploads(files), tmp_path, LIMITS)
+
+    assert kinds({"agent.db": recorded["a.calls.db"]}) == {"calls"}
+    assert kinds({"calls.db": recorded["a.db"]}) == {"checkpoints"}
+    assert kinds(zipped(recorded)) == {"checkpoints", "calls"}
+    assert kinds(zipped({"a.db-wal": recorded["a.db-wal"]})) == set()
+    assert kinds({"notes.txt": b"hello"}) == {"checkpoints"}
 
 
 def locked(files):

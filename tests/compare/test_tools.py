@@ -102,17 +102,20 @@ def test_a_remote_tools_key_is_not_read():
     assert chat.tools == ({"type": "mcp", "server_label": "shop"},)
 
 
-def test_a_database_gives_the_definitions_of_its_recorded_calls(tmp_path):
+@pytest.mark.parametrize("records", ["agent.db", "calls.db"])
+def test_a_database_gives_the_definitions_of_its_recorded_calls(tmp_path, records):
     class Bound(Model):
         def bind_tools(self, tools, **options):
             return self.bind(tools=list(map(convert_to_openai_tool, tools)))
 
-    path = str(tmp_path / "agent.db")
+    path, calls = str(tmp_path / "agent.db"), str(tmp_path / records)
     with SqliteSaver.from_conn_string(path) as saver:
         agent = create_agent(Bound(messages=iter(["Hello."])), [track], checkpointer=saver)
-        config = {"configurable": {"thread_id": "t"}, "callbacks": [CallRecorder(path)]}
+        config = {"configurable": {"thread_id": "t"}, "callbacks": [CallRecorder(calls)]}
         agent.invoke({"messages": [("user", "Hi")]}, config)
-    (chat,) = read_database(None, tmp_path, path).conversations
+    (chat,) = read_database(
+        None, tmp_path, path, calls="" if calls == path else calls
+    ).conversations
     assert chat.tools == (convert_to_openai_tool(track),)
 
 

@@ -301,7 +301,12 @@ def _inspected_threads() -> tuple[Dataset | ReadingJob, object]:
             return sources.store_threads(folder.path, history, threads), folder
     if not inspection.address:
         raise Problem("Inspect lists no thread with messages.")
-    job = partial(sources.read_database, location=inspection.address, search=inspection.search)
+    job = partial(
+        sources.read_database,
+        location=inspection.address,
+        search=inspection.search,
+        calls=inspection.calls_address,
+    )
     return job, inspection.upload.folder if inspection.upload else None
 
 

@@ -110,6 +110,10 @@ class Inspection:
 
     @property
     def calls_address(self) -> str:
+        """The path or URL of `CallRecorder`'s database, if it is another one."""
+        if self.kind == "upload":
+            folder = self.upload.folder if self.upload else None
+            return folder.calls if folder else ""
         return self.calls if self.kind == "location" else ""
 
     @property
@@ -133,7 +137,7 @@ class Inspection:
     @contextmanager
     def reader(self, while_waiting: Callable[[], object] = lambda: None) -> Iterator[Reader]:
         if self.kind == "upload":
-            yield UploadReader(self.address, while_waiting)
+            yield UploadReader(self.address, while_waiting, self.calls_address)
         else:
             with self.open() as history:
                 yield DirectReader(history)

@@ -5,14 +5,26 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from uuid import uuid4
 
 import streamlit as st
 from pydantic import BaseModel
 
 from threadglass.agent import settings
-from threadglass.agent.checkpoints.external.upload import Upload, check_size, is_companion
-from threadglass.agent.inspection.readers import CLICKS, received_files, unpack_received
+from threadglass.agent.checkpoints.external.upload import (
+    Kind,
+    Upload,
+    calls_beside,
+    check_size,
+    plain_name,
+)
+from threadglass.agent.inspection.readers import (
+    CLICKS,
+    kinds_received,
+    received_files,
+    unpack_received,
+)
 from threadglass.agent.problems import Problem
 from threadglass.agent.scratch import ScratchFolder
 from threadglass.agent.workspace.database.faults import if_there_is_room
@@ -38,6 +50,13 @@ class UploadFolder(ScratchFolder):
 
     database = ""
     """The path of the unpacked database, or nothing if the files did not make one."""
+
+    @property
+    def calls(self) -> str:
+        """The path of the database of `CallRecorder`, or nothing if the upload has none."""
+        if self.database and (path := calls_beside(Path(self.database))).exists():
+            return str(path)
+        return ""
 
 
 class Uploaded:
@@ -83,10 +102,12 @@ def noted_upload() -> Uploaded | None:
 def upload_row(upload: Uploaded | None, on_change: OnChange) -> None:
     """Draw the file box. It only receives files. Those that it received are listed beside it."""
     box = visitor.page_state(_Box)
-    label = _("A LangGraph SQLite file, with its -wal file if it has one, or a zip of both")
+    label = _(
+        "A LangGraph SQLite file, with its -wal file and CallRecorder's database if any, or a zip"
+    )
     with st.container(horizontal=True, vertical_alignment="bottom", key="upload"):
         if upload and upload.folder:
-            label = _("Add its -wal file, or upload another database")
+            label = _("Add a -wal file or CallRecorder's database, or upload another database")
             with st.container(horizontal=True, vertical_alignment="center", key="uploaded"):
                 draw(text("dim", _("Uploaded") + ": "), text("file-names", _listed(upload), "b"))
                 remove = guarded(lambda: _remove(upload, on_change))
@@ -127,15 +148,15 @@ def _receive(box: _Box, earlier: Uploaded | None, on_change: OnChange) -> None:
     if not received:
         return
     try:
-        new = [Upload(file.name, file.size, file) for file in received]
-        with ExitStack() as stack:
-            files = [*_files_to_keep(earlier, new, stack), *new]
-            folder = _written_to_folder(files)
+        folder = _written_to_folder([Upload(file.name, file.size, file) for file in received])
     finally:
         for file in received:
             release(file)
 
-    upload = Uploaded([file.name for file in files], folder)
+    names = [file.name for file in received]
+    if earlier and earlier.folder:
+        folder, names = _joined(earlier.folder, earlier.names, folder, names)
+    upload = Uploaded(names, folder)
     try:
         job = CLICKS.start(unpack_received, folder.path, upload.names, settings.limits())
         folder.database = job.wait()
@@ -145,19 +166,26 @@ def _receive(box: _Box, earlier: Uploaded | None, on_change: OnChange) -> None:
     on_change(upload)
 
 
-def _files_to_keep(
-    earlier: Uploaded | None, new: Sequence[Upload], stack: ExitStack
-) -> list[Upload]:
-    """Return the earlier files that belong with the new. A database and its -wal may come apart."""
-    if not earlier or not earlier.folder:
-        return []
-    old = received_files(earlier.folder.path, earlier.names, stack)
-    if all(map(is_companion, new)):
-        if all(file.name.endswith("-shm") for file in new):
-            return old
-        return [file for file in old if not is_companion(file)]  # A new -wal replaces the old.
-    awaited_database = all(map(is_companion, old)) and not any(map(is_companion, new))
-    return old if awaited_database else []
+def _joined(
+    old_folder: UploadFolder, old_names: Sequence[str], folder: UploadFolder, names: list[str]
+) -> tuple[UploadFolder, list[str]]:
+    """Return the new files after the earlier ones, or alone if both have a database of one kind."""
+    if _kinds(old_folder, old_names) & _kinds(folder, names):
+        return folder, names
+    with ExitStack() as stack:
+        new = received_files(folder.path, names, stack)
+        # A new copy of a -wal file replaces the old one.
+        replaced = {plain_name(file) for file in new if file.name.endswith(("-wal", "-shm"))}
+        old = received_files(old_folder.path, old_names, stack)
+        files = [*(file for file in old if plain_name(file) not in replaced), *new]
+        return _written_to_folder(files), [file.name for file in files]
+
+
+def _kinds(folder: UploadFolder, names: Sequence[str]) -> set[Kind]:
+    try:
+        return CLICKS.start(kinds_received, folder.path, names, settings.limits()).wait()
+    except Problem:
+        return {"checkpoints", "calls"}  # Files that cannot be unpacked join no other database.
 
 
 def _written_to_folder(files: Sequence[Upload]) -> UploadFolder:

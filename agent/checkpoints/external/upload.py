@@ -1,24 +1,36 @@
-"""Turn uploaded files into one SQLite database on disk."""
+"""Turn uploaded files into a database of checkpoints on disk, and one of calls if there is one."""
 
 import gzip
 import re
 import shutil
+import sqlite3
 import zipfile
 import zlib
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple, cast
+from typing import IO, Literal, NamedTuple, cast
 
+from ...middleware.recorder.table import TABLE
 from ...problems import Problem
 from ...settings import MB, Limits
-from .headers import GZIP_MAGIC, SQLITE_MAGIC, WAL_MAGIC, checked_header, page_size_of
+from .headers import (
+    GZIP_MAGIC,
+    SQLITE_MAGIC,
+    WAL_MAGIC,
+    checked_header,
+    page_size_of,
+    read_only_uri,
+)
 from .wal import another_database, check_pair
 
 _MAX_ZIPPED_FILES = 200
 _ZIP_ENTRY_MAGIC = b"PK\x01\x02"
 _ZIP_ENCRYPTED_FLAG = 1
 _LOG_NAME = re.compile(r"[-._]wal(?![a-z])", re.IGNORECASE)
+_MAX_DATABASES = 2
+
+Kind = Literal["checkpoints", "calls"]
 
 
 class Upload(NamedTuple):
@@ -32,16 +44,64 @@ def check_size(uploads: Sequence[Upload], limits: Limits) -> None:
         raise Problem("The upload is larger than the limit of {limit} MB.", limit=limits.upload_mb)
 
 
-def is_companion(file: Upload) -> bool:
+def calls_beside(database: Path) -> Path:
+    """Return where `unpack` writes the database of `CallRecorder`, if the upload has one."""
+    return database.with_name("calls.db")
+
+
+def plain_name(file: Upload) -> str:
+    """Return the name without the " (1)" that a browser adds to a copy."""
+    return re.sub(r" ?\(\d+\)", "", file.name.lower())
+
+
+def _is_companion(file: Upload) -> bool:
     """Return whether the file is a -wal or an -shm, which SQLite keeps beside a database."""
     return _is_log(file) or file.name.lower().endswith("-shm")
 
 
 def unpack(uploads: Sequence[Upload], folder: Path, limits: Limits) -> Path:
-    """Write a database and its -wal, loose or packed, into `folder`, and return the database.
+    """Write the databases and their -wal files into `folder`, and return that of the checkpoints.
 
     The files get names of our own, so that no uploaded name becomes a path.
     """
+    target = folder / "upload.db"
+    with _loose_files(uploads, limits) as files:
+        databases = _write_databases(files, folder)
+        if not databases:
+            # Opening the likeliest file will name what is wrong with it.
+            candidates = [file for file in files if not _is_companion(file)] or files
+            return _copy(max(candidates, key=lambda file: file.size), target)
+        if "checkpoints" not in databases:
+            raise Problem(
+                "This database holds only the records of CallRecorder. Upload the checkpoints'"
+                " database too."
+            )
+        logs = [file for file in files if _is_log(file)]
+        if "calls" in databases:
+            calls, path = databases["calls"]
+            own_logs = _logs_named_for(calls, logs)
+            logs = [log for log in logs if log not in own_logs]
+            _write_log(calls, own_logs, path.replace(calls_beside(target)))
+        database, path = databases["checkpoints"]
+        _write_log(database, _logs_named_for(database, logs) or logs, path.replace(target))
+    return target
+
+
+def kinds_in(uploads: Sequence[Upload], folder: Path, limits: Limits) -> set[Kind]:
+    """Return the kinds of database in the files. `folder` is for temporary copies.
+
+    A file of no known kind stands for checkpoints, since `unpack` would try it as those.
+    """
+    with _loose_files(uploads, limits) as files:
+        kinds = set(_write_databases(files, folder))
+        if not kinds and not all(map(_is_companion, files)):
+            kinds.add("checkpoints")
+    return kinds
+
+
+@contextmanager
+def _loose_files(uploads: Sequence[Upload], limits: Limits) -> Iterator[list[Upload]]:
+    """Yield the uploads, with an archive's files in its place, to be read inside the block."""
     check_size(uploads, limits)
     max_bytes = limits.unzipped_mb * MB
     try:
@@ -52,7 +112,7 @@ def unpack(uploads: Sequence[Upload], folder: Path, limits: Limits) -> Path:
                     "Unzipped, the upload is larger than the limit of {limit} MB.",
                     limit=limits.unzipped_mb,
                 )
-            return _write_database(files, folder / "upload.db")
+            yield files
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
         raise Problem("The zip file cannot be read: {cause}.", cause=error) from None
 
@@ -102,31 +162,53 @@ def _unzip(upload: Upload, stack: ExitStack) -> list[Upload]:
     return files
 
 
-def _write_database(files: Sequence[Upload], target: Path) -> Path:
+def _write_databases(files: Sequence[Upload], folder: Path) -> dict[Kind, tuple[Upload, Path]]:
+    """Copy the SQLite files into `folder`. Return each with its copy, by its kind."""
     databases = [file for file in files if _first_bytes(file) == SQLITE_MAGIC]
-    if len(databases) > 1:
-        raise Problem("Upload one database at a time, not: {names}.", names=_names(databases))
-    if not databases:
-        # Opening the likeliest file will name what is wrong with it.
-        candidates = [file for file in files if not is_companion(file)] or files
-        return _copy(max(candidates, key=lambda file: file.size), target)
+    written = {}
+    for number, database in enumerate(databases[:_MAX_DATABASES]):
+        path = _copy(database, folder / f"database-{number}")
+        written[_kind_of(path)] = (database, path)
+    if len(written) < len(databases):
+        raise Problem(
+            "Upload one database at a time, with that of its CallRecorder if it has one, not:"
+            " {names}.",
+            names=_names(databases),
+        )
+    return written
 
-    [database] = databases
-    logs = [file for file in files if _is_log(file)]
-    logs = [log for log in logs if log.name == f"{database.name}-wal"] or logs
+
+def _kind_of(database: Path) -> Kind:
+    """Tell a database by its tables. What is wrong with one is named when it is opened."""
+    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name IN (?, 'checkpoints')"
+    try:
+        uri = read_only_uri(database, "immutable=1")
+        with closing(sqlite3.connect(uri, uri=True)) as connection:
+            tables = connection.execute(query, (TABLE,)).fetchall()
+    except (sqlite3.DatabaseError, UnicodeDecodeError):
+        return "checkpoints"
+    return "calls" if tables == [(TABLE,)] else "checkpoints"
+
+
+def _logs_named_for(database: Upload, logs: Sequence[Upload]) -> list[Upload]:
+    exact = [log for log in logs if log.name == f"{database.name}-wal"]
+    return exact or [log for log in logs if plain_name(log) == f"{plain_name(database)}-wal"]
+
+
+def _write_log(database: Upload, logs: Sequence[Upload], target: Path) -> None:
+    """Write the database's log, if it has one, beside its copy `target`."""
     if len(logs) > 1:
         raise Problem("Upload one -wal file at a time, not: {names}.", names=_names(logs))
-    _copy(database, target)
-    if logs and logs[0].size:
-        [log] = logs
-        # A database that is still only its first page fits any log, so the names must tell.
-        is_blank = database.size <= page_size_of(checked_header(target))
-        if is_blank and log.name.endswith("-wal") and _stem(log) != _stem(database):
-            raise another_database()
-        check_pair(target, _copy(log, Path(f"{target}-wal")))
-        # With an -shm file beside them, even an empty one, the two are read in place.
-        Path(f"{target}-shm").touch()
-    return target
+    if not logs or not logs[0].size:
+        return
+    [log] = logs
+    # A database that is still only its first page fits any log, so the names must tell.
+    is_blank = database.size <= page_size_of(checked_header(target))
+    if is_blank and log.name.endswith("-wal") and _stem(log) != _stem(database):
+        raise another_database()
+    check_pair(target, _copy(log, Path(f"{target}-wal")))
+    # With an -shm file beside them, even an empty one, the two are read in place.
+    Path(f"{target}-shm").touch()
 
 
 def _is_log(file: Upload) -> bool:
