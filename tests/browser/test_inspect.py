@@ -9,12 +9,14 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
+from langgraph_sdk import get_sync_client
 from playwright.sync_api import expect
 
 from harness.server import Server
 from tests.browser.actions import choose, column, download, enter, go_to, press, say, settled
 from tests.checkpoints.graphs import on
 from tests.checkpoints.other_agents import clearing, play
+from tests.middleware.dev_server import dev_server
 from threadglass.agent import CallRecorder, OfflineChatModel, TrimMiddleware
 
 
@@ -282,3 +284,21 @@ def test_what_was_typed_in_a_lesson_is_found_and_erased_apart_from_my_threads(vi
     expect(page.locator(".entry")).to_have_count(0)
     press(page, "My threads")
     expect(page.locator(".entry", has_text="anna-1")).to_be_visible()
+
+
+def test_a_thread_that_langgraph_dev_refuses_shows_the_cause(visit, local, tmp_path):
+    source = "from tests.checkpoints import graphs\nagent = graphs.agent(None)"
+    with dev_server(tmp_path, source, ["agent"], [Path(__file__).parents[2]]) as url:
+        with get_sync_client(url=url, api_key=None) as client:
+            orphan = client.threads.create(graph_id="old_name")["thread_id"]
+            sound = client.threads.create()["thread_id"]
+            client.runs.wait(sound, "agent", input={"messages": "My order is 1042."})
+        page = visit(local, "/inspect")
+        page.get_by_text("Path or URL").click()
+        enter(page.get_by_label("A SQLite path"), url)
+        expect(page.locator(".entry", has_text=orphan)).to_contain_text("not checked")
+        page.locator(".entry", has_text=orphan).click()
+        expect(page.get_by_role("alert").first).to_contain_text("Graph 'old_name' not found")
+        page.locator(".entry", has_text=sound).click()
+        expect(page.locator(".step")).to_contain_text("My order is 1042.")
+        expect(page.get_by_role("alert")).to_have_count(0)
