@@ -12,6 +12,8 @@ import streamlit as st
 from streamlit import config
 from streamlit.navigation.page import StreamlitPage
 
+from threadglass.agent import settings
+
 from . import bridge, timers, visitor, waiting_line
 from .guard import showing_faults
 from .language import LANGUAGES, _
@@ -22,6 +24,7 @@ _SHEETS = [_HERE / "style.css", *sorted(_HERE.glob("*/style.css"))]
 _CSS = "".join(path.read_text(encoding="utf-8") for path in _SHEETS)
 _STYLE = Html(f"<style>{_CSS}</style>")
 _PAGES = _HERE.parent / "pages"
+_TEACHING_PAGES = ("lessons", "exercises", "state", "room")
 _is_inside = ContextVar("is_inside", default=False)
 
 
@@ -87,8 +90,14 @@ def _page_menu() -> tuple[StreamlitPage, str]:
         ),
         "room": (_("Room"), _("Teach a group: see their guesses and solutions as they come.")),
     }
+    hidden = _TEACHING_PAGES if settings.own_agent() else ()
     pages = [
-        st.Page(_PAGES / f"{name}.py", title=title, default=name == "threads")
+        st.Page(
+            _PAGES / f"{name}.py",
+            title=title,
+            default=name == "threads",
+            visibility="hidden" if name in hidden else "visible",
+        )
         for name, (title, _purpose) in titles_and_purposes.items()
     ]
     page = st.navigation(pages, position="top")

@@ -81,6 +81,12 @@ def set_policy(page, thread, spec):
     close_menu(page)
 
 
+def watch(page, thread, fact):
+    enter(open_settings(page, thread, "User").get_by_role("combobox"), fact)
+    expect(column(page, thread).locator(".fact", has_text=fact)).to_be_visible()
+    close_menu(page)
+
+
 def choose(page, label, option):
     box = page.get_by_role("combobox", name=label)
     box.click()

@@ -20,6 +20,7 @@ from tests.browser.actions import (
     say,
     set_policy,
     settled,
+    watch,
 )
 from tests.checkpoints import graphs
 from tests.cli.commands import rows
@@ -201,6 +202,8 @@ def test_first_loss_is_the_audits_and_a_store_loss_leads_to_its_thread(visit, tm
         form = open_settings(page, "boris-1", "Context")
         enter(form.get_by_role("textbox"), '{"user_id": "anna"}')
         close_menu(page)
+        watch(page, "anna-1", "Anna")
+        watch(page, "boris-1", "Anna")
         say(page, "anna-1", "Note that Anna is my name.")
         say(page, "anna-1", "Note that it rains.")
         say(page, "boris-1", "Who am I?")
@@ -224,6 +227,7 @@ def test_first_loss_in_a_subgraph_opens_the_step_that_ran_it(visit, tmp_path):
         page = visit(server)
         for line in ("My ticket is TK-5512.", "Hm.", "Well.", "Bye."):
             say(page, "boris-1", line)
+        watch(page, "anna-1", "Anna")
         for line in ("I am Anna.", "Hm.", "Well."):
             say(page, "anna-1", line)
         press(page, "First loss")

@@ -8,10 +8,112 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from playwright.sync_api import expect
 
 from harness.server import Server
-from tests.browser.actions import close_menu, column, download, enter, open_settings, press, say
+from tests.browser.actions import (
+    choose,
+    close_menu,
+    column,
+    download,
+    enter,
+    go_to,
+    open_settings,
+    press,
+    say,
+    settled,
+    watch,
+)
 from tests.checkpoints.graphs import agent, keep_three, on, texts, write_file
 from tests.checkpoints.other_agents import clearing, play
 from tests.user_agent.projects import SHOP, write
+from threadglass.agent.models.providers import ModelChoice
+from threadglass.agent.workspace.columns import layout
+from threadglass.agent.workspace.columns.workbench import Workbench
+from threadglass.agent.workspace.database.base import connect_database
+from threadglass.agent.workspace.turns.sending import send
+from threadglass.agent.workspace.turns.workspace import Workspace
+
+SCENARIO = """
+title = "Visits"
+
+[[users]]
+name = "Mira"
+thread = "mira-1"
+lines = ["use visit"]
+"""
+
+
+def shop(folder, *options):
+    write(folder, {"app.py": SHOP})
+    program = Path(sys.executable).with_name("threadglass")
+    command = [program, "--agent", "app.py:agent", *options, "--port"]
+    return Server(folder / "data", command=command, options={"cwd": folder})
+
+
+def store_workspace(path, workbench, line):
+    """Store those columns, with a line typed in the first."""
+    workspace = Workspace(connect_database(str(path)))
+    layout.lay_out(workspace, workbench)
+    send(workspace, workbench.request(workbench.columns[0], line, ModelChoice()))
+    assert workspace.queue.wait(60)
+    workspace.database.close()
+
+
+def test_the_first_screen_has_only_the_users_agent(visit, tmp_path):
+    (tmp_path / "visits.toml").write_text(SCENARIO)
+    with shop(tmp_path) as server:
+        # A link to a teaching page is the new server's first request.
+        page = visit(server, "/lessons")
+        expect(page.locator(".purpose")).to_contain_text("Learn how")
+        expect(page.get_by_test_id("stTopNavLink")).to_have_text(["Threads", "Inspect", "Compare"])
+        go_to(page, "Threads")
+        for thread in ("anna-1", "boris-1"):
+            expect(column(page, thread)).to_contain_text("Write to your agent below")
+        settled(page)
+        expect(page.locator(".fact, .st-key-step, .st-key-play")).to_have_count(0)
+        expect(page.get_by_role("combobox", name="Scenario")).to_have_count(0)
+
+        say(page, "anna-1", "use visit")
+        form = open_settings(page, "anna-1", "What if")
+        expect(form).to_contain_text("under your agent")
+        expect(form.get_by_role("textbox", name="Policy spec")).to_have_count(0)
+        press(form, "Fork and replay")
+        expect(column(page, "anna-2").locator(".reply")).to_contain_text("Visit 2 of anna")
+
+        press(page, "Share")
+        page.locator("input[type=file]").set_input_files(tmp_path / "visits.toml")
+        expect(column(page, "mira-1")).to_contain_text("press Step")
+        close_menu(page)
+        expect(page.locator(".st-key-set-aside")).to_contain_text("Anna (anna-1), Anna (anna-2).")
+        press(page, "Step")
+        expect(column(page, "mira-1").locator(".reply")).to_contain_text("Visit 1 of mira")
+        choose(page, "Scenario", "No scenario")
+        expect(column(page, "anna-3")).to_contain_text("Write to your agent below")
+
+
+def test_a_stored_workspace_opens_with_its_scenario(visit, tmp_path, monkeypatch):
+    write(tmp_path, {"app.py": SHOP})
+    monkeypatch.setenv("THREADGLASS_LOCAL", "1")
+    monkeypatch.setenv("THREADGLASS_AGENT", f"{tmp_path / 'app.py'}:agent")
+    workbench = Workbench.named("isolation", "en").for_own_agent()
+    store_workspace(tmp_path / "ours.db", workbench, "use visit")
+    with shop(tmp_path, "--db", "ours.db") as server:
+        page = visit(server)
+        anna = column(page, "anna-1")
+        expect(anna.locator(".reply")).to_contain_text("Visit 1 of anna")
+        expect(anna.locator(".fact")).to_contain_text(workbench.columns[0].watch)
+        press(page, "Step")
+        expect(anna.locator(".question").first).to_contain_text(workbench.columns[0].lines[0])
+
+
+def test_a_thread_of_the_demo_agent_forks_into_the_users_agent(visit, tmp_path):
+    store_workspace(tmp_path / "ours.db", Workbench.named("isolation", "en"), "use visit")
+    with shop(tmp_path, "--db", "ours.db") as server:
+        page = visit(server)
+        expect(page.locator(".st-key-set-aside")).to_contain_text("Anna (anna-1)")
+        go_to(page, "Inspect")
+        page.get_by_text("My threads").click()
+        press(page, "What if")
+        press(page, "Fork and replay")
+        expect(column(page, "anna-3").locator(".reply")).to_contain_text("Visit 1 of")
 
 
 def test_an_agent_is_run_answered_edited_and_replayed(visit, tmp_path):
@@ -23,6 +125,7 @@ def test_an_agent_is_run_answered_edited_and_replayed(visit, tmp_path):
         expect(page.locator(".st-key-agent-bar")).to_contain_text("real model and tools")
         anna, boris = column(page, "anna-1"), column(page, "boris-1")
         expect(anna).to_contain_text("Nothing is stored")
+        watch(page, "anna-1", "Anna")
         say(page, "anna-1", "I am Anna.")
         assert say(page, "anna-1", "use visit") == "Visit 1 of anna"
         say(page, "anna-1", "Who am I?")
@@ -103,18 +206,14 @@ def test_compare_takes_a_database(visit, public, tmp_path):
 
 
 def test_a_real_thread_forks_into_the_agent_as_its_own_user(visit, tmp_path):
-    write(tmp_path, {"app.py": SHOP})
     with SqliteSaver.from_conn_string(str(tmp_path / "real.db")) as saver:
         config = {"configurable": {"thread_id": "t1", "user_id": "mira"}}
         for line in ("Hello.", "use visit"):
             agent(saver).invoke({"messages": line}, config)
     before = (tmp_path / "real.db").read_bytes()
-    options = ["--agent", "app.py:agent", "--db", "real.db", "--port"]
-    command = [Path(sys.executable).with_name("threadglass"), *options]
-    with Server(tmp_path / "data", command=command, options={"cwd": tmp_path}) as server:
+    with shop(tmp_path, "--db", "real.db") as server:
         page = visit(server, "/inspect")
         press(page, "What if")
-        page.get_by_text("Under my agent").click()
         expect(page.get_by_label("Context, as JSON")).to_have_value('{"user_id": "mira"}')
         press(page, "Fork and replay")
         expect(column(page, "t1-1").locator(".reply")).to_contain_text("Visit 1 of mira")

@@ -7,13 +7,22 @@ from contextlib import suppress
 import streamlit as st
 
 from threadglass.agent.user_agent.loading import loaded
-from threadglass.agent.workspace.columns.workbench import Column, own_agent_spec
+from threadglass.agent.workspace.columns.workbench import Column, Workbench, own_agent_spec
 
 from .. import visitor
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, note
 from .controls import Controls
+
+
+def open_empty_columns(controls: Controls) -> None:
+    """Show two users of the agent, on new threads, with no lines and no watched facts."""
+    columns = [
+        Column(name=name, thread=controls.workspace.unused_thread(stem), own_agent=True)
+        for name, stem in ((_("Anna"), "anna"), (_("Boris"), "boris"))
+    ]
+    controls.open(Workbench(language=visitor.session().language, columns=columns))
 
 
 def agent_bar(controls: Controls, is_busy: bool) -> None:

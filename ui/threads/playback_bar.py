@@ -22,6 +22,8 @@ def playback_bar(controls: Controls, workbench: Workbench) -> None:
         st.button(
             _("Reset"), key="reset", icon=":material/replay:", on_click=guarded(controls.reset)
         )
+        if workbench.has_own_agent and not workbench.rounds and not visitor.session().projector:
+            return  # There are no lines to play.
         if visitor.session().projector:
             move = partial(guarded(_move), controls)
             st.button(_("Back"), key="back", icon=":material/west:", on_click=move, args=(-1,))

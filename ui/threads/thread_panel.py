@@ -45,6 +45,10 @@ def thread_panel(
     else:
         if session().projector:
             advice = _("Nothing is stored. Press Step.")
+        elif column.own_agent and not any(column.lines):
+            advice = _(
+                "Nothing is stored. Write to your agent below, or load a scenario file under Share."
+            )
         else:
             advice = _("Nothing is stored. Write a message, or press Step.")
         if column.memory == "memory":

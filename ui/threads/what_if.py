@@ -1,4 +1,4 @@
-"""The form that forks a thread, to see what another policy would have kept."""
+"""The form that forks a thread, to replay it under another policy or the user's agent."""
 
 import json
 from collections.abc import Sequence
@@ -51,8 +51,9 @@ def what_if_form(
         return False
     # No policy can bring back what the copied turns have already lost.
     suggested_turn = min(turn or last, _first_loss(controls, column, steps) or last, last)
-    # The demo agent cannot go on from the checkpoints of a foreign thread.
-    is_foreign = bool(steps) or column.own_agent
+    # Only the demo agent can go on from the demo agent's checkpoints. Any other fork starts from
+    # the thread's state as plain data.
+    is_foreign = bool(steps) or column.own_agent or controls.runs_own_agent
     context = json.dumps(column.whole_context, ensure_ascii=False)
     # A widget's key has its default in it, so that a new default replaces what was typed.
     turn_key, context_key = f"{key}-turn-{suggested_turn}", f"{key}-context-{hash(context)}"
@@ -80,7 +81,7 @@ def what_if_form(
         if is_foreign:
             fields = column.model_dump(include={"name", "thread", "watch", "context"})
             fields["policy"] = choices.policies[key]
-            if visitor.widget_value(f"{key}-own"):
+            if controls.runs_own_agent:
                 typed = parse_context(visitor.widget_value(context_key))
                 fields.update(context=typed, policy="none", own_agent=True)
             source = steps or branch(workspace.memory(column.memory).history().steps(column.thread))
@@ -90,14 +91,24 @@ def what_if_form(
         visitor.close(f"settings-{column.key}")
         controls.wait()
 
-    st.caption(_("A new column replays this thread under another policy. This one is untouched."))
-    uses_own_agent = is_foreign and _choose_agent(controls, key, context, context_key)
+    if controls.runs_own_agent:
+        _own_agent_fields(context, context_key)
+    else:
+        st.caption(
+            _("A new column replays this thread under another policy. This one is untouched.")
+        )
+        if is_foreign:
+            caption = _(
+                "The demo agent starts from the messages stored before that turn. It lacks this"
+                " agent's tools, prompt and other state."
+            )
+            st.caption(caption)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.number_input(_("Fork before turn"), value=suggested_turn, key=turn_key)
         click = guarded(fork, key)
         pressed = st.button(_("Fork and replay"), key=f"{key}-go", type="primary", on_click=click)
     draw_notices(key)
-    if not uses_own_agent:
+    if not controls.runs_own_agent:
         policy_form(key, choices.policies[key], guarded(choose_policy, key), chooses_one=True)
     return pressed and not visitor.notices_to_show(key)
 
@@ -111,20 +122,17 @@ def _first_loss(controls: Controls, column: Column, steps: Sequence[Step]) -> in
     return next((step.turn for step in line if drops_a_message(step)), None)
 
 
-def _choose_agent(controls: Controls, key: str, context: str, context_key: str) -> bool:
-    """Say which agent goes on from a foreign thread. Return True if it is the user's own."""
-    label = _("Under my agent, with its real tools")
-    if controls.runs_own_agent and st.toggle(label, key=f"{key}-own"):
-        st.text_input(_("Context, as JSON"), context, key=context_key)
-        caption = _(
+def _own_agent_fields(context: str, context_key: str) -> None:
+    st.caption(
+        _(
+            "A new column replays this thread under your agent, with its real model and tools."
+            " This one is untouched."
+        )
+    )
+    st.text_input(_("Context, as JSON"), context, key=context_key)
+    st.caption(
+        _(
             "The fork reads and writes the Store as it is now, with what later turns put"
             " there. For a fresh one, give another user_id."
         )
-        st.caption(caption)
-        return True
-    caption = _(
-        "The demo agent starts from the messages stored before that turn. It lacks this"
-        " agent's tools, prompt and other state."
     )
-    st.caption(caption)
-    return False

@@ -249,7 +249,12 @@ def _own_columns(workspace: Workspace, workbench: Workbench) -> list[Column]:
         scenario = load_workbench(workspace, LOADED_FILE)
     if scenario and workbench.has_own_agent:
         scenario = scenario.for_own_agent()
-    given = [_settings(column) for column in scenario.columns] if scenario else []
+    if scenario:
+        given = [_settings(column) for column in scenario.columns]
+    else:
+        # The user's own agent starts with empty columns, which hold nothing worth keeping.
+        empty = (Column(name=c.name, thread=c.thread, own_agent=True) for c in workbench.columns)
+        given = [_settings(column) for column in empty]
     return [
         column
         for column in workbench.live_columns
