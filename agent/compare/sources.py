@@ -128,12 +128,17 @@ def read_pasted(_: Report, folder: Path, path: Path) -> Dataset:
     return store(folder, transcript.conversations, transcript.notes)
 
 
-def read_database(_: Report, folder: Path, location: str, search: str = "") -> Dataset:
-    """Read the threads whose names hold `search` into `folder`. This is a worker's job."""
+def read_database(
+    _: Report, folder: Path, location: str, search: str = "", calls: str = ""
+) -> Dataset:
+    """Read the threads whose names hold `search` into `folder`. This is a worker's job.
+
+    `calls` is the database of `CallRecorder`, if it is another one.
+    """
     from ..checkpoints.external.database import open_database
 
     wanted = search.strip().casefold()
-    with open_database(location) as history:
+    with open_database(location, calls) as history:
         threads = [thread for thread in history.heads() if wanted in thread.casefold()]
         return store_threads(folder, history, threads)
 
@@ -176,8 +181,10 @@ def conversations_in(
             first, *others = _tools_of(steps) or [()]
             have_tools_changed |= bool(others)
             yield Conversation(thread, tuple(said), tools=first)
+    refusals = history.refusals()
     if not has_messages:
-        raise Problem("There is no thread with messages.")
+        raise refusals[0] if refusals else Problem("There is no thread with messages.")
+    notes += refusals
     if have_tools_changed:
         notes.append(Problem("The tools change. Only the first definitions were read."))
     if history.without_wal:
