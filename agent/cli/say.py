@@ -11,10 +11,10 @@ from click.core import ParameterSource
 
 from ..analysis.window.bars import tokens_sent
 from ..analysis.window.meter import Meter
+from ..approvals import pause_problem
 from ..checkpoints.external.database import is_ours_or_new
 from ..decoding import as_utf8
 from ..demo.agent import DemoAgent
-from ..middleware.messages import compact_json
 from ..middleware.tokens import is_estimated
 from ..models.failures import explain
 from ..models.providers import OFFLINE, ModelChoice
@@ -26,7 +26,7 @@ from ..workspace.database.base import connect_database
 from ..workspace.database.faults import storage_problem
 from ..workspace.turns.agent import Agent
 from ..workspace.turns.request import Request, check_text, check_thread_id, with_user_id
-from ..workspace.turns.turns import reply_of, run_turn
+from ..workspace.turns.turns import interrupts_of, reply_of, run_turn
 from ..workspace.turns.workspace import Workspace
 from .options import WithPolicies, agent_option, code_option, load_own_agent
 from .printing import print_json, print_table, printable
@@ -57,7 +57,10 @@ def say(
     as_json: bool,
     texts: list[str],
 ) -> None:
-    """Send each TEXT to a thread as one turn. A - reads one text from standard input."""
+    """Send each TEXT to a thread as one turn, or as the answer to its pause.
+
+    A - reads one text from standard input.
+    """
     os.environ["THREADGLASS_LOCAL"] = "1"
     source_of = click.get_current_context().get_parameter_source
     sources = [source_of(option) for option in ("policy", "code", "system", "model")]
@@ -81,7 +84,9 @@ def say(
     try:
         workspace = Workspace(connect_database(db))
         for text in said:
-            request = Request(thread, text, agent, model=choice, context=whole_context)
+            request = Request(
+                thread, text, agent, model=choice, context=whole_context, may_answer=True
+            )
             rows.append(_say_one(workspace, request))
             if as_json:
                 print_json(rows[-1])
@@ -92,10 +97,12 @@ def say(
     finally:
         if rows and not as_json:
             _print_rows(rows, is_offline=model == OFFLINE and not own_agent)
+    if rows[-1]["asks"] is not None:
+        raise pause_problem(rows[-1]["turn"], rows[-1]["asks"])
 
 
 def _say_one(workspace: Workspace, request: Request) -> dict[str, Any]:
-    """Run one turn, and return its row. Raise if the turn fails or pauses."""
+    """Run one turn, or go on with a paused one, and return its row. Raise if the turn fails."""
     # What a user's middleware prints must not end up among the JSON lines.
     with redirect_stdout(sys.stderr):
         turn = run_turn(workspace, request)
@@ -104,19 +111,6 @@ def _say_one(workspace: Workspace, request: Request) -> dict[str, Any]:
         click.echo(printable(printed).removesuffix("\n"), err=True)
     if turn.problem:
         raise Problem.from_data(turn.problem)
-    if turn.status == "paused" and request.agent.takes_any_interrupt:
-        raise Problem(
-            "Turn {turn} is paused, and asks: {asked}. To answer, run `threadglass serve`"
-            " with the same --db and --agent, and give a column this thread_id.",
-            turn=turn.number,
-            asked=", ".join(compact_json(value) for _id, value in turn.asked) or "to go on",
-        )
-    if turn.status == "paused":
-        raise Problem(
-            "Turn {turn} is paused before a tool call. To approve or reject it, run"
-            " `threadglass serve` with the same --db, and open this thread.",
-            turn=turn.number,
-        )
     steps = workspace.memory().steps(request.thread, turn)
     reply = reply_of(steps)
     return {
@@ -125,6 +119,7 @@ def _say_one(workspace: Workspace, request: Request) -> dict[str, Any]:
         "messages": len(steps[-1].after),
         "tokens_sent": tokens_sent(Meter().add_steps(steps)),
         "estimated": is_estimated(),
+        "asks": interrupts_of(turn, steps) if turn.status == "paused" else None,
     }
 
 

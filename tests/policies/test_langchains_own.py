@@ -23,17 +23,17 @@ from tests.workspace.turns.chat import (
 from threadglass.agent.analysis.remarks import remarks
 from threadglass.agent.analysis.validity import violations
 from threadglass.agent.analysis.window.bars import tokens_sent
-from threadglass.agent.approvals import decisions, written_calls
+from threadglass.agent.approvals import written_calls
 from threadglass.agent.cli.main import main
 from threadglass.agent.demo.tools import DEMO_TOOLS
 from threadglass.agent.policies.build import build_middleware
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns.as_scenario import conversation_as_scenario
 from threadglass.agent.workspace.columns.replay import fork
 from threadglass.agent.workspace.columns.workbench import (
     Workbench,
-    conversation_as_scenario,
     load_workbench,
 )
 from threadglass.agent.workspace.database.base import connect_database
@@ -47,7 +47,7 @@ THREE_ROUNDS = "Check orders 1042, 2087 and 3150 one by one."
 
 def decide(workspace, approved, shown=None, **options):
     shown = shown or view(workspace, memory=options.get("memory", "sqlite"))
-    answer = (shown.turn.head, decisions(shown.interrupts, approved=approved))
+    answer = (shown.turn.head, "approve" if approved else "reject")
     request = request_for(None, policy="approve", **options)
     resend(workspace, request, first=request_for(None, policy="approve", resume=answer, **options))
     assert workspace.queue.wait(PATIENCE)

@@ -8,7 +8,7 @@ from typing import Any
 
 import streamlit as st
 
-from threadglass.agent.approvals import asked_calls, decisions
+from threadglass.agent.approvals import APPROVE, REJECT, RESUME, asked_calls
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.workspace.columns import layout
 from threadglass.agent.workspace.columns.view import ThreadView, view_thread
@@ -225,12 +225,10 @@ def _buttons(controls: Controls, column: Column, view: ThreadView, sharing: list
             return
         with st.container(key=f"actions-{column.key}", horizontal=True, gap="xsmall"):
             if paused and view.interrupts:
-                approval = decisions(view.interrupts, approved=True)
-                rejection = decisions(view.interrupts, approved=False)
-                button("approve", _("Approve"), "check", controls.decide, paused, approval)
-                button("reject", _("Reject"), "block", controls.decide, paused, rejection)
+                button("approve", _("Approve"), "check", controls.decide, paused, APPROVE)
+                button("reject", _("Reject"), "block", controls.decide, paused, REJECT)
             elif paused:
-                button("retry", _("Resume"), "play_arrow", controls.decide, paused, None)
+                button("retry", _("Resume"), "play_arrow", controls.decide, paused, RESUME)
             elif view.turn and view.turn.status == "open":
                 button("retry", _("Resume"), "refresh", controls.retry)
             else:

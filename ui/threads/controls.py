@@ -71,12 +71,9 @@ class Controls:
         (request,) = self._requests(None, column.key)
         resend(self.workspace, request, first=request)
 
-    def decide(self, column: Column, turn: Turn, answer: object) -> None:
+    def decide(self, column: Column, turn: Turn, answer: str) -> None:
         """Answer a pause under the policy that paused. Another might run a rejected call."""
         (request,) = self._requests(None, column.key)
-        if turn.asked:
-            interrupt_id, _question = turn.asked[0]
-            answer = {interrupt_id: answer}
         agent = column.agent(turn.policy, self.language)
         first = replace(request, agent=agent, resume=(turn.pause, answer))
         resend(self.workspace, request, first=first)

@@ -1,8 +1,6 @@
 """What the Threads page adds for the agent that `--agent` names."""
 
-import json
 from collections.abc import Callable
-from contextlib import suppress
 
 import streamlit as st
 
@@ -52,16 +50,13 @@ def agent_heading(column: Column) -> str:
     return ", ".join(f"{name}={value}" for name, value in column.whole_context.items())[:80]
 
 
-def answer_form(key: str, answer: Callable[[object], None]) -> None:
-    """Draw a field for answering an interrupt. Text that parses as JSON is sent as that value."""
+def answer_form(key: str, answer: Callable[[str], None]) -> None:
+    """Draw a field for answering an interrupt."""
 
     def submit() -> None:
-        typed: object = visitor.widget_value(f"{key}-text")
-        if not str(typed).strip():
-            return
-        with suppress(ValueError, RecursionError):
-            typed = json.loads(str(typed))
-        answer(typed)
+        typed = visitor.widget_value(f"{key}-text")
+        if typed.strip():
+            answer(typed)
 
     with st.form(key, border=False), st.container(horizontal=True, gap="xsmall", wrap=False):
         label = _("Text, or JSON such as true or 42")

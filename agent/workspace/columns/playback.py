@@ -36,7 +36,7 @@ def step(workspace: Workspace, model: ModelChoice) -> bool:
             request = workbench.request(column, column.lines[round_], model)
             # Hooks that share a Store take turns, so that a scenario always plays the same.
             in_order = column.may_use_store and not column.own_agent
-            requests.append(replace(request, scripted=True, in_order=in_order))
+            requests.append(replace(request, scripted=True, may_answer=True, in_order=in_order))
         send(workspace, *requests)  # If this raises, the new position is not saved.
     return True
 
@@ -125,6 +125,6 @@ def _wait_for_round(workspace: Workspace, model: ModelChoice) -> Workbench | Non
         if _has_broken_code(column):
             continue
         turn = workspace.memory(column.memory).ledger.last_turn(column.thread)
-        if turn is None or turn.status != "answered":
+        if turn is None or turn.status not in ("answered", "paused"):
             return None
     return workbench

@@ -20,6 +20,7 @@ from ...values import ModelCall, Step
 from ..database.ledger import Turn
 from ..database.memory import Memory
 from ..turns.request import MemoryKind
+from ..turns.turns import interrupts_of
 from ..turns.workspace import Workspace
 from .bars import thread_bars
 from .withheld import Withheld, withheld
@@ -79,11 +80,7 @@ class ThreadView:
 
     @property
     def interrupts(self) -> list[Any]:
-        """What the turn asks. A user's own agent may ask several things, which come one by one."""
-        if self.turn and self.turn.asked:
-            _id, value = self.turn.asked[0]
-            return [value]
-        return list(self.steps[-1].interrupts) if self.steps else []
+        return interrupts_of(self.turn, self.steps) if self.turn else []
 
     @property
     def due_nodes(self) -> tuple[str, ...]:

@@ -83,6 +83,8 @@ class Turn:
     """For each hook's output: the checkpoint that its node started from, its name, and the text."""
     asked: Sequence[Sequence[Any]] = field(default_factory=list)
     """While a user's own agent is paused: each interrupt's id, and its value as JSON."""
+    answers: Sequence[str] = field(default_factory=list)
+    """The texts that have answered its pauses."""
 
     @property
     def pause(self) -> str | None:

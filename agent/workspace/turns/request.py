@@ -26,8 +26,10 @@ class Request:
     model: ModelChoice = field(default_factory=ModelChoice)
     speaker: str = ""
     scripted: bool = False
-    resume: tuple[str | None, object] | None = None
-    """For a paused turn: its `pause`, and the answer to its interrupt."""
+    resume: tuple[str | None, str] | None = None
+    """For a paused turn: its `pause`, and the text that answers it."""
+    may_answer: bool = False
+    """If this is True and the thread is paused, `text` is the answer, and starts no new turn."""
     turn_id: str | None = None
     """The queued turn that stores the text. `send` sets it."""
     in_order: bool = False

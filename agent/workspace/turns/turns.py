@@ -10,8 +10,7 @@ from langgraph.errors import GraphRecursionError
 from langgraph.types import Command, Interrupt
 from pydantic_core import to_jsonable_python
 
-from ... import settings
-from ...approvals import asked_calls
+from ...approvals import answer_in, asked_calls
 from ...middleware.recorder.table import RecordedCall, RecordedWrite, new_order
 from ...middleware.values import Message
 from ...models.failures import explain
@@ -40,7 +39,7 @@ def run_turn(workspace: Workspace, request: Request, runner: Runner | None = Non
     runner = runner or Runner()
     thread = check_thread_id(request.thread)
     if request.text is not None:
-        check_text(request.text, settings.limits().message_chars)
+        check_text(request.text, workspace.max_message_chars)
         workspace.check_room(request.memory, thread)
     graph = request.agent.graph(request.model, workspace.model_for)
     with workspace.lock(request.memory, thread):
@@ -59,6 +58,9 @@ def run_turn(workspace: Workspace, request: Request, runner: Runner | None = Non
             return last
         # A pause refuses a new message, unless the agent no longer has the node that paused.
         if last and last.status == "paused" and _has_due_nodes(graph, memory.steps(thread, last)):
+            if request.may_answer:
+                answering = replace(request, resume=(last.pause, request.text))
+                return _Attempt(memory, graph, answering, runner).finish(last)
             if request.agent.takes_any_interrupt:
                 raise Problem(
                     "The turn before it is paused, until its interrupt is answered in a column."
@@ -80,6 +82,14 @@ def reply_of(steps: Sequence[Step]) -> Message | None:
     if last and last.role == "assistant" and not last.tool_calls:
         return last
     return None
+
+
+def interrupts_of(turn: Turn, steps: Sequence[Step]) -> list[Any]:
+    """Return what a paused turn asks. A user's own agent may ask several things, one by one."""
+    if turn.asked:
+        _id, value = turn.asked[0]
+        return [value]
+    return list(steps[-1].interrupts) if steps else []
 
 
 def _should_finish(last: Turn, request: Request) -> bool:
@@ -133,6 +143,11 @@ class _Attempt:
     def finish(self, turn: Turn) -> Turn:
         """Go on with a turn from its last checkpoint, under the request's agent."""
         resume = self._request.resume if turn.status == "paused" else None
+        answer = None
+        if resume:
+            _pause, text = resume
+            answer = self._take_answer(turn, text)
+            turn = replace(turn, answers=[*turn.answers, text])
         policy, revision = str(self._agent), self._agent.revision
         is_new_agent = (turn.policy, turn.revision) != (policy, revision)
         turn = replace(
@@ -154,10 +169,20 @@ class _Attempt:
             ids = {write.id for step in redone for write in step.store_writes}
             ids.update(write.id for step in done for write in step.unfinished_store_writes)
             self._undo_writes(lambda write: write.id in ids)
-            answer = resume[1] if resume else None
             return None if answer is None else Command(resume=answer)
 
         return self._run(turn, next_input)
+
+    def _take_answer(self, turn: Turn, text: str) -> object:
+        """Return what to resume the graph with. A text that is no answer stays queued."""
+        steps = self._memory.steps(self._thread, turn, self._history)
+        answer = answer_in(text, interrupts_of(turn, steps))
+        if self._request.turn_id:
+            self._memory.ledger.remove_queued(self._thread, self._request.turn_id)
+        if turn.asked:
+            interrupt_id, _value = turn.asked[0]
+            return {interrupt_id: answer}
+        return answer
 
     def _undo_writes(self, is_chosen: Chosen) -> None:
         """Take out of the logged Store what the nodes that are about to run again wrote to it."""

@@ -68,6 +68,10 @@ class Workspace:
         ledgers = [memory.ledger for memory in list(self._in_process.values())]
         return any(ledger.threads() or ledger.queued_threads() for ledger in ledgers)
 
+    @property
+    def max_message_chars(self) -> int:
+        return settings.limits().message_chars
+
     def memory(self, kind: MemoryKind = LASTING) -> Memory:
         if kind == LASTING:
             return Memory(self.database, self.scope)
