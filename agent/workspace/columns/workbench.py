@@ -140,6 +140,7 @@ class Workbench(Strict):
     def for_own_agent(self) -> "Workbench":
         """Return the same users and lines for the user's own agent, without our policies."""
         kept = {"key", "name", "thread", "user_id", "memory", "context", "watch", "lines", "origin"}
+        kept.add("probes")
         columns = [
             Column(**column.model_dump(include=kept), own_agent=True) for column in self.columns
         ]
@@ -217,12 +218,14 @@ class Workbench(Strict):
                 return column
         raise Problem("That user no longer has a column.")
 
-    def request(self, column: Column, text: str | None, model: ModelChoice) -> Request:
+    def request(
+        self, column: Column, text: str | None, model: ModelChoice, agent: Agent | None = None
+    ) -> Request:
         window = min(self.context_window, settings.limits().context_tokens)
         return Request(
             thread=column.thread,
             text=text,
-            agent=column.agent(language=self.language),
+            agent=agent or column.agent(language=self.language),
             memory=column.memory,
             model=replace(model, context_window=window),
             speaker=column.name,
@@ -287,66 +290,3 @@ def editing(workspace: Workspace) -> Iterator[Workbench]:
         except ValidationError as error:
             raise field_problem(error) from None
         save_workbench(workspace, workbench)
-
-
-def conversation_as_scenario(workspace: Workspace, workbench: Workbench) -> Scenario:
-    """Return a scenario that plays the same: every line so far, with the policy that it had."""
-    fields = workbench.model_dump(include={"title", "context_window"})
-    if workbench.has_restarted:
-        fields["restart_after"] = workbench.restart_after
-    rounds = _rounds_in_store_order(workspace, workbench)
-    fields["users"] = [
-        _as_user(workspace, workbench, column, rounds) for column in workbench.live_columns
-    ]
-    try:
-        return Scenario.model_validate(fields)
-    except ValidationError as error:
-        raise field_problem(error) from None
-
-
-def _rounds_in_store_order(workspace: Workspace, workbench: Workbench) -> dict[str, int]:
-    """Give each turn that may use a Store a round of its own, by its id. Their order matters."""
-    ids = {
-        turn.id
-        for column in workbench.live_columns
-        if column.may_use_store and not column.own_agent
-        for turn in workspace.memory(column.memory).ledger.all_turns(column.thread)
-        if turn.started or turn.status == "queued"
-    }
-    return {turn_id: at for at, turn_id in enumerate(sorted(ids))}
-
-
-def _as_user(
-    workspace: Workspace, workbench: Workbench, column: Column, rounds: dict[str, int]
-) -> dict[str, object]:
-    turns = workspace.memory(column.memory).ledger.all_turns(column.thread)
-    lines = _lines_without_turns(workbench, column, turns)
-    policies: list[dict[str, object]] = []
-    for turn in turns:
-        lines += [""] * (rounds.get(turn.id, 0) - len(lines))
-        if workbench.speaker_of(turn, column) is not column:
-            lines.append("")
-            continue
-        lines.append(turn.text)
-        policy = column.policy if turn.status == "queued" else turn.policy
-        if not policies or policies[-1]["policy"] != policy:
-            policies.append({"round": len(lines), "policy": policy})
-    return column.as_user | {
-        "lines": lines,
-        "policy": policies[0]["policy"] if policies else column.policy,
-        "changes": policies[1:],
-    }
-
-
-def _lines_without_turns(workbench: Workbench, column: Column, turns: list[Turn]) -> list[str]:
-    """Return the scenario's first lines that were played, but whose turns are no longer stored."""
-    count = 0
-    if column.memory != "sqlite" and workbench.has_restarted:
-        count = workbench.restart_after or 0
-    elif column.mistake == "no-thread-id" and turns and turns[0].status != "queued":
-        # Such a turn leaves no checkpoint, so each takes the place of the one before it.
-        count = workbench.position
-        if turns[0].scripted:
-            count = max(count - 1, 0)
-    lines = column.lines[:count]
-    return lines + [""] * (count - len(lines))

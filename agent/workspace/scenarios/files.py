@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -14,12 +15,15 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    PlainSerializer,
+    PlainValidator,
     ValidationError,
     model_validator,
 )
 from pydantic_core import ErrorDetails
 
 from ...analysis.matching import check_fact
+from ...analysis.probes import Probe, read_probe
 from ...classroom.translated import Language, in_language
 from ...decoding import as_utf8, even_lines
 from ...demo.agent import Mistake
@@ -30,6 +34,7 @@ from ..turns.request import MAX_THREAD_CHARS, MemoryKind, check_thread_id, check
 
 MAX_USERS = 6
 MAX_FACTS = 8
+MAX_PROBES = 200
 MAX_NAME_CHARS = 40
 MAX_TITLE_CHARS = 100
 MAX_SYSTEM_CHARS = 4_000
@@ -50,6 +55,14 @@ def _checked(check: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(validate)
 
 
+def _probe_from(given: object) -> Probe:
+    try:
+        return given if isinstance(given, Probe) else read_probe(given)
+    except Problem as problem:
+        raise ValueError(problem) from None
+
+
+StoredProbe = Annotated[Probe, PlainValidator(_probe_from), PlainSerializer(asdict)]
 StoredSpec = Annotated[str, AfterValidator(upgraded)]
 """A policy's spec. One that an earlier release wrote is brought up to date as it is read."""
 UserId = Annotated[str, Field(max_length=MAX_THREAD_CHARS), _checked(check_user_id)]
@@ -87,6 +100,8 @@ class User(Strict):
     lines: list[str] = Field(default=[], max_length=2_000)
     """One line for each round. With an empty line, the user says nothing in that round."""
     changes: list[PolicyChange] = Field(default=[], max_length=2_001)
+    probes: list[StoredProbe] = Field(default=[], max_length=MAX_PROBES)
+    """What `threadglass check` asks after the last round."""
 
 
 class Scenario(Strict):

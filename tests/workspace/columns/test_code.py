@@ -7,12 +7,12 @@ from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.code import STARTER
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout
+from threadglass.agent.workspace.columns.as_scenario import conversation_as_scenario
 from threadglass.agent.workspace.columns.links import decode_link, encode_link
 from threadglass.agent.workspace.columns.replay import fork, run_again
 from threadglass.agent.workspace.columns.workbench import (
     Column,
     Workbench,
-    conversation_as_scenario,
     editing,
     load_workbench,
 )

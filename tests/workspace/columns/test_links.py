@@ -8,10 +8,10 @@ from tests.workspace.turns.chat import KEY, new_visitor, said, say
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns.as_scenario import conversation_as_scenario
 from threadglass.agent.workspace.columns.links import decode_link, encode_link
 from threadglass.agent.workspace.columns.workbench import (
     Workbench,
-    conversation_as_scenario,
     load_workbench,
 )
 from threadglass.agent.workspace.scenarios.files import built_in_names

@@ -21,12 +21,12 @@ from tests.workspace.turns.chat import (
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout, playback
+from threadglass.agent.workspace.columns.as_scenario import conversation_as_scenario
 from threadglass.agent.workspace.columns.progress import outcomes
 from threadglass.agent.workspace.columns.replay import fork
 from threadglass.agent.workspace.columns.workbench import (
     Column,
     Workbench,
-    conversation_as_scenario,
     editing,
     load_workbench,
 )

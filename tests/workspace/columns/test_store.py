@@ -24,11 +24,11 @@ from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout, playback, replay, shared_store
+from threadglass.agent.workspace.columns.as_scenario import conversation_as_scenario
 from threadglass.agent.workspace.columns.links import decode_link, encode_link
 from threadglass.agent.workspace.columns.workbench import (
     Column,
     Workbench,
-    conversation_as_scenario,
     editing,
     load_workbench,
 )
