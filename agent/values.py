@@ -18,6 +18,8 @@ STORE_NAME = "threadglass_store"
 """The key of a run's metadata that names its Store, if the demo agent made the run."""
 RECORDS_STORE = "threadglass_records_store"
 """A checkpoint has this key in its metadata if its run recorded the writes to the Store."""
+OUTPUT_FIELDS = "threadglass_output"
+"""The key of a run's metadata that lists the output's fields as JSON, if it has no messages."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +119,8 @@ class Step:
     returned: tuple[Write, ...] = ()
     calls: tuple[ModelCall, ...] | None = None
     """The model calls that the nodes made, or `None` if none are on record."""
+    output: Message | None = None
+    """The reply that our run of a graph ended with, if the graph's output is no message list."""
     store_writes: tuple[StoreWrite, ...] = ()
     """What the nodes wrote to the Store, if it is ours. No other Store keeps a record."""
     unfinished_calls: tuple[ModelCall, ...] = ()

@@ -13,6 +13,7 @@ from ..values import INPUT_NODE, RECORDS_STORE, UPDATE_NODE, ModelCall, Step, Wr
 from .backends import StoredCheckpoint
 from .decode import CLASS, Compressed, DataOnlySerializer, as_list, decompressed
 from .diff import changes
+from .output import output_of
 from .snapshots import Snapshot, is_state_field, read_snapshot
 
 REQUEST_FIELDS = ("llm_input_messages", "summarized_messages")
@@ -115,6 +116,7 @@ class StepBuilder:
             fields_before=before.fields,
             fields_after=after.fields,
             returned=returned,
+            output=None if after.triggered or after.sends else output_of(stored),
             records_store=self._records_store and is_our_run,
             next_nodes=self._shared(tuple(dict.fromkeys(after.triggered + after.sends))),
             interrupts=tuple(_interrupts(after)),

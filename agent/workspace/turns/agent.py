@@ -2,19 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import Annotated, Any, ClassVar, NotRequired, Required, get_args, get_origin
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
-from langgraph.graph import add_messages
+from langgraph.graph import END, add_messages
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
 
 from ...models.providers import ModelChoice
 from ...problems import Problem
 from ..database.base import Database
 from ..database.memory import Memory
 
-Graph = CompiledStateGraph[Any, Any, Any, Any]
+Graph = Pregel[Any, Any, Any, Any]
+"""A compiled `StateGraph` or an `@entrypoint`."""
 ModelFactory = Callable[[ModelChoice], BaseChatModel]
 
 
@@ -54,9 +57,13 @@ class Agent(ABC):
         """A name that tells apart agents with the same `str`, such as two versions of a hook."""
         return ""
 
+    def during_turn(self, home: Database) -> AbstractContextManager[object]:
+        """Return a block to hold from before `graph` until the turn has ended."""
+        return nullcontext()
+
     @abstractmethod
     def graph(self, choice: ModelChoice, model_for: ModelFactory) -> Graph:
-        """Return any graph with a message list. `run_turn` gives it the thread's checkpointer."""
+        """Return the graph. `run_turn` gives it the thread's checkpointer."""
 
     def attach(self, graph: Graph, memory: Memory, home: Database) -> tuple[Graph, Memory]:
         """Return the graph and the memory for one turn. `home` is the workspace's database."""
@@ -76,7 +83,7 @@ class Agent(ABC):
         """Return a turn's new messages. `earlier` yields each earlier question and its answer."""
         return [{"role": "user", "content": text}]
 
-    def entry(self, graph: Graph, messages: list[Any], address: RunnableConfig) -> dict[str, Any]:
+    def entry(self, graph: Graph, messages: list[Any], address: RunnableConfig) -> Any:
         return {messages_field(graph): messages}
 
     def fault(self, error: BaseException) -> Problem | None:
@@ -86,7 +93,7 @@ class Agent(ABC):
 
 def messages_field(graph: Graph) -> str:
     """Return the name of the state's field that holds the conversation."""
-    if "messages" in graph.channels:
+    if "messages" in graph.channels or not isinstance(graph, CompiledStateGraph):
         return "messages"
     for name, channel in graph.channels.items():
         if getattr(channel, "operator", None) is add_messages:
@@ -98,15 +105,45 @@ def messages_field(graph: Graph) -> str:
     return "messages"
 
 
+def schema_fields(graph: CompiledStateGraph[Any, Any, Any, Any], schema: Any) -> dict[str, Any]:
+    """Return the type of each field in the graph's input, output or state schema."""
+    channels = graph.builder.schemas[schema]
+    return {name: getattr(channel, "ValueType", None) for name, channel in channels.items()}
+
+
+def is_text(kind: Any) -> bool:
+    """Return True for the type `str`, optional or not."""
+    if get_origin(kind) in (Annotated, Required, NotRequired):
+        return is_text(get_args(kind)[0])
+    return kind in (str, str | None)
+
+
+def output_fields(graph: Graph) -> list[str]:
+    """Return the fields that hold the graph's reply, or none if its message list does."""
+    if not isinstance(graph, CompiledStateGraph):
+        return [END]
+    fields = schema_fields(graph, graph.builder.output_schema)
+    if messages_field(graph) in fields:
+        return []
+    # The output may repeat fields of the input, which are no reply.
+    inputs = schema_fields(graph, graph.builder.input_schema)
+    new = [name for name in fields if name not in inputs]
+    texts = [name for name in new if is_text(fields[name])]
+    if len(texts) == 1:
+        return texts
+    return [] if messages_field(graph) in graph.channels else new or list(fields)
+
+
 def is_async(graph: Graph) -> bool:
-    """Return True if the graph or a subgraph has a node or a tool that only `astream` can run."""
+    """Return True if the graph or a subgraph has a node, a tool or an edge that needs `astream`."""
+    runnables: list[Any] = []
     for each in (graph, *_subgraphs(graph)):
         for node in getattr(each, "nodes", {}).values():
-            tools = getattr(node.bound, "tools_by_name", {}).values()
-            for runnable in (node.bound, *tools):
-                if hasattr(runnable, "func") and runnable.func is None:
-                    return True
-    return False
+            runnables += [node.bound, *getattr(node.bound, "tools_by_name", {}).values()]
+        if isinstance(each, CompiledStateGraph):
+            for branches in each.builder.branches.values():
+                runnables += [branch.path for branch in branches.values()]
+    return any(hasattr(runnable, "func") and runnable.func is None for runnable in runnables)
 
 
 def step_limit(graph: Graph, most: int) -> tuple[int, RunnableConfig]:

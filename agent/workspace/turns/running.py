@@ -1,5 +1,6 @@
 """Streaming one run of a graph, sync or async, and the callbacks that watch the run."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,14 +17,15 @@ from ...middleware.recorder.callback import CallCallback, purpose_of
 from ...middleware.recorder.table import RecordedCall
 from ...replies import reply_fault
 from ...sandbox.hooks import PRINTED
-from .agent import Graph, is_async
+from ...values import OUTPUT_FIELDS
+from .agent import Graph, is_async, output_fields
 from .queue import Runner
 
 MAX_TURN_PRINTED = 8_000
 
 _WANTS_ASYNC = re.compile("Synchronous implementation of|No synchronous function|sync invocation")
 _found_async: WeakSet[Any] = WeakSet()
-"""The builders of the graphs that turned out to be async only when they ran."""
+"""A node of each graph that turned out to be async only when it ran. Copies share their nodes."""
 
 
 def stream(
@@ -36,6 +38,10 @@ def stream(
     """
     interrupts: list[Interrupt] | None = None
     replies: dict[str | None, str] = {}
+    if names := output_fields(graph):
+        config = config | {
+            "metadata": config.get("metadata", {}) | {OUTPUT_FIELDS: json.dumps(names)}
+        }
     options: dict[str, Any] = {
         "context": context,
         "stream_mode": ["messages", "updates"] if runner else ["updates"],
@@ -56,17 +62,18 @@ def stream(
         async for mode, event in graph.astream(start, config, **options):
             take(mode, event)
 
-    if graph.builder in _found_async or is_async(graph):
+    first_node = next(iter(graph.nodes.values()))
+    if first_node in _found_async or is_async(graph):
         wait_for(run_async(graph_input))
         return interrupts
     try:
         for mode, event in graph.stream(graph_input, config, **options):
             take(mode, event)
     except (NotImplementedError, TypeError) as error:
-        # `is_async` cannot see a wrapping hook or an edge that is only async.
+        # `is_async` cannot see a wrapping hook that is only async.
         if not _WANTS_ASYNC.search(str(error)):
             raise
-        _found_async.add(graph.builder)
+        _found_async.add(first_node)
         # With a checkpointer, the graph goes on from where it failed.
         wait_for(run_async(None if graph.checkpointer else graph_input))
     return interrupts
