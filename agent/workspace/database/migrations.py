@@ -67,7 +67,20 @@ def _queue_unsent_messages(sql: Sql) -> None:
     sql("DROP INDEX IF EXISTS threadglass_document_scopes")  # Postgres found them through it.
 
 
-MIGRATIONS = (_create_tables, _add_recorder, _give_turns_ids, _queue_unsent_messages)
+def _add_store_entries(sql: Sql) -> None:
+    sql(
+        "CREATE TABLE IF NOT EXISTS threadglass_store_entries"
+        " (item TEXT PRIMARY KEY, created TEXT, fields TEXT)"
+    )
+
+
+MIGRATIONS = (
+    _create_tables,
+    _add_recorder,
+    _give_turns_ids,
+    _queue_unsent_messages,
+    _add_store_entries,
+)
 FORMAT = len(MIGRATIONS)
 
 
