@@ -28,6 +28,8 @@ def load_own_agent(spec: str) -> str:
     spec = absolute(spec)
     with redirect_stdout(sys.stderr):  # What the project prints must not end up in our output.
         agent = reload(spec)
+    for note in agent.project.notes:
+        click.echo(note, err=True)
     # What its factory holds open, such as a connection's thread, could keep the command alive.
     click.get_current_context().call_on_close(agent.close)
     return spec

@@ -31,6 +31,10 @@ def serve(port: int | None, db: str | None, own_agent: str | None) -> None:
         os.environ["THREADGLASS_DB"] = db
     environment = dict(os.environ)
     if own_agent:
+        from ..settings import data_dir
+
+        # The data folder is fixed now, since the project's variables may include `HOME`.
+        environment["THREADGLASS_DATA_DIR"] = str(data_dir())
         # The agent is loaded here only to report a fault. The server reads its `.env` for itself.
         environment["THREADGLASS_AGENT"] = load_own_agent(own_agent)
         click.get_current_context().close()

@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -25,8 +25,6 @@ _NEVER_THE_PROJECTS = (
 )
 _roots: list[str] = []
 """The project's folders on `sys.path`."""
-_from_env_file: set[str] = set()
-"""The environment variables that were set for the project."""
 
 
 class _OurFolderLast:
@@ -45,21 +43,27 @@ class _OurFolderLast:
 
 
 @contextmanager
-def importing(project: Project) -> Iterator[ModuleType]:
-    """Import the project's module anew. If the block fails, the modules from before are back."""
-    _set_environment(project.environment)
+def importing(project: Project) -> Iterator[Callable[[str], ModuleType]]:
+    """Yield a function that imports the project's modules anew.
+
+    If the block fails, the modules from before are back.
+    """
     old_modules = _forget_modules()
     _set_roots(project.roots)
-    name = project.module
-    package = name.partition(".")[0]
-    if package in sys.modules or package in sys.stdlib_module_names:
-        name = f"{ALIAS}.{name}"
+    taken = sys.modules.keys() | sys.stdlib_module_names
+
+    def import_module(name: str) -> ModuleType:
+        package = name.partition(".")[0]
+        if package in taken and PathFinder.find_spec(package, _roots):
+            name = f"{ALIAS}.{name}"
+        return importlib.import_module(name)
+
     # An edit that keeps a file's size, within the second, would not outdate its bytecode.
     setting_before = sys.dont_write_bytecode
     sys.dont_write_bytecode = True
     try:
         importlib.invalidate_caches()
-        yield importlib.import_module(name)
+        yield import_module
     except BaseException:
         _forget_modules()
         sys.modules.update(old_modules)
@@ -124,13 +128,3 @@ def _set_roots(roots: tuple[Path, ...]) -> None:
     alias = ModuleType(ALIAS)
     alias.__path__ = list(_roots)
     sys.modules[ALIAS] = alias
-
-
-def _set_environment(values: dict[str, str]) -> None:
-    """Set the project's variables. One that the shell has set wins, as with `load_dotenv`."""
-    while _from_env_file:
-        os.environ.pop(_from_env_file.pop(), None)
-    for name, value in values.items():
-        if name not in os.environ:
-            os.environ[name] = value
-            _from_env_file.add(name)

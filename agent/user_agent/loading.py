@@ -4,29 +4,41 @@ import dataclasses
 import inspect
 import sys
 import threading
-from contextlib import AsyncExitStack, ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from uuid import UUID, uuid5
 from zlib import crc32
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
-from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
+from langgraph.store.base import BaseStore, ensure_embeddings
+from langgraph.store.memory import InMemoryStore
 from pydantic import BaseModel
 
-from ..event_loop import wait_for
 from ..middleware.messages import compact_json
 from ..problems import Problem
-from ..workspace.turns.agent import Graph, messages_field
+from ..workspace.database.base import Database
+from ..workspace.database.store_entries import StoreEntries
+from ..workspace.turns.agent import Graph
+from .environment import keeping_our_settings, set_variables
+from .factories import Factory, unwrap
 from .importing import ALIAS, fault_in_own_code, importing, own_modules
-from .project import Project, read_project
+from .inputs import check_input
+from .project import Project, Reference, read_project
+from .server_store import Index, ServerStore
+from .store import LayeredStore
 
 OWN_REVISION = "own-"
 """The start of the revision of every turn that a user's own agent ran."""
 
-_GRAPH_TYPES = (CompiledStateGraph, StateGraph)
+_GRAPH_TYPES = (Pregel, StateGraph)
+# The server makes the id of a graph's default assistant from this and the graph's name.
+_ASSISTANT_NAMESPACE = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 # A shorter value, such as `true` or a port, is no key, and hiding it would garble the message.
 _SHORTEST_SECRET = 12
 _ONCE_ALIASED = ("agent", "app", "pages", "ui")
@@ -42,13 +54,10 @@ class LoadedAgent:
         self.project = project
         self._graphs: dict[str, Graph] = {}
         self._opened = ExitStack()
-        self._opened_async = AsyncExitStack()
         try:
-            with importing(project) as module:
-                self._source = _named_object(module, project)
-                self._config_parameters, self._other_parameters = _parameters(self._source, project)
-                if not self._config_parameters:
-                    self.graph({})
+            set_variables(project.environment)
+            with keeping_our_settings(), importing(project) as import_module:
+                self._load(import_module)
         except (Exception, SystemExit) as error:
             self.close()
             raise self.explained(error) from None
@@ -60,13 +69,33 @@ class LoadedAgent:
     def is_outdated(self) -> bool:
         return self._revision_on_disk() != self.revision
 
-    def graph(self, config: RunnableConfig) -> Graph:
-        """Return the graph. A factory that takes the config is called once for each config."""
-        key = compact_json(config) if self._config_parameters else ""
+    @contextmanager
+    def open_graph(
+        self, config: RunnableConfig, context: dict[str, Any], store: BaseStore
+    ) -> Iterator[Graph]:
+        """Yield the graph for one turn. `store` is for a factory that takes a `ServerRuntime`."""
+        factory = self._factory
+        if factory and (self.project.has_server_config or factory.takes("runtime")):
+            # The server calls a factory for each run, and leaves its context manager after it.
+            stack = ExitStack()
+            try:
+                yield self._build(config, context, store, stack)
+            finally:
+                _close(stack)
+            return
+        key = compact_json(config) if factory and factory.takes("config") else ""
         with _lock:
             if key not in self._graphs:
-                self._graphs[key] = _checked_graph(self._build(config), self.project)
-            return self._graphs[key]
+                self._graphs[key] = self._build(config, context, store, self._opened)
+        yield self._graphs[key]
+
+    def store(self, home: Database, graphs_own: BaseStore | None = None) -> BaseStore:
+        """Return the Store for a turn. It writes only to `home`."""
+        theirs = self._own_store or graphs_own
+        store = LayeredStore(home.agent_store, theirs)
+        if self._index or (self.project.has_server_config and theirs is None):
+            return ServerStore(store, StoreEntries(home.sql), self._index)
+        return store
 
     def explained(self, error: BaseException) -> Problem:
         """Return an error of loading as a `Problem`, with the project's line if it has one."""
@@ -81,7 +110,7 @@ class LoadedAgent:
 
     def without_secrets(self, problem: Problem) -> Problem:
         """Hide the values of the project's `.env` in the problem, and return the problem."""
-        for secret in self.project.environment.values():
+        for secret in self.project.secrets:
             if len(secret) < _SHORTEST_SECRET:
                 continue
             for name, value in problem.values.items():
@@ -90,24 +119,61 @@ class LoadedAgent:
         return problem
 
     def close(self) -> None:
-        """Leave the context managers that the factory returned."""
-        with suppress(Exception):
-            self._opened.close()
-        with suppress(Exception):
-            wait_for(self._opened_async.aclose())
+        """Leave the context managers that were to stay open until the next load."""
+        _close(self._opened)
 
-    def _build(self, config: RunnableConfig) -> Any:
+    def _load(self, import_module: Callable[[str], ModuleType]) -> None:
+        def find(reference: Reference) -> Any:
+            return _named_object(import_module(reference.module), reference)
+
+        project = self.project
+        self._source = find(project.graph)
+        self._factory = Factory(self._source, project) if callable(self._source) else None
+        self._index = None
+        if project.index:
+            embed, fields = project.index
+            embeddings = ensure_embeddings(find(embed) if isinstance(embed, Reference) else embed)
+            self._index = Index(embeddings, fields)
+        self._own_store = self._open_store(find(project.store)) if project.store else None
+        if not (
+            self._factory and (self._factory.takes("config") or self._factory.takes("runtime"))
+        ):
+            with self.open_graph({}, {}, InMemoryStore()):
+                pass  # A fault in the graph is reported now, and not at the first turn.
+
+    def _open_store(self, source: Any) -> BaseStore:
+        if (
+            callable(source)
+            and not hasattr(source, "__aenter__")
+            and not hasattr(source, "__enter__")
+        ):
+            source = source()
+        store = source if isinstance(source, BaseStore) else unwrap(source, self._opened)
+        if not isinstance(store, BaseStore):
+            raise Problem("store.path gives a {type}, not a Store.", type=type(store).__name__)
+        return store
+
+    def _build(
+        self, config: RunnableConfig, context: dict[str, Any], store: BaseStore, stack: ExitStack
+    ) -> Graph:
+        graph_id = self.project.graph_id
+        # LangGraph makes `runtime.server_info` from these.
+        ids = {"graph_id": graph_id, "assistant_id": str(uuid5(_ASSISTANT_NAMESPACE, graph_id))}
         built = self._source
-        if _is_factory(built):
-            for_config = dict.fromkeys(self._config_parameters, config)
-            built = built(**for_config, **dict.fromkeys(self._other_parameters))
-        if inspect.isawaitable(built):
-            built = wait_for(built)
-        if hasattr(built, "__aenter__"):
-            built = wait_for(self._opened_async.enter_async_context(built))
-        elif hasattr(built, "__enter__"):
-            built = self._opened.enter_context(built)
-        return built.compile() if isinstance(built, StateGraph) else built
+        if self._factory:
+            config = {"configurable": ids | config.get("configurable", {}), "metadata": dict(ids)}
+            built = self._factory.call(config, context, store)
+        built = unwrap(built, stack)
+        if isinstance(built, StateGraph):
+            built = built.compile()
+        if not isinstance(built, Pregel):
+            raise Problem(
+                "{agent} is a {type}, not a graph or a function that returns one.",
+                agent=self.project.label,
+                type=type(built).__name__,
+            )
+        check_input(built)
+        return built.with_config({"configurable": ids})
 
     def _revision_on_disk(self) -> str:
         digest = 0
@@ -126,7 +192,13 @@ def loaded(spec: str) -> LoadedAgent:
 def reload(spec: str) -> LoadedAgent:
     """Load the agent from its files. If the new code does not load, the old graph stays."""
     with _lock:
-        new = LoadedAgent(read_project(spec))
+        set_variables({})  # The project's `.env` may refer to the shell's values.
+        try:
+            new = LoadedAgent(read_project(spec))
+        except BaseException:
+            old = next(iter(_loaded.values()), None)
+            set_variables(old.project.environment if old else {})
+            raise
         for old in _loaded.values():
             old.close()
         _loaded.clear()
@@ -134,11 +206,16 @@ def reload(spec: str) -> LoadedAgent:
         return new
 
 
-def _named_object(module: ModuleType, project: Project) -> Any:
+def _close(stack: ExitStack) -> None:
+    with suppress(Exception, SystemExit):
+        stack.close()
+
+
+def _named_object(module: ModuleType, reference: Reference) -> Any:
     """Return what the project names in its module, or raise a `Problem` that offers other names."""
     defined = vars(module)
-    if project.name in defined:
-        return defined[project.name]
+    if reference.name in defined:
+        return defined[reference.name]
     graphs = [name for name, value in defined.items() if isinstance(value, _GRAPH_TYPES)]
     functions = [
         name
@@ -146,50 +223,15 @@ def _named_object(module: ModuleType, project: Project) -> Any:
         if inspect.isfunction(value) and value.__module__ == module.__name__
     ]
     offered = ", ".join(graphs or functions) or "-"
-    path = defined.get("__file__") or project.module
-    if not project.name:
+    path = defined.get("__file__") or reference.module
+    if not reference.name:
         raise Problem("Name the graph, as {path}:NAME. It has: {names}.", path=path, names=offered)
     raise Problem(
-        "{path} defines no “{name}”. It has: {names}.", path=path, name=project.name, names=offered
+        "{path} defines no “{name}”. It has: {names}.",
+        path=path,
+        name=reference.name,
+        names=offered,
     )
-
-
-def _is_factory(source: Any) -> bool:
-    return callable(source) and not isinstance(source, _GRAPH_TYPES)
-
-
-def _parameters(source: Any, project: Project) -> tuple[list[str], list[str]]:
-    """Return the factory's parameters that get the config, and those that get None."""
-    if not _is_factory(source):
-        return [], []
-    for_config, for_none = [], []
-    for name, parameter in inspect.signature(source).parameters.items():
-        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if name in ("config", "cfg") or "RunnableConfig" in str(parameter.annotation):
-            for_config.append(name)
-        elif is_variadic or parameter.default is not parameter.empty:
-            continue
-        elif name in ("checkpointer", "store"):  # The graph is given ours before each turn.
-            for_none.append(name)
-        else:
-            raise Problem(
-                "{agent} needs the argument {name}. A factory may take only a config.",
-                agent=project.label,
-                name=name,
-            )
-    return for_config, for_none
-
-
-def _checked_graph(built: Any, project: Project) -> Graph:
-    if not isinstance(built, CompiledStateGraph):
-        raise Problem(
-            "{agent} is a {type}, not a graph or a function that returns one.",
-            agent=project.label,
-            type=type(built).__name__,
-        )
-    if messages_field(built) not in built.channels:
-        raise Problem("The state of {agent} has no list of messages.", agent=project.label)
-    return built
 
 
 def _register_former_names() -> list[tuple[str, str]]:

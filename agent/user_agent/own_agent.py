@@ -3,14 +3,16 @@
 import copy
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from langchain.agents.middleware import PIIDetectionError
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from pydantic import BaseModel
+from langgraph.store.memory import InMemoryStore
 
 from ..middleware.recorder.callback import IN_THREADGLASS
 from ..models.failures import explain
@@ -22,8 +24,12 @@ from ..workspace.database.memory import Memory
 from ..workspace.database.serializer import DataClassSerializer
 from ..workspace.turns.agent import Agent, Graph, ModelFactory, messages_field
 from .importing import fault_in_own_code
+from .inputs import field_types, graph_input
 from .loading import loaded
-from .store import LayeredStore
+from .store import FactoryStore
+
+_turn: ContextVar[tuple[Database, ExitStack] | None] = ContextVar("turn", default=None)
+"""The running turn's database, and the stack that is closed when the turn ends."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -47,12 +53,23 @@ class OwnAgent(Agent):
     def revision(self) -> str:
         return loaded(self.spec).revision
 
+    @contextmanager
+    def during_turn(self, home: Database) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.callback(_turn.reset, _turn.set((home, stack)))
+            yield
+
     def graph(self, choice: ModelChoice, model_for: ModelFactory) -> Graph:  # noqa: ARG002
+        """Return the graph. Outside `during_turn` it is only good for reading its schema."""
         agent = loaded(self.spec)
-        try:
-            return agent.graph(self.config({"configurable": {"thread_id": self.thread}}))
-        except (Exception, SystemExit) as error:
-            raise agent.explained(error) from None
+        config = self.config({"configurable": {"thread_id": self.thread}})
+        with ExitStack() as this_call:
+            home, stack = _turn.get() or (None, this_call)
+            store = FactoryStore(agent.store(home) if home else InMemoryStore())
+            try:
+                return stack.enter_context(agent.open_graph(config, dict(self.context), store))
+            except (Exception, SystemExit) as error:
+                raise agent.explained(error) from None
 
     def attach(self, graph: Graph, memory: Memory, home: Database) -> tuple[Graph, Memory]:
         """Give the graph our Store, and a saver that can build the classes of its state."""
@@ -60,8 +77,9 @@ class OwnAgent(Agent):
         memory = copy.copy(memory)
         memory.saver = copy.copy(memory.saver)
         memory.saver.serde = serializer.with_msgpack_allowlist(loaded(self.spec).former_class_names)
-        store = LayeredStore(home.agent_store, graph.store)
-        return graph.copy({"store": store}), memory
+        # A factory may have compiled the graph with `runtime.store`, which is ours already.
+        graphs_own = None if isinstance(graph.store, FactoryStore) else graph.store
+        return graph.copy({"store": loaded(self.spec).store(home, graphs_own)}), memory
 
     def config(self, address: RunnableConfig) -> RunnableConfig:
         return {"configurable": {**self.context, **address["configurable"], IN_THREADGLASS: True}}
@@ -69,11 +87,8 @@ class OwnAgent(Agent):
     def run_context(self, graph: Graph) -> Any:
         """Return the context as the graph's own class, without the keys that the class lacks."""
         schema = graph.context_schema
-        if dataclasses.is_dataclass(schema):
-            names = {field.name for field in dataclasses.fields(schema)}
-        elif isinstance(schema, type) and issubclass(schema, BaseModel):
-            names = set(schema.model_fields)
-        else:
+        names = field_types(schema)
+        if schema is None or names is None:
             return dict(self.context)
         try:
             return schema(**{name: value for name, value in self.context.items() if name in names})
@@ -86,14 +101,17 @@ class OwnAgent(Agent):
                 cause=" ".join(without_link.split()),
             ) from None
 
-    def entry(self, graph: Graph, messages: list[Any], address: RunnableConfig) -> dict[str, Any]:
+    def entry(self, graph: Graph, messages: list[Any], address: RunnableConfig) -> Any:
         """Return a turn's input: the messages, and the context for state fields that are unset."""
-        names = self.context.keys() & graph.channels.keys()
+        entry = graph_input(graph, messages, self.context)
+        names = self.context.keys() & graph.channels.keys() - {messages_field(graph)}
         if names and isinstance(graph.checkpointer, BaseCheckpointSaver):
             stored = graph.checkpointer.get(address)
-            if stored:  # Setting a field at every turn would undo what a node wrote there.
-                names -= stored["channel_values"].keys()
-        return {name: self.context[name] for name in names} | {messages_field(graph): messages}
+            # Setting a field at every turn would undo what a node wrote there.
+            for name in names:
+                if stored and name in stored["channel_values"]:
+                    entry.pop(name, None)
+        return entry
 
     def messages(self, text: str, earlier: Iterable[tuple[str, str]]) -> list[Any]:  # noqa: ARG002
         # Only `add_messages` would turn a dict into a message.

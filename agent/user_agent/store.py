@@ -2,13 +2,16 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
+from langgraph.config import get_store
 from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, SearchOp
 from langgraph.store.memory import InMemoryStore
 
 from ..checkpoints.store_log import ERASED, ChosenAuthor, LoggedWrite
+from ..workspace.database.store_entries import StoreEntries
 from ..workspace.turns.workspace import Workspace
 
 _ItemKey = tuple[tuple[str, ...], str]
@@ -28,6 +31,7 @@ def empty_store(workspace: Workspace) -> None:
     while items := ours.search((), limit=500):
         for item in items:
             ours.delete(item.namespace, item.key)
+    StoreEntries(workspace.database.sql).clear()
     _hidden.clear()
     while _originals:
         (theirs, (namespace, key)), original = _originals.popitem()
@@ -52,6 +56,8 @@ def erase_writes(workspace: Workspace, is_erased: ChosenAuthor) -> None:
             store.batch([PutOp(*item, values[item])])
         if values[item] is not None:
             _hidden.discard(item)
+        else:
+            StoreEntries(workspace.database.sql).remove(*item)
 
 
 def recorded_writes(workspace: Workspace) -> list[LoggedWrite]:
@@ -138,3 +144,26 @@ class LayeredStore(BaseStore):
     def _ask_both(self, op: Op) -> tuple[Any, Any]:
         assert self._theirs is not None
         return self._ours.batch([op])[0], self._theirs.batch([op])[0]
+
+
+class FactoryStore(BaseStore):
+    """The `runtime.store` of a factory.
+
+    A node that has kept it gets the running graph's Store instead, which records each write.
+    """
+
+    supports_ttl = True
+
+    def __init__(self, outside_run: BaseStore) -> None:
+        self._outside_run = outside_run
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        store = None
+        with suppress(RuntimeError, KeyError):  # No graph is running.
+            store = get_store()
+        if store is None or store is self:
+            store = self._outside_run
+        return store.batch(ops)
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await asyncio.to_thread(self.batch, ops)

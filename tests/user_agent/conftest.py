@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from threadglass.agent.user_agent import importing, loading
+from threadglass.agent.user_agent import environment, importing, loading
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +15,6 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setenv("THREADGLASS_LOCAL", "1")
     yield folder
     importing._forget_modules()
-    importing._set_environment({})
+    environment.set_variables({})
     importing._roots.clear()
     loading._loaded.clear()
