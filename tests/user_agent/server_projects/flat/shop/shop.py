@@ -1,0 +1,4 @@
+from parts import saying
+from shop.sign import SIGN
+
+graph = saying(SIGN)
