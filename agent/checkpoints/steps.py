@@ -218,6 +218,8 @@ def with_purposes(step: Step) -> Step:
     if not step.calls or not candidates or step.unreadable:
         return step
     replies = replies_in(step)
+    if step.output:
+        replies.append(step.output)
     answers = [_draft_of(_call_behind(reply, candidates, step), candidates) for reply in replies]
     if replies:
         answers += [call for call in candidates if not call.reply]  # These are the failed tries.

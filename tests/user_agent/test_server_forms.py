@@ -16,6 +16,8 @@ from threadglass.agent import settings
 from threadglass.agent.problems import Problem
 from threadglass.agent.user_agent import loading
 from threadglass.agent.user_agent.store import empty_store, recorded_writes
+from threadglass.agent.workspace.database.base import connect_database
+from threadglass.agent.workspace.turns.workspace import Workspace
 
 PROJECTS = Path(__file__).parent / "server_projects"
 HEAD = """
@@ -244,6 +246,15 @@ def test_an_input_with_no_place_for_the_text_is_refused(project, code):
 def test_the_reply_of_a_graph_without_messages_is_its_output(project, code, reply):
     write_project(project, code)
     assert say("one") == [reply]
+
+
+def test_the_call_behind_an_output_counts_as_the_one_that_answered(project):
+    code = "@entrypoint()\ndef agent(text: str):\n    return Model().invoke(text).text"
+    write_project(project, code)
+    (row,) = rows("say", "--db", "t.db", "--thread", "t", "--agent", "app.py:agent", "order 1042")
+    assert (row["reply"], row["tokens_sent"] > 0) == ("First: order 1042", True)
+    (step,) = Workspace(connect_database("t.db")).memory().history().steps("t")
+    assert [call.purpose for call in step.calls] == ["reply"]
 
 
 def test_what_an_entrypoint_drops_is_traced(project):
