@@ -47,6 +47,7 @@ from ..visitor import Selection
 from .columns import MAX_IN_A_ROW
 from .controls import HOME, Controls, tell_kept
 from .first_loss import show_first_loss
+from .own_agent import open_empty_columns
 from .playback_bar import playback_bar
 from .thread_panel import selected_step
 
@@ -57,14 +58,12 @@ _UNNAMED_OPTION = ""
 
 
 def home_workbench() -> Workbench:
-    """Return the page's workbench. On a first visit, open the first scenario."""
-    if not HOME.runs_own_agent:
+    """Return the page's workbench. On a first visit, open the first scenario or empty columns."""
+    with HOME.workspace.editing:
+        if HOME.runs_own_agent and not any(column.own_agent for column in HOME.columns()):
+            open_empty_columns(HOME)
         # The scenario is played up to its first loss, with one line left for Step.
         return current_workbench(HOME, _FIRST_SCENARIO, position=4)
-    stored = HOME.workbench()
-    if stored and not stored.has_own_agent:
-        HOME.open(Workbench.named("isolation", visitor.session().language))
-    return current_workbench(HOME, "isolation")
 
 
 def current_workbench(controls: Controls, default: str, position: int = 0) -> Workbench:
@@ -154,12 +153,16 @@ def _scenario_menu(workbench: Workbench) -> None:
     language = visitor.session().language
 
     def choose(option: str) -> None:
-        if option != _FILE_OPTION:
+        if option == _UNNAMED_OPTION and HOME.runs_own_agent:
+            open_empty_columns(HOME)
+        elif option != _FILE_OPTION:
             HOME.open(Workbench.named(option, language))
         elif loaded := load_workbench(HOME.workspace, LOADED_FILE):
             HOME.open(loaded)
 
     titles = _scenario_titles(workbench)
+    if len(titles) == 1:
+        return
     chosen = _FILE_OPTION if workbench.is_from_file else workbench.source or _UNNAMED_OPTION
     # New labels need a new widget, or the browser would report one of the old labels.
     key = f"scenario-{hash(tuple(titles.values()))}"
@@ -175,7 +178,9 @@ def _scenario_menu(workbench: Workbench) -> None:
 def _scenario_titles(workbench: Workbench) -> dict[str, str]:
     """Return the label of each option of the scenario menu."""
     names = dict.fromkeys([_FIRST_SCENARIO, *lessons(), *built_in_names()])
-    if not settings.may_run_code():
+    if HOME.runs_own_agent:
+        names = dict.fromkeys([workbench.source] if workbench.source else [])
+    elif not settings.may_run_code():
         for name, lesson in lessons().items():
             if lesson.without_code and name != workbench.source:
                 del names[name]
@@ -184,7 +189,9 @@ def _scenario_titles(workbench: Workbench) -> dict[str, str]:
     if file:
         # The browser knows an option by its label, so a file's must differ from all others.
         titles[_FILE_OPTION] = _("File: {title}", title=file.title)
-    if not (workbench.source or workbench.is_from_file):
+    if HOME.runs_own_agent:
+        titles[_UNNAMED_OPTION] = _("No scenario")
+    elif not (workbench.source or workbench.is_from_file):
         titles[_UNNAMED_OPTION] = _("Your scenario")
     return titles
 
