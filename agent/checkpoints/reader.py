@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ..middleware.sql import Sql
 from ..problems import Problem
-from ..values import RECORDS_STORE, STORE_NAME, Step, StoreWrite
+from ..values import OUTPUT_FIELDS, RECORDS_STORE, STORE_NAME, Step, StoreWrite
 from .backends import Address, Backend, StoredCheckpoint, StoreItem, backend_of
 from .decode import DataOnlySerializer, decompressed
 from .placing import store_writes_in, with_records
@@ -26,7 +26,7 @@ OldCalls = Callable[[Span, DataOnlySerializer], list[Record]]
 
 _LANGGRAPH_METADATA = re.compile(
     r"source|step|created_by|(?:ls|lc|langgraph|run|checkpoint|_)_.*|(?:thread|graph|assistant)_id"
-    f"|{RECORDS_STORE}|{STORE_NAME}"
+    f"|{RECORDS_STORE}|{STORE_NAME}|{OUTPUT_FIELDS}"
 )
 
 

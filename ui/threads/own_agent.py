@@ -9,7 +9,7 @@ from threadglass.agent.workspace.columns.workbench import Column, Workbench, own
 
 from .. import visitor
 from ..guard import guarded, showing_faults
-from ..language import _
+from ..language import _, worded
 from ..markup import draw, note
 from .controls import Controls
 
@@ -34,6 +34,8 @@ def agent_bar(controls: Controls, is_busy: bool) -> None:
             said += " " + _("Reload and the Reset above empty the Store.")
             if agent.is_outdated:
                 said += " " + _("The code has changed since it was loaded.")
+            for remark in agent.project.notes:
+                said += " " + worded(remark)
             draw(note("warning", said))
         st.button(
             _("Reload and replay"),

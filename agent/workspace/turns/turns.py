@@ -41,8 +41,8 @@ def run_turn(workspace: Workspace, request: Request, runner: Runner | None = Non
     if request.text is not None:
         check_text(request.text, workspace.max_message_chars)
         workspace.check_room(request.memory, thread)
-    graph = request.agent.graph(request.model, workspace.model_for)
-    with workspace.lock(request.memory, thread):
+    with workspace.lock(request.memory, thread), request.agent.during_turn(workspace.database):
+        graph = request.agent.graph(request.model, workspace.model_for)
         graph, memory = request.agent.attach(
             graph, workspace.memory(request.memory), workspace.database
         )
@@ -75,7 +75,9 @@ def reply_of(steps: Sequence[Step]) -> Message | None:
     if not steps:
         return None
     step, last = steps[-1], None
-    if step.after:
+    if step.output:
+        last = step.output
+    elif step.after:
         last = step.after[-1]
     elif step.calls:  # An agent without a memory stores no messages.
         last = step.calls[-1].reply
@@ -199,7 +201,7 @@ class _Attempt:
             return last.number  # The last turn left no checkpoint, so the reader does not count it.
         return last.number + 1
 
-    def _first_input(self, turn: Turn, may_have_open_calls: bool) -> dict[str, Any]:
+    def _first_input(self, turn: Turn, may_have_open_calls: bool) -> Any:
         messages: list[Any] = []
         if may_have_open_calls:
             stored = self._memory.messages(self._thread, messages_field(self._graph))
