@@ -97,7 +97,7 @@ def say(
     finally:
         if rows and not as_json:
             _print_rows(rows, is_offline=model == OFFLINE and not own_agent)
-    if rows[-1]["asks"] is not None:
+    if "asks" in rows[-1]:
         raise pause_problem(rows[-1]["turn"], rows[-1]["asks"])
 
 
@@ -113,14 +113,16 @@ def _say_one(workspace: Workspace, request: Request) -> dict[str, Any]:
         raise Problem.from_data(turn.problem)
     steps = workspace.memory().steps(request.thread, turn)
     reply = reply_of(steps)
-    return {
+    row = {
         "turn": turn.number,
         "reply": reply.text if reply else "",
         "messages": len(steps[-1].after),
         "tokens_sent": tokens_sent(Meter().add_steps(steps)),
         "estimated": is_estimated(),
-        "asks": interrupts_of(turn, steps) if turn.status == "paused" else None,
     }
+    if turn.status == "paused":
+        return row | {"asks": interrupts_of(turn, steps)}
+    return row
 
 
 def _print_rows(rows: list[dict[str, Any]], *, is_offline: bool) -> None:

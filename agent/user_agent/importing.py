@@ -75,10 +75,12 @@ def importing(project: Project) -> Iterator[Callable[[str], ModuleType]]:
 def own_modules() -> dict[str, str]:
     """Return the path of each of the project's modules that has been imported, by its name."""
     paths = {name: _path_of(module) for name, module in sys.modules.copy().items()}
-    return {name: path for name, path in paths.items() if name != "__main__" and _is_own(path)}
+    return {
+        name: path for name, path in paths.items() if name != "__main__" and is_in_project(path)
+    }
 
 
-def fault_in_own_code(error: BaseException) -> Problem | None:
+def fault_in_own_code(error: BaseException, is_own: Callable[[str], bool]) -> Problem | None:
     """Describe the error with the project's last line that led to it. Return None if none did."""
     frames = traceback.walk_tb(error.__traceback__)
     places = [(frame.f_code.co_filename, line) for frame, line in frames]
@@ -90,7 +92,7 @@ def fault_in_own_code(error: BaseException) -> Problem | None:
     if detail:
         cause += ": " + detail.replace(f"{ALIAS}.", "")
     for file, line in reversed(places):
-        if _is_own(file):
+        if is_own(file):
             return Problem("{path}, line {line}: {cause}", path=file, line=line, cause=cause)
     return None
 
@@ -110,10 +112,15 @@ def _path_of(module: object) -> str:
     return ""
 
 
-def _is_own(path: str) -> bool:
-    if "site-packages" in path or "dist-packages" in path or path.startswith(_NEVER_THE_PROJECTS):
-        return False
-    return any(path.startswith(root + os.sep) for root in _roots)
+def is_library(path: str) -> bool:
+    """Return True for a file of Python, of Threadglass or of an installed package."""
+    return (
+        "site-packages" in path or "dist-packages" in path or path.startswith(_NEVER_THE_PROJECTS)
+    )
+
+
+def is_in_project(path: str) -> bool:
+    return not is_library(path) and any(path.startswith(root + os.sep) for root in _roots)
 
 
 def _set_roots(roots: tuple[Path, ...]) -> None:

@@ -27,7 +27,7 @@ from ..workspace.database.store_entries import StoreEntries
 from ..workspace.turns.agent import Graph
 from .environment import keeping_our_settings, set_variables
 from .factories import Factory, unwrap
-from .importing import ALIAS, fault_in_own_code, importing, own_modules
+from .importing import ALIAS, fault_in_own_code, importing, is_in_project, own_modules
 from .inputs import check_input
 from .project import Project, Reference, read_project
 from .server_store import Index, ServerStore
@@ -101,7 +101,7 @@ class LoadedAgent:
         """Return an error of loading as a `Problem`, with the project's line if it has one."""
         if isinstance(error, Problem):
             return error
-        problem = fault_in_own_code(error) or Problem(
+        problem = fault_in_own_code(error, is_in_project) or Problem(
             "{path} failed to load: {cause}",
             path=self.project.label,
             cause=f"{type(error).__name__}: {error}",

@@ -1,30 +1,20 @@
-"""The user's graph as an `Agent` that the runner can run, and the context that it runs with."""
+"""The graph that `--agent` names, as an `Agent`, and the context that it runs with."""
 
-import copy
 import dataclasses
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from langchain.agents.middleware import PIIDetectionError
-from langchain_core.messages import HumanMessage
-from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.memory import InMemoryStore
 
-from ..middleware.recorder.callback import IN_THREADGLASS
-from ..models.failures import explain
 from ..models.providers import ModelChoice
 from ..problems import Problem
 from ..workspace.database.base import Database
-from ..workspace.database.faults import storage_problem
 from ..workspace.database.memory import Memory
-from ..workspace.database.serializer import DataClassSerializer
-from ..workspace.turns.agent import Agent, Graph, ModelFactory, messages_field
-from .importing import fault_in_own_code
-from .inputs import field_types, graph_input
+from ..workspace.turns.agent import Graph, ModelFactory
+from .base import UsersAgent
 from .loading import loaded
 from .store import FactoryStore
 
@@ -32,22 +22,12 @@ _turn: ContextVar[tuple[Database, ExitStack] | None] = ContextVar("turn", defaul
 """The running turn's database, and the stack that is closed when the turn ends."""
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class OwnAgent(Agent):
+@dataclasses.dataclass(frozen=True)
+class OwnAgent(UsersAgent):
     spec: str
     """The value of `--agent`, with an absolute path."""
     thread: str
     context: Mapping[str, Any]
-    """What the user is known by, such as a `user_id`.
-
-    It goes wherever the graph may look: to its context, to `configurable` and to its input.
-    """
-
-    max_steps = 1_000
-    takes_any_interrupt = True
-
-    def __str__(self) -> str:
-        return "none"  # The turn is stored as having no policy of ours.
 
     @property
     def revision(self) -> str:
@@ -72,60 +52,14 @@ class OwnAgent(Agent):
                 raise agent.explained(error) from None
 
     def attach(self, graph: Graph, memory: Memory, home: Database) -> tuple[Graph, Memory]:
-        """Give the graph our Store, and a saver that can build the classes of its state."""
-        serializer = DataClassSerializer(self.revision)
-        memory = copy.copy(memory)
-        memory.saver = copy.copy(memory.saver)
-        memory.saver.serde = serializer.with_msgpack_allowlist(loaded(self.spec).former_class_names)
+        memory = self._with_state_classes(memory, loaded(self.spec).former_class_names)
         # A factory may have compiled the graph with `runtime.store`, which is ours already.
         graphs_own = None if isinstance(graph.store, FactoryStore) else graph.store
         return graph.copy({"store": loaded(self.spec).store(home, graphs_own)}), memory
 
-    def config(self, address: RunnableConfig) -> RunnableConfig:
-        return {"configurable": {**self.context, **address["configurable"], IN_THREADGLASS: True}}
-
-    def run_context(self, graph: Graph) -> Any:
-        """Return the context as the graph's own class, without the keys that the class lacks."""
-        schema = graph.context_schema
-        names = field_types(schema)
-        if schema is None or names is None:
-            return dict(self.context)
-        try:
-            return schema(**{name: value for name, value in self.context.items() if name in names})
-        except (TypeError, ValueError) as error:
-            without_link = str(error).partition("For further")[0]  # pydantic links to its docs.
-            raise Problem(
-                "The context does not fit {schema}: {cause}. Set it in the column's settings, or"
-                " with --context.",
-                schema=schema.__name__,
-                cause=" ".join(without_link.split()),
-            ) from None
-
-    def entry(self, graph: Graph, messages: list[Any], address: RunnableConfig) -> Any:
-        """Return a turn's input: the messages, and the context for state fields that are unset."""
-        entry = graph_input(graph, messages, self.context)
-        names = self.context.keys() & graph.channels.keys() - {messages_field(graph)}
-        if names and isinstance(graph.checkpointer, BaseCheckpointSaver):
-            stored = graph.checkpointer.get(address)
-            # Setting a field at every turn would undo what a node wrote there.
-            for name in names:
-                if stored and name in stored["channel_values"]:
-                    entry.pop(name, None)
-        return entry
-
-    def messages(self, text: str, earlier: Iterable[tuple[str, str]]) -> list[Any]:  # noqa: ARG002
-        # Only `add_messages` would turn a dict into a message.
-        return [HumanMessage(text)]
-
     def fault(self, error: BaseException) -> Problem | None:
-        if isinstance(error, Problem | PIIDetectionError):
-            return None
-        problem = fault_in_own_code(error)
-        if problem is None:
-            if storage_problem(error):
-                return None
-            problem = Problem("{type}: {detail}", type=type(error).__name__, detail=str(error))
-        return loaded(self.spec).without_secrets(explain(problem, ModelChoice()))
+        problem = super().fault(error)
+        return loaded(self.spec).without_secrets(problem) if problem else None
 
 
 def parse_context(text: str) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 """The Store that the user's agent is given. What it writes never reaches the agent's database."""
 
 import asyncio
-from collections.abc import Iterable
-from contextlib import suppress
+import copy
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from langgraph.config import get_store
 from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, SearchOp
@@ -16,11 +19,12 @@ from ..workspace.turns.workspace import Workspace
 
 _ItemKey = tuple[tuple[str, ...], str]
 """An item's namespace and key."""
+_Values = dict[_ItemKey, dict[str, Any]]
 
 _hidden: set[_ItemKey] = set()
 """The items that the agent has deleted, and that its own Store may still hold."""
-_originals: dict[tuple[InMemoryStore, _ItemKey], Item | None] = {}
-"""What the agent's own `InMemoryStore` held before the first write to each item."""
+_originals: WeakKeyDictionary[InMemoryStore, _Values] = WeakKeyDictionary()
+"""What each of the agent's own `InMemoryStore`s held before its first turn."""
 
 
 def empty_store(workspace: Workspace) -> None:
@@ -32,10 +36,35 @@ def empty_store(workspace: Workspace) -> None:
         for item in items:
             ours.delete(item.namespace, item.key)
     StoreEntries(workspace.database.sql).clear()
+    _restore_own_stores()
+
+
+@contextmanager
+def own_stores_restored() -> Iterator[None]:
+    """Undo what the block's turns do to the agent's own Stores."""
+    hidden, originals = set(_hidden), dict(_originals)
+    _originals.clear()
+    try:
+        yield
+    finally:
+        _restore_own_stores()
+        _hidden.update(hidden)
+        _originals.update(originals)
+
+
+def _restore_own_stores() -> None:
     _hidden.clear()
     while _originals:
-        (theirs, (namespace, key)), original = _originals.popitem()
-        theirs.batch([PutOp(namespace, key, original.value if original else None)])
+        theirs, original = _originals.popitem()
+        now = _values_in(theirs)
+        changed = [item for item in now | original if now.get(item) != original.get(item)]
+        theirs.batch([PutOp(*item, original.get(item)) for item in changed])
+
+
+def _values_in(store: InMemoryStore) -> _Values:
+    # This Store hands out its own dicts, which a node may change in place.
+    items = store.search((), limit=sys.maxsize)
+    return {(item.namespace, item.key): copy.deepcopy(item.value) for item in items}
 
 
 def erase_writes(workspace: Workspace, is_erased: ChosenAuthor) -> None:
@@ -51,8 +80,7 @@ def erase_writes(workspace: Workspace, is_erased: ChosenAuthor) -> None:
         else:
             changed.add(item)
     for item in changed:
-        mirrors = [theirs for theirs, written in _originals if written == item]
-        for store in (workspace.database.agent_store, *mirrors):
+        for store in (workspace.database.agent_store, *_originals):
             store.batch([PutOp(*item, values[item])])
         if values[item] is not None:
             _hidden.discard(item)
@@ -95,6 +123,8 @@ class LayeredStore(BaseStore):
     def __init__(self, ours: BaseStore, theirs: BaseStore | None) -> None:
         self._ours = ours
         self._theirs = theirs
+        if isinstance(theirs, InMemoryStore) and theirs not in _originals:
+            _originals[theirs] = _values_in(theirs)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return [self._run(op) for op in ops]
@@ -127,7 +157,6 @@ class LayeredStore(BaseStore):
             _hidden.discard(key)
         # An `InMemoryStore` is no database, and its index serves searches by meaning.
         if isinstance(self._theirs, InMemoryStore):
-            _originals.setdefault((self._theirs, key), self._theirs.get(op.namespace, op.key))
             self._theirs.batch([op])
         self._ours.batch([op])
 

@@ -12,11 +12,11 @@ from threadglass.agent.checkpoints.reader import branch
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.columns import layout
+from threadglass.agent.workspace.columns.as_scenario import conversation_as_scenario
 from threadglass.agent.workspace.columns.replay import fork_steps, reload_and_replay
 from threadglass.agent.workspace.columns.workbench import (
     Column,
     Workbench,
-    conversation_as_scenario,
     load_workbench,
 )
 from threadglass.agent.workspace.database.base import connect_database
@@ -52,8 +52,7 @@ def say(workspace, thread, *texts):
 
 def answer(workspace, thread, value):
     turn, retry = workspace.memory().ledger.last_turn(thread), request(workspace, thread, None)
-    by_id = {turn.asked[0][0]: value} if turn.asked else None
-    resend(workspace, retry, first=replace(retry, resume=(turn.pause, by_id)))
+    resend(workspace, retry, first=replace(retry, resume=(turn.pause, value)))
     assert workspace.queue.wait(60)
     return turn
 
@@ -88,7 +87,7 @@ def test_a_reload_says_the_lines_again_in_their_order_and_from_an_empty_store(wo
         write_scenario(conversation_as_scenario(workspace, load_workbench(workspace))).encode()
     )
     assert [(len(user.lines), user.context) for user in saved.users] == [
-        (3, {}),
+        (4, {}),
         (1, {"user_id": "anna"}),
     ]
     layout.reset(workspace)
@@ -107,11 +106,9 @@ def test_code_that_does_not_load_changes_nothing(workspace, project):
 
 def test_two_interrupts_of_one_node_are_answered_in_turn(workspace):
     say(workspace, "anna-1", "use pay", "Thanks")
-    first = answer(workspace, "anna-1", 0)
+    first = answer(workspace, "anna-1", "0")
     retry = request(workspace, "anna-1", None)
-    resend(
-        workspace, retry, first=replace(retry, resume=(first.pause, {first.asked[0][0]: 9}))
-    )  # A late click.
+    resend(workspace, retry, first=replace(retry, resume=(first.pause, "9")))  # A late click.
     assert workspace.queue.wait(60)
     second = answer(workspace, "anna-1", "EUR")
     assert [turn.asked[0][1] for turn in (first, second)] == [
@@ -143,7 +140,7 @@ def test_parallel_interrupts_in_subgraphs_and_a_static_one(workspace, project):
         answer(
             workspace, "anna-1", workspace.memory().ledger.last_turn("anna-1").asked[0][1].upper()
         )
-    assert answer(workspace, "anna-1", None).status == "paused"
+    assert answer(workspace, "anna-1", "resume").status == "paused"
     assert replies(workspace, "anna-1") == ["['a A', 'b B', 'go']"]
 
 

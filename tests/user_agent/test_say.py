@@ -293,3 +293,16 @@ def test_a_graphs_own_step_limit_holds(project, name):
     write(project, {"app.py": LOOP})
     assert "after 10 steps" in refusal(f"app.py:{name}")
     assert (project / "calls.txt").read_text() == "x" * 10
+
+
+def test_the_next_text_answers_an_interrupt(project):
+    write(project, {"app.py": SHOP})
+    words = ["say", "--agent", "app.py:agent", "--db", "a.db", "--thread", "t"]
+    paused = run(*words, "use pay")
+    assert (paused.exit_code, 'asks: "How much?". The next text' in paused.stderr) == (1, True)
+    found = rows(*words, "12", "EUR", "Thanks")
+    assert [(row["turn"], row["reply"], row.get("asks")) for row in found] == [
+        (1, "", [{"choose": ["EUR", "USD"]}]),
+        (1, "Paid 12 in EUR", None),
+        (2, "First: Thanks", None),
+    ]

@@ -11,6 +11,7 @@ from threadglass.agent import settings
 from threadglass.agent.models.offline.model import OfflineChatModel
 from threadglass.agent.policies.spec import parse_policy
 from threadglass.agent.problems import Problem
+from threadglass.agent.workspace.columns.as_scenario import conversation_as_scenario
 from threadglass.agent.workspace.columns.first_visit import open_played
 from threadglass.agent.workspace.columns.layout import is_scripted
 from threadglass.agent.workspace.columns.links import (
@@ -25,7 +26,6 @@ from threadglass.agent.workspace.columns.workbench import (
     LOADED_FILE,
     Column,
     Workbench,
-    conversation_as_scenario,
     load_workbench,
 )
 from threadglass.agent.workspace.scenarios.files import (

@@ -238,7 +238,7 @@ class _Attempt:
             problem = self._pause_problem(interrupts)
         except GraphRecursionError:
             problem = Problem(
-                "The turn was ended after {limit} steps, as the model kept calling tools.",
+                "The turn was ended after {limit} steps, as the agent kept going round.",
                 limit=max_steps,
             )
         except (Exception, SystemExit) as error:
