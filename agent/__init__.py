@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .check.in_pytest import check_memory as check_memory
     from .compare.testing import replay_prompts as replay_prompts
     from .compare.testing import replay_score as replay_score
     from .compare.testing import summary_model as summary_model
@@ -33,6 +34,7 @@ _MODULES = {
     "RecallMiddleware": ".middleware",
     "SummarizationMiddleware": ".policies.summarize",
     "TrimMiddleware": ".middleware",
+    "check_memory": ".check.in_pytest",
     "count_tokens": ".middleware",
     "renamed": ".policies.build",
     "replay_prompts": ".compare.testing",

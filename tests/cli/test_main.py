@@ -72,3 +72,14 @@ def test_the_help_lists_every_policy_with_its_defaults(name):
     printed = CliRunner().invoke(main, [name, "--help"]).stdout
     assert "trim:messages=6" in printed
     assert [kind for kind in kinds() if f"\n  {kind}" not in printed] == []
+
+
+def test_the_help_lists_the_commands_without_importing_one():
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    result = command("--help", program=f"{report}; {RUN}")
+    names = main.list_commands(None)
+    assert [name for name in names if f"\n  {name} " not in result.stdout.decode()] == []
+    assert not {f"threadglass.agent.cli.{name}" for name in names} & {
+        *result.stderr.decode().split()
+    }
+    assert [main.get_command(None, name).name for name in names] == names

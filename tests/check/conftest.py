@@ -1,0 +1,1 @@
+from tests.user_agent.conftest import project  # noqa: F401
