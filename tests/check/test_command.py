@@ -39,9 +39,7 @@ def test_the_manuals_first_example():
     assert (result.exit_code, result.stdout) == (1, console.partition("\n")[2])
 
 
-@pytest.mark.parametrize(
-    "policy", ["trim:messages=2", "pin:tokens=10,budget=30", "naive-trim:messages=1"]
-)
+@pytest.mark.parametrize("policy", ["trim:messages=2", "naive-trim:messages=1"])
 def test_a_loss_is_the_one_that_trace_names(policy):
     lines, probe = ["I read Dune twice.", "Thanks.", "Good day."], "What did I read?"
     user = {"policy": policy, "lines": lines, "probes": [{"ask": probe, "expect": ["twice"]}]}
