@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from threadglass.agent.analysis.audit.doubts import Doubt, describe_doubts
 from threadglass.agent.analysis.reasons import Place, Reason
@@ -9,11 +10,14 @@ from threadglass.agent.analysis.trace import Trace
 from threadglass.agent.analysis.validity import Violation
 from threadglass.agent.checkpoints.backends import StoreItem
 from threadglass.agent.inspection.calls import subgraph_name
-from threadglass.agent.policies.rule import Rule
-from threadglass.agent.policies.spec import FileRule, Policy
-from threadglass.agent.values import INPUT_NODE
+from threadglass.agent.values import INPUT_NODE, Step
 
 from .language import _, counted, worded
+from .markup import Tone
+
+if TYPE_CHECKING:
+    from threadglass.agent.policies.rule import Rule
+    from threadglass.agent.policies.spec import FileRule, Policy
 
 STATUS_SIGNS = {
     "present": "✓",
@@ -133,6 +137,27 @@ def doubt_texts(counts: Counter[Doubt]) -> list[str]:
     return [worded(sentence) for sentence in describe_doubts(counts)]
 
 
+def branch_warnings(
+    last: Step, unreadable_turns: Sequence[int], has_gaps: bool
+) -> Iterator[tuple[Tone, str]]:
+    """Yield what a branch lacks, and why it has stopped. `last` comes from `heading_of`."""
+    if unreadable_turns:
+        turns = ", ".join(map(str, unreadable_turns))
+        yield "error", _("Unreadable checkpoints are marked ✕, in turns: {turns}.", turns=turns)
+    if has_gaps:
+        yield (
+            "info",
+            _("Some steps are not in the database: it was pruned, or stores only each turn's end."),
+        )
+    if last.next_nodes:
+        nodes = ", ".join(last.next_nodes)[:400]
+        yield "warning", _("The thread is paused or unfinished before {nodes}.", nodes=nodes)
+    for error in last.errors:
+        yield "error", _("It stopped on an error: {error}", error=error)
+    for asked in last.interrupts:
+        yield "warning", _("Pending interrupt: {value}", value=asked)
+
+
 def trace_story(trace: Trace) -> list[str]:
     """Return sentences on where a fact entered, what happened to it, and what is unknown."""
     story = [_entry(trace), *_losses(trace), *_whereabouts(trace)]
@@ -246,12 +271,27 @@ def inner_loss_text(place: Place) -> str:
     return _("A subgraph lost its own copy in turn {turn} at {node}.", turn=turn, node=node)
 
 
-def policy_text(policy: Policy) -> str:
+def policy_text(policy: "Policy") -> str:
     """Return a policy in words, such as "trim, 6 messages + pin, 1,000 tokens"."""
     return " + ".join(map(_rule_text, policy.rules)) or _("keep everything")
 
 
-def _rule_text(rule: Rule | FileRule) -> str:
+def mistake_and_policy_text(mistake: str | None, policy: "Policy") -> str:
+    """Return a column's policy in words, after the mistake that its agent makes on purpose."""
+    if not mistake:
+        return policy_text(policy)
+    words = {
+        "no-thread-id": _("the thread_id is not passed"),
+        "resend-history": _("the history is resent"),
+        "blind-cut": "blind_cut",
+    }[mistake]
+    return f"{words} + {policy_text(policy)}" if policy.rules else words
+
+
+def _rule_text(rule: "Rule | FileRule") -> str:
+    # The policies import LangChain, which the report of a thread does without.
+    from threadglass.agent.policies.spec import FileRule
+
     if isinstance(rule, FileRule):
         return rule.name
     words = [value for value in rule.options.values() if isinstance(value, str)]

@@ -1,26 +1,56 @@
 """Translation. English is the source text, and `locales/ru.po` holds the Russian."""
 
 import gettext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from io import BytesIO
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from threadglass.agent.problems import Plural, Problem, Sentence
 
-from .visitor import session
+if TYPE_CHECKING:
+    from .visitor import Session
 
 LANGUAGES = ("en", "ru")
+_chosen: ContextVar[str] = ContextVar("language")
+
+
+@contextmanager
+def in_language(language: str) -> Iterator[None]:
+    """Word the block's texts in that language. A command, a download and a worker have no page."""
+    previous = _chosen.set(language)
+    try:
+        yield
+    finally:
+        _chosen.reset(previous)
+
+
+def current_language() -> str:
+    if chosen := _chosen.get(None):
+        return chosen
+    return _page_session()().language
+
+
+@cache
+def _page_session() -> "Callable[[], Session]":
+    """Import the session's getter at its first use, since it brings Streamlit with it."""
+    from .visitor import session
+
+    return session
 
 
 def _(text: str, /, **values: object) -> str:
     """Translate a literal text into the page's language, and fill in its values."""
-    translated = _catalog(session().language).gettext(text)
+    translated = _catalog(current_language()).gettext(text)
     return translated.format(**values) if values else translated
 
 
 def ngettext(one: str, many: str, count: int, /, **values: object) -> str:
     """Translate the form that suits `count`, and put the count in place of `{n}`."""
-    translated = _catalog(session().language).ngettext(one, many, count)
+    translated = _catalog(current_language()).ngettext(one, many, count)
     return translated.format(n=number(count), **values)
 
 
@@ -43,7 +73,7 @@ def counted(plural: Plural, count: int) -> str:
 def number(value: float, digits: int = 0) -> str:
     """Write a number with the separators of the page's language."""
     text = f"{value:,.{digits}f}"
-    if session().language == "ru":
+    if current_language() == "ru":
         return text.replace(",", "\u202f").replace(".", ",")
     return text
 

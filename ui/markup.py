@@ -1,19 +1,28 @@
-"""HTML for `st.html`. Users' text goes through here, and never into Markdown or a label."""
+"""HTML for `st.html`. Users' text goes through here, and never into Markdown or a label.
+
+Only the last four functions need a page. They import Streamlit themselves, so that a report can be
+drawn without it.
+"""
 
 import html
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import quote
-
-import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from threadglass.agent.problems import Problem
 
 from .language import _, worded
-from .visitor import Selection, Tone, notices_to_show
+from .selection import Selection
+
+if TYPE_CHECKING:
+    from streamlit.delta_generator import DeltaGenerator
+
+Tone = Literal["info", "warning", "error", "success"]
+Target = str | Callable[[Selection], str | None]
+"""A page's panel, by its name. In a report, a function that gives a selection's element id."""
 
 _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _SIGNS = {"info": "i", "warning": "!", "error": "✕", "success": "✓"}
@@ -54,9 +63,16 @@ def text(classes: str, content: object, name: str = "span", **attributes: object
 
 
 def link(
-    target: str, selection: Selection | None, classes: str, *content: str, **attributes: object
+    target: Target, selection: Selection | None, classes: str, *content: str, **attributes: object
 ) -> str:
-    """Return a button that moves the panel `target` to `selection`. `None` disables the button."""
+    """Return a button that moves the panel `target` to `selection`. `None` disables the button.
+
+    In a report it is a link to an element, or plain text if the report lacks that element.
+    """
+    if callable(target):
+        if selection and (element := target(selection)):
+            return tag("a", classes, *content, href=f"#{element}", **attributes)
+        return tag("span", classes, *content, **attributes)
     if selection is None:
         return tag("button", classes, *content, disabled="", **attributes)
     where = [selection.turn, selection.step, selection.choice, selection.unfolded, selection.call]
@@ -78,10 +94,14 @@ def printed_note(name: str, output: str) -> str:
 
 
 def draw(*content: str | Iterable[str], classes: str = "") -> None:
+    import streamlit as st
+
     st.html(Html(tag("div", f"tg {classes}", *content)))
 
 
-def toolbar_row(*, wrap: bool = True) -> DeltaGenerator:
+def toolbar_row(*, wrap: bool = True) -> "DeltaGenerator":
+    import streamlit as st
+
     return st.container(
         key="toolbar", horizontal=True, vertical_alignment="center", gap="xsmall", wrap=wrap
     )
@@ -89,11 +109,17 @@ def toolbar_row(*, wrap: bool = True) -> DeltaGenerator:
 
 def draw_code_shortcut() -> None:
     """Draw a button that scrolls to a column's editor, or to the container keyed `code`."""
+    import streamlit as st
+
     button = tag("button", "to-code", escape("↓ " + _("Code")), data_show='[class*="st-key-code"]')
     st.html(tag("div", "tg", button), width="content")
 
 
 def draw_notices(place: str) -> None:
+    import streamlit as st
+
+    from .visitor import notices_to_show
+
     # The slot is always drawn. Otherwise a notice would shift the later widgets, and reset them.
     slot = st.empty()
     if notices := notices_to_show(place):

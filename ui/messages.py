@@ -1,25 +1,27 @@
 """Lists of messages as HTML: one list alone, or two side by side with their differences."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from threadglass.agent.analysis.matching import mentions, spans
 from threadglass.agent.checkpoints.decode import REMOVE_ALL
-from threadglass.agent.checkpoints.diff import align
-from threadglass.agent.middleware import tokens
+from threadglass.agent.checkpoints.diff import align, changes
+from threadglass.agent.inspection.counting import token_counter
 from threadglass.agent.middleware.values import Message
 from threadglass.agent.problems import Sentence
 from threadglass.agent.values import Change, ChangeKind
 
 from .language import _, ngettext, number, worded
 from .markup import escape, link, tag, text
-from .visitor import Selection
+from .selection import Selection
 
 SIGNS = {"kept": "", "removed": "−", "added": "+", "edited": "~"}
 _SHORT_CHARS = 240
 _MAX_CHARS = 50_000
 _NEWEST_MESSAGES = 3
+_LONGEST_FOLD_IN_PLACE = 50
 _WORDS = {
     "system": Sentence("system"),
     "user": Sentence("user"),
@@ -65,13 +67,25 @@ class Style:
     flagged: Collection[str] = ()
     """The ids of messages that a provider would reject."""
     unfold: tuple[str, Selection] | None = None
-    """The target and the selection of a click on a fold. With `None`, nothing is folded."""
+    """The target and the selection of a click on a fold. With `None`, no click unfolds."""
+    folds_in_place: bool = False
+    """Whether a fold holds its rows, for a file that has no server to ask for them."""
+    drawn: set[int] | None = None
+    """If a panel is one of many, the hashes of the rows and texts that the earlier ones drew.
+
+    It then counts the unchanged messages and the rows that it would repeat, and draws the rest.
+    """
     is_request: bool = False
     """Whether the list on the right is a model's request, so what it lacks is still stored."""
     allowance: Allowance = field(default_factory=Allowance)
 
     def prose(self, content: str, short: int = _SHORT_CHARS) -> str:
         longest = min(len(content), _MAX_CHARS, self.allowance.chars)
+        if self.drawn is not None:
+            if hash(content) in self.drawn:
+                longest = 0
+            elif longest == len(content):
+                self.drawn.add(hash(content))
         self.allowance.chars -= longest
         return prose(content, self.facts, short, longest)
 
@@ -89,7 +103,7 @@ def token_count(count: int, estimated: bool | None = None) -> str:
 def about(estimated: bool | None = None) -> str:
     """Return "≈" for an estimated count. By default, the count is one that was made just now."""
     if estimated is None:
-        estimated = tokens.is_estimated()
+        estimated = token_counter().is_estimated()
     return "≈" if estimated else ""
 
 
@@ -102,6 +116,11 @@ def change_word(kind: ChangeKind) -> str:
     return "" if kind == "kept" else worded(_WORDS[kind])
 
 
+def exchange_line(classes: str, who: str, content: str, style: Style) -> str:
+    """Return a turn's question or its answer."""
+    return tag("div", classes, text("who", who), style.prose(content, 400))
+
+
 def comparison(
     before: Sequence[Message], after: Sequence[Message], titles: tuple[str, str], style: Style
 ) -> str:
@@ -109,11 +128,19 @@ def comparison(
     heads = []
     for title, messages in zip(titles, (before, after), strict=True):
         count = ngettext("{n} message", "{n} messages", len(messages))
-        size = f"{count} · {token_count(tokens.count_tokens(messages))}"
+        size = f"{count} · {token_count(token_counter().of_messages(messages))}"
         heads.append(tag("div", "", text("", title, "b"), text("dim", size)))
     rows = []
-    changes = align(before, after)
-    for is_one_sided, group in groupby(changes, lambda change: change.kind in ("removed", "added")):
+    if style.drawn is None:
+        shown = align(before, after)
+    else:
+        changed = changes(before, after)
+        if kept := len(after) - sum(1 for change in changed if change.after):
+            label = ngettext("{n} message unchanged", "{n} messages unchanged", kept)
+            rows.append(text("fold kept", label, "div"))
+        shown, repeats = _without_repeats(changed, style)
+        rows.append(repeats)
+    for is_one_sided, group in groupby(shown, lambda change: change.kind in ("removed", "added")):
         run = list(group)
         if is_one_sided and style.allowance.rows:
             removed = _rows([change for change in run if change.kind == "removed"], style)
@@ -129,8 +156,31 @@ def comparison(
 
 
 def listing(messages: Sequence[Message], style: Style) -> str:
-    rows = _rows([Change("kept", None, message) for message in messages], style)
-    return rows + style.allowance.close_list()
+    shown, repeats = _without_repeats([Change("kept", None, each) for each in messages], style)
+    return repeats + _rows(shown, style) + style.allowance.close_list()
+
+
+def _without_repeats(run: list[Change], style: Style) -> tuple[list[Change], str]:
+    """Return the rows that no earlier panel drew, and lines that count the others."""
+    if style.drawn is None:
+        return run, ""
+    # Ids are left aside, since a hook may give every message a new one at each call.
+    hashes = [
+        hash((c.kind, style.is_request, c.before and c.before.full_text, c.message.full_text))
+        for c in run
+    ]
+    # A few rows stay, since people do say the same again. A request's edits recur at every call.
+    is_short = len(run) <= (2 if style.is_request else 8)
+    new = []
+    repeats: Counter[ChangeKind] = Counter()
+    for change, row_hash in zip(run, hashes, strict=True):
+        if is_short or row_hash not in style.drawn:
+            new.append(change)
+        else:
+            repeats[change.kind] += 1
+    style.drawn.update(hashes)
+    lines = (text(f"fold {kind}", _fold_label(kind, n), "div") for kind, n in repeats.items())
+    return new, "".join(lines)
 
 
 def prose(
@@ -146,6 +196,10 @@ def prose(
     rest = _marked(content[short:longest], facts)
     if len(content) > longest:
         rest += text("dim", _("… and {n} more characters", n=number(len(content) - longest)))
+    if longest == short:  # A click would show nothing more.
+        return tag(
+            "span", "text", _marked(content[:short], facts), _peek(content, facts, short), rest
+        )
     more = tag("span", "peek", _peek(content, facts, short)) + text("more", _("… show all"))
     start = tag("summary", "", _marked(content[:short], facts), more)
     return tag("details", "text", start, rest)
@@ -174,20 +228,33 @@ def _rows(run: Sequence[Change], style: Style) -> str:
     rows: list[str] = []
     for is_shown, positions in groupby(range(len(run)), lambda position: position in shown):
         stretch = [run[position] for position in positions]
-        if style.unfold and not is_shown and len(stretch) > 1 and style.allowance.rows:
-            kind = stretch[0].kind
-            label = ngettext("{n} more message", "{n} more messages", len(stretch))
-            rows.append(link(*style.unfold, f"fold {kind}", escape(f"{SIGNS[kind]} {label}")))
+        if not is_shown and len(stretch) > 1 and style.allowance.rows:
+            rows.append(_fold(stretch, style))
         else:
             rows += [_row(change, style) for change in style.allowance.take_rows(stretch)]
     return "".join(rows)
+
+
+def _fold(stretch: Sequence[Change], style: Style) -> str:
+    kind = stretch[0].kind
+    classes, label = f"fold {kind}", _fold_label(kind, len(stretch))
+    if style.unfold:
+        return link(*style.unfold, classes, escape(label))
+    if len(stretch) > min(_LONGEST_FOLD_IN_PLACE, style.allowance.rows):
+        return text(classes, label, "div")
+    rows = [_row(change, style) for change in style.allowance.take_rows(stretch)]
+    return tag("details", "", text(classes, label, "summary"), rows)
+
+
+def _fold_label(kind: ChangeKind, count: int) -> str:
+    return f"{SIGNS[kind]} " + ngettext("{n} more message", "{n} more messages", count)
 
 
 def _unfolded_positions(run: Sequence[Change], style: Style) -> Collection[int]:
     # What a model was not sent folds sooner, so that it cannot push what was sent out of view.
     is_unsent = style.is_request and all(change.kind == "removed" for change in run)
     longest, kept_at_the_end = (3, 0) if is_unsent else (8, 3)
-    if not style.unfold or len(run) <= longest:
+    if not (style.unfold or style.folds_in_place) or len(run) <= longest:
         return range(len(run))
     shown = {0, *range(len(run) - kept_at_the_end, len(run))}
     for fact in style.facts:
@@ -227,5 +294,5 @@ def _cell(message: Message, kind: ChangeKind, style: Style, *, is_flagged: bool)
         target = "REMOVE_ALL_MESSAGES" if message.id == REMOVE_ALL else repr(message.id)
         content = f"RemoveMessage(id={target})"
     who = text("sign", sign) + text("who", speaker(message))
-    size = text("size", about() + number(tokens.message_tokens(message)))
+    size = text("size", about() + number(token_counter().of_messages([message])))
     return tag("div", classes, who, style.prose(content), text("word", word), size)

@@ -1,5 +1,6 @@
 """One step, and the strip of a turn's steps. Every page draws steps with these."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,6 +11,8 @@ from threadglass.agent.analysis.validity import Violation, violations
 from threadglass.agent.checkpoints.decode import as_text, is_message_list
 from threadglass.agent.checkpoints.diff import changes
 from threadglass.agent.checkpoints.store_log import ERASED
+from threadglass.agent.inspection.counting import token_counter
+from threadglass.agent.inspection.redaction import PII_HASHES
 from threadglass.agent.inspection.thread import NEARBY_STEPS
 from threadglass.agent.middleware import tokens
 from threadglass.agent.middleware.values import ARCHIVE_FIELD, Message
@@ -18,13 +21,12 @@ from threadglass.agent.values import INPUT_NODE, ModelCall, Step, StoreWrite
 from .explanations import violation_text
 from .language import _, number
 from .markup import escape, link, note, tag, text
-from .messages import SIGNS, Style, change_word, comparison, left_out, listing, prose, token_count
-from .visitor import Selection
+from .messages import SIGNS, Style, change_word, comparison, left_out, listing, token_count
+from .selection import Selection
 
 _MOST_FIELDS = 50
 _LONGEST_NAME = 200
-# `PIIMiddleware` keeps a hash of each message that it has checked. They would dwarf its edit.
-_PII_HASHES = "pii_input_fingerprints"
+_CHARS_BEFORE_A_CHANGE = 60
 
 
 def step_name(step: Step) -> str:
@@ -88,24 +90,28 @@ def strip(target: str, steps: Sequence[Step], selections: Sequence[Selection], s
     """Return a chip for each step, with counts of what it changed. `shown` is the pressed one."""
     chips = []
     for at, (step, selection) in enumerate(zip(steps, selections, strict=True)):
-        counts = Counter(change.kind for change in changes(step.before, step.after))
-        marks = [text(kind, f"{SIGNS[kind]}{count}") for kind, count in counts.items()]
-        if _request_differs(step):
-            marks.append(text("edited", "~"))
-        if step.store_writes or step.unfinished_store_writes:
-            marks.append(text("edited", "Store"))
         chips.append(
             link(
                 target,
                 selection,
                 "chip",
-                escape(step_name(step)),
-                *marks,
+                step_label(step),
                 title=_shortened(", ".join(step.nodes)),
                 aria_pressed=str(at == shown).lower(),
             )
         )
     return tag("div", "strip", text("arrow", "›").join(chips))
+
+
+def step_label(step: Step) -> str:
+    """Return a chip's content: the step's name, and counts of what it changed."""
+    counts = Counter(change.kind for change in changes(step.before, step.after))
+    marks = [text(kind, f"{SIGNS[kind]}{count}") for kind, count in counts.items()]
+    if _request_differs(step):
+        marks.append(text("edited", "~"))
+    if step.store_writes or step.unfinished_store_writes:
+        marks.append(text("edited", "Store"))
+    return escape(step_name(step)) + "".join(marks)
 
 
 def step_panel(
@@ -132,7 +138,7 @@ def step_panel(
     unfolded = replace(selection, choice=chosen, unfolded=True)
     style = Style(
         facts=facts,
-        flagged={found.message.id for found in broken_rules if found.message},
+        flagged=_flagged(broken_rules),
         unfold=None if selection.unfolded else (target, unfolded),
     )
     match chosen:
@@ -144,11 +150,45 @@ def step_panel(
         case "returned":
             body = tag("div", "list", _returned(step, style))
         case _:
-            body = comparison(step.before, step.after, (_("Before"), _("After")), style)
-            body += "".join(_field_changes(step, style))
-            body += "".join(_store_changes(step, style))
+            body = _stored(step, style)
     head = tag("div", "tabs", buttons, text("node", _shortened(", ".join(step.nodes))))
     return tag("div", "step", head, body, _notes(step, broken_rules))
+
+
+def flat_step(step: Step, style: Style, *, is_whole: bool) -> str:
+    """Return a step with its tabs one under another, for a file. It is empty if nothing happened.
+
+    Unless it `is_whole`, it leaves out what the nodes returned, and a tab that has nothing to tell.
+    """
+    has_changes = step.before != step.after or step.follows_pruning or step.changed_fields
+    has_writes = step.store_writes or step.unfinished_store_writes
+    broken_rules = _violations(step) if is_whole or step.calls else []
+    style = replace(style, flagged=_flagged(broken_rules))
+    tabs = _tabs(step)
+    parts = []
+    if "sent" in tabs and (is_whole or step.calls):
+        parts.append(text("tabs", tabs["sent"], "div") + _sent(step, style))
+    if "stored" in tabs and (is_whole or has_changes or has_writes):
+        stored = text("tabs", tabs["stored"], "div") + _stored(step, style)
+        # As on the page, a request that is not the stored list comes first.
+        parts.insert(len(parts) if _request_differs(step) else 0, stored)
+    if "returned" in tabs and is_whole:
+        title = text("tabs", tabs["returned"], "summary")
+        parts.append(tag("details", "", title, _returned(step, style)))
+    for call in step.unfinished_calls:
+        title = text("tabs", _("A call in an attempt that failed or paused"), "div")
+        parts.append(title + call_panel(call, step.after, style))
+    parts += _notes(step, broken_rules)
+    return tag("div", "step", parts) if parts else ""
+
+
+def _flagged(broken_rules: Sequence[Violation]) -> set[str]:
+    return {found.message.id for found in broken_rules if found.message}
+
+
+def _stored(step: Step, style: Style) -> str:
+    messages = comparison(step.before, step.after, (_("Before"), _("After")), style)
+    return "".join([messages, *_field_changes(step, style), *_store_changes(step, style)])
 
 
 def tab_buttons(target: str, selection: Selection, tabs: dict[str, str], chosen: str) -> list[str]:
@@ -212,7 +252,7 @@ def _returned(step: Step, style: Style) -> Iterator[str]:
 def _field(prefix: str, name: str, content: str) -> str:
     """Return a state field's name above its content, which is HTML."""
     title = _shortened(prefix + name)
-    if name == _PII_HASHES:
+    if name == PII_HASHES:  # These would dwarf the middleware's edit.
         return tag("details", "", text("field-name dim", title, "summary"), content)
     return text("field-name", title, "div") + content
 
@@ -231,12 +271,25 @@ def _field_changes(step: Step, style: Style) -> Iterator[str]:
         yield text("empty", _("Messages archived: {n}", n=number(len(archived))), "div")
     changed = [name for name in step.changed_fields if name != ARCHIVE_FIELD]
     for name in changed[:_MOST_FIELDS]:
-        sides = []
-        for fields in (step.fields_before, step.fields_after):
-            value = value_text(fields[name]) if name in fields else "—"
-            sides.append(tag("div", "cell data", style.prose(value)))
+        old, new = (
+            value_text(fields[name]) if name in fields else "—"
+            for fields in (step.fields_before, step.fields_after)
+        )
+        if style.drawn is not None:
+            old, new = _from_the_change(old, new)
+        sides = [tag("div", "cell data", style.prose(value)) for value in (old, new)]
         yield _field("~ ", name, tag("div", "pair field", sides))
     yield left_out(len(changed[_MOST_FIELDS:]))
+
+
+def _from_the_change(old: str, new: str) -> tuple[str, str]:
+    """Leave out the start that two texts share, so that a growing field is not drawn again."""
+    ends = range(1, min(len(old), len(new)) + 1)
+    shared = bisect_left(ends, True, key=lambda end: old[:end] != new[:end])
+    if shared <= 2 * _CHARS_BEFORE_A_CHANGE:
+        return old, new
+    start = shared - _CHARS_BEFORE_A_CHANGE
+    return "…" + old[start:], "…" + new[start:]
 
 
 def _store_changes(step: Step, style: Style) -> Iterator[str]:
@@ -271,8 +324,9 @@ def _sent(step: Step, style: Style) -> str:
 
 def call_panel(call: ModelCall, stored: Sequence[Message], style: Style) -> str:
     """Return what a call was sent. An answering call is set beside the `stored` messages."""
-    tool_tokens = tokens.tool_tokens(call.tools)
-    size = token_count(tokens.count_tokens(call.sent) + tool_tokens)
+    counter = token_counter()
+    tool_tokens = tokens.tool_tokens(call.tools, counter.count)
+    size = token_count(counter.of_messages(call.sent) + tool_tokens)
     if tool_tokens:
         size += ", " + _("{n} of them in tool definitions", n=number(tool_tokens))
     usage = [call.model, size]
@@ -300,12 +354,13 @@ def reported(input_tokens: int, cache_read: int | None) -> str:
 
 
 def _summary_prompt(call: ModelCall, style: Style) -> Iterator[str]:
+    short = 2_000 if style.drawn is None else 240
     for message in call.sent:
         # The instructions are long and never change, so the conversation gets a row of its own.
         instructions, marker, conversation = message.text.partition("<messages>")
         if marker:
-            yield tag("div", "cell data dim", prose(instructions, short=60))
-            yield tag("div", "cell data", prose(marker + conversation, style.facts, 2_000))
+            yield tag("div", "cell data dim", replace(style, facts=()).prose(instructions, 60))
+            yield tag("div", "cell data", style.prose(marker + conversation, short))
         else:
             yield listing([message], style)
     if call.reply:

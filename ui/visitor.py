@@ -15,25 +15,14 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from threadglass.agent.models.providers import ModelChoice
 from threadglass.agent.problems import Problem
 
+from .markup import Tone as Tone
+from .selection import Selection as Selection
+
 if TYPE_CHECKING:
     from threadglass.agent.hosting.visitor import Visitor
 
 T = TypeVar("T")
-Tone = Literal["info", "warning", "error", "success"]
 OnChange = Callable[[Any], object]
-
-
-@dataclass(frozen=True, slots=True)
-class Selection:
-    """The turn and the step that a panel shows. Where a field is `None`, the panel chooses."""
-
-    turn: int | None = None
-    step: int | None = None
-    choice: str | None = None
-    """The name of a tab, or a checkpoint's id, which then picks the step."""
-    unfolded: bool = False
-    call: int | None = None
-    """The index of a bar of the context window. Its call is then shown in place of a step."""
 
 
 @dataclass

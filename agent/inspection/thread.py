@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -14,11 +13,10 @@ from ..analysis.window.contents import OpenCall, open_call
 from ..analysis.window.meter import Meter
 from ..checkpoints.decode import as_text, is_message_list
 from ..checkpoints.reader import History, branch, tips
-from ..middleware.tokens import text_tokens
 from ..middleware.values import ARCHIVE_FIELD
 from ..values import Step, Write
-from ..worker import in_server
 from .calls import CallCell, cells_of
+from .counting import counting_in_server, token_counter
 from .picture import Picture, heading_of, picture_of
 
 LONG_STEPS = 200
@@ -130,7 +128,7 @@ def read_overview(history: History, query: OverviewQuery) -> Overview | None:
         trace = trace_thread(
             history, thread, query.fact, steps=every_step, tip=tip, with_calls=True
         )
-    places = _places(trace) if trace else []
+    places = places_of(trace) if trace else []
     spot = query.spot or (Spot(trace.subgraph, places[0].checkpoint) if trace and places else None)
     if spot and spot.checkpoint and not _has(steps, spot.checkpoint):
         if spot.subgraph and not _has(every_step, spot.checkpoint):
@@ -145,7 +143,8 @@ def read_overview(history: History, query: OverviewQuery) -> Overview | None:
         for life in lives_of(steps)
         if life.arrived < window.stop and (life.left is None or life.left >= window.start)
     ]
-    bars, bar_steps = _measure(steps, subgraph)
+    with counting_in_server():
+        bars, bar_steps = measure(steps, subgraph)
     wanted = [spot.checkpoint if spot else "", *(place.checkpoint for place in places)]
     positions = {step.checkpoint: at for at, step in enumerate(steps) if step.checkpoint in wanted}
     ends = tips(every_step)
@@ -171,7 +170,7 @@ def read_overview(history: History, query: OverviewQuery) -> Overview | None:
         positions=positions,
         named_at=next((positions[name] for name in wanted if name in positions), None),
         telling_at=telling_step(steps),
-        unreadable_turns=sorted({step.turn for step in steps if step.unreadable})[:10],
+        unreadable_turns=unreadable_turns(steps),
         has_gaps=any(step.follows_gap for step in steps),
         is_uncertain=any(step.uncertain for step in steps),
         has_store=next(history.store_items(thread), None) is not None,
@@ -180,13 +179,9 @@ def read_overview(history: History, query: OverviewQuery) -> Overview | None:
     )
 
 
-def _measure(steps: Sequence[Step], subgraph: str) -> tuple[list[Bar], list[int]]:
-    @cache
-    def count(text: str) -> int:
-        # The tokenizer is too large for a worker. A pickled text would keep a UTF-8 copy of itself.
-        return in_server(_count_encoded, text.encode(errors="surrogatepass"))
-
-    meter = Meter(subgraph, count)
+def measure(steps: Sequence[Step], subgraph: str = "") -> tuple[list[Bar], list[int]]:
+    """Return the bars of a branch's calls, and the index of the step of each."""
+    meter = Meter(subgraph, token_counter().count)
     bars: list[Bar] = []
     bar_steps: list[int] = []
     for at, step in enumerate(steps):
@@ -196,14 +191,15 @@ def _measure(steps: Sequence[Step], subgraph: str) -> tuple[list[Bar], list[int]
     return bars, bar_steps
 
 
-def _count_encoded(text: bytes) -> int:
-    return text_tokens(text.decode(errors="surrogatepass"))
-
-
-def _places(trace: Trace) -> list[Place]:
+def places_of(trace: Trace) -> list[Place]:
     """Return the steps of this thread that a trace names. The one that decided it is first."""
     places = (trace.loss, trace.summarized, trace.entered, trace.first_loss, trace.ignored)
     return [place for place in places if place and not place.other_thread]
+
+
+def unreadable_turns(steps: Sequence[Step]) -> list[int]:
+    """Return the first few turns that have an unreadable checkpoint."""
+    return sorted({step.turn for step in steps if step.unreadable})[:10]
 
 
 def _has(steps: Sequence[Step], checkpoint: str) -> bool:

@@ -5,23 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from threadglass.agent.analysis.audit.losses import Audit, Loss
 from threadglass.agent.analysis.audit.ranking import ListedLoss, LossList
-from threadglass.agent.inspection.calls import subgraph_name
 from threadglass.agent.inspection.thread import Spot
 
 from .. import visitor
-from ..explanations import doubt_texts, reason_text
+from ..explanations import doubt_texts
+from ..findings import VALUES_OF_A_STEP, loss_row, step_loss
 from ..language import _, ngettext, number
-from ..markup import link, tag, text
-from ..steps import node_name
+from ..markup import tag, text
 from ..visitor import Selection
 from .paging import Pages
 from .results import ResultCache
 from .source import LOSS_PAGES, LOSSES, VALUE_PAGES, Inspection
 
 _LOSSES_ON_A_PAGE = 50
-_VALUES_IN_A_ROW = 6
-_VALUES_ON_A_PAGE = 200
-_NAME_CHARS = 200
 
 
 def open_clicked_loss(inspection: Inspection, losses: LossList) -> None:
@@ -76,27 +72,7 @@ def _headline(losing: int, audits: Mapping[str, Audit], thread_count: int) -> st
 
 
 def _row(listed: ListedLoss) -> str:
-    loss = listed.loss
-    values = [text("", value, "mark") for value in loss.values[:_VALUES_IN_A_ROW]]
-    if more := len(loss.values) - len(values):
-        values.append(text("dim", f"+{number(more)}"))
-    return link(
-        LOSSES,
-        Selection(step=listed.id),
-        "lead",
-        text("where", listed.thread[:_NAME_CHARS], "b"),
-        text("dim", _("Turn {turn}", turn=loss.place.turn)),
-        tag("span", "values", values),
-        text("fact lost", _("asked again")) if loss.asked else "",
-        text("dim why", _cause(loss)),
-    )
-
-
-def _cause(loss: Loss) -> str:
-    node = node_name(loss.place.node)[:_NAME_CHARS] if loss.place.node else _("an unknown node")
-    if loss.subgraph:
-        node = f"{subgraph_name(loss.subgraph)} › {node}"
-    return f"{node}: {reason_text(loss.reason)}"
+    return loss_row(LOSSES, Selection(step=listed.id), listed.loss, listed.thread)
 
 
 def shown_values(loss: Loss) -> Sequence[str]:
@@ -109,11 +85,8 @@ def step_losses(losses: Sequence[Loss]) -> Iterator[str]:
     """Yield what the open step lost, and why."""
     for loss in losses:
         pages = _value_pages(loss)
-        count = ngettext("{n} value lost here", "{n} values lost here", len(loss.values))
-        head = text("", f"✕ {count}", "b") + text("why", _cause(loss))
-        values = tag("div", "values", (text("", value, "mark") for value in shown_values(loss)))
-        yield tag("div", "step-loss removed", head, pages.buttons(pages.shown()), values)
+        yield step_loss(loss, shown_values(loss), pages.buttons(pages.shown()))
 
 
 def _value_pages(loss: Loss) -> Pages:
-    return Pages(VALUE_PAGES, len(loss.values), _VALUES_ON_A_PAGE)
+    return Pages(VALUE_PAGES, len(loss.values), VALUES_OF_A_STEP)

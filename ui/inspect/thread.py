@@ -30,6 +30,7 @@ from threadglass.agent.middleware import tokens
 from threadglass.agent.problems import Problem
 
 from .. import visitor
+from ..explanations import branch_warnings
 from ..language import _, number
 from ..markup import draw, note, text
 from ..steps import step_browser, step_name, step_panel
@@ -278,23 +279,8 @@ def _chart(overview: Overview, marked: int) -> str:
 def _warnings(overview: Overview) -> Iterator[str]:
     if overview.is_aside and not overview.branch.subgraph:
         yield note("info", _("The steps below are on another branch of the thread."))
-    if overview.unreadable_turns:
-        turns = ", ".join(map(str, overview.unreadable_turns))
-        yield note(
-            "error", _("Unreadable checkpoints are marked ✕, in turns: {turns}.", turns=turns)
-        )
-    if overview.has_gaps:
-        yield note(
-            "info",
-            _("Some steps are not in the database: it was pruned, or stores only each turn's end."),
-        )
-    if overview.last.next_nodes:
-        nodes = ", ".join(overview.last.next_nodes)[:400]
-        yield note("warning", _("The thread is paused or unfinished before {nodes}.", nodes=nodes))
-    for error in overview.last.errors:
-        yield note("error", _("It stopped on an error: {error}", error=error))
-    for asked in overview.last.interrupts:
-        yield note("warning", _("Pending interrupt: {value}", value=asked))
+    for tone, said in branch_warnings(overview.last, overview.unreadable_turns, overview.has_gaps):
+        yield note(tone, said)
 
 
 def _controls(focus: Focus, overview: Overview) -> None:

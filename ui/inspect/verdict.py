@@ -10,48 +10,19 @@ from threadglass.agent.checkpoints.backends import StoreItem
 from threadglass.agent.inspection.thread import Overview, OverviewQuery, Spot
 
 from .. import visitor
-from ..explanations import standing, store_story, trace_story
+from ..explanations import store_story, trace_story
+from ..findings import fact_verdict, jump_link, jump_places
 from ..language import _
-from ..markup import link, tag, text
 from ..visitor import Selection
 from .source import CALLS, JUMPS, TIMELINE, Focus, Inspection
 
 
 def verdict(query: OverviewQuery, trace: Trace, in_store: Sequence[StoreItem]) -> str:
-    labels = {
-        "entered": _("Entry"),
-        "first_loss": _("First loss"),
-        "loss": _("Loss"),
-        "inner_loss": _("Open the run that lost it"),
-        "ignored": _("Answer"),
-    }
-    jumps = [
-        link(JUMPS, Selection(choice=name), "chip", text("", labels[name], "u"), " →")
-        for name in _places(trace)
-    ]
+    jumps = [jump_link(JUMPS, Selection(choice=name), name) for name in jump_places(trace)]
     story = [*trace_story(trace), *store_story(in_store)]
     if query.branch.subgraph:
         story.insert(0, _("This is about the chosen subgraph run alone."))
-    kind, label = standing(trace)
-    sign, _space, status = label.partition(" ")
-    return tag(
-        "div",
-        f"finding {kind}",
-        tag("div", "route", text("headline", f"{sign} {query.fact}: {status}", "b"), jumps),
-        text("", " ".join(story), "div"),
-        data_status=trace.status,
-    )
-
-
-def _places(trace: Trace) -> dict[str, Place]:
-    places = {
-        "entered": trace.entered,
-        "first_loss": trace.first_loss if trace.first_loss != trace.loss else None,
-        "loss": trace.loss,
-        "inner_loss": trace.inner_loss,
-        "ignored": trace.ignored,
-    }
-    return {name: place for name, place in places.items() if place}
+    return fact_verdict(query.fact, trace, story, jumps)
 
 
 def take_jump(inspection: Inspection, overview: Overview) -> bool:
@@ -59,7 +30,7 @@ def take_jump(inspection: Inspection, overview: Overview) -> bool:
     selections, trace = visitor.session().selections, overview.trace
     call = selections.pop(CALLS, Selection()).step
     name = selections.pop(JUMPS, Selection()).choice or ""
-    place = _places(trace).get(name) if trace else None
+    place = jump_places(trace).get(name) if trace else None
     if trace and place and name == "entered" and trace.subgraph:
         call = _first_inner_call(overview, place)
     if call is not None and 0 <= call < len(overview.calls):

@@ -15,7 +15,7 @@ from threadglass.agent.workspace.turns.turns import reply_of
 
 from ..language import _, ngettext
 from ..markup import note, tag, text
-from ..messages import prose
+from ..messages import Style, exchange_line
 from ..steps import node_name, step_name, value_text
 
 _LISTED_LINES = 5
@@ -28,7 +28,9 @@ _MAX_QUESTION_CHARS = 2_000
 def exchange(view: ThreadView, column: Column) -> Iterator[str]:
     facts = column.watch
     if view.turn:
-        yield _line("question", view.turn.speaker or _("user"), view.turn.text, facts)
+        yield exchange_line(
+            "question", view.turn.speaker or _("user"), view.turn.text, Style(facts)
+        )
         yield from _answer(view, view.turn, column)
     yield from _lines("unsent", _("Not sent"), view.unsent, facts)
     if view.unsent_cause:
@@ -43,7 +45,7 @@ def _answer(view: ThreadView, turn: Turn, column: Column) -> Iterator[str]:
         yield from _reply(view, turn, column)
     elif view.running and view.is_latest:
         streamed = view.streamed if turn.status == "open" else ""
-        yield _line("reply live", _("Agent"), streamed, column.watch)
+        yield exchange_line("reply live", _("Agent"), streamed, Style(column.watch))
     elif view.problem:
         yield note("error", view.problem)
         yield note("info", _done_before_failing(view.steps))
@@ -65,7 +67,7 @@ def _reply(view: ThreadView, turn: Turn, column: Column) -> Iterator[str]:
     if reply is None:
         yield note("info", _("The turn ended with no message from the assistant."))
         return
-    yield _line("reply", _("Agent"), reply.text, column.watch)
+    yield exchange_line("reply", _("Agent"), reply.text, Style(column.watch))
     rejected = ", ".join(view.rejected)
     if rejected:
         yield text("why", _("Rejected, and so not run: {calls}", calls=rejected), "div")
@@ -158,13 +160,12 @@ def _done_before_failing(steps: Sequence[Step]) -> str:
 
 def _lines(classes: str, label: str, turns: Sequence[Turn], facts: Sequence[str]) -> Iterator[str]:
     """List the first few turns' messages, and fold the rest away."""
-    lines = [_line(f"question {classes}", label, turn.text, facts) for turn in turns[:_MAX_LINES]]
+    lines = [
+        exchange_line(f"question {classes}", label, turn.text, Style(facts))
+        for turn in turns[:_MAX_LINES]
+    ]
     yield from lines[:_LISTED_LINES]
     more = len(turns) - _LISTED_LINES
     if more > 0:
         summary = text("dim", ngettext("{n} more message", "{n} more messages", more), "summary")
         yield tag("details", "", summary, lines[_LISTED_LINES:])
-
-
-def _line(classes: str, who: str, content: str, facts: Sequence[str]) -> str:
-    return tag("div", classes, text("who", who), prose(content, facts, 400))

@@ -16,10 +16,10 @@ from threadglass.agent.analysis.window.bars import (
 )
 
 from ..language import _, number
-from ..markup import link, tag, text
+from ..markup import Target, link, tag, text
 from ..messages import about, token_count
+from ..selection import Selection
 from ..steps import reported
-from ..visitor import Selection
 from .words import breaker_name, call_name, limit_text, part_names
 
 _MOST_BARS = 150
@@ -32,11 +32,17 @@ _MOST_HEADROOM = 3
 
 
 def call_chart(
-    target: str, bars: Sequence[Bar], shown: range | None = None, marked: int | None = None
+    target: Target,
+    bars: Sequence[Bar],
+    shown: range | None = None,
+    marked: int | None = None,
+    *,
+    scale: int = 0,
 ) -> str:
     """Return the chart of the `shown` bars, under the totals of all. A click opens `call_view`.
 
     Of very many calls, a bar stands for a few neighbours, and shows the largest of them.
+    `scale` is the `chart_top` of a taller chart beside it, where no script makes them the same.
     """
     if shown is None:
         shown = range(len(bars))
@@ -58,19 +64,20 @@ def call_chart(
     stacks = tag("div", "stacks", buttons)
     breaks = tag("div", "breaks", _breaks(target, bars, groups))
     breakers = tag("div", "breakers", _breakers(bars, groups, slots))
-    top = _top(drawn)
+    top = max(chart_top(drawn), scale)
     style = f"--top:{top};--slots:{slots}"
     plot = tag("div", "call-plot", stacks, breaks, breakers)
     return tag("div", "call-chart", caption, plot, style=style, data_top=top)
 
 
-def _top(drawn: Sequence[Bar]) -> int:
+def chart_top(drawn: Sequence[Bar]) -> int:
+    """Return the tokens that the full height of a chart stands for."""
     tallest = max(max(bar.total for bar in drawn), 1)
     limits = [bar.ceiling for bar in drawn if bar.ceiling]
     return max([tallest, *(limit for limit in limits if limit <= _MOST_HEADROOM * tallest)])
 
 
-def _bar(target: str, bar: Bar, at: int, label: str, is_marked: bool) -> str:
+def _bar(target: Target, bar: Bar, at: int, label: str, is_marked: bool) -> str:
     content = []
     for part, tokens, repeated in zip(Parts._fields, bar.parts, bar.repeated, strict=True):
         if tokens:
@@ -105,7 +112,7 @@ def _label(bar: Bar, outer: Graph, has_number: bool) -> str:
     return sign + number(bar.total) if has_number else sign
 
 
-def _breaks(target: str, bars: Sequence[Bar], groups: Sequence[range]) -> Iterator[str]:
+def _breaks(target: Target, bars: Sequence[Bar], groups: Sequence[range]) -> Iterator[str]:
     """Yield a mark under each broken bar. A click opens the first difference."""
     for slot, group in enumerate(groups, 1):
         at = next((at for at in group if bars[at].broken), None)
@@ -192,7 +199,7 @@ def _limit_keys(drawn: Sequence[Bar]) -> list[str]:
     by_limit = {bar.limit: bar for bar in drawn if bar.limit}
     if not by_limit:
         return []
-    top = _top(drawn)
+    top = chart_top(drawn)
     lines = [bar for bar in by_limit.values() if (bar.ceiling or 0) <= top]
     if not lines:
         return [text("scale", "↑ " + _("limit {n}", n=number(min(by_limit))))]

@@ -20,8 +20,8 @@ from threadglass.agent.values import ModelCall
 from ..language import _, number
 from ..markup import link, note, tag, text
 from ..messages import Style, about, left_out, listing, speaker, token_count
+from ..selection import Selection
 from ..steps import call_panel, reported, tab_buttons
-from ..visitor import Selection
 from .words import breaker_name, call_name, limit_text, part_names
 
 _MOST_MESSAGES = 20
