@@ -12,12 +12,15 @@ from ..checkpoints.reader import History
 from ..problems import Problem
 from .printing import print_json
 
+calls_option = click.option(
+    "--calls", metavar="DB", help="The database of CallRecorder, if it is not the checkpoints'."
+)
+
 
 def source_options(command: Callable[..., None]) -> Callable[..., None]:
-    calls = "The database of CallRecorder, if it is not the checkpoints'."
     for option in (
         click.option("--json", "as_json", is_flag=True, help="One JSON object a line."),
-        click.option("--calls", metavar="DB", help=calls),
+        calls_option,
         click.option("--thread", help="Only this thread."),
         click.argument("db"),
     ):

@@ -27,6 +27,8 @@ from .. import visitor
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, note, text
+from ..report.button import report_button
+from ..report.document import thread_report
 from ..shell import switch_page
 from ..store_panel import erasure_warnings
 from ..threads.controls import HOME
@@ -90,6 +92,13 @@ def _downloads(inspection: Inspection, reader: Reader, opened: OpenThread) -> No
         with source.reader() as reopened:
             return download(reopened)
 
+    fact, tip = inspection.fact, None if inspection.focus.subgraph else inspection.focus.tip
+
+    def report(language: str, secrets: Sequence[str]) -> bytes:
+        arguments = (branch.thread, fact, language, secrets, tip)
+        return read(lambda opened: opened.call(thread_report, *arguments))
+
+    report_button(report, [inspection.address, inspection.calls_address], disabled=not outline)
     name = _safe_name(branch.thread)
     for label, all_said, file_name in (
         (_("Its messages now, as OpenAI JSON"), False, f"{name}-now.json"),

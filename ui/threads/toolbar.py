@@ -43,9 +43,11 @@ from ..lessons.lesson import lessons, title
 from ..markup import draw, draw_notices, note, toolbar_row
 from ..model_form import model_menu
 from ..projector import Key, enter_projector, leave_projector, projector_title
+from ..report.button import report_button
+from ..report.workshop import workshop_report
 from ..visitor import Selection
 from .columns import MAX_IN_A_ROW
-from .controls import HOME, Controls, tell_kept
+from .controls import HOME, Controls, memory_names, tell_kept
 from .first_loss import show_first_loss
 from .playback_bar import playback_bar
 from .thread_panel import selected_step
@@ -211,6 +213,9 @@ def share_menu(controls: Controls, workbench: Workbench) -> None:
                     on_click="ignore",
                 )
             enter_projector()
+        report_button(
+            partial(workshop_report, controls.workspace, workbench, memory_names=memory_names())
+        )
         if controls is HOME:
             st.file_uploader(
                 _("Load a scenario file"),
