@@ -37,6 +37,7 @@ _SHORTENING = re.compile(
 )
 _REMOVAL = re.compile(r"(?i)remov|omit|delet|drop|удал|опущ")
 _LONGEST_VALUE = 200
+_LEAD_CHARS = 20
 _MOST_WORDS_REMOVED = 4
 _MOST_TOKENS_COMPARED_EXACTLY = 2_000
 
@@ -54,6 +55,7 @@ class MaskFinder:
         """All that has been masked."""
         self._masked = cache(_masked)
         self._has_mask = cache(_MASK.search)
+        self._personal = cache(_personal_values)
 
     def compare(self, old: Sequence[Message], new: Sequence[Message]) -> None:
         """Note what `new` has masked of `old`."""
@@ -76,15 +78,46 @@ class MaskFinder:
         end = len(removed)
         for copy in reversed(added):
             new = copy.full_text
+            if end and removed[end - 1].full_text == new:
+                end -= 1
+                continue
+            has_mask = self._has_mask(new)
+            words = _unmasked_words(new) if has_mask else []
             for at in reversed(range(end)):
                 if removed[at].role != copy.role:
                     continue
                 old = removed[at].full_text
-                values = self._masked(old, new, False) if self._has_mask(new) else frozenset()
+                may_be_masked = has_mask and all(word in old for word in words)
+                values = self._masked(old, new, False) if may_be_masked else frozenset()
                 if values or old == new:
                     self.values |= values
                     end = at
                     break
+            else:
+                if has_mask:
+                    self._compare_quotations(removed, new)
+
+    def _compare_quotations(self, originals: list[Message], prompt: str) -> None:
+        """Note each address or long number whose sentence a prompt quotes, with a mask for it."""
+        for original in originals:
+            for lead, value in self._personal(original.full_text):
+                if value in self.values or value in prompt:
+                    continue
+                for quoted in re.finditer(re.escape(lead), prompt):
+                    following = _TOKEN.match(prompt, quoted.end())
+                    if following and _MASK.search(following[0]):
+                        self.values.add(value)
+
+
+def _unmasked_words(text: str) -> list[str]:
+    return [token for token in _TOKEN.findall(text) if token.isalpha() and not _MASK.search(token)]
+
+
+def _personal_values(text: str) -> list[tuple[str, str]]:
+    """Return each address or long number that has words before it, after those words."""
+    found = _PERSONAL.finditer(text)
+    leads = ((text[max(at.start() - _LEAD_CHARS, 0) : at.start()], at[0]) for at in found)
+    return [(lead, value) for lead, value in leads if lead.strip()]
 
 
 def _masked(old: str, new: str, is_same_message: bool) -> frozenset[str]:

@@ -194,6 +194,13 @@ def test_which_edits_are_redactions(old, new, values):
     assert finder.values == values
 
 
+def test_a_prompt_that_quotes_the_conversation_with_masks():
+    finder = MaskFinder()
+    stored = [Message("1", "user", "Call +79125550102."), Message("2", "user", SAID)]
+    finder.compare(stored, [Message("", "system", f"Answer this.\nuser: {masked(SAID)}\nagent:")])
+    assert finder.values == {EMAIL}
+
+
 def test_a_trimmed_message_is_not_taken_for_the_original_of_a_masked_one():
     finder = MaskFinder()
     trimmed = [Message("1", "user", "My order is 1042")]

@@ -195,7 +195,8 @@ class ThreadSections:
         if turn.question is not None:
             lines.append(exchange_line("question", turn.speaker or _("user"), turn.question, style))
         if turn.reply is not None:
-            lines.append(exchange_line("reply", _("Agent"), turn.reply, style))
+            agent = _("Agent") if turn.speaker else _("agent")
+            lines.append(exchange_line("reply", agent, turn.reply, style))
         if turn.problem:
             lines.append(note("error", turn.problem))
         if said:
