@@ -1,4 +1,4 @@
-"""What a report costs: `python -m benchmarks.report`, in about five minutes.
+"""What a report costs: `python -m benchmarks.report`, in about two minutes.
 
 `threadglass report` is timed against `threadglass trace` on the same thread, at 250 and 500 turns.
 A time is the CPU time of the whole command, and the least of three. It fails if it misses a target.

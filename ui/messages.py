@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from threadglass.agent.analysis.matching import mentions, spans
@@ -19,6 +19,7 @@ from .selection import Selection
 
 SIGNS = {"kept": "", "removed": "−", "added": "+", "edited": "~"}
 _SHORT_CHARS = 240
+_REPEATED_CHARS = 60
 _MAX_CHARS = 50_000
 _NEWEST_MESSAGES = 3
 _LONGEST_FOLD_IN_PLACE = 50
@@ -74,6 +75,7 @@ class Style:
     """If a panel is one of many, the hashes of the rows and texts that the earlier ones drew.
 
     It then counts the unchanged messages and the rows that it would repeat, and draws the rest.
+    Of a text that was drawn whole, it draws only the start.
     """
     is_request: bool = False
     """Whether the list on the right is a model's request, so what it lacks is still stored."""
@@ -83,7 +85,7 @@ class Style:
         longest = min(len(content), _MAX_CHARS, self.allowance.chars)
         if self.drawn is not None:
             if hash(content) in self.drawn:
-                longest = 0
+                short, longest = min(short, _REPEATED_CHARS), 0
             elif longest == len(content):
                 self.drawn.add(hash(content))
         self.allowance.chars -= longest
@@ -269,6 +271,8 @@ def _unfolded_positions(run: Sequence[Change], style: Style) -> Collection[int]:
 
 
 def _row(change: Change, style: Style) -> str:
+    if style.drawn is not None and change.kind == "edited" and not style.is_request:
+        style = replace(style, drawn=None)  # The old text is needed whole, beside the new one.
     cells = []
     if change.before:
         # A provider would be sent only the list on the right, so nothing is flagged on the left.

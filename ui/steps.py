@@ -169,7 +169,7 @@ def flat_step(step: Step, style: Style, *, is_whole: bool) -> str:
     if "sent" in tabs and (is_whole or step.calls):
         parts.append(text("tabs", tabs["sent"], "div") + _sent(step, style))
     if "stored" in tabs and (is_whole or has_changes or has_writes):
-        stored = text("tabs", tabs["stored"], "div") + _stored(step, style)
+        stored = _stored(step, style)
         # As on the page, a request that is not the stored list comes first.
         parts.insert(len(parts) if _request_differs(step) else 0, stored)
     if "returned" in tabs and is_whole:

@@ -132,10 +132,10 @@ class Redactor:
         values: dict[str, object] = {}
         for name, value in problem.values.items():
             if isinstance(value, Problem):
-                values[name] = self.problem(value)
+                values[name] = self.problem(value).to_data()
             else:
                 values[name] = HIDDEN if name == "path" else self.error(str(value))
-        return Problem(problem.template, **values)
+        return Problem.from_data({"template": problem.template, "values": values})
 
     def fact(self, fact: str, messages: Iterable[Message]) -> str:
         """Clean a fact or a lost value, which may be only a part of what is hidden.

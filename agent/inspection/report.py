@@ -27,7 +27,7 @@ from .private import keys_in_environment, without_workspace
 from .redaction import Redactor
 from .thread import measure, places_of, unreadable_turns
 
-_MOST_STEPS_ASIDE = 20
+_MOST_NAMED_STEPS = 20
 
 
 class ThreadSource(NamedTuple):
@@ -76,6 +76,8 @@ class ThreadReport:
     turns: Iterator[ReportedTurn]
     """Each is cleaned as it is taken, since all steps' state fields may not fit in memory."""
     deciding_step: Step | None
+    named_checkpoints: list[str]
+    """Those of the first few steps that the findings name."""
     steps_aside: list[Step]
     """The steps in a subgraph or on another branch that a finding names."""
     last: Step | None
@@ -157,7 +159,7 @@ class _Reading:
         on_line = [step.checkpoint for step in line]
         named = list(self._named.values())
         off_line = self._named.keys() - on_line
-        aside = [step for step in named if step.checkpoint in off_line][:_MOST_STEPS_ASIDE]
+        aside = [step for step in named if step.checkpoint in off_line][:_MOST_NAMED_STEPS]
         audit = self._audit
         if audit:
             audit = replace(audit, losses=[self._clean_loss(loss) for loss in audit.losses])
@@ -170,6 +172,7 @@ class _Reading:
             turn_count=len(self._by_turn),
             turns=self._clean_turns(),
             deciding_step=clean.step(named[0]) if named else None,
+            named_checkpoints=list(self._named)[:_MOST_NAMED_STEPS],
             steps_aside=[clean.step(step) for step in aside],
             last=heading_of(clean.step(line[-1])) if line else None,
             unreadable_turns=unreadable_turns(line),

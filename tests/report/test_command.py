@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from itertools import count
 
 import pytest
 from langchain.agents import AgentState, create_agent
@@ -176,3 +177,19 @@ def test_the_size_grows_linearly(tmp_path, middleware):
                 sizes.append(len(page.encode()))
     assert sizes[1] < min(2.1 * sizes[0], 5_000_000)
     assert all(f"Где посылка {turn}?" in page for turn in range(1, 501))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a worker")
+def test_500_heavy_turns_fit_the_file_and_the_worker(tmp_path, monkeypatch):
+    monkeypatch.delenv("THREADGLASS_LOCAL", raising=False)
+    orders = count(5000)
+
+    def customer() -> str:
+        """Look the customer up."""
+        return f"Заказ {next(orders)} доставлен в пункт выдачи. " * 40
+
+    lines = [f"Look, заказ {1042 + turn}. " + "Очень жду эту посылку. " * 20 for turn in range(500)]
+    path = write_thread(tmp_path / "a.db", lines, keep_three, tools=[customer])
+    page = UploadReader(str(path)).call(thread_report, "t", "", "ru")
+    assert len(page) < 5_000_000
+    assert "Look, заказ 1541." in words(page.decode())

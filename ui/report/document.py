@@ -11,7 +11,7 @@ from threadglass.agent.problems import Problem
 
 from ..language import _, current_language, in_language
 from ..markup import note, tag, text
-from .thread import ThreadSections
+from .thread import ThreadSections, enclosed
 
 _UI = Path(__file__).parents[1]
 _SHEETS = ("style.css", "inspect/style.css", "window/style.css", "report/layout.css")
@@ -38,28 +38,30 @@ def thread_report(
             )
             notes.append(text("dim", behind, "p"))
         title = _("Thread {thread}", thread=report.thread[:200])
-        return document(title, [tag("article", "", ThreadSections(report, "s").draw())], notes)
+        return document(
+            title, enclosed("<article>", ThreadSections(report, "s").draw(), "</article>"), notes
+        )
 
 
 def failed_report(problem: Problem, language: str) -> bytes:
     """Return a file that says why there is no report. A download has no other way to say it."""
     with in_language(language):
         said = note("error", Redactor().problem(problem))
-        return _html(_("The report could not be made"), said)
+        return _html(_("The report could not be made"), [said])
 
 
 def document(title: str, articles: Iterable[str], notes: Iterable[str] = ()) -> bytes:
-    """Return the whole file. The `articles` stand side by side, and the `notes` at its end."""
+    """Return the whole file. `articles` is HTML in pieces, and the `notes` stand at its end."""
     holds = _(
         "This file holds the conversation. {sign} stands for what a middleware redacted, or for a"
         " key or a path.",
         sign=HIDDEN,
     )
     footer = tag("footer", "", text("dim", holds, "p"), notes)
-    return _html(title, tag("main", "", articles) + footer)
+    return _html(title, enclosed("<main>", articles, f"</main>{footer}"))
 
 
-def _html(title: str, content: str) -> bytes:
+def _html(title: str, content: Iterable[str]) -> bytes:
     style = "".join((_UI / sheet).read_text(encoding="utf-8") for sheet in _SHEETS)
     head = tag(
         "head",
@@ -71,5 +73,5 @@ def _html(title: str, content: str) -> bytes:
         tag("style", "", style),
     )
     header = tag("header", "intro", text("product", "Threadglass", "b"), text("", title, "h1"))
-    page = tag("html", "", head, tag("body", "tg", header, content), lang=current_language())
-    return f"<!doctype html>{page}".encode()
+    start = f'<!doctype html><html lang="{current_language()}">{head}<body class="tg">{header}'
+    return b"".join(piece.encode() for piece in enclosed(start, content, "</body></html>"))

@@ -1,7 +1,8 @@
 """One thread in a report: its findings, its calls, its picture, the deciding step and its turns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from threadglass.agent.analysis.audit.doubts import DOUBTS
 from threadglass.agent.analysis.audit.losses import Audit, Loss
@@ -28,14 +29,23 @@ from ..selection import Selection
 from ..steps import flat_step, step_label
 from ..window.chart import call_chart
 
-# The turns share this many bytes, and each turn past that many adds as much as one of them has.
-# A turn that has used up its share shows only the start of each text, and of each list.
-_BYTES = 3_500_000
+# A thread's turns share this many bytes, and a thread of more turns gets more in proportion.
+# A turn that has used up its share shows only the start of each text and of each list. While the
+# turns are too far over even so, their steps are only named.
+_BYTES = 3_600_000
 _TURNS = 500
+_MOST_BYTES_OVER = 400_000
 _BYTES_OF_A_ROW = 600
 _FEWEST_ROWS = 12
 _LOSSES_IN_VIEW = 8
 _DECIDING_STEP = Allowance(rows=300, chars=100_000)
+
+
+def enclosed(start: str, pieces: Iterable[str], end: str) -> Iterator[str]:
+    """Yield an element in pieces. `tag` would copy all of them, for which a worker has no room."""
+    yield start
+    yield from pieces
+    yield end
 
 
 class ThreadSections:
@@ -51,7 +61,7 @@ class ThreadSections:
             self._losses.setdefault(loss.place.checkpoint, []).append(loss)
 
     def draw(self, scale: int = 0, turn_notes: Mapping[int, str] | None = None) -> Iterator[str]:
-        """Yield five sections. An empty one keeps its place, so that columns line up.
+        """Yield five sections, in pieces. An empty one keeps its place, so that columns line up.
 
         `scale` is the picture's, and `turn_notes` has a sentence to put under some turns.
         """
@@ -60,7 +70,8 @@ class ThreadSections:
         yield tag("section", "", map(self._calls, report.findings))
         yield tag("section", "", self._picture(scale))
         yield tag("section", "", self._deciding_step())
-        yield tag("section", "", self._turns(turn_notes or {}), self._steps_aside())
+        turns = chain(self._turns(turn_notes or {}), self._steps_aside())
+        yield from enclosed("<section>", turns, "</section>")
 
     def _step_id(self, selection: Selection) -> str | None:
         """Return the id of the step whose checkpoint is the selection's `choice`."""
@@ -178,17 +189,22 @@ class ThreadSections:
         count = self._report.turn_count
         if count:
             yield text("", _("The conversation, step by step"), "h2")
-        bytes_left = 0
+        named, bytes_left = self._report.named_checkpoints, 0
         for turn in self._report.turns:
             bytes_left += _BYTES // min(count, _TURNS)
             rows = max(bytes_left // _BYTES_OF_A_ROW, _FEWEST_ROWS)
             # A Russian letter takes two bytes.
             allowance = Allowance(rows, chars=max(bytes_left // 2, 0))
-            drawn = tag("div", "turn-steps", self._turn(turn, allowance, notes.get(turn.number)))
+            is_named = any(step.checkpoint in named for step in turn.steps)
+            has_room = is_named or bytes_left > -_MOST_BYTES_OVER
+            parts = self._turn(turn, allowance, notes.get(turn.number), has_room=has_room)
+            drawn = tag("div", "turn-steps", parts)
             bytes_left -= len(drawn.encode())
             yield drawn
 
-    def _turn(self, turn: ReportedTurn, allowance: Allowance, said: str | None) -> Iterator[str]:
+    def _turn(
+        self, turn: ReportedTurn, allowance: Allowance, said: str | None, *, has_room: bool
+    ) -> Iterator[str]:
         yield text("", _("Turn {turn}", turn=turn.number), "h3")
         style = Style(self._marked(), allowance=allowance, drawn=self._drawn)
         lines = []
@@ -202,7 +218,11 @@ class ThreadSections:
         if said:
             lines.append(note("info", said))
         yield tag("div", "exchange", lines)
-        yield tag("div", "strip", (self._step(step, style) for step in turn.steps))
+        if has_room:
+            yield tag("div", "strip", (self._step(step, style) for step in turn.steps))
+        else:
+            left = text("dim", _("These steps are only named, to keep the file small."))
+            yield tag("div", "strip", (self._chip(step, "") for step in turn.steps), left)
 
     def _steps_aside(self) -> Iterator[str]:
         if not self._report.has_others:
@@ -218,7 +238,10 @@ class ThreadSections:
         style = replace(style, facts=self._marked(step))
         if step.follows_pruning:
             style = replace(style, drawn=None)  # No earlier step has drawn the messages it kept.
-        body = self._lost_at(step) + flat_step(step, style, is_whole=False)
+        return self._chip(step, self._lost_at(step) + flat_step(step, style, is_whole=False))
+
+    def _chip(self, step: Step, body: str) -> str:
+        """Return a step's name, which opens its `body` if it has one."""
         label, element = step_label(step), self._ids[step.checkpoint]
         if step.unreadable:
             label += text("error", "✕")

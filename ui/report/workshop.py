@@ -33,7 +33,7 @@ def workshop_report(
     with in_language(language):
         reports = read_reports(sources, redactor)
         scale = max((chart_top(report.bars) for report in reports if report.bars), default=0)
-        articles = []
+        articles: list[str] = []
         for at, (column, source, report) in enumerate(zip(columns, sources, reports, strict=True)):
             name = text("name", redactor.text(column.name), "h2") + text("", report.thread, "code")
             about = text("dim", f"{_agent_text(column)} · {memory_names[column.memory]}")
@@ -45,7 +45,12 @@ def workshop_report(
             sections = ThreadSections(report, f"c{at}-").draw(
                 scale, _other_policies(column, source)
             )
-            articles.append(tag("article", "workshop", tag("section", "", head), sections))
+            articles += [
+                '<article class="workshop">',
+                tag("section", "", head),
+                *sections,
+                "</article>",
+            ]
         # A scenario file that has no title is listed under the file's name.
         is_titled = workbench.title and not workbench.title.lower().endswith(".toml")
         return document(redactor.text(workbench.title) if is_titled else _("Threads"), articles)
