@@ -108,7 +108,9 @@ class Redactor:
     @cached_property
     def _values(self) -> list[tuple[str, str]]:
         """Each value to hide, the longest first, after the form in which it is looked for."""
-        values = sorted(self._masks.values | self._keys, key=lambda value: (-len(value), value))
+        # A detector of URLs also takes the comma after one, which its other copies lack.
+        masked = {value.rstrip(".,;:!?)") or value for value in self._masks.values}
+        values = sorted(masked | self._keys, key=lambda value: (-len(value), value))
         return [(_folded(value), value) for value in values]
 
     def text(self, text: str) -> str:

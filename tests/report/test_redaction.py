@@ -127,6 +127,12 @@ def test_a_redacted_value_is_hidden_in_fields_and_however_it_is_written(tmp_path
     assert HIDDEN in headline(page)
 
 
+def test_a_url_is_hidden_without_the_comma_that_its_detector_took(tmp_path):
+    line = {"messages": "See https://corp.io/a, please.", "profile": {"site": "https://corp.io/a"}}
+    path = write_thread(tmp_path / "a.db", [line], PIIMiddleware("url"), state_schema=Profile)
+    assert "corp.io" not in report(path)
+
+
 def test_what_only_a_subgraph_redacted_is_hidden_in_its_caller(tmp_path):
     inner = create_agent(Shop(), middleware=[PIIMiddleware("email")])
 
