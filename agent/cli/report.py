@@ -17,7 +17,7 @@ from .printing import printable
 from .source_options import calls_option, open_threads
 
 
-@click.command(short_help="Write a thread's findings and steps as one HTML file.")
+@click.command()
 @click.argument("db")
 @click.option("--thread", required=True, metavar="ID", help="The thread to report on.")
 @click.option("--fact", metavar="TEXT", help="The fact to trace. Without it, the audit is run.")

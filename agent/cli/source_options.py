@@ -10,7 +10,7 @@ import click
 from ..checkpoints.external.database import open_database
 from ..checkpoints.reader import History
 from ..problems import Problem
-from .printing import print_json
+from .printing import print_json, printable
 
 calls_option = click.option(
     "--calls", metavar="DB", help="The database of CallRecorder, if it is not the checkpoints'."
@@ -38,6 +38,8 @@ def open_threads(
         if thread is not None and not history.head(thread.encode(errors="replace").decode()):
             raise Problem("The database has no thread “{thread}”.", thread=thread)
         yield history, list(reversed(history.heads())) if thread is None else [thread]
+        for refusal in history.refusals():
+            click.echo(printable(refusal), err=True)
     # Most files get this note, and a script may take anything on stderr for an error.
     if history.without_wal and sys.stderr.isatty() and not as_json:
         click.echo(

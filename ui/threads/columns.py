@@ -17,7 +17,7 @@ from threadglass.agent.workspace.database.base import LASTING
 from threadglass.agent.workspace.turns.request import MAX_THREAD_CHARS
 
 from .. import visitor
-from ..explanations import policy_text
+from ..explanations import mistake_and_policy_text
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..markup import draw, draw_notices, note, tag, text
@@ -143,15 +143,7 @@ def _describe(controls: Controls, column: Column) -> str:
 
 
 def _describe_policy(column: Column) -> str:
-    policy = policy_text(parse_policy(column.policy, allow_files=True))
-    if not column.mistake:
-        return policy
-    mistake = {
-        "no-thread-id": _("the thread_id is not passed"),
-        "resend-history": _("the history is resent"),
-        "blind-cut": "blind_cut",
-    }[column.mistake]
-    return mistake if column.policy == "none" else f"{mistake} + {policy}"
+    return mistake_and_policy_text(column.mistake, parse_policy(column.policy, allow_files=True))
 
 
 def _body(controls: Controls, workbench: Workbench, column: Column, run: _PageRun) -> None:
