@@ -27,7 +27,8 @@ _MAX_SECONDS = 86_400
 @agent_option
 @click.option("--model", default=OFFLINE, show_default=True, help="provider:model")
 @click.option(
-    "--language",
+    "--lang",
+    "language",
     type=click.Choice(["en", "ru"]),
     default="en",
     show_default=True,

@@ -89,7 +89,7 @@ def test_memories_restarts_and_changes_play_as_on_the_page():
 def test_a_translation_is_played():
     lines = {"en": ["Hi."], "ru": ["Меня зовут Анна."]}
     file = scenario({"lines": lines, "probes": [{"ask": "Кто я?", "expect": ["Анна"]}]})
-    assert (checked(file)[0], checked(file, "--language", "ru")[0]) == (1, 0)
+    assert (checked(file)[0], checked(file, "--lang", "ru")[0]) == (1, 0)
 
 
 def test_an_own_agent_fails_before_its_fix_and_passes_after(project):

@@ -51,6 +51,7 @@ from .controls import HOME, Controls, memory_names, tell_kept
 from .first_loss import show_first_loss
 from .own_agent import open_empty_columns
 from .playback_bar import playback_bar
+from .saved_tests import saved_tests
 from .thread_panel import selected_step
 
 _FIRST_SCENARIO = "trim-or-summarize"
@@ -220,6 +221,8 @@ def share_menu(controls: Controls, workbench: Workbench) -> None:
                     on_click="ignore",
                 )
             enter_projector()
+        if controls is HOME:
+            saved_tests(controls, workbench)
         report_button(
             partial(workshop_report, controls.workspace, workbench, memory_names=memory_names())
         )
