@@ -31,18 +31,21 @@ def test_each_command_prints_what_the_page_says(tmp_path):
     commands = 0
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", EXAMPLE.read_text("utf-8"), re.DOTALL):
         first, _, rest = block.partition("\n")
-        if kind == "python":
+        if kind in ("python", "toml"):
             (tmp_path / first.removeprefix("# ")).write_text(rest)
         elif kind == "diff":
             edit(tmp_path / first.removeprefix("--- "), rest)
         for command, shown in re.findall(r"(?m)^\$ (.*)\n((?:(?!\$).*\n)*)", block):
+            command, fails, _ = command.partition(" || echo failed")
             program, *words = shlex.split(command)
             done = subprocess.run(
                 [*PROGRAMS[program], *words], cwd=tmp_path, capture_output=True, text=True
             )
             flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-            assert done.returncode == 0, done.stderr
+            assert done.returncode == (1 if fails else 0), done.stderr
+            shown = shown.removesuffix("failed\n") if fails else shown
             assert doctest.OutputChecker().check_output(shown, done.stdout, flags), done.stdout
             assert "never changed a prompt" not in done.stderr
             commands += 1
-    assert commands == 7
+    assert commands == 9
+    assert "My locker is" in (tmp_path / "locker.html").read_text("utf-8")
