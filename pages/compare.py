@@ -11,9 +11,9 @@ from threadglass.ui.compare.form import compare_form
 from threadglass.ui.compare.progress import draw_progress, explain_end
 from threadglass.ui.compare.replays import close_replay
 from threadglass.ui.compare.results import draw_results
+from threadglass.ui.drawing import draw_notices
 from threadglass.ui.guard import guarded
 from threadglass.ui.language import _
-from threadglass.ui.markup import draw_notices
 
 choices = current_choices()
 # The button's callback only asks, since it may run before that of a value typed just before it.

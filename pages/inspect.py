@@ -9,6 +9,7 @@ shell.enter()
 from threadglass.agent.analysis.matching import MAX_FACT_CHARS
 from threadglass.agent.checkpoints.reader import History
 from threadglass.ui import visitor
+from threadglass.ui.drawing import draw, draw_notices
 from threadglass.ui.guard import showing_faults
 from threadglass.ui.inspect.actions import thread_actions
 from threadglass.ui.inspect.losses import audit_panel, open_clicked_loss
@@ -17,7 +18,7 @@ from threadglass.ui.inspect.source import resumed_inspection, source_choice, sou
 from threadglass.ui.inspect.thread import ThreadPanel
 from threadglass.ui.inspect.thread_list import read_listing, search_box, thread_list
 from threadglass.ui.language import _
-from threadglass.ui.markup import draw, draw_notices, note, text
+from threadglass.ui.markup import note, text
 from threadglass.ui.threads.controls import HOME
 from threadglass.ui.threads.toolbar import home_workbench
 from threadglass.ui.timers import keep_refreshing

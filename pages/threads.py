@@ -7,7 +7,7 @@ shell.enter()
 import streamlit as st
 
 from threadglass.ui import visitor
-from threadglass.ui.markup import draw_notices
+from threadglass.ui.drawing import draw_notices
 from threadglass.ui.threads.columns import draw_columns, say_to_all, set_aside_columns
 from threadglass.ui.threads.controls import HOME
 from threadglass.ui.threads.own_agent import agent_bar

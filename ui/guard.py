@@ -11,7 +11,8 @@ from threadglass.agent.problems import Problem
 from threadglass.agent.workspace.database.faults import is_damage, storage_problem
 
 from . import visitor
-from .markup import draw, note
+from .drawing import draw
+from .markup import note
 
 P = ParamSpec("P")
 

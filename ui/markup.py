@@ -1,15 +1,10 @@
-"""HTML for `st.html`. Users' text goes through here, and never into Markdown or a label.
-
-Only the last four functions need a page. They import Streamlit themselves, so that a report can be
-drawn without it.
-"""
+"""HTML for a page or a report. Users' text goes through here, never into Markdown or a label."""
 
 import html
 import json
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 from urllib.parse import quote
 
 from threadglass.agent.problems import Problem
@@ -17,25 +12,12 @@ from threadglass.agent.problems import Problem
 from .language import _, worded
 from .selection import Selection
 
-if TYPE_CHECKING:
-    from streamlit.delta_generator import DeltaGenerator
-
 Tone = Literal["info", "warning", "error", "success"]
 Target = str | Callable[[Selection], str | None]
 """A page's panel, by its name. In a report, a function that gives a selection's element id."""
 
 _UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _SIGNS = {"info": "i", "warning": "!", "error": "✕", "success": "✓"}
-
-
-@dataclass(frozen=True, slots=True)
-class Html:
-    """HTML that `st.html` takes as it is. A string it would first dedent, and try as a path."""
-
-    source: str
-
-    def _repr_html_(self) -> str:
-        return self.source
 
 
 def escape(text: object) -> str:
@@ -91,37 +73,3 @@ def printed_note(name: str, output: str) -> str:
     """Return a box with what the visitor's function of that name printed."""
     label = text("dim", _("{name} printed", name=name), "div")
     return tag("div", "printed", label, text("", output.removesuffix("\n"), "pre"))
-
-
-def draw(*content: str | Iterable[str], classes: str = "") -> None:
-    import streamlit as st
-
-    st.html(Html(tag("div", f"tg {classes}", *content)))
-
-
-def toolbar_row(*, wrap: bool = True) -> "DeltaGenerator":
-    import streamlit as st
-
-    return st.container(
-        key="toolbar", horizontal=True, vertical_alignment="center", gap="xsmall", wrap=wrap
-    )
-
-
-def draw_code_shortcut() -> None:
-    """Draw a button that scrolls to a column's editor, or to the container keyed `code`."""
-    import streamlit as st
-
-    button = tag("button", "to-code", escape("↓ " + _("Code")), data_show='[class*="st-key-code"]')
-    st.html(tag("div", "tg", button), width="content")
-
-
-def draw_notices(place: str) -> None:
-    import streamlit as st
-
-    from .visitor import notices_to_show
-
-    # The slot is always drawn. Otherwise a notice would shift the later widgets, and reset them.
-    slot = st.empty()
-    if notices := notices_to_show(place):
-        with slot:
-            draw((note(notice.tone, notice.message) for notice in notices), classes="notices")

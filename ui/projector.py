@@ -10,8 +10,9 @@ import streamlit as st
 
 from threadglass.agent import settings
 
+from .drawing import draw
 from .language import _
-from .markup import draw, tag, text
+from .markup import tag, text
 from .model_form import model_name
 
 # This selects the tab after the open one, or the first tab if the last one is open.

@@ -15,9 +15,10 @@ from streamlit.navigation.page import StreamlitPage
 from threadglass.agent import settings
 
 from . import bridge, timers, visitor, waiting_line
+from .drawing import Html, draw
 from .guard import showing_faults
 from .language import LANGUAGES, _
-from .markup import Html, draw, tag, text
+from .markup import tag, text
 
 _HERE = Path(__file__).parent
 _SHEETS = [_HERE / "style.css", *sorted(_HERE.glob("*/style.css"))]

@@ -163,6 +163,7 @@ class Redactor:
             before=self._list(step.before),
             calls=None if step.calls is None else tuple(map(self._call, step.calls)),
             after=self._list(step.after),
+            output=self.message(step.output) if step.output else None,
             fields_before=before,
             fields_after=after,
             returned=tuple(

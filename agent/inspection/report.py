@@ -193,7 +193,8 @@ class _Reading:
 
     def _clean_loss(self, loss: Loss) -> Loss:
         values = (self._redactor.fact(value, self._messages) for value in loss.values)
-        return replace(loss, place=self._clean_place(loss.place), values=tuple(values))
+        place = self._clean_place(loss.place)
+        return replace(loss, place=place, values=tuple(values), asked_for=())
 
     def _clean_place(self, place: Place) -> Place:
         other = self._redactor.text(without_workspace(place.other_thread))
@@ -234,6 +235,9 @@ def _question_and_reply(steps: Sequence[Step]) -> tuple[str | None, str | None]:
         changed = changes(step.before, step.after)
         if question is None:
             question = _last_text((c.after for c in changed if not c.before), "user")
+        if step.output:
+            reply = step.output.text
+            continue
         if step.after:
             # A hook may have rewritten the reply, but an edit of an older one is not this turn's.
             newest = [c.after for c in changed if not c.before or c.after is step.after[-1]]

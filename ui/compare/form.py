@@ -20,11 +20,12 @@ from threadglass.agent.problems import Problem
 from threadglass.agent.sandbox.faults import CodeProblem
 
 from .. import visitor
+from ..drawing import draw, draw_notices
 from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded
 from ..inspect.source import resumed_inspection
 from ..language import _, number
-from ..markup import draw, draw_notices, note, printed_note, text
+from ..markup import note, printed_note, text
 from ..model_form import model_menu
 from ..threads.controls import HOME
 from ..uploads import release

@@ -13,8 +13,9 @@ from threadglass.agent.compare.steps import LossSteps
 from threadglass.agent.problems import Sentence
 
 from .. import visitor
+from ..drawing import draw
 from ..language import _, number, worded
-from ..markup import draw, escape, link, note, tag, text
+from ..markup import escape, link, note, tag, text
 from ..steps import step_browser
 from ..visitor import Selection
 from .choices import Choices

@@ -6,8 +6,9 @@ from threadglass.agent.compare.calls import MOST_BARS
 from threadglass.agent.compare.jobs import Results, can_open_in_server, open_call
 
 from .. import visitor
+from ..drawing import draw
 from ..language import _, number
-from ..markup import draw, escape, link, tag, text
+from ..markup import escape, link, tag, text
 from ..visitor import Selection
 from ..window.chart import call_chart
 from ..window.panel import call_view

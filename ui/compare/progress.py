@@ -6,8 +6,9 @@ import streamlit as st
 
 from threadglass.agent.worker import Job
 
+from ..drawing import draw
 from ..language import _
-from ..markup import draw, note
+from ..markup import note
 from ..timers import every
 
 

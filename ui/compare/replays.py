@@ -13,8 +13,9 @@ from threadglass.agent.scratch import ScratchFolder
 from threadglass.agent.worker import Job
 
 from .. import visitor
+from ..drawing import draw
 from ..language import _
-from ..markup import draw, note
+from ..markup import note
 from .progress import draw_progress, explain_end
 
 T = TypeVar("T")

@@ -33,9 +33,10 @@ from threadglass.agent.compare.verdict import (
 from threadglass.agent.problems import Sentence
 
 from .. import visitor
+from ..drawing import draw
 from ..guard import guarded
 from ..language import _, ngettext, number, worded
-from ..markup import draw, note, tag, text
+from ..markup import note, tag, text
 from .choices import MAX_FACTS, MAX_POLICIES, Choices
 from .form import rule_name
 from .losses import draw_losses

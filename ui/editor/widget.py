@@ -19,9 +19,10 @@ from threadglass.agent.workspace.turns.documents import drop_versions, keep_vers
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
+from ..drawing import draw
 from ..guard import guarded
 from ..language import _, worded
-from ..markup import draw, note
+from ..markup import note
 
 _HERE = Path(__file__).parent
 _SCRIPT = (_HERE / "editor.js").read_text(encoding="utf-8")

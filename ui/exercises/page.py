@@ -26,10 +26,11 @@ from threadglass.agent.hosting import rooms
 from threadglass.agent.problems import Problem
 
 from .. import visitor
+from ..drawing import draw, draw_notices
 from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded
 from ..language import _
-from ..markup import draw, draw_notices, note, tag, text
+from ..markup import note, tag, text
 from ..messages import prose
 from ..room import presence
 from ..timers import every

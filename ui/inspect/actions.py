@@ -24,9 +24,10 @@ from threadglass.agent.workspace.turns.request import MemoryKind
 from threadglass.agent.workspace.turns.workspace import workspace_file
 
 from .. import visitor
+from ..drawing import draw
 from ..guard import guarded, showing_faults
 from ..language import _
-from ..markup import draw, note, text
+from ..markup import note, text
 from ..report.button import report_button
 from ..report.document import thread_report
 from ..shell import switch_page

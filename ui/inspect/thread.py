@@ -30,9 +30,10 @@ from threadglass.agent.middleware import tokens
 from threadglass.agent.problems import Problem
 
 from .. import visitor
+from ..drawing import draw
 from ..explanations import branch_warnings
 from ..language import _, number
-from ..markup import draw, note, text
+from ..markup import note, text
 from ..steps import step_browser, step_name, step_panel
 from ..store_panel import store_listing
 from ..visitor import Selection, bound, bound_menu

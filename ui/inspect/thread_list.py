@@ -9,9 +9,10 @@ from threadglass.agent.inspection.database import ThreadListing, list_threads
 from threadglass.agent.inspection.readers import Reader
 
 from .. import visitor
+from ..drawing import draw
 from ..explanations import standing
 from ..language import _, ngettext, number
-from ..markup import draw, link, tag, text
+from ..markup import link, tag, text
 from ..visitor import Selection, bound
 from .paging import Pages
 from .results import ResultCache

@@ -30,9 +30,10 @@ from threadglass.agent.scratch import ScratchFolder
 from threadglass.agent.workspace.database.faults import if_there_is_room
 
 from .. import visitor
+from ..drawing import draw
 from ..guard import guarded
 from ..language import _
-from ..markup import draw, note, text
+from ..markup import note, text
 from ..uploads import release
 
 _SHOWN_NAMES = 4

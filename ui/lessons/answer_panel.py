@@ -12,8 +12,9 @@ from threadglass.agent.policies.spec import parse_policy, upgraded
 from threadglass.agent.workspace.columns.progress import Outcome, outcomes
 from threadglass.agent.workspace.columns.workbench import Column, Workbench
 
+from ..drawing import draw
 from ..language import _, worded
-from ..markup import draw, tag, text
+from ..markup import tag, text
 from ..threads.controls import LESSONS
 from .answers import ANSWERS, about_user
 from .lesson import Lesson

@@ -15,9 +15,10 @@ from threadglass.agent.workspace.columns.workbench import Column, Workbench
 from threadglass.agent.workspace.scenarios.snippet import agent_source, by_agent
 
 from .. import visitor
+from ..drawing import draw, draw_code_shortcut, draw_notices, toolbar_row
 from ..guard import guarded
 from ..language import _, worded
-from ..markup import draw, draw_code_shortcut, draw_notices, escape, note, text, toolbar_row
+from ..markup import escape, note, text
 from ..model_form import model_menu
 from ..projector import Key, leave_projector, letter_key, projector_title, widget_selector
 from ..room import presence

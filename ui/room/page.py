@@ -16,10 +16,11 @@ from threadglass.agent.workspace.columns.workbench import Column, Workbench
 from threadglass.agent.workspace.scenarios.files import MAX_NAME_CHARS
 
 from .. import visitor
+from ..drawing import draw, draw_notices
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..lessons.lesson import lessons
-from ..markup import draw, draw_notices, note, tag, text
+from ..markup import note, tag, text
 from ..shell import switch_page
 from ..threads.columns import MAX_IN_A_ROW
 from ..threads.controls import HOME, tell_kept

@@ -15,10 +15,11 @@ from threadglass.agent.hosting.room_records import CoursePlace
 from threadglass.agent.hosting.rooms import Membership, RoomOverview
 
 from .. import visitor
+from ..drawing import draw, draw_notices
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..lessons.lesson import Lesson, lessons
-from ..markup import draw, draw_notices, note, tag, text
+from ..markup import note, tag, text
 from ..timers import every
 
 LIVE_SECONDS = 2

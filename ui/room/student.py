@@ -16,10 +16,11 @@ from threadglass.agent.hosting.rooms import Membership
 from threadglass.agent.problems import Problem
 
 from .. import visitor
+from ..drawing import draw, draw_notices
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..lessons.lesson import lessons, title
-from ..markup import draw, draw_notices, note, tag, text
+from ..markup import note, tag, text
 from ..shell import switch_page
 from ..timers import every
 from . import presence

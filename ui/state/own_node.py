@@ -14,10 +14,11 @@ from threadglass.agent.sandbox.faults import CodeProblem
 from threadglass.agent.values import Step
 
 from .. import visitor
+from ..drawing import draw, draw_notices
 from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded
 from ..language import _
-from ..markup import draw, draw_notices, escape, note, tag, text
+from ..markup import escape, note, tag, text
 from ..visitor import bound, bound_choice
 from .pictures import field_cells, header_cells, printout
 

@@ -20,9 +20,10 @@ from threadglass.agent.values import Step
 from threadglass.agent.workspace.turns.request import check_text
 
 from .. import visitor
+from ..drawing import draw, draw_code_shortcut, draw_notices, toolbar_row
 from ..guard import guarded
 from ..language import _
-from ..markup import draw, draw_code_shortcut, draw_notices, escape, note, text, toolbar_row
+from ..markup import escape, note, text
 from ..model_form import model_menu, model_name
 from ..projector import enter_projector, leave_projector, letter_key
 from ..steps import strip

@@ -19,10 +19,11 @@ from threadglass.agent.workspace.turns.request import MAX_THREAD_CHARS
 from threadglass.agent.workspace.turns.workspace import Workspace
 
 from .. import visitor
+from ..drawing import draw, draw_notices
 from ..editor.widget import StoredCode, code_editor
 from ..guard import guarded, showing_faults
 from ..language import _
-from ..markup import draw, draw_notices, note
+from ..markup import note
 from ..store_panel import erasure_warnings
 from ..visitor import OnChange, bound, bound_choice
 from .controls import Controls, memory_names

@@ -17,10 +17,11 @@ from threadglass.agent.workspace.database.base import LASTING
 from threadglass.agent.workspace.turns.request import MAX_THREAD_CHARS
 
 from .. import visitor
+from ..drawing import draw, draw_notices
 from ..explanations import mistake_and_policy_text
 from ..guard import guarded, showing_faults
 from ..language import _
-from ..markup import draw, draw_notices, note, tag, text
+from ..markup import note, tag, text
 from ..store_panel import column_store
 from ..timers import keep_refreshing, may_rerun_a_part
 from .column_form import code_panel, column_form, form_places

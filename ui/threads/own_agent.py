@@ -8,9 +8,10 @@ from threadglass.agent.user_agent.loading import loaded
 from threadglass.agent.workspace.columns.workbench import Column, Workbench, own_agent_spec
 
 from .. import visitor
+from ..drawing import draw
 from ..guard import guarded, showing_faults
 from ..language import _, worded
-from ..markup import draw, note
+from ..markup import note
 from .controls import Controls
 
 

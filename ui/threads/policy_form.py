@@ -12,8 +12,9 @@ from threadglass.agent.policies.spec import MAX_RULES, kinds, parse_policy
 from threadglass.agent.problems import Problem
 
 from .. import visitor
+from ..drawing import draw
 from ..language import _, worded
-from ..markup import draw, note, text
+from ..markup import note, text
 from ..visitor import bound, bound_choice, bound_menu, renewed
 
 _Values = dict[str, object]

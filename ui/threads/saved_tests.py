@@ -8,9 +8,10 @@ from threadglass.agent.check.saving import forgetting_as_test
 from threadglass.agent.workspace.columns.workbench import Workbench
 from threadglass.agent.workspace.scenarios.files import write_scenario
 
+from ..drawing import draw
 from ..guard import showing_faults
 from ..language import _
-from ..markup import draw, text
+from ..markup import text
 from .controls import Controls
 
 _QUOTED_CHARS = 60
@@ -43,7 +44,7 @@ def saved_tests(controls: Controls, workbench: Workbench) -> None:
                     icon=":material/rule:",
                     on_click="ignore",
                 )
-                draw(text("dim", about, "div"), text("", command, "code"))
+                draw(text("dim", about, "div"), text("", command, "div"))
     if not is_offered:
         st.caption(
             _("Once an agent forgets a value or a watched fact, you can save that as a test.")

@@ -37,10 +37,11 @@ from threadglass.agent.workspace.scenarios.files import (
 )
 
 from .. import visitor
+from ..drawing import draw, draw_notices, toolbar_row
 from ..guard import guarded, showing_faults
 from ..language import _
 from ..lessons.lesson import lessons, title
-from ..markup import draw, draw_notices, note, toolbar_row
+from ..markup import note
 from ..model_form import model_menu
 from ..projector import Key, enter_projector, leave_projector, projector_title
 from ..report.button import report_button
@@ -221,7 +222,8 @@ def share_menu(controls: Controls, workbench: Workbench) -> None:
                     on_click="ignore",
                 )
             enter_projector()
-        if controls is HOME:
+        # The page keeps refreshing while a turn runs, and each run would audit every thread.
+        if controls is HOME and not controls.workspace.is_busy:
             saved_tests(controls, workbench)
         report_button(
             partial(workshop_report, controls.workspace, workbench, memory_names=memory_names())

@@ -18,9 +18,9 @@ from threadglass.agent.workspace.columns import replay
 from threadglass.agent.workspace.columns.workbench import Column
 
 from .. import visitor
+from ..drawing import draw_notices
 from ..guard import guarded
 from ..language import _
-from ..markup import draw_notices
 from .controls import Controls
 from .policy_form import policy_form, unfinished_edit
 
