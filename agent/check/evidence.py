@@ -58,8 +58,13 @@ class ProbeResult:
 
 def judge(memory: Memory, thread: str, probe: Probe, asked_at: str) -> ProbeResult:
     """Judge the thread's last answer. `asked_at` is when the probe was asked, as a call's id."""
-    line = line_of(memory, thread)
+    turn = memory.ledger.last_turn(thread)
+    assert turn is not None
+    line = memory.steps(thread, turn)
     answers = answers_of(line)
+    if any(answer.input.is_continued for answer in answers):
+        # The provider keeps the history, so the earlier calls tell what this one read.
+        answers = answers_of(line_of(memory, thread))
     answer = answers[-1] if answers else None
     if answer and (answer.call is None or answer.call.id < asked_at):
         answer = None  # A call of an earlier turn is no evidence.

@@ -1,6 +1,7 @@
 """An engineer's agent in the columns, and an engineer's database in Inspect."""
 
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -218,3 +219,28 @@ def test_a_real_thread_forks_into_the_agent_as_its_own_user(visit, tmp_path):
         press(page, "Fork and replay")
         expect(column(page, "t1-1").locator(".reply")).to_contain_text("Visit 1 of mira")
     assert (tmp_path / "real.db").read_bytes() == before
+
+
+def test_a_conversation_that_forgot_is_saved_as_a_test(visit, tmp_path):
+    def check(file):
+        program = Path(sys.executable).with_name("threadglass")
+        words = [program, "check", file, "--agent", "app.py:agent"]
+        return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+
+    with shop(tmp_path) as server:
+        page = visit(server, "/")
+        say(page, "anna-1", "My order is AB-1042.")
+        press(page, "Share")
+        expect(page.get_by_text("Once an agent forgets")).to_be_visible()
+        close_menu(page)
+        say(page, "anna-1", "What is *my* <b>order</b>?")
+        expect(column(page, "anna-1").locator(".reply")).to_contain_text("First: What is")
+        press(page, "Share")
+        said = "Anna asks “What is *my* <b>order</b>?”, and the model must be sent: AB-1042."
+        expect(page.get_by_text(said)).to_be_visible()
+        file = download(page, "Save as a test")
+
+    failed = check(file)
+    assert (failed.returncode, "lost in turn 2 at model" in failed.stdout) == (1, True)
+    write(tmp_path, {"app.py": SHOP.replace("WINDOW = 1", "WINDOW = 9")})
+    assert check(file).returncode == 0
