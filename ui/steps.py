@@ -178,6 +178,8 @@ def flat_step(step: Step, style: Style, *, is_whole: bool) -> str:
     for call in step.unfinished_calls:
         title = text("tabs", _("A call in an attempt that failed or paused"), "div")
         parts.append(title + call_panel(call, step.after, style))
+    for error in step.errors:
+        parts.append(note("error", _("It stopped on an error: {error}", error=error[:1_000])))
     parts += _notes(step, broken_rules)
     return tag("div", "step", parts) if parts else ""
 

@@ -56,6 +56,8 @@ def _checked_output(out: str, databases: Sequence[str]) -> Path:
         raise Problem("{out} cannot be written: its folder does not exist.", out=out)
     if path.exists() and not path.is_file():
         raise Problem("{out} cannot be written: it is a folder or a device.", out=out)
+    if path.exists() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+        raise Problem("{out} exists, and is no HTML file. Give --out another name.", out=out)
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise Problem("{out} cannot be written: permission denied.", out=out)
     return path

@@ -24,10 +24,11 @@ SHAPES = {
 
 _PHONE = r"\+?\d(?:[ ()-]{0,2}\d){8,18}"
 _PERSONAL = re.compile(f"{SHAPES['email'].pattern}|{_PHONE}")
-_LABEL = r"\[[^\[\]\n\",]{1,60}\]|<[^<>\n]{1,60}>|\{\{?\w{1,60}\}\}?"
+_LABEL = r"\[[^\[\]\n\",]{1,60}\]|<[^<>\n]{1,60}>|\{\{?\w{1,60}\}\}?|__[A-Z\d_]{1,60}__"
 _WORD = r"[\w@+%*•#█-]+"
 _TOKEN = re.compile(rf"{_LABEL}|(?:[*•#xX]{{2,6}}[ -]){{1,6}}\d+|{_WORD}(?:[.:/]{_WORD})*|\S")
 _PLAIN_MASK = re.compile(r"(?i)redact|masked|censor|_hash:|[*•█]{3}|\*[.:-]\*|xxx")
+_STARRED_NOTE = re.compile(r"\*{3} ?([^*]+?) ?\*{3}")
 _MASK = re.compile(
     rf"{_PLAIN_MASK.pattern}|{_LABEL}|###|hidden|removed|скрыт|удал[её]н|(?-i:\b[A-Z]{{3,}}_\w)"
 )
@@ -73,6 +74,23 @@ class MaskFinder:
         if removed and any(self._has_mask(message.full_text) for message in added):
             self._compare_copies(removed, added)
 
+    def compare_guarded(self, old: Sequence[Message], new: Sequence[Message]) -> None:
+        """Note the addresses and long numbers of a user's newest message, if it was turned away.
+
+        A trimmer takes old messages, so only a guard removes or replaces the newest.
+        """
+        if not old or old[-1].role != "user" or old[-1] in reversed(new):
+            return
+        said = old[-1].full_text
+        written = [change.after for change in changes(old, new) if change.after]
+        for message in written:
+            is_cut = message.full_text and said.startswith(message.full_text)
+            if is_cut or message.summary or _SHORTENING.search(message.full_text):
+                return
+        for value in _PERSONAL.findall(said):
+            if not any(value in message.full_text for message in written):
+                self.values.add(value)
+
     def _compare_copies(self, removed: list[Message], added: list[Message]) -> None:
         """Pair messages that share no id, as when a hook builds new ones. The newest come first."""
         end = len(removed)
@@ -107,6 +125,11 @@ class MaskFinder:
                     following = _TOKEN.match(prompt, quoted.end())
                     if following and _MASK.search(following[0]):
                         self.values.add(value)
+
+
+def shaped_values(text: str) -> set[str]:
+    """Return all that has the shape of personal data."""
+    return {value for shape in (*SHAPES.values(), _PERSONAL) for value in shape.findall(text)}
 
 
 def _unmasked_words(text: str) -> list[str]:
@@ -176,6 +199,8 @@ def _without_shared_ends(edit: _Edit) -> _Edit:
 
 def _is_redaction(value: str, mask: str, *, is_whole: bool) -> bool:
     if value in mask or not re.search(r"\w", value):
+        return False
+    if (note := _STARRED_NOTE.search(mask)) and _SHORTENING.search(note[1]):
         return False
     if _PLAIN_MASK.search(mask):
         return True

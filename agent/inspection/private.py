@@ -13,6 +13,7 @@ SHORTEST_KEY = 8
 _KEY_NAMES = (
     r"(?:api|access|secret|private|openai|anthropic|license)[_-]?key|client[_-]?secret"
     r"|(?:api|access|auth|bearer|bot|refresh|session)[_-]?token|passw(?:or)?d|authorization"
+    r"|_(?:pass|pwd|secret|token)|session_?id"
 )
 _PRIVATE_NAME = re.compile(
     rf"(?i)(?:{_KEY_NAMES}|(?<![a-z])(?:token|dsn|cookie)|_secret|credentials?"
@@ -21,6 +22,7 @@ _PRIVATE_NAME = re.compile(
 KEYS = re.compile(
     r"(?:\b|(?<=\\n))(?:(?:sk-|AIza|gh[pousr]_|github_pat_|xox[abps]-|lsv2_|gsk_|hf_|tvly-|xai-"
     r"|[sr]k_(?:live|test)_)[\w*-]{12,}|AKIA[A-Z\d]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    r"|(?<!\d)\d{8,10}:[\w-]{30,}|(?<=hooks\.slack\.com/)[\w/]+|(?<=/api/webhooks/)[\w/-]+"
     r"|(?<=Bearer )[\w.~+/=-]{12,}|(?<=://)[^/\s]+(?=@)"
     r"|\b(?:postgres(?:ql)?|mysql|mongodb|redis|sqlite)(?:\+\w+)?://[^\s\"'\\]+"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*"
@@ -28,17 +30,24 @@ KEYS = re.compile(
 """Keys that their own shape gives away, the password in a URL, and a database's URL."""
 NAMED_KEY = re.compile(
     rf"(?i)((?:{_KEY_NAMES}|[?&](?:key|token))(?:\\?[\"']\s*:|\s*=|(?<=key):)\s*(?:\\?[\"'])?)"
-    rf"[^\s\"'\\&,;)]{{{SHORTEST_KEY},}}"
+    rf"(?![\w.]+[(\[])[^\s\"'\\&,;)]{{{SHORTEST_KEY},}}"
 )
-"""A value after a key's name, as in JSON or in a URL. The first group is all but the value."""
+"""A value after a key's name, as in JSON or in a URL. The first group is all but the value.
+
+A call or a subscript, such as `os.environ[...]`, is code and no key.
+"""
+TOLD_PASSWORD = re.compile(
+    r"(?i)((?:password|пароль)(?: is|\s*[:—-])?\s+)(?=[^\s\d]*\d)[^\s\"'\\]{5,}(?<![.,])"
+)
+"""A password in a sentence. A digit tells it from a word such as "wrong"."""
 
 _FOLDERS = "home|Users|root|tmp|var|private|mnt|mount|media|opt|srv|usr|etc|app|data|work(?:space)?"
 
 
 def _paths(folder: str) -> re.Pattern[str]:
     start = rf"(?:/(?:{folder})/|~/|[A-Za-z]:(?:\\|/(?!/))|file://)"
-    # Only a path in quotes can be told to go on past a space.
-    quoted = rf"(?<=[\"']){start}[^\"'\n]{{1,300}}(?=[\"'])"
+    # Only a path in quotes can be told to go on past a space, and none goes on past its extension.
+    quoted = rf"(?<=[\"']){start}(?:(?!\.\w{{1,5}}\s)[^\"'\n]){{1,300}}(?=[\"'])"
     return re.compile(rf"{quoted}|(?:(?<![\w/.])|(?<=\\n)){start}[^\s\"'<>),;]*[^\s\"'<>),;.:]")
 
 

@@ -5,20 +5,29 @@ occurs, so a value that was redacted in one message is also gone from every earl
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from ..analysis.matching import mentions
+from ..analysis.matching import parse_fact
+from ..analysis.search import Search
 from ..checkpoints.decode import as_list, as_message, as_text, is_message, is_message_list, is_pair
 from ..checkpoints.diff import changes
 from ..checkpoints.steps import REQUEST_FIELDS
 from ..middleware.values import Message
 from ..problems import Problem
-from ..values import ModelCall, Step, StoreWrite, Write
-from .masks import SHAPES, MaskFinder
-from .private import ADDRESSES, KEYS, MACHINE_PATHS, NAMED_KEY, SHORTEST_KEY, is_private_name
+from ..values import INPUT_NODE, ModelCall, Step, StoreWrite, Write
+from .masks import SHAPES, MaskFinder, shaped_values
+from .private import (
+    ADDRESSES,
+    KEYS,
+    MACHINE_PATHS,
+    NAMED_KEY,
+    SHORTEST_KEY,
+    TOLD_PASSWORD,
+    is_private_name,
+)
 
 HIDDEN = "█████"
 PII_HASHES = "pii_input_fingerprints"
@@ -26,6 +35,7 @@ PII_HASHES = "pii_input_fingerprints"
 
 # These are the words of LangChain's `PIIDetectionError`, and of our own message about it.
 _BLOCKED = re.compile(r"Detected \d+ instance\(s\) of (\S+) in|holds personal data \((.+?)\)")
+_LONGEST_FIELD = 20_000
 _SEPARATORS = re.compile(r"[\s()-]+")
 _ERROR_RESULT = re.compile(r"\s*(?:\w*(?:Error|Exception)\b|Traceback)")
 
@@ -45,6 +55,8 @@ class Redactor:
         """Note what the step masked or blocked, and the keys in its fields."""
         compare = self._masks.compare
         compare(step.before, step.after)
+        if step.nodes != (INPUT_NODE,):  # An input may replace the whole list.
+            self._masks.compare_guarded(step.before, step.after)
         new = [change.after for change in changes(step.before, step.after) if change.after]
         for call in step.calls or ():
             compare(step.before, call.sent)
@@ -57,6 +69,7 @@ class Redactor:
             if write.field in REQUEST_FIELDS:
                 items = as_list(write.value)
                 compare(step.after, [as_message(i) for i in items if is_message(i) or is_pair(i)])
+        self._learn_fields(step, new)
         for name in step.changed_fields:
             self.learn_keys(step.fields_after.get(name), name)
         for written in (*step.store_writes, *step.unfinished_store_writes):
@@ -89,6 +102,21 @@ class Redactor:
             for item in value:
                 self.learn_keys(item, name)
 
+    def _learn_fields(self, step: Step, new: Sequence[Message]) -> None:
+        """Note what the step masked of a text field, in a field, a message or a request."""
+        before, after = step.fields_before, step.fields_after
+        for name in step.changed_fields:
+            self._masks.compare(_as_messages([before.get(name)]), _as_messages([after.get(name)]))
+        # A field of one word would pass for the original of any text that is only a mask.
+        sentences = [message for message in _as_messages(before.values()) if " " in message.text]
+        if not sentences:
+            return
+        sent = (message for call in step.all_calls for message in call.sent[-1:])
+        copies = [after.get(name) for name in step.changed_fields]
+        copies += [message.text for message in (*new, *sent)]
+        for copy in _as_messages(copies):
+            self._masks.compare(sentences, [copy])
+
     def _learn_block(
         self, error: str, stored: Sequence[Message], calls: Sequence[ModelCall]
     ) -> None:
@@ -97,12 +125,15 @@ class Redactor:
         if not blocked:
             return
         replies = [call.reply for call in calls if call.reply]
+        newest = replies[-1:] or stored[-1:]
         if shape := SHAPES.get(blocked[1] or blocked[2]):
             for message in (*stored, *replies):
                 self._masks.values.update(shape.findall(message.full_text))
+            # The block kept the detectors after it from running.
+            for message in newest:
+                self._masks.values.update(shaped_values(message.full_text))
         else:
             # Nothing tells what a detector of the user's own found, so the whole message goes.
-            newest = replies[-1:] or stored[-1:]
             self._masks.values.update(message.text for message in newest if message.text)
 
     @cached_property
@@ -124,6 +155,7 @@ class Redactor:
             if clue in folded:
                 text = re.sub(_pattern_of(value), HIDDEN, text)
         text = NAMED_KEY.sub(rf"\g<1>{HIDDEN}", KEYS.sub(HIDDEN, text))
+        text = TOLD_PASSWORD.sub(rf"\g<1>{HIDDEN}", text)
         # A path that the user typed is a part of the conversation, and may be the lost fact.
         return MACHINE_PATHS.sub(lambda at: at[0] if at[0] in self._users_paths else HIDDEN, text)
 
@@ -139,16 +171,17 @@ class Redactor:
                 values[name] = HIDDEN if name == "path" else self.error(str(value))
         return Problem.from_data({"template": problem.template, "values": values})
 
-    def fact(self, fact: str, messages: Iterable[Message]) -> str:
-        """Clean a fact or a lost value, which may be only a part of what is hidden.
+    def facts(self, facts: Collection[str], texts: Collection[str]) -> dict[str, str]:
+        """Clean facts or lost values, each of which may be only a part of what is hidden.
 
-        Such a part stays if one of the thread's `messages` shows it anyway.
+        Such a part stays if the thread's `texts` show it anyway.
         """
-        clue = _folded(fact)
-        is_part = any(clue in folded and mentions(value, fact) for folded, value in self._values)
-        if is_part and not any(mentions(self.message(each).full_text, fact) for each in messages):
-            return HIDDEN
-        return self.text(fact)
+        with_hidden = [text for text in texts if self.text(text) != text]
+        with_hidden += [value for _clue, value in self._values]
+        parts = Search(map(parse_fact, facts)).in_value(with_hidden)
+        if parts:
+            parts -= Search(map(parse_fact, parts)).in_value([self.text(text) for text in texts])
+        return {fact: HIDDEN if fact in parts else self.text(fact) for fact in facts}
 
     def step(self, step: Step) -> Step:
         """Return the cleaned step. Of its state fields it has only those that changed."""
@@ -237,6 +270,11 @@ class Redactor:
         if isinstance(value, int | bytes) and (clean := self._hide(repr(value))) != repr(value):
             return clean
         return value
+
+
+def _as_messages(values: Iterable[object]) -> list[Message]:
+    texts = (value for value in values if isinstance(value, str))
+    return [Message("", "user", text) for text in texts if 0 < len(text) <= _LONGEST_FIELD]
 
 
 def _folded(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -119,12 +120,12 @@ class _Reading:
 
         named = dict.fromkeys(place.checkpoint for place in self._places())
         self._named: dict[str, Step] = {}
-        self._messages: set[Message] = set()
+        self._texts: set[str] = set()
         self._runs = history.subgraphs(thread)
         inner = (step for run in self._runs for step in history.steps(thread, run))
         for step in chain(self._steps, inner):
             redactor.learn(step)
-            self._messages.update(change.message for change in changes(step.before, step.after))
+            self._texts.update(each.message.full_text for each in changes(step.before, step.after))
             if step.checkpoint in named:
                 self._named[step.checkpoint] = step
         self._named = {name: self._named[name] for name in named if name in self._named}
@@ -181,6 +182,12 @@ class _Reading:
             is_offline=any(c.model == OFFLINE_MODEL for step in line for c in step.all_calls),
         )
 
+    @cached_property
+    def _clean_facts(self) -> dict[str, str]:
+        losses = self._audit.losses if self._audit else ()
+        facts = {*self._source.facts, *(value for loss in losses for value in loss.values)}
+        return self._redactor.facts(facts, self._texts)
+
     def _clean_finding(self, finding: FactFinding) -> FactFinding:
         text, trace = self._redactor.text, finding.trace
         if trace and trace.loss:
@@ -188,11 +195,10 @@ class _Reading:
             if trace.first_loss:
                 trace = replace(trace, first_loss=self._clean_place(trace.first_loss))
         items = [StoreItem(text(i.namespace), text(i.key), None) for i in finding.in_store]
-        fact = self._redactor.fact(finding.fact, self._messages)
-        return FactFinding(fact, trace, finding.calls, items)
+        return FactFinding(self._clean_facts[finding.fact], trace, finding.calls, items)
 
     def _clean_loss(self, loss: Loss) -> Loss:
-        values = (self._redactor.fact(value, self._messages) for value in loss.values)
+        values = (self._clean_facts[value] for value in loss.values)
         place = self._clean_place(loss.place)
         return replace(loss, place=place, values=tuple(values), asked_for=())
 

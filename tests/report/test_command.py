@@ -93,6 +93,7 @@ def test_it_says_that_the_file_holds_the_conversation(path, tmp_path):
         (["--out", "link.html"], "link.html is a file of the database."),
         (["--out", "old.html", "--calls", "old.html"], "old.html is a file of the database."),
         (["--out", "no/out.html"], "its folder does not exist."),
+        (["--out", "notes.txt"], "notes.txt exists, and is no HTML file."),
         (["--out", "."], "it is a folder or a device."),
     ],
 )
@@ -100,6 +101,7 @@ def test_bad_input_loses_nothing(path, tmp_path, monkeypatch, options, message):
     monkeypatch.chdir(tmp_path)
     os.link(path, "link.html")
     (tmp_path / "old.html").write_text("an earlier report")
+    (tmp_path / "notes.txt").write_text("some notes")
     stored = path.read_bytes()
     result = run("report", path, "--thread", "t", "--out", "old.html", *options)
     assert (result.exit_code, message in result.stderr) == (1, True)

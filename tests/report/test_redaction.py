@@ -15,11 +15,12 @@ from langchain.agents.middleware import (
 )
 from langchain_core.messages import HumanMessage, RemoveMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
 
 from tests.checkpoints.graphs import chain, keep_three, on, say
 from tests.report.reports import CARD, EMAIL, Shop, headline, report, words, write_thread
 from threadglass.agent.inspection.masks import MaskFinder
-from threadglass.agent.inspection.redaction import HIDDEN
+from threadglass.agent.inspection.redaction import HIDDEN, Redactor
 from threadglass.agent.middleware.values import Message
 
 SAID = f"My order is 1042, and my email is {EMAIL}."
@@ -186,6 +187,8 @@ def test_a_dropped_fact_is_not_hidden(tmp_path, middleware):
         ("My order is 1042, thanks", "My order is… [truncated]", set()),
         ("My order is 1042, thanks", "My order is [12 more chars]", set()),
         ("My order is 1042, thanks", "My order", set()),
+        ("My order is 1042, thanks", "My order *** truncated ***", set()),
+        ("I am Anna, hello", "I am __NAME__, hello", {"Anna"}),
         ("My order is 1042", "My order is 2087", set()),
         ("My order is 1042", "My order is **1042**", set()),
         ("My order is 1042", "[memory] My order is 1042", set()),
@@ -250,3 +253,77 @@ def test_a_workspaces_id_is_left_out_of_its_threads_name(tmp_path):
     page = report(write_thread(tmp_path / "a.db", ["Hi."], config=on(thread)), thread=thread)
     assert "Thread anna-1" in page
     assert "0123456789abcdef" not in page
+
+
+def test_a_blocked_message_hides_what_the_later_detectors_never_saw(tmp_path):
+    guards = PIIMiddleware("email", strategy="block"), PIIMiddleware("credit_card")
+    with pytest.raises(PIIDetectionError):
+        write_thread(tmp_path / "a.db", [f"{SAID} My card is {CARD}."], *guards)
+    shown = words(report(tmp_path / "a.db"))
+    assert ("4111" in shown, "1042" in shown) == (False, True)
+
+
+@pytest.mark.parametrize("notice", ["[Message removed: contained personal data]", None])
+def test_a_message_that_a_guard_turned_away(tmp_path, notice):
+    @before_model(can_jump_to=["end"])
+    def guard(state, runtime):
+        last = state["messages"][-1]
+        if EMAIL not in last.text:
+            return None
+        if notice:
+            return {"messages": [HumanMessage(notice, id=last.id)]}
+        return {"messages": [RemoveMessage(id=last.id), ("ai", "No.")], "jump_to": "end"}
+
+    page = report(write_thread(tmp_path / "a.db", ["Hi.", f"{SAID} Card {CARD}.", "Bye."], guard))
+    assert (has_email(page), "4111" in words(page)) == (False, False)
+
+
+@pytest.mark.parametrize("target", ["question", "clean", "messages"])
+def test_a_text_field_that_a_node_scrubs(tmp_path, target):
+    class State(MessagesState):
+        question: str
+        clean: str
+
+    builder = StateGraph(State).add_node("scrub", lambda s: {target: masked(s["question"])})
+    with SqliteSaver.from_conn_string(str(tmp_path / "a.db")) as saver:
+        builder.add_edge(START, "scrub").compile(saver).invoke({"question": SAID}, on())
+    page = report(tmp_path / "a.db")
+    assert (has_email(page), "My order is 1042" in words(page)) == (False, True)
+
+
+def test_a_lost_value_that_is_a_part_of_a_path_is_hidden(tmp_path):
+    def customer() -> str:
+        """Look the customer up."""
+        return "Saved /home/bob/acme/q3_report.pdf for ORD-7781"
+
+    lines = ["Look me up", "Hello.", "Bye."]
+    page = report(write_thread(tmp_path / "a.db", lines, keep_three, tools=[customer]))
+    assert ("acme" in page, "ORD-7781" in headline(page)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "clean"),
+    [
+        ("DB_PASS=Zx81kkq0", "DB_PASS=#"),
+        ("api.telegram.org/bot987654321:" + "Ab1" * 12 + "/getMe", "api.telegram.org/bot#/getMe"),
+        ("Set-Cookie: sessionid=k2j4h5g6f7; Path=/", "Set-Cookie: sessionid=#; Path=/"),
+        ("https://hooks.slack.com/services/T0/B0/xyz", "https://hooks.slack.com/#"),
+        ("My password is Tr0ub4dor3. Пароль: Qwerty123x", "My password is #. Пароль: #"),
+        ("The password is wrong.", "The password is wrong."),
+        ("password = getpass(prompt)", "password = getpass(prompt)"),
+        ('{"out":"/tmp/a.txt is for order 88123456"}', '{"out":"# is for order 88123456"}'),
+    ],
+)
+def test_which_texts_are_keys_and_paths(text, clean):
+    assert Redactor().text(text) == clean.replace("#", HIDDEN)
+
+
+def test_an_error_in_the_middle_of_a_thread_is_at_its_step(tmp_path):
+    def customer() -> str:
+        """Look the customer up."""
+        raise KeyError("no customer")
+
+    with pytest.raises(KeyError):
+        write_thread(tmp_path / "a.db", ["Look me up"], tools=[customer])
+    page = report(write_thread(tmp_path / "a.db", ["Never mind."]))
+    assert "It stopped on an error: KeyError('no customer')" in words(page)

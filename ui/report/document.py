@@ -30,16 +30,9 @@ def thread_report(
     with in_language(language), counting_in_server():
         source = ThreadSource(history, thread, [fact] if fact else [], tip)
         (report,) = read_reports([source], Redactor(secrets))
-        notes = []
-        if history.without_wal:
-            behind = _(
-                "There is no -wal file with this database. If it was copied while its agent was"
-                " running, it may be behind."
-            )
-            notes.append(text("dim", behind, "p"))
         title = _("Thread {thread}", thread=report.thread[:200])
         return document(
-            title, enclosed("<article>", ThreadSections(report, "s").draw(), "</article>"), notes
+            title, enclosed("<article>", ThreadSections(report, "s").draw(), "</article>")
         )
 
 
@@ -50,14 +43,14 @@ def failed_report(problem: Problem, language: str) -> bytes:
         return _html(_("The report could not be made"), [said])
 
 
-def document(title: str, articles: Iterable[str], notes: Iterable[str] = ()) -> bytes:
-    """Return the whole file. `articles` is HTML in pieces, and the `notes` stand at its end."""
+def document(title: str, articles: Iterable[str]) -> bytes:
+    """Return the whole file. `articles` is HTML in pieces."""
     holds = _(
         "This file holds the conversation. {sign} stands for what a middleware redacted, or for a"
         " key or a path.",
         sign=HIDDEN,
     )
-    footer = tag("footer", "", text("dim", holds, "p"), notes)
+    footer = tag("footer", "", text("dim", holds, "p"))
     return _html(title, enclosed("<main>", articles, f"</main>{footer}"))
 
 

@@ -154,7 +154,11 @@ class ThreadSections:
             shown = range(start, min(start + CALLS_IN_A_ROW, len(calls)))
             return call_lanes(step_of_call, calls, shown, None)
 
-        head = tag("div", "route", text("", found.fact, "mark"), call_counts(calls))
+        entered = found.trace.entered if found.trace else None
+        since = ""
+        if entered and entered.turn > calls[0].turn:
+            since = text("dim", _("It was not there before turn {turn}.", turn=entered.turn))
+        head = tag("div", "route", text("", found.fact, "mark"), call_counts(calls), since)
         if len(calls) <= CALLS_IN_A_ROW:
             return tag("div", "calls", head, lanes(0))
         earlier = sum(1 for call in calls if deciding and call.checkpoint < deciding.checkpoint)
@@ -172,6 +176,11 @@ class ThreadSections:
         if bars:
             yield text("", _("What filled each call"), "h2")
             yield tag("div", "thread-calls", call_chart(step_of_bar, bars, scale=scale))
+            key = _(
+                "A bar is a model call, with its tokens, and leads to its step. Σ is a summarizer's"
+                " call. A red line marks a call that changed what the one before it had sent."
+            )
+            yield text("dim", key, "p")
 
     def _deciding_step(self) -> Iterator[str]:
         step = self._report.deciding_step
@@ -243,7 +252,7 @@ class ThreadSections:
     def _chip(self, step: Step, body: str) -> str:
         """Return a step's name, which opens its `body` if it has one."""
         label, element = step_label(step), self._ids[step.checkpoint]
-        if step.unreadable:
+        if step.unreadable or step.errors:
             label += text("error", "✕")
         if not body:
             return tag("span", "step-name dim", label, id=element)
