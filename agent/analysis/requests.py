@@ -11,6 +11,7 @@ from ..checkpoints.decode import as_list, as_message
 from ..checkpoints.steps import REQUEST_FIELDS, replies_in
 from ..middleware.values import Message
 from ..values import INPUT_NODE, UPDATE_NODE, ModelCall, Step
+from .fields import texts_of
 
 SUMMARY_EVENT = "_summarization_event"
 """In this field deepagents notes that a summary stands for the first `cutoff_index` messages."""
@@ -99,12 +100,24 @@ def answers_of(steps: Sequence[Step]) -> list[Answer]:
     """Return the answering calls along one line of steps, oldest first."""
     answers: list[Answer] = []
     reader = InputReader()
+    # These two are about the time since the graph last stopped for the user.
+    side_calls: list[Answer] = []
+    is_answered = False
 
     def add_recorded(calls: Iterable[ModelCall], state: int, step: Step, shaper: Step) -> None:
+        nonlocal is_answered
         for call in calls:
             read = reader.read(call)
             if call.purpose == "reply":
+                failed = answers[-1] if answers and answers[-1].state == state else None
+                if failed and failed.call and not failed.reply and failed.shaped_by is shaper:
+                    answers.pop()  # This call tries again in its place, perhaps with less.
                 answers.append(Answer(state, step.turn, read, shaper, call.reply, call))
+                if call.reply and not call.reply.tool_calls:
+                    is_answered = True
+                side_calls.clear()
+            elif call.purpose == "other":
+                side_calls.append(Answer(state, step.turn, read, shaper, call.reply, call))
 
     shaper: Step | None = None
     for at, step in enumerate(steps):
@@ -125,7 +138,32 @@ def answers_of(steps: Sequence[Step]) -> list[Answer]:
             attempt = replace(step, nodes=step.next_nodes, before=step.after, returned=())
             attempt = replace(attempt, calls=step.unfinished_calls)
             add_recorded(step.unfinished_calls, at + 1, step, shaper or attempt)
+        if step.interrupts or step.errors or not step.next_nodes:
+            if not is_answered and (relayed := _relayed(side_calls, step)):
+                # What a node then stored of that reply has been taken for an unrecorded answer.
+                while answers and answers[-1].call is None and answers[-1].state >= relayed.state:
+                    answers.pop()
+                answers.append(relayed)
+            side_calls.clear()
+            is_answered = False
     return answers
+
+
+def _relayed(side_calls: Sequence[Answer], last: Step) -> Answer | None:
+    """Return the call whose reply is most of what the user is shown when the graph stops.
+
+    It may get there as a tool's result, through a field of the state, or in an interrupt.
+    """
+    shown = list(texts_of(list(last.interrupts)))
+    if last.output:
+        shown.append(last.output.text)
+    if last.after and not last.next_nodes:
+        shown.append(last.after[-1].text)
+    for answer in side_calls:
+        reply = answer.reply.text.strip() if answer.reply else ""
+        if reply and any(reply in text and 2 * len(reply) >= len(text) for text in shown):
+            return answer
+    return None
 
 
 def _after_response(sent: Messages, response_id: str) -> Messages:
