@@ -8,7 +8,7 @@ from ..analysis.requests import Answer, answers_of
 from ..analysis.search import Search
 from ..analysis.trace import Trace, follow, trace_thread
 from ..checkpoints.reader import branch
-from ..values import Step
+from ..values import ModelCall, Step
 from ..workspace.database.memory import Memory
 
 
@@ -17,17 +17,17 @@ class Miss:
     """An expected text that the answering call was not sent, or is not known to have been sent."""
 
     text: str
-    is_certain: bool
-    trace: Trace
+    trace: Trace | None
+    """It is `None` if it is unknown whether the call was sent the text."""
 
     def __str__(self) -> str:
-        trace, loss = self.trace, self.trace.loss
-        if not self.is_certain:
+        trace = self.trace
+        if trace is None:
             return (
-                f"It is unknown whether “{self.text}” was sent. No LangChain chat model answered"
-                " the probe, or its provider changed the request."
+                f"It is unknown whether “{self.text}” was sent: the model failed, the reply is"
+                " from no recorded call, or the provider changed the request."
             )
-        if loss:
+        if loss := trace.loss:
             where = f"in turn {loss.turn} at {loss.node or 'an unknown node'}"
             if loss.other_thread:
                 where += f" of thread {loss.other_thread}"
@@ -44,16 +44,17 @@ class Miss:
 class ProbeResult:
     thread: str
     probe: Probe
-    reply: str
     misses: Sequence[Miss]
     """The certain ones come first."""
+    call: ModelCall | None = None
+    """The call that answered, if one did."""
 
     @property
     def is_kept(self) -> bool | None:
         """Whether the call was sent every expected text, or `None` if that is unknown."""
         if not self.misses:
             return True
-        return False if self.misses[0].is_certain else None
+        return False if self.misses[0].trace else None
 
 
 def judge(memory: Memory, thread: str, probe: Probe, asked_at: str) -> ProbeResult:
@@ -66,15 +67,19 @@ def judge(memory: Memory, thread: str, probe: Probe, asked_at: str) -> ProbeResu
         # The provider keeps the history, so the earlier calls tell what this one read.
         answers = answers_of(line_of(memory, thread))
     answer = answers[-1] if answers else None
-    if answer and (answer.call is None or answer.call.id < asked_at):
-        answer = None  # A call of an earlier turn is no evidence.
+    call = answer.call if answer else None
+    # A call of an earlier line is no evidence, and nor is one that failed.
+    if not (call and call.reply and call.id >= asked_at):
+        return ProbeResult(thread, probe, [Miss(text, None) for text in probe.expect])
     misses = []
     for text in probe.expect:
         had = was_sent(answer, text)
-        if not had:
-            misses.append(Miss(text, had is False, _trace(memory, thread, text, line)))
-    misses.sort(key=lambda miss: not miss.is_certain)
-    return ProbeResult(thread, probe, answer.reply.text if answer and answer.reply else "", misses)
+        if had is None:
+            misses.append(Miss(text, None))
+        elif not had:
+            misses.append(Miss(text, _trace(memory, thread, text, line)))
+    misses.sort(key=lambda miss: miss.trace is None)
+    return ProbeResult(thread, probe, misses, call)
 
 
 def line_of(memory: Memory, thread: str) -> list[Step]:

@@ -1,6 +1,7 @@
 """`check_memory`, a memory test of a graph object."""
 
 import secrets
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -55,6 +56,9 @@ def check_memory(
         raise ValueError(str(problem)) from None
     if not checked:
         raise ValueError("There is no probe, so there is nothing to check.")
+    for probe in checked:
+        if probe.gives_itself_away:
+            warnings.warn(f"“{probe.ask}” holds all that it expects.", stacklevel=2)
 
     said = [Request(thread, text, agent) for text in texts if text.strip()]
     asked = [(Request(thread, None, agent), probe) for probe in checked]

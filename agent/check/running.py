@@ -85,7 +85,7 @@ def _copy_in_process_threads(source: Workspace, target: Workspace) -> None:
 
 
 def _say(workspace: Workspace, request: Request, seconds: float) -> None:
-    runner = Runner()
+    runner = Runner(streams=False)
     timer = threading.Timer(seconds, runner.stop.request)
     timer.start()
     try:

@@ -78,8 +78,8 @@ def check(
 
 def _row(result: ProbeResult) -> dict[str, Any]:
     """Return a probe's line. Its loss is that of the first text that was certainly not sent."""
-    trace = result.misses[0].trace if result.is_kept is False else None
-    loss = trace.loss if trace else None
+    trace = result.misses[0].trace if result.misses else None
+    loss, call = trace.loss if trace else None, result.call
     return {
         "thread": result.thread,
         "ask": result.probe.ask,
@@ -88,8 +88,9 @@ def _row(result: ProbeResult) -> dict[str, Any]:
         "turn": loss.turn if loss else None,
         "reason": trace.reason if trace else None,
         "status": trace.status if trace else None,
-        "missing": [miss.text for miss in result.misses if miss.is_certain],
-        "reply": result.reply,
+        "missing": [miss.text for miss in result.misses if miss.trace],
+        "answered_by": call.node if call else None,
+        "reply": call.reply.text if call and call.reply else None,
     }
 
 

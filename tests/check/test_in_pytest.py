@@ -4,14 +4,16 @@ import threading
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import before_model
-from langchain_core.messages import AIMessage, RemoveMessage
+from langchain.agents.middleware import ModelRetryMiddleware, before_model, wrap_model_call
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 
 from threadglass.agent import CallRecorder, OfflineChatModel, check_memory
 
@@ -102,6 +104,89 @@ def test_a_router_that_had_the_fact_does_not_pass_for_the_answer():
 
     with pytest.raises(AssertionError, match="was lost"):
         check_memory(graph_of(talk), LINES, [ORDER])
+
+
+class Scripted(GenericFakeChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+
+def test_a_call_that_failed_answered_nothing():
+    down = Scripted(messages=(1 / 0 for _ in range(9)))
+    with pytest.raises(AssertionError, match="It is unknown"):
+        check_memory(
+            create_agent(down, middleware=[ModelRetryMiddleware(max_retries=0)]), LINES, [ORDER]
+        )
+
+
+def test_a_fallback_that_is_sent_less_loses_the_fact_at_once():
+    @wrap_model_call
+    def fall_back(request, handler):
+        try:
+            return handler(request.override(model=Scripted(messages=(1 / 0 for _ in "."))))
+        except ZeroDivisionError:
+            return handler(request.override(messages=request.messages[-1:]))
+
+    with pytest.raises(AssertionError, match="was lost in turn 2 at model"):
+        check_memory(create_agent(MODEL, middleware=[fall_back]), LINES, [ORDER])
+
+
+def test_a_subagent_that_answers_through_a_tool_is_the_one_judged():
+    @tool(return_direct=True)
+    def ask() -> str:
+        """Ask the expert."""
+        return create_agent(MODEL).invoke({"messages": ORDER["ask"]})["messages"][-1].text
+
+    calls = (
+        AIMessage("", tool_calls=[{"name": "ask", "args": {}, "id": f"c{n}"}]) for n in range(9)
+    )
+    with pytest.raises(AssertionError, match="was lost in turn 4 at tools"):
+        check_memory(create_agent(Scripted(messages=calls), [ask]), LINES, [ORDER])
+
+
+class Drafting(MessagesState):
+    draft: str
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        lambda state: {"messages": [("ai", state["draft"])]},
+        lambda state: {"messages": [HumanMessage(state["draft"], name="worker")]},
+        lambda state: Command(goto="write", update={"messages": interrupt(state["draft"])}),
+    ],
+    ids=["a later node", "a worker's note", "an interrupt"],
+)
+def test_a_reply_that_reaches_the_user_through_a_field(show):
+    def chat(count):
+        def write(state):
+            return {"draft": MODEL.invoke(state["messages"][-count:]).text}
+
+        def grade(state):
+            Scripted(messages=iter(["fine"])).invoke(state["messages"] if count == 1 else "Well?")
+
+        steps = [("write", write), ("grade", grade), ("show", show)]
+        return StateGraph(Drafting).add_sequence(steps).add_edge(START, "write")
+
+    check_memory(chat(99), LINES, [ORDER])
+    with pytest.raises(AssertionError, match=r"was lost in turn \d at write"):
+        check_memory(chat(1), LINES, [ORDER])
+
+
+def test_an_error_that_is_no_exception():
+    class Misconfigured(BaseException):
+        pass
+
+    def talk(state):
+        raise Misconfigured("no user")
+
+    with pytest.raises(RuntimeError, match="Misconfigured: no user"):
+        check_memory(graph_of(talk), LINES, [ORDER])
+
+
+def test_a_probe_that_gives_itself_away_is_warned_of():
+    with pytest.warns(UserWarning, match="holds all that it expects"):
+        check_memory(create_agent(MODEL), [], [{"ask": "Is it AB-1042?", "expect": ["AB-1042"]}])
 
 
 def noting(store=None):

@@ -31,6 +31,8 @@ def exchange(view: ThreadView, column: Column) -> Iterator[str]:
         yield exchange_line(
             "question", view.turn.speaker or _("user"), view.turn.text, Style(facts)
         )
+        if view.turn.answers and column.own_agent:
+            yield exchange_line("question", "↳", view.turn.answers[-1], Style(facts))
         yield from _answer(view, view.turn, column)
     yield from _lines("unsent", _("Not sent"), view.unsent, facts)
     if view.unsent_cause:
@@ -57,6 +59,8 @@ def _answer(view: ThreadView, turn: Turn, column: Column) -> Iterator[str]:
             )
             yield note("warning", again)
     elif turn.status == "paused":
+        if reply := reply_of(view.steps):
+            yield exchange_line("reply", _("Agent"), reply.text, Style(column.watch))
         yield _pause(view)
     elif turn.status == "open":
         yield note("warning", _("This turn is unfinished: it was cut off before its answer."))

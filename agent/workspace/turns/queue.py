@@ -94,6 +94,8 @@ class Runner:
     """What a page can reach of the Python thread that runs one thread_id's turns."""
 
     stop: Stop = field(default_factory=Stop)
+    streams: bool = True
+    """If this is False, nobody watches, and the model is called as a plain `invoke` would."""
     reply: str = ""
     """As much of the current reply as has streamed."""
 

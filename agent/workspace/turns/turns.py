@@ -241,7 +241,9 @@ class _Attempt:
                 "The turn was ended after {limit} steps, as the agent kept going round.",
                 limit=max_steps,
             )
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # Some libraries' errors are no `Exception`, as langmem's.
             problem = self._explain(error)
         turn = self._ended(turn, problem, interrupts)
         self._save(turn)
@@ -273,7 +275,8 @@ class _Attempt:
             # Handing the work from thread to thread would be a third of it. No call can hang, so
             # a stop takes effect at the next write.
             return stream(graph, graph_input, config | {"max_concurrency": 1}, context, None)
-        return stop.run(lambda: stream(graph, graph_input, config, context, self._runner))
+        watcher = self._runner if self._runner.streams else None
+        return stop.run(lambda: stream(graph, graph_input, config, context, watcher))
 
     def _record(self, turn: Turn, call: RecordedCall) -> None:
         if self._memory.checkpoints and call.thread != self._address["configurable"]["thread_id"]:
