@@ -93,6 +93,10 @@ def _say(workspace: Workspace, request: Request, seconds: float) -> None:
         work = partial(run_turn, workspace, replace(request, may_answer=True), runner)
         turn = runner.stop.run(work)
         cause = Problem.from_data(turn.problem) if turn and turn.problem else None
+    except KeyboardInterrupt:
+        runner.stop.request()
+        _leave_hung_nodes()
+        raise
     except Exception as error:
         cause = explain(error, request.model)
     finally:

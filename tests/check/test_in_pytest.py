@@ -8,6 +8,7 @@ from langchain.agents.middleware import ModelRetryMiddleware, before_model, wrap
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
@@ -15,6 +16,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 from langgraph.types import Command, interrupt
 
+from tests.workspace.turns.chat import KEY
 from threadglass.agent import CallRecorder, OfflineChatModel, check_memory
 
 LINES = ["My order is AB-1042.", "Thanks.", "Good day."]
@@ -187,6 +189,13 @@ def test_an_error_that_is_no_exception():
 def test_a_probe_that_gives_itself_away_is_warned_of():
     with pytest.warns(UserWarning, match="holds all that it expects"):
         check_memory(create_agent(MODEL), [], [{"ask": "Is it AB-1042?", "expect": ["AB-1042"]}])
+
+
+def test_a_history_that_the_provider_keeps_counts_as_sent(providers):
+    url = f"http://127.0.0.1:{providers.server_port}/v1"
+    model = ChatOpenAI(api_key=KEY, base_url=url, use_previous_response_id=True)
+    check_memory(create_agent(model), LINES, [ORDER])
+    assert "AB-1042" not in str(providers.bodies[-1])
 
 
 def noting(store=None):
