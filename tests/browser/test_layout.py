@@ -1,5 +1,6 @@
 """What must be in view on a laptop and on a phone, and legible in either theme."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,9 @@ def test_retry_is_in_view_after_stop(visit, local, path):
         provider.fail("timeout")
         user = page.locator('[class*="st-key-thread-"]').first
         enter(user.get_by_test_id("stChatInputTextArea"), "Are you there?")
+        # The column changes its height as the turn starts, and a click on a moving button scrolls.
+        expect(user.locator(".pager")).to_contain_text("Turn 5")
+        expect(user.locator(".chip", has_text=re.compile("trim", re.IGNORECASE))).to_be_visible()
         page.get_by_test_id("stMain").evaluate("main => main.scrollTo(0, 0)")
         stop = user.locator('[class*="st-key-stop-"] button')
         assert_in_view(stop)

@@ -31,7 +31,8 @@ def saved_scenario(app):
     app.session_state["share"] = True
     with patch("streamlit.download_button") as button:
         app.run()
-    return button.call_args.args[1]
+    files = [call.args for call in button.call_args_list]
+    return next(content for _label, content, name, _type in files if name.endswith("scenario.toml"))
 
 
 def load_scenario(app, content):
