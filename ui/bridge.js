@@ -110,6 +110,8 @@ function keepDrafts(signal) {
   const boxes = window.threadglassBoxes;
   const restore = () => {
     for (const box of document.querySelectorAll(DRAFTS)) {
+      // While a scenario changes, an old column's box can stand in a new thread's container.
+      if (box.closest('[data-stale="true"]')) continue;
       const keys = draftKeys(box);
       if (boxes.get(keys[0]) === box) continue;
       const earlier = keys.map((key) => boxes.get(key)).find(Boolean);
